@@ -1,0 +1,1 @@
+"""Internal: reads code. Signatures, layouts, resources, PTX, and the argument checker."""

@@ -1,0 +1,1 @@
+"""Internal: compiling, linking and caching. Text and bytes in, bytes out."""

@@ -1,0 +1,112 @@
+"""The errors and warnings that rtcx-lab raises, and the compiler messages they carry."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+__all__ = [
+    "AbiError",
+    "ArgumentError",
+    "CompileError",
+    "CompileTimeout",
+    "Diagnostic",
+    "KernelFault",
+    "LaunchError",
+    "LinkError",
+    "RtcxError",
+    "RtcxWarning",
+    "ToolchainError",
+    "UnknownNameError",
+]
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    """One message from the compiler or the linker.
+
+    `file` is a fragment's name or a header's path. `line` and `column` count from 1.
+    """
+
+    severity: Literal["error", "warning", "note"]
+    message: str
+    file: str | None = None
+    line: int | None = None
+    column: int | None = None
+    source_line: str | None = None
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.file, self.line, self.column) if part is not None)
+        first, _, details = self.message.partition("\n")
+        rows = [f"{place}: {self.severity}: {first}" if place else f"{self.severity}: {first}"]
+        if self.source_line is not None:
+            gutter = f"{self.line:>5}"
+            rows.append(f"{gutter} | {self.source_line}")
+            if self.column is not None:
+                # Tabs are kept so that the caret lines up at any tab width.
+                lead = "".join(c if c == "\t" else " " for c in self.source_line[: self.column - 1])
+                rows.append(f"{' ' * len(gutter)} | {lead}^")
+        rows += [f"  {row}" for row in details.splitlines()]
+        return "\n".join(rows)
+
+
+class RtcxError(Exception):
+    """The base of every error that rtcx-lab raises."""
+
+
+class RtcxWarning(UserWarning):
+    """Something worth knowing that does not stop the work."""
+
+
+class ToolchainError(RtcxError):
+    """A part of CUDA that the work needs is not installed, or does not fit the rest."""
+
+
+class _BuildError(RtcxError):
+    def __init__(self, summary: str, diagnostics: Iterable[Diagnostic] = ()) -> None:
+        super().__init__(summary)
+        self.diagnostics = tuple(diagnostics)
+
+    def __str__(self) -> str:
+        return "\n".join([self.args[0], *map(str, self.diagnostics)])
+
+
+class CompileError(_BuildError):
+    """The compiler refused the source or its options."""
+
+
+class LinkError(_BuildError):
+    """The linker refused its inputs or its options."""
+
+
+class AbiError(LinkError):
+    """Fragments disagree about a symbol."""
+
+
+class CompileTimeout(RtcxError):
+    """A compile or a link ran out of time or memory."""
+
+
+class ArgumentError(RtcxError, TypeError):
+    """A launch argument does not fit its parameter. Nothing was launched."""
+
+
+class LaunchError(RtcxError):
+    """The device cannot give a launch shape or resource, or the simulator lacks an instruction."""
+
+
+class KernelFault(RtcxError):
+    """A running kernel failed: a bad access, a failed assert, a deadlock or a timeout."""
+
+    def __init__(self, message: str, file: str | None = None, line: int | None = None) -> None:
+        super().__init__(message)
+        self.file = file
+        self.line = line
+
+
+class UnknownNameError(RtcxError, KeyError, AttributeError):
+    """No kernel or variable has that name."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])

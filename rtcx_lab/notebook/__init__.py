@@ -1,0 +1,1 @@
+"""Internal: the magics, and the named fragments and libraries of a notebook."""

@@ -1,0 +1,1 @@
+"""Internal: the GPU. Loads cubins, launches kernels and reports their faults."""

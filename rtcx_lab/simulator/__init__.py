@@ -1,0 +1,1 @@
+"""Internal: runs linked PTX on the CPU."""
