@@ -1,0 +1,45 @@
+"""Extended-precision integer arithmetic, through the carry flag."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from rtcx_lab.simulator._code import Step
+from rtcx_lab.simulator._decoder import Decoder
+from rtcx_lab.simulator._instructions._integer import multiply_high
+from rtcx_lab.simulator._threads import Group
+from rtcx_lab.simulator._types import as_bits, width
+
+
+def _with_carry(decoder: Decoder) -> Step:
+    type_ = decoder.require("u32", "s32", "u64", "s64")
+    multiplies, subtracts = decoder.opcode.startswith("mad"), decoder.opcode.startswith("sub")
+    multiply = multiply_high if multiplies and decoder.require("lo", "hi") == "hi" else np.multiply
+    decoder.expect(4 if multiplies else 3)
+    sources = [decoder.source(operand, type_) for operand in decoder.operands[1:]]
+    carry_in = decoder.read(decoder.names.carry, "pred") if decoder.opcode.endswith("c") else None
+    carry_out = decoder.write(decoder.names.carry, "pred") if decoder.flag("cc") else None
+    write = decoder.destination(decoder.operands[0], f"u{width(type_)}")
+
+    def step(group: Group) -> None:
+        values = [source(group) for source in sources]
+        a = as_bits(multiply(values[0], values[1]) if multiplies else values[0])
+        b = as_bits(values[-1])
+        partial = a - b if subtracts else a + b
+        carry = a < b if subtracts else partial < a
+        result = partial
+        if carry_in is not None:
+            result = partial - carry_in(group) if subtracts else partial + carry_in(group)
+            carry = carry | (result > partial if subtracts else result < partial)
+        write(group, result)
+        if carry_out is not None:
+            carry_out(group, carry)
+
+    return step
+
+
+OPCODES: dict[str, Callable[[Decoder], Step]] = dict.fromkeys(
+    ("add", "addc", "sub", "subc", "mad", "madc"), _with_carry
+)

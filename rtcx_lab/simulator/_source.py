@@ -1,0 +1,57 @@
+"""Chooses the source line that a user expects for an instruction."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import pycxxfilt
+
+from rtcx_lab.analysis._ptx_syntax import Location
+from rtcx_lab.simulator._trace import Line
+
+UNKNOWN_LINE: Line = ("<no line information>", 0)
+
+# CUDA's own headers, as wheels, conda and the toolkit installer lay them out.
+_TOOLKIT_HEADER = re.compile(
+    r"/(nvidia/\w+|cuda(-[\d.]+)?|targets/[\w-]+)/include/|/include/(cccl|cub|thrust|cuda)/|__nv_nvrtc_builtin"
+)
+
+
+@dataclass(eq=False)
+class Site:
+    """One instruction's place in the source."""
+
+    line: Line | None
+    """The innermost line outside CUDA's headers. Without one, the call that led here stands in."""
+    in_library: bool = False
+    origins: frozenset[int] = frozenset()
+    """For an access, the offsets of the kernel parameters that its address is computed from."""
+
+
+class SourceMap:
+    def __init__(self, files: Mapping[int, str], file_name: Callable[[str], str]) -> None:
+        self._user_files = {
+            number: file_name(path) for number, path in files.items() if not _TOOLKIT_HEADER.search(path)
+        }
+
+    def site(self, location: Location | None, previous: Site) -> Site:
+        in_library = location is not None and location.file not in self._user_files
+        while location is not None and location.file not in self._user_files:
+            location = location.inlined_at
+        if location is None:
+            return Site(previous.line, in_library)
+        # The compiler gives line 0 to code that it merged from several lines.
+        line = (self._user_files[location.file], location.line) if location.line else previous.line
+        return Site(line, in_library)
+
+
+def source_name(symbol: str) -> str:
+    """`tile` for `_ZZ6matmulPfE4tile`."""
+    start = symbol.rfind("$_Z") + 1
+    try:
+        demangled = pycxxfilt.demangle(symbol[start:])
+    except ValueError:
+        demangled = None
+    return str(demangled or symbol).partition("_$")[0].rpartition("::")[2]
