@@ -131,7 +131,8 @@ def _check_region(
     ranges = region.readable if access.verb == "read" else region.writable
     if len(extents) > 1:
         origins = [extent for extent in extents if extent.parameter_offset in access.site.origins]
-        if len(origins) == 1:
+        # An empty view serves as an end pointer, which code steps back from.
+        if len(origins) == 1 and origins[0].start < origins[0].end:
             extents = origins
             (only,) = origins
             ranges = [(only.start, only.end)] if only.writable or access.verb == "read" else []

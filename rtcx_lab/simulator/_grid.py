@@ -21,16 +21,18 @@ def run_grid(run: Run) -> None:
 
     resident: list[Scheduler] = []
     started = 0
-    is_stalled = False
+    is_stalled = is_still = False
     while resident or started < run.block_count:
         can_start = started < run.block_count and len(resident) < most_batches
         if can_start and (not resident or is_stalled or run.shape.cooperative):
             count = min(run.blocks_per_batch, run.block_count - started)
             resident.append(Scheduler(Batch(run, started, count)))
             started += count
-        elif is_stalled and all(scheduler.is_stuck for scheduler in resident):
+        elif is_stalled and is_still and all(scheduler.is_stuck for scheduler in resident):
             for scheduler in resident:
                 scheduler.fail_if_threads_wait()
-        before = run.memory_changes, run.exited_threads
+        changes, exited = run.memory_changes, run.exited_threads
         resident = [scheduler for scheduler in resident if not scheduler.advance()]
-        is_stalled = before == (run.memory_changes, run.exited_threads)
+        is_still = run.memory_changes == changes
+        is_busy = any(scheduler.was_preempted for scheduler in resident)
+        is_stalled = run.exited_threads == exited and (is_still or is_busy)

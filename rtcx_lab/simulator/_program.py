@@ -144,7 +144,8 @@ def _findings(run: Run) -> Iterator[str]:
         )
     for read in run.unwritten_reads.values():
         yield (
-            f"{run.name}: read of shared memory that was never written (byte {read.byte} of {read.variable}), "
+            f"{run.name}: read of shared memory that was never written "
+            f"(byte {read.byte} of {read.variable}), "
             f"at {run.spell(read.line)}, block {read.block}, thread {read.thread}. "
             "On a GPU it holds whatever was there before."
         )

@@ -163,10 +163,10 @@ class RaceDetector:
 
     def _unordered(self, records: Array, lanes: Array) -> Array:
         """The positions of the records that nothing orders before what the lanes do now."""
-        rows: Array = np.flatnonzero(records >= int(self._block_times.min()) << _TIME_SHIFT)
+        rows = np.flatnonzero(records >= int(self._block_times.min()) << _TIME_SHIFT)
         rows = rows[records[rows] & _LANE_MASK != lanes[rows]]
         if not len(rows):
-            return rows
+            return np.asarray(rows)
         times, others, lanes = records[rows] >> _TIME_SHIFT, records[rows] & _LANE_MASK, lanes[rows]
         warps, other_warps = lanes >> 5, others >> 5
         latest = np.maximum(

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from rtcx_lab.simulator._kernel import DecodedKernel
 
 # Long enough to hide Python's cost for each instruction, short enough to stay in the CPU's cache.
-_BATCH_LANES = min(32768, MOST_LANES)
+_BATCH_LANES = min(16384, MOST_LANES)
 # Threads that contend for one word win one at a time, and recursion multiplies the registers.
 _SMALL_BATCH_LANES = 1024
 _BATCH_BYTES = 128 << 20

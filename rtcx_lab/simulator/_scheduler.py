@@ -37,6 +37,8 @@ class Scheduler:
         self._calls = itertools.count()
         self.is_stuck = False
         """Whether nothing but a change to memory can move its threads on."""
+        self.was_preempted = False
+        """Whether a polling loop had to be stopped, because it also kept writing."""
         self._resume(Group(batch, Frame(batch.run.kernel.entry, batch.lanes)), 0)
 
     def advance(self) -> bool:
@@ -45,6 +47,7 @@ class Scheduler:
             self._resume(group, block)
         self._spinning.clear()
         self._only_waits = True
+        self.was_preempted = False
         while self._order or self._waiting.release():
             while self._order:
                 key = heapq.heappop(self._order)
@@ -137,6 +140,7 @@ class Scheduler:
             if self._run.polls != polls:
                 self._busy_turns += 1
                 if self._run.memory_changes == changes or self._busy_turns >= _TURNS_BEFORE_YIELDING:
+                    self.was_preempted |= self._run.memory_changes != changes
                     self._busy_turns = 0
                     self._only_waits &= ending.only_waits
                     self._spinning.append((group, block.successors[0]))

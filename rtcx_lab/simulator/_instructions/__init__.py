@@ -18,6 +18,7 @@ from rtcx_lab.simulator._instructions import (
     _integer,
     _load_store,
     _move,
+    _packed,
     _warp,
 )
 from rtcx_lab.simulator._types import FLOATS, Unsupported
@@ -29,6 +30,8 @@ def _arithmetic(decoder: Decoder) -> Step:
         family = _carry.OPCODES
     elif any(modifier in FLOATS for modifier in decoder.modifiers):
         family = _float.OPCODES
+    elif any(modifier in _packed.PAIRS for modifier in decoder.modifiers):
+        family = _packed.OPCODES
     else:
         family = _integer.OPCODES
     if decoder.opcode not in family:
@@ -38,6 +41,7 @@ def _arithmetic(decoder: Decoder) -> Step:
 
 FAMILIES: dict[str, Callable[[Decoder], Step | Ending]] = {
     **_carry.OPCODES,
+    **_packed.OPCODES,
     **dict.fromkeys([*_integer.OPCODES, *_float.OPCODES], _arithmetic),
     **_atomic.OPCODES,
     **_barrier.OPCODES,

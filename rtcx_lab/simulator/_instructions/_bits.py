@@ -145,7 +145,7 @@ def _extract(decoder: Decoder) -> Step:
         if a.dtype.kind == "u":
             return np.asarray(field)
         top = np.minimum(start + length - 1, bits - 1).astype(a.dtype)
-        return np.where((length != 0) & ((a >> top) & 1 == 1), field | ~kept, field)
+        return np.asarray(np.where((length != 0) & ((a >> top) & 1 == 1), field | ~kept, field))
 
     return decoder.compute(extract, type_, type_, "u32", "u32")
 

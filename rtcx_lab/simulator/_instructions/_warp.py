@@ -114,6 +114,14 @@ def _reduce(decoder: Decoder) -> Collective:
     return collective(decoder, reduce, (type_,), (type_,))
 
 
+def _elect(decoder: Decoder) -> Collective:
+    def elect(lanes: Array, members: Array) -> tuple[Array, Array]:
+        leader = np.frexp(members & -members)[1] - 1
+        return leader, leader == lanes & (WARP - 1)
+
+    return collective(decoder, elect, ("b32", "pred"), ())
+
+
 def _active_mask(decoder: Decoder) -> Step:
     decoder.expect(1)
     write = decoder.destination(decoder.operands[0], decoder.require("b32"))
@@ -129,5 +137,6 @@ OPCODES: dict[str, Callable[[Decoder], Step | Collective]] = {
     "vote": _vote,
     "match": _match,
     "redux": _reduce,
+    "elect": _elect,
     "activemask": _active_mask,
 }
