@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 __all__ = [
@@ -27,6 +27,7 @@ class Diagnostic:
     """One message from the compiler or the linker.
 
     `file` is a fragment's name or a header's path. `line` and `column` count from 1.
+    As text, a message about a cell counts lines as the cell's editor does.
     """
 
     severity: Literal["error", "warning", "note"]
@@ -35,13 +36,15 @@ class Diagnostic:
     line: int | None = None
     column: int | None = None
     source_line: str | None = None
+    _lines_above: int = field(default=0, repr=False, compare=False)
 
     def __str__(self) -> str:
-        place = ":".join(str(part) for part in (self.file, self.line, self.column) if part is not None)
+        line = None if self.line is None else self.line + self._lines_above
+        place = ":".join(str(part) for part in (self.file, line, self.column) if part is not None)
         first, _, details = self.message.partition("\n")
         rows = [f"{place}: {self.severity}: {first}" if place else f"{self.severity}: {first}"]
         if self.source_line is not None:
-            gutter = f"{self.line:>5}"
+            gutter = f"{line or '':>5}"
             rows.append(f"{gutter} | {self.source_line}")
             if self.column is not None:
                 # Tabs are kept so that the caret lines up at any tab width.

@@ -1,0 +1,145 @@
+"""Resolves a compile request into all that decides its output, and runs NVRTC on it."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from rtcx_lab.engine import _pool
+from rtcx_lab.engine._arch import Arch
+from rtcx_lab.engine._cache import Cache
+from rtcx_lab.engine._includes import MAIN, PRELUDE, Includes, SearchPath, find_includes
+from rtcx_lab.engine._jobs import CompileJob, Outcome, Output
+from rtcx_lab.engine._options import Options
+from rtcx_lab.engine._preamble import find_preamble
+from rtcx_lab.engine._recipe import REVISION, Recipe
+from rtcx_lab.engine._toolchain import Toolchain, toolchain
+from rtcx_lab.engine._worker import Limits, WorkerCrash
+from rtcx_lab.errors import CompileError
+
+# What `--minimal` leaves out, and ways to spell it that a search would miss.
+_NEEDS_FULL_RUNTIME = re.compile(r"\bcuda\w|\bCU|tex|surf|<<<|MINIMAL|_H__\b|##|\\\n\w")
+
+
+@dataclass(frozen=True)
+class CompileRequest:
+    name: str
+    source: str
+    base: str
+    """The folder of the source's file, or else the working folder."""
+    arch: Arch
+    output: Output
+    options: Options
+    """Without the target; include folders are absolute."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    instantiate: tuple[str, ...] = ()
+    path: str | None = None
+
+    @property
+    def relocatable(self) -> bool:
+        default = "true" if self.output in ("ltoir", "ptx") else "false"
+        return self.output == "ltoir" or (self.options.get("relocatable-device-code") or default) == "true"
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A request, with the toolchain and the headers as they were at one moment."""
+
+    request: CompileRequest
+    toolchain: Toolchain
+    includes: Includes
+
+    def recipe(self) -> Recipe:
+        request, includes = self.request, self.includes
+        recipe = {
+            "name": request.name,
+            "path": request.path,
+            "source": includes.files[MAIN].digest,
+            "options": request.options.flags(),
+            "instantiate": list(request.instantiate),
+            "output": request.output,
+            "target": str(request.arch),
+            "compiler": self.toolchain.compiler.identity,
+            "headers": includes.digests(),
+            "toolkit": includes.toolkit and includes.toolkit.digest,
+            "revision": REVISION,
+        }
+        return {**recipe, "unknowable": includes.unknowable} if includes.unknowable else recipe
+
+
+def resolve(request: CompileRequest, cache: Cache) -> Unit:
+    tools = toolchain(cache)
+    user_dirs = tuple(
+        d for d in request.options.all("include-path") if os.path.realpath(d) not in tools.include_dirs
+    )
+    memory = request.headers
+    forced = "".join(f'#include "{name}"\n' for name in request.options.all("pre-include"))
+    if forced:
+        memory = {**memory, PRELUDE: forced}
+    search = SearchPath(request.base, memory, user_dirs, tools.include_dirs)
+    macros = request.options.all("define-macro")
+    return Unit(request, tools, find_includes(request.source, search, macros, cache))
+
+
+def run_compiler(
+    unit: Unit,
+    file: str,
+    texts: Mapping[str, str],
+    limits: Limits,
+    *,
+    prelude: str = "",
+    expressions: Sequence[str] = (),
+    may_be_minimal: bool = False,
+) -> Outcome:
+    """Compiles `texts`: the unit's own, or a prepared form of them. `prelude` goes before all else.
+
+    If the compiler refuses under `may_be_minimal`, only a run without it tells whether the source is at fault.
+    """
+    request = unit.request
+    headers = {name: text for name, text in texts.items() if name != MAIN}
+    flags = _flags(unit)
+    if prelude or PRELUDE in headers:
+        headers[PRELUDE] = f"{prelude}\n{headers.get(PRELUDE, '')}"
+        flags.append(f"--pre-include={PRELUDE}")
+    if may_be_minimal and _can_be_minimal(unit):
+        flags.append("--minimal")
+    preamble = find_preamble(unit.includes, texts[MAIN], headers, flags)
+    library = unit.toolchain.compiler.path
+    job = CompileJob(
+        library, file, texts[MAIN], tuple(flags), request.output, headers, tuple(expressions), preamble
+    )
+    try:
+        outcome = _pool.compilers.run(job, limits, f"Compiling '{request.name}'")
+    except WorkerCrash as crash:
+        raise CompileError(f"The compiler crashed on '{request.name}' ({crash}).") from None
+    if header := unit.includes.changed_on_disk():
+        raise CompileError(
+            f"'{request.name}' cannot be built as it was: {header} has changed. Compile it again."
+        )
+    return outcome
+
+
+def _flags(unit: Unit) -> list[str]:
+    request, search = unit.request, unit.includes.search
+    own = request.options.without(
+        "include-path", "pre-include", "generate-line-info", "relocatable-device-code"
+    )
+    target = str(request.arch).replace("sm_", "compute_") if request.output == "ptx" else request.arch
+    flags = [f"--gpu-architecture={target}", *own.flags(), "--no-cache", "--time=-"]
+    flags += [f"--include-path={folder}" for folder in (*search.user_dirs, *search.toolkit_dirs)]
+    if request.options.get("generate-line-info") != "false" and not own.has("device-debug"):
+        flags.append("--generate-line-info")
+    if request.relocatable:
+        flags.append("--relocatable-device-code=true")
+    if request.output == "ltoir":
+        flags.append("--dlink-time-opt")
+    elif request.output != "ptx":
+        flags.append("--ptxas-options=--verbose")
+    return flags
+
+
+def _can_be_minimal(unit: Unit) -> bool:
+    texts = [*unit.request.options.all("define-macro"), *(file.text for file in unit.includes.files.values())]
+    return unit.includes.toolkit is None and not any(map(_NEEDS_FULL_RUNTIME.search, texts))

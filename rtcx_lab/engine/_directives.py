@@ -1,0 +1,93 @@
+"""Finds the preprocessor directives in a text. It evaluates none, so it sees every branch."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+# Literals are matched so that a comment opener inside one is not taken for a comment.
+LEXEMES = re.compile(
+    r"""(?P<comment>//(?:[^\n\\]|\\.)*|/\*.*?(?:\*/|\Z))
+      | (?P<header>(?<=include)[ \t]*<[^>\n]{0,1024}>)
+      | (?P<raw>R"(?P<tag>[^\s()\\]{0,16})\(.*?(?:\)(?P=tag)"|\Z))
+      | (?P<string>"(?:[^"\\\n]|\\.)*"?)
+      | (?P<char>(?:(?<![0-9A-Fa-f])|(?<=u8))'(?:[^'\\\n]|\\.){1,10}')""",
+    re.VERBOSE | re.DOTALL,
+)
+_DIRECTIVE = re.compile(
+    r"^[ \t\f\v]*(?:#|%:)(?:[ \t]|\\\n)*((?:\w|\\\n)*)((?:[^\n\\]|\\.)*)", re.MULTILINE | re.DOTALL
+)
+_HEADER_NAME = re.compile(r'"([^"\n]+)"|<([^>\n]+)>')
+_HAS_INCLUDE = re.compile(r'has_include\w{0,8}\s*\(\s*("[^"\n]+"|<[^>\n]{1,1024}>|\w+)', re.IGNORECASE)
+_NOT_NEWLINE = re.compile(r"[^\n]")
+INCLUDING = ("include", "include_next", "import", "embed")
+
+
+@dataclass(frozen=True)
+class Directive:
+    name: str
+    argument: str
+    """With comments removed and continued lines joined."""
+    start: int
+    argument_start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class IncludeSite:
+    name: str
+    """The header's name, or the macro expression that yields it."""
+    form: str
+    """`"`, `<`, or `macro`."""
+    start: int
+    end: int
+    directive: str
+    """`include`, `include_next`, ..., or `has_include`."""
+
+
+def without_comments(text: str) -> str:
+    """The same length, with comments and the insides of raw strings as spaces.
+
+    A comment's line breaks go too: to the preprocessor it is one space.
+    """
+
+    def blank(match: re.Match[str]) -> str:
+        if match.lastgroup == "comment":
+            return " " * len(match[0])
+        return _NOT_NEWLINE.sub("_", match[0]) if match["raw"] else match[0]
+
+    return LEXEMES.sub(blank, text)
+
+
+def directives(code: str) -> Iterator[Directive]:
+    """`code` has been through `without_comments`."""
+    for match in _DIRECTIVE.finditer(code):
+        name, argument = (part.replace("\\\n", "") for part in match.groups())
+        yield Directive(name, argument.strip(), match.start(), match.start(2), match.end())
+
+
+def header_name(spelling: str) -> tuple[str, str] | None:
+    """`<a.h>` gives `("a.h", "<")`."""
+    match = _HEADER_NAME.match(spelling)
+    return (match[1] or match[2], spelling[0]) if match else None
+
+
+def include_sites(text: str) -> tuple[IncludeSite, ...]:
+    if "#" not in text and "%:" not in text:
+        return ()
+    code = without_comments(text)
+    sites = []
+    for directive in directives(code):
+        if directive.name in INCLUDING and directive.argument:
+            name, form = header_name(directive.argument) or (directive.argument, "macro")
+            raw = code[directive.argument_start : directive.end]
+            end = directive.argument_start + len(raw.rstrip())
+            sites.append(IncludeSite(name, form, end - len(raw.strip()), end, directive.name))
+        elif directive.name in ("if", "elif", "define"):
+            for match in _HAS_INCLUDE.finditer(code, directive.argument_start, directive.end):
+                name, form = header_name(match[1]) or (match[1], "macro")
+                # In a macro's body, a bare word is that macro's parameter.
+                if form != "macro" or directive.name != "define":
+                    sites.append(IncludeSite(name, form, *match.span(1), "has_include"))
+    return tuple(sites)

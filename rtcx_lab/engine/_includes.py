@@ -1,0 +1,273 @@
+"""Finds every header that a source can reach, and takes a snapshot of the user's own.
+
+NVRTC does not say what it read. So the user's headers are handed to it in memory, with each
+`#include` rewritten to name its exact file: what it compiles is then what the cache key covers.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import posixpath
+import re
+import secrets
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from rtcx_lab.engine._cache import Cache
+from rtcx_lab.engine._digest import digest
+from rtcx_lab.engine._directives import IncludeSite, directives, header_name, include_sites, without_comments
+from rtcx_lab.engine._stamps import Stamp, settled, stamp
+from rtcx_lab.engine._text import read_source
+from rtcx_lab.engine._toolkit_headers import ToolkitHeaders, toolkit_headers
+from rtcx_lab.errors import CompileError
+
+MAIN = ""
+"""Stands for the source itself, wherever texts are listed by file."""
+PRELUDE = "__rtcx_prelude.h"
+"""An in-memory header of this name is read before the source."""
+
+
+@dataclass(frozen=True)
+class SearchPath:
+    base: str
+    """Where the source's own quoted includes are looked for first."""
+    memory: Mapping[str, str]
+    user_dirs: tuple[str, ...]
+    toolkit_dirs: tuple[str, ...]
+
+
+class Text(NamedTuple):
+    text: str
+    digest: str
+    sites: tuple[IncludeSite, ...]
+
+
+@dataclass(frozen=True)
+class Includes:
+    search: SearchPath
+    files: dict[str, Text]
+    """The source, and the user's headers by in-memory name or absolute path."""
+    links: dict[str, dict[IncludeSite, str]]
+    """For each of those files, the user's file that each site names."""
+    toolkit: ToolkitHeaders | None
+    toolkit_sites: set[tuple[str, IncludeSite]]
+    """The sites, by file, that name a toolkit header or may do so."""
+    unlinked: set[str]
+    """The files that are reached some other way than through `links`."""
+    from_disk: bool
+    """Some include cannot be rewritten, so the compiler must find header files by itself."""
+    unknowable: str | None
+    """A random token if some include cannot be followed, so that no two builds share a key."""
+
+    def digests(self) -> dict[str, str]:
+        return {name: file.digest for name, file in self.files.items() if name != MAIN}
+
+    def texts(self) -> dict[str, str]:
+        """What the compiler is given, for the source and for each header that it does not read from disk."""
+        if self.from_disk:
+            return {
+                name: f.text for name, f in self.files.items() if name == MAIN or name in self.search.memory
+            }
+        return {name: _rewritten(file.text, self.links[name]) for name, file in self.files.items()}
+
+    def reached_from(self, sites: Iterable[IncludeSite]) -> set[str]:
+        """The user's files that may have been read once these sites of the source are."""
+        reached: set[str] = set()
+        pending = [*self.unlinked, *(self.links[MAIN][site] for site in sites if site in self.links[MAIN])]
+        while pending:
+            if (name := pending.pop()) not in reached:
+                reached.add(name)
+                pending += self.links[name].values()
+        return reached
+
+    def reaches_toolkit(self, site: IncludeSite) -> bool:
+        files = self.reached_from([site]) - self.unlinked
+        return (MAIN, site) in self.toolkit_sites or any(file in files for file, _ in self.toolkit_sites)
+
+    def changed_on_disk(self) -> str | None:
+        """The first header that the compiler would now read differently from the snapshot."""
+        if self.toolkit and self.toolkit.stamps and not self.toolkit.unchanged():
+            return "a CUDA header"
+        paths = (
+            name for name in self.files if self.from_disk and name != MAIN and name not in self.search.memory
+        )
+        return next((path for path in paths if _read(path).digest != self.files[path].digest), None)
+
+
+def find_includes(source: str, search: SearchPath, macros: Iterable[str], cache: Cache) -> Includes:
+    """`macros` are the `-D` values, which may name headers."""
+    macros = list(macros)
+    walk = _Walk(search)
+    toolkit = walk.run(source, macros, cache)
+    if walk.from_disk and search.base not in search.user_dirs:
+        # The compiler can only be told about the base folder as an include folder.
+        search = SearchPath(search.base, search.memory, (search.base, *search.user_dirs), search.toolkit_dirs)
+        walk = _Walk(search, from_disk=True)
+        toolkit = walk.run(source, macros, cache)
+    unknowable = secrets.token_hex(8) if walk.unknowable else None
+    return Includes(
+        search, walk.files, walk.links, toolkit, walk.toolkit_sites, walk.unlinked, walk.from_disk, unknowable
+    )
+
+
+@dataclass
+class _Walk:
+    search: SearchPath
+    from_disk: bool = False
+    unknowable: bool = False
+    files: dict[str, Text] = field(default_factory=dict)
+    links: dict[str, dict[IncludeSite, str]] = field(default_factory=dict)
+    roots: set[str] = field(default_factory=set)
+    toolkit_sites: set[tuple[str, IncludeSite]] = field(default_factory=set)
+    unlinked: set[str] = field(default_factory=set)
+    computed: list[tuple[str, IncludeSite]] = field(default_factory=list)
+
+    def run(self, source: str, macros: list[str], cache: Cache) -> ToolkitHeaders | None:
+        self._visit(MAIN, _scanned(source))
+        if PRELUDE in self.search.memory:
+            self._visit_unlinked(PRELUDE)
+        while True:
+            known = len(self.files)
+            self._follow_macros(macros)
+            toolkit = (
+                toolkit_headers(frozenset(self.roots), self.search.toolkit_dirs, cache)
+                if self.roots
+                else None
+            )
+            for name in self._shadowing(toolkit) if toolkit else ():
+                self.from_disk = self.from_disk or name not in self.search.memory
+                self._visit_unlinked(name)
+            if len(self.files) == known:
+                return toolkit
+
+    def _visit_unlinked(self, name: str) -> None:
+        self.unlinked.add(name)
+        self._visit(name)
+
+    def _visit(self, first: str, text: Text | None = None) -> None:
+        pending = [first]
+        while pending:
+            name = pending.pop()
+            if name in self.files:
+                continue
+            memory = self.search.memory
+            file = (
+                text if text and name == first else _scanned(memory[name]) if name in memory else _read(name)
+            )
+            self.files[name] = file
+            self.links[name] = {}
+            for site in file.sites:
+                if site.form == "macro":
+                    self.from_disk = True
+                    self.computed.append((name, site))
+                    self.toolkit_sites.add((name, site))
+                    continue
+                self.from_disk = self.from_disk or site.directive not in ("include", "has_include")
+                targets = self._resolve(site.name, site.form, name, every=site.directive == "include_next")
+                if targets:
+                    self.from_disk = self.from_disk or '"' in targets[0] or "\n" in targets[0]
+                    self.links[name][site] = targets[0]
+                    self.unlinked.update(targets[1:])
+                    pending += targets
+                else:
+                    self.toolkit_sites.add((name, site))
+
+    def _resolve(self, name: str, form: str, includer: str, every: bool = False) -> list[str]:
+        """The user's files that `name` finds. A toolkit header becomes a root instead."""
+        memory = self.search.memory
+        if includer in memory and form == '"' and not self.from_disk:
+            beside = posixpath.normpath(posixpath.join(posixpath.dirname(includer), name))
+            if beside in memory:
+                return [beside]
+        found = [name] if name in memory else []
+        on_disk = includer != MAIN and includer not in memory
+        first = (os.path.dirname(includer) if on_disk else self.search.base,) if form == '"' else ()
+        for folder in (*first, *self.search.user_dirs, *self.search.toolkit_dirs):
+            if found and not every:
+                break
+            path = os.path.join(folder, name)
+            if not os.path.isfile(path):
+                continue
+            if folder in self.search.toolkit_dirs and not os.path.isabs(name):
+                self.roots.add(os.path.normpath(path))
+                if not every:
+                    break
+            else:
+                # One name for each file, or `#pragma once` would fail. A linked file keeps its own folder.
+                found.append(os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path)))
+        return found
+
+    def _follow_macros(self, macros: list[str]) -> None:
+        """Follows `#include MACRO` to every header that any definition of the macro names."""
+        if not self.computed:
+            return
+        definitions: dict[str, set[str]] = {}
+        for macro in macros:
+            name, _, value = macro.partition("=")
+            definitions.setdefault(name, set()).add(value.strip())
+        for file in self.files.values():
+            for directive in directives(without_comments(file.text)):
+                if directive.name == "define" and (match := re.match(r"(\w+)(.*)", directive.argument)):
+                    definitions.setdefault(match[1], set()).add(match[2].strip())
+        for includer, site in list(self.computed):
+            pending, seen = [site.name], set()
+            while pending:
+                if (spelling := pending.pop()) in seen:
+                    continue
+                seen.add(spelling)
+                header = header_name(spelling)
+                # Words between angle brackets are expanded again; those in a string are not.
+                if header and (
+                    header[1] == '"' or definitions.keys().isdisjoint(re.findall(r"\w+", header[0]))
+                ):
+                    for target in self._resolve(*header, includer, every=True):
+                        self._visit_unlinked(target)
+                elif spelling.isidentifier():
+                    pending += definitions.get(spelling, ())
+                elif spelling:
+                    self.unknowable = True
+
+    def _shadowing(self, toolkit: ToolkitHeaders) -> list[str]:
+        groups = toolkit.names_by_top_folder
+        found = [name for name in self.search.memory if name in groups.get(name.partition("/")[0], ())]
+        for folder in self.search.user_dirs:
+            try:
+                entries = os.listdir(folder)
+            except OSError:
+                continue
+            paths = (os.path.join(folder, name) for entry in entries for name in groups.get(entry, ()))
+            found += filter(os.path.isfile, paths)
+        return found
+
+
+def _scanned(text: str) -> Text:
+    return Text(text, digest(text), include_sites(text))
+
+
+def _read(path: str) -> Text:
+    file_stamp = stamp(path)
+    return _read_settled(path, file_stamp) if settled(file_stamp) else _read_now(path)
+
+
+@functools.lru_cache(maxsize=4096)
+def _read_settled(path: str, file_stamp: Stamp | None) -> Text:
+    return _read_now(path)
+
+
+def _read_now(path: str) -> Text:
+    try:
+        return _scanned(read_source(path))
+    except CompileError as error:
+        # The include may sit in a branch that is never taken, so the compiler decides whether it matters.
+        return _scanned("#error " + " ".join(str(error).split()))
+
+
+def _rewritten(text: str, links: dict[IncludeSite, str]) -> str:
+    pieces, position = [], 0
+    for site, target in links.items():
+        continued = "\\\n" * text.count("\n", site.start, site.end)
+        pieces += [text[position : site.start], f'{continued}"{target}"']
+        position = site.end
+    return "".join([*pieces, text[position:]])

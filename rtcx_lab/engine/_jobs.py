@@ -1,0 +1,61 @@
+"""What a worker process is asked to do, and what it answers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Output = Literal["ltoir", "ptx", "cubin", "fatbin"]
+
+
+@dataclass(frozen=True)
+class Preamble:
+    """The directives that open a source, which a precompiled header can stand for."""
+
+    text: str
+    key: str
+    """Covers the text, the options and the contents of every header that the text reaches."""
+
+
+@dataclass(frozen=True)
+class CompileJob:
+    library: str
+    file: str
+    source: str
+    flags: tuple[str, ...]
+    output: Output
+    headers: dict[str, str] = field(default_factory=dict)
+    expressions: tuple[str, ...] = ()
+    preamble: Preamble | None = None
+
+
+@dataclass(frozen=True)
+class LinkPart:
+    name: str
+    kind: Literal["ltoir", "ptx", "cubin", "fatbin", "library"]
+    data: bytes
+
+
+@dataclass(frozen=True)
+class LinkJob:
+    library: str
+    parts: tuple[LinkPart, ...]
+    flags: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class SurveyJob:
+    """Finds the compiler, the linker and the headers."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    data: bytes | None
+    """None if the tool refused."""
+    log: str
+    lowered: tuple[str, ...] = ()
+    """The mangled name of each expression."""
+    precompiled: bool = False
+
+
+Job = CompileJob | LinkJob | SurveyJob

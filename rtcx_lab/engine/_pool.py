@@ -1,0 +1,73 @@
+"""Keeps workers warm between jobs, and replaces those that had to be stopped."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+
+from rtcx_lab.engine._jobs import CompileJob, Job, LinkJob, Outcome
+from rtcx_lab.engine._worker import Limits, Worker
+
+_MAX_RESTING_BYTES = 2**30
+
+
+class Pool:
+    """Runs one job on each core at most, and grows only while jobs overlap."""
+
+    def __init__(self) -> None:
+        self._reset()
+        atexit.register(self.close)
+        os.register_at_fork(after_in_child=self._forget_parents_workers)
+
+    def run(self, job: Job, limits: Limits, what: str) -> Outcome:
+        preamble = job.preamble.key if isinstance(job, CompileJob) and job.preamble else None
+        with self._slots:
+            worker = self._take(preamble)
+            try:
+                outcome = worker.run(job, limits, what)
+            except BaseException:
+                worker.stop()
+                raise
+            if preamble and preamble not in worker.preambles:
+                worker.preambles.append(preamble)
+            # nvJitLink can crash on the link that follows a refused one.
+            tainted = isinstance(job, LinkJob) and outcome.data is None
+            if tainted or worker.resident_bytes() > _MAX_RESTING_BYTES:
+                worker.stop()
+                worker = Worker()
+            with self._lock:
+                self._idle.append(worker)
+        return outcome
+
+    def close(self) -> None:
+        with self._lock:
+            idle, self._idle = self._idle, []
+        for worker in idle:
+            worker.stop()
+
+    def _take(self, preamble: str | None) -> Worker:
+        with self._lock:
+            while self._idle:
+                # A precompiled header lives in the worker that has seen its preamble.
+                worker = next((w for w in reversed(self._idle) if preamble in w.preambles), self._idle[-1])
+                self._idle.remove(worker)
+                if worker.alive:
+                    return worker
+                worker.stop()
+        return Worker()
+
+    def _reset(self) -> None:
+        self._idle: list[Worker] = []
+        self._lock = threading.Lock()
+        self._slots = threading.Semaphore(max(2, len(os.sched_getaffinity(0))))
+
+    def _forget_parents_workers(self) -> None:
+        for worker in self._idle:
+            worker.disown()
+        self._reset()
+
+
+# Apart, so that a linker crash costs no precompiled header.
+compilers = Pool()
+linkers = Pool()

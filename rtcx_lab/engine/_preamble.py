@@ -1,0 +1,50 @@
+"""Chooses the part of a source that a precompiled header stands for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+
+from rtcx_lab.engine._digest import digest_json
+from rtcx_lab.engine._directives import INCLUDING, directives, without_comments
+from rtcx_lab.engine._includes import MAIN, PRELUDE, Includes
+from rtcx_lab.engine._jobs import Preamble
+
+_DIFFERS_IF_PRECOMPILED = re.compile(r"__(DATE|TIME|TIMESTAMP|BASE_FILE|COUNTER)__|#\s*line\b")
+
+
+def find_preamble(
+    includes: Includes, source: str, headers: Mapping[str, str], flags: Sequence[str]
+) -> Preamble | None:
+    """The opening directives of `source`, up to the last include that brings in a toolkit header.
+
+    Later ones are left out, so that editing a `#define` or a small header keeps the precompiled header.
+    `source` and `headers` are what the compiler gets: the same directives as the originals, at other offsets.
+    """
+    if includes.unknowable:
+        return None
+    original = includes.files[MAIN]
+    sites = {site.end: site for site in original.sites}
+    original_code, code = (without_comments(text) if sites else "" for text in (original.text, source))
+    lines: list[tuple[str, str]] = []
+    position = depth = end = original_end = count = 0
+    worthwhile = False
+    for directive, twin in zip(directives(code), directives(original_code), strict=False):
+        if code[position : directive.start].strip() or directive.name != twin.name:
+            break
+        position = directive.end
+        lines.append((directive.name, directive.argument))
+        depth += directive.name.startswith("if") - (directive.name == "endif")
+        site = sites.get(twin.start + len(original_code[twin.start : twin.end].rstrip()))
+        worthwhile = worthwhile or (
+            twin.name in INCLUDING and site is not None and includes.reaches_toolkit(site)
+        )
+        if worthwhile and depth == 0:
+            end, original_end, count, worthwhile = directive.end, twin.end, len(lines), False
+
+    names = includes.reached_from(site for site in original.sites if site.start < original_end)
+    texts = {name: headers.get(name, includes.files[name].text) for name in names}
+    if any(map(_DIFFERS_IF_PRECOMPILED.search, [source[:end], *texts.values()])):
+        return None
+    toolkit = includes.toolkit and includes.toolkit.digest
+    return Preamble(source[:end], digest_json([lines[:count], flags, texts, headers.get(PRELUDE), toolkit]))

@@ -1,0 +1,72 @@
+"""Looks for the parts of CUDA, in pip wheels first and then in a system toolkit. Runs in a worker process."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from rtcx_lab.engine._digest import digest
+from rtcx_lab.engine._jobs import CompileJob
+
+
+def survey() -> dict[str, Any]:
+    """Plain data for `Toolchain`. A part that is missing is None."""
+    try:
+        import cuda.bindings
+    except ImportError:
+        return {"bindings": None}
+    compiler = _compiler()
+    return {
+        "bindings": cuda.bindings.__version__,
+        "compiler": compiler,
+        "linker": _linker(),
+        "archs": _archs() if compiler else [],
+        "cuda_headers": _header_folder("cudart"),
+        "cccl_headers": _header_folder("cccl"),
+    }
+
+
+def _library(name: str) -> dict[str, Any] | None:
+    from cuda import pathfinder
+
+    try:
+        path = pathfinder.load_nvidia_dynamic_lib(name).abs_path
+    except pathfinder.DynamicLibNotFoundError:
+        return None
+    return {"path": path, "digest": digest(Path(path).read_bytes())}
+
+
+def _compiler() -> dict[str, Any] | None:
+    if (library := _library("nvrtc")) is None:
+        return None
+    from rtcx_lab.engine._nvrtc import compile_program
+
+    # Only its output tells the compiler's build number.
+    ptx = compile_program(CompileJob(library["path"], "version.cu", "", ("--minimal",), "ptx")).data or b""
+    version = re.search(rb", V([0-9.]+)", ptx)
+    return {**library, "version": version[1].decode()} if version else None
+
+
+def _archs() -> list[int]:
+    from cuda.bindings import nvrtc
+
+    from rtcx_lab.engine._nvrtc import checked
+
+    return list(checked(nvrtc.nvrtcGetSupportedArchs()))
+
+
+def _linker() -> dict[str, Any] | None:
+    if (library := _library("nvJitLink")) is None:
+        return None
+    from cuda.bindings import nvjitlink
+
+    return {**library, "version": ".".join(map(str, nvjitlink.version()))}
+
+
+def _header_folder(name: str) -> str | None:
+    from cuda import pathfinder
+
+    folder = pathfinder.find_nvidia_header_directory(name)
+    return os.path.realpath(folder) if folder else None

@@ -1,0 +1,131 @@
+"""One worker process, seen from its parent."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+import select
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections import deque
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+
+from rtcx_lab.engine._jobs import Job, Outcome
+from rtcx_lab.errors import CompileTimeout, ToolchainError
+
+# A fresh interpreter, not multiprocessing: that would run the user's script again, or fork CUDA's state.
+_BOOT = (
+    "import json, sys; path, *arguments = json.loads(sys.argv[1]); sys.path[:] = path; "
+    "from rtcx_lab.engine._worker_main import serve; serve(*arguments)"
+)
+_POLL_MILLISECONDS = 50
+_PACKAGE_ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float = 60.0
+    memory_bytes: int = 8 * 2**30
+
+
+class WorkerCrash(Exception):
+    """The process died in the middle of a job. The message says how."""
+
+
+class Worker:
+    def __init__(self) -> None:
+        self.preambles: deque[str] = deque(maxlen=32)
+        self._scratch = os.path.join(tempfile.gettempdir(), f"rtcx-lab-{secrets.token_hex(8)}")
+        self._stderr = os.memfd_create("rtcx-lab-worker")
+        ours, theirs = socket.socketpair()
+        # The working folder is left out: a student's random.py must not break the compiler.
+        here = ("", _working_folder())
+        path = [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str) and entry not in here]
+        arguments = json.dumps([[*path, _PACKAGE_ROOT], theirs.fileno(), os.getpid(), self._scratch])
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _BOOT, arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=self._stderr,
+                stderr=self._stderr,
+                pass_fds=[theirs.fileno()],
+                cwd="/",
+                # Ctrl-C goes to the parent alone, which then ends only the worker it is waiting for.
+                start_new_session=True,
+            )
+        self._connection = Connection(ours.detach())
+        self._poller = select.poll()
+        self._poller.register(self._connection, select.POLLIN)
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def run(self, job: Job, limits: Limits, what: str) -> Outcome:
+        """After any exception the worker is in an unknown state, and must be stopped."""
+        deadline = time.monotonic() + limits.seconds
+        try:
+            self._connection.send(job)
+            while not self._poller.poll(min(_POLL_MILLISECONDS, limits.seconds * 1000)):
+                self._enforce(limits, deadline, what)
+            answer = self._connection.recv()
+        except (EOFError, OSError):
+            raise WorkerCrash(self._cause_of_death()) from None
+        if not isinstance(answer, Outcome):
+            raise ToolchainError(f"{what} could not start: {answer}. Run `rtcx-lab doctor` for the fix.")
+        return answer
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self.disown()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def disown(self) -> None:
+        """Closes this side's files, and leaves the process alone."""
+        self._process.poll()
+        self._connection.close()
+        os.close(self._stderr)
+
+    def resident_bytes(self) -> int:
+        try:
+            with open(f"/proc/{self._process.pid}/statm") as file:
+                return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        except (OSError, IndexError):
+            return 0
+
+    def _enforce(self, limits: Limits, deadline: float, what: str) -> None:
+        if time.monotonic() > deadline:
+            raise CompileTimeout(
+                f"{what} was stopped at its time limit of {limits.seconds:g} s. "
+                "To allow more, pass timeout=SECONDS, or --timeout in a cell."
+            )
+        if self.resident_bytes() > limits.memory_bytes:
+            raise CompileTimeout(
+                f"{what} was stopped at its memory limit of {limits.memory_bytes >> 20} MiB. "
+                "To allow more, raise rtcx.settings.memory_limit_mb."
+            )
+
+    def _cause_of_death(self) -> str:
+        try:
+            code = self._process.wait(1)
+        except subprocess.TimeoutExpired:
+            return "it stopped answering"
+        cause = (signal.strsignal(-code) or f"signal {-code}") if code < 0 else f"exit status {code}"
+        start = max(0, os.fstat(self._stderr).st_size - 500)
+        last_words = os.pread(self._stderr, 500, start).decode(errors="replace").strip()
+        return f"{cause}: {last_words}" if last_words else cause
+
+
+def _working_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return ""

@@ -1,0 +1,69 @@
+"""The loop inside a worker process."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import json
+import os
+import resource
+import shutil
+import threading
+import time
+from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING
+
+from rtcx_lab.engine._jobs import CompileJob, Job, LinkJob, Outcome
+
+if TYPE_CHECKING:
+    from rtcx_lab.engine._precompiled import PrecompiledHeaders
+
+
+def serve(descriptor: int, parent: int, scratch: str) -> None:
+    threading.Thread(target=_follow_parent, args=(parent, scratch), daemon=True).start()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    connection = Connection(descriptor)
+    while True:
+        try:
+            job = connection.recv()
+        except (EOFError, OSError):
+            os._exit(0)
+        try:
+            connection.send(_run(job, scratch))
+        except Exception as error:
+            connection.send(f"{type(error).__name__}: {error}")
+
+
+def _follow_parent(parent: int, scratch: str) -> None:
+    # PR_SET_PDEATHSIG would fire when the thread that started this process ends.
+    while os.getppid() == parent:
+        time.sleep(0.2)
+    shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(0)
+
+
+def _run(job: Job, scratch: str) -> Outcome:
+    if isinstance(job, CompileJob):
+        _load(job.library)
+        return _precompiled_headers(scratch).compile(job)
+    if isinstance(job, LinkJob):
+        _load(job.library)
+        from rtcx_lab.engine._nvjitlink import link_parts
+
+        return link_parts(job)
+    from rtcx_lab.engine._survey import survey
+
+    return Outcome(json.dumps(survey()).encode(), "")
+
+
+@functools.cache
+def _load(path: str) -> ctypes.CDLL:
+    """Loads the very library that the cache keys name. The bindings then find it in place."""
+    return ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
+
+
+@functools.cache
+def _precompiled_headers(scratch: str) -> PrecompiledHeaders:
+    from rtcx_lab.engine._precompiled import PrecompiledHeaders
+
+    return PrecompiledHeaders(scratch)
