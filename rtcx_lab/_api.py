@@ -1,0 +1,135 @@
+"""`rtcx.compile`, `rtcx.link` and `rtcx.synchronize`."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from rtcx_lab import _defaults
+from rtcx_lab._defaults import CacheChoice
+from rtcx_lab._fragment import Fragment
+from rtcx_lab._fragment_builder import FragmentBuilder
+from rtcx_lab._library import Library
+from rtcx_lab._library_builder import LibraryBuilder, Part, default_target, link_input
+from rtcx_lab._requests import FilePath, as_list, checked_name, chosen_target, compile_request
+from rtcx_lab.engine._compile import resolve
+from rtcx_lab.engine._digest import digest
+from rtcx_lab.engine._jobs import Output
+from rtcx_lab.engine._link import MAX_INPUTS
+from rtcx_lab.engine._link_inputs import LinkInput
+from rtcx_lab.engine._options import parse_options
+from rtcx_lab.errors import LinkError
+from rtcx_lab.runtime._faults import wait_for_launches
+
+
+def compile(
+    source: FilePath,
+    *,
+    name: str | None = None,
+    arch: str | int | None = None,
+    output: Output = "ltoir",
+    options: str | Iterable[str] = (),
+    defines: Mapping[str, Any] | None = None,
+    headers: Mapping[str, str] | None = None,
+    include_dirs: FilePath | Iterable[FilePath] = (),
+    instantiate: str | Iterable[str] = (),
+    debug: bool = False,
+    timeout: float | None = None,
+    cache: CacheChoice = None,
+) -> Fragment:
+    """Compiles CUDA C++ to a fragment. It needs no GPU.
+
+    Args:
+        source: A `str` is code; a `pathlib.Path` is a file.
+        name: What messages call it. By default, the file's stem.
+        arch: `"sm_90"` or `90`. By default the current GPU's, or `sm_80` if there is none.
+        output: `"ltoir"`, `"ptx"`, `"cubin"` or `"fatbin"`.
+        options: Spelled as for nvcc.
+        defines: Macro names and their values.
+        headers: Include names and their text.
+        include_dirs: Folders to search for headers.
+        instantiate: Template kernels to build, such as `"stamp<float, 3>"`.
+        debug: The same as `-G`.
+        timeout: In seconds. By default `rtcx.settings.timeout`.
+        cache: An `rtcx.Cache`, or False for none.
+    """
+    started = time.perf_counter()
+    chosen, limits = _defaults.chosen_cache(cache), _defaults.limits(timeout)
+    request = compile_request(
+        source,
+        name=name,
+        arch=arch,
+        output=output,
+        options=options,
+        defines=defines,
+        headers=headers,
+        include_dirs=include_dirs,
+        instantiate=instantiate,
+        debug=debug,
+        cache=chosen,
+    )
+    return Fragment(FragmentBuilder(resolve(request, chosen), chosen, limits, {}), started)
+
+
+def link(
+    inputs: Fragment | FilePath | Iterable[Fragment | FilePath],
+    *,
+    name: str | None = None,
+    arch: str | int | None = None,
+    options: str | Iterable[str] = (),
+    check_abi: bool = True,
+    timeout: float | None = None,
+    cache: CacheChoice = None,
+) -> Library:
+    """Links fragments and files (.ltoir, .ptx, .cubin, .fatbin, .o, .a), in any order. It needs no GPU.
+
+    Args:
+        inputs: At most 4,096.
+        name: What messages call it.
+        arch: By default the current GPU's, or the highest input's if there is none.
+        options: Spelled as for nvcc. They override the fragments' `--fmad`, fast-math and `-maxrregcount`.
+        check_abi: Whether to check that the inputs agree on the types of the symbols they share.
+        timeout: In seconds. By default `rtcx.settings.timeout`.
+        cache: An `rtcx.Cache`, or False for none.
+    """
+    started = time.perf_counter()
+    chosen, limits = _defaults.chosen_cache(cache), _defaults.limits(timeout)
+    listed = as_list(inputs)
+    if not 1 <= len(listed) <= MAX_INPUTS:
+        raise LinkError(f"A link takes 1 to {MAX_INPUTS:,} inputs, not {len(listed):,}.")
+    parsed = parse_options(options, "link")
+    # An input listed twice is linked once.
+    parts = tuple({link_input(part).digest: part for part in map(_part, listed)}.values())
+    target = chosen_target(arch, parsed, chosen, LinkError) or default_target(
+        [link_input(part) for part in parts], _defaults.gpu_arch(), _defaults.ARCH_WITHOUT_GPU
+    )
+    name = checked_name(name) or "+".join(Path(part.name).name for part in parts[:3]) + "+..." * (
+        len(parts) > 3
+    )
+    builder = LibraryBuilder(
+        name, parts, target, parsed.without("gpu-architecture"), check_abi, chosen, limits
+    )
+    return Library(builder, started)
+
+
+def synchronize() -> None:
+    """Waits for the kernels launched so far, and raises `KernelFault` if one failed. Ctrl-C ends the wait."""
+    wait_for_launches()
+
+
+def _part(item: Fragment | FilePath) -> Part:
+    if isinstance(item, Fragment):
+        return item._snapshot()
+    if not isinstance(item, str | os.PathLike):
+        raise TypeError(f"A link input is a fragment or a file's path, not {type(item).__name__}.")
+    path = os.fspath(item)
+    try:
+        data = Path(path).expanduser().read_bytes()
+    except (OSError, ValueError) as error:
+        raise LinkError(
+            f"Cannot read the link input {path[:300]}: {getattr(error, 'strerror', error)}."
+        ) from None
+    return LinkInput(path, data, digest(data))

@@ -1,0 +1,65 @@
+"""What a call falls back on: the device, its architecture, the cache and the limits."""
+
+from __future__ import annotations
+
+import functools
+import math
+from types import ModuleType
+from typing import Literal
+
+import numpy as np
+import platformdirs
+
+from rtcx_lab._settings import settings
+from rtcx_lab.engine._arch import Arch
+from rtcx_lab.engine._cache import NO_CACHE, Cache
+from rtcx_lab.engine._worker import Limits
+from rtcx_lab.errors import ToolchainError
+from rtcx_lab.runtime import _driver
+
+CacheChoice = Cache | Literal[False] | None
+ARCH_WITHOUT_GPU = Arch(80)
+
+
+def on_gpu() -> bool:
+    """Whether an ordinary launch runs on a GPU, and not on the simulator."""
+    if settings.device == "cpu":
+        return False
+    reason = _driver.no_gpu_reason()
+    if reason and settings.device == "gpu":
+        raise ToolchainError(f"The device setting (RTCX_DEVICE) is gpu, but {reason}. Run `rtcx-lab doctor`.")
+    return reason is None
+
+
+def gpu_arch() -> Arch | None:
+    return None if settings.device == "cpu" or _driver.no_gpu_reason() else _driver.current_device().arch
+
+
+def array_module() -> ModuleType:
+    module: ModuleType = _driver.cupy() if on_gpu() else np
+    return module
+
+
+def default_cache() -> Cache:
+    return _cache_in(settings.cache_dir)
+
+
+def chosen_cache(cache: CacheChoice) -> Cache:
+    if cache is None or cache is True:  # type: ignore[comparison-overlap]
+        return default_cache()
+    if cache is not False and not isinstance(cache, Cache):
+        raise TypeError(
+            f"cache takes an rtcx.Cache, None for the default one or False for none, not {cache!r}."
+        )
+    return cache or NO_CACHE
+
+
+def limits(timeout: float | None) -> Limits:
+    if timeout is not None and (not isinstance(timeout, int | float) or math.isnan(timeout) or timeout <= 0):
+        raise ValueError(f"timeout takes a positive number of seconds, not {timeout!r}.")
+    return Limits(timeout or settings.timeout, settings.memory_limit_mb << 20)
+
+
+@functools.cache
+def _cache_in(folder: str) -> Cache:
+    return Cache(folder or platformdirs.user_cache_dir("rtcx-lab"))

@@ -1,0 +1,159 @@
+"""A compiled piece of CUDA C++."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from types import MappingProxyType
+from typing import TYPE_CHECKING
+
+from rtcx_lab._fragment_builder import FragmentBuilder
+from rtcx_lab._kernel_holder import KernelHolder, collision_notes, unless_kernel
+from rtcx_lab._places import Places
+from rtcx_lab._symbols import Symbol, public_symbol
+from rtcx_lab.analysis._interface import Interface
+from rtcx_lab.engine._cache import CacheState
+from rtcx_lab.engine._link_inputs import LinkInput
+from rtcx_lab.errors import Diagnostic
+
+if TYPE_CHECKING:
+    from rtcx_lab._globals import Globals
+    from rtcx_lab._kernel import Kernel
+    from rtcx_lab._library import Library
+
+
+class Fragment(KernelHolder):
+    """Made by `rtcx.compile`, and never changed. Its kernels come from linking it alone, once."""
+
+    def __init__(self, builder: FragmentBuilder, started: float) -> None:
+        self._builder = builder
+        self._request = builder.unit.request
+        self._built = builder.fetch()
+        self._meta = self._built.artifact.meta
+        self._seconds = time.perf_counter() - started
+
+    @property
+    def name(self) -> str:
+        return self._request.name
+
+    @property
+    def source(self) -> str:
+        return self._request.source
+
+    @property
+    def arch(self) -> str:
+        return str(self._request.arch)
+
+    @property
+    def key(self) -> str:
+        """A hash of all that decides the output."""
+        return self._built.key
+
+    @property
+    def data(self) -> bytes:
+        """LTO-IR, PTX, a cubin or a fatbin, as `output` chose."""
+        return self._built.artifact.data
+
+    @property
+    def cache_state(self) -> CacheState:
+        return self._built.state
+
+    @unless_kernel
+    def cache_reason(self) -> str | None:
+        """Why the cache missed. None on a hit."""
+        return self._built.reason
+
+    @cached_property
+    def timings(self) -> Mapping[str, float]:
+        """Seconds: the `total` of the call that made this object and, on a miss, each stage."""
+        stages = self._meta["timings"] if self._built.state == "miss" else {}
+        return MappingProxyType({**stages, "total": self._seconds})
+
+    @cached_property
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        stored = [Diagnostic(*row) for row in self._meta["diagnostics"]]
+        return self._places.shown([*stored, *collision_notes(Fragment, self.name, self._kernel_names())])
+
+    @cached_property
+    def provides(self) -> tuple[Symbol, ...]:
+        """The kernels it defines, and the functions and variables that other fragments can use."""
+        declarations = self._full_interface.declarations
+        return tuple(
+            public_symbol(d) for d in declarations if d.defined and (d.exported or d.kind == "kernel")
+        )
+
+    @cached_property
+    def needs(self) -> tuple[Symbol, ...]:
+        """What it uses and another fragment must define."""
+        return tuple(
+            public_symbol(d) for d in self._full_interface.declarations if not d.defined and d.exported
+        )
+
+    @cached_property
+    def ptx(self) -> str:
+        """From a separate, relocatable compile: calls to other fragments are still calls."""
+        is_own = self._request.output == "ptx"
+        return (self.data if is_own else self._builder.relocatable_ptx().data).decode()
+
+    @property
+    def kernels(self) -> Mapping[str, Kernel]:
+        return self._library.kernels
+
+    @property
+    def globals(self) -> Globals:
+        return self._library.globals
+
+    def __getitem__(self, name: str) -> Kernel:
+        return self._library[name]
+
+    def __repr__(self) -> str:
+        return f"<Fragment {self.name}: {self._request.output}, {self.arch}>"
+
+    def _snapshot(self) -> Fragment:
+        return self
+
+    def _kernel_names(self) -> Collection[str]:
+        return [d.name for d in self._interface.declarations if d.kind == "kernel" and d.defined]
+
+    def _with_instance(self, name: str) -> Fragment:
+        return Fragment(self._builder.with_instance(name), time.perf_counter())
+
+    def _source_line(self, file: str | None, line: int | None) -> str | None:
+        files = self._builder.unit.includes.files
+        text = self.source if file == self.name else files[file].text if file and file in files else ""
+        return next(iter(text.split("\n")[line - 1 : line]), None) if text and line else None
+
+    @cached_property
+    def _interface(self) -> Interface:
+        """Known from the compile itself. Classes are in it by name alone."""
+        return Interface.from_json(self._meta["interface"])
+
+    @cached_property
+    def _debug_interface(self) -> Interface:
+        """Known from a second compile: every layout, and every kernel however it came to be."""
+        return self._builder.debug_interface(self._interface)
+
+    @property
+    def _full_interface(self) -> Interface:
+        return self._interface if self._interface.resolved else self._debug_interface
+
+    @cached_property
+    def _places(self) -> Places:
+        return self._builder.places(self._meta["file"])
+
+    @cached_property
+    def _link_input(self) -> LinkInput:
+        return LinkInput(self.name, self.data, self.key, self._request.options, self._request.arch)
+
+    @property
+    def _library(self) -> Library:
+        if "_alone" not in vars(self):
+            from rtcx_lab._library import Library
+            from rtcx_lab._library_builder import LibraryBuilder
+
+            started = time.perf_counter()
+            # Two threads may both link, but they must end up with one set of globals.
+            vars(self).setdefault("_alone", Library(LibraryBuilder.for_fragment(self), started))
+        library: Library = vars(self)["_alone"]
+        return library

@@ -1,0 +1,252 @@
+"""One `__global__` function: what it takes, what it uses, and how to launch it."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from rtcx_lab import _defaults, _signatures
+from rtcx_lab._memories import memory_for
+from rtcx_lab._settings import settings
+from rtcx_lab._simulation import Simulation, tell_once
+from rtcx_lab._symbols import Param, public_type
+from rtcx_lab.analysis import _occupancy
+from rtcx_lab.analysis._arguments import Signature
+from rtcx_lab.analysis._cubin import KernelCode
+from rtcx_lab.analysis._launch import LaunchShape
+from rtcx_lab.analysis._listings import ptx_of_kernel, sass_of_kernel
+from rtcx_lab.analysis._shapes import launch_shape, split_config, whole_number
+from rtcx_lab.analysis._type_text import parse_function
+from rtcx_lab.engine._demangle import demangle
+from rtcx_lab.errors import ArgumentError, LaunchError, LinkError, RtcxWarning
+from rtcx_lab.runtime._driver import Device
+from rtcx_lab.runtime._faults import KernelTag
+from rtcx_lab.runtime._gpu_kernel import GpuKernel, Placement
+
+if TYPE_CHECKING:
+    from rtcx_lab._library import Library
+
+Launcher = Callable[..., None]
+
+_MAX_LAUNCHERS = 256
+_MAY_SYNC_THE_GRID = re.compile(r"this_grid|grid_group|envreg")
+# A cooperative launch passes the grid barrier's address in these registers.
+_READS_GRID_BARRIER = re.compile(r"%envreg[12]\b")
+
+# Launchers are made for the GPU or for the simulator, and a change of device retires them.
+_device_epoch = [0]
+settings.observe(lambda _: _device_epoch.__setitem__(0, _device_epoch[0] + 1), "device")
+
+
+class Kernel:
+    """Launch it as `k[grid, block](*args)`, `k(grid, block, args)` or `k.forall(n)(*args)`."""
+
+    def __init__(self, library: Library, code: KernelCode) -> None:
+        self._library = library
+        self._code = code
+        self._identity = demangle(code.symbol)
+        self._name = parse_function(self._identity).name
+        self._launchers: dict[Any, Launcher] = {}
+        self._epoch = _device_epoch[0]
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @cached_property
+    def params(self) -> tuple[Param, ...]:
+        return tuple(Param(s.name, public_type(s.type), s.size, s.offset) for s in self._signature.slots)
+
+    @property
+    def registers(self) -> int:
+        """For each thread."""
+        return self._code.registers
+
+    @property
+    def shared_bytes(self) -> int:
+        """Static shared memory, for each block."""
+        return self._code.shared_bytes
+
+    @property
+    def stack_bytes(self) -> int:
+        """Local memory, for each thread."""
+        return self._code.stack_bytes
+
+    @property
+    def spill_bytes(self) -> int | None:
+        """Bytes of spill stores. None for a prebuilt cubin that has a stack: it does not say why."""
+        stores, _ = self._library._meta["spills"].get(self._code.symbol, (None if self.stack_bytes else 0, 0))
+        return None if stores is None else int(stores)
+
+    @cached_property
+    def ptx(self) -> str:
+        """This kernel and the functions that it calls."""
+        return ptx_of_kernel(self._library.ptx, self._code.symbol)
+
+    @cached_property
+    def sass(self) -> str:
+        """This kernel and the functions that it calls."""
+        return sass_of_kernel(self._library.sass, self._code.symbol)
+
+    @property
+    def handle(self) -> Any:
+        """The driver's `CUfunction` on the current device. It is valid while this kernel is alive."""
+        self._library._require_gpu()
+        return self._gpu.handle()
+
+    @property
+    def simulate(self) -> Simulation:
+        """`k.simulate[grid, block](*args)` runs it on the CPU, and gives a `Trace`."""
+        return Simulation(self)
+
+    def occupancy(self, block: int | Sequence[int], shared: int = 0) -> float:
+        """The share of a multiprocessor's warps, from 0 to 1, that blocks of this size can fill."""
+        sizes = block if isinstance(block, Sequence) else (block,)
+        threads = 1
+        for size in sizes:
+            threads *= whole_number(self.name, "block", size, 1)
+        dynamic = whole_number(self.name, "dynamic shared memory", shared, 0)
+        return _occupancy.occupancy(self._code, self._library._code.arch, threads, dynamic).fraction
+
+    def __getitem__(self, config: Any) -> Launcher:
+        """`[grid, block]`, `[grid, block, shared]` or `[grid, block, shared, stream]`, as in `<<< >>>`."""
+        try:
+            if self._epoch == _device_epoch[0]:
+                return self._launchers[config]
+            self._launchers, self._epoch = {}, _device_epoch[0]
+        except KeyError:
+            pass
+        except TypeError:  # a list in it
+            return self._bind(*split_config(self.name, config))
+        if len(self._launchers) >= _MAX_LAUNCHERS:
+            self._launchers = {}
+        launcher = self._launchers[config] = self._bind(*split_config(self.name, config))
+        return launcher
+
+    def __call__(
+        self,
+        grid: Any = None,
+        block: Any = None,
+        args: Any = None,
+        shared_mem: int = 0,
+        stream: Any = None,
+        cluster: Any = None,
+        cooperative: bool = False,
+    ) -> None:
+        """As `cupy.RawKernel` is called."""
+        if not isinstance(args, tuple | list):
+            raise ArgumentError(
+                f"{self.name}: a launch needs a grid, a block and arguments. "
+                f"Write {self.name}[grid, block](x, ...) or {self.name}(grid, block, (x, ...))."
+            )
+        if cluster is None and not cooperative:
+            return self[grid, block, shared_mem, stream](*args)
+        return self._bind(grid, block, shared_mem, stream, cluster, cooperative)(*args)
+
+    def forall(self, n: int, *, shared_mem: int = 0, stream: Any = None) -> Launcher:
+        """At least `n` threads, in blocks of the size with the best occupancy. The kernel must check its index."""
+        count = n if type(n) is int and n > 0 else whole_number(self.name, "number of threads", n, 0)
+        block = (
+            self._best_block
+            if not shared_mem
+            else _occupancy.best_block(self._code, self._library._code.arch, shared_mem)
+        )
+        if count == 0:
+            return self._check_only
+        return self[-(-count // block), block, shared_mem, stream]
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self._quick_signature}>"
+
+    def _snapshot(self) -> Kernel:
+        return self
+
+    def _choose(self, args: Sequence[Any], on_gpu: bool) -> Kernel:
+        return self
+
+    def _shape(
+        self, grid: Any, block: Any, shared: Any, cluster: Any = None, cooperative: bool = False
+    ) -> LaunchShape:
+        return launch_shape(
+            self.name, self._code, grid, block, shared, cluster, cooperative or self._syncs_the_grid
+        )
+
+    def _bind(
+        self, grid: Any, block: Any, shared: Any, stream: Any, cluster: Any = None, cooperative: bool = False
+    ) -> Launcher:
+        shape = self._shape(grid, block, shared, cluster, cooperative)
+        if _defaults.on_gpu():
+            return self._gpu.bind(shape, stream)
+
+        def launch(*args: Any) -> None:
+            tell_once()
+            Simulation(self)._run(shape, args, counters=False)
+
+        return launch
+
+    def _check_only(self, *args: Any) -> None:
+        self._choose(args, _defaults.on_gpu())._signature.pack(args, memory_for(_defaults.on_gpu()))
+
+    @cached_property
+    def _best_block(self) -> int:
+        return _occupancy.best_block(self._code, self._library._code.arch)
+
+    @cached_property
+    def _quick_signature(self) -> Signature:
+        return _signatures.kernel_signature(self._code, self._library._builder.fragments, layouts=False)
+
+    @cached_property
+    def _signature(self) -> Signature:
+        return _signatures.kernel_signature(self._code, self._library._builder.fragments)
+
+    @cached_property
+    def _checked_signature(self) -> Signature:
+        """The signature, for a launch. The user is told once of what it cannot check."""
+        unknown = [
+            str(number) for number, slot in enumerate(self._signature.slots, 1) if slot.type.kind == "opaque"
+        ]
+        if unknown:
+            message = (
+                f"{self.name}: the type of parameter {', '.join(unknown)} is unknown, so only sizes are checked. "
+                "Pass NumPy scalars, and arrays of the right dtype."
+            )
+            warnings.warn(message, RtcxWarning, stacklevel=2)
+        return self._signature
+
+    @cached_property
+    def _syncs_the_grid(self) -> bool:
+        builder = self._library._builder
+        texts = (
+            file.text
+            for fragment in builder.fragments
+            for file in fragment._builder.unit.includes.files.values()
+        )
+        if len(builder.fragments) == len(builder.parts) and not any(map(_MAY_SYNC_THE_GRID.search, texts)):
+            return False
+        try:
+            return bool(_READS_GRID_BARRIER.search(self.ptx))
+        except LinkError:
+            return False
+
+    @cached_property
+    def _gpu(self) -> GpuKernel:
+        places = self._library._builder.places
+        tag = KernelTag(self.name, places.file_name, places.place)
+        return GpuKernel(self._checked_signature, tag, self._library._code.prints, self._place_on)
+
+    def _place_on(self, device: Device) -> Placement:
+        library, module = self._library._on(device)
+        code = next((code for code in library._code.kernels if code.symbol == self._code.symbol), None)
+        if code is None or code.params != self._code.params:
+            raise LaunchError(
+                f"{self.name} is missing, or has other parameters, when linked for {device.arch}."
+            )
+        borrowed = []
+        if owner := self._library._owner:
+            theirs = owner._on(device)[1]
+            for variable, twin in owner.globals._twins(self._library):
+                borrowed.append((theirs.variable(variable.symbol)[0], *module.variable(twin.symbol)))
+        return Placement(module, code, tuple(borrowed))

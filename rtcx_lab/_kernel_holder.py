@@ -1,0 +1,82 @@
+"""What fragments and libraries share: finding a kernel by attribute."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from rtcx_lab.errors import Diagnostic
+
+if TYPE_CHECKING:
+    from rtcx_lab._kernel import Kernel
+
+Value = TypeVar("Value")
+
+
+class KernelHolder:
+    def __getitem__(self, name: str) -> Kernel:
+        raise NotImplementedError
+
+    def _kernel_names(self) -> Collection[str]:
+        """Cheap to find, and perhaps not all."""
+        raise NotImplementedError
+
+    def __getattr__(self, name: str) -> Kernel:
+        # IPython and NumPy probe for many names, and none of them may start a link.
+        if hasattr(type(self), name):
+            found: Kernel = object.__getattribute__(self, name)
+            return found
+        if name.startswith("_") and (
+            name.startswith("__") or not vars(self) or name not in self._kernel_names()
+        ):
+            raise AttributeError(name)
+        kernel = vars(self)[name] = self[name]
+        return kernel
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):
+            raise AttributeError(
+                f"A {type(self).__name__} cannot be changed. Device variables are in .globals[{name!r}]."
+            )
+        object.__setattr__(self, name, value)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.kernels  # type: ignore[operator]
+
+    # Without this, `__getitem__` would make Python try the indices 0, 1, 2...
+    __iter__ = None
+
+    def __dir__(self) -> Iterable[str]:
+        return {*super().__dir__(), *filter(str.isidentifier, self._kernel_names())}
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(self._kernel_names())
+
+
+class unless_kernel(Generic[Value]):
+    """A property that yields to a kernel of its name, so that adding it breaks no program."""
+
+    def __init__(self, getter: Callable[[Any], Value]) -> None:
+        self._getter = getter
+        self.__doc__ = getter.__doc__
+
+    def __get__(self, holder: KernelHolder | None, owner: type | None = None) -> Value:
+        name = self._getter.__name__
+        found: Any = (
+            self
+            if holder is None
+            else holder[name]
+            if name in holder._kernel_names()
+            else self._getter(holder)
+        )
+        return found  # type: ignore[no-any-return]
+
+
+def collision_notes(holder_type: type, label: str, names: Iterable[str]) -> list[Diagnostic]:
+    hidden = (
+        n for n in names if hasattr(holder_type, n) and not isinstance(getattr(holder_type, n), unless_kernel)
+    )
+    return [
+        Diagnostic("note", f'{label}.{name} is an attribute: the kernel is {label}["{name}"]')
+        for name in hidden
+    ]

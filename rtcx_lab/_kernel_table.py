@@ -1,0 +1,112 @@
+"""Finds a library's kernels by their source names, and makes template instances on demand."""
+
+from __future__ import annotations
+
+import difflib
+import time
+from typing import TYPE_CHECKING
+
+from rtcx_lab._kernel import Kernel
+from rtcx_lab._overloads import Overloads
+from rtcx_lab._requests import instance_name
+from rtcx_lab.analysis._type_text import parse_function, template_parts
+from rtcx_lab.engine._demangle import demangle
+from rtcx_lab.errors import UnknownNameError
+
+if TYPE_CHECKING:
+    from rtcx_lab._library import Library
+
+
+class KernelTable:
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self._kernels = [Kernel(library, code) for code in library._code.kernels]
+        groups: dict[str, list[Kernel]] = {}
+        for kernel in sorted(self._kernels, key=lambda kernel: kernel._identity):
+            groups.setdefault(kernel.name, []).append(kernel)
+        self.by_name = {
+            name: group[0] if len(group) == 1 else Overloads(group) for name, group in groups.items()
+        }
+        self._found = dict(self.by_name)
+
+    def find(self, name: str) -> Kernel:
+        if not isinstance(name, str):
+            hint = " Launch shapes go after the kernel's name: library.kernel[grid, block](...)."
+            raise UnknownNameError(f"A kernel's name is a string, not {name!r}.{hint}")
+        if (kernel := self._found.get(name)) is None:
+            kernel = self._found.setdefault(name, self._search(name))
+        return kernel
+
+    def _search(self, name: str) -> Kernel:
+        wanted = _squeezed(name).removeprefix("::")
+        for spelling, kernel in self._spellings():
+            if _squeezed(spelling) == wanted:
+                return kernel
+        if wanted.endswith(">"):
+            return self._instantiate(name)
+        raise self._unknown(name)
+
+    def _spellings(self) -> list[tuple[str, Kernel]]:
+        spellings = list(self.by_name.items())
+        instances = [
+            pair
+            for fragment in self._library._builder.fragments
+            for pair in fragment._interface.instances.items()
+        ]
+        identities = [kernel._identity for kernel in self._kernels]
+        for kernel in self._kernels:
+            spellings.append((kernel._code.symbol, kernel))
+            if identities.count(kernel._identity) == 1:
+                params = parse_function(kernel._identity).params or ()
+                spellings.append((f"{kernel.name}({', '.join(param.spelling for param in params)})", kernel))
+                spellings.append((kernel._identity, kernel))
+                spellings += [
+                    (asked, kernel) for asked, identity in instances if identity == kernel._identity
+                ]
+        return spellings
+
+    def _instantiate(self, name: str) -> Kernel:
+        library, spelling = self._library, instance_name(name)
+        template = template_parts(spelling.removeprefix("::"))[0]
+        fragments = library._builder.fragments
+        homes = [f for f in fragments if template in f._interface.templates]
+        # Where a macro may hide the template, the compiler is asked.
+        homes = homes or [
+            f for f in fragments if not f._interface.complete and template.rpartition("::")[2] in f.source
+        ]
+        if not homes:
+            raise self._unknown(name)
+        fragment = homes[0]._with_instance(spelling)
+        extended = type(library)(
+            library._builder.replacing(homes[0], fragment), time.perf_counter(), owner=library
+        )
+        identity = fragment._interface.instances[spelling]
+        return next(
+            kernel for kernel in extended._table._kernels if demangle(kernel._code.symbol) == identity
+        )
+
+    def _unknown(self, name: str) -> UnknownNameError:
+        builder = self._library._builder
+        templates = [template for fragment in builder.fragments for template in fragment._interface.templates]
+        if name in templates:
+            made = [known for known in self.by_name if template_parts(known)[0] == name]
+            built = f" Built so far: {', '.join(made)}." if made else ""
+            return UnknownNameError(
+                f'{name} is a template. Ask for an instance: {builder.name}["{name}<...>"].{built}'
+            )
+        names = [*self.by_name, *(f"{template}<...>" for template in templates)]
+        if not names:
+            return UnknownNameError(
+                f"'{builder.name}' has no kernel {name!r}: it has no __global__ function at all."
+            )
+        close = [known for known in names if known.endswith(f"::{name}")] or difflib.get_close_matches(
+            name[:200], names, 1
+        )
+        hint = f" Did you mean {close[0]}?" if close else ""
+        return UnknownNameError(
+            f"'{builder.name}' has no kernel {name!r}.{hint} Its kernels: {', '.join(names)}."
+        )
+
+
+def _squeezed(name: str) -> str:
+    return "".join(name.split())

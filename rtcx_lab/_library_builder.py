@@ -1,0 +1,138 @@
+"""Links a library, and makes the views of it that are made on demand."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from rtcx_lab import _link_messages
+from rtcx_lab._fragment import Fragment
+from rtcx_lab._places import Places
+from rtcx_lab.analysis._listings import disassemble, find_tool
+from rtcx_lab.engine._arch import Arch
+from rtcx_lab.engine._cache import Built, Cache
+from rtcx_lab.engine._diagnostics import spills, stage_seconds
+from rtcx_lab.engine._link import LinkRequest, run_linker
+from rtcx_lab.engine._link_inputs import LinkInput
+from rtcx_lab.engine._options import Options
+from rtcx_lab.engine._stamps import stamp
+from rtcx_lab.engine._store import Artifact
+from rtcx_lab.engine._toolchain import toolchain
+from rtcx_lab.engine._worker import Limits
+from rtcx_lab.errors import LinkError
+
+Part = Fragment | LinkInput
+
+
+def link_input(part: Part) -> LinkInput:
+    return part._link_input if isinstance(part, Fragment) else part
+
+
+@dataclass(frozen=True)
+class LibraryBuilder:
+    name: str
+    parts: tuple[Part, ...]
+    arch: Arch
+    options: Options
+    check_abi: bool
+    cache: Cache
+    limits: Limits
+
+    @staticmethod
+    def for_fragment(fragment: Fragment) -> LibraryBuilder:
+        origin = fragment._builder
+        return LibraryBuilder(
+            fragment.name, (fragment,), fragment._request.arch, Options(), True, origin.cache, origin.limits
+        )
+
+    @cached_property
+    def fragments(self) -> tuple[Fragment, ...]:
+        return tuple(part for part in self.parts if isinstance(part, Fragment))
+
+    @cached_property
+    def places(self) -> Places:
+        return Places.of_all(fragment._places for fragment in self.fragments)
+
+    def fetch(self) -> Built:
+        return self.cache._fetch(
+            "libraries", self.name, self._request.recipe("cubin"), lambda: self._link("cubin")
+        )
+
+    def replacing(self, old: Fragment, new: Fragment) -> LibraryBuilder:
+        return replace(self, parts=tuple(new if part is old else part for part in self.parts))
+
+    def ptx_modules(self) -> list[str]:
+        """The linked PTX if every input is LTO-IR, and else each input's own."""
+        if all(item.kind == "ltoir" for item in self._request.inputs):
+            built = self.cache._fetch(
+                "views", self.name, self._request.recipe("ptx"), lambda: self._link("ptx")
+            )
+            return [built.artifact.data.decode()]
+        modules = []
+        for part in self.parts:
+            if isinstance(part, Fragment):
+                modules.append(part.ptx)
+                continue
+            for module in part.modules:
+                if (code := module.best("ptx", self.arch)) is None:
+                    raise LinkError(f"'{self.name}' has no PTX, because its input {module.name} has none.")
+                modules.append(code.load().decode())
+        return modules
+
+    def sass(self, built: Built) -> str:
+        tool = find_tool("nvdisasm")
+        recipe = {"library": built.key, "output": "sass", "tool": tool and stamp(tool)}
+        view = self.cache._fetch(
+            "views", self.name, recipe, lambda: Artifact(disassemble(built.artifact.data).encode(), {})
+        )
+        return view.artifact.data.decode()
+
+    @cached_property
+    def _request(self) -> LinkRequest:
+        # Sorted, so that the order in which they were listed changes nothing.
+        inputs = tuple(sorted(map(link_input, self.parts), key=lambda item: (item.name, item.digest)))
+        return LinkRequest(
+            self.name, inputs, self.arch, self.options, toolchain(self.cache), self._variables()
+        )
+
+    def _variables(self) -> tuple[str, ...] | None:
+        if not all(
+            isinstance(p, Fragment) and p._request.output == "ltoir" and p._interface.complete
+            for p in self.parts
+        ):
+            return None
+        variables = (d for f in self.fragments for d in f._interface.declarations if d.kind == "variable")
+        # The linker keeps every variable whose name contains one of these.
+        return tuple(sorted({d.mangled if d.exported else d.name.rpartition("::")[2] for d in variables}))
+
+    def _link(self, output: Literal["cubin", "ptx"]) -> Artifact:
+        started = time.perf_counter()
+        outcome = run_linker(self._request, output, self.limits)
+        if outcome.data is None:
+            diagnostics = _link_messages.failure(outcome.log, self.parts)
+            raise LinkError(f"'{self.name}' did not link.", self.places.shown(diagnostics))
+        meta = {
+            "diagnostics": [astuple(diagnostic) for diagnostic in _link_messages.warnings(outcome.log)],
+            "spills": {
+                **{k: v for f in self.fragments for k, v in f._meta["spills"].items()},
+                **spills(outcome.log),
+            },
+            "timings": {**stage_seconds(outcome.log), "total": time.perf_counter() - started},
+        }
+        return Artifact(outcome.data, meta)
+
+
+def default_target(inputs: Sequence[LinkInput], gpu: Arch | None, fallback: Arch) -> Arch:
+    """The GPU's architecture if the inputs can serve it, and else the highest that they all can."""
+    modules = [module for item in inputs for module in item.modules]
+
+    def served(target: Arch) -> bool:
+        return all(any(module.best(kind, target) for kind in ("ltoir", "cubin", "ptx")) for module in modules)
+
+    archs = sorted({arch for item in inputs for arch in item.archs}, reverse=True)
+    # Code for sm_90a links only as sm_90a.
+    special = [arch for arch in archs if gpu and arch.suffix and arch.runs_on(gpu)]
+    return next(filter(served, [*special, *([gpu] if gpu else []), *archs]), archs[0] if archs else fallback)

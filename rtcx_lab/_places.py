@@ -1,0 +1,37 @@
+"""Names files and lines the way the user knows them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from rtcx_lab.errors import Diagnostic
+
+
+@dataclass(frozen=True)
+class Places:
+    names: Mapping[str, str] = field(default_factory=dict)
+    """From the compiler's path to a fragment's or an in-memory header's name."""
+    lines_above: Mapping[str, int] = field(default_factory=dict)
+    """For a cell, by name: how many lines its editor shows above the source."""
+
+    @staticmethod
+    def of_all(parts: Iterable[Places]) -> Places:
+        names: dict[str, str] = {}
+        lines_above: dict[str, int] = {}
+        for part in parts:
+            names.update(part.names)
+            lines_above.update(part.lines_above)
+        return Places(names, lines_above)
+
+    def file_name(self, path: str) -> str:
+        # Line information puts the worker's folder, which is the root, before a relative name.
+        return self.names.get(path) or self.names.get(path.lstrip("/"), path)
+
+    def place(self, file: str, line: int) -> str:
+        return f"{file}:{line + self.lines_above.get(file, 0)}"
+
+    def shown(self, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
+        return tuple(
+            replace(item, _lines_above=self.lines_above.get(item.file or "", 0)) for item in diagnostics
+        )

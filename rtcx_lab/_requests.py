@@ -1,0 +1,141 @@
+"""Checks the arguments of `rtcx.compile`, and makes the engine's request of them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, get_args
+
+from rtcx_lab import _defaults
+from rtcx_lab.engine._arch import Arch
+from rtcx_lab.engine._cache import Cache
+from rtcx_lab.engine._compile import CompileRequest
+from rtcx_lab.engine._digest import digest
+from rtcx_lab.engine._jobs import Output
+from rtcx_lab.engine._options import Options, parse_options
+from rtcx_lab.engine._text import clean_source, read_source
+from rtcx_lab.engine._toolchain import toolchain
+from rtcx_lab.errors import CompileError, LinkError
+
+FilePath = str | os.PathLike[str]
+
+_MACRO_NAME = re.compile(r"[A-Za-z_]\w*(\([\w\s,.]*\))?", re.ASCII)
+_FILE_NAME = re.compile(r"[^\n;{}#]{1,4096}\.(cu|cuh|cpp|h)")
+_NOT_IN_A_NAME = re.compile(r'[;#"\\\0]|//|/\*')
+_SPACE_BY_PUNCTUATION = re.compile(r" ?([^\w ]) ?")
+
+
+def compile_request(
+    source: FilePath,
+    *,
+    name: str | None,
+    arch: str | int | None,
+    output: Output,
+    options: str | Iterable[str],
+    defines: Mapping[str, Any] | None,
+    headers: Mapping[str, str] | None,
+    include_dirs: FilePath | Iterable[FilePath],
+    instantiate: str | Iterable[str],
+    debug: bool,
+    cache: Cache,
+) -> CompileRequest:
+    if output not in get_args(Output):
+        raise CompileError(f"Unknown output {output!r}: it is one of {', '.join(get_args(Output))}.")
+    text, path = _source(source, name)
+    name = checked_name(name) or (
+        os.path.splitext(os.path.basename(path))[0] if path else f"source_{digest(text)[:6]}"
+    )
+    words = [*_macro_options(defines or {}), *(f"-I={os.fspath(folder)}" for folder in as_list(include_dirs))]
+    parsed = Options(parse_options(options, "compile").items + parse_options(words, "compile").items)
+    if debug and not parsed.has("device-debug"):
+        parsed = parsed.plus("device-debug")
+    target = chosen_target(arch, parsed, cache, CompileError)
+    default = _defaults.gpu_arch() or _defaults.ARCH_WITHOUT_GPU if target is None else target
+    absolute = (
+        (key, os.path.abspath(os.path.expanduser(value)) if key == "include-path" else value)
+        for key, value in parsed.without("gpu-architecture").items
+    )
+    return CompileRequest(
+        name=name,
+        source=text,
+        base=os.path.dirname(path) if path else os.getcwd(),
+        arch=target or _supported(default, cache, CompileError),
+        output=output,
+        options=Options(tuple(absolute)),
+        headers={header_name(key): _header_text(key, value) for key, value in (headers or {}).items()},
+        instantiate=tuple(dict.fromkeys(map(instance_name, as_list(instantiate)))),
+        path=path,
+    )
+
+
+def chosen_target(
+    arch: str | int | None, options: Options, cache: Cache, error: type[CompileError | LinkError]
+) -> Arch | None:
+    """From the argument or from `-arch`. None if neither names one."""
+    named = (value for value in (arch, options.get("gpu-architecture")) if value not in (None, "native"))
+    targets = [_supported(value, cache, error) for value in named]
+    if len(set(targets)) > 1:
+        raise error(f"Two targets were given: arch={arch!r} and -arch={targets[1]}.")
+    return targets[0] if targets else None
+
+
+def checked_name(name: str | None) -> str | None:
+    if name is not None and not (isinstance(name, str) and name.strip() and name.isprintable()):
+        raise ValueError(f"A name is one line of text, not {name!r}.")
+    return name
+
+
+def header_name(name: str) -> str:
+    if not isinstance(name, str) or not name or not name.isprintable() or any(mark in name for mark in '"<>'):
+        raise CompileError(f"{name!r} cannot name a header: #include could not spell it.")
+    return name
+
+
+def instance_name(name: str) -> str:
+    """One spelling for every spacing. It goes into generated C++, so it may hold nothing but a name."""
+    text = _SPACE_BY_PUNCTUATION.sub(r"\1", " ".join(str(name).split())).lstrip("&")
+    unbalanced = any(text.count(a) != text.count(b) for a, b in ("()", "[]", "{}"))
+    if not re.match(r"(::)?[^\W\d]", text) or _NOT_IN_A_NAME.search(text) or unbalanced:
+        raise CompileError(f"{name!r} is not the name of a template instance, such as 'stamp<float, 3>'.")
+    return text
+
+
+def as_list(values: Any) -> list[Any]:
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str | bytes) else [values]
+
+
+def _supported(value: object, cache: Cache, error: type[CompileError | LinkError]) -> Arch:
+    try:
+        return toolchain(cache).target(value)
+    except ValueError as cause:
+        raise error(str(cause)) from None
+
+
+def _source(source: FilePath, name: str | None) -> tuple[str, str | None]:
+    if isinstance(source, os.PathLike):
+        path = os.path.abspath(source)
+        return read_source(path), path
+    if not isinstance(source, str):
+        raise TypeError(f"source is a str of code or a pathlib.Path, not {type(source).__name__}.")
+    if _FILE_NAME.fullmatch(source) and "//" not in source:
+        raise CompileError(
+            f"A str is code, and {source!r} looks like a file's name. Pass pathlib.Path({source!r})."
+        )
+    return clean_source(source, name or "The source"), None
+
+
+def _header_text(name: str, text: str) -> str:
+    if not isinstance(text, str):
+        raise TypeError(f"headers maps names to text, but {name!r} has a {type(text).__name__}.")
+    return clean_source(text, name)
+
+
+def _macro_options(defines: Mapping[str, Any]) -> list[str]:
+    words = []
+    for name, value in defines.items():
+        if not isinstance(name, str) or not _MACRO_NAME.fullmatch(name):
+            raise CompileError(f"{name!r} is not a macro's name.")
+        text = str(value).lower() if str(value) in ("True", "False") and not isinstance(value, str) else value
+        words.append(f"-D={name}" if value is None else f"-D={name}={text}")
+    return sorted(words)

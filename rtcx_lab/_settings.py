@@ -1,0 +1,46 @@
+"""Settings, as traitlets, each with an `RTCX_*` environment variable behind it."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from traitlets import CaselessStrEnum, Float, Int, TraitError, TraitType, Unicode
+from traitlets.config import Configurable
+
+from rtcx_lab.errors import RtcxError
+
+
+class Rtcx(Configurable):
+    """Change one with `rtcx.settings.timeout = 120`, `%config Rtcx.timeout = 120` or `RTCX_TIMEOUT=120`."""
+
+    device = CaselessStrEnum(
+        ["auto", "gpu", "cpu"],
+        "auto",
+        help="Where launches run: on the GPU, on the simulator (cpu), or on the GPU if there is one.",
+    ).tag(config=True)
+    cache_dir = Unicode("", help="The default cache's folder. Empty means the user's cache folder.").tag(
+        config=True
+    )
+    timeout = Float(60.0, min=0.001, help="Seconds that one compile or link may take.").tag(config=True)
+    memory_limit_mb = Int(8192, min=1, help="MiB of memory that one compile or link may take.").tag(
+        config=True
+    )
+
+    def __init__(self, **values: Any) -> None:
+        super().__init__(**values)
+        for name, trait in self.traits(config=True).items():
+            self._read_variable(name, trait)
+
+    def _read_variable(self, name: str, trait: TraitType[Any, Any]) -> None:
+        variable = f"RTCX_{name.upper()}"
+        if text := os.environ.get(variable):
+            try:
+                setattr(self, name, text if isinstance(trait, Unicode) else trait.from_string(text.strip()))
+            except (TraitError, ValueError):
+                raise RtcxError(
+                    f"{variable}={text} is not valid: it takes {trait.info()}. {trait.help}"
+                ) from None
+
+
+settings = Rtcx()

@@ -1,0 +1,105 @@
+"""`kernel.simulate`: checks a launch as for a GPU, and runs it on the simulator."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
+
+from rtcx_lab import _defaults
+from rtcx_lab._memories import HostMemory
+from rtcx_lab._settings import settings
+from rtcx_lab.analysis._launch import LaunchShape
+from rtcx_lab.analysis._occupancy import multiprocessor
+from rtcx_lab.analysis._shapes import check_shared, split_config
+from rtcx_lab.errors import KernelFault
+from rtcx_lab.runtime._driver import no_gpu_reason
+
+if TYPE_CHECKING:
+    from rtcx_lab._kernel import Kernel
+    from rtcx_lab._library import Library
+    from rtcx_lab.simulator._trace import Trace
+
+Progress = Callable[[float], None]
+_DEFAULT_SECONDS = 60.0
+
+progress_display: Callable[[str], AbstractContextManager[Progress | None]] = lambda name: nullcontext()  # noqa: E731
+"""The notebook puts its own here."""
+
+
+class Simulation:
+    """`k.simulate[grid, block](*args)`, or `k.simulate(timeout=5)[grid, block](*args)`."""
+
+    def __init__(self, kernel: Kernel, timeout: float = _DEFAULT_SECONDS) -> None:
+        self._kernel = kernel
+        self._timeout = timeout
+
+    def __call__(self, *, timeout: float = _DEFAULT_SECONDS) -> Simulation:
+        return Simulation(self._kernel, _defaults.limits(timeout).seconds)
+
+    def __getitem__(self, config: Any) -> Callable[..., Trace]:
+        grid, block, shared, _ = split_config(self._kernel.name, config)
+
+        def launch(*args: Any) -> Trace:
+            kernel = self._kernel._snapshot()._choose(args, on_gpu=False)
+            return Simulation(kernel, self._timeout)._run(
+                kernel._shape(grid, block, shared), args, counters=True
+            )
+
+        return launch
+
+    def _run(self, shape: LaunchShape, args: Sequence[Any], counters: bool) -> Trace:
+        kernel = self._kernel
+        library, arch = kernel._library, kernel._library._code.arch
+        check_shared(kernel.name, kernel._code, shape, multiprocessor(arch).max_block_shared, str(arch))
+        memory = HostMemory()
+        arguments = kernel._checked_signature.pack(args, memory)
+        program = library._program()
+        try:
+            with _with_current_globals(library), progress_display(kernel.name) as progress:
+                trace = program.launch(
+                    kernel._code.symbol,
+                    shape,
+                    arguments,
+                    name=kernel.name,
+                    counters=counters,
+                    timeout=self._timeout,
+                    progress=progress,
+                    place=library._builder.places.place,
+                )
+        except KernelFault as fault:
+            sys.stdout.write(getattr(fault, "output", ""))
+            raise
+        finally:
+            memory.copy_back()
+        sys.stdout.write(trace.output)
+        return trace
+
+
+@contextmanager
+def _with_current_globals(library: Library) -> Iterator[None]:
+    """Where `globals` lives on the GPU, or in another library, the simulator works on a copy and hands it back."""
+    owner = library._owner or library
+    borrows = owner is not library or _defaults.on_gpu()
+    pairs = [pair for pair in owner.globals._twins(library) if not pair[0].holds_pointers] if borrows else []
+    program = library._program()
+    before = [owner.globals._store().read_global(variable.symbol) for variable, _ in pairs]
+    for (_, twin), data in zip(pairs, before, strict=True):
+        program.write_global(twin.symbol, data)
+    try:
+        yield
+    finally:
+        for (variable, twin), data in zip(pairs, before, strict=True):
+            if (after := program.read_global(twin.symbol)) != data:
+                owner.globals._store().write_global(variable.symbol, after)
+
+
+@functools.cache
+def tell_once() -> None:
+    reason = "the device setting (RTCX_DEVICE) is cpu" if settings.device == "cpu" else no_gpu_reason()
+    print(
+        f"Kernels run on the CPU simulator, because {reason}. Its speed says nothing of a GPU's.",
+        file=sys.stderr,
+    )

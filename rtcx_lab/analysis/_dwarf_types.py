@@ -1,0 +1,165 @@
+"""Builds types from DWARF entries."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from enum import IntEnum
+
+from rtcx_lab.analysis._dwarf import Entry, member_offset
+from rtcx_lab.analysis._type_text import parse_function
+from rtcx_lab.analysis._types import VOID, CType, Member, array_of, named_type, pointer_to
+from rtcx_lab.engine._demangle import demangle
+
+
+class Tag(IntEnum):
+    ARRAY = 0x01
+    CLASS = 0x02
+    ENUM = 0x04
+    PARAMETER = 0x05
+    MEMBER = 0x0D
+    POINTER = 0x0F
+    REFERENCE = 0x10
+    STRUCT = 0x13
+    FUNCTION_TYPE = 0x15
+    UNION = 0x17
+    INHERITANCE = 0x1C
+    BASE = 0x24
+    CONST = 0x26
+    FUNCTION = 0x2E
+    VARIABLE = 0x34
+    UNSPECIFIED = 0x3B
+    RVALUE_REFERENCE = 0x42
+
+
+class Attribute(IntEnum):
+    NAME = 0x03
+    BYTE_SIZE = 0x0B
+    BIT_OFFSET = 0x0C
+    BIT_SIZE = 0x0D
+    VALUE = 0x1C
+    UPPER_BOUND = 0x2F
+    ORIGIN = 0x31
+    COUNT = 0x37
+    MEMBER_LOCATION = 0x38
+    FILE = 0x3A
+    LINE = 0x3B
+    DECLARATION = 0x3C
+    TYPE = 0x49
+    DATA_BIT_OFFSET = 0x6B
+    LINKAGE_NAME = 0x6E
+    MIPS_LINKAGE_NAME = 0x2007
+
+
+_INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
+# The front end adds members of its own: base classes, and padding.
+_BASE_PREFIXES, _PADDING_PREFIX = ("__b_", "__v_"), "__nv_no_debug_dummy"
+_MAX_NESTING = 40
+
+
+class TypeReader:
+    def __init__(self, entries: dict[int, Entry]) -> None:
+        self._entries = entries
+        self._types: dict[int, CType] = {}
+        self._open: set[int] = set()
+
+    def type_of(self, entry: Entry) -> CType:
+        offset = entry.attributes.get(Attribute.TYPE)
+        if offset is None:
+            return VOID
+        if offset not in self._types:
+            described = self._entries[offset]
+            if described.tag not in (Tag.STRUCT, Tag.CLASS, Tag.UNION):
+                return self._build(described)
+            # A struct that points to itself ends in a name.
+            if offset in self._open or len(self._open) > _MAX_NESTING:
+                attributes = described.attributes
+                return CType(
+                    "opaque", attributes.get(Attribute.NAME, ""), attributes.get(Attribute.BYTE_SIZE)
+                )
+            self._open.add(offset)
+            self._types[offset] = self._record(described)
+            self._open.remove(offset)
+        return self._types[offset]
+
+    def function_type(self, entry: Entry) -> CType:
+        params = (self.type_of(self.origin(child)) for child in entry.children if child.tag == Tag.PARAMETER)
+        return CType(
+            "function", element=self.type_of(entry), params=tuple(replace(p, const=False) for p in params)
+        )
+
+    def origin(self, entry: Entry) -> Entry:
+        """A function that is also inlined somewhere keeps its facts in another entry."""
+        return self._entries.get(entry.attributes.get(Attribute.ORIGIN, -1), entry)
+
+    def _build(self, entry: Entry) -> CType:
+        if entry.tag in (Tag.BASE, Tag.UNSPECIFIED):
+            found = named_type(entry.attributes.get(Attribute.NAME, "void"))
+            return (
+                replace(found, size=entry.attributes.get(Attribute.BYTE_SIZE))
+                if found.kind == "opaque"
+                else found
+            )
+        if entry.tag == Tag.POINTER:
+            return pointer_to(self.type_of(entry))
+        if entry.tag in (Tag.REFERENCE, Tag.RVALUE_REFERENCE):
+            return pointer_to(self.type_of(entry), "reference")
+        if entry.tag == Tag.CONST:
+            return replace(self.type_of(entry), const=True)
+        if entry.tag == Tag.FUNCTION_TYPE:
+            return self.function_type(entry)
+        if entry.tag == Tag.ENUM:
+            return self._enum(entry)
+        ctype = self.type_of(entry)  # all that a typedef, `volatile` or `restrict` comes to
+        for extent in reversed(entry.children) if entry.tag == Tag.ARRAY else ():
+            bound = extent.attributes.get(Attribute.UPPER_BOUND)
+            ctype = array_of(
+                ctype, (extent.attributes.get(Attribute.COUNT) if bound is None else bound + 1) or None
+            )
+        return ctype
+
+    def _enum(self, entry: Entry) -> CType:
+        size = entry.attributes.get(Attribute.BYTE_SIZE, 4)
+        enumerators = tuple(
+            (
+                parse_function(demangle(c.attributes[Attribute.NAME])).name.rpartition("::")[2],
+                c.attributes[Attribute.VALUE],
+            )
+            for c in entry.children
+        )
+        stored = self.type_of(entry)
+        if stored.kind != "scalar":
+            unsigned = any(value >= 1 << (8 * size - 1) for _, value in enumerators)
+            stored = named_type(("unsigned " if unsigned else "") + _INTEGERS[size])
+        return CType(
+            "enum",
+            entry.attributes.get(Attribute.NAME, ""),
+            size,
+            size,
+            element=stored,
+            enumerators=enumerators,
+        )
+
+    def _record(self, entry: Entry) -> CType:
+        name, size = entry.attributes.get(Attribute.NAME, ""), entry.attributes.get(Attribute.BYTE_SIZE)
+        if not size or entry.attributes.get(Attribute.DECLARATION):
+            return CType("opaque", name)
+        # DWARF names carry no namespace here, so a library type is told by its name and its size.
+        known = named_type(f"cuda::std::{name}" if name.startswith("complex<") else name)
+        if known.size == size:
+            return known
+        children = (child for child in entry.children if child.tag in (Tag.MEMBER, Tag.INHERITANCE))
+        members = tuple(m for m in map(self._member, children) if not m.name.startswith(_PADDING_PREFIX))
+        alignment = min(max((member.type.alignment or 1 for member in members), default=1), size & -size)
+        return CType("union" if entry.tag == Tag.UNION else "record", name, size, alignment, members=members)
+
+    def _member(self, entry: Entry) -> Member:
+        attributes, ctype = entry.attributes, self.type_of(entry)
+        name = attributes.get(Attribute.NAME, "")
+        offset, bits = member_offset(attributes.get(Attribute.MEMBER_LOCATION, 0)), None
+        if width := attributes.get(Attribute.BIT_SIZE):
+            # DWARF 2 counts from the highest bit of the storage unit.
+            unit = 8 * attributes.get(Attribute.BYTE_SIZE, ctype.size)
+            from_top = (attributes.get(Attribute.BIT_OFFSET, 0) + 2**63) % 2**64 - 2**63
+            lowest = attributes.get(Attribute.DATA_BIT_OFFSET, 8 * offset + unit - from_top - width)
+            offset, bits = lowest // 8, (lowest % 8, width)
+        return Member("" if name.startswith(_BASE_PREFIXES) else name, ctype, offset, bits)

@@ -1,0 +1,141 @@
+"""Completes a fragment's interface from a debug compile: struct layouts, and symbols that macros hid."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Literal
+
+from rtcx_lab.analysis._dwarf import Entry, file_table, read_entries
+from rtcx_lab.analysis._dwarf_types import Attribute, Tag, TypeReader
+from rtcx_lab.analysis._interface import Declaration, Interface
+from rtcx_lab.analysis._type_text import parse_function
+from rtcx_lab.analysis._types import CType
+from rtcx_lab.engine._demangle import demangle
+
+_FUNCTION = re.compile(
+    r"^(?:\.(visible|weak|extern)\s+)?\.(entry|func)\s+(?:\([^)]*\)\s*)?([\w$]+)", re.MULTILINE
+)
+_VARIABLE = re.compile(
+    r"^(?:\.(visible|weak|extern|common)\s+)?\.(global|const)\s+(?:\.[\w.()]+(?:\s+\d+)?\s+)+([\w$]+)",
+    re.MULTILINE,
+)
+_FROM_THE_DRIVER = re.compile(r"vprintf|malloc|free|__assertfail|_*cuda[A-Z].*|__nv_(?!static).*|__cxa_.*")
+_LIBRARY_OR_OURS = re.compile(
+    r"(?:[^(<]* )?(?:cuda|cub|thrust|nv|cooperative_groups)::|.*__rtcx|\$|__const\$"
+)
+
+
+def sample_expressions(count: int) -> list[str]:
+    return [f"&__rtcx_sample<{number}>" for number in range(count)]
+
+
+def with_layouts(
+    interface: Interface,
+    ptx: str,
+    samples: Sequence[tuple[Declaration | None, str]],
+    user_file: Callable[[str], str | None],
+) -> Interface:
+    """`samples` pairs each probed declaration with the mangled name of its sample variable.
+
+    `user_file` gives the shown name of a path in the PTX, or None for a file that is not the user's.
+    """
+    entries = read_entries(ptx)
+    reader = TypeReader(entries)
+    described = {
+        _linkage_name(entry): entry for entry in entries.values() if entry.tag in (Tag.FUNCTION, Tag.VARIABLE)
+    }
+    files = file_table(ptx)
+    found = dict(interface.by_identity)
+
+    for linkage, kind, symbol in _symbols(ptx):
+        identity = demangle(symbol)
+        known, entry = found.get(identity), described.get(symbol)
+        file = user_file(files.get(entry.attributes.get(Attribute.FILE, 0), "")) if entry else None
+        is_helper = kind == "function" and linkage not in ("visible", "extern")
+        is_foreign = kind != "kernel" and (
+            _LIBRARY_OR_OURS.match(identity) or _FROM_THE_DRIVER.fullmatch(symbol)
+        )
+        if known is None and (
+            is_helper or is_foreign or (kind == "variable" and linkage != "extern" and not file)
+        ):
+            continue
+        item = known or _unprobed(symbol, kind, linkage)
+        if entry is not None:
+            full = reader.type_of(entry) if kind == "variable" else reader.function_type(entry)
+            names = (
+                reader.origin(c).attributes.get(Attribute.NAME, "")
+                for c in entry.children
+                if c.tag == Tag.PARAMETER
+            )
+            item = replace(item, type=_merged(item.type, full), param_names=item.param_names or tuple(names))
+            item = item if item.line else replace(item, file=file, line=entry.attributes.get(Attribute.LINE))
+        found[identity] = item
+
+    for declaration, symbol in samples:
+        if declaration and declaration.identity in found and symbol in described:
+            item, address = found[declaration.identity], reader.type_of(described[symbol])
+            alignments = [
+                int(number) for number in re.findall(r"\d+", demangle(symbol).partition("numbers<")[2])
+            ]
+            found[item.identity] = replace(
+                item, type=_aligned(_merged(declaration.type, address.target), alignments)
+            )
+    return replace(interface, declarations=tuple(found.values()), complete=True)
+
+
+def _symbols(ptx: str) -> Iterator[tuple[str, Literal["kernel", "function", "variable"], str]]:
+    for linkage, directive, symbol in _FUNCTION.findall(ptx):
+        yield linkage, "kernel" if directive == "entry" else "function", symbol
+    for linkage, _, symbol in _VARIABLE.findall(ptx):
+        yield linkage, "variable", symbol
+
+
+def _linkage_name(entry: Entry) -> str | None:
+    return entry.attributes.get(Attribute.MIPS_LINKAGE_NAME) or entry.attributes.get(Attribute.LINKAGE_NAME)
+
+
+def _unprobed(symbol: str, kind: Literal["kernel", "function", "variable"], linkage: str) -> Declaration:
+    identity = demangle(symbol)
+    name, params = parse_function(identity)
+    unknown = CType("opaque", "auto")
+    ctype = (
+        unknown if params is None or kind == "variable" else CType("function", element=unknown, params=params)
+    )
+    exported = linkage in ("visible", "extern")
+    return Declaration(name, identity, symbol, kind, ctype, defined=linkage != "extern", exported=exported)
+
+
+def _merged(named: CType, full: CType) -> CType:
+    """Layouts from debug information, under the qualified names that only mangling has."""
+    if named.resolved:
+        return named
+    if named.kind == "opaque":
+        if full.kind == "reference" and named.name != "auto":
+            full = full.target  # a class with a copy constructor is passed by address
+        keeps_name = named.name != "auto" and full.kind in ("record", "union", "enum", "opaque")
+        return replace(full, name=named.name, const=named.const) if keeps_name else full
+    if full.element is None or len(named.params) != len(full.params):
+        return named
+    element = _merged(named.target, full.element)
+    params = tuple(_merged(a, b) for a, b in zip(named.params, full.params, strict=True))
+    return replace(named, element=element, params=params, size=full.size, alignment=full.alignment)
+
+
+def _aligned(ctype: CType, alignments: list[int]) -> CType:
+    def apply(part: CType, alignment: int) -> CType:
+        if part.kind in ("record", "union"):
+            return replace(part, alignment=alignment or part.alignment)
+        if part.kind not in ("pointer", "reference", "array"):
+            return part
+        element = apply(part.target, alignment)
+        return replace(
+            part, element=element, alignment=element.alignment if part.kind == "array" else part.alignment
+        )
+
+    parts = [ctype.target, *ctype.params] if ctype.kind == "function" else [ctype]
+    if len(parts) != len(alignments):
+        return ctype
+    first, *rest = map(apply, parts, alignments)
+    return replace(ctype, element=first, params=tuple(rest)) if ctype.kind == "function" else first

@@ -1,0 +1,104 @@
+"""Converts a Python or NumPy number to a C++ scalar, refusing whatever would change its value."""
+
+from __future__ import annotations
+
+import enum
+import math
+import numbers
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from rtcx_lab.analysis._arrays import Misfit, describe
+from rtcx_lab.analysis._types import CType, plain_name
+
+# CuPy's objects whose `ptr` is the 64-bit handle that a kernel takes.
+_HANDLE_CLASSES = ("TextureObject", "SurfaceObject")
+
+
+def is_integer(ctype: CType) -> bool:
+    return ctype.kind == "enum" or (
+        ctype.dtype is not None and (ctype.dtype.kind in "biu" or "int128" in ctype.name)
+    )
+
+
+def scalar_bytes(ctype: CType, value: Any) -> bytes:
+    assert ctype.size is not None and ctype.dtype is not None
+    if is_integer(ctype):
+        number = integer_value(ctype, value, 8 * ctype.size)
+        return number.to_bytes(ctype.size, "little", signed=number < 0)
+    number = _number(ctype, value)
+    if isinstance(number, complex) and ctype.dtype.kind != "c":
+        raise Misfit(f"needs a real number, got {describe(value)}.")
+    try:
+        exact = complex(number)
+    except OverflowError:
+        raise Misfit(
+            f"cannot hold {describe(value)}: it is too large for {plain_name(ctype.name)}."
+        ) from None
+    with np.errstate(all="ignore"):
+        converted = np.array(exact if ctype.dtype.kind == "c" else exact.real).astype(ctype.dtype)
+    rounded = complex(converted.astype(np.complex128 if ctype.dtype.kind == "c" else np.float64))
+    for before, after in ((exact.real, rounded.real), (exact.imag, rounded.imag)):
+        if (math.isfinite(before) and not math.isfinite(after)) or (math.isinf(before) and before != after):
+            largest = float(ml_dtypes.finfo(ctype.dtype).max)
+            raise Misfit(
+                f"cannot hold {describe(value)}: the largest {plain_name(ctype.name)} is {largest:g}."
+            )
+    return converted.tobytes()
+
+
+def integer_value(ctype: CType, value: Any, bits: int) -> int:
+    if ctype.kind == "enum":
+        return _enum_value(ctype, value, bits)
+    if (
+        bits == 8
+        and ctype.name != "bool"
+        and isinstance(value, str | bytes)
+        and len(value) == 1
+        and ord(value) < 128
+    ):
+        return ord(value)
+    if ctype.name == "unsigned long long" and type(value).__name__ in _HANDLE_CLASSES:
+        return int(value.ptr)
+    number = _number(ctype, value)
+    if isinstance(number, complex) or (isinstance(number, float) and not number.is_integer()):
+        raise Misfit(f"needs a whole number, got {describe(value)}.")
+    signed = ctype.name == "__int128" or (ctype.dtype is not None and ctype.dtype.kind == "i")
+    low, high = (
+        (-(1 << bits - 1), (1 << bits - 1) - 1)
+        if signed
+        else (0, 1 if ctype.name == "bool" else (1 << bits) - 1)
+    )
+    if not low <= number <= high:
+        raise Misfit(f"cannot hold {describe(value)}: its range is {low} to {high}.")
+    return int(number)
+
+
+def _enum_value(ctype: CType, value: Any, bits: int) -> int:
+    names = dict(ctype.enumerators)
+    if isinstance(value, enum.Enum):
+        if value.name in names and isinstance(value.value, int) and value.value != names[value.name]:
+            raise Misfit(f"has {value.name} = {names[value.name]}, but the Python enum has {value.value}.")
+        value = value.name if value.name in names else value.value
+    if isinstance(value, str):
+        if (number := names.get(value.rpartition("::")[2])) is None:
+            raise Misfit(f"has no value named {value!r}. Its values are {', '.join(names)}.")
+        return number
+    return integer_value(ctype.target, value, bits)
+
+
+def _number(ctype: CType, value: Any) -> int | float | complex:
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value[()]
+    if isinstance(value, np.generic) and not isinstance(value, np.datetime64 | np.timedelta64):
+        value = value.item()
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, numbers.Real):
+        return float(value)
+    if isinstance(value, numbers.Complex):
+        return complex(value)
+    hint = " Use {}.item(), which waits for the GPU." if getattr(value, "shape", None) == () else ""
+    raise Misfit(f"needs a number, got {describe(value)}.{hint}")

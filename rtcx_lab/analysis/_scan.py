@@ -1,0 +1,159 @@
+"""Finds where a text declares kernels, device functions and device variables.
+
+It only says where to ask. What is true of each, and whether it is in a live branch, the compiler says.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tree_sitter import Node
+
+from rtcx_lab.analysis._syntax import Syntax, declared
+
+_ON_DEVICE = {"global", "device", "constant", "managed"}
+_INLINE = {"forceinline", "inline"}
+_CLASSES = ("struct_specifier", "class_specifier", "union_specifier")
+_DEVICE_WORD = re.compile(r"__(global|device|constant|managed)__")
+_INLINE_WORD = re.compile(r"inline|constexpr")
+
+
+@dataclass(frozen=True)
+class Site:
+    name: str
+    """As written."""
+    scope: tuple[str, ...]
+    kind: Literal["kernel", "function", "variable"]
+    defined: bool
+    local: bool
+    """`static` or `inline`."""
+    line: int
+    end: int
+    param_list: str | None = None
+    """Without default values. None where it cannot be repeated."""
+    param_names: tuple[str, ...] = ()
+    is_template: bool = False
+    body: tuple[int, int] | None = None
+    """Set if no type depends on what is between these offsets."""
+
+    @property
+    def qualified(self) -> str:
+        return "::".join([*filter(None, self.scope), self.name.partition("<")[0].replace(" ", "")])
+
+
+@dataclass
+class Scan:
+    sites: list[Site] = field(default_factory=list)
+    complete: bool = True
+
+
+def hides_declarations(macro: str) -> bool:
+    """Whether the text of a macro could declare something that other fragments or the host can see."""
+    words = set(_DEVICE_WORD.findall(macro))
+    return bool(words - {"device"}) or (bool(words) and not _INLINE_WORD.search(macro))
+
+
+@functools.lru_cache(maxsize=1024)
+def scan(text: str, default_device: bool) -> Scan:
+    """With `default_device`, a function that has no qualifier is a device function."""
+    found = Scan()
+    if not default_device and not _DEVICE_WORD.search(text):
+        return found
+    syntax = Syntax(text)
+    for node, start, scope in syntax.items():
+        if node.type in ("preproc_def", "preproc_function_def"):
+            understood = not hides_declarations(syntax.code[node.start_byte : node.end_byte])
+        else:
+            understood = _read_item(syntax, node, start, scope, default_device, found.sites)
+        found.complete = found.complete and understood
+    return found
+
+
+def _read_item(
+    syntax: Syntax, item: Node, start: int, scope: tuple[str, ...], default_device: bool, sites: list[Site]
+) -> bool:
+    """Adds the item's sites, and says whether they are all that it declares."""
+    node, is_template, is_extern = item, False, False
+    while node.type in ("linkage_specification", "template_declaration") and node.named_children:
+        is_template = is_template or node.type == "template_declaration"
+        is_extern = is_extern or node.type == "linkage_specification"
+        node = node.named_children[-1]
+    anywhere = syntax.qualifiers(start, item.end_byte) & _ON_DEVICE
+    if node.type in _CLASSES and not node.has_error:
+        return is_template or not (anywhere and _declares_methods(node))
+    if node.type not in ("function_definition", "declaration"):
+        return node.type == "template_instantiation" or not anywhere
+
+    body, specifier = node.child_by_field_name("body"), node.child_by_field_name("type")
+    head_end = body.start_byte if body else node.end_byte
+    if any(child.has_error for child in node.children if child != body):
+        return not anywhere
+    members = specifier.child_by_field_name("body") if specifier else None
+    qualifiers = syntax.qualifiers(start, members.start_byte if members else head_end)
+    qualifiers |= syntax.qualifiers(members.end_byte, head_end) if members else set()
+    words = {
+        syntax.text_of(child) for child in node.children if child.type.endswith(("_specifier", "_qualifier"))
+    }
+    # A body that was misread may have swallowed the declarations after it.
+    understood = not (body and body.has_error and syntax.qualifiers(head_end, node.end_byte) & _ON_DEVICE)
+
+    for declarator in node.children_by_field_name("declarator"):
+        name, function = declared(declarator)
+        on_device = bool(qualifiers & _ON_DEVICE) or (
+            default_device and function is not None and "host" not in qualifiers
+        )
+        if name is None or not on_device or "shared" in qualifiers:
+            understood = understood and (name is not None or not anywhere)
+            continue
+        kind: Literal["kernel", "function", "variable"] = (
+            "variable" if function is None else "kernel" if "global" in qualifiers else "function"
+        )
+        local = bool(words & {"static", "inline", "constexpr", "consteval"} or qualifiers & _INLINE)
+        if kind != "kernel" and (is_template or name.type == "qualified_identifier"):
+            understood = understood and kind == "function" and (is_template or local)
+            continue
+        if any(child.type == "delete_method_clause" for child in node.children):
+            continue
+        has_value = declarator.type == "init_declarator" or not (is_extern or "extern" in words)
+        deduces = "constexpr" in words or (
+            specifier is not None and specifier.type == "placeholder_type_specifier"
+        )
+        param_list, param_names = _parameters(syntax, function) if function else (None, ())
+        site = Site(
+            name=syntax.text_of(name),
+            scope=scope,
+            kind=kind,
+            defined=body is not None if function else has_value,
+            local=local,
+            line=syntax.line(name.start_byte),
+            end=item.end_byte,
+            param_list=param_list,
+            param_names=param_names,
+            is_template=is_template,
+            body=(body.start_byte, body.end_byte) if body and not deduces and not body.has_error else None,
+        )
+        sites.append(site)
+    return understood
+
+
+def _parameters(syntax: Syntax, function: Node) -> tuple[str | None, tuple[str, ...]]:
+    parameters = function.child_by_field_name("parameters")
+    assert parameters is not None
+    texts, names = [], []
+    for parameter in parameters.named_children:
+        equals = next((child for child in parameter.children if child.type == "="), None)
+        texts.append(syntax.text(parameter.start_byte, equals.start_byte if equals else parameter.end_byte))
+        name, _ = declared(parameter.child_by_field_name("declarator"))
+        names.append(syntax.text_of(name) if name else "")
+    variadic = any(child.type == "..." for child in parameters.children)
+    return None if variadic else ", ".join(texts), () if texts == ["void"] else tuple(names)
+
+
+def _declares_methods(node: Node) -> bool:
+    """A method without a body may be defined by another fragment."""
+    body = node.child_by_field_name("body")
+    members = (child for child in body.named_children if child.type != "function_definition") if body else ()
+    return any(declared(member.child_by_field_name("declarator"))[1] for member in members)

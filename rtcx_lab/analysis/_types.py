@@ -1,0 +1,206 @@
+"""C++ types as the GPU lays them out, and the NumPy types that match them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import ml_dtypes
+import numpy as np
+
+Kind = Literal[
+    "void", "scalar", "enum", "pointer", "reference", "array", "record", "union", "function", "opaque"
+]
+DYNAMIC_EXTENT = 2**64 - 1
+
+# Where two share a NumPy type, the first is the one suggested.
+_SCALARS: dict[str, Any] = {
+    "bool": np.bool_,
+    "signed char": np.int8,
+    "char": np.int8,
+    "unsigned char": np.uint8,
+    "char8_t": np.uint8,
+    "cuda::std::byte": np.uint8,
+    "short": np.int16,
+    "unsigned short": np.uint16,
+    "char16_t": np.uint16,
+    "int": np.int32,
+    "wchar_t": np.int32,
+    "unsigned int": np.uint32,
+    "char32_t": np.uint32,
+    "long long": np.int64,
+    "long": np.int64,
+    "unsigned long long": np.uint64,
+    "unsigned long": np.uint64,
+    "__int128": "V16",
+    "unsigned __int128": "V16",
+    "float": np.float32,
+    "double": np.float64,
+    "__half": np.float16,
+    "__nv_bfloat16": ml_dtypes.bfloat16,
+    "__nv_fp8_e4m3": ml_dtypes.float8_e4m3fn,
+    "__nv_fp8_e5m2": ml_dtypes.float8_e5m2,
+    "cuda::std::complex<float>": np.complex64,
+    "cuda::std::complex<double>": np.complex128,
+}
+_VECTOR_ELEMENTS = {
+    "char": "signed char",
+    "uchar": "unsigned char",
+    "short": "short",
+    "ushort": "unsigned short",
+    "int": "int",
+    "uint": "unsigned int",
+    "long": "long",
+    "ulong": "unsigned long",
+    "longlong": "long long",
+    "ulonglong": "unsigned long long",
+    "float": "float",
+    "double": "double",
+    "__half": "__half",
+    "__nv_bfloat16": "__nv_bfloat16",
+}
+_VECTOR = re.compile(rf"({'|'.join(_VECTOR_ELEMENTS)})([1-4])(?:_(16|32)a)?")
+_INLINE_NAMESPACE = re.compile(r"(?<=cuda::std::)__\d+::|(?<=thrust::|...cub::)(?:THRUST|CUB|_V)_\d+\w*::")
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    """Empty for a base class, and for an anonymous struct or union."""
+    type: CType
+    offset: int
+    bits: tuple[int, int] | None = None
+    """For a bit field, its lowest bit and its width."""
+
+
+@dataclass(frozen=True, eq=False)
+class CType:
+    """`opaque` is a class or an enum of which only the name is known."""
+
+    kind: Kind
+    name: str = ""
+    size: int | None = None
+    alignment: int | None = None
+    const: bool = False
+    element: CType | None = None
+    """What a pointer points to, an array holds, an enum is stored as, or a function returns."""
+    count: int | None = None
+    members: tuple[Member, ...] = ()
+    params: tuple[CType, ...] = ()
+    enumerators: tuple[tuple[str, int], ...] = ()
+
+    @cached_property
+    def spelling(self) -> str:
+        return self.declare("")
+
+    def declare(self, name: str) -> str:
+        """A declaration of `name` with this type, such as `const float* x`."""
+        if self.element is None or self.kind == "enum":
+            base = ("const " if self.const else "") + plain_name(self.name)
+            stars = re.match(r"[*&]*", name)
+            marks = stars[0] if stars else ""
+            return f"{base}{marks} {name[len(marks) :].strip()}".strip().replace(" [", "[")
+        if self.kind == "array":
+            return self.element.declare(f"{name}[{'' if self.count is None else self.count}]")
+        if self.kind == "function":
+            return self.element.declare(f"{name}({', '.join(param.spelling for param in self.params)})")
+        inner = ("*" if self.kind == "pointer" else "&") + (f" const {name}".rstrip() if self.const else name)
+        return self.element.declare(f"({inner})" if self.element.kind in ("array", "function") else inner)
+
+    @property
+    def target(self) -> CType:
+        assert self.element is not None
+        return self.element
+
+    @cached_property
+    def resolved(self) -> bool:
+        """False while some class or enum in it is known by name alone."""
+        parts = [*self.params, *([self.element] if self.element else [])]
+        return self.kind != "opaque" and all(part.resolved for part in parts)
+
+    @cached_property
+    def fields(self) -> tuple[Member, ...]:
+        """The members that have names, those of base classes and anonymous members included."""
+        found: list[Member] = []
+        for member in self.members:
+            inherited = (replace(inner, offset=member.offset + inner.offset) for inner in member.type.fields)
+            found += [member] if member.name else inherited
+        return tuple(found)
+
+    def leaves(self, offset: int = 0) -> Iterator[tuple[int, CType]]:
+        """Every scalar, enum and pointer in it, with its offset."""
+        if self.kind in ("record", "union"):
+            for member in self.members:
+                yield from member.type.leaves(offset + member.offset)
+        elif self.kind == "array":
+            for index in range(self.count or 0):
+                yield from self.target.leaves(offset + index * (self.target.size or 0))
+        else:
+            yield offset, self
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any] | None:
+        if self.kind == "scalar":
+            return np.dtype(_SCALARS[plain_name(self.name)])
+        if self.kind in ("pointer", "reference"):
+            return np.dtype(np.uint64)
+        if self.kind == "enum":
+            return self.target.dtype
+        if self.kind == "array":
+            element = self.target.dtype
+            return None if element is None or self.count is None else np.dtype((element, (self.count,)))
+        if self.size is None:
+            return None
+        fields = {f.name: f for f in self.fields if f.bits is None and f.type.dtype is not None}
+        layout: Any = {
+            "names": list(fields),
+            "formats": [field.type.dtype for field in fields.values()],
+            "offsets": [field.offset for field in fields.values()],
+            "itemsize": self.size,
+        }
+        dtype: np.dtype[Any] = np.dtype(layout if fields else f"V{self.size}")
+        return dtype
+
+
+VOID = CType("void", "void")
+
+
+def plain_name(name: str) -> str:
+    """Without the version tags and default arguments that nobody types."""
+    name = _INLINE_NAMESPACE.sub("", name)
+    return re.sub(rf"(?<=span<)([^<>]*), ?{DYNAMIC_EXTENT}(?:ul|UL)>", r"\1>", name)
+
+
+def pointer_to(target: CType, kind: Literal["pointer", "reference"] = "pointer") -> CType:
+    return CType(kind, size=8, alignment=8, element=target)
+
+
+def array_of(element: CType, count: int | None) -> CType:
+    size = None if count is None or element.size is None else count * element.size
+    return CType(
+        "array", size=size, alignment=element.alignment, const=element.const, element=element, count=count
+    )
+
+
+def named_type(name: str) -> CType:
+    """Builtin types and CUDA's own are known by name; any other needs the compiler's word."""
+    plain = plain_name(name)
+    if plain == "void":
+        return VOID
+    if plain in _SCALARS:
+        size = np.dtype(_SCALARS[plain]).itemsize
+        return CType("scalar", name, size, size)
+    if vector := _VECTOR.fullmatch("uint3" if plain == "dim3" else plain):
+        element, count = named_type(_VECTOR_ELEMENTS[vector[1]]), int(vector[2])
+        step = element.size or 0
+        alignment = int(vector[3] or (step if count == 3 else min(step * count, 16)))
+        members = tuple(Member(axis, element, index * step) for index, axis in enumerate("xyzw"[:count]))
+        return CType("record", name, step * count, alignment, members=members)
+    if plain == "CUtensorMap_st":
+        return CType(
+            "record", name, 128, 64, members=(Member("opaque", array_of(named_type("unsigned long"), 16), 0),)
+        )
+    return CType("opaque", name)

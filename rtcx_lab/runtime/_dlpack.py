@@ -1,0 +1,47 @@
+"""Reads the tensor inside a DLPack capsule."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from rtcx_lab.analysis._arrays import ArrayView, Misfit
+
+_KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
+_SPECIAL = {(4, 16): ml_dtypes.bfloat16, (10, 8): ml_dtypes.float8_e4m3fn, (12, 8): ml_dtypes.float8_e5m2}
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class _Tensor(ctypes.Structure):
+    _fields_ = (
+        ("data", ctypes.c_uint64),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+def view_capsule(capsule: Any) -> ArrayView:
+    """The view owns the capsule, which is left unconsumed and so frees the tensor by itself."""
+    tensor = _Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))
+    if tensor.lanes != 1 or not (tensor.code in _KINDS or (tensor.code, tensor.bits) in _SPECIAL):
+        raise Misfit(f"got an array of an unknown type (DLPack code {tensor.code}, {tensor.bits} bits).")
+    dtype = np.dtype(_SPECIAL.get((tensor.code, tensor.bits)) or f"{_KINDS[tensor.code]}{tensor.bits // 8}")
+    shape = tuple(tensor.shape[axis] for axis in range(tensor.ndim))
+    strides = (
+        tuple(tensor.strides[axis] * dtype.itemsize for axis in range(tensor.ndim))
+        if tensor.strides
+        else None
+    )
+    return ArrayView(tensor.data + tensor.byte_offset, dtype, shape, strides, capsule)

@@ -1,0 +1,153 @@
+"""Waits for kernels in a way that Ctrl-C can end, and turns a GPU's faults into `KernelFault`.
+
+A launch returns before its kernel runs, so a fault shows at some later call to the driver.
+"""
+
+from __future__ import annotations
+
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from rtcx_lab.errors import KernelFault
+from rtcx_lab.runtime import _driver
+from rtcx_lab.runtime._device_output import device_output
+from rtcx_lab.runtime._driver import DriverError, api, call
+from rtcx_lab.runtime._streams import is_capturing, stream_handle
+
+RESTART = (
+    "The GPU is unusable in this process from now on: restart it (in a notebook, restart the notebook kernel). "
+    "Compiling, inspecting and simulating still work."
+)
+_NOT_READY = 600
+# After any of these, the driver refuses all further work in the process.
+_FATAL = {
+    700: "accessed an illegal address",
+    702: "ran past the display watchdog's time limit",
+    710: "failed an assert",
+    714: "overflowed its stack",
+    715: "ran an illegal instruction",
+    716: "accessed a misaligned address",
+    717: "used an address in the wrong memory space",
+    718: "jumped to an invalid address",
+    719: "trapped or failed",
+}
+_ASSERT = re.compile(
+    r"^(.+?):(\d+): (.*?): block: (\[.*?\]), thread: (\[.*?\]) Assertion `(.*)` failed", re.MULTILINE
+)
+_MAX_REMEMBERED = 32
+
+
+@dataclass(frozen=True, eq=False)
+class KernelTag:
+    """What a fault's report needs of a kernel, without keeping its library alive."""
+
+    name: str
+    file_name: Callable[[str], str]
+    place: Callable[[str, int], str]
+
+
+launched: dict[KernelTag, int] = {}
+"""The kernels not yet seen to finish, each with its device."""
+capturing_streams: dict[int, Any] = {}
+"""Streams on which a launch was captured, with the objects that keep their handles valid."""
+_first_fault: str | None = None
+
+
+def note_launch(tag: KernelTag, device: int) -> None:
+    launched[tag] = device
+    for old in list(launched)[:-_MAX_REMEMBERED]:
+        launched.pop(old, None)
+
+
+def earlier_fault() -> str | None:
+    return _first_fault
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    try:
+        yield
+    except DriverError as error:
+        if error.code not in _FATAL:
+            raise
+        raise _fault(error.code) from None
+
+
+def capture_in_progress() -> bool:
+    for stream in list(capturing_streams):
+        if not is_capturing(stream):
+            capturing_streams.pop(stream, None)
+    return bool(capturing_streams) or is_capturing(stream_handle("", None))
+
+
+def wait_for_launches() -> None:
+    # Waiting would end a capture in an error.
+    if not launched or capture_in_progress():
+        return
+    waited_for = dict(launched)
+    for index in set(waited_for.values()):
+        wait_for_device(index)
+    for tag in waited_for:
+        launched.pop(tag, None)
+
+
+def wait_for_device(index: int) -> None:
+    """The driver's wait cannot be interrupted, so another thread does it."""
+    context, done, statuses = _driver.primary_context(index), threading.Event(), []
+
+    def synchronize() -> None:
+        api().cuCtxSetCurrent(context)
+        statuses.append(int(api().cuCtxSynchronize()[0]))
+        done.set()
+
+    threading.Thread(target=synchronize, name="rtcx-lab wait", daemon=True).start()
+    while not done.wait(0.1):
+        pass
+    with reported():
+        if statuses[0]:
+            raise DriverError("cuCtxSynchronize", statuses[0])
+
+
+def wait_for_stream(stream: int) -> None:
+    started = time.monotonic()
+    while api().cuStreamQuery(stream)[0] == _NOT_READY:
+        # Sleeping a fiftieth of the time so far adds at most 2% to it.
+        if (pause := (time.monotonic() - started) / 50) > 1e-4:
+            time.sleep(min(pause, 0.02))
+    with reported():
+        call("cuStreamSynchronize", stream)
+
+
+def _fault(code: int) -> KernelFault:
+    global _first_fault
+    if _first_fault is not None:
+        return KernelFault(f"{_first_fault} That was earlier. {RESTART}")
+    tags = list(launched)
+    launched.clear()
+    file = line = None
+    what = f"{_FATAL[code]} ({_driver.error_name(code)})"
+    if failure := _ASSERT.search(device_output.take_errors()):
+        path, number, function, block, thread, condition = failure.groups()
+        tags = [
+            tag for tag in tags if re.search(rf"\b{re.escape(tag.name.partition('<')[0])}\(", function)
+        ] or tags
+        known = next((tag for tag in tags if tag.file_name(path) != path), tags[0] if tags else None)
+        file, line = known.file_name(path) if known else path, int(number)
+        where = known.place(file, line) if known else f"{file}:{line}"
+        what = f"failed assert({condition}) at {where}, in block {block}, thread {thread}"
+    names = list(dict.fromkeys(tag.name for tag in tags))
+    who = (
+        f"Kernel {names[0]}"
+        if len(names) == 1
+        else f"One of the kernels {', '.join(names)}"
+        if names
+        else "A kernel"
+    )
+    _first_fault = f"{who} {what}."
+    advice = "" if line else " To find the line, launch it with .simulate[grid, block](...)."
+    return KernelFault(f"{_first_fault}{advice}\n{RESTART}", file, line)

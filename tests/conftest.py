@@ -1,0 +1,100 @@
+import os
+import subprocess
+import sys
+import tempfile
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+ROOT = Path(__file__).parent.parent
+
+# No test may read or fill the user's own cache. xdist's workers inherit the folder.
+if "RTCX_TEST_CACHE_DIR" not in os.environ:
+    _cache_folder = tempfile.TemporaryDirectory(prefix="rtcx-lab-tests-")
+    os.environ["RTCX_TEST_CACHE_DIR"] = _cache_folder.name
+os.environ["RTCX_CACHE_DIR"] = os.environ["RTCX_TEST_CACHE_DIR"]
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+os.environ.pop("RTCX_DEVICE", None)
+
+import rtcx_lab as rtcx  # noqa: E402
+from rtcx_lab.runtime._driver import no_gpu_reason  # noqa: E402
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and (reason := no_gpu_reason()):
+        pytest.skip(f"needs a GPU: {reason}")
+
+
+class Device:
+    """Where ordinary launches run during a test: `simulator` or `gpu`."""
+
+    def __init__(self, name):
+        self.name = name
+        self.xp = rtcx.xp
+
+    def array(self, values, dtype=None):
+        host = np.array(values, dtype, order="K")
+        if self.name == "simulator":
+            return host
+        if host.dtype.kind != "V":
+            return self.xp.asarray(host)
+        # CuPy cannot copy records, but it can hold them.
+        raw = self.xp.asarray(np.frombuffer(host.tobytes(), np.uint8))
+        return self.xp.ndarray(host.shape, host.dtype, raw.data)
+
+    def numpy(self, array):
+        if self.name == "simulator":
+            return np.array(array)
+        if array.dtype.kind != "V":
+            return array.get()
+        raw = self.xp.ndarray(array.nbytes, np.uint8, array.data).get()
+        return raw.view(array.dtype).reshape(array.shape)
+
+    def launch(self, kernel, grid, block, *args, shared=0, cooperative=False):
+        kernel(grid, block, args, shared_mem=shared, cooperative=cooperative)
+        rtcx.synchronize()
+
+
+@pytest.fixture(params=["simulator", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request):
+    rtcx.settings.device = "gpu" if request.param == "gpu" else "cpu"
+    yield Device(request.param)
+    rtcx.settings.device = "auto"
+
+
+@pytest.fixture
+def cases():
+    return ROOT / "tests" / "cases"
+
+
+@pytest.fixture
+def cache(tmp_path):
+    return rtcx.Cache(tmp_path / "cache")
+
+
+@pytest.fixture
+def run_python(tmp_path):
+    """Runs a script in a new process, as a user would, and gives what it printed."""
+
+    def run(script, *args, env=None, check=True):
+        path = tmp_path / "script.py"
+        path.write_text(textwrap.dedent(script))
+        command = [sys.executable, str(path), *map(str, args)]
+        result = subprocess.run(
+            command,
+            capture_output=True,
+            text=True,
+            timeout=300,
+            cwd=tmp_path,
+            env={**os.environ, **(env or {})},
+        )
+        assert not check or result.returncode == 0, result.stdout + result.stderr
+        return result
+
+    return run
