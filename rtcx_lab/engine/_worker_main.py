@@ -11,6 +11,7 @@ import shutil
 import threading
 import time
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rtcx_lab.engine._jobs import CompileJob, Job, LinkJob, Outcome
@@ -59,6 +60,11 @@ def _run(job: Job, scratch: str) -> Outcome:
 @functools.cache
 def _load(path: str) -> ctypes.CDLL:
     """Loads the very library that the cache keys name. The bindings then find it in place."""
+    folder, name = os.path.split(path)
+    if name.startswith("libnvrtc"):
+        # NVRTC opens its builtins by name alone, and a wheel's folder is on no search path.
+        for builtins in Path(folder).glob("libnvrtc-builtins.so.*"):
+            ctypes.CDLL(str(builtins), ctypes.RTLD_GLOBAL)
     return ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
 
 
