@@ -7,6 +7,7 @@ barrier that both threads passed lies between them, or a release by one warp and
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -34,7 +35,7 @@ _MOST_PENDING_READS = 48
 class RaceDetector:
     def __init__(self, batch: Batch) -> None:
         self._run: Run = batch.run
-        self._identify = batch.identify
+        self._identify = partial(batch.run.identify, batch.first_block)
         self._lane_count = batch.lane_count
         self._cell_bytes = 4
         cells = len(batch.shared.bytes) // self._cell_bytes

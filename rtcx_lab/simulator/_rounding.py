@@ -52,6 +52,11 @@ class Format:
             return (as_bits(single) >> 16).astype(np.uint16)
         return as_bits(single) & np.uint32(0xFFFFE000) if self.name == "tf32" else single
 
+    def narrow_flushing(self, value: Array, mode: str) -> Array:
+        """Gives zero where the result, rounded as if exponents had no limit, is below the normal range."""
+        is_tiny = np.abs(self._round(2 * value, mode)) < 2 * self.smallest_normal
+        return self.narrow(np.where(is_tiny, np.copysign(0.0, value), value), mode)
+
     def _round(self, value: Array, mode: str) -> Array:
         exponent = np.frexp(np.maximum(np.abs(value), self.smallest_normal))[1] - self.precision
         rounded = np.ldexp(TO_INTEGER[mode](np.ldexp(value, -exponent)), exponent)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rtcx_lab.analysis._launch import LaunchShape, PackedArguments
+from rtcx_lab.analysis._launch import Dim3, LaunchShape, PackedArguments
 from rtcx_lab.errors import KernelFault
 from rtcx_lab.simulator._counters import Tally
 from rtcx_lab.simulator._memory import (
@@ -126,14 +126,25 @@ class Run:
         self.next_check = min(self._deadline, now + _PROGRESS_SECONDS)
         return False
 
+    def identify(self, first_block: int, lane: int) -> tuple[Dim3, Dim3]:
+        """The `blockIdx` and `threadIdx` of a lane in the batch that starts at `first_block`."""
+        block, thread = divmod(lane, self.lanes_per_block)
+        return _coordinates(first_block + block, self.shape.grid), _coordinates(thread, self.shape.block)
+
     def spell(self, line: Line) -> str:
         return "an unknown line" if line == UNKNOWN_LINE else self._place(*line)
 
     def fault(self, problem: str, line: Line, batch: Batch, lane: int) -> KernelFault:
         """`problem` is what happened, then optionally a newline and advice."""
-        block, thread = batch.identify(lane)
+        block, thread = self.identify(batch.first_block, lane)
         what, _, advice = problem.partition("\n")
         message = f"{self.name}: {what}, at {self.spell(line)}, block {block}, thread {thread}. {advice}"
         fault = KernelFault(message.rstrip(), *(line if line != UNKNOWN_LINE else (None, None)))
         vars(fault).update(output=self.output.text(), block=block, thread=thread)
         return fault
+
+
+def _coordinates(number: int, extents: Dim3) -> Dim3:
+    rest, x = divmod(number, extents[0])
+    z, y = divmod(rest, extents[1])
+    return x, y, z

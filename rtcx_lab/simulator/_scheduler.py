@@ -19,16 +19,36 @@ from rtcx_lab.simulator._waiting import WaitingRoom
 # A polling loop that also writes to memory gives way after this many turns.
 _TURNS_BEFORE_YIELDING = 256
 
-_Key = tuple[int, ...]
+
+class _ReadyQueue:
+    """Groups that can run. Those that reach the same block of the same frame merge."""
+
+    def __init__(self) -> None:
+        self._groups: dict[tuple[int, ...], list[Group]] = {}
+        self._order: list[tuple[int, ...]] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._order)
+
+    def push(self, group: Group, block: int) -> None:
+        key = (*group.frame.path, block)
+        if key in self._groups:
+            self._groups[key].append(group)
+        else:
+            self._groups[key] = [group]
+            heapq.heappush(self._order, key)
+
+    def pop(self) -> tuple[Group, int]:
+        key = heapq.heappop(self._order)
+        return merge(self._groups.pop(key)), key[-1]
 
 
 class Scheduler:
     def __init__(self, batch: Batch) -> None:
         self._batch = batch
         self._run = batch.run
-        self._ready: dict[_Key, list[Group]] = {}
-        self._order: list[_Key] = []
-        self._waiting = WaitingRoom(batch, self._resume)
+        self._ready = _ReadyQueue()
+        self._waiting = WaitingRoom(batch, self._ready.push)
         self._spinning: list[tuple[Group, int]] = []
         self._spin_state: list[tuple[Frame, int, int]] | None = None
         self._only_waits = True
@@ -39,19 +59,17 @@ class Scheduler:
         """Whether nothing but a change to memory can move its threads on."""
         self.was_preempted = False
         """Whether a polling loop had to be stopped, because it also kept writing."""
-        self._resume(Group(batch, Frame(batch.run.kernel.entry, batch.lanes)), 0)
+        self._ready.push(Group(batch, Frame(batch.run.kernel.entry, batch.lanes)), 0)
 
     def advance(self) -> bool:
         """Runs until every thread has exited, which returns True, or is polling or waiting."""
         for group, block in self._spinning:
-            self._resume(group, block)
+            self._ready.push(group, block)
         self._spinning.clear()
         self._only_waits = True
         self.was_preempted = False
-        while self._order or self._waiting.release():
-            while self._order:
-                key = heapq.heappop(self._order)
-                self._execute(merge(self._ready.pop(key)), key[-1])
+        while self._ready or self._waiting.release():
+            self._execute(*self._ready.pop())
         if not self._spinning:
             self.fail_if_threads_wait()
             return True
@@ -68,14 +86,6 @@ class Scheduler:
                 loop = group.line(group.frame.routine.blocks[block].site)
                 problem += f" Others poll memory that nothing changes, at {self._run.spell(loop)}."
             raise self._run.fault(problem, line, self._batch, lane)
-
-    def _resume(self, group: Group, block: int) -> None:
-        key = (*group.frame.path, block)
-        if key in self._ready:
-            self._ready[key].append(group)
-        else:
-            self._ready[key] = [group]
-            heapq.heappush(self._order, key)
 
     def _execute(self, group: Group, number: int) -> None:
         run = self._run
@@ -108,20 +118,20 @@ class Scheduler:
         )
 
     def _jump(self, group: Group, block: Block, ending: Jump, number: int) -> None:
-        self._resume(group, block.successors[0])
+        self._ready.push(group, block.successors[0])
 
     def _branch(self, group: Group, block: Block, ending: Branch, number: int) -> None:
         condition = ending.condition(group)
         count = np.count_nonzero(condition)
         if count in (0, len(condition)):
-            self._resume(group, block.successors[0 if count else 1])
+            self._ready.push(group, block.successors[0 if count else 1])
             return
         taken, skipped = group.where(condition), group.where(~condition)
         if self._run.tally is not None and not ending.is_guard:
             divergent = taken.warp_count + skipped.warp_count - group.warp_count
             self._run.tally.count_divergence(group.line(block.site), divergent)
-        self._resume(taken, block.successors[0])
-        self._resume(skipped, block.successors[1])
+        self._ready.push(taken, block.successors[0])
+        self._ready.push(skipped, block.successors[1])
 
     def _switch(self, group: Group, block: Block, ending: Switch, number: int) -> None:
         index = spread(ending.index(group), group.size)
@@ -131,7 +141,7 @@ class Scheduler:
         if self._run.tally is not None:
             self._run.tally.count_split(group, block.site, targets)
         for target in np.unique(targets).tolist():
-            self._resume(group.where(targets == target), target)
+            self._ready.push(group.where(targets == target), target)
 
     def _repeat(self, group: Group, block: Block, ending: Repeat, number: int) -> None:
         if ending.may_wait:
@@ -145,7 +155,7 @@ class Scheduler:
                     self._only_waits &= ending.only_waits
                     self._spinning.append((group, block.successors[0]))
                     return
-        self._resume(group, block.successors[0])
+        self._ready.push(group, block.successors[0])
 
     def _call(self, group: Group, block: Block, ending: Call, number: int) -> None:
         addresses = ending.address(group)
@@ -154,13 +164,13 @@ class Scheduler:
         for address in (np.unique(addresses) if len(addresses) > 1 else addresses).tolist():
             callers = group.where(addresses == address) if len(addresses) > 1 else group
             path = (*group.frame.path, number, next(self._calls))
-            self._resume(enter(callers, address, ending, block, path), 0)
+            self._ready.push(enter(callers, address, ending, block, path), 0)
 
     def _return(self, group: Group, block: Block, ending: Return, number: int) -> None:
         if ending.ends_thread:
             self._batch.retire(group.lanes)
         else:
-            self._resume(*leave(group))
+            self._ready.push(*leave(group))
 
     def _barrier(self, group: Group, block: Block, ending: Barrier, number: int) -> None:
         self._waiting.arrive_at_barrier(group, block, ending)

@@ -17,7 +17,6 @@ from rtcx_lab.simulator._trace import Line
 from rtcx_lab.simulator._types import WARP, Array
 
 if TYPE_CHECKING:
-    from rtcx_lab.analysis._launch import Dim3
     from rtcx_lab.simulator._run import Run
 
 _LANE_BITS = 2.0 ** np.arange(WARP)
@@ -59,18 +58,6 @@ class Batch:
         self.run.exited_threads += len(lanes)
         if self.live_count:
             self.live_masks -= warp_masks(lanes, len(self.live_masks))
-
-    def identify(self, lane: int) -> tuple[Dim3, Dim3]:
-        """A lane's `blockIdx` and `threadIdx`."""
-        block, thread = divmod(lane, self.run.lanes_per_block)
-        shape = self.run.shape
-        return _coordinates(self.first_block + block, shape.grid), _coordinates(thread, shape.block)
-
-
-def _coordinates(number: int, extents: Dim3) -> Dim3:
-    rest, x = divmod(number, extents[0])
-    z, y = divmod(rest, extents[1])
-    return x, y, z
 
 
 class Caller(NamedTuple):

@@ -10,8 +10,8 @@ from rtcx_lab.simulator._code import Step
 from rtcx_lab.simulator._decoder import Decoder
 from rtcx_lab.simulator._double import direct
 from rtcx_lab.simulator._instructions._float import Operation, format_of, rectify, saturate
-from rtcx_lab.simulator._rounding import MODES, TO_INTEGER, round_to_odd, two_sum
-from rtcx_lab.simulator._types import DTYPES, FLOATS, INTEGERS, Array, uniform, width
+from rtcx_lab.simulator._rounding import MODES, TO_INTEGER, Format, round_to_odd, two_sum
+from rtcx_lab.simulator._types import DTYPES, FLOATS, INTEGERS, Array, as_bits, uniform, width
 
 _WHOLE = ("u8", "s8", *INTEGERS)
 _INTEGER_MODES = tuple(f"{mode}i" for mode in MODES)
@@ -23,6 +23,8 @@ def _convert(decoder: Decoder) -> Step:
     if target in _WHOLE:
         build = _integer_to_integer if source in _WHOLE else _float_to_integer
         return decoder.compute(build(decoder, target, source), target, source)
+    if (target, source) == ("f32", "bf16") and not decoder.modifiers:
+        return decoder.compute(lambda a: a.astype(np.uint32) << 16, "b32", source)
     convert = _to_float(decoder, target, source)
     if target.endswith("x2"):
         return decoder.compute(
@@ -74,9 +76,11 @@ def _to_float(decoder: Decoder, target: str, source: str) -> Operation:
         stages.append(saturate if clamp == "sat" else rectify)
     if decoder.flag("satfinite"):
         stages.append(lambda wide: np.clip(wide, -format_.largest, format_.largest))
-    stages.append(lambda wide: format_.narrow(wide, mode))
-    if flushes and target == "f32":
-        stages.append(format_.flush)
+    narrow = format_.narrow_flushing if flushes and target == "f32" else format_.narrow
+    if source == "f64" and target != "f64":
+        stages.append(lambda wide: _keep_nans(wide, narrow(wide, mode), format_))
+    else:
+        stages.append(lambda wide: narrow(wide, mode))
 
     def convert(value: Array) -> Array:
         for stage in stages:
@@ -84,6 +88,19 @@ def _to_float(decoder: Decoder, target: str, source: str) -> Operation:
         return value
 
     return convert
+
+
+def _keep_nans(wide: Array, narrowed: Array, format_: Format) -> Array:
+    """A NaN from float64 keeps its sign and the top of its payload, and turns quiet."""
+    is_nan = np.isnan(wide)
+    if not is_nan.any():
+        return narrowed
+    bits = as_bits(narrowed)
+    sign, payload = 8 * bits.itemsize - 1, (1 << (format_.precision - 2)) - 1
+    source = wide.view(np.int64)
+    nans = np.signbit(wide).astype(np.int64) << sign | ((1 << sign) - 1 - payload)
+    nans |= source >> (53 - format_.precision) & payload
+    return np.where(is_nan, nans.astype(bits.dtype), bits).view(narrowed.dtype)
 
 
 def _from_integer(target: str, mode: str) -> Operation:

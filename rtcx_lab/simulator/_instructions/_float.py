@@ -80,7 +80,23 @@ def rounded(name: str, format_: Format, mode: str) -> Operation:
         return _NEAREST[name] if mode == "rn" and name in _NEAREST else partial(_DOUBLE[name], mode=mode)
     if format_.name == "f32" and mode == "rn":
         return fma_single if name == "fma" else lambda *operands: canonical(_NEAREST[name](*operands))
-    return widened(format_, partial(_WIDENED[name], mode=mode) if name in _WIDENED else _NEAREST[name], mode)
+    return widened(format_, _before_rounding(name, mode), mode)
+
+
+def _before_rounding(name: str, mode: str) -> Operation:
+    return partial(_WIDENED[name], mode=mode) if name in _WIDENED else _NEAREST[name]
+
+
+def _minding_underflow(name: str, format_: Format, mode: str, operation: Operation) -> Operation:
+    """Under `ftz`, a result that only subnormal rounding lifted to the smallest normal number is zero."""
+
+    def checked(*operands: Array) -> Array:
+        result = operation(*operands)
+        if not (np.abs(format_.widen(result)) == format_.smallest_normal).any():
+            return result
+        return format_.narrow_flushing(_before_rounding(name, mode)(*map(format_.widen, operands)), mode)
+
+    return checked
 
 
 def saturate(wide: Array) -> Array:
@@ -115,7 +131,10 @@ def _arithmetic(decoder: Decoder) -> Step:
         return _approximate(decoder)
     type_ = decoder.require(*FLOATS)
     name = "fma" if decoder.opcode == "mad" else decoder.opcode
-    operation = rounded(name, format_of(type_), decoder.take(*MODES) or "rn")
+    format_, mode = format_of(type_), decoder.take(*MODES) or "rn"
+    operation = rounded(name, format_, mode)
+    if "ftz" in decoder.modifiers:
+        operation = _minding_underflow(name, format_, mode, operation)
     if name == "div" and type_ == "f32" and decoder.take("approx", "full") == "approx":
         operation = widened(FORMATS["f32"], _divide_approximately)
     return _finish(decoder, type_, operation, _ARITY[name])
