@@ -106,12 +106,8 @@ def link(
     target = chosen_target(arch, parsed, chosen, LinkError) or default_target(
         [link_input(part) for part in parts], _defaults.gpu_arch(), _defaults.ARCH_WITHOUT_GPU
     )
-    name = checked_name(name) or "+".join(Path(part.name).name for part in parts[:3]) + "+..." * (
-        len(parts) > 3
-    )
-    builder = LibraryBuilder(
-        name, parts, target, parsed.without("gpu-architecture"), check_abi, chosen, limits
-    )
+    name = checked_name(name) or "+".join(Path(part.name).name for part in parts[:3]) + "+..." * (len(parts) > 3)
+    builder = LibraryBuilder(name, parts, target, parsed.without("gpu-architecture"), check_abi, chosen, limits)
     return Library(builder, started)
 
 
@@ -120,7 +116,7 @@ def synchronize() -> None:
     wait_for_launches()
 
 
-def _part(item: Fragment | FilePath) -> Part:
+def _part(item: object) -> Part:
     if isinstance(item, Fragment):
         return item._snapshot()
     if not isinstance(item, str | os.PathLike):
@@ -129,7 +125,5 @@ def _part(item: Fragment | FilePath) -> Part:
     try:
         data = Path(path).expanduser().read_bytes()
     except (OSError, ValueError) as error:
-        raise LinkError(
-            f"Cannot read the link input {path[:300]}: {getattr(error, 'strerror', error)}."
-        ) from None
+        raise LinkError(f"Cannot read the link input {path[:300]}: {getattr(error, 'strerror', error)}.") from None
     return LinkInput(path, data, digest(data))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import os
 from types import ModuleType
 from typing import Literal
 
@@ -40,17 +41,19 @@ def array_module() -> ModuleType:
     return module
 
 
+def cache_folder() -> str:
+    return os.path.abspath(os.path.expanduser(settings.cache_dir or platformdirs.user_cache_dir("rtcx-lab")))
+
+
 def default_cache() -> Cache:
-    return _cache_in(settings.cache_dir)
+    return _cache_for(settings.cache_dir)
 
 
 def chosen_cache(cache: CacheChoice) -> Cache:
     if cache is None or cache is True:  # type: ignore[comparison-overlap]
         return default_cache()
     if cache is not False and not isinstance(cache, Cache):
-        raise TypeError(
-            f"cache takes an rtcx.Cache, None for the default one or False for none, not {cache!r}."
-        )
+        raise TypeError(f"cache takes an rtcx.Cache, None for the default one or False for none, not {cache!r}.")
     return cache or NO_CACHE
 
 
@@ -61,5 +64,5 @@ def limits(timeout: float | None) -> Limits:
 
 
 @functools.cache
-def _cache_in(folder: str) -> Cache:
-    return Cache(folder or platformdirs.user_cache_dir("rtcx-lab"))
+def _cache_for(setting: str) -> Cache:
+    return Cache(cache_folder())

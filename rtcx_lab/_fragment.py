@@ -79,16 +79,12 @@ class Fragment(KernelHolder):
     def provides(self) -> tuple[Symbol, ...]:
         """The kernels it defines, and the functions and variables that other fragments can use."""
         declarations = self._full_interface.declarations
-        return tuple(
-            public_symbol(d) for d in declarations if d.defined and (d.exported or d.kind == "kernel")
-        )
+        return tuple(public_symbol(d) for d in declarations if d.defined and (d.exported or d.kind == "kernel"))
 
     @cached_property
     def needs(self) -> tuple[Symbol, ...]:
         """What it uses and another fragment must define."""
-        return tuple(
-            public_symbol(d) for d in self._full_interface.declarations if not d.defined and d.exported
-        )
+        return tuple(public_symbol(d) for d in self._full_interface.declarations if not d.defined and d.exported)
 
     @cached_property
     def ptx(self) -> str:

@@ -50,9 +50,7 @@ class FragmentBuilder:
         """With struct layouts and the symbols that macros hide, at the price of a debug compile."""
         debug = self._as_ptx(debug=True)
         recipe = {**debug.unit.recipe(), "output": "layouts"}
-        built = self.cache._fetch(
-            "views", self.unit.request.name, recipe, lambda: debug._read_layouts(interface)
-        )
+        built = self.cache._fetch("views", self.unit.request.name, recipe, lambda: debug._read_layouts(interface))
         return Interface.from_json(built.artifact.meta)
 
     def _as_ptx(self, debug: bool = False) -> FragmentBuilder:
@@ -90,9 +88,7 @@ class FragmentBuilder:
         meta = {
             "file": self._file,
             "diagnostics": [astuple(diagnostic) for diagnostic in diagnostics],
-            "interface": probes.interface(
-                outcome.lowered[count:] if asks else None, outcome.lowered[:count]
-            ).to_json(),
+            "interface": probes.interface(outcome.lowered[count:] if asks else None, outcome.lowered[:count]).to_json(),
             "spills": spills(outcome.log),
             "precompiled": outcome.precompiled,
             "timings": {**stage_seconds(outcome.log), "total": time.perf_counter() - started},
@@ -119,9 +115,7 @@ class FragmentBuilder:
         def user_file(path: str) -> str | None:
             name = places.file_name(path)
             return (
-                name
-                if name == self.unit.request.name or (name != MAIN and name in self.unit.includes.files)
-                else None
+                name if name == self.unit.request.name or (name != MAIN and name in self.unit.includes.files) else None
             )
 
         return Artifact(b"", with_layouts(interface, outcome.data.decode(), samples, user_file).to_json())
@@ -140,6 +134,4 @@ class FragmentBuilder:
     def _error(self, diagnostics: list[Diagnostic], log: str) -> CompileError:
         if not any(diagnostic.severity == "error" for diagnostic in diagnostics):
             diagnostics = [*diagnostics, Diagnostic("error", log.strip() or "the compiler gave no reason")]
-        return CompileError(
-            f"'{self.unit.request.name}' did not compile.", self.places(self._file).shown(diagnostics)
-        )
+        return CompileError(f"'{self.unit.request.name}' did not compile.", self.places(self._file).shown(diagnostics))

@@ -22,18 +22,7 @@ from rtcx_lab.runtime._driver import enter_current_device
 if TYPE_CHECKING:
     from rtcx_lab._library import Library
 
-_NOT_THE_USERS = (
-    "$",
-    "__rtcx",
-    "__nv_",
-    "__cuda",
-    "__unnamed",
-    "__const$",
-    "cuda::",
-    "cub::",
-    "thrust::",
-    "nv::",
-)
+_NOT_THE_USERS = ("$", "__rtcx", "__nv_", "__cuda", "__unnamed", "__const$", "cuda::", "cub::", "thrust::", "nv::")
 
 
 class _Store(Protocol):
@@ -104,9 +93,7 @@ class Globals(Mapping[str, Any]):
             else:
                 raise Misfit(f"has an unknown type, so it needs NumPy data or bytes, got {describe(value)}.")
             if writer.arrays and not on_gpu:
-                raise Misfit(
-                    "would hold an array's address, which the simulator gives only to a launch's arguments."
-                )
+                raise Misfit("would hold an array's address, which the simulator gives only to a launch's arguments.")
         except Misfit as misfit:
             inside = f", at {name}{''.join(writer.path)}," if writer.path else ""
             problem = str(misfit).replace("{}", "value")
@@ -125,9 +112,7 @@ class Globals(Mapping[str, Any]):
 
     def _twins(self, other: Library) -> list[tuple[Variable, Variable]]:
         """Each variable that can change, with its counterpart in another link of the same sources."""
-        names = [
-            name for name, symbols in self._symbols.items() if len(symbols) == 1 and name in other.globals
-        ]
+        names = [name for name, symbols in self._symbols.items() if len(symbols) == 1 and name in other.globals]
         pairs = [(self._variable(name), other.globals._variable(name)) for name in names]
         return [pair for pair in pairs if not pair[0].type.const]
 
@@ -145,14 +130,10 @@ class Globals(Mapping[str, Any]):
         builder = self._library._builder
         symbols = self._symbols.get(name, [])
         if len(symbols) > 1:
-            raise UnknownNameError(
-                f"Several fragments of '{builder.name}' have a static variable {name}. Rename one."
-            )
+            raise UnknownNameError(f"Several fragments of '{builder.name}' have a static variable {name}. Rename one.")
         if not symbols:
             known = f"Its variables: {', '.join(self)}." if self._symbols else "It has none."
-            raise UnknownNameError(
-                f"'{builder.name}' has no __device__ or __constant__ variable {name!r}. {known}"
-            )
+            raise UnknownNameError(f"'{builder.name}' has no __device__ or __constant__ variable {name!r}. {known}")
         identity, size = demangle(symbols[0]), self._library._code.variables[symbols[0]]
         ctype = CType("opaque", f"<{size} bytes>", size)
         for fragment in builder.fragments:
@@ -169,6 +150,4 @@ class Globals(Mapping[str, Any]):
 def _holds_pointers(ctype: CType) -> bool:
     if ctype.kind == "array":
         return _holds_pointers(ctype.target)
-    return ctype.kind in ("pointer", "reference") or any(
-        _holds_pointers(member.type) for member in ctype.members
-    )
+    return ctype.kind in ("pointer", "reference") or any(_holds_pointers(member.type) for member in ctype.members)

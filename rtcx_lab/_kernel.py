@@ -167,12 +167,8 @@ class Kernel:
     def _choose(self, args: Sequence[Any], on_gpu: bool) -> Kernel:
         return self
 
-    def _shape(
-        self, grid: Any, block: Any, shared: Any, cluster: Any = None, cooperative: bool = False
-    ) -> LaunchShape:
-        return launch_shape(
-            self.name, self._code, grid, block, shared, cluster, cooperative or self._syncs_the_grid
-        )
+    def _shape(self, grid: Any, block: Any, shared: Any, cluster: Any = None, cooperative: bool = False) -> LaunchShape:
+        return launch_shape(self.name, self._code, grid, block, shared, cluster, cooperative or self._syncs_the_grid)
 
     def _bind(
         self, grid: Any, block: Any, shared: Any, stream: Any, cluster: Any = None, cooperative: bool = False
@@ -205,9 +201,7 @@ class Kernel:
     @cached_property
     def _checked_signature(self) -> Signature:
         """The signature, for a launch. The user is told once of what it cannot check."""
-        unknown = [
-            str(number) for number, slot in enumerate(self._signature.slots, 1) if slot.type.kind == "opaque"
-        ]
+        unknown = [str(number) for number, slot in enumerate(self._signature.slots, 1) if slot.type.kind == "opaque"]
         if unknown:
             message = (
                 f"{self.name}: the type of parameter {', '.join(unknown)} is unknown, so only sizes are checked. "
@@ -219,11 +213,7 @@ class Kernel:
     @cached_property
     def _syncs_the_grid(self) -> bool:
         builder = self._library._builder
-        texts = (
-            file.text
-            for fragment in builder.fragments
-            for file in fragment._builder.unit.includes.files.values()
-        )
+        texts = (file.text for fragment in builder.fragments for file in fragment._builder.unit.includes.files.values())
         if len(builder.fragments) == len(builder.parts) and not any(map(_MAY_SYNC_THE_GRID.search, texts)):
             return False
         try:
@@ -241,9 +231,7 @@ class Kernel:
         library, module = self._library._on(device)
         code = next((code for code in library._code.kernels if code.symbol == self._code.symbol), None)
         if code is None or code.params != self._code.params:
-            raise LaunchError(
-                f"{self.name} is missing, or has other parameters, when linked for {device.arch}."
-            )
+            raise LaunchError(f"{self.name} is missing, or has other parameters, when linked for {device.arch}.")
         borrowed = []
         if owner := self._library._owner:
             theirs = owner._on(device)[1]

@@ -26,9 +26,7 @@ class KernelHolder:
         if hasattr(type(self), name):
             found: Kernel = object.__getattribute__(self, name)
             return found
-        if name.startswith("_") and (
-            name.startswith("__") or not vars(self) or name not in self._kernel_names()
-        ):
+        if name.startswith("_") and (name.startswith("__") or not vars(self) or name not in self._kernel_names()):
             raise AttributeError(name)
         kernel = vars(self)[name] = self[name]
         return kernel
@@ -63,20 +61,11 @@ class unless_kernel(Generic[Value]):
     def __get__(self, holder: KernelHolder | None, owner: type | None = None) -> Value:
         name = self._getter.__name__
         found: Any = (
-            self
-            if holder is None
-            else holder[name]
-            if name in holder._kernel_names()
-            else self._getter(holder)
+            self if holder is None else holder[name] if name in holder._kernel_names() else self._getter(holder)
         )
         return found  # type: ignore[no-any-return]
 
 
 def collision_notes(holder_type: type, label: str, names: Iterable[str]) -> list[Diagnostic]:
-    hidden = (
-        n for n in names if hasattr(holder_type, n) and not isinstance(getattr(holder_type, n), unless_kernel)
-    )
-    return [
-        Diagnostic("note", f'{label}.{name} is an attribute: the kernel is {label}["{name}"]')
-        for name in hidden
-    ]
+    hidden = (n for n in names if hasattr(holder_type, n) and not isinstance(getattr(holder_type, n), unless_kernel))
+    return [Diagnostic("note", f'{label}.{name} is an attribute: the kernel is {label}["{name}"]') for name in hidden]

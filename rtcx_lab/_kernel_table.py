@@ -20,13 +20,11 @@ if TYPE_CHECKING:
 class KernelTable:
     def __init__(self, library: Library) -> None:
         self._library = library
-        self._kernels = [Kernel(library, code) for code in library._code.kernels]
+        self.kernels = sorted((Kernel(library, code) for code in library._code.kernels), key=lambda k: k._identity)
         groups: dict[str, list[Kernel]] = {}
-        for kernel in sorted(self._kernels, key=lambda kernel: kernel._identity):
+        for kernel in self.kernels:
             groups.setdefault(kernel.name, []).append(kernel)
-        self.by_name = {
-            name: group[0] if len(group) == 1 else Overloads(group) for name, group in groups.items()
-        }
+        self.by_name = {name: group[0] if len(group) == 1 else Overloads(group) for name, group in groups.items()}
         self._found = dict(self.by_name)
 
     def find(self, name: str) -> Kernel:
@@ -49,20 +47,16 @@ class KernelTable:
     def _spellings(self) -> list[tuple[str, Kernel]]:
         spellings = list(self.by_name.items())
         instances = [
-            pair
-            for fragment in self._library._builder.fragments
-            for pair in fragment._interface.instances.items()
+            pair for fragment in self._library._builder.fragments for pair in fragment._interface.instances.items()
         ]
-        identities = [kernel._identity for kernel in self._kernels]
-        for kernel in self._kernels:
+        identities = [kernel._identity for kernel in self.kernels]
+        for kernel in self.kernels:
             spellings.append((kernel._code.symbol, kernel))
             if identities.count(kernel._identity) == 1:
                 params = parse_function(kernel._identity).params or ()
                 spellings.append((f"{kernel.name}({', '.join(param.spelling for param in params)})", kernel))
                 spellings.append((kernel._identity, kernel))
-                spellings += [
-                    (asked, kernel) for asked, identity in instances if identity == kernel._identity
-                ]
+                spellings += [(asked, kernel) for asked, identity in instances if identity == kernel._identity]
         return spellings
 
     def _instantiate(self, name: str) -> Kernel:
@@ -77,13 +71,9 @@ class KernelTable:
         if not homes:
             raise self._unknown(name)
         fragment = homes[0]._with_instance(spelling)
-        extended = type(library)(
-            library._builder.replacing(homes[0], fragment), time.perf_counter(), owner=library
-        )
+        extended = type(library)(library._builder.replacing(homes[0], fragment), time.perf_counter(), owner=library)
         identity = fragment._interface.instances[spelling]
-        return next(
-            kernel for kernel in extended._table._kernels if demangle(kernel._code.symbol) == identity
-        )
+        return next(kernel for kernel in extended._table.kernels if demangle(kernel._code.symbol) == identity)
 
     def _unknown(self, name: str) -> UnknownNameError:
         builder = self._library._builder
@@ -91,21 +81,15 @@ class KernelTable:
         if name in templates:
             made = [known for known in self.by_name if template_parts(known)[0] == name]
             built = f" Built so far: {', '.join(made)}." if made else ""
-            return UnknownNameError(
-                f'{name} is a template. Ask for an instance: {builder.name}["{name}<...>"].{built}'
-            )
+            return UnknownNameError(f'{name} is a template. Ask for an instance: {builder.name}["{name}<...>"].{built}')
         names = [*self.by_name, *(f"{template}<...>" for template in templates)]
         if not names:
-            return UnknownNameError(
-                f"'{builder.name}' has no kernel {name!r}: it has no __global__ function at all."
-            )
+            return UnknownNameError(f"'{builder.name}' has no kernel {name!r}: it has no __global__ function at all.")
         close = [known for known in names if known.endswith(f"::{name}")] or difflib.get_close_matches(
             name[:200], names, 1
         )
         hint = f" Did you mean {close[0]}?" if close else ""
-        return UnknownNameError(
-            f"'{builder.name}' has no kernel {name!r}.{hint} Its kernels: {', '.join(names)}."
-        )
+        return UnknownNameError(f"'{builder.name}' has no kernel {name!r}.{hint} Its kernels: {', '.join(names)}.")
 
 
 def _squeezed(name: str) -> str:

@@ -57,9 +57,7 @@ class LibraryBuilder:
         return Places.of_all(fragment._places for fragment in self.fragments)
 
     def fetch(self) -> Built:
-        return self.cache._fetch(
-            "libraries", self.name, self._request.recipe("cubin"), lambda: self._link("cubin")
-        )
+        return self.cache._fetch("libraries", self.name, self._request.recipe("cubin"), lambda: self._link("cubin"))
 
     def replacing(self, old: Fragment, new: Fragment) -> LibraryBuilder:
         return replace(self, parts=tuple(new if part is old else part for part in self.parts))
@@ -67,9 +65,7 @@ class LibraryBuilder:
     def ptx_modules(self) -> list[str]:
         """The linked PTX if every input is LTO-IR, and else each input's own."""
         if all(item.kind == "ltoir" for item in self._request.inputs):
-            built = self.cache._fetch(
-                "views", self.name, self._request.recipe("ptx"), lambda: self._link("ptx")
-            )
+            built = self.cache._fetch("views", self.name, self._request.recipe("ptx"), lambda: self._link("ptx"))
             return [built.artifact.data.decode()]
         modules = []
         for part in self.parts:
@@ -94,14 +90,11 @@ class LibraryBuilder:
     def _request(self) -> LinkRequest:
         # Sorted, so that the order in which they were listed changes nothing.
         inputs = tuple(sorted(map(link_input, self.parts), key=lambda item: (item.name, item.digest)))
-        return LinkRequest(
-            self.name, inputs, self.arch, self.options, toolchain(self.cache), self._variables()
-        )
+        return LinkRequest(self.name, inputs, self.arch, self.options, toolchain(self.cache), self._variables())
 
     def _variables(self) -> tuple[str, ...] | None:
         if not all(
-            isinstance(p, Fragment) and p._request.output == "ltoir" and p._interface.complete
-            for p in self.parts
+            isinstance(p, Fragment) and p._request.output == "ltoir" and p._interface.complete for p in self.parts
         ):
             return None
         variables = (d for f in self.fragments for d in f._interface.declarations if d.kind == "variable")
@@ -116,10 +109,7 @@ class LibraryBuilder:
             raise LinkError(f"'{self.name}' did not link.", self.places.shown(diagnostics))
         meta = {
             "diagnostics": [astuple(diagnostic) for diagnostic in _link_messages.warnings(outcome.log)],
-            "spills": {
-                **{k: v for f in self.fragments for k, v in f._meta["spills"].items()},
-                **spills(outcome.log),
-            },
+            "spills": {**{k: v for f in self.fragments for k, v in f._meta["spills"].items()}, **spills(outcome.log)},
             "timings": {**stage_seconds(outcome.log), "total": time.perf_counter() - started},
         }
         return Artifact(outcome.data, meta)

@@ -10,7 +10,7 @@ from rtcx_lab.engine._demangle import demangle
 from rtcx_lab.engine._diagnostics import parse_log
 from rtcx_lab.engine._link import DUPLICATE, UNDEFINED
 from rtcx_lab.engine._link_inputs import LinkInput
-from rtcx_lab.errors import Diagnostic
+from rtcx_lab.errors import Diagnostic, Severity
 
 
 def warnings(log: str) -> list[Diagnostic]:
@@ -33,17 +33,14 @@ def failure(log: str, parts: Sequence[Fragment | LinkInput]) -> list[Diagnostic]
     return list(dict.fromkeys(found))
 
 
-def at(fragment: Fragment, declaration: Declaration, severity: str, message: str) -> Diagnostic:
+def at(fragment: Fragment, declaration: Declaration, severity: Severity, message: str) -> Diagnostic:
     file = declaration.file or fragment.name
-    return Diagnostic(
-        severity, message, file, declaration.line, None, fragment._source_line(file, declaration.line)
-    )  # type: ignore[arg-type]
+    return Diagnostic(severity, message, file, declaration.line, None, fragment._source_line(file, declaration.line))
 
 
 def _declarations(identity: str, fragments: Sequence[Fragment]) -> list[tuple[Fragment, Declaration]]:
     pairs = (
-        (f, (f._interface if f._interface.complete else f._full_interface).by_identity.get(identity))
-        for f in fragments
+        (f, (f._interface if f._interface.complete else f._full_interface).by_identity.get(identity)) for f in fragments
     )
     return [(fragment, declaration) for fragment, declaration in pairs if declaration]
 
@@ -69,7 +66,4 @@ def _duplicate(name: str, fragments: Sequence[Fragment]) -> list[Diagnostic]:
     (first, declaration), *others = owners
     listed = " and ".join(f"'{fragment.name}'" for fragment, _ in owners)
     message = f"{demangle(name)} is defined in {listed}. Link only one, or make it static or inline."
-    return [
-        at(first, declaration, "error", message),
-        *(at(*other, "note", "defined here too") for other in others),
-    ]
+    return [at(first, declaration, "error", message), *(at(*other, "note", "defined here too") for other in others)]

@@ -23,8 +23,7 @@ def pointer(array_or_address: Any) -> Pointer:
             raise ValueError(f"{target} is not a 64-bit address.")
         return Pointer(int(target))
     if not any(
-        hasattr(type(target), name) or hasattr(target, name)
-        for name in ("__dlpack__", "__cuda_array_interface__")
+        hasattr(type(target), name) or hasattr(target, name) for name in ("__dlpack__", "__cuda_array_interface__")
     ):
         raise TypeError(f"rtcx.pointer takes an array or an address, not {type(target).__name__}.")
     return Pointer(target)
@@ -52,16 +51,12 @@ class HostMemory:
                 raise Misfit(f"got an array that NumPy cannot share: {error}") from None
         elif hasattr(value, "__cuda_array_interface__") or hasattr(value, "__dlpack__"):
             array = self._copy_of(
-                cupy().asarray(value)
-                if hasattr(value, "__cuda_array_interface__")
-                else cupy().from_dlpack(value)
+                cupy().asarray(value) if hasattr(value, "__cuda_array_interface__") else cupy().from_dlpack(value)
             )
         else:
             return None
         if isinstance(array, np.ma.MaskedArray) or array.dtype.hasobject:
-            raise Misfit(
-                "needs a plain array of numbers or records, got a masked one or one of Python objects."
-            )
+            raise Misfit("needs a plain array of numbers or records, got a masked one or one of Python objects.")
         return ArrayView(_simulated_offset(array), array.dtype, array.shape, array.strides, array)
 
     def copy_back(self) -> None:

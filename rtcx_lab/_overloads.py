@@ -27,9 +27,9 @@ class Overloads(Kernel):
         return lambda *args: self._choose(args, _defaults.on_gpu())[config](*args)
 
     def forall(self, n: int, *, shared_mem: int = 0, stream: Any = None) -> Launcher:
-        return lambda *args: self._choose(args, _defaults.on_gpu()).forall(
-            n, shared_mem=shared_mem, stream=stream
-        )(*args)
+        return lambda *args: self._choose(args, _defaults.on_gpu()).forall(n, shared_mem=shared_mem, stream=stream)(
+            *args
+        )
 
     def __repr__(self) -> str:
         return f"<Kernel {' | '.join(str(kernel._quick_signature) for kernel in self._candidates)}>"
@@ -56,17 +56,13 @@ class Overloads(Kernel):
             raise ArgumentError(f"{self.name}: no overload takes these arguments.{''.join(refusals)}")
         best = [kernel for kernel, score in scores.items() if score == max(scores.values())]
         if len(best) > 1:
-            raise ArgumentError(
-                f"{self.name}: these arguments fit {len(best)} overloads.{self._listed(best)}"
-            )
+            raise ArgumentError(f"{self.name}: these arguments fit {len(best)} overloads.{self._listed(best)}")
         return best[0]
 
     def _listed(self, kernels: Sequence[Kernel]) -> str:
         twins = len({kernel._identity for kernel in kernels}) < len(kernels)
         rows = ((k._quick_signature, k._code.symbol if twins else k._identity) for k in kernels)
-        return " Pick one by its full name:" + "".join(
-            f'\n  {signature}: ["{key}"]' for signature, key in rows
-        )
+        return " Pick one by its full name:" + "".join(f'\n  {signature}: ["{key}"]' for signature, key in rows)
 
 
 def _closeness(slot: Slot, value: Any) -> int:

@@ -32,6 +32,4 @@ class Places:
         return f"{file}:{line + self.lines_above.get(file, 0)}"
 
     def shown(self, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
-        return tuple(
-            replace(item, _lines_above=self.lines_above.get(item.file or "", 0)) for item in diagnostics
-        )
+        return tuple(replace(item, _lines_above=self.lines_above.get(item.file or "", 0)) for item in diagnostics)

@@ -29,29 +29,26 @@ _SPACE_BY_PUNCTUATION = re.compile(r" ?([^\w ]) ?")
 def compile_request(
     source: FilePath,
     *,
-    name: str | None,
-    arch: str | int | None,
-    output: Output,
-    options: str | Iterable[str],
-    defines: Mapping[str, Any] | None,
-    headers: Mapping[str, str] | None,
-    include_dirs: FilePath | Iterable[FilePath],
-    instantiate: str | Iterable[str],
-    debug: bool,
     cache: Cache,
+    name: str | None = None,
+    arch: str | int | None = None,
+    output: Output = "ltoir",
+    options: str | Iterable[str] = (),
+    defines: Mapping[str, Any] | None = None,
+    headers: Mapping[str, str] | None = None,
+    include_dirs: FilePath | Iterable[FilePath] = (),
+    instantiate: str | Iterable[str] = (),
+    debug: bool = False,
 ) -> CompileRequest:
     if output not in get_args(Output):
         raise CompileError(f"Unknown output {output!r}: it is one of {', '.join(get_args(Output))}.")
     text, path = _source(source, name)
-    name = checked_name(name) or (
-        os.path.splitext(os.path.basename(path))[0] if path else f"source_{digest(text)[:6]}"
-    )
+    name = checked_name(name) or (os.path.splitext(os.path.basename(path))[0] if path else f"source_{digest(text)[:6]}")
     words = [*_macro_options(defines or {}), *(f"-I={os.fspath(folder)}" for folder in as_list(include_dirs))]
     parsed = Options(parse_options(options, "compile").items + parse_options(words, "compile").items)
     if debug and not parsed.has("device-debug"):
         parsed = parsed.plus("device-debug")
     target = chosen_target(arch, parsed, cache, CompileError)
-    default = _defaults.gpu_arch() or _defaults.ARCH_WITHOUT_GPU if target is None else target
     absolute = (
         (key, os.path.abspath(os.path.expanduser(value)) if key == "include-path" else value)
         for key, value in parsed.without("gpu-architecture").items
@@ -60,7 +57,7 @@ def compile_request(
         name=name,
         source=text,
         base=os.path.dirname(path) if path else os.getcwd(),
-        arch=target or _supported(default, cache, CompileError),
+        arch=target or _supported(_defaults.gpu_arch() or _defaults.ARCH_WITHOUT_GPU, cache, CompileError),
         output=output,
         options=Options(tuple(absolute)),
         headers={header_name(key): _header_text(key, value) for key, value in (headers or {}).items()},
@@ -119,9 +116,7 @@ def _source(source: FilePath, name: str | None) -> tuple[str, str | None]:
     if not isinstance(source, str):
         raise TypeError(f"source is a str of code or a pathlib.Path, not {type(source).__name__}.")
     if _FILE_NAME.fullmatch(source) and "//" not in source:
-        raise CompileError(
-            f"A str is code, and {source!r} looks like a file's name. Pass pathlib.Path({source!r})."
-        )
+        raise CompileError(f"A str is code, and {source!r} looks like a file's name. Pass pathlib.Path({source!r}).")
     return clean_source(source, name or "The source"), None
 
 

@@ -19,13 +19,9 @@ class Rtcx(Configurable):
         "auto",
         help="Where launches run: on the GPU, on the simulator (cpu), or on the GPU if there is one.",
     ).tag(config=True)
-    cache_dir = Unicode("", help="The default cache's folder. Empty means the user's cache folder.").tag(
-        config=True
-    )
+    cache_dir = Unicode("", help="The default cache's folder. Empty means the user's cache folder.").tag(config=True)
     timeout = Float(60.0, min=0.001, help="Seconds that one compile or link may take.").tag(config=True)
-    memory_limit_mb = Int(8192, min=1, help="MiB of memory that one compile or link may take.").tag(
-        config=True
-    )
+    memory_limit_mb = Int(8192, min=1, help="MiB of memory that one compile or link may take.").tag(config=True)
 
     def __init__(self, **values: Any) -> None:
         super().__init__(**values)
@@ -38,9 +34,7 @@ class Rtcx(Configurable):
             try:
                 setattr(self, name, text if isinstance(trait, Unicode) else trait.from_string(text.strip()))
             except (TraitError, ValueError):
-                raise RtcxError(
-                    f"{variable}={text} is not valid: it takes {trait.info()}. {trait.help}"
-                ) from None
+                raise RtcxError(f"{variable}={text} is not valid: it takes {trait.info()}. {trait.help}") from None
 
 
 settings = Rtcx()

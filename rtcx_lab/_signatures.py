@@ -44,10 +44,7 @@ def _accounts(identity: str, count: int, fragments: Sequence[Fragment], layouts:
         yield declaration.type.params, declaration.param_names
     if not homes:
         written = [
-            names
-            for f in fragments
-            for names in f._interface.kernel_params.get(base, ())
-            if len(names) == count
+            names for f in fragments for names in f._interface.kernel_params.get(base, ()) if len(names) == count
         ]
         # Among overloads, the text alone does not say whose names are whose.
         unambiguous = bool(written) and all(names == written[0] for names in written)

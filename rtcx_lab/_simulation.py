@@ -44,9 +44,7 @@ class Simulation:
 
         def launch(*args: Any) -> Trace:
             kernel = self._kernel._snapshot()._choose(args, on_gpu=False)
-            return Simulation(kernel, self._timeout)._run(
-                kernel._shape(grid, block, shared), args, counters=True
-            )
+            return Simulation(kernel, self._timeout)._run(kernel._shape(grid, block, shared), args, counters=True)
 
         return launch
 
@@ -99,7 +97,4 @@ def _with_current_globals(library: Library) -> Iterator[None]:
 @functools.cache
 def tell_once() -> None:
     reason = "the device setting (RTCX_DEVICE) is cpu" if settings.device == "cpu" else no_gpu_reason()
-    print(
-        f"Kernels run on the CPU simulator, because {reason}. Its speed says nothing of a GPU's.",
-        file=sys.stderr,
-    )
+    print(f"Kernels run on the CPU simulator, because {reason}. Its speed says nothing of a GPU's.", file=sys.stderr)

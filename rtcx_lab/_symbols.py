@@ -81,7 +81,5 @@ def public_symbol(declaration: Declaration) -> Symbol:
     if ctype.kind != "function":
         return Symbol(declaration.name, declaration.mangled, None, public_type(ctype))
     names = declaration.param_names or ("",) * len(ctype.params)
-    params = tuple(
-        Param(name, public_type(p), p.size, None) for name, p in zip(names, ctype.params, strict=False)
-    )
+    params = tuple(Param(name, public_type(p), p.size, None) for name, p in zip(names, ctype.params, strict=False))
     return Symbol(declaration.name, declaration.mangled, params, public_type(ctype.target))

@@ -22,6 +22,9 @@ __all__ = [
 ]
 
 
+Severity = Literal["error", "warning", "note"]
+
+
 @dataclass(frozen=True)
 class Diagnostic:
     """One message from the compiler or the linker.
@@ -30,7 +33,7 @@ class Diagnostic:
     As text, a message about a cell counts lines as the cell's editor does.
     """
 
-    severity: Literal["error", "warning", "note"]
+    severity: Severity
     message: str
     file: str | None = None
     line: int | None = None

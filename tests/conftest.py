@@ -87,12 +87,7 @@ def run_python(tmp_path):
         path.write_text(textwrap.dedent(script))
         command = [sys.executable, str(path), *map(str, args)]
         result = subprocess.run(
-            command,
-            capture_output=True,
-            text=True,
-            timeout=300,
-            cwd=tmp_path,
-            env={**os.environ, **(env or {})},
+            command, capture_output=True, text=True, timeout=300, cwd=tmp_path, env={**os.environ, **(env or {})}
         )
         assert not check or result.returncode == 0, result.stdout + result.stderr
         return result

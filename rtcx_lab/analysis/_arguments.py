@@ -46,9 +46,7 @@ class Signature:
                 where = writer.name + "".join(writer.path)
                 inside = f", at {where}," if writer.path else ""
                 problem = str(misfit).replace("{}", where)
-                raise self._error(
-                    f"parameter {number} ({slot.type.declare(slot.name)}){inside} {problem}"
-                ) from None
+                raise self._error(f"parameter {number} ({slot.type.declare(slot.name)}){inside} {problem}") from None
         return PackedArguments(bytes(writer.data), tuple(writer.arrays))
 
     def _count_problem(self, args: Sequence[Any]) -> str:

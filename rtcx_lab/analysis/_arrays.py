@@ -75,11 +75,7 @@ def dense_strides(shape: tuple[int, ...], itemsize: int, order: str = "C") -> tu
 
 
 def describe(value: Any) -> str:
-    if (
-        value is None
-        or isinstance(value, bool | float | complex)
-        or (isinstance(value, int) and abs(value) < 2**200)
-    ):
+    if value is None or isinstance(value, bool | float | complex) or (isinstance(value, int) and abs(value) < 2**200):
         return str(value)
     if isinstance(value, np.generic):
         return f"{value.dtype} {value}"
@@ -117,36 +113,30 @@ def _check_dtype(view: ArrayView, element: CType, wanted: np.dtype[Any]) -> None
         or (name == "char" and got in _BYTE_TYPES)
         or (name in _COMPLEX_PAIRS and got == _COMPLEX_PAIRS[name])
     ):
-        return
+        return None
     if element.kind == "array":
         _check_dtype(view, element.target, element.target.dtype or wanted)
         return _check_whole_items(view, element)
     if element.kind not in ("record", "union"):
         if element.kind == "pointer" and got == np.int64:
-            return
+            return None
         raise Misfit(f'needs {wanted}, got {got}. Use {{}}.astype("{wanted}").')
-    if got.names is not None or got.kind == "V" and got.type is np.void:
+    if got.names is not None or (got.kind == "V" and got.type is np.void):
         if difference := record_difference(got, wanted):
-            raise Misfit(
-                f"needs records laid out as {name}, but {difference}. Make the array with dtype={wanted}."
-            )
-        return
+            raise Misfit(f"needs records laid out as {name}, but {difference}. Make the array with dtype={wanted}.")
+        return None
     uniform = _uniform_scalar(element)
     if uniform is None:
         raise Misfit(f"needs an array of {name} records, got {got}. Make the array with dtype={wanted}.")
     if got != uniform:
-        raise Misfit(
-            f'needs {uniform}, the type of each member of {name}, got {got}. Use {{}}.astype("{uniform}").'
-        )
+        raise Misfit(f'needs {uniform}, the type of each member of {name}, got {got}. Use {{}}.astype("{uniform}").')
     return _check_whole_items(view, element)
 
 
 def _check_whole_items(view: ArrayView, element: CType) -> None:
     if element.size and view.size * view.dtype.itemsize % element.size:
         count = element.size // view.dtype.itemsize
-        raise Misfit(
-            f"needs a multiple of {count} values, to make whole items of {element.spelling}, got {view.size}."
-        )
+        raise Misfit(f"needs a multiple of {count} values, to make whole items of {element.spelling}, got {view.size}.")
 
 
 def _uniform_scalar(record: CType) -> np.dtype[Any] | None:

@@ -61,9 +61,7 @@ def file_table(ptx: str) -> dict[int, str]:
         return bytes([int(match[1], 8) & 255]) if match[1].isdigit() else match[1]
 
     found = _FILE.findall(ptx)
-    return {
-        int(number): _ESCAPE.sub(unescape, path.encode()).decode(errors="replace") for number, path in found
-    }
+    return {int(number): _ESCAPE.sub(unescape, path.encode()).decode(errors="replace") for number, path in found}
 
 
 def member_offset(location: bytes | int) -> int:
@@ -126,9 +124,7 @@ class _Reader:
         if form in (_SIGNED, _UNSIGNED):
             return self.number(signed=form == _SIGNED)
         if form == _STRING:
-            return self.take(self.data.index(0, self.position) + 1 - self.position)[:-1].decode(
-                errors="replace"
-            )
+            return self.take(self.data.index(0, self.position) + 1 - self.position)[:-1].decode(errors="replace")
         if form == _PRESENT:
             return True
         raise ValueError(f"unknown DWARF form {form:#x}")

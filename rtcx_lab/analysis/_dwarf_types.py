@@ -73,9 +73,7 @@ class TypeReader:
             # A struct that points to itself ends in a name.
             if offset in self._open or len(self._open) > _MAX_NESTING:
                 attributes = described.attributes
-                return CType(
-                    "opaque", attributes.get(Attribute.NAME, ""), attributes.get(Attribute.BYTE_SIZE)
-                )
+                return CType("opaque", attributes.get(Attribute.NAME, ""), attributes.get(Attribute.BYTE_SIZE))
             self._open.add(offset)
             self._types[offset] = self._record(described)
             self._open.remove(offset)
@@ -83,9 +81,7 @@ class TypeReader:
 
     def function_type(self, entry: Entry) -> CType:
         params = (self.type_of(self.origin(child)) for child in entry.children if child.tag == Tag.PARAMETER)
-        return CType(
-            "function", element=self.type_of(entry), params=tuple(replace(p, const=False) for p in params)
-        )
+        return CType("function", element=self.type_of(entry), params=tuple(replace(p, const=False) for p in params))
 
     def origin(self, entry: Entry) -> Entry:
         """A function that is also inlined somewhere keeps its facts in another entry."""
@@ -94,11 +90,7 @@ class TypeReader:
     def _build(self, entry: Entry) -> CType:
         if entry.tag in (Tag.BASE, Tag.UNSPECIFIED):
             found = named_type(entry.attributes.get(Attribute.NAME, "void"))
-            return (
-                replace(found, size=entry.attributes.get(Attribute.BYTE_SIZE))
-                if found.kind == "opaque"
-                else found
-            )
+            return replace(found, size=entry.attributes.get(Attribute.BYTE_SIZE)) if found.kind == "opaque" else found
         if entry.tag == Tag.POINTER:
             return pointer_to(self.type_of(entry))
         if entry.tag in (Tag.REFERENCE, Tag.RVALUE_REFERENCE):
@@ -112,9 +104,7 @@ class TypeReader:
         ctype = self.type_of(entry)  # all that a typedef, `volatile` or `restrict` comes to
         for extent in reversed(entry.children) if entry.tag == Tag.ARRAY else ():
             bound = extent.attributes.get(Attribute.UPPER_BOUND)
-            ctype = array_of(
-                ctype, (extent.attributes.get(Attribute.COUNT) if bound is None else bound + 1) or None
-            )
+            ctype = array_of(ctype, (extent.attributes.get(Attribute.COUNT) if bound is None else bound + 1) or None)
         return ctype
 
     def _enum(self, entry: Entry) -> CType:
@@ -131,12 +121,7 @@ class TypeReader:
             unsigned = any(value >= 1 << (8 * size - 1) for _, value in enumerators)
             stored = named_type(("unsigned " if unsigned else "") + _INTEGERS[size])
         return CType(
-            "enum",
-            entry.attributes.get(Attribute.NAME, ""),
-            size,
-            size,
-            element=stored,
-            enumerators=enumerators,
+            "enum", entry.attributes.get(Attribute.NAME, ""), size, size, element=stored, enumerators=enumerators
         )
 
     def _record(self, entry: Entry) -> CType:
@@ -158,7 +143,7 @@ class TypeReader:
         offset, bits = member_offset(attributes.get(Attribute.MEMBER_LOCATION, 0)), None
         if width := attributes.get(Attribute.BIT_SIZE):
             # DWARF 2 counts from the highest bit of the storage unit.
-            unit = 8 * attributes.get(Attribute.BYTE_SIZE, ctype.size)
+            unit = 8 * attributes.get(Attribute.BYTE_SIZE, ctype.size or 0)
             from_top = (attributes.get(Attribute.BIT_OFFSET, 0) + 2**63) % 2**64 - 2**63
             lowest = attributes.get(Attribute.DATA_BIT_OFFSET, 8 * offset + unit - from_top - width)
             offset, bits = lowest // 8, (lowest % 8, width)

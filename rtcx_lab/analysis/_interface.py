@@ -72,9 +72,7 @@ class Interface:
             for row in stored["declarations"]
         )
         templates = tuple(stored["templates"])
-        return Interface(
-            declarations, stored["complete"], stored["kernel_params"], templates, stored["instances"]
-        )
+        return Interface(declarations, stored["complete"], stored["kernel_params"], templates, stored["instances"])
 
 
 class _TypeTable:
@@ -99,9 +97,7 @@ def _type_from_row(row: dict[str, Any], types: list[CType]) -> CType:
     parts = {
         "element": None if row["element"] is None else types[row["element"]],
         "params": tuple(types[number] for number in row["params"]),
-        "members": tuple(
-            Member(n, types[t], offset, bits and tuple(bits)) for n, t, offset, bits in row["members"]
-        ),
+        "members": tuple(Member(n, types[t], offset, bits and tuple(bits)) for n, t, offset, bits in row["members"]),
         "enumerators": tuple((name, value) for name, value in row["enumerators"]),
     }
     return CType(**{**row, **parts})

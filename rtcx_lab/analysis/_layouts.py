@@ -14,17 +14,12 @@ from rtcx_lab.analysis._type_text import parse_function
 from rtcx_lab.analysis._types import CType
 from rtcx_lab.engine._demangle import demangle
 
-_FUNCTION = re.compile(
-    r"^(?:\.(visible|weak|extern)\s+)?\.(entry|func)\s+(?:\([^)]*\)\s*)?([\w$]+)", re.MULTILINE
-)
+_FUNCTION = re.compile(r"^(?:\.(visible|weak|extern)\s+)?\.(entry|func)\s+(?:\([^)]*\)\s*)?([\w$]+)", re.MULTILINE)
 _VARIABLE = re.compile(
-    r"^(?:\.(visible|weak|extern|common)\s+)?\.(global|const)\s+(?:\.[\w.()]+(?:\s+\d+)?\s+)+([\w$]+)",
-    re.MULTILINE,
+    r"^(?:\.(visible|weak|extern|common)\s+)?\.(global|const)\s+(?:\.[\w.()]+(?:\s+\d+)?\s+)+([\w$]+)", re.MULTILINE
 )
 _FROM_THE_DRIVER = re.compile(r"vprintf|malloc|free|__assertfail|_*cuda[A-Z].*|__nv_(?!static).*|__cxa_.*")
-_LIBRARY_OR_OURS = re.compile(
-    r"(?:[^(<]* )?(?:cuda|cub|thrust|nv|cooperative_groups)::|.*__rtcx|\$|__const\$"
-)
+_LIBRARY_OR_OURS = re.compile(r"(?:[^(<]* )?(?:cuda|cub|thrust|nv|cooperative_groups)::|.*__rtcx|\$|__const\$")
 
 
 def sample_expressions(count: int) -> list[str]:
@@ -43,9 +38,7 @@ def with_layouts(
     """
     entries = read_entries(ptx)
     reader = TypeReader(entries)
-    described = {
-        _linkage_name(entry): entry for entry in entries.values() if entry.tag in (Tag.FUNCTION, Tag.VARIABLE)
-    }
+    described = {_linkage_name(entry): entry for entry in entries.values() if entry.tag in (Tag.FUNCTION, Tag.VARIABLE)}
     files = file_table(ptx)
     found = dict(interface.by_identity)
 
@@ -54,20 +47,14 @@ def with_layouts(
         known, entry = found.get(identity), described.get(symbol)
         file = user_file(files.get(entry.attributes.get(Attribute.FILE, 0), "")) if entry else None
         is_helper = kind == "function" and linkage not in ("visible", "extern")
-        is_foreign = kind != "kernel" and (
-            _LIBRARY_OR_OURS.match(identity) or _FROM_THE_DRIVER.fullmatch(symbol)
-        )
-        if known is None and (
-            is_helper or is_foreign or (kind == "variable" and linkage != "extern" and not file)
-        ):
+        is_foreign = kind != "kernel" and (_LIBRARY_OR_OURS.match(identity) or _FROM_THE_DRIVER.fullmatch(symbol))
+        if known is None and (is_helper or is_foreign or (kind == "variable" and linkage != "extern" and not file)):
             continue
         item = known or _unprobed(symbol, kind, linkage)
         if entry is not None:
             full = reader.type_of(entry) if kind == "variable" else reader.function_type(entry)
             names = (
-                reader.origin(c).attributes.get(Attribute.NAME, "")
-                for c in entry.children
-                if c.tag == Tag.PARAMETER
+                reader.origin(c).attributes.get(Attribute.NAME, "") for c in entry.children if c.tag == Tag.PARAMETER
             )
             item = replace(item, type=_merged(item.type, full), param_names=item.param_names or tuple(names))
             item = item if item.line else replace(item, file=file, line=entry.attributes.get(Attribute.LINE))
@@ -76,12 +63,8 @@ def with_layouts(
     for declaration, symbol in samples:
         if declaration and declaration.identity in found and symbol in described:
             item, address = found[declaration.identity], reader.type_of(described[symbol])
-            alignments = [
-                int(number) for number in re.findall(r"\d+", demangle(symbol).partition("numbers<")[2])
-            ]
-            found[item.identity] = replace(
-                item, type=_aligned(_merged(declaration.type, address.target), alignments)
-            )
+            alignments = [int(number) for number in re.findall(r"\d+", demangle(symbol).partition("numbers<")[2])]
+            found[item.identity] = replace(item, type=_aligned(_merged(declaration.type, address.target), alignments))
     return replace(interface, declarations=tuple(found.values()), complete=True)
 
 
@@ -100,9 +83,7 @@ def _unprobed(symbol: str, kind: Literal["kernel", "function", "variable"], link
     identity = demangle(symbol)
     name, params = parse_function(identity)
     unknown = CType("opaque", "auto")
-    ctype = (
-        unknown if params is None or kind == "variable" else CType("function", element=unknown, params=params)
-    )
+    ctype = unknown if params is None or kind == "variable" else CType("function", element=unknown, params=params)
     exported = linkage in ("visible", "extern")
     return Declaration(name, identity, symbol, kind, ctype, defined=linkage != "extern", exported=exported)
 
@@ -130,9 +111,7 @@ def _aligned(ctype: CType, alignments: list[int]) -> CType:
         if part.kind not in ("pointer", "reference", "array"):
             return part
         element = apply(part.target, alignment)
-        return replace(
-            part, element=element, alignment=element.alignment if part.kind == "array" else part.alignment
-        )
+        return replace(part, element=element, alignment=element.alignment if part.kind == "array" else part.alignment)
 
     parts = [ctype.target, *ctype.params] if ctype.kind == "function" else [ctype]
     if len(parts) != len(alignments):

@@ -35,13 +35,9 @@ def disassemble(cubin: bytes) -> str:
         file.flush()
         command = [find_tool("nvdisasm") or "nvdisasm", "--print-code", "--print-line-info-inline", file.name]
         try:
-            result = subprocess.run(
-                command, capture_output=True, text=True, errors="replace", timeout=_SECONDS
-            )
+            result = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=_SECONDS)
         except FileNotFoundError:
-            raise ToolchainError(
-                "SASS needs nvdisasm. Install it with: pip install nvidia-cuda-nvdisasm"
-            ) from None
+            raise ToolchainError("SASS needs nvdisasm. Install it with: pip install nvidia-cuda-nvdisasm") from None
         except subprocess.TimeoutExpired:
             raise ToolchainError(f"nvdisasm was stopped after {_SECONDS} s.") from None
     if result.returncode:
@@ -60,9 +56,7 @@ def _with_callees(bodies: dict[str, str], symbol: str) -> str:
     reached = [symbol] if symbol in bodies else []
     seen = set(reached)
     for name in reached:
-        callees = [
-            word for word in dict.fromkeys(_WORD.findall(bodies[name])) if word in bodies and word not in seen
-        ]
+        callees = [word for word in dict.fromkeys(_WORD.findall(bodies[name])) if word in bodies and word not in seen]
         seen.update(callees)
         reached += callees
     return "\n".join(bodies[name] for name in reached)

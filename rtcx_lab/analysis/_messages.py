@@ -33,36 +33,24 @@ def compile_diagnostics(log: str, unit: Unit, file: str) -> list[Diagnostic]:
 
 def _is_about_probes(diagnostic: Diagnostic) -> bool:
     column = (diagnostic.column or 0) - 1
-    inside = any(
-        probe.start() < column < probe.end() for probe in PROBE.finditer(diagnostic.source_line or "")
-    )
-    return diagnostic.severity != "error" and (
-        inside or diagnostic.file == PRELUDE or "__rtcx" in diagnostic.message
-    )
+    inside = any(probe.start() < column < probe.end() for probe in PROBE.finditer(diagnostic.source_line or ""))
+    return diagnostic.severity != "error" and (inside or diagnostic.file == PRELUDE or "__rtcx" in diagnostic.message)
 
 
-def _in_users_terms(
-    diagnostic: Diagnostic, unit: Unit, file: str, lines: Callable[[str], list[str]]
-) -> Diagnostic:
+def _in_users_terms(diagnostic: Diagnostic, unit: Unit, file: str, lines: Callable[[str], list[str]]) -> Diagnostic:
     request = unit.request
     diagnostic = replace(diagnostic, message=diagnostic.message.replace(file, request.name))
     if diagnostic.file == _NAME_EXPRESSIONS:
         name = re.sub(r"^\s*#pragma nv_mangled_name &?", "", diagnostic.source_line or "")
         return Diagnostic(
-            diagnostic.severity,
-            f"cannot instantiate {name}: {diagnostic.message.partition(' Input name')[0]}",
+            diagnostic.severity, f"cannot instantiate {name}: {diagnostic.message.partition(' Input name')[0]}"
         )
     if diagnostic.file == PRELUDE:
         return Diagnostic(diagnostic.severity, diagnostic.message)
     key = MAIN if diagnostic.file == file else diagnostic.file
     if key == MAIN:
         diagnostic = replace(diagnostic, file=request.name)
-    if (
-        key in unit.includes.files
-        and diagnostic.source_line is not None
-        and diagnostic.line
-        and diagnostic.column
-    ):
+    if key in unit.includes.files and diagnostic.source_line is not None and diagnostic.line and diagnostic.column:
         original = lines(key)[diagnostic.line - 1 : diagnostic.line]
         seen = PROBE.sub("", diagnostic.source_line)
         column: int | None = len(PROBE.sub("", diagnostic.source_line[: diagnostic.column - 1])) + 1

@@ -80,9 +80,7 @@ def occupancy(code: KernelCode, arch: Arch, threads: int, dynamic_shared: int = 
 def best_block(code: KernelCode, arch: Arch, dynamic_shared: int = 0) -> int:
     """The block size with the highest occupancy; among equals, the one nearest to 256."""
     sizes = range(WARP, max_threads(code) + 1, WARP) or [max_threads(code)]
-    return max(
-        sizes, key=lambda size: (occupancy(code, arch, size, dynamic_shared).fraction, -abs(size - 256))
-    )
+    return max(sizes, key=lambda size: (occupancy(code, arch, size, dynamic_shared).fraction, -abs(size - 256)))
 
 
 def _warps_by_registers(code: KernelCode) -> int:

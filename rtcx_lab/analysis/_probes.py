@@ -59,10 +59,7 @@ class Probes:
         for file, site in self.all_sites if without_bodies else ():
             if site.body:
                 edits.setdefault(file, []).append((site.body[0] + 1, site.body[1] - 1, b""))
-        return {
-            file: _edited(text, edits[file]) if file in edits else text
-            for file, text in self.originals.items()
-        }
+        return {file: _edited(text, edits[file]) if file in edits else text for file, text in self.originals.items()}
 
     def expressions(self) -> list[str]:
         asked = [f"__rtcx::ask<{number}>(0)" for number in range(len(self.sites))]
@@ -78,11 +75,7 @@ class Probes:
         """`lowered` is None if the questions could not be asked. `instances` are mangled names."""
         merged: dict[str, Declaration] = {}
         for declaration in filter(None, self.declarations(lowered) if lowered is not None else ()):
-            if (
-                declaration.identity not in merged
-                or not merged[declaration.identity].defined
-                and declaration.defined
-            ):
+            if declaration.identity not in merged or (not merged[declaration.identity].defined and declaration.defined):
                 merged[declaration.identity] = declaration
         kernels = [site for _, site in self.all_sites if site.kind == "kernel"]
         params: dict[str, list[list[str]]] = {}

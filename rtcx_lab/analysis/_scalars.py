@@ -18,47 +18,35 @@ _HANDLE_CLASSES = ("TextureObject", "SurfaceObject")
 
 
 def is_integer(ctype: CType) -> bool:
-    return ctype.kind == "enum" or (
-        ctype.dtype is not None and (ctype.dtype.kind in "biu" or "int128" in ctype.name)
-    )
+    return ctype.kind == "enum" or (ctype.dtype is not None and (ctype.dtype.kind in "biu" or "int128" in ctype.name))
 
 
 def scalar_bytes(ctype: CType, value: Any) -> bytes:
     assert ctype.size is not None and ctype.dtype is not None
     if is_integer(ctype):
-        number = integer_value(ctype, value, 8 * ctype.size)
-        return number.to_bytes(ctype.size, "little", signed=number < 0)
+        whole = integer_value(ctype, value, 8 * ctype.size)
+        return whole.to_bytes(ctype.size, "little", signed=whole < 0)
     number = _number(ctype, value)
     if isinstance(number, complex) and ctype.dtype.kind != "c":
         raise Misfit(f"needs a real number, got {describe(value)}.")
     try:
         exact = complex(number)
     except OverflowError:
-        raise Misfit(
-            f"cannot hold {describe(value)}: it is too large for {plain_name(ctype.name)}."
-        ) from None
+        raise Misfit(f"cannot hold {describe(value)}: it is too large for {plain_name(ctype.name)}.") from None
     with np.errstate(all="ignore"):
         converted = np.array(exact if ctype.dtype.kind == "c" else exact.real).astype(ctype.dtype)
     rounded = complex(converted.astype(np.complex128 if ctype.dtype.kind == "c" else np.float64))
     for before, after in ((exact.real, rounded.real), (exact.imag, rounded.imag)):
         if (math.isfinite(before) and not math.isfinite(after)) or (math.isinf(before) and before != after):
             largest = float(ml_dtypes.finfo(ctype.dtype).max)
-            raise Misfit(
-                f"cannot hold {describe(value)}: the largest {plain_name(ctype.name)} is {largest:g}."
-            )
+            raise Misfit(f"cannot hold {describe(value)}: the largest {plain_name(ctype.name)} is {largest:g}.")
     return converted.tobytes()
 
 
 def integer_value(ctype: CType, value: Any, bits: int) -> int:
     if ctype.kind == "enum":
         return _enum_value(ctype, value, bits)
-    if (
-        bits == 8
-        and ctype.name != "bool"
-        and isinstance(value, str | bytes)
-        and len(value) == 1
-        and ord(value) < 128
-    ):
+    if bits == 8 and ctype.name != "bool" and isinstance(value, str | bytes) and len(value) == 1 and ord(value) < 128:
         return ord(value)
     if ctype.name == "unsigned long long" and type(value).__name__ in _HANDLE_CLASSES:
         return int(value.ptr)
@@ -67,9 +55,7 @@ def integer_value(ctype: CType, value: Any, bits: int) -> int:
         raise Misfit(f"needs a whole number, got {describe(value)}.")
     signed = ctype.name == "__int128" or (ctype.dtype is not None and ctype.dtype.kind == "i")
     low, high = (
-        (-(1 << bits - 1), (1 << bits - 1) - 1)
-        if signed
-        else (0, 1 if ctype.name == "bool" else (1 << bits) - 1)
+        (-(1 << bits - 1), (1 << bits - 1) - 1) if signed else (0, 1 if ctype.name == "bool" else (1 << bits) - 1)
     )
     if not low <= number <= high:
         raise Misfit(f"cannot hold {describe(value)}: its range is {low} to {high}.")

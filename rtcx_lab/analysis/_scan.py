@@ -94,9 +94,7 @@ def _read_item(
     members = specifier.child_by_field_name("body") if specifier else None
     qualifiers = syntax.qualifiers(start, members.start_byte if members else head_end)
     qualifiers |= syntax.qualifiers(members.end_byte, head_end) if members else set()
-    words = {
-        syntax.text_of(child) for child in node.children if child.type.endswith(("_specifier", "_qualifier"))
-    }
+    words = {syntax.text_of(child) for child in node.children if child.type.endswith(("_specifier", "_qualifier"))}
     # A body that was misread may have swallowed the declarations after it.
     understood = not (body and body.has_error and syntax.qualifiers(head_end, node.end_byte) & _ON_DEVICE)
 
@@ -118,9 +116,7 @@ def _read_item(
         if any(child.type == "delete_method_clause" for child in node.children):
             continue
         has_value = declarator.type == "init_declarator" or not (is_extern or "extern" in words)
-        deduces = "constexpr" in words or (
-            specifier is not None and specifier.type == "placeholder_type_specifier"
-        )
+        deduces = "constexpr" in words or (specifier is not None and specifier.type == "placeholder_type_specifier")
         param_list, param_names = _parameters(syntax, function) if function else (None, ())
         site = Site(
             name=syntax.text_of(name),

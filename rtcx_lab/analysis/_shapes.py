@@ -21,9 +21,7 @@ def whole_number(kernel: str, what: str, value: Any, least: int) -> int:
     try:
         number = int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
     except TypeError:
-        hint = (
-            " Round up with (n + block - 1) // block." if isinstance(value, float) and what == "grid" else ""
-        )
+        hint = " Round up with (n + block - 1) // block." if isinstance(value, float) and what == "grid" else ""
         raise LaunchError(f"{kernel}: the {what} must be a whole number, not {value!r}.{hint}") from None
     if number < least:
         raise LaunchError(f"{kernel}: the {what} must be at least {least}, not {number}.")
@@ -36,16 +34,14 @@ def dimensions(kernel: str, what: str, value: Any) -> Dim3:
     sizes = tuple(value) if isinstance(value, tuple | list) or getattr(value, "ndim", 0) == 1 else (value,)
     if not 1 <= len(sizes) <= 3:
         raise LaunchError(f"{kernel}: the {what} has one to three dimensions, not {len(sizes)}.")
-    x, y, z, *_ = *(whole_number(kernel, what, size, 1) for size in sizes), 1, 1
+    x, y, z = [whole_number(kernel, what, size, 1) for size in (*sizes, 1, 1)[:3]]
     return x, y, z
 
 
 def split_config(kernel: str, config: Any) -> tuple[Any, Any, Any, Any]:
     """The grid, block, shared memory and stream in `kernel[config]`."""
     if not isinstance(config, tuple) or not 2 <= len(config) <= 4:
-        raise LaunchError(
-            f"{kernel}: write [grid, block], [grid, block, shared] or [grid, block, shared, stream]."
-        )
+        raise LaunchError(f"{kernel}: write [grid, block], [grid, block, shared] or [grid, block, shared, stream].")
     grid, block, shared, stream = (*config, *(0, None)[len(config) - 2 :])
     return grid, block, shared, stream
 
@@ -73,9 +69,7 @@ def launch_shape(
     for what, sizes, limits in (("block", shape.block, _MAX_BLOCK), ("grid", shape.grid, _MAX_GRID)):
         for axis, size, limit in zip("xyz", sizes, limits, strict=True):
             if size > limit:
-                raise LaunchError(
-                    f"{kernel}: the {what}'s {axis} dimension is {size}, past the limit of {limit}."
-                )
+                raise LaunchError(f"{kernel}: the {what}'s {axis} dimension is {size}, past the limit of {limit}.")
     if shape.cluster:
         _check_cluster(kernel, code, shape.grid, shape.cluster)
     return shape

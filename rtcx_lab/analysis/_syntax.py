@@ -68,11 +68,7 @@ class Syntax:
                 pending.append((iter([child for child in node.children if child not in heads]), scope))
             elif body is not None and body.type == "declaration_list":
                 name = node.child_by_field_name("name")
-                inner = (
-                    (*scope, self.text_of(name) if name else "")
-                    if node.type == "namespace_definition"
-                    else scope
-                )
+                inner = (*scope, self.text_of(name) if name else "") if node.type == "namespace_definition" else scope
                 pending.append((iter(body.children), inner))
             else:
                 if node.is_named or node.is_missing:

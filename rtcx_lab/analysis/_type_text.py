@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from rtcx_lab.analysis._types import CType, array_of, named_type, pointer_to
@@ -47,7 +48,7 @@ def parse_function(demangled: str) -> FunctionName:
 
 def split_arguments(text: str) -> list[str]:
     cuts = [-1, *_outer_positions(text, ","), len(text)]
-    return [text[a + 1 : b].strip() for a, b in zip(cuts, cuts[1:], strict=False)] if text.strip() else []
+    return [text[a + 1 : b].strip() for a, b in pairwise(cuts)] if text.strip() else []
 
 
 def template_parts(name: str) -> tuple[str, list[str]]:
@@ -74,9 +75,7 @@ def _type(text: str, depth: int) -> CType:
     if not name or name.endswith("::") or depth > _MAX_DEPTH:
         raise ValueError(text)
     base = named_type(name)
-    return _declarator(
-        replace(base, const=True) if "const" in written[len(name) :] else base, text[end:], depth
-    )
+    return _declarator(replace(base, const=True) if "const" in written[len(name) :] else base, text[end:], depth)
 
 
 def _declarator(base: CType, text: str, depth: int) -> CType:
@@ -84,9 +83,7 @@ def _declarator(base: CType, text: str, depth: int) -> CType:
     while text.startswith(("*", "&")):
         rest = text[2:] if text.startswith("&&") else text[1:]
         qualifiers = _leading_qualifiers(rest)
-        base = replace(
-            pointer_to(base, "pointer" if text[0] == "*" else "reference"), const="const" in qualifiers
-        )
+        base = replace(pointer_to(base, "pointer" if text[0] == "*" else "reference"), const="const" in qualifiers)
         text = rest[len(qualifiers) :]
         if (depth := depth + 1) > _MAX_DEPTH:
             raise ValueError(text)

@@ -11,9 +11,7 @@ from typing import Any, Literal
 import ml_dtypes
 import numpy as np
 
-Kind = Literal[
-    "void", "scalar", "enum", "pointer", "reference", "array", "record", "union", "function", "opaque"
-]
+Kind = Literal["void", "scalar", "enum", "pointer", "reference", "array", "record", "union", "function", "opaque"]
 DYNAMIC_EXTENT = 2**64 - 1
 
 # Where two share a NumPy type, the first is the one suggested.
@@ -46,6 +44,7 @@ _SCALARS: dict[str, Any] = {
     "cuda::std::complex<float>": np.complex64,
     "cuda::std::complex<double>": np.complex128,
 }
+_SCALAR_DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(kind) for name, kind in _SCALARS.items()}
 _VECTOR_ELEMENTS = {
     "char": "signed char",
     "uchar": "unsigned char",
@@ -144,7 +143,7 @@ class CType:
     @cached_property
     def dtype(self) -> np.dtype[Any] | None:
         if self.kind == "scalar":
-            return np.dtype(_SCALARS[plain_name(self.name)])
+            return _SCALAR_DTYPES[plain_name(self.name)]
         if self.kind in ("pointer", "reference"):
             return np.dtype(np.uint64)
         if self.kind == "enum":
@@ -180,9 +179,7 @@ def pointer_to(target: CType, kind: Literal["pointer", "reference"] = "pointer")
 
 def array_of(element: CType, count: int | None) -> CType:
     size = None if count is None or element.size is None else count * element.size
-    return CType(
-        "array", size=size, alignment=element.alignment, const=element.const, element=element, count=count
-    )
+    return CType("array", size=size, alignment=element.alignment, const=element.const, element=element, count=count)
 
 
 def named_type(name: str) -> CType:
@@ -191,7 +188,7 @@ def named_type(name: str) -> CType:
     if plain == "void":
         return VOID
     if plain in _SCALARS:
-        size = np.dtype(_SCALARS[plain]).itemsize
+        size = _SCALAR_DTYPES[plain].itemsize
         return CType("scalar", name, size, size)
     if vector := _VECTOR.fullmatch("uint3" if plain == "dim3" else plain):
         element, count = named_type(_VECTOR_ELEMENTS[vector[1]]), int(vector[2])
@@ -200,7 +197,5 @@ def named_type(name: str) -> CType:
         members = tuple(Member(axis, element, index * step) for index, axis in enumerate("xyzw"[:count]))
         return CType("record", name, step * count, alignment, members=members)
     if plain == "CUtensorMap_st":
-        return CType(
-            "record", name, 128, 64, members=(Member("opaque", array_of(named_type("unsigned long"), 16), 0),)
-        )
+        return CType("record", name, 128, 64, members=(Member("opaque", array_of(named_type("unsigned long"), 16), 0),))
     return CType("opaque", name)

@@ -68,7 +68,7 @@ class ValueWriter:
 
     def _pointer(self, offset: int, element: CType | None, value: Any) -> None:
         if value is None:
-            return
+            return None
         target = value._target if isinstance(value, Pointer) else value
         if isinstance(value, Pointer) and isinstance(target, int):
             return self._put(offset, target.to_bytes(8, "little"))
@@ -113,9 +113,7 @@ class ValueWriter:
             return self._put(offset, text)
         items = _sequence(value)
         if items is None or len(items) != ctype.count:
-            raise Misfit(
-                f"needs {ctype.count} values, got {describe(value) if items is None else len(items)}."
-            )
+            raise Misfit(f"needs {ctype.count} values, got {describe(value) if items is None else len(items)}.")
         for index, item in enumerate(items):
             with self._inside(f"[{index}]"):
                 self.write(offset + index * (element.size or 0), element, item)
@@ -146,23 +144,14 @@ class ValueWriter:
     def _bit_field(self, offset: int, ctype: CType, lowest: int, width: int, value: Any) -> None:
         size = (lowest + width + 7) // 8
         bits = integer_value(ctype, value, width) % (1 << width) << lowest
-        self._put(
-            offset,
-            (int.from_bytes(self.data[offset : offset + size], "little") | bits).to_bytes(size, "little"),
-        )
+        self._put(offset, (int.from_bytes(self.data[offset : offset + size], "little") | bits).to_bytes(size, "little"))
 
     def _unknown(self, offset: int, size: int, value: Any) -> None:
         """Only the size is known, so only a value that states its own size will do."""
-        if isinstance(value, np.generic | bytes | bytearray) or (
-            isinstance(value, np.ndarray) and value.ndim == 0
-        ):
+        if isinstance(value, np.generic | bytes | bytearray) or (isinstance(value, np.ndarray) and value.ndim == 0):
             return self._raw(offset, size, value)
         if isinstance(value, numbers.Number):
-            examples = (
-                f" such as numpy.int{8 * size}({{}}) or numpy.float{8 * size}({{}})"
-                if size in (2, 4, 8)
-                else ""
-            )
+            examples = f" such as numpy.int{8 * size}({{}}) or numpy.float{8 * size}({{}})" if size in (2, 4, 8) else ""
             raise Misfit(
                 f"has an unknown type of {size} bytes, so it needs a NumPy scalar{examples}, got {describe(value)}."
             )
@@ -184,9 +173,7 @@ class ValueWriter:
 
 
 def _sequence(value: Any) -> list[Any] | None:
-    is_sequence = isinstance(value, tuple | list | range) or (
-        isinstance(value, np.ndarray) and value.ndim > 0
-    )
+    is_sequence = isinstance(value, tuple | list | range) or (isinstance(value, np.ndarray) and value.ndim > 0)
     return list(value) if is_sequence else None
 
 

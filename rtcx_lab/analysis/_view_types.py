@@ -28,9 +28,7 @@ class ViewType:
             check_dense(view, module)
             shape, strides = (view.size * view.dtype.itemsize // itemsize,), (itemsize,)
         elif view.dtype.itemsize != itemsize:
-            raise Misfit(
-                f"needs one array item for each {self.element.spelling}. Use {{}}.view({self.element.dtype})."
-            )
+            raise Misfit(f"needs one array item for each {self.element.spelling}. Use {{}}.view({self.element.dtype}).")
         if len(shape) != len(self.extents) or any(
             e not in (DYNAMIC_EXTENT, n) for e, n in zip(self.extents, shape, strict=True)
         ):
@@ -39,9 +37,7 @@ class ViewType:
         if self.layout == "right":
             check_dense(view, module)
         if self.layout == "left" and not view.is_dense("F"):
-            raise Misfit(
-                f"has layout_left, and needs a Fortran-ordered array. Use {module}.asfortranarray({{}})."
-            )
+            raise Misfit(f"has layout_left, and needs a Fortran-ordered array. Use {module}.asfortranarray({{}}).")
         values = [n for extent, n in zip(self.extents, shape, strict=True) if extent == DYNAMIC_EXTENT]
         if self.layout == "stride":
             if any(stride % itemsize for stride in strides):
@@ -51,10 +47,7 @@ class ViewType:
 
     def reach(self, view: ArrayView) -> int:
         """The largest distance, in items, that indexing has to compute."""
-        spans = (
-            abs(stride) * max(length - 1, 0)
-            for length, stride in zip(view.shape, view.byte_strides, strict=True)
-        )
+        spans = (abs(stride) * max(length - 1, 0) for length, stride in zip(view.shape, view.byte_strides, strict=True))
         return sum(spans) // (self.element.size or 1)
 
 
@@ -80,11 +73,7 @@ def view_type(ctype: CType) -> ViewType | None:
         return None
     element = leaves[0][1].target
     return ViewType(
-        leaves[0][0],
-        element if element.size else parse_type(arguments[0]),
-        extents,
-        layout,
-        tuple(leaves[1:]),
+        leaves[0][0], element if element.size else parse_type(arguments[0]), extents, layout, tuple(leaves[1:])
     )
 
 

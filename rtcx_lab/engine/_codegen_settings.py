@@ -42,9 +42,7 @@ def linker_flags(own: Options, fragments: Sequence[tuple[str, Options, str]]) ->
         if value is not None:
             flags.append(f"-{setting.linker_name}={_LINKER_VALUES.get(value, value)}")
     everyone = [own, *(options for _, options, kind in fragments if kind != "cubin")]
-    ptxas = (
-        word for options in everyone for value in options.all("ptxas-options") for word in value.split(",")
-    )
+    ptxas = (word for options in everyone for value in options.all("ptxas-options") for word in value.split(","))
     flags += [f"-Xptxas={word}" for word in dict.fromkeys(ptxas)]
     if any(options.has("device-debug") and not options.has("dopt") for options in everyone):
         flags += ["-g", "-O0"]

@@ -71,9 +71,7 @@ class Unit:
 
 def resolve(request: CompileRequest, cache: Cache) -> Unit:
     tools = toolchain(cache)
-    user_dirs = tuple(
-        d for d in request.options.all("include-path") if os.path.realpath(d) not in tools.include_dirs
-    )
+    user_dirs = tuple(d for d in request.options.all("include-path") if os.path.realpath(d) not in tools.include_dirs)
     memory = request.headers
     forced = "".join(f'#include "{name}"\n' for name in request.options.all("pre-include"))
     if forced:
@@ -107,25 +105,19 @@ def run_compiler(
         flags.append("--minimal")
     preamble = find_preamble(unit.includes, texts[MAIN], headers, flags)
     library = unit.toolchain.compiler.path
-    job = CompileJob(
-        library, file, texts[MAIN], tuple(flags), request.output, headers, tuple(expressions), preamble
-    )
+    job = CompileJob(library, file, texts[MAIN], tuple(flags), request.output, headers, tuple(expressions), preamble)
     try:
         outcome = _pool.compilers.run(job, limits, f"Compiling '{request.name}'")
     except WorkerCrash as crash:
         raise CompileError(f"The compiler crashed on '{request.name}' ({crash}).") from None
     if header := unit.includes.changed_on_disk():
-        raise CompileError(
-            f"'{request.name}' cannot be built as it was: {header} has changed. Compile it again."
-        )
+        raise CompileError(f"'{request.name}' cannot be built as it was: {header} has changed. Compile it again.")
     return outcome
 
 
 def _flags(unit: Unit) -> list[str]:
     request, search = unit.request, unit.includes.search
-    own = request.options.without(
-        "include-path", "pre-include", "generate-line-info", "relocatable-device-code"
-    )
+    own = request.options.without("include-path", "pre-include", "generate-line-info", "relocatable-device-code")
     target = str(request.arch).replace("sm_", "compute_") if request.output == "ptx" else request.arch
     flags = [f"--gpu-architecture={target}", *own.flags(), "--no-cache", "--time=-"]
     flags += [f"--include-path={folder}" for folder in (*search.user_dirs, *search.toolkit_dirs)]

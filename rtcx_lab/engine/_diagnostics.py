@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from rtcx_lab.engine._demangle import demangle_within
-from rtcx_lab.errors import Diagnostic
+from rtcx_lab.errors import Diagnostic, Severity
 
 _SEVERITY = r"(?P<severity>catastrophic error|internal error|fatal error|error|fatal|warning|remark|note)"
 _NUMBER = r"(?: #\d+(?:-D)?)?"
-_LOCATED = re.compile(
-    rf"(?P<file>\S.{{0,4096}}?)\((?P<line>\d{{1,9}})\): {_SEVERITY}{_NUMBER}: (?P<message>.*)"
-)
-_TOOL = r"(?:(?:nvrtc|ptxas|nvlink|nvJitLink|At end of source|Command-line|[^:]{1,512}: link error)\b[^;:]{0,512}[;:]? *)??"
+_LOCATED = re.compile(rf"(?P<file>\S.{{0,4096}}?)\((?P<line>\d{{1,9}})\): {_SEVERITY}{_NUMBER}: (?P<message>.*)")
+_TOOLS = r"nvrtc|ptxas|nvlink|nvJitLink|At end of source|Command-line|[^:]{1,512}: link error"
+_TOOL = rf"(?:(?:{_TOOLS})\b[^;:]{{0,512}}[;:]? *)??"
 _UNLOCATED = re.compile(rf"{_TOOL}{_SEVERITY}{_NUMBER} *: +(?P<message>.*)", re.IGNORECASE)
 _CONTEXT = re.compile(r"\s+(?:detected during:?\s*)?(.*) at line (\d{1,9})(?: of (.*))?")
 _CARET = re.compile(r"\s*\^")
@@ -72,7 +71,7 @@ def spills(log: str) -> dict[str, Spills]:
     return {name: Spills(int(stores), int(loads)) for name, stores, loads in _SPILLS.findall(log)}
 
 
-def _severity(word: str) -> Literal["error", "warning", "note"]:
+def _severity(word: str) -> Severity:
     word = word.lower()
     return "warning" if word == "warning" else "note" if word in ("remark", "note") else "error"
 

@@ -15,9 +15,7 @@ LEXEMES = re.compile(
       | (?P<char>(?:(?<![0-9A-Fa-f])|(?<=u8))'(?:[^'\\\n]|\\.){1,10}')""",
     re.VERBOSE | re.DOTALL,
 )
-_DIRECTIVE = re.compile(
-    r"^[ \t\f\v]*(?:#|%:)(?:[ \t]|\\\n)*((?:\w|\\\n)*)((?:[^\n\\]|\\.)*)", re.MULTILINE | re.DOTALL
-)
+_DIRECTIVE = re.compile(r"^[ \t\f\v]*(?:#|%:)(?:[ \t]|\\\n)*((?:\w|\\\n)*)((?:[^\n\\]|\\.)*)", re.MULTILINE | re.DOTALL)
 _HEADER_NAME = re.compile(r'"([^"\n]+)"|<([^>\n]+)>')
 _HAS_INCLUDE = re.compile(r'has_include\w{0,8}\s*\(\s*("[^"\n]+"|<[^>\n]{1,1024}>|\w+)', re.IGNORECASE)
 _NOT_NEWLINE = re.compile(r"[^\n]")

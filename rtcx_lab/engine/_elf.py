@@ -45,9 +45,7 @@ class ElfSymbol(NamedTuple):
 class Elf:
     def __init__(self, data: bytes) -> None:
         try:
-            magic, width, order, abi, kind, machine, _, _, _, table, flags, *_, count, names = (
-                _HEADER.unpack_from(data)
-            )
+            magic, width, order, abi, kind, machine, _, _, _, table, flags, *_, count, names = _HEADER.unpack_from(data)
             if (magic, width, order) != (MAGIC, 2, 1):
                 raise MalformedInput("it is not a 64-bit little-endian ELF file")
             first = _SECTION.unpack_from(data, table)
@@ -90,9 +88,7 @@ class Elf:
                 if kind == "function" and self.is_cubin and other & _KERNEL_FLAG:
                     kind = "kernel"
                 where = None if section == 0 else self._names[section] if section < len(self._names) else ""
-                symbols.append(
-                    ElfSymbol(_string(strings, name), kind, _BINDINGS.get(info >> 4, "local"), size, where)
-                )
+                symbols.append(ElfSymbol(_string(strings, name), kind, _BINDINGS.get(info >> 4, "local"), size, where))
         except (struct.error, IndexError):
             raise MalformedInput("its symbol table is damaged") from None
         return symbols

@@ -61,16 +61,12 @@ def images(fatbin: bytes) -> list[Image]:
     found = []
     offset = _HEADER.unpack_from(fatbin)[2]
     while offset + _ENTRY.size <= len(fatbin):
-        kind, header_size, size, packed_size, number, flags, unpacked_size = _ENTRY.unpack_from(
-            fatbin, offset
-        )
+        kind, header_size, size, packed_size, number, flags, unpacked_size = _ENTRY.unpack_from(fatbin, offset)
         start = offset + header_size
         if header_size < _ENTRY.size or start + size > len(fatbin):
             raise MalformedInput("its table of images is damaged")
         if kind in _KINDS:
             arch = Arch(number, "a" if flags & _ACCELERATED else "f" if flags & _FAMILY else "")
-            found.append(
-                Image(_KINDS[kind], arch, fatbin[start : start + (packed_size or size)], flags, unpacked_size)
-            )
+            found.append(Image(_KINDS[kind], arch, fatbin[start : start + (packed_size or size)], flags, unpacked_size))
         offset = start + size
     return found

@@ -67,9 +67,7 @@ class Includes:
     def texts(self) -> dict[str, str]:
         """What the compiler is given, for the source and for each header that it does not read from disk."""
         if self.from_disk:
-            return {
-                name: f.text for name, f in self.files.items() if name == MAIN or name in self.search.memory
-            }
+            return {name: f.text for name, f in self.files.items() if name == MAIN or name in self.search.memory}
         return {name: _rewritten(file.text, self.links[name]) for name, file in self.files.items()}
 
     def reached_from(self, sites: Iterable[IncludeSite]) -> set[str]:
@@ -90,9 +88,7 @@ class Includes:
         """The first header that the compiler would now read differently from the snapshot."""
         if self.toolkit and self.toolkit.stamps and not self.toolkit.unchanged():
             return "a CUDA header"
-        paths = (
-            name for name in self.files if self.from_disk and name != MAIN and name not in self.search.memory
-        )
+        paths = (name for name in self.files if self.from_disk and name != MAIN and name not in self.search.memory)
         return next((path for path in paths if _read(path).digest != self.files[path].digest), None)
 
 
@@ -131,11 +127,7 @@ class _Walk:
         while True:
             known = len(self.files)
             self._follow_macros(macros)
-            toolkit = (
-                toolkit_headers(frozenset(self.roots), self.search.toolkit_dirs, cache)
-                if self.roots
-                else None
-            )
+            toolkit = toolkit_headers(frozenset(self.roots), self.search.toolkit_dirs, cache) if self.roots else None
             for name in self._shadowing(toolkit) if toolkit else ():
                 self.from_disk = self.from_disk or name not in self.search.memory
                 self._visit_unlinked(name)
@@ -153,9 +145,7 @@ class _Walk:
             if name in self.files:
                 continue
             memory = self.search.memory
-            file = (
-                text if text and name == first else _scanned(memory[name]) if name in memory else _read(name)
-            )
+            file = text if text and name == first else _scanned(memory[name]) if name in memory else _read(name)
             self.files[name] = file
             self.links[name] = {}
             for site in file.sites:
@@ -219,9 +209,7 @@ class _Walk:
                 seen.add(spelling)
                 header = header_name(spelling)
                 # Words between angle brackets are expanded again; those in a string are not.
-                if header and (
-                    header[1] == '"' or definitions.keys().isdisjoint(re.findall(r"\w+", header[0]))
-                ):
+                if header and (header[1] == '"' or definitions.keys().isdisjoint(re.findall(r"\w+", header[0]))):
                     for target in self._resolve(*header, includer, every=True):
                         self._visit_unlinked(target)
                 elif spelling.isidentifier():

@@ -46,9 +46,7 @@ class Module:
         def fits(arch: Arch) -> bool:
             return arch.runs_on(target) if kind == "cubin" else arch.compiles_for(target)
 
-        fitting = [
-            code for code in self.forms if code.kind == kind and (code.arch is None or fits(code.arch))
-        ]
+        fitting = [code for code in self.forms if code.kind == kind and (code.arch is None or fits(code.arch))]
         return max(fitting, key=lambda code: code.arch or Arch(0), default=None)
 
 
@@ -123,9 +121,7 @@ def _choose(module: Module, target: Arch, alone: bool) -> LinkPart | bytes:
 def _modules(name: str, data: bytes, arch: Arch | None) -> Iterator[Module]:
     if data.startswith(_LTOIR_MAGIC) and len(data) >= _LTOIR_ARCH.size:
         number = _LTOIR_ARCH.unpack_from(data)[0] // 10
-        yield Module(
-            name, (Code("ltoir", arch or (Arch(number) if 50 <= number < 200 else None), lambda: data),)
-        )
+        yield Module(name, (Code("ltoir", arch or (Arch(number) if 50 <= number < 200 else None), lambda: data),))
     elif data.startswith(_fatbin.MAGIC):
         yield from _fatbin_modules(name, data)
     elif data.startswith(_elf.MAGIC):
@@ -156,9 +152,7 @@ def _fatbin_modules(name: str, data: bytes) -> Iterator[Module]:
         if image.kind == "ltoir":
             return Code("ltoir", image.arch, lambda: fatbin, in_fatbin=True)
         return Code(
-            image.kind,
-            image.arch,
-            (lambda: image.unpack().rstrip(b"\0")) if image.kind == "ptx" else image.unpack,
+            image.kind, image.arch, (lambda: image.unpack().rstrip(b"\0")) if image.kind == "ptx" else image.unpack
         )
 
     for fatbin in _fatbin.split_fatbins(data):

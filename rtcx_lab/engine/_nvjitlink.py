@@ -19,11 +19,7 @@ def link_parts(job: LinkJob) -> Outcome:
             content = part.data + b"\0" if part.kind == "ptx" else part.data
             nvjitlink.add_data(handle, kind, content, len(content), part.name)
         nvjitlink.complete(handle)
-        data = (
-            _read(handle, "linked_ptx").rstrip(b"\0")
-            if "-ptx" in job.flags
-            else _read(handle, "linked_cubin")
-        )
+        data = _read(handle, "linked_ptx").rstrip(b"\0") if "-ptx" in job.flags else _read(handle, "linked_cubin")
     except nvjitlink.nvJitLinkError as error:
         refusal = f"ERROR {error}"
     logs = [_read(handle, log).rstrip(b"\0").decode(errors="replace") for log in ("error_log", "info_log")]

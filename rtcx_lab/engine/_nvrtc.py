@@ -56,9 +56,7 @@ def set_precompile_heap(size: int) -> None:
 def _program(job: CompileJob, source: str, expressions: Sequence[str]) -> Iterator[Any]:
     texts = [text.encode() for text in job.headers.values()]
     names = [os.fsencode(name) for name in job.headers]
-    program = checked(
-        nvrtc.nvrtcCreateProgram(source.encode(), os.fsencode(job.file), len(names), texts, names)
-    )
+    program = checked(nvrtc.nvrtcCreateProgram(source.encode(), os.fsencode(job.file), len(names), texts, names))
     try:
         for text in expressions:
             checked(nvrtc.nvrtcAddNameExpression(program, text.encode()))

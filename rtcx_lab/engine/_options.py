@@ -116,6 +116,17 @@ def parse_options(words: str | Iterable[str], stage: Literal["compile", "link"])
     return Options(tuple(kept)).without("device-c")
 
 
+def takes_next_word(word: str) -> bool:
+    """Whether this is an option whose value is the word after it."""
+    named = _NAMED.fullmatch(word)
+    option = _BY_NAME.get(named[1]) if named and named[2] is None else None
+    return option is not None and option.takes in ("value", "values")
+
+
+def option_spellings(stage: Literal["compile", "link"]) -> list[str]:
+    return [f"-{option.short}" for option in _TABLE if option.stage in (stage, "both")]
+
+
 def _read(words: Iterator[str], stage: str) -> Iterator[tuple[str, str]]:
     for word in words:
         if not isinstance(word, str):

@@ -15,6 +15,9 @@ _MAX_RESTING_BYTES = 2**30
 class Pool:
     """Runs one job on each core at most, and grows only while jobs overlap."""
 
+    _idle: list[Worker]
+    _lock: threading.Lock
+
     def __init__(self) -> None:
         self._reset()
         atexit.register(self.close)
@@ -40,6 +43,12 @@ class Pool:
                 self._idle.append(worker)
         return outcome
 
+    def start_one(self) -> None:
+        """Starts a worker ahead of the first job, without waiting for it."""
+        with self._lock:
+            if not self._idle:
+                self._idle.append(Worker())
+
     def close(self) -> None:
         with self._lock:
             idle, self._idle = self._idle, []
@@ -58,7 +67,7 @@ class Pool:
         return Worker()
 
     def _reset(self) -> None:
-        self._idle: list[Worker] = []
+        self._idle = []
         self._lock = threading.Lock()
         self._slots = threading.Semaphore(max(2, len(os.sched_getaffinity(0))))
 

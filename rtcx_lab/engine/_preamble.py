@@ -13,9 +13,7 @@ from rtcx_lab.engine._jobs import Preamble
 _DIFFERS_IF_PRECOMPILED = re.compile(r"__(DATE|TIME|TIMESTAMP|BASE_FILE|COUNTER)__|#\s*line\b")
 
 
-def find_preamble(
-    includes: Includes, source: str, headers: Mapping[str, str], flags: Sequence[str]
-) -> Preamble | None:
+def find_preamble(includes: Includes, source: str, headers: Mapping[str, str], flags: Sequence[str]) -> Preamble | None:
     """The opening directives of `source`, up to the last include that brings in a toolkit header.
 
     Later ones are left out, so that editing a `#define` or a small header keeps the precompiled header.
@@ -36,9 +34,7 @@ def find_preamble(
         lines.append((directive.name, directive.argument))
         depth += directive.name.startswith("if") - (directive.name == "endif")
         site = sites.get(twin.start + len(original_code[twin.start : twin.end].rstrip()))
-        worthwhile = worthwhile or (
-            twin.name in INCLUDING and site is not None and includes.reaches_toolkit(site)
-        )
+        worthwhile = worthwhile or (twin.name in INCLUDING and site is not None and includes.reaches_toolkit(site))
         if worthwhile and depth == 0:
             end, original_end, count, worthwhile = directive.end, twin.end, len(lines), False
 

@@ -58,9 +58,7 @@ def clean_source(text: str, name: str) -> str:
 
 def _check_size(size: int, name: str) -> None:
     if size > MAX_SOURCE_BYTES:
-        raise CompileError(
-            f"{name} is larger than the limit of 16 MiB for one source. Split it into fragments."
-        )
+        raise CompileError(f"{name} is larger than the limit of 16 MiB for one source. Split it into fragments.")
 
 
 def _bad_character(text: str, index: int, name: str, what: str) -> CompileError:

@@ -52,15 +52,9 @@ class Toolchain:
     def target(self, value: object) -> Arch:
         """Raises ValueError for an architecture that the compiler lacks."""
         arch = Arch.parse(value)
-        if (
-            arch is None
-            or arch.number not in self.archs
-            or arch.number < {"": 0, "a": 90, "f": 100}[arch.suffix]
-        ):
+        if arch is None or arch.number not in self.archs or arch.number < {"": 0, "a": 90, "f": 100}[arch.suffix]:
             supported = ", ".join(f"sm_{number}" for number in self.archs)
-            raise ValueError(
-                f"NVRTC {self.compiler.version} cannot build for {value}: it supports {supported}."
-            )
+            raise ValueError(f"NVRTC {self.compiler.version} cannot build for {value}: it supports {supported}.")
         return arch
 
 

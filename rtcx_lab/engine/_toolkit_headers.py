@@ -52,9 +52,7 @@ def toolkit_headers(roots: frozenset[str], include_dirs: tuple[str, ...], cache:
         known = ToolkitHeaders(note["digest"], tuple(note["names"]), tuple(note["watched"]), note["stamps"])
     if known is None or not known.unchanged():
         known = _scan(roots, include_dirs)
-        cache._remember(
-            topic, {part: getattr(known, part) for part in ("digest", "names", "watched", "stamps")}
-        )
+        cache._remember(topic, {part: getattr(known, part) for part in ("digest", "names", "watched", "stamps")})
     if len(_remembered) >= _MAX_REMEMBERED:
         _remembered.clear()
     _remembered[topic] = known

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
+import importlib
 import json
 import os
 import resource
@@ -24,6 +26,9 @@ def serve(descriptor: int, parent: int, scratch: str) -> None:
     threading.Thread(target=_follow_parent, args=(parent, scratch), daemon=True).start()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     connection = Connection(descriptor)
+    # The slowest import, made while the parent may have nothing to ask yet.
+    with contextlib.suppress(ImportError):
+        importlib.import_module("cuda.bindings.nvrtc")
     while True:
         try:
             job = connection.recv()

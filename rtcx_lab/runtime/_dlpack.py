@@ -39,9 +39,5 @@ def view_capsule(capsule: Any) -> ArrayView:
         raise Misfit(f"got an array of an unknown type (DLPack code {tensor.code}, {tensor.bits} bits).")
     dtype = np.dtype(_SPECIAL.get((tensor.code, tensor.bits)) or f"{_KINDS[tensor.code]}{tensor.bits // 8}")
     shape = tuple(tensor.shape[axis] for axis in range(tensor.ndim))
-    strides = (
-        tuple(tensor.strides[axis] * dtype.itemsize for axis in range(tensor.ndim))
-        if tensor.strides
-        else None
-    )
+    strides = tuple(tensor.strides[axis] * dtype.itemsize for axis in range(tensor.ndim)) if tensor.strides else None
     return ArrayView(tensor.data + tensor.byte_offset, dtype, shape, strides, capsule)

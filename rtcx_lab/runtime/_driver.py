@@ -75,11 +75,7 @@ def device(index: int) -> Device:
 
     def attribute(name: str) -> int:
         return int(
-            call(
-                "cuDeviceGetAttribute",
-                getattr(api().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"),
-                handle,
-            )
+            call("cuDeviceGetAttribute", getattr(api().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), handle)
         )
 
     return Device(

@@ -5,9 +5,11 @@ A launch returns before its kernel runs, so a fault shows at some later call to 
 
 from __future__ import annotations
 
+import math
 import re
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -36,9 +38,7 @@ _FATAL = {
     718: "jumped to an invalid address",
     719: "trapped or failed",
 }
-_ASSERT = re.compile(
-    r"^(.+?):(\d+): (.*?): block: (\[.*?\]), thread: (\[.*?\]) Assertion `(.*)` failed", re.MULTILINE
-)
+_ASSERT = re.compile(r"^(.+?):(\d+): (.*?): block: (\[.*?\]), thread: (\[.*?\]) Assertion `(.*)` failed", re.MULTILINE)
 _MAX_REMEMBERED = 32
 
 
@@ -55,6 +55,7 @@ launched: dict[KernelTag, int] = {}
 """The kernels not yet seen to finish, each with its device."""
 capturing_streams: dict[int, Any] = {}
 """Streams on which a launch was captured, with the objects that keep their handles valid."""
+_abandoned: deque[KernelTag] = deque(maxlen=_MAX_REMEMBERED)
 _first_fault: str | None = None
 
 
@@ -85,18 +86,29 @@ def capture_in_progress() -> bool:
     return bool(capturing_streams) or is_capturing(stream_handle("", None))
 
 
-def wait_for_launches() -> None:
+def wait_for_launches(seconds: float = math.inf) -> bool:
+    """Says whether they finished in that time."""
     # Waiting would end a capture in an error.
     if not launched or capture_in_progress():
-        return
+        return True
     waited_for = dict(launched)
-    for index in set(waited_for.values()):
-        wait_for_device(index)
+    if not all(wait_for_device(index, seconds) for index in set(waited_for.values())):
+        return False
     for tag in waited_for:
         launched.pop(tag, None)
+    _abandoned.clear()
+    return True
 
 
-def wait_for_device(index: int) -> None:
+def abandon_launches() -> list[str]:
+    """Stops waiting for the kernels launched so far, and names them. They can still be blamed for a fault."""
+    tags = list(launched)
+    launched.clear()
+    _abandoned.extend(tags)
+    return list(dict.fromkeys(tag.name for tag in tags))
+
+
+def wait_for_device(index: int, seconds: float = math.inf) -> bool:
     """The driver's wait cannot be interrupted, so another thread does it."""
     context, done, statuses = _driver.primary_context(index), threading.Event(), []
 
@@ -106,48 +118,43 @@ def wait_for_device(index: int) -> None:
         done.set()
 
     threading.Thread(target=synchronize, name="rtcx-lab wait", daemon=True).start()
+    deadline = time.monotonic() + seconds
     while not done.wait(0.1):
-        pass
+        if time.monotonic() > deadline:
+            return False
     with reported():
         if statuses[0]:
             raise DriverError("cuCtxSynchronize", statuses[0])
+    return True
 
 
 def wait_for_stream(stream: int) -> None:
-    started = time.monotonic()
+    # It spins at first, as the driver does, so that timings taken around it stay true.
+    spin_until = time.monotonic() + 0.25
     while api().cuStreamQuery(stream)[0] == _NOT_READY:
-        # Sleeping a fiftieth of the time so far adds at most 2% to it.
-        if (pause := (time.monotonic() - started) / 50) > 1e-4:
-            time.sleep(min(pause, 0.02))
+        if time.monotonic() > spin_until:
+            time.sleep(0.001)
     with reported():
         call("cuStreamSynchronize", stream)
 
 
 def _fault(code: int) -> KernelFault:
     global _first_fault
+    tags = [*_abandoned, *launched]
+    launched.clear()
     if _first_fault is not None:
         return KernelFault(f"{_first_fault} That was earlier. {RESTART}")
-    tags = list(launched)
-    launched.clear()
     file = line = None
     what = f"{_FATAL[code]} ({_driver.error_name(code)})"
     if failure := _ASSERT.search(device_output.take_errors()):
         path, number, function, block, thread, condition = failure.groups()
-        tags = [
-            tag for tag in tags if re.search(rf"\b{re.escape(tag.name.partition('<')[0])}\(", function)
-        ] or tags
+        tags = [tag for tag in tags if re.search(rf"\b{re.escape(tag.name.partition('<')[0])}\(", function)] or tags
         known = next((tag for tag in tags if tag.file_name(path) != path), tags[0] if tags else None)
         file, line = known.file_name(path) if known else path, int(number)
         where = known.place(file, line) if known else f"{file}:{line}"
         what = f"failed assert({condition}) at {where}, in block {block}, thread {thread}"
     names = list(dict.fromkeys(tag.name for tag in tags))
-    who = (
-        f"Kernel {names[0]}"
-        if len(names) == 1
-        else f"One of the kernels {', '.join(names)}"
-        if names
-        else "A kernel"
-    )
+    who = f"Kernel {names[0]}" if len(names) == 1 else f"One of the kernels {', '.join(names)}" if names else "A kernel"
     _first_fault = f"{who} {what}."
     advice = "" if line else " To find the line, launch it with .simulate[grid, block](...)."
     return KernelFault(f"{_first_fault}{advice}\n{RESTART}", file, line)

@@ -48,11 +48,7 @@ class _Loaded:
 
 class GpuKernel:
     def __init__(
-        self,
-        signature: Signature,
-        tag: _faults.KernelTag,
-        prints: bool,
-        place_on: Callable[[Device], Placement],
+        self, signature: Signature, tag: _faults.KernelTag, prints: bool, place_on: Callable[[Device], Placement]
     ) -> None:
         self._signature = signature
         self._tag = tag
@@ -79,10 +75,7 @@ class GpuKernel:
             self._ready.clear()
         functions = self._ready.setdefault(shape.shared_bytes, {})
         helpers = (self._blocks, self._new_block, self._tag, self._before, self._note_stream)
-        launch = self._fast(
-            general, functions, *helpers, stream, *shape.grid, *shape.block, shape.shared_bytes
-        )
-        return launch
+        return self._fast(general, functions, *helpers, stream, *shape.grid, *shape.block, shape.shared_bytes)
 
     def _launch(self, shape: LaunchShape, stream: Any, args: Sequence[Any]) -> None:
         name = self._signature.name
@@ -137,12 +130,10 @@ class GpuKernel:
             _set_attribute(loaded, "NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
         if shape.cooperative:
             blocks, threads = math.prod(shape.grid), math.prod(shape.block)
-            each = call(
-                "cuOccupancyMaxActiveBlocksPerMultiprocessor", loaded.function, threads, shape.shared_bytes
-            )
+            each = call("cuOccupancyMaxActiveBlocksPerMultiprocessor", loaded.function, threads, shape.shared_bytes)
             if blocks > each * device.multiprocessors:
                 raise LaunchError(
-                    f"{name}: a kernel that syncs the grid needs all its blocks running at once. With {threads} threads "
+                    f"{name}: syncing the grid needs all its blocks running at once. With {threads} threads "
                     f"each, the largest grid that fits on {device.name} is {each * device.multiprocessors} blocks, "
                     f"not {blocks}. Use a smaller grid, and a loop in the kernel."
                 )
@@ -155,9 +146,4 @@ class _ForeignStream:
 
 
 def _set_attribute(loaded: _Loaded, name: str, value: int) -> None:
-    call(
-        "cuFuncSetAttribute",
-        loaded.function,
-        getattr(api().CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}"),
-        value,
-    )
+    call("cuFuncSetAttribute", loaded.function, getattr(api().CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}"), value)

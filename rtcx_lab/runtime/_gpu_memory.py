@@ -85,9 +85,7 @@ class GpuMemory:
             raise Misfit("got a masked array. Pass its data and its mask as two arguments.")
         address, read_only = interface["data"]
         dtype, strides = np.dtype(interface["typestr"]), interface.get("strides")
-        view = ArrayView(
-            address or 0, dtype, tuple(interface["shape"]), strides and tuple(strides), value, read_only
-        )
+        view = ArrayView(address or 0, dtype, tuple(interface["shape"]), strides and tuple(strides), value, read_only)
         # The interface spells records and bfloat16 as plain bytes.
         own = getattr(value, "dtype", None)
         if dtype.kind == "V" and isinstance(own, np.dtype) and own.itemsize == dtype.itemsize:

@@ -32,9 +32,7 @@ class LaunchBlock(NamedTuple):
 def new_block(signature: Signature) -> LaunchBlock:
     memory = (ctypes.c_uint64 * ((_CONFIG_SIZE + signature.size + 7) // 8))()
     start = ctypes.addressof(memory) + _CONFIG_SIZE
-    return LaunchBlock(
-        memory, (ctypes.c_void_p * len(signature.slots))(*(start + s.offset for s in signature.slots))
-    )
+    return LaunchBlock(memory, (ctypes.c_void_p * len(signature.slots))(*(start + s.offset for s in signature.slots)))
 
 
 @functools.cache
@@ -47,9 +45,7 @@ def launch_function() -> Callable[..., int]:
     return function
 
 
-def launch(
-    function: ctypes.c_void_p, signature: Signature, shape: LaunchShape, stream: int, data: bytes
-) -> int:
+def launch(function: ctypes.c_void_p, signature: Signature, shape: LaunchShape, stream: int, data: bytes) -> int:
     """Gives the driver's status."""
     block = new_block(signature)
     config = (*shape.grid, *shape.block, shape.shared_bytes, stream)
@@ -58,7 +54,5 @@ def launch(
     wanted += [_ATTRIBUTE.pack(_CLUSTER_DIMENSION, *shape.cluster)] if shape.cluster else []
     attributes = ctypes.create_string_buffer(b"".join(wanted))
     if wanted:
-        _ATTRIBUTE_LIST.pack_into(
-            block.memory, _ATTRIBUTE_LIST_OFFSET, ctypes.addressof(attributes), len(wanted)
-        )
+        _ATTRIBUTE_LIST.pack_into(block.memory, _ATTRIBUTE_LIST_OFFSET, ctypes.addressof(attributes), len(wanted))
     return launch_function()(block.memory, function, block.parameters, None)

@@ -63,9 +63,7 @@ class Module:
     def _copy(self, function: str, destination: Any, source: Any, size: int) -> None:
         stream = stream_handle("", None)
         if is_capturing(stream):
-            raise LaunchError(
-                "A library's globals cannot be read or assigned while a graph is being captured."
-            )
+            raise LaunchError("A library's globals cannot be read or assigned while a graph is being captured.")
         _faults.wait_for_stream(stream)
         with _faults.reported():
             call(function, destination, source, size, stream)
@@ -91,9 +89,7 @@ def _unload_unused(device: Device) -> None:
 @contextmanager
 def _relaxed_capture() -> Iterator[None]:
     """Lets a kernel's first launch happen inside a graph capture."""
-    before = call(
-        "cuThreadExchangeStreamCaptureMode", api().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-    )
+    before = call("cuThreadExchangeStreamCaptureMode", api().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
     try:
         yield
     finally:

@@ -24,9 +24,7 @@ def stream_handle(kernel: str, stream: Any) -> int:
         return int(stream.cuda_stream)
     if isinstance(stream, cupy().cuda.Stream | cupy().cuda.ExternalStream):
         return int(stream.ptr)
-    raise LaunchError(
-        f"{kernel}: the stream must be a CuPy or PyTorch stream, or a stream's handle, not {stream!r}."
-    )
+    raise LaunchError(f"{kernel}: the stream must be a CuPy or PyTorch stream, or a stream's handle, not {stream!r}.")
 
 
 def is_capturing(stream: int) -> bool:

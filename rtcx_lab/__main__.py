@@ -1,0 +1,5 @@
+import sys
+
+from rtcx_lab._cli import main
+
+sys.exit(main())

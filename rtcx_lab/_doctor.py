@@ -1,0 +1,204 @@
+"""`rtcx-lab doctor`: what is installed, whether it fits together, and the fix where it does not."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import rtcx_lab
+from rtcx_lab import _defaults
+from rtcx_lab.analysis._listings import find_tool
+from rtcx_lab.engine._toolchain import INSTALL_HINT, survey
+from rtcx_lab.runtime import _driver
+
+Release = tuple[int, int]
+_OLDEST: Release = (12, 9)
+_TRIAL = "#include <cuda_fp16.h>\n__global__ void trial(int* out) { *out = int(__half2float(__half(42.0f))); }"
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    text: str
+    state: Literal["ok", "note", "problem"] = "ok"
+    fix: str = ""
+
+    def __str__(self) -> str:
+        row = f"{self.state:<8}{self.topic:<15}{self.text}"
+        return f"{row}\n{'':<23}Fix: {self.fix}" if self.fix else row
+
+
+@dataclass(frozen=True)
+class Facts:
+    """None stands for a part that is missing."""
+
+    bindings: str | None = None
+    compiler: dict[str, str] | None = None
+    linker: dict[str, str] | None = None
+    archs: list[int] = field(default_factory=list)
+    cuda_headers: tuple[str, str] | None = None
+    """Version and folder."""
+    cccl_headers: tuple[str, str] | None = None
+    nvdisasm: tuple[str, str] | None = None
+    driver: Release | None = None
+    no_gpu_reason: str | None = None
+    gpus: list[_driver.Device] = field(default_factory=list)
+    cupy: dict[str, str] = field(default_factory=dict)
+    """The version of each CuPy distribution."""
+    jupyterlab: str | None = None
+
+
+def examine() -> list[Finding]:
+    findings = [Finding("rtcx-lab", f"{rtcx_lab.__version__}, on Python {sys.version.split()[0]}"), *judge(gather())]
+    return findings if any(f.state == "problem" for f in findings) else [*findings, _cache(), _trial()]
+
+
+def gather() -> Facts:
+    found: dict[str, Any] = survey()
+    reason = _driver.no_gpu_reason()
+    return Facts(
+        bindings=found["bindings"],
+        compiler=found.get("compiler"),
+        linker=found.get("linker"),
+        archs=found.get("archs", []),
+        cuda_headers=_headers(found.get("cuda_headers"), "cuda_runtime_api.h", "CUDART_VERSION", (1000, 10)),
+        cccl_headers=_headers(found.get("cccl_headers"), "cuda/std/__cccl/version.h", "CCCL_VERSION", (10**6, 1000)),
+        nvdisasm=_nvdisasm(),
+        driver=None if reason else _driver.driver_version(),
+        no_gpu_reason=reason,
+        gpus=[] if reason else [_driver.device(index) for index in range(_driver.call("cuDeviceGetCount"))],
+        cupy={name: v for name in ("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x") if (v := _version(name))},
+        jupyterlab=_version("jupyterlab"),
+    )
+
+
+def judge(facts: Facts) -> Iterator[Finding]:
+    if facts.bindings is None:
+        yield Finding("cuda-bindings", "missing", "problem", INSTALL_HINT)
+    elif facts.compiler is None:
+        yield Finding("NVRTC", "missing", "problem", INSTALL_HINT)
+    else:
+        release = _release(facts.compiler["version"])
+        yield from _toolchain(facts, facts.compiler, release)
+        yield from _gpus(facts, release)
+    if facts.jupyterlab:
+        yield Finding("JupyterLab", facts.jupyterlab)
+    else:
+        yield Finding("JupyterLab", "missing; only the rtcx-lab command needs it", "note", "pip install jupyterlab")
+
+
+def _toolchain(facts: Facts, compiler: dict[str, str], release: Release) -> Iterator[Finding]:
+    major, spelled = release[0], f"{release[0]}.{release[1]}"
+
+    def wheels(extras: str) -> str:
+        return f'pip install "cuda-toolkit[{extras}]=={spelled}.*"'
+
+    too_old = release < _OLDEST and "rtcx-lab needs 12.9 or newer"
+    yield _finding("NVRTC", f"{compiler['version']}  {compiler['path']}", too_old, INSTALL_HINT)
+    other_major = _release(facts.bindings or "")[0] != major and f"it is not for CUDA {major}"
+    yield _finding("cuda-bindings", str(facts.bindings), other_major, f'pip install "cuda-bindings=={major}.*"')
+
+    linker = facts.linker and (facts.linker["version"], facts.linker["path"])
+    unfit = (
+        linker and not release <= _release(linker[0]) < (major + 1, 0) and f"it cannot link what NVRTC {spelled} makes"
+    )
+    yield _part(
+        "nvJitLink",
+        linker,
+        unfit,
+        f'pip install --upgrade "nvidia-nvjitlink{"-cu12" * (major == 12)}>={spelled},<{major + 1}"',
+    )
+    headers = facts.cuda_headers
+    unfit = headers and _release(headers[0])[0] != major and f"they are not for CUDA {major}"
+    yield _part("CUDA headers", headers, unfit, wheels("cudart,crt" if major > 12 else "cudart,nvcc"))
+    yield _part("CCCL headers", facts.cccl_headers, None, wheels("cccl"))
+    unfit = facts.nvdisasm and _release(facts.nvdisasm[0])[0] < major and "it is too old to show SASS"
+    yield _part("nvdisasm", facts.nvdisasm, unfit, "pip install --upgrade nvidia-cuda-nvdisasm")
+
+
+def _gpus(facts: Facts, release: Release) -> Iterator[Finding]:
+    if facts.driver is None:
+        text = f"none, because {facts.no_gpu_reason}; launches run on the CPU simulator"
+        yield Finding(
+            "GPU", text, "note", "if this machine has an NVIDIA GPU, install its driver until nvidia-smi lists it."
+        )
+        return
+    major = release[0]
+    too_old = facts.driver[0] < major and f"it cannot run code from CUDA {major}"
+    fix = f"update the driver, or install rtcx-lab with the cu{facts.driver[0]} extra."
+    yield _finding("driver", f"supports CUDA {facts.driver[0]}.{facts.driver[1]}", too_old, fix)
+    for gpu in facts.gpus:
+        unknown = gpu.arch.number not in facts.archs and f"NVRTC {major}.{release[1]} cannot build for it"
+        older = gpu.arch.number < min(facts.archs)
+        fix = "install rtcx-lab with the cu12 extra." if older else "install a newer CUDA: the cu13 extra."
+        yield _finding(f"GPU {gpu.index}", f"{gpu.name}, {gpu.arch}", unknown, fix)
+    wanted = f"cupy-cuda{major}x"
+    others = sorted(facts.cupy.keys() - {wanted, "cupy"})
+    text = ", ".join(f"{name} {version}" for name, version in facts.cupy.items()) or "missing"
+    trouble = f"it must be {wanted}, alone" if others or not facts.cupy else None
+    fix = f"{'pip uninstall ' + ' '.join(others) + ' && ' if others else ''}pip install --force-reinstall {wanted}"
+    yield _finding("CuPy", text, trouble, fix)
+
+
+def _finding(topic: str, text: str, trouble: object, fix: str) -> Finding:
+    return Finding(topic, f"{text}: {trouble}", "problem", fix) if trouble else Finding(topic, text)
+
+
+def _part(topic: str, found: object, trouble: object, fix: str) -> Finding:
+    if not isinstance(found, tuple):
+        return Finding(topic, "missing", "problem", fix)
+    return _finding(topic, "  ".join(found), trouble, fix)
+
+
+def _cache() -> Finding:
+    folder = _defaults.cache_folder()
+    existing = next(path for path in (Path(folder), *Path(folder).parents) if path.exists())
+    if existing.is_dir() and os.access(existing, os.W_OK):
+        return Finding("cache", folder)
+    return Finding("cache", f"{folder} cannot be written to", "note", "set RTCX_CACHE_DIR to a folder of yours.")
+
+
+def _trial() -> Finding:
+    try:
+        out = rtcx_lab.xp.zeros(1, "int32")
+        rtcx_lab.compile(_TRIAL, name="trial", cache=False)["trial"][1, 1](out)
+        rtcx_lab.synchronize()
+        result = int(out[0])
+    except (rtcx_lab.RtcxError, RuntimeError) as error:
+        return Finding("trial kernel", str(error), "problem", f"reinstall in a new environment. {INSTALL_HINT}")
+    text = f"compiled, linked and ran on the {'GPU' if _defaults.on_gpu() else 'simulator'}"
+    return _finding("trial kernel", text, result != 42 and f"it gave {result}, not 42", "reinstall the driver.")
+
+
+def _release(version: str) -> Release:
+    major, minor, *_ = (*map(int, re.findall(r"\d+", version)), 0, 0)
+    return major, minor
+
+
+def _version(distribution: str) -> str | None:
+    try:
+        return importlib.metadata.version(distribution)
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+def _headers(folder: str | None, file: str, macro: str, scale: tuple[int, int]) -> tuple[str, str] | None:
+    if folder is None or not Path(folder, file).is_file():
+        return None
+    match = re.search(rf"#\s*define {macro}\s+(\d+)", Path(folder, file).read_text(errors="replace"))
+    number = int(match[1]) if match else 0
+    return f"{number // scale[0]}.{number % scale[0] // scale[1]}", folder
+
+
+def _nvdisasm() -> tuple[str, str] | None:
+    if (path := find_tool("nvdisasm")) is None:
+        return None
+    version = re.search(r"V([\d.]+)", subprocess.run([path, "--version"], capture_output=True, text=True).stdout)
+    return (version[1], path) if version else None

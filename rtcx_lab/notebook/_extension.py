@@ -1,0 +1,64 @@
+"""Wires the magics, the cell hooks and the settings into an IPython shell."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from typing import Any
+
+from rtcx_lab import _simulation
+from rtcx_lab._settings import settings
+from rtcx_lab.engine import _pool
+from rtcx_lab.errors import RtcxError
+from rtcx_lab.notebook import _progress, _tracebacks
+from rtcx_lab.notebook._completion import make_matcher
+from rtcx_lab.notebook._gpu_watch import GpuWatch
+from rtcx_lab.notebook._magics import CudaMagics
+from rtcx_lab.notebook._readbacks import WaitBeforeReading
+from rtcx_lab.notebook._workspace import Workspace
+
+_loaded: dict[Any, ExitStack] = {}
+
+
+def load(shell: Any) -> None:
+    unload(shell)
+    _pool.compilers.start_one()
+    _pool.linkers.start_one()
+    # It outlives `%reload_ext`, so that live objects go on following their cells.
+    workspace = vars(shell).setdefault("_rtcx_lab_workspace", Workspace())
+    magics, watch, waits = CudaMagics(shell, workspace), GpuWatch(shell), WaitBeforeReading()
+    shell.register_magics(magics)
+    undo = _loaded[shell] = ExitStack()
+
+    def cell_started(info: Any) -> None:
+        magics.raw_cell, waits.armed = info.raw_cell, True
+        workspace.cell_started()
+        watch.cell_started()
+
+    def device_changed(change: Any) -> None:
+        workspace.edited()
+
+    for event, callback in (("pre_run_cell", cell_started), ("post_run_cell", watch.cell_ended)):
+        shell.events.register(event, callback)
+        undo.callback(shell.events.unregister, event, callback)
+    additions = (
+        (shell.ast_transformers, waits),
+        (shell.Completer.custom_matchers, make_matcher(workspace)),
+        (shell.configurables, settings),
+    )
+    for collection, item in additions:
+        collection.append(item)
+        undo.callback(collection.remove, item)
+    settings.update_config(shell.config)
+    settings.observe(device_changed, "device")
+    undo.callback(settings.unobserve, device_changed, "device")
+
+    RtcxError._render_traceback_ = lambda error: _tracebacks.render(shell, error)  # type: ignore[attr-defined]
+    if hasattr(shell, "kernel"):
+        undo.callback(setattr, _simulation, "progress_display", _simulation.progress_display)
+        _simulation.progress_display = _progress.simulation_progress
+    watch.cell_started()  # the cell that loads the extension may launch too
+
+
+def unload(shell: Any) -> None:
+    if shell in _loaded:
+        _loaded.pop(shell).close()

@@ -1,0 +1,204 @@
+"""Fragments, libraries and kernels that follow the notebook's edits. Each stands in for the plain one of the moment."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from types import MappingProxyType
+from typing import Any
+
+from rtcx_lab._fragment import Fragment
+from rtcx_lab._kernel import Kernel, Launcher
+from rtcx_lab._library import Library
+from rtcx_lab._simulation import Simulation
+from rtcx_lab.errors import RtcxError, UnknownNameError
+from rtcx_lab.notebook._cells import FragmentCell, LinkCell
+
+_MAX_LAUNCHERS = 256
+
+
+class _Live:
+    _plain_type: type
+
+    def __init__(self, cell: FragmentCell | LinkCell) -> None:
+        self._cell = cell
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance` takes it for the plain kind."""
+        return self._plain_type
+
+
+class _LiveHolder(_Live):
+    def snapshot(self) -> Any:
+        """The plain object of this moment. Later edits leave it alone."""
+        return self._cell.ready()
+
+    @property
+    def previous(self) -> Any:
+        """The plain object from before the last change."""
+        return self._cell.ready_previous()
+
+    @property
+    def kernels(self) -> Mapping[str, LiveKernel]:
+        return MappingProxyType({name: self[name] for name in self._cell.current().kernels})
+
+    @property
+    def globals(self) -> LiveGlobals:
+        return LiveGlobals(self._cell)
+
+    def __getitem__(self, name: str) -> LiveKernel:
+        self._cell.current()[name]
+        kernels: dict[str, LiveKernel] = vars(self).setdefault("_kernels", {})
+        return kernels.get(name) or kernels.setdefault(name, LiveKernel(self._cell, name))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") and (name.startswith("__") or name not in self._kernel_names()):
+            raise AttributeError(name)
+        value = getattr(self.snapshot() if name == "handle" else self._cell.current(), name)
+        if isinstance(value, Kernel):
+            value = vars(self)[name] = self[name]
+        return value
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):
+            setattr(self._cell.current(), name, value)  # refuses, and says why
+        object.__setattr__(self, name, value)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._cell.current()
+
+    __iter__ = None
+
+    def __dir__(self) -> Iterable[str]:
+        return {*dir(self._cell.latest or self._plain_type), "snapshot", "previous"}
+
+    def __repr__(self) -> str:
+        try:
+            return f"<live {repr(self._cell.current())[1:]}"
+        except RtcxError:
+            return f"<live {self._plain_type.__name__} {self._cell.name}: its last build failed>"
+
+    def _snapshot(self) -> Any:
+        return self._cell.current()
+
+    def _kernel_names(self) -> list[str]:
+        return list(self._cell.latest._kernel_names()) if self._cell.latest else []
+
+    _ipython_key_completions_ = _kernel_names
+
+
+class LiveFragment(_LiveHolder):
+    """The fragment of a `%%cuda_fragment` cell, as that cell and its headers are now."""
+
+    _plain_type = Fragment
+
+
+class LiveLibrary(_LiveHolder):
+    """The library of a `%%link` cell. It relinks when it is next used after an input has changed."""
+
+    _plain_type = Library
+
+
+class LiveKernel(_Live):
+    """The kernel of this name in a live fragment or library."""
+
+    _plain_type = Kernel
+
+    def __init__(self, cell: FragmentCell | LinkCell, name: str) -> None:
+        super().__init__(cell)
+        self._key = name
+        self._launchers: dict[Any, Launcher] = {}
+
+    def snapshot(self) -> Kernel:
+        """The plain kernel of this moment. Later edits leave it alone."""
+        return self._cell.ready()[self._key]
+
+    _snapshot = snapshot
+
+    @property
+    def previous(self) -> Kernel:
+        """The plain kernel from before the last change."""
+        return self._cell.ready_previous()[self._key]
+
+    @property
+    def simulate(self) -> Simulation:
+        return Simulation(self)  # type: ignore[arg-type]
+
+    def __getitem__(self, config: Any) -> Launcher:
+        try:
+            return self._launchers[config]
+        except KeyError:
+            if len(self._launchers) >= _MAX_LAUNCHERS:
+                self._launchers = {}
+            return self._launchers.setdefault(config, self._following("__getitem__", config))
+        except TypeError:  # a list in it
+            return self._following("__getitem__", config)
+
+    def __call__(self, *args: Any, **named: Any) -> None:
+        if named.keys() <= {"shared_mem", "stream"} and len(args) == 3 and isinstance(args[2], tuple):
+            return self[args[0], args[1], named.get("shared_mem", 0), named.get("stream")](*args[2])
+        return self.snapshot()(*args, **named)
+
+    def forall(self, n: int, **named: Any) -> Launcher:
+        return self._following("forall", n, **named)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.snapshot() if name == "handle" else self._cell.current()[self._key], name)
+
+    def __dir__(self) -> Iterable[str]:
+        return {*dir(Kernel), "snapshot", "previous"}
+
+    def __repr__(self) -> str:
+        try:
+            return f"<live {repr(self._cell.current()[self._key])[1:]}"
+        except RtcxError:
+            return f"<live Kernel {self._key}: not in the last build of {self._cell.name}>"
+
+    def _following(self, method: str, *config: Any, **named: Any) -> Launcher:
+        """A launcher that can be kept: it looks for edits each time it is called."""
+        workspace = self._cell.workspace
+        seen = workspace.epoch
+        plain: Launcher = getattr(self.snapshot(), method)(*config, **named)
+
+        def launch(*args: Any) -> None:
+            nonlocal plain, seen
+            if seen != workspace.epoch:
+                now = workspace.epoch
+                plain = getattr(self.snapshot(), method)(*config, **named)
+                seen = now
+            plain(*args)
+
+        return launch
+
+
+class LiveGlobals(Mapping[str, Any]):
+    """What is assigned here is assigned again after each relink, until it is deleted."""
+
+    def __init__(self, cell: FragmentCell | LinkCell) -> None:
+        self._cell = cell
+
+    def __getitem__(self, name: str) -> Any:
+        return self._cell.ready().globals[name]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._cell.assign(name, value)
+
+    def __delitem__(self, name: str) -> None:
+        try:
+            self._cell.assignments.forget(name)
+        except KeyError:
+            raise UnknownNameError(f"{self._cell.name}.globals[{name!r}] was never assigned.") from None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._cell.current().globals)
+
+    def __len__(self) -> int:
+        return len(self._cell.current().globals)
+
+    def __repr__(self) -> str:
+        return repr(self._cell.current().globals)
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return list(self)

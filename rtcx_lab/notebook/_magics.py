@@ -1,0 +1,171 @@
+"""The magics. They parse, and hand the work on."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from typing import Any
+
+from IPython.core.magic import Magics, cell_magic, line_cell_magic, magics_class
+from IPython.display import publish_display_data
+
+from rtcx_lab import _defaults
+from rtcx_lab._fragment import Fragment
+from rtcx_lab._requests import compile_request, header_name
+from rtcx_lab.engine._link import MAX_INPUTS
+from rtcx_lab.engine._text import clean_source
+from rtcx_lab.errors import LinkError, RtcxError
+from rtcx_lab.notebook import _summary
+from rtcx_lab.notebook._cells import FragmentCell, LinkDefinition
+from rtcx_lab.notebook._live import LiveFragment, LiveLibrary
+from rtcx_lab.notebook._magic_line import leading_name, parse_inputs, parse_line
+from rtcx_lab.notebook._workspace import Workspace
+
+_UNNAMED = "cell"
+
+
+@magics_class
+class CudaMagics(Magics):
+    def __init__(self, shell: Any, workspace: Workspace) -> None:
+        super().__init__(shell)
+        self.workspace = workspace
+        self.raw_cell = ""
+        self._variables: dict[str, Any] = shell.user_ns
+
+    @cell_magic
+    def cuda_fragment(self, line: str, cell: str) -> Fragment | None:
+        """Compile the cell as CUDA C++, and bind it to NAME.
+
+        Usage: ``%%cuda_fragment [NAME] [options]``::
+
+            %%cuda_fragment scale --use_fast_math -DFACTOR={factor}
+            __global__ void scale(float* x) { x[threadIdx.x] *= FACTOR; }
+
+        Launch its kernels with ``scale.scale[1, 32](x)``, or list it in a ``%%link`` cell.
+        Run the cell again, and all that uses NAME follows. With no NAME, the fragment is the cell's result.
+
+        Options, spelled as for nvcc:
+          -arch=sm_90  -DNAME=VALUE  -IFOLDER  -std=c++20  --use_fast_math  --fmad=false  -maxrregcount=32  -G
+
+        And:
+          --instantiate stamp<float, 3>   build this instance of a template kernel; can be repeated
+          --timeout SECONDS               stop the compiler after this long
+          --quiet                         show warnings and errors only
+
+        ``{expression}`` and ``$name`` are expanded on the first line, never in the code.
+        """
+        name = leading_name(line)
+        state = self.workspace.fragment_cell(name) if name else FragmentCell(self.workspace, _UNNAMED)
+        if name:
+            self._bind(name, LiveFragment, state)
+        with state.redefining():
+            parsed = parse_line(line)
+            if stray := parsed.words[bool(name) :]:
+                raise RtcxError(f"Unexpected {stray[0]!r}: write %%cuda_fragment NAME [options], with the name first.")
+            request = compile_request(
+                cell,
+                name=state.name,
+                options=parsed.options,
+                instantiate=parsed.instantiate,
+                cache=_defaults.default_cache(),
+            )
+            state.define(request, parsed.timeout, self._lines_above())
+        fragment = state.current()
+        _show(_summary.messages_only(fragment) if parsed.quiet else _summary.fragment_summary(fragment))
+        return None if name else fragment
+
+    @line_cell_magic
+    def link(self, line: str, cell: str = "") -> None:
+        """Link fragments and files into a library, and bind it to NAME.
+
+        Usage: ``%%link NAME [options]``, or ``%link NAME INPUT... [options]``::
+
+            %%link prog
+            body, op            # fragments, by name
+            "my libs/extra.o"   # .ltoir, .ptx, .cubin, .fatbin, .o or .a
+
+        Launch its kernels with ``prog.apply[4, 256](x, y, n)``. After a fragment or a header is
+        edited, the next launch relinks. ``prog.snapshot()`` stays as it is; ``prog.previous`` is the build before.
+
+        Options, which override the fragments' own:
+          -arch=sm_90  --use_fast_math  --fmad=false  -maxrregcount=32
+
+        And:
+          --timeout SECONDS   stop the linker after this long
+          --quiet             show warnings and errors only
+        """
+        if (name := leading_name(line)) is None:
+            raise RtcxError("The library needs a name: write %%link NAME, and list the inputs below it.")
+        state = self.workspace.link_cell(name)
+        self.workspace.cell_started()
+        try:
+            with state.redefining():
+                parsed = parse_line(line)
+                if parsed.instantiate:
+                    raise RtcxError(
+                        f'--instantiate belongs to a fragment\'s cell. Or ask for {name}["{parsed.instantiate[0]}"].'
+                    )
+                on_the_line = [item for word in parsed.words[1:] for item in parse_inputs(word)]
+                words = [*on_the_line, *parse_inputs(cell)]
+                if not 1 <= len(words) <= MAX_INPUTS:
+                    raise LinkError(f"'{name}' lists {len(words):,} inputs, and a link takes 1 to {MAX_INPUTS:,}.")
+                state.define(LinkDefinition(tuple(map(self._link_input, words)), tuple(parsed.options), parsed.timeout))
+        finally:
+            self._bind(name, LiveLibrary, state)
+        library = state.current()
+        _show(_summary.messages_only(library) if parsed.quiet else _summary.library_summary(library))
+
+    @cell_magic
+    def cuda_header(self, line: str, cell: str) -> None:
+        """Make the cell a header that other cells can include.
+
+        Usage: ``%%cuda_header NAME.cuh [--quiet]``::
+
+            %%cuda_header point.cuh
+            struct Point { float x, y; };
+
+        Fragments that include it are compiled again when they are next used. No file is written.
+        """
+        parsed = parse_line(line)
+        if len(parsed.words) != 1 or parsed.options or parsed.instantiate or parsed.timeout:
+            raise RtcxError(
+                "Write %%cuda_header NAME.cuh, with one name and no options: a header is not compiled alone."
+            )
+        name = header_name(parsed.words[0])
+        self.workspace.set_header(name, clean_source(cell, name), self._lines_above())
+        _show("" if parsed.quiet else f'{name} · use it with #include "{name}"')
+
+    def _bind(self, name: str, kind: type[LiveFragment | LiveLibrary], state: Any) -> None:
+        if type(self._variables.get(name)) is not kind or self._variables[name]._cell is not state:
+            self._variables[name] = kind(state)
+
+    def _link_input(self, word: str) -> FragmentCell | Fragment | str:
+        value = self._variables.get(word)
+        if type(value) is LiveFragment and isinstance(value._cell, FragmentCell):
+            return value._cell
+        if isinstance(value, Fragment):
+            return value
+        if word in self.workspace.fragments:
+            return self.workspace.fragments[word]
+        path = os.path.abspath(os.path.expanduser(word))
+        if os.path.exists(path) or not word.isidentifier():
+            return path
+        names = list(self.workspace.fragments)
+        close = difflib.get_close_matches(word, names, 1)
+        what = (
+            f"is a {value.__class__.__name__}, not a fragment"
+            if word in self._variables
+            else "is neither a fragment nor a file"
+        )
+        hint = f"Did you mean {close[0]}?" if close else "Has its %%cuda_fragment cell been run?"
+        raise LinkError(f"{word!r} {what}. {hint} The fragments so far: {', '.join(names) or 'none'}.")
+
+    def _lines_above(self) -> int:
+        """The magic's own line, and the blank ones that IPython drops before it."""
+        above, found, _ = self.raw_cell.partition("%%cuda_")
+        return 1 + (above.count("\n") if found and not above.strip() else 0)
+
+
+def _show(text: str) -> None:
+    if text:
+        publish_display_data({"text/plain": text})

@@ -1,0 +1,47 @@
+"""One line of progress under a cell, for work that turns out to be long."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from IPython.display import display
+
+_QUIET_SECONDS = 1.0
+_BAR_WIDTH = 24
+
+
+@contextmanager
+def status_line() -> Iterator[Callable[[str], None]]:
+    """Shows nothing in the first second, and is wiped at the end."""
+    started = time.monotonic()
+    handle: Any = None
+
+    def update(text: str) -> None:
+        nonlocal handle
+        if (seconds := time.monotonic() - started) < _QUIET_SECONDS:
+            return
+        bundle = {"text/plain": f"{text} · {seconds:.0f} s"}
+        if handle is None:
+            handle = display(bundle, raw=True, display_id=True)
+        else:
+            handle.update(bundle, raw=True)
+
+    try:
+        yield update
+    finally:
+        if handle is not None:
+            handle.update({"text/plain": ""}, raw=True)
+
+
+@contextmanager
+def simulation_progress(kernel: str) -> Iterator[Callable[[float], None]]:
+    with status_line() as update:
+
+        def report(fraction: float) -> None:
+            filled = round(fraction * _BAR_WIDTH)
+            update(f"Simulating {kernel} {'█' * filled}{'░' * (_BAR_WIDTH - filled)} {fraction:.0%}")
+
+        yield report

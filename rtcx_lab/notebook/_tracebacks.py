@@ -1,0 +1,29 @@
+"""Shows an rtcx-lab error with the user's own lines of Python, and none of the package's."""
+
+from __future__ import annotations
+
+import os
+import traceback
+from typing import Any
+
+import IPython
+
+import rtcx_lab
+
+_HIDDEN_FOLDERS = tuple(os.path.dirname(package.__file__ or "") + os.sep for package in (rtcx_lab, IPython))
+_RED, _PLAIN = "\x1b[31m", "\x1b[0m"
+
+
+def render(shell: Any, error: BaseException) -> list[str]:
+    rows = []
+    for frame in traceback.extract_tb(error.__traceback__):
+        line = frame.line or ""
+        if (
+            frame.filename.startswith(_HIDDEN_FOLDERS)
+            or line.startswith("get_ipython().run_")
+            or frame.filename.startswith("<rtcx")
+        ):
+            continue
+        label = shell.compile.format_code_name(frame.filename)
+        rows.append(f"{' '.join(label) if label else frame.filename}, line {frame.lineno}\n    {line}")
+    return [*rows, f"{_RED}{type(error).__name__}{_PLAIN}: {error}"]

@@ -1,0 +1,40 @@
+"""One notebook's named fragments, headers and libraries."""
+
+from __future__ import annotations
+
+import threading
+
+from rtcx_lab.notebook._cells import FragmentCell, LinkCell
+
+
+class Workspace:
+    def __init__(self) -> None:
+        self.fragments: dict[str, FragmentCell] = {}
+        self.libraries: dict[str, LinkCell] = {}
+        self.headers: dict[str, str] = {}
+        self.header_lines_above: dict[str, int] = {}
+        self.lock = threading.RLock()
+        self.epoch = 0
+        """Rises whenever a build may have gone stale. It is all that a launch has to check."""
+        self.runs = 0
+        """Header files are checked once for each value of this."""
+        self.header_edits = 0
+
+    def edited(self) -> None:
+        self.epoch += 1
+
+    def cell_started(self) -> None:
+        self.runs += 1
+        self.edited()
+
+    def fragment_cell(self, name: str) -> FragmentCell:
+        return self.fragments.get(name) or self.fragments.setdefault(name, FragmentCell(self, name))
+
+    def link_cell(self, name: str) -> LinkCell:
+        return self.libraries.get(name) or self.libraries.setdefault(name, LinkCell(self, name))
+
+    def set_header(self, name: str, text: str, lines_above: int) -> None:
+        with self.lock:
+            self.headers[name], self.header_lines_above[name] = text, lines_above
+            self.header_edits += 1
+            self.edited()
