@@ -68,9 +68,7 @@ def locate(group: Group, access: Access, addresses: Array) -> list[Place]:
         for number in np.unique(numbers):
             positions = np.flatnonzero(numbers == number)
             part = addresses.take(positions)
-            places.append(
-                _place(group.subset(positions), positions, access, part, int(part.min()), int(part.max()))
-            )
+            places.append(_place(group.subset(positions), positions, access, part, int(part.min()), int(part.max())))
     tally = group.batch.run.tally
     if tally is not None and access.is_counted:
         line = group.line(access.site)
@@ -86,9 +84,7 @@ def locate(group: Group, access: Access, addresses: Array) -> list[Place]:
     return places
 
 
-def _place(
-    group: Group, positions: Array | None, access: Access, addresses: Array, low: int, high: int
-) -> Place:
+def _place(group: Group, positions: Array | None, access: Access, addresses: Array, low: int, high: int) -> Place:
     run = group.batch.run
     space = access.space
     number = low >> REGION_BITS
@@ -161,12 +157,8 @@ def _check_each(
     if extent.start <= address <= extent.end - access.size:
         raise Fault(f"{access.verb} of {extent.element(address)}, which is read-only", lane)
     outside = address if address < extent.start else max(address, extent.end)
-    advice = (
-        "\nIts size is the third value of kernel[grid, block, shared]." if "dynamic" in extent.name else ""
-    )
-    raise Fault(
-        f"out-of-bounds {access.verb} of {extent.element(outside)} ({extent.capacity()}){advice}", lane
-    )
+    advice = "\nIts size is the third value of kernel[grid, block, shared]." if "dynamic" in extent.name else ""
+    raise Fault(f"out-of-bounds {access.verb} of {extent.element(outside)} ({extent.capacity()}){advice}", lane)
 
 
 def _fail_unmapped(group: Group, access: Access, address: int) -> NoReturn:

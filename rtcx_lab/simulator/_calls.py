@@ -26,9 +26,7 @@ def enter(group: Group, address: int, call: Call, block: Block, path: tuple[int,
         call_line=group.line(block.site),
     )
     depth = len(path) // 2
-    is_too_large = (
-        frame.top > run.stack_stride or depth * group.size * routine.bytes_per_thread > _REGISTER_BYTES
-    )
+    is_too_large = frame.top > run.stack_stride or depth * group.size * routine.bytes_per_thread > _REGISTER_BYTES
     if depth > _DEEPEST_CALL or is_too_large:
         raise Fault(f"stack overflow, {depth} calls deep\nLook for endless recursion.", group.lanes[0])
     _copy(group, call.arguments, frame, routine.parameters)

@@ -39,9 +39,7 @@ def order_blocks(blocks: list[Block], describe_loop: Callable[[list[Block]], Rep
     return [blocks[index] for index in order]
 
 
-def _in_topological_order(
-    blocks: list[Block], members: set[int], roots: list[int]
-) -> Iterator[tuple[set[int], int]]:
+def _in_topological_order(blocks: list[Block], members: set[int], roots: list[int]) -> Iterator[tuple[set[int], int]]:
     """Yields each strongly connected component with its entry. Ties keep the order of the text."""
     edges = {index: [to for to in blocks[index].successors if to in members] for index in members}
     components = _components(edges, roots)

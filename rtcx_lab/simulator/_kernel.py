@@ -40,9 +40,7 @@ class KernelDecoder:
             self._kernels[entry] = self._assemble(entry, self._reach(entry, name, place))
         return self._kernels[entry]
 
-    def _reach(
-        self, entry: FunctionSymbol, name: str, place: Callable[[str, int], str]
-    ) -> list[FunctionSymbol]:
+    def _reach(self, entry: FunctionSymbol, name: str, place: Callable[[str, int], str]) -> list[FunctionSymbol]:
         called_from: dict[FunctionSymbol, Line | None] = {entry: None}
         reached = [entry]
         for symbol in reached:

@@ -149,9 +149,7 @@ def _map_buffer(owner: Array, views: list[ArrayArgument]) -> tuple[int, Region]:
         element_size = view.element_size or view.array.itemsize or 1
         writable = view.array.flags.writeable
         extents.append(
-            Extent(
-                view.name, start + shift, end + shift, pointer + shift, element_size, writable, view.offset
-            )
+            Extent(view.name, start + shift, end + shift, pointer + shift, element_size, writable, view.offset)
         )
     # Rounding up may pass the buffer's end, where the bounds check lets nothing through.
     size = align(max(extent.end for extent in extents) - origin, WIDEST_ACCESS)

@@ -10,9 +10,7 @@ from typing import Any
 
 from rtcx_lab.simulator._types import align
 
-_CONVERSION = re.compile(
-    rb"%([-+ #0]*)(\*|[0-9]*)(?:\.(\*|[0-9]*))?(hh|h|ll|l|z|j|t|L)?([diouxXcspfFeEgGaA%])"
-)
+_CONVERSION = re.compile(rb"%([-+ #0]*)(\*|[0-9]*)(?:\.(\*|[0-9]*))?(hh|h|ll|l|z|j|t|L)?([diouxXcspfFeEgGaA%])")
 _INTEGER_BITS = {"": 32, "hh": 8, "h": 16}
 _MOST_OUTPUT_BYTES = 32 << 20
 _WIDEST_FIELD = 1 << 16

@@ -124,9 +124,7 @@ def _check_launch(function: Function, shape: LaunchShape, arguments: PackedArgum
         raise ArgumentError(f"{name}: its parameters take {size} bytes, and got {len(arguments.data)}.")
     threads = math.prod(shape.block)
     if (most := function.directives.get("maxntid")) and threads > math.prod(most):
-        raise LaunchError(
-            f"{name}: its launch bounds allow {math.prod(most)} threads in a block, not {threads}."
-        )
+        raise LaunchError(f"{name}: its launch bounds allow {math.prod(most)} threads in a block, not {threads}.")
     if (required := function.directives.get("reqntid")) and (*required, 1, 1)[:3] != tuple(shape.block):
         raise LaunchError(f"{name}: it needs blocks of {required} threads, not {shape.block}.")
 

@@ -120,9 +120,7 @@ class RaceDetector:
             writes = self._writes.take(cells)
             if access.verb != "write" and not writes.all():
                 self._note_unwritten(place, access, writes)
-            self._check(
-                writes if changed is None else writes * changed.repeat(each), cells, lanes, line, access
-            )
+            self._check(writes if changed is None else writes * changed.repeat(each), cells, lanes, line, access)
         if self._has_new_reads:
             self._check(self._reads.take(cells), cells, lanes, line, access)
             self._check(self._other_reads.take(cells), cells, lanes, line, access)
@@ -139,9 +137,7 @@ class RaceDetector:
         """Every cell that an access covers, with the lane that covers it."""
         if size < self._cell_bytes:
             shadows = (self._writes, self._reads, self._other_reads)
-            self._writes, self._reads, self._other_reads = (
-                s.repeat(self._cell_bytes // size) for s in shadows
-            )
+            self._writes, self._reads, self._other_reads = (s.repeat(self._cell_bytes // size) for s in shadows)
             self._cell_bytes = size
         cells = offsets >> (self._cell_bytes.bit_length() - 1)
         each = size // self._cell_bytes
@@ -180,9 +176,7 @@ class RaceDetector:
         latest = np.maximum(latest, within_warp * (warps == other_warps))
         if self._warp_pair_times is not None:
             per_block = self._warp_pair_times.shape[2]
-            latest = np.maximum(
-                latest, self._warp_pair_times.reshape(-1, per_block)[warps, other_warps % per_block]
-            )
+            latest = np.maximum(latest, self._warp_pair_times.reshape(-1, per_block)[warps, other_warps % per_block])
         return np.asarray(rows[times >= latest])
 
     def _check(self, records: Array, cells: Array, lanes: Array, line: Line, access: Access) -> None:
@@ -198,9 +192,7 @@ class RaceDetector:
             block, thread = self._identify(int(lanes[row]))
             other = self._identify(int(records[row]) & _LANE_MASK)[1]
             variable, byte = self._describe(int(cells[row]) * self._cell_bytes)
-            race = Race(
-                (earlier_line, line), (earlier_kind, _kind(access)), variable, byte, block, (other, thread)
-            )
+            race = Race((earlier_line, line), (earlier_kind, _kind(access)), variable, byte, block, (other, thread))
             self._run.races.setdefault(frozenset(race.lines), race)
 
     def _note_unwritten(self, place: Place, access: Access, writes: Array) -> None:

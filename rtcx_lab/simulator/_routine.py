@@ -72,9 +72,7 @@ class _Builder:
         if instruction.guard is not None:
             condition = decoder.source(instruction.guard, "pred")
             self._uses.append(Use(self._blocks[-1], [decoder.reads.pop()], []))
-            guarded = self._end_block(
-                Branch(condition, is_guard=instruction.opcode not in ("bra", "ret", "exit"))
-            )
+            guarded = self._end_block(Branch(condition, is_guard=instruction.opcode not in ("bra", "ret", "exit")))
 
         if instruction.opcode == "bra":
             decoder.flag("uni")
@@ -118,9 +116,7 @@ class _Builder:
     def _describe_loop(self, body: list[Block]) -> Repeat:
         may_wait = not self._polling.isdisjoint(body)
         is_straight = len(body) == 1 and isinstance(body[0].ending, Branch)
-        only_waits = (
-            may_wait and is_straight and not carries_state(use for use in self._uses if use.block is body[0])
-        )
+        only_waits = may_wait and is_straight and not carries_state(use for use in self._uses if use.block is body[0])
         return Repeat(may_wait, only_waits)
 
     def finish(self) -> Routine:

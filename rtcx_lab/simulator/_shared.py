@@ -32,9 +32,7 @@ class SharedLayout:
         for symbol in symbols:
             variable = symbol.variable
             if variable.count:
-                self.addresses[symbol] = self._add(
-                    source_name(variable.name), variable.size, variable.alignment
-                )
+                self.addresses[symbol] = self._add(source_name(variable.name), variable.size, variable.alignment)
             else:
                 dynamic.append(symbol)
         if dynamic:

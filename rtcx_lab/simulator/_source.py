@@ -6,9 +6,8 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-import pycxxfilt
-
 from rtcx_lab.analysis._ptx_syntax import Location
+from rtcx_lab.engine._demangle import demangle
 from rtcx_lab.simulator._trace import Line
 
 UNKNOWN_LINE: Line = ("<no line information>", 0)
@@ -50,8 +49,4 @@ class SourceMap:
 def source_name(symbol: str) -> str:
     """`tile` for `_ZZ6matmulPfE4tile`."""
     start = symbol.rfind("$_Z") + 1
-    try:
-        demangled = pycxxfilt.demangle(symbol[start:])
-    except ValueError:
-        demangled = None
-    return str(demangled or symbol).partition("_$")[0].rpartition("::")[2]
+    return demangle(symbol[start:]).partition("_$")[0].rpartition("::")[2]

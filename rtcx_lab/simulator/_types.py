@@ -28,11 +28,7 @@ STORABLE = ("b8", "u8", "s8", *BITS, *INTEGERS, "f32", "f64")
 # The 16-bit float types travel as their bits.
 DTYPES: dict[str, DType] = {
     "pred": np.dtype(bool),
-    **{
-        f"{kind}{8 * size}": np.dtype(f"{code}{size}")
-        for kind, code in ("bu", "uu", "si")
-        for size in (1, 2, 4, 8)
-    },
+    **{f"{kind}{8 * size}": np.dtype(f"{code}{size}") for kind, code in ("bu", "uu", "si") for size in (1, 2, 4, 8)},
     "f32": np.dtype("f4"),
     "f64": np.dtype("f8"),
     "f16": np.dtype("u2"),

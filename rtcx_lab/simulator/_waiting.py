@@ -123,9 +123,7 @@ class WaitingRoom:
                 mask = spread(masks, group.size)[row]
                 problem = f"`{collective.mnemonic}` ran in a lane that its mask, {mask:#010x}, leaves out"
                 raise Fault(problem, group.lanes[row])
-        values = [
-            spread(value, group.size) for value in (masks, *(read(group) for read in collective.sources))
-        ]
+        values = [spread(value, group.size) for value in (masks, *(read(group) for read in collective.sources))]
         arrival = _Arrival(group, block, values)
         if is_full and group.size == self._batch.live_count:
             self._finish(_Arrival(group, block, self._compute(collective, group.lanes, values)))
@@ -185,9 +183,7 @@ def _join(arrivals: list[_Arrival]) -> tuple[Array, list[Array]]:
     return np.concatenate([arrival.group.lanes for arrival in arrivals]), list(map(np.concatenate, columns))
 
 
-def _divide(
-    arrivals: list[_Arrival], done: Array, results: list[Array]
-) -> tuple[list[_Arrival], list[_Arrival]]:
+def _divide(arrivals: list[_Arrival], done: Array, results: list[Array]) -> tuple[list[_Arrival], list[_Arrival]]:
     """Splits arrivals into those that stay, and those that leave with their share of the results."""
     staying, leaving = [], []
     start = taken = 0

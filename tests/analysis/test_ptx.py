@@ -194,9 +194,7 @@ def test_damaged_text_parses_or_raises_a_syntax_error():
         text = SAMPLE
         for _ in range(generator.randint(1, 4)):
             start = generator.randrange(len(text))
-            text = (
-                text[:start] + generator.choice(["", *pieces]) + text[start + generator.choice([0, 1, 9]) :]
-            )
+            text = text[:start] + generator.choice(["", *pieces]) + text[start + generator.choice([0, 1, 9]) :]
         with contextlib.suppress(PtxSyntaxError):
             parse_all(text)
             parsed += 1

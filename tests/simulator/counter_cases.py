@@ -23,10 +23,7 @@ CASES = [
     Case("padded_transpose", (2, 2), (32, 32), 64, 128 * 8, 0),
     Case("swizzled_transpose", (2, 2), (32, 32), 64, 128 * 8, 0),
     *(Case("strided_copy", 2, 64, stride, 4 * (4 + min(4 * stride, 32)), 0) for stride in (1, 2, 3, 8, 32)),
-    *(
-        Case("shared_stride_4", 1, 32, stride, 8, 2 * extra)
-        for stride, extra in [(1, 0), (2, 1), (3, 0), (32, 31)]
-    ),
+    *(Case("shared_stride_4", 1, 32, stride, 8, 2 * extra) for stride, extra in [(1, 0), (2, 1), (3, 0), (32, 31)]),
     *(Case("shared_stride_1", 1, 32, stride, 2, 2 * extra) for stride, extra in [(1, 0), (16, 3)]),
     *(Case("shared_stride_8", 1, 32, stride, 16, 2 * extra) for stride, extra in [(1, 0), (2, 2), (16, 30)]),
     *(Case("shared_stride_16", 1, 32, stride, 32, 2 * extra) for stride, extra in [(1, 0), (2, 4), (8, 28)]),

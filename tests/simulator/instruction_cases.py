@@ -108,9 +108,7 @@ def float_cases(type_):
 
 def underflow_cases():
     """Results within a few last places of the smallest normal number, which `ftz` may or may not flush."""
-    near = (
-        "and.b32 a, a, 3; or.b32 a, a, 0x800000; and.b32 b, b, 7; sub.u32 b, 0x3f800003, b; and.b32 c, c, 1;"
-    )
+    near = "and.b32 a, a, 3; or.b32 a, a, 0x800000; and.b32 b, b, 7; sub.u32 b, 0x3f800003, b; and.b32 c, c, 1;"
     for mode, (name, sources) in product(MODES, [("mul", "a, b"), ("div", "a, b"), ("fma", "a, b, c")]):
         yield Case(f"{near} {name}.{mode}.ftz.f32 d, {sources};", "f32", ("b32",) * 3)
     for mode in MODES:
@@ -141,9 +139,7 @@ def comparison_cases():
         yield case(f"set.le.{result}.{t}", result, t, t)
     yield from (case(f"selp.{t}", t, t, t, "pred") for t in BITS)
     yield from (case(f"slct.b32.{t}", "b32", "b32", "b32", t) for t in ("s32", "f32"))
-    for test, t in product(
-        ["finite", "infinite", "number", "notanumber", "normal", "subnormal"], ["f32", "f64"]
-    ):
+    for test, t in product(["finite", "infinite", "number", "notanumber", "normal", "subnormal"], ["f32", "f64"]):
         yield case(f"testp.{test}.{t}", "pred", t)
 
 
@@ -188,9 +184,7 @@ def warp_cases():
         yield Case(text, "b32", ("b32",) * 3)
     # Lanes whose `b` ends in the same three bits form a team, which gives masks of every shape.
     teams = "and.b32 b, b, 7; match.any.sync.b32 b, b, -1;"
-    yield from (
-        Case(f"{teams} vote.sync.{m}.pred d, a, b;", "pred", ("pred", "b32")) for m in ("all", "any", "uni")
-    )
+    yield from (Case(f"{teams} vote.sync.{m}.pred d, a, b;", "pred", ("pred", "b32")) for m in ("all", "any", "uni"))
     yield Case(f"{teams} vote.sync.ballot.b32 d, !a, b;", "b32", ("pred", "b32"))
     for mode, t in product(["any", "all"], BITS[1:]):
         yield Case(f"{teams} and.{t} a, a, 1; match.{mode}.sync.{t} d, a, b;", "b32", (t, "b32"))
@@ -279,9 +273,7 @@ def assembly(case):
         else:
             rows.append(f"cvt.u{max(size_of(type_), 16)}.u64 {name}, %{number};")
     rows.append(case.text.replace("global_word", "%5").replace("shared_word", "%6"))
-    rows.append(
-        "selp.u64 %0, 1, 0, d;" if case.result == "pred" else f"cvt.u64.u{size_of(case.result)} %0, d;"
-    )
+    rows.append("selp.u64 %0, 1, 0, d;" if case.result == "pred" else f"cvt.u64.u{size_of(case.result)} %0, d;")
     return " ".join(rows)
 
 
@@ -290,9 +282,7 @@ def kernel(family):
     cases = "".join(f'CASE({k}, "{assembly(case)}")\n' for k, case in enumerate(FAMILIES[family]))
     source = (KERNELS / "instruction.cu").read_text()
     settings = {"headers": {"cases.h": cases}, "defines": {"VALUES": VALUES}, "options": ["--fmad=false"]}
-    return rtcx.compile(
-        source, name=family, arch=90 if family == "hopper" else None, timeout=300, **settings
-    )["run"]
+    return rtcx.compile(source, name=family, arch=90 if family == "hopper" else None, timeout=300, **settings)["run"]
 
 
 @cache

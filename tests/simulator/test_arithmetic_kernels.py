@@ -61,8 +61,7 @@ def test_bit_tricks(kernels, launch, rng):
     out = np.zeros((64, 7), np.uint32)
     launch(kernels["bit_tricks"], 1, 64, x, out)
     counts = [
-        [v.bit_count(), 32 - v.bit_length(), (v & -v).bit_length(), int(f"{v:032b}"[::-1], 2)]
-        for v in x.tolist()
+        [v.bit_count(), 32 - v.bit_length(), (v & -v).bit_length(), int(f"{v:032b}"[::-1], 2)] for v in x.tolist()
     ]
     assert_array_equal(out[:, :4], counts)
     assert_array_equal(out[:, 4:].T, [x.byteswap(), x << 5 | x >> 27, x >> 7 & 0x3FF])

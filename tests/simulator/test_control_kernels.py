@@ -94,9 +94,7 @@ def test_names_resolve_across_fragments(launch, output):
         "extern __device__ int bias; __device__ int op(int);\n"
         "__global__ void apply(int* x) { x[threadIdx.x] = helper(op(x[threadIdx.x])) + bias; }"
     )
-    linked = rtcx.link(
-        [rtcx.compile(user, name="user"), rtcx.compile(provider, name="provider", output=output)]
-    )
+    linked = rtcx.link([rtcx.compile(user, name="user"), rtcx.compile(provider, name="provider", output=output)])
     x = np.arange(8, dtype=np.int32)
     launch(linked["apply"], 1, 8, x)
     assert_array_equal(x, 200 * np.arange(8) + 5)

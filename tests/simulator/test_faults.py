@@ -37,15 +37,11 @@ def test_one_element_past_the_end(kernels):
 
 @pytest.mark.parametrize("index", [-1, 8, 2**31 - 1, -(2**31)])
 def test_a_read_far_or_near_names_its_index(kernels, index):
-    assert f"read of x[{index}]" in fault_of(
-        kernels["copy"].simulate[1, 1], floats(8), floats(8), index, 0, at="read"
-    )
+    assert f"read of x[{index}]" in fault_of(kernels["copy"].simulate[1, 1], floats(8), floats(8), index, 0, at="read")
 
 
 def test_an_empty_array(kernels):
-    assert "x has 0 elements" in fault_of(
-        kernels["copy"].simulate[1, 1], floats(0), floats(1), 0, 0, at="read"
-    )
+    assert "x has 0 elements" in fault_of(kernels["copy"].simulate[1, 1], floats(0), floats(1), 0, 0, at="read")
 
 
 def test_a_view_is_checked_against_its_own_bounds(kernels):
@@ -80,9 +76,7 @@ def test_a_pointer_to_an_array_that_was_not_passed(kernels):
 
 
 def test_a_null_pointer(kernels):
-    assert "null pointer" in fault_of(
-        kernels["copy"].simulate[1, 4], rtcx.pointer(0), floats(4), 0, 0, at="read"
-    )
+    assert "null pointer" in fault_of(kernels["copy"].simulate[1, 4], rtcx.pointer(0), floats(4), 0, 0, at="read")
 
 
 def test_a_store_to_a_read_only_array(kernels):
@@ -159,9 +153,7 @@ def test_a_lane_outside_its_mask(kernels):
 
 
 def test_a_timeout_while_polling(kernels):
-    assert "timed out after 0.05 s" in fault_of(
-        kernels["spin"].simulate(timeout=0.05)[2, 64], integers(1), at="spin"
-    )
+    assert "timed out after 0.05 s" in fault_of(kernels["spin"].simulate(timeout=0.05)[2, 64], integers(1), at="spin")
 
 
 def test_a_timeout_while_computing(kernels):
@@ -186,9 +178,7 @@ def test_an_interrupt_stops_a_launch_and_the_library_still_works(kernels):
 
 
 def test_endless_recursion(kernels):
-    assert "stack overflow" in fault_of(
-        kernels["endless_recursion"].simulate[1, 1], integers(1) + 1, at="recursion"
-    )
+    assert "stack overflow" in fault_of(kernels["endless_recursion"].simulate[1, 1], integers(1) + 1, at="recursion")
 
 
 def test_a_call_through_a_bad_pointer(kernels):
@@ -212,6 +202,12 @@ def test_what_is_not_simulated_is_refused_before_anything_runs(kernels, name, la
     assert culprit in str(caught.value)
     assert "faults:{1}".format(*line("faults", label)) in str(caught.value)
     assert not x.any()
+
+
+def test_a_child_launch_is_refused():
+    source = "__global__ void child() {}\n__global__ void parent() { child<<<1, 1>>>(); }"
+    with pytest.raises(rtcx.LaunchError, match="child launch, at nested:2"):
+        rtcx.compile(source, name="nested")["parent"].simulate[1, 1]()
 
 
 def test_printf_formats(kernels, device, capfd):

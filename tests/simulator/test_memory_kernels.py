@@ -95,9 +95,7 @@ def test_struct_that_holds_a_pointer(kernels, device):
 
 
 def test_array_of_structs(kernels, launch):
-    particles = np.array(
-        [(i, 0.5, -i) for i in range(32)], [("position", "f4"), ("velocity", "f4"), ("steps", "i4")]
-    )
+    particles = np.array([(i, 0.5, -i) for i in range(32)], [("position", "f4"), ("velocity", "f4"), ("steps", "i4")])
     launch(kernels["move_particles"], 1, 32, particles)
     assert particles.tolist() == [(i + 0.5, 0.5, 1 - i) for i in range(32)]
 

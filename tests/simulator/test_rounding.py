@@ -36,9 +36,7 @@ def hard_operands(rng, format_, count):
     lowest = math.frexp(format_.smallest_normal)[1] - format_.precision + 1
     wide = rng.integers(lowest, math.frexp(format_.largest)[1] - 1, count)
     exponents = np.where(rng.random(count) < 1 / 3, wide, rng.integers(-format_.precision, 4, count))
-    sparse = 1 + (
-        rng.choice([-0.5, 0, 1], (2, count)) * 0.5 ** rng.integers(1, format_.precision, (2, count))
-    ).sum(0)
+    sparse = 1 + (rng.choice([-0.5, 0, 1], (2, count)) * 0.5 ** rng.integers(1, format_.precision, (2, count))).sum(0)
     mantissas = np.where(rng.random(count) < 0.7, sparse, rng.uniform(1, 2, count))
     return format_.narrow(np.ldexp(mantissas * rng.choice([-1, 1], count), exponents))
 

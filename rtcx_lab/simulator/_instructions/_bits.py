@@ -66,9 +66,7 @@ def _shift(decoder: Decoder) -> Step:
     type_ = decoder.require(*BITS, *INTEGERS)
     shift = np.left_shift if decoder.opcode == "shl" else np.right_shift
     dtype, most = DTYPES[type_], np.uint32(width(type_))
-    return decoder.compute(
-        lambda a, count: shift(a, np.minimum(count, most).astype(dtype)), type_, type_, "u32"
-    )
+    return decoder.compute(lambda a, count: shift(a, np.minimum(count, most).astype(dtype)), type_, type_, "u32")
 
 
 def _limit(decoder: Decoder) -> Callable[[Array], Array]:
@@ -129,9 +127,7 @@ def _find_nth_bit(decoder: Decoder) -> Step:
 
 def _reverse(decoder: Decoder) -> Step:
     type_ = decoder.require("b32", "b64")
-    return decoder.compute(
-        lambda a: _BYTE_REVERSED.take(a.byteswap().view(np.uint8)).view(a.dtype), type_, type_
-    )
+    return decoder.compute(lambda a: _BYTE_REVERSED.take(a.byteswap().view(np.uint8)).view(a.dtype), type_, type_)
 
 
 def _extract(decoder: Decoder) -> Step:

@@ -65,15 +65,11 @@ def _comparison(decoder: Decoder, type_: str, count: int) -> tuple[Callable[...,
     """Gives `count` results. The second is the upper half's for a packed type, else the opposite."""
     test, combine = _test(decoder, type_), decoder.take(*_COMBINE)
     decoder.expect(4 if combine else 3)
-    sources = [
-        decoder.source(*pair) for pair in zip(decoder.operands[1:], (type_, type_, "pred"), strict=False)
-    ]
+    sources = [decoder.source(*pair) for pair in zip(decoder.operands[1:], (type_, type_, "pred"), strict=False)]
 
     def compare(a: Array, b: Array, *other: Array) -> list[Array]:
         if type_.endswith("x2"):
-            results = [
-                test((a >> shift).astype(np.uint16), (b >> shift).astype(np.uint16)) for shift in (0, 16)
-            ]
+            results = [test((a >> shift).astype(np.uint16), (b >> shift).astype(np.uint16)) for shift in (0, 16)]
         else:
             results = [test(a, b)]
             if count == 2:

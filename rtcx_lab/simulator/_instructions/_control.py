@@ -42,6 +42,8 @@ def _call(decoder: Decoder) -> Step | Call:
         ]
     elif target.text in SYSTEM_CALLS:
         return SYSTEM_CALLS[target.text](decoder.site, arguments, results)
+    elif target.text.startswith("__cudaCDP"):
+        raise Unsupported(f"{target.text}, which is part of a child launch")
     else:
         raise Unsupported(f"the function {target.text}, which has no PTX")
     for symbol in callees:
@@ -65,9 +67,7 @@ def _trap(decoder: Decoder) -> Step:
     def step(group: Group) -> None:
         run = group.batch.run
         uses_grid = not run.kernel.special_registers.isdisjoint(GRID_SYNC_REGISTERS)
-        advice = "\nA grid sync needs a launch with cooperative=True." * (
-            uses_grid and not run.shape.cooperative
-        )
+        advice = "\nA grid sync needs a launch with cooperative=True." * (uses_grid and not run.shape.cooperative)
         raise Fault(f"the kernel ran `{decoder.opcode}`{advice}", group.lanes[0])
 
     return step

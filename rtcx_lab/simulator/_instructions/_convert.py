@@ -27,9 +27,7 @@ def _convert(decoder: Decoder) -> Step:
         return decoder.compute(lambda a: a.astype(np.uint32) << 16, "b32", source)
     convert = _to_float(decoder, target, source)
     if target.endswith("x2"):
-        return decoder.compute(
-            lambda a, b: convert(a).astype(np.uint32) << 16 | convert(b), target, source, source
-        )
+        return decoder.compute(lambda a, b: convert(a).astype(np.uint32) << 16 | convert(b), target, source, source)
     return decoder.compute(convert, target, source)
 
 

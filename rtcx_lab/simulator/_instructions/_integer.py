@@ -114,9 +114,7 @@ def _dot_product(decoder: Decoder) -> Step:
         return np.asarray((value << (32 - bits * (index + 1))) >> (32 - bits)).astype(np.int64)
 
     def dot(a: Array, b: Array, c: Array) -> Array:
-        return np.asarray(
-            c + sum(field(a, i, a_bits) * field(b, first_byte + i, 8) for i in range(32 // a_bits))
-        )
+        return np.asarray(c + sum(field(a, i, a_bits) * field(b, first_byte + i, 8) for i in range(32 // a_bits)))
 
     return decoder.compute(dot, "u32", a_type, b_type, "u32")
 

@@ -62,9 +62,7 @@ def _frame_place(group: Group, offset: int) -> list[Place]:
     return [Place(group, None, "local", batch.local, offsets)]
 
 
-def _locator(
-    decoder: Decoder, address: Operand, access: Access, dtype: DType
-) -> Callable[[Group], list[Place]]:
+def _locator(decoder: Decoder, address: Operand, access: Access, dtype: DType) -> Callable[[Group], list[Place]]:
     offset = _named_offset(decoder, address, access, dtype)
     if offset is not None and access.space == "local":
         return lambda group: _frame_place(group, offset)

@@ -35,9 +35,7 @@ def _byte_differences(decoder: Decoder) -> Step:
 
     def compute(a: Array, b: Array, total: Array) -> Array:
         sizes: Array = np.abs(_parts(a, a_type).astype(np.int16) - _parts(b, b_type))
-        return np.asarray(
-            total + sizes.sum(axis=1) if adds else sizes.astype(np.uint8).ravel().view(np.uint32)
-        )
+        return np.asarray(total + sizes.sum(axis=1) if adds else sizes.astype(np.uint8).ravel().view(np.uint32))
 
     return decoder.compute(compute, *["b32"] * 4)
 

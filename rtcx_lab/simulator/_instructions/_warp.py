@@ -57,9 +57,7 @@ def _shuffle(decoder: Decoder) -> Collective:
     mode = decoder.require("up", "down", "bfly", "idx")
     decoder.require("b32")
 
-    def shuffle(
-        lanes: Array, members: Array, value: Array, step: Array, limits: Array
-    ) -> tuple[Array, Array]:
+    def shuffle(lanes: Array, members: Array, value: Array, step: Array, limits: Array) -> tuple[Array, Array]:
         lane = lanes.astype(np.int32) & (WARP - 1)
         step = step & (WARP - 1)
         segment = (limits >> 8) & (WARP - 1)

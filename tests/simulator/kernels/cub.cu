@@ -1,3 +1,11 @@
+#if __CUDACC_VER_MAJOR__ < 13
+// CUB 2.8's scan through shared memory uses this name, which NVRTC lacks.
+#include <cuda/std/type_traits>
+namespace std {
+using cuda::std::is_pointer;
+}
+#endif
+
 #include <cub/block/block_load.cuh>
 #include <cub/block/block_radix_sort.cuh>
 #include <cub/block/block_reduce.cuh>
