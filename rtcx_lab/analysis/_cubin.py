@@ -15,7 +15,7 @@ _MAX_THREADS, _EXACT_THREADS, _FRAME_SIZE, _STACK_SIZE = 0x05, 0x10, 0x11, 0x12
 _PARAMETER, _WIDE_PARAMETER, _REGISTERS, _CLUSTER = 0x17, 0x45, 0x2F, 0x3D
 _SIZED_FORMAT, _UNBOUNDED_STACK = 4, 0xFFFFFFFF
 _RESERVED_SHARED = 1024
-_DEVICE_RUNTIMES_OWN = re.compile(r"_Z16mem(cpy|set)_3d_deviceI")
+_DEVICE_RUNTIMES_OWN = re.compile(r"_Z16mem(cpy|set)_3d_deviceI|__CNPRT_|cudartError[A-Z]|(cpy|set)_kernel(32|64)$")
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,9 @@ def read_cubin(data: bytes) -> Cubin:
     variables = {
         symbol.name: symbol.size
         for symbol in elf.symbols
-        if symbol.kind == "variable" and (symbol.section or "").startswith((".nv.global", ".nv.constant3"))
+        if symbol.kind == "variable"
+        and not _DEVICE_RUNTIMES_OWN.search(symbol.name)
+        and (symbol.section or "").startswith((".nv.global", ".nv.constant3"))
     }
     prints = any(symbol.name in ("vprintf", "__assertfail") for symbol in elf.symbols)
     return Cubin(elf.arch, kernels, variables, prints)

@@ -97,6 +97,9 @@ def _merged(named: CType, full: CType) -> CType:
             full = full.target  # a class with a copy constructor is passed by address
         keeps_name = named.name != "auto" and full.kind in ("record", "union", "enum", "opaque")
         return replace(full, name=named.name, const=named.const) if keeps_name else full
+    # A template's parameter type may be mangled as the expression that yields it.
+    if named.spelling.startswith("decltype"):
+        return full
     if full.element is None or len(named.params) != len(full.params):
         return named
     element = _merged(named.target, full.element)

@@ -34,7 +34,7 @@ def dimensions(kernel: str, what: str, value: Any) -> Dim3:
     sizes = tuple(value) if isinstance(value, tuple | list) or getattr(value, "ndim", 0) == 1 else (value,)
     if not 1 <= len(sizes) <= 3:
         raise LaunchError(f"{kernel}: the {what} has one to three dimensions, not {len(sizes)}.")
-    x, y, z = [whole_number(kernel, what, size, 1) for size in (*sizes, 1, 1)[:3]]
+    x, y, z = (whole_number(kernel, what, size, 1) for size in [*sizes, 1, 1][:3])
     return x, y, z
 
 
@@ -42,7 +42,7 @@ def split_config(kernel: str, config: Any) -> tuple[Any, Any, Any, Any]:
     """The grid, block, shared memory and stream in `kernel[config]`."""
     if not isinstance(config, tuple) or not 2 <= len(config) <= 4:
         raise LaunchError(f"{kernel}: write [grid, block], [grid, block, shared] or [grid, block, shared, stream].")
-    grid, block, shared, stream = (*config, *(0, None)[len(config) - 2 :])
+    grid, block, shared, stream = config + (0, None)[len(config) - 2 :]
     return grid, block, shared, stream
 
 

@@ -3,7 +3,7 @@
 import functools
 import re
 
-import pycxxfilt
+import pydemumble
 
 _MANGLED = re.compile(r"\b_Z[\w.$]+")
 # The compiler puts `static` names in a namespace of its own; the linker numbers clashing ones.
@@ -21,10 +21,7 @@ def demangle(name: str) -> str:
         name = name[prefix.end() + int(prefix[1]) + 1 :]
     if not name.startswith("_Z") or len(name) > _MAX_LENGTH:
         return name
-    try:
-        text = pycxxfilt.demangle(name)
-    except ValueError:
-        return name
+    text = pydemumble.demangle(name)
     return _INTERNAL_SCOPE.sub("", text) if text else name
 
 

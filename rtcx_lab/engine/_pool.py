@@ -7,7 +7,7 @@ import os
 import threading
 
 from rtcx_lab.engine._jobs import CompileJob, Job, LinkJob, Outcome
-from rtcx_lab.engine._worker import Limits, Worker
+from rtcx_lab.engine._worker import JobNotTaken, Limits, Worker
 
 _MAX_RESTING_BYTES = 2**30
 
@@ -24,6 +24,14 @@ class Pool:
         os.register_at_fork(after_in_child=self._forget_parents_workers)
 
     def run(self, job: Job, limits: Limits, what: str) -> Outcome:
+        try:
+            return self._run(job, limits, what)
+        except JobNotTaken:
+            # Something ended an idle worker, and perhaps the others too.
+            self.close()
+            return self._run(job, limits, what)
+
+    def _run(self, job: Job, limits: Limits, what: str) -> Outcome:
         preamble = job.preamble.key if isinstance(job, CompileJob) and job.preamble else None
         with self._slots:
             worker = self._take(preamble)

@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
 from rtcx_lab.engine._jobs import Job, Outcome
+from rtcx_lab.engine._nameless_file import nameless_file
 from rtcx_lab.errors import CompileTimeout, ToolchainError
 
 # A fresh interpreter, not multiprocessing: that would run the user's script again, or fork CUDA's state.
@@ -39,11 +40,15 @@ class WorkerCrash(Exception):
     """The process died in the middle of a job. The message says how."""
 
 
+class JobNotTaken(WorkerCrash):
+    """It died before it read the job."""
+
+
 class Worker:
     def __init__(self) -> None:
         self.preambles: deque[str] = deque(maxlen=32)
         self._scratch = os.path.join(tempfile.gettempdir(), f"rtcx-lab-{secrets.token_hex(8)}")
-        self._stderr = os.memfd_create("rtcx-lab-worker")
+        self._stderr = nameless_file()
         ours, theirs = socket.socketpair()
         # The working folder is left out: a student's random.py must not break the compiler.
         here = ("", _working_folder())
@@ -76,6 +81,8 @@ class Worker:
             while not self._poller.poll(min(_POLL_MILLISECONDS, limits.seconds * 1000)):
                 self._enforce(limits, deadline, what)
             answer = self._connection.recv()
+        except ConnectionError:
+            raise JobNotTaken(self._cause_of_death()) from None
         except (EOFError, OSError):
             raise WorkerCrash(self._cause_of_death()) from None
         if not isinstance(answer, Outcome):

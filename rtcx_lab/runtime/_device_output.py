@@ -6,6 +6,8 @@ import ctypes
 import os
 import threading
 
+from rtcx_lab.engine._nameless_file import nameless_file
+
 _STDOUT, _STDERR = 1, 2
 
 
@@ -13,7 +15,7 @@ class _Redirection:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self._original = os.dup(descriptor)
-        self._file = os.memfd_create("rtcx-lab-output")
+        self._file = nameless_file()
         self._position = 0
         os.dup2(self._file, descriptor)
 
