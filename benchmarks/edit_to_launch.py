@@ -1,0 +1,191 @@
+"""From an edit to the finished launch, through the magics, beside `cupy.RawKernel`. Needs a GPU.
+
+Every source is new to every cache, each result is checked, and the two sides take turns.
+"""
+
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+_caches = tempfile.TemporaryDirectory()
+os.environ.update(
+    CUDA_CACHE_DISABLE="1",
+    CUPY_CACHE_DIR=f"{_caches.name}/cupy",
+    RTCX_CACHE_DIR=f"{_caches.name}/rtcx",
+    IPYTHONDIR=f"{_caches.name}/ipython",
+    RTCX_DEVICE="gpu",
+)
+
+import cupy as cp  # noqa: E402
+import numpy as np  # noqa: E402
+from IPython.core.interactiveshell import InteractiveShell  # noqa: E402
+from IPython.utils.capture import capture_output  # noqa: E402
+
+import rtcx_lab as rtcx  # noqa: E402
+
+KERNELS = Path(__file__).parent / "kernels"
+N = 4096
+OP = "__device__ float op(float a, float b) { return a + b + EDIT; }"
+
+shell = InteractiveShell.instance()
+x, out = cp.ones(N, "float32"), cp.zeros(N, "float32")
+edits = count(1)
+
+
+def edited(text: str, number: int) -> str:
+    return text.replace("EDIT", f"{number}.0f")
+
+
+def kernel_text(name: str, number: int = 0) -> str:
+    return edited((KERNELS / f"{name}.cu").read_text(), number)
+
+
+def with_c_linkage(source: str) -> str:
+    return source.replace("__global__", 'extern "C" __global__')
+
+
+def cells(*texts: str) -> float:
+    with capture_output():
+        started = time.perf_counter()
+        for text in texts:
+            shell.run_cell(text, store_history=True).raise_error()
+        cp.cuda.Device().synchronize()
+        return time.perf_counter() - started
+
+
+def raw_kernel(source: str, name: str, *args: Any) -> float:
+    started = time.perf_counter()
+    cp.RawKernel(with_c_linkage(source), name, options=("--std=c++17",))((N // 256,), (256,), args)
+    cp.cuda.Device().synchronize()
+    return time.perf_counter() - started
+
+
+def medians(rounds: int, expected: Callable[[int], float], *sides: Callable[[int], float]) -> list[float]:
+    samples: list[list[float]] = [[] for _ in sides]
+    for _ in range(rounds):
+        for side, times in zip(sides, samples, strict=True):
+            out.fill(0)
+            number = next(edits)
+            times.append(side(number))
+            assert float(out[0]) == expected(number), "wrong result"
+    return [statistics.median(times) for times in samples]
+
+
+def row(work: str, ours: float, peer: float, target: float, unit: str = "ms") -> None:
+    scale, ratio = {"ms": 1e3, "µs": 1e6}[unit], peer / ours
+    verdict = "met" if ratio >= target else "MISSED"
+    print(
+        f"| {work} | {ours * scale:.2f} {unit} | {peer * scale:.2f} {unit} | {ratio:.2f}× | {target:.3g}× {verdict} |"
+    )
+
+
+def cub_edits() -> float:
+    launch = f"prog.reduce[{N // 256}, 256](x, out, {N})"
+    body = f"%%cuda_fragment body\n{kernel_text('block_reduce')}"
+    cells(body, f"%%cuda_fragment op\n{edited(OP, 0)}", "%link prog body op", launch)
+    ours, peer = medians(
+        7,
+        lambda number: 256 + 255 * number,
+        lambda number: cells(f"%%cuda_fragment op\n{edited(OP, number)}", launch),
+        lambda number: raw_kernel(kernel_text("block_reduce") + edited(OP, number), "reduce", x, out, np.int32(N)),
+    )
+    row("New operator for a CUB block reduce", ours, peer, 15)
+
+    def edit_body(number: int) -> float:
+        return cells(f"%%cuda_fragment body\n{kernel_text('block_reduce', number)}", launch)
+
+    cells(f"%%cuda_fragment op\n{edited(OP, 0)}")
+    first_edit = edit_body(next(edits))
+    ours, peer = medians(
+        7,
+        lambda number: 256 + number,
+        edit_body,
+        lambda number: raw_kernel(kernel_text("block_reduce", number) + edited(OP, 0), "reduce", x, out, np.int32(N)),
+    )
+    row("Edit of the CUB kernel's cell, from the second on", ours, peer, 5)
+    print(f"| (its first edit, which makes the precompiled header) | {first_edit * 1e3:.0f} ms | | | |")
+    cells(body, launch)
+    return statistics.median(cells(body, launch) for _ in range(51))
+
+
+def small_edits(unchanged_cub: float) -> None:
+    launch = f"small.axpb[{N // 256}, 256](x, out, 2.0, {N})"
+    ours, peer = medians(
+        41,
+        lambda number: 2 + number,
+        lambda number: cells(f"%%cuda_fragment small\n{kernel_text('axpb', number)}", launch),
+        lambda number: raw_kernel(kernel_text("axpb", number), "axpb", x, out, np.float32(2), np.int32(N)),
+    )
+    row("Edit of a three-line kernel", ours, peer, 1.2)
+    cell = f"%%cuda_fragment small\n{kernel_text('axpb')}"
+    cells(cell, launch)
+    unchanged = statistics.median(cells(cell, launch) for _ in range(51))
+    row("Unchanged three-line cell, against that compile", unchanged, peer, 10)
+    row("Unchanged CUB cell, against that compile", unchanged_cub, peer, 10)
+
+
+def launch_cost() -> None:
+    raw = cp.RawKernel(with_c_linkage(kernel_text("axpb")), "axpb")
+    live, a, n, launches = shell.user_ns["small"], np.float32(2), np.int32(32), 500
+
+    def ours() -> None:
+        for _ in range(launches):
+            live.axpb[1, 32](x, out, 2.0, 32)
+
+    def peer() -> None:
+        for _ in range(launches):
+            raw((1,), (32,), (x, out, a, n))
+
+    def host_time(side: Callable[[], None]) -> float:
+        cp.cuda.Device().synchronize()
+        started = time.perf_counter()
+        side()
+        return (time.perf_counter() - started) / launches
+
+    samples = [(host_time(ours), host_time(peer)) for _ in range(101)]
+    ours_seconds, peer_seconds = map(statistics.median, zip(*samples, strict=True))
+    row("Host time of a four-argument launch", ours_seconds, peer_seconds, 1, "µs")
+
+
+def run_time(file: str, name: str, operator: str) -> None:
+    size = 2**26
+    values = cp.random.default_rng(0).random(size, dtype="float32")
+    results = [cp.zeros(size, "float32") for _ in range(2)]
+    op = f"__device__ float op(float a, float b) {{ return {operator}; }}"
+    linked = rtcx.link([rtcx.compile(kernel_text(file)), rtcx.compile(op)])[name]
+    whole = cp.RawKernel(with_c_linkage(kernel_text(file) + op), name, options=("--std=c++17",))
+
+    def gpu_time(kernel: Any, result: Any) -> float:
+        start, end = cp.cuda.Event(), cp.cuda.Event()
+        start.record()
+        for _ in range(10):
+            kernel((size // 256,), (256,), (values, result, np.int32(size)))
+        end.record()
+        end.synchronize()
+        return float(cp.cuda.get_elapsed_time(start, end)) / 1e4
+
+    samples = [(gpu_time(linked, results[0]), gpu_time(whole, results[1])) for _ in range(21)]
+    cp.testing.assert_allclose(*results, rtol=1e-5)
+    ours, peer = map(statistics.median, zip(*samples, strict=True))
+    row(f"Run time of `{name}`, linked against one source", ours, peer, 1 / 1.02, "µs")
+
+
+def main() -> None:
+    shell.user_ns.update(x=x, out=out)
+    cells("%load_ext rtcx_lab")
+    gpu = cp.cuda.runtime.getDeviceProperties(0)["name"].decode()
+    print(f"{gpu}, CuPy {cp.__version__}, NVRTC {'.'.join(map(str, cp.cuda.nvrtc.getVersion()))}; medians\n")
+    print("| Work | rtcx-lab | `cupy.RawKernel` | Faster by | Target |\n|---|---|---|---|---|")
+    small_edits(cub_edits())
+    launch_cost()
+    run_time("block_reduce", "reduce", "a + b")
+    run_time("iterate", "iterate", "0.5f * a + b")
+
+
+if __name__ == "__main__":
+    main()

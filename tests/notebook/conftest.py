@@ -1,0 +1,82 @@
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+from jupyter_client.manager import start_new_kernel
+from traitlets.config import Config
+
+import rtcx_lab as rtcx
+
+
+class Notebook:
+    """An IPython shell in this process, with the extension loaded."""
+
+    def __init__(self, shell, capsys):
+        self.shell = shell
+        self._capsys = capsys
+
+    def run(self, cell):
+        """Gives what the cell showed."""
+        self._capsys.readouterr()
+        self.shell.run_cell(cell, store_history=True).raise_error()
+        return self._capsys.readouterr().out
+
+    def fail(self, cell):
+        """Gives the cell's error, and what it showed."""
+        self._capsys.readouterr()
+        error = self.shell.run_cell(cell, store_history=True).error_in_exec
+        assert error is not None
+        return error, self._capsys.readouterr().out
+
+    def __getitem__(self, name):
+        return self.shell.user_ns[name]
+
+
+@pytest.fixture
+def notebook(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / ".ipython"))
+    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
+    shell.run_cell("%load_ext rtcx_lab\nimport rtcx_lab as rtcx\nfrom rtcx_lab import xp").raise_error()
+    yield Notebook(shell, capsys)
+    shell.run_line_magic("unload_ext", "rtcx_lab")
+    shell.restore_sys_module_state()
+    InteractiveShell.clear_instance()
+
+
+class Jupyter:
+    """A real Jupyter kernel, in a process of its own."""
+
+    def __init__(self, manager, client, terminal):
+        self.manager, self.client, self.terminal = manager, client, terminal
+
+    def run(self, cell, on_output=lambda text: None):
+        """Gives the cell's status, and the text of all that appeared under it."""
+        texts = []
+
+        def collect(message):
+            content = message["content"]
+            text = (
+                content.get("text")
+                or content.get("data", {}).get("text/plain")
+                or "\n".join(content.get("traceback", []))
+            )
+            texts.append(text)
+            on_output(text)
+
+        reply = self.client.execute_interactive(cell, output_hook=collect, timeout=120, stop_on_error=False)
+        return reply["content"]["status"], "".join(texts)
+
+
+@pytest.fixture
+def jupyter(device, tmp_path, monkeypatch):
+    monkeypatch.setenv("RTCX_DEVICE", rtcx.settings.device)
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / ".ipython"))
+    # With this set, ipykernel would leave the process's own output alone, as it never does for users.
+    monkeypatch.delenv("PYTEST_CURRENT_TEST", raising=False)
+    terminal = tmp_path / "terminal.txt"
+    with terminal.open("w") as file:
+        manager, client = start_new_kernel(cwd=str(tmp_path), stdout=file, stderr=file)
+    session = Jupyter(manager, client, terminal)
+    assert session.run("%load_ext rtcx_lab\nfrom rtcx_lab import xp")[0] == "ok"
+    yield session
+    client.stop_channels()
+    manager.shutdown_kernel(now=True)

@@ -1,0 +1,218 @@
+import pytest
+from IPython.core.completer import provisionalcompleter
+
+import rtcx_lab as rtcx
+
+OP = "%%cuda_fragment op\n__device__ float op(float x) { return x * x; }"
+BODY = "%%cuda_fragment body\n__device__ float op(float);\n__global__ void apply(float* x) { *x = op(*x); }"
+GAIN = "%%cuda_fragment op\n__constant__ float gain = 1;\n__device__ float op(float x) { return x * gain; }"
+
+
+@pytest.fixture
+def prog(notebook):
+    for cell in (OP, BODY, "%%link prog\nbody\nop"):
+        notebook.run(cell)
+    return notebook
+
+
+def of_three(notebook, launch="prog.apply[1, 1](x)"):
+    notebook.run(f"x = xp.full(1, 3, 'float32'); {launch}")
+    return float(notebook["x"][0])
+
+
+def test_a_summary_tells_what_was_built(notebook):
+    heading, *rows = notebook.run(BODY + " // fresh").splitlines()
+    assert heading.startswith("body · sm_") and "compiled in" in heading
+    assert rows == ["  kernel    apply(float* x)", "  needs     float op(float)"]
+    assert "from the memory cache" in notebook.run(BODY + " // fresh")
+    assert "provides  float op(float x)" in notebook.run(OP)
+    assert "apply(float* x) · 8 registers" in notebook.run("%link prog body op")
+    assert notebook.run("%link prog body, op --quiet") == ""
+    assert "only templates" in notebook.run("%%cuda_fragment t\ntemplate <int N> __global__ void k() {}")
+
+
+def test_every_way_to_launch_follows_an_edit(device, prog):
+    prog.run("k = prog.apply; bound = k[1, 1]; everyone = k.forall(1); sim = k.simulate[1, 1]; old = prog.snapshot()")
+    assert of_three(prog, "bound(x)") == 9
+    prog.run(OP.replace("x * x", "3 + 1"))
+    for launch in (
+        "prog.apply[1, 1](x)",
+        "k(1, 1, (x,))",
+        "bound(x)",
+        "everyone(x)",
+        "sim(x)",
+        "prog.kernels['apply'][1, 1](x)",
+    ):
+        assert of_three(prog, launch) == 4
+    for launch in ("old.apply[1, 1](x)", "prog.previous.apply[1, 1](x)", "k.previous[1, 1](x)"):
+        assert of_three(prog, launch) == 9
+    prog.run(OP.replace("op\n", "negate\n").replace("x * x", "-x"))
+    prog.run("%link prog body negate")
+    assert of_three(prog, "bound(x)") == -3
+
+
+def test_editing_the_small_cell_never_recompiles_the_big_one(prog):
+    before = prog["body"].snapshot()
+    prog.run(OP.replace("x * x", "x + 2"))
+    assert of_three(prog) == 5
+    assert prog["body"].snapshot() is before
+
+
+def test_live_objects_serve_wherever_plain_ones_do(prog):
+    assert isinstance(prog["op"], rtcx.Fragment) and isinstance(prog["prog"].apply, rtcx.Kernel)
+    prog.run("plain = rtcx.link([body, op]); mine = rtcx.compile(op.source.replace('x * x', '-x'))")
+    prog.run("%link prog body mine")
+    assert (of_three(prog, "plain.apply[1, 1](x)"), of_three(prog)) == (9, -3)
+    assert prog["prog"].apply.params[0].name == "x" and "neg.f32" in prog["prog"].ptx
+
+
+@pytest.mark.parametrize(
+    "broken", [OP.replace("x * x", "y"), OP.replace("op\n", "op --bogus\n"), OP.replace("op\n", "op 'x\n")]
+)
+def test_after_a_failed_compile_the_earlier_code_never_runs(prog, broken):
+    prog.run("bound = prog.apply[1, 1]")
+    assert of_three(prog, "bound(x)") == 9
+    prog.fail(broken)
+    for launch in ("bound(x)", "prog.apply[1, 1](x)"):
+        error, _ = prog.fail(launch)
+        assert isinstance(error, rtcx.RtcxError) and "'op' has no code to run" in str(error)
+    prog.run(OP)
+    assert of_three(prog, "bound(x)") == 9
+
+
+@pytest.mark.parametrize("line", ["%link prog body", "%link prog body nothing"])
+def test_after_a_failed_link_the_earlier_kernel_is_gone(prog, line):
+    error, _ = prog.fail(line)
+    assert isinstance(error, rtcx.LinkError)
+    assert "has no code to run" in str(prog.fail("prog.apply[1, 1](None)")[0])
+    assert "failed" in repr(prog["prog"])
+
+
+def test_a_relink_that_fails_is_tried_again_after_the_next_edit(prog):
+    prog.run(OP.replace("op(", "other("))
+    for _ in range(2):
+        assert "needs op(float)" in str(prog.fail("prog.apply[1, 1](None)")[0])
+    prog.run(OP)
+    assert of_three(prog) == 9
+
+
+def test_header_cells_and_header_files_are_followed(prog, tmp_path):
+    prog.fail('%%cuda_fragment op\n#include "k.cuh"\n__device__ float op(float x) { return x + K; }')
+    for number in (1, 2):
+        prog.run(f'%%cuda_header k.cuh\n#include "disk.h"\n#define K ({number} + DISK)')
+        for disk in (10, 20):
+            (tmp_path / "disk.h").write_text(f"#define DISK {disk}")
+            assert of_three(prog) == 3 + number + disk
+    assert "disk.h changed" in prog["op"].cache_reason or prog["op"].cache_state != "miss"
+
+
+def test_a_linked_file_is_followed(prog, tmp_path):
+    path = tmp_path / "my op.ptx"
+    path.write_text(prog["op"].ptx)
+    prog.run("%%link prog\n\ufeff# inputs\r\nbody,  # the kernel\r\nmy op.ptx")
+    assert of_three(prog) == 9
+    path.write_text(path.read_text().replace("mul.f32", "add.f32"))
+    assert of_three(prog) == 6
+
+
+def test_assigned_globals_survive_a_relink_and_a_new_type_raises(device, prog):
+    prog.run(GAIN)
+    prog.run("prog.globals['gain'] = 5")
+    prog.run(GAIN.replace("x * gain", "x + gain"))
+    assert of_three(prog) == 8
+    prog.run("%link prog body op")
+    assert of_three(prog) == 8
+    prog.run(GAIN.replace("float gain", "int gain"))
+    assert "you assigned float gain, but it is now int gain" in str(prog.fail("prog.apply[1, 1](x)")[0])
+    prog.run("prog.globals['gain'] = 2")
+    assert of_three(prog) == 6
+
+
+def test_a_running_count_survives_cells_that_change_nothing(device, notebook):
+    notebook.run("%%cuda_fragment c\n__device__ int n;\n__global__ void tick() { n++; }")
+    notebook.run("c.globals['n'] = 10")
+    for _ in range(3):
+        notebook.run("c.tick[1, 1]()")
+        notebook.run("%%cuda_header unrelated.cuh\n// nothing")
+    assert notebook["c"].globals["n"] == 13
+
+
+def test_lines_are_shown_as_the_editor_counts_them(notebook):
+    error, shown = notebook.fail("\n%%cuda_fragment bad\n__global__ void k() {\n  oops;\n}")
+    assert (error.diagnostics[0].file, error.diagnostics[0].line) == ("bad", 2)
+    assert 'bad:4:3: error: identifier "oops" is undefined\n    4 |   oops;\n      |   ^' in shown
+    assert "Traceback" not in shown and ".py" not in shown
+    notebook.run("%%cuda_header h.cuh\n#warning look")
+    for _ in range(2):
+        assert "h.cuh:2:2: warning" in notebook.run('%%cuda_fragment w --quiet\n#include "h.cuh"')
+
+
+def test_an_argument_error_points_at_the_users_line(prog):
+    _, shown = prog.fail("y = xp.ones(1)\nprog.apply[1, 1](y)")
+    assert "line 2\n    prog.apply[1, 1](y)" in shown and "needs float32" in shown and "rtcx_lab" not in shown
+
+
+def test_the_magic_line_expands_python_and_the_code_does_not(notebook):
+    notebook.run("n, v = 4, 'unused'")
+    line = "%%cuda_fragment f -DA={n + 1} -D B=$n -std=c++20 --timeout 30 --instantiate k<float, 2>  # why"
+    notebook.run(
+        line
+        + "\ntemplate <class T, int N> __global__ void k(T* x) { int v{N}; T w {v}; *x = A * B + w; }".replace(
+            "T w {v}", "int w {v}"
+        )
+    )
+    assert of_three(notebook, "f['k<float,2>'][1, 1](x)") == 22
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [
+        ("%%cuda_fragment my-kernel\n;", "becomes a Python variable"),
+        ("%%cuda_fragment a b\n;", "Unexpected 'b'"),
+        ("%%cuda_fragment a --timeout soon\n;", "positive number"),
+        ("%%cuda_header\n;", "one name"),
+        ("%%link\nop", "needs a name"),
+        ("%link p", "lists 0 inputs"),
+        ("%link p bdoy", "Did you mean body"),
+        ("%link p xp", "is a module, not a fragment"),
+    ],
+)
+def test_a_bad_line_says_what_is_wrong(prog, cell, message):
+    assert message in str(prog.fail(cell)[0])
+
+
+def test_a_cell_with_no_name_gives_its_fragment(notebook):
+    notebook.run("%%cuda_fragment\n__global__ void k(float* x) { *x = 1; }")
+    assert of_three(notebook, "_.k[1, 1](x)") == 1
+
+
+def test_help_and_settings(notebook, monkeypatch):
+    for name in ("cuda_fragment", "link", "cuda_header"):
+        assert f"%%{name} " in notebook.shell.object_inspect_text(f"%%{name}")
+    monkeypatch.setattr(rtcx.settings, "timeout", 60.0)
+    notebook.run("%config Rtcx.timeout = 5")
+    assert rtcx.settings.timeout == 5
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("%%link p\nop\nbo", "body"),
+        ("%link p op bo", "body"),
+        ("%%cuda_fragment f --inst", "--instantiate"),
+        ('%%cuda_fragment f\n#include "po', "point.cuh"),
+        ("prog.app", "apply"),
+        ('prog["app', "apply"),
+    ],
+)
+def test_names_complete(prog, text, expected):
+    prog.run("%%cuda_header point.cuh\n;")
+    with provisionalcompleter():
+        found = [text[: c.start] + c.text for c in prog.shell.Completer.completions(text, len(text))]
+    assert any(completed.rstrip('"').endswith(expected) for completed in found), found
+
+
+def test_live_objects_outlast_a_reload(prog):
+    prog.run("%reload_ext rtcx_lab")
+    prog.run(OP.replace("x * x", "x - 1"))
+    assert of_three(prog) == 2

@@ -1,0 +1,147 @@
+"""Launches, on the simulator and on the GPU alike."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import rtcx_lab as rtcx
+
+INDEX = """
+__global__ void index(int* out, int n) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) out[i] = i + 1;
+}
+"""
+
+
+def test_the_three_forms(device):
+    kernel = rtcx.compile(INDEX).index
+    for launch in (
+        lambda out: kernel[4, 256](out, 1000),
+        lambda out: kernel[(4,), [256, 1], 0, None](out, np.int64(1000)),
+        lambda out: kernel((4,), (256,), (out, 1000)),
+        lambda out: kernel.forall(1000)(out, 1000),
+    ):
+        for _ in range(2):  # on a GPU, the second launch takes the fast path
+            out = device.array(np.zeros(1000), "int32")
+            launch(out)
+            assert out.tolist() == list(range(1, 1001))
+    kernel.forall(0)(out[:0], 0)
+
+
+def test_python_numbers_convert_to_the_declared_type(device, cases):
+    kernel, x = rtcx.compile(cases / "01-python-scalars.cu").rescale, device.array([1] * 4, "float32")
+    kernel[1, 4](x, 1.5, -2)
+    for offset, message in ((2**31, "cannot hold 2147483648"), (0.5, "needs a whole number"), ("2", "needs a number")):
+        with pytest.raises(rtcx.ArgumentError, match=rf"parameter 3 \(int offset\) {message}"):
+            kernel[1, 4](x, 1.5, offset)
+    for gain in (1e39, 10**400, 1j, None):
+        with pytest.raises(rtcx.ArgumentError, match="gain"):
+            kernel[1, 4](x, gain, 0)
+    assert x.tolist() == [-0.5] * 4
+
+
+def test_a_wrong_dtype_is_refused_with_the_fix(device, cases):
+    kernel, x = rtcx.compile(cases / "02-array-dtype.cu").halve, device.array([1] * 4, "float32")
+    kernel[1, 4](x)
+    with pytest.raises(TypeError) as caught:
+        kernel[1, 4](device.xp.ones(4))
+    assert str(caught.value).splitlines() == [
+        'halve: parameter 1 (float* x) needs float32, got float64. Use x.astype("float32").',
+        "  __global__ void halve(float* x)",
+    ]
+    assert x.tolist() == [0.5] * 4
+
+
+def test_a_wrong_count_or_order_shows_the_signature(device, cases):
+    kernel, out = rtcx.compile(cases / "03-argument-count.cu").paint, device.array([0] * 4, "int32")
+    kernel[1, 32](out, 4, 7)
+    for args in ((out,), (out, 4, 7, 9), (4, out, 7), ((out, 4, 7),)):
+        with pytest.raises(rtcx.ArgumentError, match=r"paint\(int\* out, int count, int colour\)"):
+            kernel[1, 32](*args)
+    with pytest.raises(rtcx.ArgumentError, match=r"paint\[grid, block\]"):
+        kernel(out, 4, 7)
+    assert out.tolist() == [7] * 4
+
+
+def test_views_that_are_not_contiguous_are_refused_unless_opted_in(device, cases):
+    kernel = rtcx.compile(cases / "04-strided-view.cu").take4
+    a, dst = device.array(range(8), "float32"), device.array([0] * 4, "float32")
+    kernel[1, 4](a[4:], dst)
+    assert dst.tolist() == [4, 5, 6, 7]
+    for view, kind in ((a[::2], "strided"), (a[::-1], "strided"), (a.reshape(2, 4).T, "Fortran-ordered")):
+        with pytest.raises(rtcx.ArgumentError, match=rf"{kind}.*ascontiguousarray\(src\).*rtcx.pointer\(src\)"):
+            kernel[1, 4](view, dst)
+    kernel[1, 4](rtcx.pointer(a.reshape(2, 4).T), dst)
+    assert dst.tolist() == [0, 1, 2, 3]
+
+
+def test_none_is_null_and_an_integer_is_no_pointer(device):
+    kernel = rtcx.compile("__global__ void k(const int* p, long long* out) { *out = (long long)p; }").k
+    out = device.array([1], "int64")
+    for pointer, expected in ((None, 0), (rtcx.pointer(4096), 4096), (None, 0)):
+        kernel[1, 1](pointer, out)
+        assert int(out[0]) == expected
+    with pytest.raises(rtcx.ArgumentError, match=r"rtcx.pointer\(p\)"):
+        kernel[1, 1](4096, out)
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ((1, 2048), "limit of 1024 threads per block"),
+        ((1, (1, 1, 128)), "block's z dimension is 128, past the limit of 64"),
+        (((1, 70000), 1), "grid's y dimension is 70000, past the limit of 65535"),
+        ((2**31, 1), "past the limit of 2147483647"),
+        ((0, 32), "grid must be at least 1"),
+        ((1000 / 256, 256), "Round up"),
+        (((1, 1, 1, 1), 1), "one to three dimensions"),
+        ((1, 1, -1), "shared memory must be at least 0"),
+        ((1, 1, 2**20), "1048576 bytes of shared memory .* limit of [0-9]+ bytes"),
+        (4, r"write \[grid, block\]"),
+    ],
+)
+def test_a_shape_past_a_limit_says_which(device, config, message):
+    with pytest.raises(rtcx.LaunchError, match=message):
+        rtcx.compile(INDEX).index[config](None, 0)
+
+
+def test_a_kernels_own_limits_are_named(device):
+    with pytest.raises(rtcx.LaunchError, match="__launch_bounds__ limit of 64"):
+        rtcx.compile("__global__ void __launch_bounds__(64) k() {}").k[1, 128]()
+
+
+def test_dynamic_shared_memory_past_48_kb_needs_no_switch(device, cases):
+    kernel, out = rtcx.compile(cases / "14-big-shared-memory.cu").roomy, device.array([0], "int32")
+    for words in (12288, 16000, 100, 16000):
+        kernel[1, 1, 4 * words](out, words)
+        assert int(out[0]) == words + 1
+
+
+def test_a_kernel_that_syncs_the_grid_launches_cooperatively(device, cases):
+    kernel = rtcx.compile(cases / "17-grid-sync.cu").pass_left
+    slots, out = device.array([0] * 4, "int32"), device.array([0] * 4, "int32")
+    kernel[4, 1](slots, out)
+    assert out.tolist() == [1, 2, 3, 0]
+
+
+def test_a_debug_build_runs_and_keeps_its_asserts(device, cases):
+    fragment, out = rtcx.compile(cases / "19-sticky-error.cu", debug=True), device.array([0], "int32")
+    fragment.admit[1, 1](out, 3)
+    assert int(out[0]) == 3
+    assert "__assertfail" in fragment.admit.ptx and ".debug_info" in fragment._library.ptx
+
+
+def test_threads_share_a_kernel_without_mixing_arguments(device):
+    kernel = rtcx.compile("__global__ void add(long long* total, int n) { *total += n; }").add
+    rounds = 3000 if device.name == "gpu" else 20
+    totals = [device.array([0], "int64") for _ in range(6)]
+
+    def work(n):
+        for _ in range(rounds):
+            kernel[1, 1](totals[n], n)
+
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(work, range(6)))
+    assert [int(total[0]) for total in totals] == [n * rounds for n in range(6)]
