@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 
+from rtcx_lab._attempts import Attempts, Form, Result
 from rtcx_lab._places import Places
 from rtcx_lab.analysis._interface import Interface
 from rtcx_lab.analysis._layouts import sample_expressions, with_layouts
-from rtcx_lab.analysis._messages import compile_diagnostics
-from rtcx_lab.analysis._probes import Probes, plan_probes, prelude
+from rtcx_lab.analysis._probes import prelude
 from rtcx_lab.engine._cache import Built, Cache, Kind
 from rtcx_lab.engine._compile import Unit, run_compiler
 from rtcx_lab.engine._diagnostics import spills, stage_seconds
+from rtcx_lab.engine._digest import digest
 from rtcx_lab.engine._includes import MAIN
 from rtcx_lab.engine._jobs import Outcome
 from rtcx_lab.engine._store import Artifact
@@ -35,6 +36,7 @@ class FragmentBuilder:
 
     def places(self, file: str) -> Places:
         names = {name: name for name in self.unit.request.headers}
+        names.update({path: name for name, path in self._header_paths.items()})
         return Places({**names, file: self.unit.request.name}, self.lines_above)
 
     def with_instance(self, name: str) -> FragmentBuilder:
@@ -63,53 +65,56 @@ class FragmentBuilder:
     @cached_property
     def _file(self) -> str:
         request = self.unit.request
-        file_name = re.sub(r"[^\w.-]", "_", request.name.removesuffix(".cu"), flags=re.ASCII)[:100] + ".cu"
+        file_name = _safe_name(request.name.removesuffix(".cu")) + ".cu"
         return request.path or self.cache._source_path(file_name, request.source) or file_name
 
     @cached_property
-    def _probes(self) -> Probes:
-        default_device = self.unit.request.options.has("device-as-default-execution-space")
-        return plan_probes(self.unit, self.unit.includes.texts(), default_device)
+    def _header_paths(self) -> dict[str, str]:
+        """In-memory headers are put on disk too, so that profilers and sanitizers can show their lines."""
+        used = {name: text for name, text in self.unit.request.headers.items() if name in self.unit.includes.files}
+        # Each name has a file of its own, even if two differ only in what a file's name cannot hold.
+        names = {name: name if name == _safe_name(name) else f"{digest(name)[:6]}_{_safe_name(name)}" for name in used}
+        return {name: path for name, text in used.items() if (path := self.cache._source_path(names[name], text))}
 
     def _build(self) -> Artifact:
         started = time.perf_counter()
-        request, probes = self.unit.request, self._probes
-        count = len(request.instantiate)
-        # In a whole-program compile, the probes' variables would end up in the output.
-        asks = probes.possible and request.relocatable
-        texts = probes.texts() if asks else dict(probes.originals)
-        outcome = self._run(texts, probes.expressions() if asks else (), may_be_minimal=True)
-        if outcome.data is None:
-            # The fault may be the probes', or `--minimal`'s. Only the source as it stands can tell.
-            asks, outcome = False, self._run(dict(probes.originals), ())
-        diagnostics = compile_diagnostics(outcome.log, self.unit, self._file)
-        if outcome.data is None:
-            raise self._error(diagnostics, outcome.log)
+
+        def asks(form: Form) -> bool:
+            # In a whole-program compile, the probes' variables would end up in the output.
+            return form.probes.possible and self.unit.request.relocatable
+
+        def run(form: Form, probed: bool) -> Outcome:
+            if probed and asks(form):
+                return self._run(form, form.probes.texts(), form.probes.expressions(), may_be_minimal=True)
+            return self._run(form, form.probes.originals, (), may_be_minimal=probed)
+
+        result, data = self._compile(run)
+        outcome, count = result.outcome, len(result.form.unit.request.instantiate)
+        answers = outcome.lowered[count:] if result.probed and asks(result.form) else None
         meta = {
             "file": self._file,
-            "diagnostics": [astuple(diagnostic) for diagnostic in diagnostics],
-            "interface": probes.interface(outcome.lowered[count:] if asks else None, outcome.lowered[:count]).to_json(),
+            "diagnostics": [astuple(diagnostic) for diagnostic in result.diagnostics],
+            "interface": result.form.probes.interface(answers, outcome.lowered[:count]).to_json(),
             "spills": spills(outcome.log),
             "precompiled": outcome.precompiled,
             "timings": {**stage_seconds(outcome.log), "total": time.perf_counter() - started},
         }
-        return Artifact(outcome.data, meta)
+        return Artifact(data, meta)
 
     def _read_layouts(self, interface: Interface) -> Artifact:
-        probes = self._probes
-        count, asked = len(self.unit.request.instantiate), len(probes.sites)
-        samples, outcome = [], Outcome(None, "")
-        if probes.possible:
+        def run(form: Form, probed: bool) -> Outcome:
+            probes, asked = form.probes, len(form.probes.sites)
+            if not (probed and probes.possible):
+                return self._run(form, probes.originals, ())
             # Function bodies cost the most, and matter only if they may use symbols that the scan missed.
             questions = [*probes.expressions()[:asked], *sample_expressions(asked)]
-            outcome = self._run(probes.texts(without_bodies=interface.complete), questions)
-        if outcome.data is not None:
-            lowered = outcome.lowered[count:]
+            return self._run(form, probes.texts(without_bodies=interface.complete), questions)
+
+        result, data = self._compile(run)
+        probes, samples = result.form.probes, []
+        if result.probed and probes.possible:
+            lowered, asked = result.outcome.lowered[len(result.form.unit.request.instantiate) :], len(probes.sites)
             samples = list(zip(probes.declarations(lowered[:asked]), lowered[asked:], strict=True))
-        else:
-            outcome = self._run(dict(probes.originals), ())
-        if outcome.data is None:
-            raise self._error(compile_diagnostics(outcome.log, self.unit, self._file), outcome.log)
         places = self.places(self._file)
 
         def user_file(path: str) -> str | None:
@@ -118,20 +123,35 @@ class FragmentBuilder:
                 name if name == self.unit.request.name or (name != MAIN and name in self.unit.includes.files) else None
             )
 
-        return Artifact(b"", with_layouts(interface, outcome.data.decode(), samples, user_file).to_json())
+        return Artifact(b"", with_layouts(interface, data.decode(), samples, user_file).to_json())
 
-    def _run(self, texts: dict[str, str], questions: Iterable[str], may_be_minimal: bool = False) -> Outcome:
+    def _compile(self, run: Callable[[Form, bool], Outcome]) -> tuple[Result, bytes]:
+        names = {**{path: name for name, path in self._header_paths.items()}, self._file: self.unit.request.name}
+        result = Attempts(self.unit, run, names).result()
+        if result.outcome.data is None:
+            raise self._error(result.diagnostics, result.outcome.log)
+        return result, result.outcome.data
+
+    def _run(
+        self, form: Form, texts: Mapping[str, str], questions: Iterable[str], may_be_minimal: bool = False
+    ) -> Outcome:
         return run_compiler(
-            self.unit,
+            form.unit,
             self._file,
             texts,
             self.limits,
-            prelude=prelude() if self._probes.possible else "",
-            expressions=[*(f"&{name}" for name in self.unit.request.instantiate), *questions],
+            prelude=prelude() if form.probes.possible else "",
+            expressions=[*(f"&{name}" for name in form.unit.request.instantiate), *questions],
             may_be_minimal=may_be_minimal,
+            as_program=form.removal is not None,
+            header_paths=self._header_paths,
         )
 
     def _error(self, diagnostics: list[Diagnostic], log: str) -> CompileError:
         if not any(diagnostic.severity == "error" for diagnostic in diagnostics):
             diagnostics = [*diagnostics, Diagnostic("error", log.strip() or "the compiler gave no reason")]
         return CompileError(f"'{self.unit.request.name}' did not compile.", self.places(self._file).shown(diagnostics))
+
+
+def _safe_name(name: str) -> str:
+    return re.sub(r"[^\w.-]|^\.", "_", name, flags=re.ASCII)[-100:]

@@ -14,11 +14,12 @@ from tree_sitter import Node
 from rtcx_lab.engine._directives import without_comments
 
 # The grammar knows only some of the places where these may stand, so they are hidden from it.
-_QUALIFIER = re.compile(
+QUALIFIER = re.compile(
     r"\b__(global|device|host|constant|managed|shared|forceinline|inline|noinline|inline_hint|restrict"
     r"|grid_constant|nv_pure)(?:__)?\b"
     r"|\b__(launch_bounds|cluster_dims|block_size|align|builtin_align|maxnreg|attribute)__\s*"
     r"\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)){0,512}\)"
+    r"|\b__(RTCX)_[A-Z]+\b(?:\(\w+\))?"
 )
 _CONDITIONALS = ("preproc_if", "preproc_ifdef", "preproc_else", "preproc_elif", "preproc_elifdef")
 _WRAPPERS = ("pointer_declarator", "reference_declarator", "init_declarator", "array_declarator")
@@ -32,7 +33,7 @@ class Syntax:
         self.source = text.encode()
         self.code = without_comments(self.source.decode("latin-1"))
         self._qualifiers: list[tuple[int, str]] = []
-        self._masked = _QUALIFIER.sub(self._hide, self.code).encode("latin-1")
+        self._masked = QUALIFIER.sub(self._hide, self.code).encode("latin-1")
         self.root = tree_sitter.Parser(_language()).parse(self._masked).root_node
 
     def qualifiers(self, start: int, end: int) -> set[str]:
@@ -80,14 +81,15 @@ class Syntax:
         return [match.start() for match in re.finditer(b"\n", self.source)]
 
     def _hide(self, match: re.Match[str]) -> str:
-        self._qualifiers.append((match.start(), match[1] or match[2]))
+        self._qualifiers.append((match.start(), match[1] or match[2] or match[3]))
         return " " * len(match[0])
 
 
-def declared(declarator: Node | None) -> tuple[Node | None, Node | None]:
+def declared(declarator: Node | None, types_too: bool = False) -> tuple[Node | None, Node | None]:
     """The name that a declarator declares, and its function declarator if it declares a function."""
     function = None
-    while declarator is not None and declarator.type not in NAMES:
+    names = (*NAMES, "type_identifier", "primitive_type") if types_too else NAMES
+    while declarator is not None and declarator.type not in names:
         if declarator.type == "function_declarator":
             function = declarator
         elif declarator.type in _WRAPPERS:

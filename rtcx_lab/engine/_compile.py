@@ -15,6 +15,7 @@ from rtcx_lab.engine._jobs import CompileJob, Outcome, Output
 from rtcx_lab.engine._options import Options
 from rtcx_lab.engine._preamble import find_preamble
 from rtcx_lab.engine._recipe import REVISION, Recipe
+from rtcx_lab.engine._stand_ins import FOR_TOOLKIT, implied_parts, parts_text, parts_used, stand_in_texts
 from rtcx_lab.engine._toolchain import Toolchain, toolchain
 from rtcx_lab.engine._worker import Limits, WorkerCrash
 from rtcx_lab.errors import CompileError
@@ -90,20 +91,29 @@ def run_compiler(
     prelude: str = "",
     expressions: Sequence[str] = (),
     may_be_minimal: bool = False,
+    as_program: bool = False,
+    header_paths: Mapping[str, str] | None = None,
 ) -> Outcome:
     """Compiles `texts`: the unit's own, or a prepared form of them. `prelude` goes before all else.
 
     If the compiler refuses under `may_be_minimal`, only a run without it tells whether the source is at fault.
+    `as_program` adds what nvcc gives a program unasked. `header_paths` say where in-memory headers lie on disk.
     """
     request = unit.request
     headers = {name: text for name, text in texts.items() if name != MAIN}
     flags = _flags(unit)
+    used = parts_used([*request.options.all("define-macro"), *_all_texts(unit, texts)], unit.includes.stand_ins)
+    headers.update(_stand_ins(unit, used, as_program))
+    if as_program:
+        prelude += f"\n#include <rtcx/host_code.h>\n{parts_text(implied_parts(used))}"
     if prelude or PRELUDE in headers:
         headers[PRELUDE] = f"{prelude}\n{headers.get(PRELUDE, '')}"
         flags.append(f"--pre-include={PRELUDE}")
     if may_be_minimal and _can_be_minimal(unit):
         flags.append("--minimal")
-    preamble = find_preamble(unit.includes, texts[MAIN], headers, flags)
+    preamble = find_preamble(unit.includes, texts[MAIN], headers, flags, header_paths or {})
+    for name, path in (header_paths or {}).items():
+        headers[path], headers[name] = headers[name], f'#include "{path}"'
     library = unit.toolchain.compiler.path
     job = CompileJob(library, file, texts[MAIN], tuple(flags), request.output, headers, tuple(expressions), preamble)
     try:
@@ -113,6 +123,23 @@ def run_compiler(
     if header := unit.includes.changed_on_disk():
         raise CompileError(f"'{request.name}' cannot be built as it was: {header} has changed. Compile it again.")
     return outcome
+
+
+def _all_texts(unit: Unit, texts: Mapping[str, str]) -> list[str]:
+    return [texts.get(name, file.text) for name, file in unit.includes.files.items()]
+
+
+def _stand_ins(unit: Unit, used: frozenset[str], as_program: bool) -> dict[str, str]:
+    includes = unit.includes
+    names = dict(includes.stand_ins)
+    if includes.toolkit:
+        own = (
+            {*includes.search.memory, *map(os.path.basename, includes.files)} if includes.from_disk else includes.files
+        )
+        names.update({name: None for name in FOR_TOOLKIT if name not in own})
+    # Code that asks whether a header exists may have a way to do without it, which NVRTC would have taken.
+    withheld = () if as_program else includes.asked_about()
+    return stand_in_texts({name: path for name, path in names.items() if name not in withheld}, used)
 
 
 def _flags(unit: Unit) -> list[str]:

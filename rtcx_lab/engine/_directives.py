@@ -8,14 +8,16 @@ from dataclasses import dataclass
 
 # Literals are matched so that a comment opener inside one is not taken for a comment.
 LEXEMES = re.compile(
-    r"""(?P<comment>//(?:[^\n\\]|\\.)*|/\*.*?(?:\*/|\Z))
+    r"""(?P<comment>//[^\n\\]*(?:\\.[^\n\\]*)*|/\*.*?(?:\*/|\Z))
       | (?P<header>(?<=include)[ \t]*<[^>\n]{0,1024}>)
       | (?P<raw>R"(?P<tag>[^\s()\\]{0,16})\(.*?(?:\)(?P=tag)"|\Z))
-      | (?P<string>"(?:[^"\\\n]|\\.)*"?)
+      | (?P<string>"[^"\\\n]*(?:\\.[^"\\\n]*)*"?)
       | (?P<char>(?:(?<![0-9A-Fa-f])|(?<=u8))'(?:[^'\\\n]|\\.){1,10}')""",
     re.VERBOSE | re.DOTALL,
 )
-_DIRECTIVE = re.compile(r"^[ \t\f\v]*(?:#|%:)(?:[ \t]|\\\n)*((?:\w|\\\n)*)((?:[^\n\\]|\\.)*)", re.MULTILINE | re.DOTALL)
+_DIRECTIVE = re.compile(
+    r"^[ \t\f\v]*(?:#|%:)[ \t]*(?:\\\n[ \t]*)*(\w*(?:\\\n\w*)*)([^\n\\]*(?:\\.[^\n\\]*)*)", re.MULTILINE | re.DOTALL
+)
 _HEADER_NAME = re.compile(r'"([^"\n]+)"|<([^>\n]+)>')
 _HAS_INCLUDE = re.compile(r'has_include\w{0,8}\s*\(\s*("[^"\n]+"|<[^>\n]{1,1024}>|\w+)', re.IGNORECASE)
 _NOT_NEWLINE = re.compile(r"[^\n]")

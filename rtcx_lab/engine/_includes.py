@@ -19,6 +19,7 @@ from rtcx_lab.engine._cache import Cache
 from rtcx_lab.engine._digest import digest
 from rtcx_lab.engine._directives import IncludeSite, directives, header_name, include_sites, without_comments
 from rtcx_lab.engine._stamps import Stamp, settled, stamp
+from rtcx_lab.engine._stand_ins import FOR_TOOLKIT, PARTS, parts_for, parts_used, stands_in
 from rtcx_lab.engine._text import read_source
 from rtcx_lab.engine._toolkit_headers import ToolkitHeaders, toolkit_headers
 from rtcx_lab.errors import CompileError
@@ -60,6 +61,8 @@ class Includes:
     """Some include cannot be rewritten, so the compiler must find header files by itself."""
     unknowable: str | None
     """A random token if some include cannot be followed, so that no two builds share a key."""
+    stand_ins: dict[str, str | None]
+    """The included names that have a stand-in, each with the toolkit's file that it replaces, if any."""
 
     def digests(self) -> dict[str, str]:
         return {name: file.digest for name, file in self.files.items() if name != MAIN}
@@ -69,6 +72,10 @@ class Includes:
         if self.from_disk:
             return {name: f.text for name, f in self.files.items() if name == MAIN or name in self.search.memory}
         return {name: _rewritten(file.text, self.links[name]) for name, file in self.files.items()}
+
+    def asked_about(self) -> set[str]:
+        """The names that the user's code tests with `__has_include`."""
+        return {site.name for file in self.files.values() for site in file.sites if site.directive == "has_include"}
 
     def reached_from(self, sites: Iterable[IncludeSite]) -> set[str]:
         """The user's files that may have been read once these sites of the source are."""
@@ -104,7 +111,15 @@ def find_includes(source: str, search: SearchPath, macros: Iterable[str], cache:
         toolkit = walk.run(source, macros, cache)
     unknowable = secrets.token_hex(8) if walk.unknowable else None
     return Includes(
-        search, walk.files, walk.links, toolkit, walk.toolkit_sites, walk.unlinked, walk.from_disk, unknowable
+        search,
+        walk.files,
+        walk.links,
+        toolkit,
+        walk.toolkit_sites,
+        walk.unlinked,
+        walk.from_disk,
+        unknowable,
+        walk.stand_ins,
     )
 
 
@@ -119,6 +134,7 @@ class _Walk:
     toolkit_sites: set[tuple[str, IncludeSite]] = field(default_factory=set)
     unlinked: set[str] = field(default_factory=set)
     computed: list[tuple[str, IncludeSite]] = field(default_factory=list)
+    stand_ins: dict[str, str | None] = field(default_factory=dict)
 
     def run(self, source: str, macros: list[str], cache: Cache) -> ToolkitHeaders | None:
         self._visit(MAIN, _scanned(source))
@@ -127,12 +143,21 @@ class _Walk:
         while True:
             known = len(self.files)
             self._follow_macros(macros)
+            self._reach_stand_ins(macros)
             toolkit = toolkit_headers(frozenset(self.roots), self.search.toolkit_dirs, cache) if self.roots else None
             for name in self._shadowing(toolkit) if toolkit else ():
                 self.from_disk = self.from_disk or name not in self.search.memory
                 self._visit_unlinked(name)
             if len(self.files) == known:
                 return toolkit
+
+    def _reach_stand_ins(self, macros: list[str]) -> None:
+        """The key covers each part of a stand-in that any attempt to compile this source may read."""
+        used = parts_used([*macros, *(file.text for file in self.files.values())], self.stand_ins)
+        if used or self.stand_ins or self.roots:
+            names = (*self.stand_ins, *FOR_TOOLKIT)
+            for key in used.union(*(parts_for(name, used) for name in names)):
+                self.roots.update(filter(None, [_in_folders(PARTS[key].include, self.search.toolkit_dirs)]))
 
     def _visit_unlinked(self, name: str) -> None:
         self.unlinked.add(name)
@@ -174,19 +199,20 @@ class _Walk:
         found = [name] if name in memory else []
         on_disk = includer != MAIN and includer not in memory
         first = (os.path.dirname(includer) if on_disk else self.search.base,) if form == '"' else ()
-        for folder in (*first, *self.search.user_dirs, *self.search.toolkit_dirs):
+        for folder in (*first, *self.search.user_dirs):
             if found and not every:
                 break
-            path = os.path.join(folder, name)
-            if not os.path.isfile(path):
-                continue
-            if folder in self.search.toolkit_dirs and not os.path.isabs(name):
-                self.roots.add(os.path.normpath(path))
-                if not every:
-                    break
-            else:
-                # One name for each file, or `#pragma once` would fail. A linked file keeps its own folder.
-                found.append(os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path)))
+            is_users = folder not in self.search.toolkit_dirs or os.path.isabs(name)
+            if is_users and os.path.isfile(path := os.path.join(folder, name)):
+                found.append(_one_name(path))
+        if not found and os.path.isabs(name):
+            return [_one_name(name)] if os.path.isfile(name) else []
+        if every or not found:
+            real = _in_folders(name, self.search.toolkit_dirs)
+            if stands_in(name, in_toolkit=real is not None) and not found:
+                self.stand_ins[name] = real
+            if real and (name not in self.stand_ins or name == "cuda.h"):
+                self.roots.add(real)
         return found
 
     def _follow_macros(self, macros: list[str]) -> None:
@@ -228,6 +254,16 @@ class _Walk:
             paths = (os.path.join(folder, name) for entry in entries for name in groups.get(entry, ()))
             found += filter(os.path.isfile, paths)
         return found
+
+
+def _one_name(path: str) -> str:
+    """One name for each file, or `#pragma once` would fail. A linked file keeps its own folder."""
+    return os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+
+
+def _in_folders(name: str, folders: Iterable[str]) -> str | None:
+    paths = (os.path.join(folder, name) for folder in folders)
+    return next((os.path.normpath(path) for path in paths if os.path.isfile(path)), None)
 
 
 def _scanned(text: str) -> Text:

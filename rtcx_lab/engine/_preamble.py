@@ -13,7 +13,9 @@ from rtcx_lab.engine._jobs import Preamble
 _DIFFERS_IF_PRECOMPILED = re.compile(r"__(DATE|TIME|TIMESTAMP|BASE_FILE|COUNTER)__|#\s*line\b")
 
 
-def find_preamble(includes: Includes, source: str, headers: Mapping[str, str], flags: Sequence[str]) -> Preamble | None:
+def find_preamble(
+    includes: Includes, source: str, headers: Mapping[str, str], flags: Sequence[str], paths: Mapping[str, str]
+) -> Preamble | None:
     """The opening directives of `source`, up to the last include that brings in a toolkit header.
 
     Later ones are left out, so that editing a `#define` or a small header keeps the precompiled header.
@@ -39,8 +41,10 @@ def find_preamble(includes: Includes, source: str, headers: Mapping[str, str], f
             end, original_end, count, worthwhile = directive.end, twin.end, len(lines), False
 
     names = includes.reached_from(site for site in original.sites if site.start < original_end)
-    texts = {name: headers.get(name, includes.files[name].text) for name in names}
+    texts = {name: headers.get(name, includes.files[name].text) for name in sorted(names)}
     if any(map(_DIFFERS_IF_PRECOMPILED.search, [source[:end], *texts.values()])):
         return None
     toolkit = includes.toolkit and includes.toolkit.digest
-    return Preamble(source[:end], digest_json([lines[:count], flags, texts, headers.get(PRELUDE), toolkit]))
+    supplied = {name: text for name, text in headers.items() if name == PRELUDE or name not in includes.files}
+    on_disk = [paths.get(name) for name in texts]
+    return Preamble(source[:end], digest_json([lines[:count], flags, texts, on_disk, supplied, toolkit]))

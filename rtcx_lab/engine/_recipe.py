@@ -6,8 +6,8 @@ from typing import Any
 
 Recipe = dict[str, Any]
 
-# Raise it whenever the same recipe would now build other bytes or other metadata.
-REVISION = 1
+# Raise it whenever the same recipe would now build other bytes or other metadata, as after an edit in include/.
+REVISION = 2
 
 _CHANGES = {
     "source": "the source changed",

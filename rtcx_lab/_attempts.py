@@ -1,0 +1,159 @@
+"""Finds a form of a source that NVRTC accepts: the source as it is, or else without its host code."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from rtcx_lab.analysis._entities import WORD
+from rtcx_lab.analysis._host_code import Found, Program, Removal
+from rtcx_lab.analysis._host_messages import explained_errors, is_about_host_code, left_out_note, without_host_noise
+from rtcx_lab.analysis._messages import MISSING_HEADER, UNKNOWN_INSTANCE, compile_diagnostics, file_key
+from rtcx_lab.analysis._probes import Probes, plan_probes
+from rtcx_lab.engine._compile import Unit
+from rtcx_lab.engine._jobs import Outcome
+from rtcx_lab.engine._stand_ins import is_host_only, parts_used
+from rtcx_lab.errors import Diagnostic
+
+_MAY_BE_A_PROGRAM = re.compile(r"\bmain\s*\(|<<<")
+_UNKNOWN_NAME = re.compile(r'identifier "(\w+)" is undefined|namespace "std" has no member|overloaded function')
+_MAX_FORMS = 6
+
+
+@dataclass(frozen=True)
+class Form:
+    """What the compiler is given."""
+
+    unit: Unit
+    """Its request also names the instances that host code launches."""
+    removal: Removal | None = None
+    """None for the source as it is."""
+    causes: tuple[tuple[Found, Diagnostic], ...] = ()
+    """Why each entity was given up."""
+
+    @cached_property
+    def probes(self) -> Probes:
+        texts = self.removal.texts() if self.removal else self.unit.includes.texts()
+        return plan_probes(self.unit, texts, self.unit.request.options.has("device-as-default-execution-space"))
+
+
+@dataclass(frozen=True)
+class Result:
+    form: Form
+    outcome: Outcome
+    probed: bool
+    diagnostics: list[Diagnostic]
+
+
+@dataclass
+class Attempts:
+    """`run(form, probed)` compiles. Unless `probed`, it adds nothing that could be the cause of an error."""
+
+    unit: Unit
+    run: Callable[[Form, bool], Outcome]
+    file_names: Mapping[str, str]
+    """From the compiler's paths to the names that messages use."""
+    _forms: int = field(default=1, init=False)
+
+    def result(self) -> Result:
+        form = Form(self.unit)
+        if _MAY_BE_A_PROGRAM.search(self.unit.request.source) and self._program.surely_refused():
+            form = self._without_host_code()
+        while True:
+            for probed in (True, False):
+                outcome = self.run(form, probed)
+                found = compile_diagnostics(outcome.log, self.unit, self.file_names)
+                if outcome.data is not None:
+                    return Result(form, outcome, probed, self._on_success(form, found))
+                if self._forms < _MAX_FORMS and (following := self._after(form, found, certain=not probed)):
+                    form, self._forms = following, self._forms + 1
+                    break
+            else:
+                return Result(form, outcome, False, self._on_failure(form, found))
+
+    @cached_property
+    def _program(self) -> Program:
+        return Program(self.unit)
+
+    def _without_host_code(self) -> Form:
+        if not self._program.has_device_code:
+            return Form(self.unit)
+        launched = (launch.instance for launch in self._program.launches)
+        return Form(self._with_instances(launched), Removal(self._program))
+
+    def _with_instances(self, launched: Iterable[str]) -> Unit:
+        request = self.unit.request
+        spellings = {"".join(name.split()): name for name in reversed([*request.instantiate, *launched])}
+        more = [name for name in reversed(spellings.values()) if name not in request.instantiate]
+        return replace(self.unit, request=replace(request, instantiate=(*request.instantiate, *more)))
+
+    def _after(self, form: Form, found: list[Diagnostic], certain: bool) -> Form | None:
+        """The next form to try, if these errors give a reason. Unless `certain`, they may be the probes' fault."""
+        errors = [diagnostic for diagnostic in found if diagnostic.severity == "error"]
+        if form.removal is None:
+            is_program = any(map(is_about_host_code, errors)) or (certain and self._may_rely_on_nvcc(errors))
+            following = self._without_host_code() if is_program else None
+            return following if following and following.removal else None
+
+        blamed: dict[tuple[str, int], tuple[Found, Diagnostic]] = {}
+        for error in errors:
+            chain = self._around(error)
+            if place := form.removal.blamed(chain, is_about_host_code(error)):
+                blamed.setdefault(place, (next(one for one in chain if one.place == place), error))
+        launched = form.unit.request.instantiate[len(self.unit.request.instantiate) :]
+        unknown = {match[1] for error in errors if (match := UNKNOWN_INSTANCE.match(error.message))}
+        kept = [name for name in launched if name not in unknown]
+        if (
+            certain
+            and not blamed
+            and len(kept) == len(launched)
+            and any("instantiation of" in one.message for one in found)
+        ):
+            kept = [launch.instance for launch in self._program.launches if not launch.is_conditional]
+            kept = [name for name in launched if name in kept]
+        if not blamed and len(kept) == len(launched):
+            return None
+        removal = Removal(self._program, form.removal.refusals + Counter(blamed.keys()))
+        return Form(self._with_instances(kept), removal, (*form.causes, *blamed.values()))
+
+    def _around(self, error: Diagnostic) -> list[Found]:
+        file = file_key(error, self.unit)
+        return self._program.around(file, error.line, error.column or 1) if file is not None and error.line else []
+
+    def _may_rely_on_nvcc(self, errors: list[Diagnostic]) -> bool:
+        """Whether host types, or names that nvcc supplies unasked, can explain an error. A plain typo ends here."""
+        includes = self.unit.includes
+        for error in errors:
+            if missing := MISSING_HEADER.match(error.message):
+                return missing[1] in includes.stand_ins
+            if (unknown := _UNKNOWN_NAME.search(error.message)) and (
+                not unknown[1] or parts_used([f"{unknown[1]} x"], includes.stand_ins)
+            ):
+                return True
+        if not any(map(is_host_only, includes.stand_ins)):
+            return False
+        removal = Removal(self._program)
+        return any(removal.fate(found) != "kept" for error in errors for found in self._around(error))
+
+    def _on_success(self, form: Form, found: list[Diagnostic]) -> list[Diagnostic]:
+        if form.removal is None:
+            return found
+        return [*left_out_note(form.removal, self.unit.request.name), *without_host_noise(found, form.removal)]
+
+    def _on_failure(self, form: Form, found: list[Diagnostic]) -> list[Diagnostic]:
+        if form.removal is None:
+            if any(map(is_about_host_code, found)):
+                return [next(filter(is_about_host_code, found))]
+            return found
+        errors = (diagnostic for diagnostic in found if diagnostic.severity == "error")
+        words = {word for error in errors for word in WORD.findall(f"{error.message} {error.source_line}")}
+        # An entity that was given up and is then missed was no host code: its own error is the one to fix.
+        causes = [
+            error
+            for entity, error in form.causes
+            if not is_about_host_code(error) and not words.isdisjoint(entity.entity.names)
+        ]
+        return causes or explained_errors(without_host_noise(found, form.removal), form.removal, self.unit.request.name)

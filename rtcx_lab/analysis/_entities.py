@@ -1,0 +1,293 @@
+"""Says what each declaration of a text is: device code, host code, or something that either may use."""
+
+from __future__ import annotations
+
+import difflib
+import functools
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from tree_sitter import Node
+
+from rtcx_lab.analysis._outline import Item, Outline
+from rtcx_lab.analysis._syntax import QUALIFIER, Syntax, declared
+from rtcx_lab.engine._directives import directives, without_comments
+
+Kind = Literal["device", "function", "constexpr", "variable", "constant", "type", "field", "other"]
+"""`function` and `variable` are the host's. `other` declares no name that is known."""
+
+WORD = re.compile(r"[^\W\d]\w*")
+_DEVICE_WORDS = frozenset(("__global__", "__device__", "__constant__", "__managed__", "__shared__"))
+_FOREIGN_DEVICE_MACRO = re.compile(r"(?:[A-Z_\d]*_)?(?:HOST_?)?DEVICE(?:_[A-Z_]*)?\s+(?=[\w~])")
+_ONLY_ON_DEVICE = re.compile(r"\bthreadIdx\s*\.|\b__syncthreads\b")
+_DEFINITION = re.compile(r"(\w+)(\([^)]*\))?(.*)", re.DOTALL)
+_SPECIFIERS = re.compile(r'\b(?:static|inline|extern|constexpr|__inline__|__declspec\s*\(.*\))|"[^"]*"')
+_CLASS_NAME = re.compile(
+    r"\b(?:struct|class|union|enum)\b(?:\s+(?:class|struct)\b)?(?:\s|\[ *\]|\w+\s*\( *\))*((?:\w|::)*)"
+)
+_FUNCTION_NAME = re.compile(r"(\boperator\b[^(]*(?:\(\s*\)(?=\s*\())?|~?\b\w+)\s*(?:<[^()]{0,200}>\s*)?\(")
+_ALIAS = re.compile(r"\s*(?:using|namespace)\s+(\w+)\s*=")
+_ENUMERATOR = re.compile(r"(?:^|,)\s*(\w+)")
+_DEFAULTED = re.compile(r"=\s*(?:default|delete)\s*$")
+_MAX_PARSED = 4000
+
+
+class Macros(NamedTuple):
+    """Of all the user's files together. Every definition counts, since any branch may be the live one."""
+
+    bodies: Mapping[str, str]
+    device: frozenset[str]
+    """Those that expand to a device qualifier."""
+    constexpr: frozenset[str]
+    declaring: frozenset[str]
+    """Those that expand to whole declarations or statements."""
+    specifiers: frozenset[str]
+    """Those that expand to qualifiers or to nothing."""
+
+
+@dataclass(frozen=True)
+class Entity:
+    kind: Kind
+    item: Item
+    names: tuple[str, ...]
+    """Without their qualifiers."""
+    head: str
+    """After any `template <...>`, with the insides of brackets as spaces."""
+    words: frozenset[str]
+    """The identifiers in it, apart from those in its members and in a host function's body."""
+    is_function: bool = False
+    is_qualified: bool = False
+    members: tuple[Entity, ...] = ()
+
+    def walk(self) -> Iterator[Entity]:
+        yield self
+        for member in self.members:
+            yield from member.walk()
+
+
+def find_macros(texts: Iterable[str], options: Iterable[str]) -> Macros:
+    found = [pair for text in texts for pair in _definitions(text)]
+    found += [pair for option in options for pair in _definitions("#define " + option.replace("=", " ", 1))]
+    grouped: dict[str, list[str]] = {}
+    users: dict[str, set[str]] = {}
+    for name, body in found:
+        grouped.setdefault(name, []).append(body)
+        for word in WORD.findall(body):
+            users.setdefault(word, set()).add(name)
+
+    def expanding_to(words: Iterable[str]) -> frozenset[str]:
+        reached: set[str] = set()
+        pending = list(words)
+        while pending:
+            fresh = users.get(pending.pop(), set()) - reached
+            reached |= fresh
+            pending += fresh
+        return frozenset(reached)
+
+    whole = {name for name, body in found if body.endswith(("}", ";", "{"))}
+    lone = {name for name, body in found if (call := _DEFINITION.match(body)) and call[1] in whole}
+    bare = {name for name, body in found if not _SPECIFIERS.sub("", QUALIFIER.sub("", body)).strip()}
+    bare |= {name for name, body in found if set(body.split()) <= bare | _DEVICE_WORDS}
+    bodies = {name: "\n".join(parts) for name, parts in grouped.items()}
+    return Macros(
+        bodies, expanding_to(_DEVICE_WORDS), expanding_to(["constexpr"]), frozenset(whole | lone), frozenset(bare)
+    )
+
+
+def read_entities(text: str, macros: Macros, default_device: bool) -> tuple[Outline, tuple[Entity, ...]]:
+    # Only the macros that the text names can matter, so an edit elsewhere keeps its result.
+    words = words_of(text)
+    named = (group & words for group in (macros.device, macros.constexpr, macros.declaring, macros.specifiers))
+    return _read(text, words.intersection(macros.bodies), *named, default_device)
+
+
+@functools.lru_cache(maxsize=256)
+def words_of(text: str) -> frozenset[str]:
+    return frozenset(WORD.findall(text))
+
+
+@functools.lru_cache(maxsize=256)
+def _definitions(text: str) -> tuple[tuple[str, str], ...]:
+    defines = (found.argument for found in directives(without_comments(text)) if found.name == "define")
+    return tuple((match[1], match[3].strip()) for match in map(_DEFINITION.match, defines) if match)
+
+
+@functools.lru_cache(maxsize=256)
+def _read(
+    text: str,
+    macros: frozenset[str],
+    device: frozenset[str],
+    constexpr: frozenset[str],
+    declaring: frozenset[str],
+    specifiers: frozenset[str],
+    default_device: bool,
+) -> tuple[Outline, tuple[Entity, ...]]:
+    outline = Outline(text, declaring, macros)
+    reader = _Reader(
+        outline, device | _DEVICE_WORDS, constexpr | {"constexpr", "consteval"}, specifiers, default_device
+    )
+    return outline, tuple(reader.entity(item, is_member=False) for item in outline.items)
+
+
+@dataclass(frozen=True)
+class _Reader:
+    outline: Outline
+    device_words: frozenset[str]
+    constexpr_words: frozenset[str]
+    specifier_macros: frozenset[str]
+    default_device: bool
+
+    def entity(self, item: Item, is_member: bool) -> Entity:
+        head = self.outline.flat(item.after_template, item.head_end)
+        if item.form == "class":
+            return self._class(item, head, is_member)
+        words = self._words(item.start, item.end)
+        if item.form in ("macro", "broken"):
+            on_device = item.form == "broken" or not words.isdisjoint(self.device_words)
+            return Entity("device" if on_device else "other", item, (), head, words)
+
+        names, is_function, is_constant, is_qualified = self._declares(item, head)
+        specifiers = set(WORD.findall(head.partition("=")[0] if not is_function else head))
+        # In a branch that the outline passed over, the head may have other qualifiers.
+        if self.outline.code[item.start : item.head_end] != self.outline.all_branches[item.start : item.head_end]:
+            specifiers |= self._words(item.start, item.head_end)
+        kind: Kind
+        if self._is_device(item, head, specifiers, words):
+            kind = "device"
+        elif not names or (is_function and _DEFAULTED.search(head) and "__host__" not in specifiers):
+            kind = "other"
+        elif not specifiers.isdisjoint(("typedef", "using", "namespace", "concept")):
+            kind = "type"
+        elif is_function:
+            by_default = self.default_device and "__host__" not in specifiers and names != ("main",)
+            kind = "constexpr" if by_default or not specifiers.isdisjoint(self.constexpr_words) else "function"
+        elif is_member and "static" not in specifiers:
+            kind = "field"
+        elif is_constant or self.default_device or not specifiers.isdisjoint(self.constexpr_words):
+            kind = "constant"
+        else:
+            kind = "variable"
+        if kind == "function":
+            words = self._words(item.start, item.head_end)
+        return Entity(kind, item, names, head, words, is_function, is_qualified)
+
+    def _words(self, start: int, end: int) -> frozenset[str]:
+        return frozenset(WORD.findall(self.outline.all_branches, start, end))
+
+    def _is_device(self, item: Item, head: str, specifiers: set[str], words: frozenset[str]) -> bool:
+        if not specifiers.isdisjoint(self.device_words) or ("DEVICE" in head and _FOREIGN_DEVICE_MACRO.search(head)):
+            return True
+        # What was plainly meant for the device is kept, so that the compiler says what is wrong with it.
+        if "__global__" in words or any(map(_is_misspelt_qualifier, specifiers)):
+            return True
+        has_lambda = not words.isdisjoint(self.device_words - {"__shared__"})
+        return not has_lambda and _ONLY_ON_DEVICE.search(self.outline.code, item.head_end, item.end) is not None
+
+    def _class(self, item: Item, head: str, is_member: bool) -> Entity:
+        assert item.body is not None
+        named = _CLASS_NAME.search(QUALIFIER.sub(" ", head))
+        tail = self.outline.flat(item.body[1], item.end - 1)
+        outside = set(WORD.findall(head + " " + tail.partition("=")[0]))
+        own = [named[1].rpartition("::")[2]] if named and named[1] else []
+        plain_head = set(WORD.findall(head[named.end() :])) if named and "<" not in head else set()
+        objects = _declaration(f"int {tail};").names if tail.strip() else ()
+        names = [*own, *sorted(plain_head - {"final"}), *objects]
+        members: tuple[Entity, ...] = ()
+        if "enum" in outside:
+            names += _ENUMERATOR.findall(self.outline.flat(item.body[0] + 1, item.body[1] - 1))
+            words = self._words(item.start, item.end)
+        else:
+            members = tuple(self.entity(member, is_member=True) for member in item.members)
+            words = self._words(item.start, item.body[0]) | self._words(item.body[1], item.end)
+        kind: Kind = "type"
+        if not outside.isdisjoint(self.device_words):
+            kind = "device"
+        elif is_member and "typedef" not in outside and (objects or not (own or "enum" in outside)):
+            kind = "field"
+        return Entity(kind, item, tuple(names), head, words, False, bool(named and "::" in named[1]), members)
+
+    def _declares(self, item: Item, head: str) -> _Declaration:
+        if alias := _ALIAS.match(head):
+            return _Declaration((alias[1],))
+        first = WORD.findall(head[:200])[:2]
+        if first[:1] == ["static_assert"] or first == ["using", "namespace"]:
+            return _Declaration(())
+        if first[:1] in (["using"], ["friend"], ["struct"], ["class"], ["union"]) and "(" not in head:
+            last = WORD.findall(head)
+            if first[0] in ("using", "friend") or len(last) == 2:
+                return _Declaration((last[-1],) if first[0] != "friend" else ())
+        text = self.outline.code[item.after_template : item.head_end] if len(head) < _MAX_PARSED else head
+        for pattern in self.specifier_macros.intersection(WORD.findall(head[:_MAX_PARSED])):
+            text = re.sub(rf"\b{pattern}\b(?:\([^()]*\))?", " ", text)
+        # Neither a value nor `template` before an instance is any part of a name.
+        text = re.sub(r"^\s*(?:extern\s+)?template\b", "", " ".join(text.split()))[:_MAX_PARSED]
+        found = _declaration(text + (" {}" if item.form == "function" else ";"))
+        if found.names and (found.is_function or item.form != "function"):
+            return found
+        call = _FUNCTION_NAME.search(QUALIFIER.sub(" ", head[:_MAX_PARSED]))
+        is_plain_head = call is not None and ("=" not in call.string[: call.start()] or call[1].startswith("operator"))
+        if call and (item.form == "function" or is_plain_head) and "typedef" not in first:
+            return _Declaration(("".join(call[1].split()),), True, False, call.string[: call.start()].endswith("::"))
+        return _Declaration(())
+
+
+class _Declaration(NamedTuple):
+    names: tuple[str, ...]
+    is_function: bool = False
+    is_constant: bool = False
+    is_qualified: bool = False
+
+
+@functools.lru_cache(maxsize=16384)
+def _declaration(text: str) -> _Declaration:
+    syntax = Syntax(text)
+    nodes = syntax.root.named_children
+    if len(nodes) != 1:
+        return _Declaration(())
+    node = nodes[0].child_by_field_name("body") if nodes[0].type == "linkage_specification" else nodes[0]
+    if node is None or node.type not in ("declaration", "function_definition", "type_definition"):
+        return _Declaration(())
+    declarators = node.children_by_field_name("declarator")
+    if any(child.type == "ERROR" for child in node.children):
+        return _Declaration(())
+    is_const = any(syntax.text_of(child) in ("const", "constexpr") for child in node.children)
+    names, is_function, is_constant, is_qualified = [], False, False, False
+    for declarator in declarators:
+        name, function = declared(declarator, types_too=node.type == "type_definition")
+        if name is None:
+            return _Declaration(())
+        spelling = "".join(syntax.text_of(name).split())
+        is_operator = re.search(r"(?:^|::)(operator\b.*)", spelling)
+        plain = is_operator[1] if is_operator else _without_arguments(spelling)
+        names.append(plain.rpartition("::")[2] if not is_operator else plain)
+        is_qualified = is_qualified or "::" in (spelling[: is_operator.start(1)] if is_operator else plain)
+        before = syntax.text(declarator.start_byte, name.start_byte)
+        is_object = is_const and not before and node.type == "declaration" and _has_only_names(function)
+        is_function = is_function or (function is not None and node.type != "type_definition" and not is_object)
+        is_constant = is_constant or ("const" in before.rpartition("*")[2] if "*" in before else is_const)
+    return _Declaration(tuple(names), is_function, is_constant, is_qualified)
+
+
+def _has_only_names(function: Node | None) -> bool:
+    """`const dim3 block(N, M);` reads as a function too."""
+    parameters = function.child_by_field_name("parameters") if function else None
+    listed = parameters.named_children if parameters else []
+    return bool(listed) and all([child.type for child in one.children] == ["type_identifier"] for one in listed)
+
+
+def _without_arguments(name: str) -> str:
+    kept, depth = [], 0
+    for character in name:
+        depth += character == "<"
+        kept.append("" if depth else character)
+        depth -= character == ">" and depth > 0
+    return "".join(kept)
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_misspelt_qualifier(word: str) -> bool:
+    if not (word.startswith("_") and word.endswith("_")) or len(word) > 16:
+        return False
+    return bool(difflib.get_close_matches(word.strip("_").lower(), ("global", "device", "constant"), 1, 0.8))

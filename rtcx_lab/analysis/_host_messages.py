@@ -1,0 +1,77 @@
+"""What the user is told about host code."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import replace
+
+from rtcx_lab.analysis._entities import words_of
+from rtcx_lab.analysis._host_code import Found, Removal
+from rtcx_lab.analysis._messages import HOST_CODE
+from rtcx_lab.engine._includes import MAIN
+from rtcx_lab.errors import Diagnostic
+
+_UNUSED = re.compile(
+    r'(?:variable|function) "(?:[^"]*::)?(\w+)[^"]*" was (?:declared but never referenced|set but never used)'
+)
+_MISSED = re.compile(r'identifier "(\w+)" is undefined|has no member "(\w+)"|incomplete type "(?:[^"]*::)?(\w+)"')
+_DECLARED_ONLY = re.compile(r'(function ".*") was declared deprecated \("rtcx: host code"\)')
+_MAX_NAMES = 12
+
+
+def is_about_host_code(diagnostic: Diagnostic) -> bool:
+    return diagnostic.severity == "error" and diagnostic.message.startswith(HOST_CODE)
+
+
+def left_out_note(removal: Removal, name: str) -> list[Diagnostic]:
+    by_file: dict[str, dict[str, None]] = {}
+    for found in removal.left_out():
+        by_file.setdefault(found.file, {})[found.entity.names[0]] = None
+    parts = [_listed(list(by_file.pop(MAIN)), _MAX_NAMES)] if MAIN in by_file else []
+    parts += [f"{_listed(list(names), 3)} in {os.path.basename(file)}" for file, names in by_file.items()][:_MAX_NAMES]
+    if len(by_file) > _MAX_NAMES:
+        parts.append(f"more in {len(by_file) - _MAX_NAMES} other headers")
+    return [Diagnostic("note", f"host code was left out: {'; '.join(parts)}", name)] if parts else []
+
+
+def without_host_noise(diagnostics: list[Diagnostic], removal: Removal) -> list[Diagnostic]:
+    """Drops the warnings that only the removal caused."""
+    program, kept = removal.program, []
+    host_words: frozenset[str] | None = None
+    for diagnostic in diagnostics:
+        if diagnostic.severity == "note" and '"deprecated" attribute' in diagnostic.message:
+            continue
+        if match := _DECLARED_ONLY.match(diagnostic.message):
+            diagnostic = replace(diagnostic, message=f"{match[1]} is host code: mark it __host__ __device__")
+        if diagnostic.severity == "warning" and (unused := _UNUSED.match(diagnostic.message)):
+            if host_words is None:
+                host_words = frozenset().union(*(_words(removal, found) for found in removal.left_out()))
+            if unused[1] in host_words and any(unused[1] in one.names for _, one in program.entities):
+                continue
+        kept.append(diagnostic)
+    return kept
+
+
+def explained_errors(diagnostics: list[Diagnostic], removal: Removal, name: str) -> list[Diagnostic]:
+    """Where device code misses a name that went with the host code, says so."""
+    gone = {one: found for found in removal.left_out() for one in found.entity.names}
+    explained = []
+    for diagnostic in diagnostics:
+        explained.append(diagnostic)
+        missed = _MISSED.search(diagnostic.message) if diagnostic.severity == "error" else None
+        if missed and (found := gone.pop(missed[missed.lastindex or 0], None)):
+            cure = "mark it __device__" if found.entity.is_function else "make it const, __constant__ or __device__"
+            message = f"{missed[missed.lastindex or 0]} is host code, which a kernel cannot use: {cure}"
+            explained.append(Diagnostic("note", message, found.file or name, removal.program.line_of(found)))
+    return explained
+
+
+def _words(removal: Removal, found: Found) -> frozenset[str]:
+    return words_of(removal.program.outlines[found.file].code[found.entity.item.start : found.entity.item.end])
+
+
+def _listed(names: list[str], most: int) -> str:
+    # A program is known by its main.
+    names.sort(key=lambda name: name != "main")
+    return ", ".join(names) if len(names) <= most + 1 else f"{', '.join(names[:most])} and {len(names) - most} more"

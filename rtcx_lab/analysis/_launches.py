@@ -1,0 +1,93 @@
+"""Finds the template instances that host code launches by name, as in `scale<float, 4><<<1, 32>>>(x)`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from rtcx_lab.analysis._entities import WORD, Entity
+from rtcx_lab.analysis._outline import Outline
+from rtcx_lab.analysis._type_text import split_arguments
+
+_CHEVRONS = re.compile(r">\s*<\s*<\s*<")
+_ARGUMENTS = re.compile(r"[\w\s,:<>+\-*/()]*", re.ASCII)
+_CALLEE = re.compile(r"(?<![\w:])((?:\w+::)*)(\w+)\s*$")
+_LOCAL_NAME = re.compile(r"\b(\w+)\s*(?:=(?!=)|:(?!:))|\btypedef\b[^;]{1,200}\b(\w+)\s*;")
+_TYPE_WORDS = frozenset(
+    [
+        "bool",
+        "char",
+        "const",
+        "double",
+        "float",
+        "int",
+        "long",
+        "short",
+        "signed",
+        "unsigned",
+        "void",
+        "size_t",
+        "true",
+        "false",
+    ]
+)
+_MAX_LENGTH = 400
+
+
+class Launch(NamedTuple):
+    instance: str
+    is_conditional: bool
+    """It stands in a preprocessor branch, which may be one that is never compiled."""
+
+
+def launched_instances(
+    outline: Outline, host: Entity, kernels: Mapping[str, list[tuple[Outline, Entity]]]
+) -> Iterator[Launch]:
+    """Those in one piece of host code. An argument that is local to it, such as its own `T`, rules a launch out."""
+    item, code = host.item, outline.code
+    local: set[str] | None = None
+    for chevrons in _CHEVRONS.finditer(code, item.head_end, item.end):
+        text = code[max(item.head_end, chevrons.start() - _MAX_LENGTH) : chevrons.start() + 1]
+        opening = _opening_bracket(text)
+        callee = _CALLEE.search(text, 0, opening)
+        arguments = " ".join(text[opening + 1 : -1].split())
+        if callee is None or callee[2] not in kernels or not _ARGUMENTS.fullmatch(arguments):
+            continue
+        if local is None:
+            local = {name for names in _LOCAL_NAME.findall(code, item.start, item.end) for name in names}
+            local = (local | _template_names(code[item.start : item.after_template])) - _TYPE_WORDS
+        if not local.isdisjoint(WORD.findall(arguments)):
+            continue
+        count = len(split_arguments(arguments))
+        fitting = [kernel for home, kernel in kernels[callee[2]] if _required_arguments(home, kernel) <= count]
+        scopes = ["::".join(filter(None, kernel.item.scope)) for kernel in fitting]
+        here = "::".join(filter(None, item.scope))
+        scopes = [scope for scope in scopes if f"{scope}::".endswith(callee[1])]
+        if scopes:
+            scope = max(scopes, key=lambda scope: (here.startswith(scope), len(scope)))
+            name = "::".join(filter(None, [scope, callee[2]]))
+            yield Launch(f"{name}<{arguments}>", outline.is_conditional(chevrons.start()))
+
+
+def _opening_bracket(text: str) -> int:
+    depth = 0
+    for index in reversed(range(len(text))):
+        depth += (text[index] == ">") - (text[index] == "<")
+        if depth == 0:
+            return index
+    return 0
+
+
+def _template_parameters(prefix: str) -> list[str]:
+    return split_arguments(prefix.partition("<")[2].rpartition(">")[0])
+
+
+def _template_names(prefix: str) -> set[str]:
+    return {word for one in _template_parameters(prefix) for word in WORD.findall(one.partition("=")[0])[-1:]}
+
+
+def _required_arguments(outline: Outline, kernel: Entity) -> int:
+    """Fewer than these, and the rest come from the launch's arguments, whose types are not known."""
+    parameters = _template_parameters(outline.code[kernel.item.start : kernel.item.after_template])
+    return sum("=" not in parameter and "..." not in parameter for parameter in parameters)

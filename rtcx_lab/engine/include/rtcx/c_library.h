@@ -1,0 +1,23 @@
+// What device code uses of <stddef.h>, <stdio.h>, <stdlib.h>, <string.h> and <time.h>.
+// NVRTC has the functions built in, and assert too.
+#pragma once
+
+#ifndef offsetof
+#define offsetof(type, member) ((size_t)__INTADDR__(&((type*)0)->member))
+#endif
+#define EXIT_SUCCESS 0
+#define EXIT_FAILURE 1
+#define RAND_MAX 2147483647
+
+namespace std {
+using ::clock;
+using ::clock_t;
+using ::free;
+using ::malloc;
+using ::memcpy;
+using ::memset;
+using ::printf;
+using ::ptrdiff_t;
+using ::size_t;
+typedef decltype(nullptr) nullptr_t;
+}  // namespace std

@@ -1,0 +1,9 @@
+// The types of <cufft.h> that kernels use.
+#pragma once
+
+#include <cuComplex.h>
+
+typedef float cufftReal;
+typedef double cufftDoubleReal;
+typedef cuComplex cufftComplex;
+typedef cuDoubleComplex cufftDoubleComplex;
