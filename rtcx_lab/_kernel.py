@@ -183,6 +183,13 @@ class Kernel:
 
         return launch
 
+    def _until(self, config: Any, expired: list[bool], afterwards: Launcher) -> Launcher:
+        """A launcher that hands over to `afterwards` once `expired` is not empty, or at once if that is as fast."""
+        if not _defaults.on_gpu():
+            return afterwards
+        grid, block, shared, stream = split_config(self.name, config)
+        return self._gpu.bind(self._shape(grid, block, shared), stream, expired, afterwards)
+
     def _check_only(self, *args: Any) -> None:
         self._choose(args, _defaults.on_gpu())._signature.pack(args, memory_for(_defaults.on_gpu()))
 

@@ -132,13 +132,13 @@ def test_provides_and_needs():
 def test_resources_come_from_the_cubin(arch):
     source = """
         __global__ void tile(float* x, int i) {
-          __shared__ float s[300]; volatile float local[50];
-          for (int n = 0; n < 50; ++n) local[n] = x[n];
+          __shared__ float s[300]; float local[500];
+          for (int n = 0; n < 500; ++n) local[n] = x[n];
           local[i] += 1; s[threadIdx.x] = local[i + threadIdx.x]; __syncthreads(); *x = s[i];
         }
     """
     kernel = rtcx.compile(source, arch=arch).tile
-    assert (kernel.shared_bytes, kernel.stack_bytes, kernel.spill_bytes) == (1200, 200, 0)
+    assert (kernel.shared_bytes, kernel.stack_bytes, kernel.spill_bytes) == (1200, 2000, 0)
     squeezed = rtcx.compile(KERNELS / "math_modes.cu", arch=arch, options=["-maxrregcount=32"]).hungry
     assert squeezed.registers == 32 and squeezed.spill_bytes > 0
 

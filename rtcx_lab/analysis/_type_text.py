@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import replace
 from itertools import pairwise
@@ -24,6 +25,7 @@ class FunctionName(NamedTuple):
     """None for a name that is not mangled, and so shows no types."""
 
 
+@functools.lru_cache(maxsize=4096)
 def parse_type(text: str) -> CType:
     """Gives an opaque type for text that it does not understand."""
     try:
@@ -32,6 +34,7 @@ def parse_type(text: str) -> CType:
         return CType("opaque", text)
 
 
+@functools.lru_cache(maxsize=4096)
 def parse_function(demangled: str) -> FunctionName:
     text = demangled.replace(_ANONYMOUS + "::", "")
     masked = _OPERATOR.sub(lambda match: "_" * len(match[0]), text)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal
 
 import ml_dtypes
@@ -167,6 +167,7 @@ class CType:
 VOID = CType("void", "void")
 
 
+@lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
     """Without the version tags and default arguments that nobody types."""
     name = _INLINE_NAMESPACE.sub("", name)

@@ -23,7 +23,7 @@ def survey() -> dict[str, Any]:
         "compiler": compiler,
         "linker": _linker(),
         "archs": _archs() if compiler else [],
-        "cuda_headers": _header_folder("cudart"),
+        "cuda_headers": _cuda_headers(),
         "cccl_headers": _header_folder("cccl"),
     }
 
@@ -63,6 +63,20 @@ def _linker() -> dict[str, Any] | None:
     from cuda.bindings import nvjitlink
 
     return {**library, "version": ".".join(map(str, nvjitlink.version()))}
+
+
+def _cuda_headers() -> str | None:
+    """PyTorch brings a wheel with only part of them. A whole toolkit of the same release is then better."""
+    runtime, compiler = _header_folder("cudart"), _header_folder("nvcc")
+    if runtime and compiler and not Path(runtime, "crt", "mma.h").is_file() and _release(runtime) == _release(compiler):
+        return compiler
+    return runtime
+
+
+def _release(folder: str) -> str | None:
+    path = Path(folder, "cuda_runtime_api.h")
+    match = re.search(r"define CUDART_VERSION\s+(\d+)", path.read_text(errors="replace")) if path.is_file() else None
+    return match[1] if match else None
 
 
 def _header_folder(name: str) -> str | None:

@@ -14,12 +14,15 @@ from pathlib import Path
 
 from rtcx_lab.engine._cache import Cache
 from rtcx_lab.engine._digest import digest, digest_json
+from rtcx_lab.engine._file_watch import FileWatch
 from rtcx_lab.engine._stamps import Stamp, settled, stamp
 
 # Looser and much faster than the scan of user code. A name seen in a comment only adds a dependency.
 _NAMED = re.compile(rb'(?:include|INCLUDE)\w*[ \t(]*([<"])([^>"\n]+)[>"]')
 _COMPUTED = re.compile(rb"^[ \t]*#[ \t]*include[ \t]+[A-Za-z_]", re.MULTILINE)
 _MAX_REMEMBERED = 64
+_MAX_WATCHES = 4
+_watches: dict[str, FileWatch | None] = {}
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,19 @@ class ToolkitHeaders:
         return groups
 
     def unchanged(self) -> bool:
-        return _fingerprint([stamp(path) for path in self.watched]) == self.stamps
+        watch = _watches.get(self.stamps)
+        if watch and watch.quiet:
+            return True
+        # Watching costs more than one check, so it starts with the second, and before the stamps are read.
+        if self.stamps in _watches and (watch is None or watch.possible):
+            watch = FileWatch(self.watched)
+        _watches.pop(self.stamps, None)
+        if _fingerprint([stamp(path) for path in self.watched]) != self.stamps:
+            return False
+        for old in list(_watches)[: -_MAX_WATCHES + 1]:
+            _watches.pop(old, None)
+        _watches[self.stamps] = watch
+        return True
 
 
 _remembered: dict[str, ToolkitHeaders] = {}

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 def serve(descriptor: int, parent: int, scratch: str) -> None:
     threading.Thread(target=_follow_parent, args=(parent, scratch), daemon=True).start()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    _keep_freed_memory()
     connection = Connection(descriptor)
     # The slowest import, made while the parent may have nothing to ask yet.
     with contextlib.suppress(ImportError):
@@ -38,6 +39,13 @@ def serve(descriptor: int, parent: int, scratch: str) -> None:
             connection.send(_run(job, scratch))
         except Exception as error:
             connection.send(f"{type(error).__name__}: {error}")
+
+
+def _keep_freed_memory() -> None:
+    """The tools free megabytes after each job, and faulting them in again took a quarter of a small link."""
+    trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+    for option, size in ((trim_threshold, 128 << 20), (top_pad, 16 << 20), (mmap_threshold, 32 << 20)):
+        ctypes.CDLL(None).mallopt(option, size)
 
 
 def _follow_parent(parent: int, scratch: str) -> None:

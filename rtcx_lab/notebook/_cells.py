@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from rtcx_lab.notebook._workspace import Workspace
 
 Build = TypeVar("Build", Fragment, Library)
+_KEPT_BY_A_RERUN = ("_alone", "_interface", "_debug_interface")
 
 
 class Cell(Generic[Build]):
@@ -125,6 +126,12 @@ class FragmentCell(Cell[Fragment]):
                     Fragment(FragmentBuilder(unit, cache, _defaults.limits(self._timeout), lines_above), started)
                 )
         self._checked = moment
+
+    def accept(self, build: Fragment) -> None:
+        # A cell that is run again unchanged keeps its kernels loaded, and its globals as they are.
+        if self.latest is not None and self.latest.key == build.key and self.latest._places == build._places:
+            vars(build).update({name: value for name, value in vars(self.latest).items() if name in _KEPT_BY_A_RERUN})
+        super().accept(build)
 
 
 @dataclass(frozen=True)

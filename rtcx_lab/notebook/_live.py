@@ -128,11 +128,18 @@ class LiveKernel(_Live):
         try:
             return self._launchers[config]
         except KeyError:
-            if len(self._launchers) >= _MAX_LAUNCHERS:
-                self._launchers = {}
-            return self._launchers.setdefault(config, self._following("__getitem__", config))
+            pass
         except TypeError:  # a list in it
             return self._following("__getitem__", config)
+        workspace = self._cell.workspace
+        with workspace.lock:
+            if len(self._launchers) >= _MAX_LAUNCHERS:
+                self._launchers.clear()
+            elif not self._launchers:
+                workspace.launcher_caches.append(self._launchers)
+            following = self._following("__getitem__", config)
+            launcher = self._launchers[config] = self.snapshot()._until(config, workspace.expired, following)
+        return launcher
 
     def __call__(self, *args: Any, **named: Any) -> None:
         if named.keys() <= {"shared_mem", "stream"} and len(args) == 3 and isinstance(args[2], tuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from typing import Any
 
 from rtcx_lab.notebook._cells import FragmentCell, LinkCell
 
@@ -19,9 +20,18 @@ class Workspace:
         self.runs = 0
         """Header files are checked once for each value of this."""
         self.header_edits = 0
+        self.expired: list[bool] = []
+        """Empty until the epoch ends. Generated launch code tests it, which is quicker than comparing epochs."""
+        self.launcher_caches: list[dict[Any, Any]] = []
+        """Emptied when the epoch ends."""
 
     def edited(self) -> None:
-        self.epoch += 1
+        with self.lock:
+            self.epoch += 1
+            self.expired.append(True)
+            for cache in self.launcher_caches:
+                cache.clear()
+            self.expired, self.launcher_caches = [], []
 
     def cell_started(self) -> None:
         self.runs += 1

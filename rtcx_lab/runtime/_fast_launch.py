@@ -14,8 +14,9 @@ import numpy as np
 
 from rtcx_lab.analysis._arguments import Signature, Slot
 from rtcx_lab.runtime import _faults
-from rtcx_lab.runtime._driver import cupy
-from rtcx_lab.runtime._launch_block import CONFIG_FORMAT, launch_function
+from rtcx_lab.runtime._device_output import device_output
+from rtcx_lab.runtime._driver import call, cupy
+from rtcx_lab.runtime._launch_block import STREAM_FORMAT, STREAM_OFFSET, launch_function
 
 Binder = Callable[..., Callable[..., None]]
 
@@ -35,30 +36,29 @@ _CODES = {
     "f8": "d",
 }
 
-# `struct` itself refuses a number that overflows its type.
+# `struct` itself refuses a number that overflows its type. Each launch in flight has a block of its own.
 _TEMPLATE = """
-def bind(general, functions, blocks, new_block, tag, before, on_stream, stream, gx, gy, gz, bx, by, bz, shared):
+def bind(general, expired, functions, new_block, tag, on_stream, stream):
+    blocks = []
     def launch(*args):
         try:
             [{names}] = args
-            device = get_device()
-            if {tests}:
+            device = {device}
+            if not expired and {tests}:
                 function = functions[device]
                 owner = stream or current_stream(device)
                 handle = owner.ptr
-                block = blocks.pop() if blocks else new_block()
-                memory, parameters = block
-                pack_into(memory, 0, gx, gy, gz, bx, by, bz, shared, handle, {values})
-                if before:
-                    before()
-                status = launch_kernel(memory, function, parameters, None)
+                memory, config, parameters = block = blocks.pop() if blocks else tuple(new_block())
+                pack_into(memory, {offset}, handle, {values})
+                {before}
+                failed = launch_kernel(config, function, parameters, None)
                 blocks.append(block)
             else:
-                status = 1
+                failed = True
         except (ValueError, LookupError, OverflowError, RuntimeError, struct_error):
-            status = 1
-        if status:
-            return general(args)
+            failed = True
+        if failed:
+            return general(*args)
         launched[tag] = device
         if handle:
             on_stream(device, handle, owner)
@@ -74,19 +74,25 @@ class _Step(NamedTuple):
     dtype: Any = None
 
 
-def fast_binder(signature: Signature) -> Binder | None:
+def fast_binder(signature: Signature, prints: bool) -> Binder | None:
     """None if some parameter always needs the argument checker."""
     steps = [_step(number, slot) for number, slot in enumerate(signature.slots)]
     known = tuple(step for step in steps if step)
-    return _compile(known) if len(known) == len(steps) else None
+    return _compile(known, prints) if len(known) == len(steps) else None
+
+
+@functools.cache
+def _has_one_gpu() -> bool:
+    return bool(call("cuDeviceGetCount") == 1)
 
 
 def _step(number: int, slot: Slot) -> _Step | None:
     a, ctype = f"a{number}", slot.type
     if ctype.kind == "pointer" and ctype.target.kind in ("scalar", "void"):
-        tests = [f"type({a}) is ndarray", f"{a}._c_contiguous", f"(m := {a}.data).device_id == device"]
-        tests.append(f"not (p{number} := m.ptr) & {(ctype.target.alignment or 1) - 1}")
-        tests += [f"{a}.dtype == t{number}"] if ctype.target.kind == "scalar" else []
+        tests = [f"type({a}) is ndarray", f"{a}._c_contiguous"]
+        tests += [] if _has_one_gpu() else [f"{a}.data.device_id == device"]
+        tests.append(f"not (p{number} := {a}.data.ptr) & {(ctype.target.alignment or 1) - 1}")
+        tests += [f"({a}.dtype is t{number} or {a}.dtype == t{number})"] if ctype.target.kind == "scalar" else []
         test = f"({' and '.join(tests)} or {a} is None and not (p{number} := 0))"
         return _Step(slot.offset, "Q", test, f"p{number}", ctype.target.dtype)
     if ctype.kind != "scalar" or ctype.dtype is None:
@@ -99,8 +105,8 @@ def _step(number: int, slot: Slot) -> _Step | None:
 
 
 @functools.lru_cache(maxsize=256)
-def _compile(steps: tuple[_Step, ...]) -> Binder:
-    layout, end = CONFIG_FORMAT, 0
+def _compile(steps: tuple[_Step, ...], prints: bool) -> Binder:
+    layout, end = STREAM_FORMAT, 0
     for step in steps:
         layout += f"{step.offset - end}x{step.code}"
         end = step.offset + struct.calcsize("<" + step.code)
@@ -113,11 +119,15 @@ def _compile(steps: tuple[_Step, ...]) -> Binder:
         "pack_into": struct.Struct(layout).pack_into,
         "struct_error": struct.error,
         "launch_kernel": launch_function(),
+        "catch_output": device_output.start,
         "launched": _faults.launched,
         **{f"t{number}": step.dtype for number, step in enumerate(steps)},
     }
     source = _TEMPLATE.format(
         names=", ".join(f"a{number}" for number in range(len(steps))),
+        device="0" if _has_one_gpu() else "get_device()",
+        offset=STREAM_OFFSET,
+        before="catch_output()" if prints else "",
         tests=" and ".join(step.test for step in steps) or "True",
         values=", ".join(step.value for step in steps),
     )

@@ -42,7 +42,7 @@ class _Loaded:
     def __init__(self, placement: Placement) -> None:
         self.placement = placement
         self.function = placement.module.function(placement.code.symbol)
-        self.pointer = ctypes.c_void_p(int(self.function))
+        self.pointer = ctypes.c_void_p.from_param(int(self.function))
         self.dynamic_shared = _SHARED_WITHOUT_OPT_IN - placement.code.shared_bytes
 
 
@@ -52,32 +52,39 @@ class GpuKernel:
     ) -> None:
         self._signature = signature
         self._tag = tag
-        self._before = device_output.start if prints else None
+        self._prints = prints
         self._place_on = place_on
         self._loaded: dict[int, _Loaded] = {}
         # For each amount of dynamic shared memory, the function on each device that was checked for it.
-        self._ready: dict[int, dict[int, ctypes.c_void_p]] = {}
-        self._blocks: list[_launch_block.LaunchBlock] = []
-        self._new_block = functools.partial(_launch_block.new_block, signature)
-        self._fast = fast_binder(signature)
+        self._ready: dict[int, dict[int, Any]] = {}
+        self._fast = fast_binder(signature, prints)
         self._lock = threading.RLock()
 
     def handle(self) -> Any:
         return self._load(enter_current_device()).function
 
-    def bind(self, shape: LaunchShape, stream: Any) -> Callable[..., None]:
-        general = functools.partial(self._launch, shape, stream)
+    def bind(
+        self, shape: LaunchShape, stream: Any, expired: Sequence[bool] = (), general: Callable[..., None] | None = None
+    ) -> Callable[..., None]:
+        """`general` takes the launches that the fast path leaves, and all once `expired` is not empty."""
+        general = general or functools.partial(self._launch, shape, stream)
+        if self._fast is None or shape.cluster or shape.cooperative:
+            return general
         if stream is not None and not isinstance(stream, cupy().cuda.Stream):
             stream = _ForeignStream(stream_handle(self._signature.name, stream), stream)
-        if self._fast is None or shape.cluster or shape.cooperative:
-            return lambda *args: general(args)
         if len(self._ready) > _MAX_SHARED_SIZES:
             self._ready.clear()
-        functions = self._ready.setdefault(shape.shared_bytes, {})
-        helpers = (self._blocks, self._new_block, self._tag, self._before, self._note_stream)
-        return self._fast(general, functions, *helpers, stream, *shape.grid, *shape.block, shape.shared_bytes)
+        return self._fast(
+            general=general,
+            expired=expired,
+            functions=self._ready.setdefault(shape.shared_bytes, {}),
+            new_block=functools.partial(_launch_block.new_block, self._signature, shape),
+            tag=self._tag,
+            on_stream=self._note_stream,
+            stream=stream,
+        )
 
-    def _launch(self, shape: LaunchShape, stream: Any, args: Sequence[Any]) -> None:
+    def _launch(self, shape: LaunchShape, stream: Any, *args: Any) -> None:
         name = self._signature.name
         with _faults.reported():
             device = enter_current_device()
@@ -87,8 +94,8 @@ class GpuKernel:
             memory = GpuMemory(device.index, handle)
             packed = self._signature.pack(args, memory)
             self._prepare(loaded, device, shape)
-            if self._before:
-                self._before()
+            if self._prints:
+                device_output.start()
             memory.before_launch()
             borrowed = loaded.placement.borrowed
             for theirs, ours, size in borrowed:

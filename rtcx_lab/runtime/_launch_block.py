@@ -14,9 +14,12 @@ from typing import Any, NamedTuple
 from rtcx_lab.analysis._arguments import Signature
 from rtcx_lab.analysis._launch import LaunchShape
 
-CONFIG_FORMAT = "<7I4xQ24x"
-"""`CUlaunchConfig` with no attributes, padded to where the parameters start: grid, block, shared bytes, stream."""
-_CONFIG_SIZE = struct.calcsize(CONFIG_FORMAT)
+# `CUlaunchConfig`: the grid, the block and the shared bytes; the stream; a list of attributes.
+_SHAPE = struct.Struct("<7I")
+STREAM_OFFSET = 32
+STREAM_FORMAT = "<Q24x"
+"""The stream and no attributes, padded to where the parameters start."""
+_CONFIG_SIZE = STREAM_OFFSET + struct.calcsize(STREAM_FORMAT)
 _ATTRIBUTE_LIST = struct.Struct("<QI")
 _ATTRIBUTE_LIST_OFFSET = 40
 _ATTRIBUTE = struct.Struct("<I4x3I52x")
@@ -25,14 +28,18 @@ _COOPERATIVE, _CLUSTER_DIMENSION = 2, 4
 
 class LaunchBlock(NamedTuple):
     memory: Any
+    config: Any
+    """A reference to `memory`, which ctypes passes without converting."""
     parameters: Any
-    """The address of each parameter in `memory`."""
+    """A reference to the list of each parameter's address in `memory`."""
 
 
-def new_block(signature: Signature) -> LaunchBlock:
+def new_block(signature: Signature, shape: LaunchShape) -> LaunchBlock:
     memory = (ctypes.c_uint64 * ((_CONFIG_SIZE + signature.size + 7) // 8))()
+    _SHAPE.pack_into(memory, 0, *shape.grid, *shape.block, shape.shared_bytes)
     start = ctypes.addressof(memory) + _CONFIG_SIZE
-    return LaunchBlock(memory, (ctypes.c_void_p * len(signature.slots))(*(start + s.offset for s in signature.slots)))
+    addresses = (ctypes.c_void_p * len(signature.slots))(*(start + slot.offset for slot in signature.slots))
+    return LaunchBlock(memory, ctypes.byref(memory), ctypes.byref(addresses))
 
 
 @functools.cache
@@ -45,14 +52,13 @@ def launch_function() -> Callable[..., int]:
     return function
 
 
-def launch(function: ctypes.c_void_p, signature: Signature, shape: LaunchShape, stream: int, data: bytes) -> int:
+def launch(function: Any, signature: Signature, shape: LaunchShape, stream: int, data: bytes) -> int:
     """Gives the driver's status."""
-    block = new_block(signature)
-    config = (*shape.grid, *shape.block, shape.shared_bytes, stream)
-    struct.pack_into(f"{CONFIG_FORMAT}{len(data)}s", block.memory, 0, *config, data)
+    block = new_block(signature, shape)
+    struct.pack_into(f"{STREAM_FORMAT}{len(data)}s", block.memory, STREAM_OFFSET, stream, data)
     wanted = [_ATTRIBUTE.pack(_COOPERATIVE, 1, 0, 0)] if shape.cooperative else []
     wanted += [_ATTRIBUTE.pack(_CLUSTER_DIMENSION, *shape.cluster)] if shape.cluster else []
     attributes = ctypes.create_string_buffer(b"".join(wanted))
     if wanted:
         _ATTRIBUTE_LIST.pack_into(block.memory, _ATTRIBUTE_LIST_OFFSET, ctypes.addressof(attributes), len(wanted))
-    return launch_function()(block.memory, function, block.parameters, None)
+    return launch_function()(block.config, function, block.parameters, None)

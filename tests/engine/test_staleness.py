@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 
 import pytest
 
@@ -99,8 +100,9 @@ def test_views_made_later_come_from_the_headers_as_they_were(tmp_path):
     assert "111" in fragment.ptx.partition(".entry")[2].partition(".file")[0]
 
 
-@pytest.mark.parametrize("change", ["edit", "shadow"])
-def test_toolkit_headers_count_by_their_contents(tmp_path, change):
+@pytest.mark.parametrize("change", ["edit", "shadow", "swap"])
+def test_toolkit_headers_count_by_their_contents(tmp_path, monkeypatch, change):
+    monkeypatch.setattr("rtcx_lab.engine._stamps._CLOCK_GRAIN_NS", 10**7)
     first, second = tmp_path / "first", tmp_path / "second"
     for folder in (first, second):
         folder.mkdir()
@@ -110,7 +112,11 @@ def test_toolkit_headers_count_by_their_contents(tmp_path, change):
     def fingerprint():
         return toolkit_headers(frozenset([str(first / "root.h")]), (str(first), str(second)), NO_CACHE).digest
 
+    time.sleep(0.05)  # until the stamps can be trusted
     before = fingerprint()
-    assert fingerprint() == before
-    ((second if change == "edit" else first) / "leaf.h").write_text("2")
+    assert [fingerprint() for _ in range(4)] == [before] * 4
+    if change == "swap":
+        second.rename(tmp_path / "old")
+        second.mkdir()
+    ((first if change == "shadow" else second) / "leaf.h").write_text("2")
     assert fingerprint() != before
