@@ -106,6 +106,10 @@ def run_compiler(
     headers.update(_stand_ins(unit, used, as_program))
     if as_program:
         prelude += f"\n#include <rtcx/host_code.h>\n{parts_text(implied_parts(used))}"
+    for macro in _late_macros(request.options):
+        flags.remove(f"--define-macro={macro}")
+        name, equals, value = macro.partition("=")
+        prelude += f"\n#define {name} {value if equals else 1}\n"
     if prelude or PRELUDE in headers:
         headers[PRELUDE] = f"{prelude}\n{headers.get(PRELUDE, '')}"
         flags.append(f"--pre-include={PRELUDE}")
@@ -123,6 +127,13 @@ def run_compiler(
     if header := unit.includes.changed_on_disk():
         raise CompileError(f"'{request.name}' cannot be built as it was: {header} has changed. Compile it again.")
     return outcome
+
+
+def _late_macros(options: Options) -> list[str]:
+    """Those with a plain name, such as `T`: given as options, they would also rewrite NVRTC's built-in header."""
+    early = {"NDEBUG", *options.all("undefine-macro")}
+    names = ((macro, macro.partition("=")[0]) for macro in options.all("define-macro"))
+    return [macro for macro, name in names if name.isalnum() and name.isidentifier() and name not in early]
 
 
 def _all_texts(unit: Unit, texts: Mapping[str, str]) -> list[str]:
