@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from rtcx_lab.errors import (
     AbiError,
     ArgumentError,
+    BundleError,
     CompileError,
     CompileTimeout,
     Diagnostic,
@@ -25,9 +26,11 @@ from rtcx_lab.errors import (
 
 if TYPE_CHECKING:
     from rtcx_lab._api import compile, link, synchronize
+    from rtcx_lab._bundle import Bundle, load
     from rtcx_lab._fragment import Fragment
     from rtcx_lab._kernel import Kernel
     from rtcx_lab._library import Library
+    from rtcx_lab._matrix import compile_matrix
     from rtcx_lab._memories import pointer
     from rtcx_lab._settings import settings
     from rtcx_lab._symbols import Param, Symbol, Type
@@ -41,6 +44,8 @@ __version__ = "0.1.0"
 __all__ = [
     "AbiError",
     "ArgumentError",
+    "Bundle",
+    "BundleError",
     "Cache",
     "CompileError",
     "CompileTimeout",
@@ -61,7 +66,9 @@ __all__ = [
     "UnknownNameError",
     "cache",
     "compile",
+    "compile_matrix",
     "link",
+    "load",
     "pointer",
     "settings",
     "synchronize",
@@ -70,6 +77,7 @@ __all__ = [
 
 # Loaded on first use: worker processes import this package too, and must start quickly.
 _HOMES = {
+    "Bundle": "_bundle",
     "Cache": "engine._cache",
     "Fragment": "_fragment",
     "Kernel": "_kernel",
@@ -79,7 +87,9 @@ _HOMES = {
     "Trace": "simulator._trace",
     "Type": "_symbols",
     "compile": "_api",
+    "compile_matrix": "_matrix",
     "link": "_api",
+    "load": "_bundle",
     "pointer": "_memories",
     "settings": "_settings",
     "synchronize": "_api",

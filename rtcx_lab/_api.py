@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from rtcx_lab import _defaults
+from rtcx_lab._bundle import SUFFIX, Bundle, split_reference
 from rtcx_lab._defaults import CacheChoice
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._fragment_builder import FragmentBuilder
 from rtcx_lab._library import Library
 from rtcx_lab._library_builder import LibraryBuilder, Part, default_target, link_input
-from rtcx_lab._requests import FilePath, as_list, checked_name, chosen_target, compile_request
+from rtcx_lab._requests import FilePath, IncludeDir, as_list, checked_name, chosen_target, compile_request
+from rtcx_lab.engine._arch import Arch
+from rtcx_lab.engine._archive import MAGIC
 from rtcx_lab.engine._compile import resolve
 from rtcx_lab.engine._digest import digest
 from rtcx_lab.engine._jobs import Output
@@ -34,7 +37,7 @@ def compile(
     options: str | Iterable[str] = (),
     defines: Mapping[str, Any] | None = None,
     headers: Mapping[str, str] | None = None,
-    include_dirs: FilePath | Iterable[FilePath] = (),
+    include_dirs: IncludeDir | Iterable[IncludeDir] = (),
     instantiate: str | Iterable[str] = (),
     debug: bool = False,
     timeout: float | None = None,
@@ -50,7 +53,7 @@ def compile(
         options: Spelled as for nvcc.
         defines: Macro names and their values.
         headers: Include names and their text.
-        include_dirs: Folders to search for headers.
+        include_dirs: Folders and bundles to search for headers.
         instantiate: Template kernels to build, such as `"stamp<float, 3>"`.
         debug: The same as `-G`.
         timeout: In seconds. By default `rtcx.settings.timeout`.
@@ -87,7 +90,7 @@ def link(
     """Links fragments and files (.ltoir, .ptx, .cubin, .fatbin, .o, .a), in any order. It needs no GPU.
 
     Args:
-        inputs: At most 4,096.
+        inputs: At most 4,096. A path may also be a saved fragment, or `"kernels.rtcx:name"`.
         name: What messages call it.
         arch: By default the current GPU's, or the highest input's if there is none.
         options: Spelled as for nvcc. They override the fragments' `--fmad`, fast-math and `-maxrregcount`.
@@ -101,9 +104,10 @@ def link(
     if not 1 <= len(listed) <= MAX_INPUTS:
         raise LinkError(f"A link takes 1 to {MAX_INPUTS:,} inputs, not {len(listed):,}.")
     parsed = parse_options(options, "link")
+    target = chosen_target(arch, parsed, chosen, LinkError)
     # An input listed twice is linked once.
-    parts = tuple({link_input(part).digest: part for part in map(_part, listed)}.values())
-    target = chosen_target(arch, parsed, chosen, LinkError) or default_target(
+    parts = tuple({link_input(part).digest: part for part in _parts(listed, target)}.values())
+    target = target or default_target(
         [link_input(part) for part in parts], _defaults.gpu_arch(), _defaults.ARCH_WITHOUT_GPU
     )
     name = checked_name(name) or "+".join(Path(part.name).name for part in parts[:3]) + "+..." * (len(parts) > 3)
@@ -116,14 +120,30 @@ def synchronize() -> None:
     wait_for_launches()
 
 
-def _part(item: object) -> Part:
+def _parts(listed: list[object], target: Arch | None) -> list[Part]:
+    opened = [_opened(item) for item in listed]
+    plain = [item for item in opened if not isinstance(item, tuple)]
+    if len(plain) == len(opened):
+        return plain
+    highest = max((arch for part in plain for arch in link_input(part).archs), default=_defaults.ARCH_WITHOUT_GPU)
+    target = target or _defaults.gpu_arch()
+    return [item[0]._best(item[1], target, highest) if isinstance(item, tuple) else item for item in opened]
+
+
+def _opened(item: object) -> Part | tuple[Bundle, str]:
     if isinstance(item, Fragment):
         return item._snapshot()
     if not isinstance(item, str | os.PathLike):
         raise TypeError(f"A link input is a fragment or a file's path, not {type(item).__name__}.")
-    path = os.fspath(item)
+    path, name = split_reference(os.fspath(item))
+    if path.endswith(SUFFIX):
+        bundle = Bundle(path)
+        return bundle, name or bundle._only_name()
     try:
         data = Path(path).expanduser().read_bytes()
     except (OSError, ValueError) as error:
         raise LinkError(f"Cannot read the link input {path[:300]}: {getattr(error, 'strerror', error)}.") from None
+    if data.startswith(MAGIC):
+        bundle = Bundle(path)
+        return bundle, bundle._only_name()
     return LinkInput(path, data, digest(data))

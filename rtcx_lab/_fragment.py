@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 import time
 from collections.abc import Collection, Mapping
 from functools import cached_property
@@ -13,8 +15,11 @@ from rtcx_lab._kernel_holder import KernelHolder, collision_notes, unless_kernel
 from rtcx_lab._places import Places
 from rtcx_lab._symbols import Symbol, public_symbol
 from rtcx_lab.analysis._interface import Interface
-from rtcx_lab.engine._cache import CacheState
+from rtcx_lab.engine._cache import Cache, CacheState
+from rtcx_lab.engine._digest import digest
+from rtcx_lab.engine._includes import MAIN, PRELUDE
 from rtcx_lab.engine._link_inputs import LinkInput
+from rtcx_lab.engine._worker import Limits
 from rtcx_lab.errors import Diagnostic
 
 if TYPE_CHECKING:
@@ -22,9 +27,11 @@ if TYPE_CHECKING:
     from rtcx_lab._kernel import Kernel
     from rtcx_lab._library import Library
 
+_MAY_SYNC_THE_GRID = re.compile(r"this_grid|grid_group|envreg")
+
 
 class Fragment(KernelHolder):
-    """Made by `rtcx.compile`, and never changed. Its kernels come from linking it alone, once."""
+    """Made by `rtcx.compile` or `rtcx.load`, and never changed. Its kernels come from linking it alone, once."""
 
     def __init__(self, builder: FragmentBuilder, started: float) -> None:
         self._builder = builder
@@ -39,6 +46,7 @@ class Fragment(KernelHolder):
 
     @property
     def source(self) -> str:
+        """Empty for a fragment from a bundle, which ships none."""
         return self._request.source
 
     @property
@@ -86,11 +94,10 @@ class Fragment(KernelHolder):
         """What it uses and another fragment must define."""
         return tuple(public_symbol(d) for d in self._full_interface.declarations if not d.defined and d.exported)
 
-    @cached_property
+    @property
     def ptx(self) -> str:
         """From a separate, relocatable compile: calls to other fragments are still calls."""
-        is_own = self._request.output == "ptx"
-        return (self.data if is_own else self._builder.relocatable_ptx().data).decode()
+        return self._relocatable_ptx
 
     @property
     def kernels(self) -> Mapping[str, Kernel]:
@@ -99,6 +106,12 @@ class Fragment(KernelHolder):
     @property
     def globals(self) -> Globals:
         return self._library.globals
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a file for `rtcx.load`, with the code, the signatures and the sources."""
+        from rtcx_lab._bundle import write_bundle
+
+        write_bundle(path, [self], {}, with_texts=True)
 
     def __getitem__(self, name: str) -> Kernel:
         return self._library[name]
@@ -116,9 +129,39 @@ class Fragment(KernelHolder):
         return Fragment(self._builder.with_instance(name), time.perf_counter())
 
     def _source_line(self, file: str | None, line: int | None) -> str | None:
-        files = self._builder.unit.includes.files
-        text = self.source if file == self.name else files[file].text if file and file in files else ""
+        text = self._texts.get(file or "", "")
         return next(iter(text.split("\n")[line - 1 : line]), None) if text and line else None
+
+    @cached_property
+    def _texts(self) -> Mapping[str, str]:
+        """The source and the user's headers that it reached, by the names that messages give them."""
+        files = self._builder.unit.includes.files
+        return {**{name: files[name].text for name in self._header_digests}, self.name: self.source}
+
+    @cached_property
+    def _header_digests(self) -> Mapping[str, str]:
+        files = self._builder.unit.includes.files
+        return {name: file.digest for name, file in files.items() if name not in (MAIN, PRELUDE)}
+
+    @cached_property
+    def _compiler_version(self) -> str:
+        return self._builder.unit.toolchain.compiler.version
+
+    @cached_property
+    def _may_sync_grid(self) -> bool:
+        """If not, a launch need not read the linked PTX to find out."""
+        texts = [*self._texts.values(), *self._request.options.all("define-macro")]
+        return any(map(_MAY_SYNC_THE_GRID.search, texts))
+
+    @cached_property
+    def _relocatable_ptx(self) -> str:
+        is_own = self._request.output == "ptx"
+        return (self.data if is_own else self._builder.relocatable_ptx().data).decode()
+
+    @property
+    def _link_settings(self) -> tuple[Cache, Limits]:
+        """For the link of this fragment alone."""
+        return self._builder.cache, self._builder.limits
 
     @cached_property
     def _interface(self) -> Interface:
@@ -140,7 +183,10 @@ class Fragment(KernelHolder):
 
     @cached_property
     def _link_input(self) -> LinkInput:
-        return LinkInput(self.name, self.data, self.key, self._request.options, self._request.arch)
+        # Two caches build one key with different paths in the line information.
+        return LinkInput(
+            self.name, self.data, digest(self.key + self._meta["file"]), self._request.options, self._request.arch
+        )
 
     @property
     def _library(self) -> Library:

@@ -32,7 +32,6 @@ if TYPE_CHECKING:
 Launcher = Callable[..., None]
 
 _MAX_LAUNCHERS = 256
-_MAY_SYNC_THE_GRID = re.compile(r"this_grid|grid_group|envreg")
 # A cooperative launch passes the grid barrier's address in these registers.
 _READS_GRID_BARRIER = re.compile(r"%envreg[12]\b")
 
@@ -220,8 +219,7 @@ class Kernel:
     @cached_property
     def _syncs_the_grid(self) -> bool:
         builder = self._library._builder
-        texts = (file.text for fragment in builder.fragments for file in fragment._builder.unit.includes.files.values())
-        if len(builder.fragments) == len(builder.parts) and not any(map(_MAY_SYNC_THE_GRID.search, texts)):
+        if len(builder.fragments) == len(builder.parts) and not any(f._may_sync_grid for f in builder.fragments):
             return False
         try:
             return bool(_READS_GRID_BARRIER.search(self.ptx))

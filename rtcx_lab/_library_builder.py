@@ -43,10 +43,8 @@ class LibraryBuilder:
 
     @staticmethod
     def for_fragment(fragment: Fragment) -> LibraryBuilder:
-        origin = fragment._builder
-        return LibraryBuilder(
-            fragment.name, (fragment,), fragment._request.arch, Options(), True, origin.cache, origin.limits
-        )
+        cache, limits = fragment._link_settings
+        return LibraryBuilder(fragment.name, (fragment,), fragment._request.arch, Options(), True, cache, limits)
 
     @cached_property
     def fragments(self) -> tuple[Fragment, ...]:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, get_args
 
 from rtcx_lab import _defaults
+from rtcx_lab._bundle import SUFFIX, Bundle
 from rtcx_lab.engine._arch import Arch
 from rtcx_lab.engine._cache import Cache
 from rtcx_lab.engine._compile import CompileRequest
@@ -19,6 +21,7 @@ from rtcx_lab.engine._toolchain import toolchain
 from rtcx_lab.errors import CompileError, LinkError
 
 FilePath = str | os.PathLike[str]
+IncludeDir = FilePath | Bundle
 
 _MACRO_NAME = re.compile(r"[A-Za-z_]\w*(\([\w\s,.]*\))?", re.ASCII)
 _FILE_NAME = re.compile(r"[^\n;{}#]{1,4096}\.(cu|cuh|cpp|h)")
@@ -36,7 +39,7 @@ def compile_request(
     options: str | Iterable[str] = (),
     defines: Mapping[str, Any] | None = None,
     headers: Mapping[str, str] | None = None,
-    include_dirs: FilePath | Iterable[FilePath] = (),
+    include_dirs: IncludeDir | Iterable[IncludeDir] = (),
     instantiate: str | Iterable[str] = (),
     debug: bool = False,
 ) -> CompileRequest:
@@ -44,7 +47,8 @@ def compile_request(
         raise CompileError(f"Unknown output {output!r}: it is one of {', '.join(get_args(Output))}.")
     text, path = _source(source, name)
     name = checked_name(name) or (os.path.splitext(os.path.basename(path))[0] if path else f"source_{digest(text)[:6]}")
-    words = [*_macro_options(defines or {}), *(f"-I={os.fspath(folder)}" for folder in as_list(include_dirs))]
+    listed = as_list(include_dirs)
+    words = [*macro_options(defines or {}), *(f"-I={os.fspath(f)}" for f in listed if not isinstance(f, Bundle))]
     parsed = Options(parse_options(options, "compile").items + parse_options(words, "compile").items)
     if debug and not parsed.has("device-debug"):
         parsed = parsed.plus("device-debug")
@@ -53,7 +57,7 @@ def compile_request(
         (key, os.path.abspath(os.path.expanduser(value)) if key == "include-path" else value)
         for key, value in parsed.without("gpu-architecture").items
     )
-    return CompileRequest(
+    request = CompileRequest(
         name=name,
         source=text,
         base=os.path.dirname(path) if path else os.getcwd(),
@@ -64,6 +68,26 @@ def compile_request(
         instantiate=tuple(dict.fromkeys(map(instance_name, as_list(instantiate)))),
         path=path,
     )
+    return with_bundle_headers(request, listed)
+
+
+def with_bundle_headers(request: CompileRequest, listed: Sequence[IncludeDir] = ()) -> CompileRequest:
+    """Adds the headers of the bundles on the include path: open ones in `listed`, and `.rtcx` files."""
+    paths = request.options.all("include-path")
+    if not any(isinstance(item, Bundle) for item in listed) and not any(path.endswith(SUFFIX) for path in paths):
+        return request
+    # The paths in `listed` are the last of the request's own.
+    own = len(paths) - sum(not isinstance(item, Bundle) for item in listed)
+    rest = iter(paths[own:])
+    headers, folders = dict(request.headers), []
+    for item in [*paths[:own], *(item if isinstance(item, Bundle) else next(rest) for item in listed)]:
+        if isinstance(item, str) and (not item.endswith(SUFFIX) or os.path.isdir(item)):
+            folders.append(item)
+            continue
+        for name, text in (item if isinstance(item, Bundle) else Bundle(item))._headers.items():
+            if not any(os.path.isfile(os.path.join(folder, name)) for folder in folders):
+                headers.setdefault(name, text)
+    return replace(request, headers=headers)
 
 
 def chosen_target(
@@ -126,7 +150,7 @@ def _header_text(name: str, text: str) -> str:
     return clean_source(text, name)
 
 
-def _macro_options(defines: Mapping[str, Any]) -> list[str]:
+def macro_options(defines: Mapping[str, Any]) -> list[str]:
     words = []
     for name, value in defines.items():
         if not isinstance(name, str) or not _MACRO_NAME.fullmatch(name):

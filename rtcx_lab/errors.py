@@ -9,6 +9,7 @@ from typing import Literal
 __all__ = [
     "AbiError",
     "ArgumentError",
+    "BundleError",
     "CompileError",
     "CompileTimeout",
     "Diagnostic",
@@ -92,6 +93,10 @@ class AbiError(LinkError):
 
 class CompileTimeout(RtcxError):
     """A compile or a link ran out of time or memory."""
+
+
+class BundleError(RtcxError):
+    """A saved fragment or a bundle is damaged or too new, lacks the target, or cannot be written."""
 
 
 class ArgumentError(RtcxError, TypeError):

@@ -10,6 +10,12 @@ from rtcx_lab.engine._jobs import CompileJob, Job, LinkJob, Outcome
 from rtcx_lab.engine._worker import JobNotTaken, Limits, Worker
 
 _MAX_RESTING_BYTES = 2**30
+_KEPT_AFTER_A_BATCH = 2
+_SECONDS_BEFORE_SHRINKING = 20.0
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
 
 
 class Pool:
@@ -17,6 +23,7 @@ class Pool:
 
     _idle: list[Worker]
     _lock: threading.Lock
+    _shrinker: threading.Timer | None
 
     def __init__(self) -> None:
         self._reset()
@@ -57,9 +64,20 @@ class Pool:
             if not self._idle:
                 self._idle.append(Worker())
 
-    def close(self) -> None:
+    def shrink_soon(self) -> None:
+        """After a batch, a worker for each core would hold its memory for nothing. Another batch may follow first."""
         with self._lock:
-            idle, self._idle = self._idle, []
+            if self._shrinker:
+                self._shrinker.cancel()
+            if len(self._idle) > _KEPT_AFTER_A_BATCH:
+                self._shrinker = threading.Timer(_SECONDS_BEFORE_SHRINKING, self.close, [_KEPT_AFTER_A_BATCH])
+                self._shrinker.daemon = True
+                self._shrinker.start()
+
+    def close(self, keep: int = 0) -> None:
+        with self._lock:
+            surplus = max(0, len(self._idle) - keep)
+            idle, self._idle = self._idle[:surplus], self._idle[surplus:]
         for worker in idle:
             worker.stop()
 
@@ -77,7 +95,8 @@ class Pool:
     def _reset(self) -> None:
         self._idle = []
         self._lock = threading.Lock()
-        self._slots = threading.Semaphore(max(2, len(os.sched_getaffinity(0))))
+        self._slots = threading.Semaphore(max(2, cores()))
+        self._shrinker = None
 
     def _forget_parents_workers(self) -> None:
         for worker in self._idle:

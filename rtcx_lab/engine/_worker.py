@@ -19,6 +19,7 @@ from multiprocessing.connection import Connection
 
 from rtcx_lab.engine._jobs import Job, Outcome
 from rtcx_lab.engine._nameless_file import nameless_file
+from rtcx_lab.engine._waiting import pass_time
 from rtcx_lab.errors import CompileTimeout, ToolchainError
 
 # A fresh interpreter, not multiprocessing: that would run the user's script again, or fork CUDA's state.
@@ -78,8 +79,10 @@ class Worker:
         deadline = time.monotonic() + limits.seconds
         try:
             self._connection.send(job)
+            pass_time()
             while not self._poller.poll(min(_POLL_MILLISECONDS, limits.seconds * 1000)):
                 self._enforce(limits, deadline, what)
+                pass_time()
             answer = self._connection.recv()
         except ConnectionError:
             raise JobNotTaken(self._cause_of_death()) from None

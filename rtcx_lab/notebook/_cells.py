@@ -9,9 +9,11 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from rtcx_lab import _api, _defaults
+from rtcx_lab._bundle import split_reference
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._fragment_builder import FragmentBuilder
 from rtcx_lab._library import Library
+from rtcx_lab._requests import with_bundle_headers
 from rtcx_lab.engine._compile import CompileRequest, resolve
 from rtcx_lab.engine._stamps import settled, stamp
 from rtcx_lab.errors import CompileError, CompileTimeout, LaunchError, LinkError, RtcxError
@@ -118,7 +120,7 @@ class FragmentCell(Cell[Fragment]):
             return
         started, cache = time.perf_counter(), _defaults.default_cache()
         with self.attempt():
-            unit = resolve(replace(self._request, headers=dict(workspace.headers)), cache)
+            unit = resolve(with_bundle_headers(replace(self._request, headers=dict(workspace.headers))), cache)
             if (recipe := unit.recipe()) != self.inputs_seen:
                 self.inputs_seen = recipe
                 lines_above = {**workspace.header_lines_above, self.name: self._lines_above}
@@ -175,7 +177,7 @@ def _library_of(build: Fragment | Library) -> Library:
 
 
 def _file_state(path: str) -> object:
-    file_stamp = stamp(path)
+    file_stamp = stamp(split_reference(path)[0])
     return file_stamp if settled(file_stamp) else object()
 
 

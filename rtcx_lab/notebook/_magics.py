@@ -11,6 +11,7 @@ from IPython.display import publish_display_data
 
 from rtcx_lab import _defaults
 from rtcx_lab._fragment import Fragment
+from rtcx_lab._magic_line import leading_name, parse_inputs, parse_line
 from rtcx_lab._requests import compile_request, header_name
 from rtcx_lab.engine._link import MAX_INPUTS
 from rtcx_lab.engine._text import clean_source
@@ -18,7 +19,6 @@ from rtcx_lab.errors import LinkError, RtcxError
 from rtcx_lab.notebook import _summary
 from rtcx_lab.notebook._cells import FragmentCell, LinkDefinition
 from rtcx_lab.notebook._live import LiveFragment, LiveLibrary
-from rtcx_lab.notebook._magic_line import leading_name, parse_inputs, parse_line
 from rtcx_lab.notebook._workspace import Workspace
 
 _UNNAMED = "cell"
@@ -83,6 +83,7 @@ class CudaMagics(Magics):
             %%link prog
             body, op            # fragments, by name
             "my libs/extra.o"   # .ltoir, .ptx, .cubin, .fatbin, .o or .a
+            kernels.rtcx:scan   # from a bundle
 
         Launch its kernels with ``prog.apply[4, 256](x, y, n)``. After a fragment or a header is
         edited, the next launch relinks. ``prog.snapshot()`` stays as it is; ``prog.previous`` is the build before.

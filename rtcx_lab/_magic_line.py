@@ -10,6 +10,7 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from rtcx_lab._bundle import split_reference
 from rtcx_lab.engine._options import takes_next_word
 from rtcx_lab.errors import RtcxError
 
@@ -62,7 +63,7 @@ def parse_inputs(body: str) -> list[str]:
     items = []
     for line in body.replace("\ufeff", "").splitlines():
         whole = re.sub(r"\s#.*", "", line).strip().rstrip(",")
-        if os.path.isfile(os.path.expanduser(whole)) and not whole.startswith("#"):
+        if os.path.isfile(os.path.expanduser(split_reference(whole)[0])) and not whole.startswith("#"):
             items.append(whole)
             continue
         for double, single, _, bare in _LIST_ITEM.findall(line.translate(_TYPED_AS)):
@@ -86,7 +87,7 @@ def _words(line: str) -> Iterator[str]:
 
 
 def _seconds(text: str) -> float:
-    if not re.fullmatch(r"[0-9]*\.?[0-9]+(e[-+]?[0-9]{1,2})?", text) or float(text) == 0:
+    if not re.fullmatch(r"([0-9]{1,20}|[0-9]{0,20}\.[0-9]{1,20})(e[-+]?[0-9]{1,2})?", text) or float(text) == 0:
         raise RtcxError(f"--timeout takes a positive number of seconds, not {text!r}.")
     return float(text)
 

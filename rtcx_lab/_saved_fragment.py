@@ -1,0 +1,92 @@
+"""A fragment that stands alone, with no source to build from, and its stored form."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import astuple
+from typing import Any, NoReturn
+
+from rtcx_lab import _defaults
+from rtcx_lab._fragment import Fragment
+from rtcx_lab._places import Places
+from rtcx_lab.analysis._interface import Interface
+from rtcx_lab.engine._arch import Arch
+from rtcx_lab.engine._archive import json_bytes
+from rtcx_lab.engine._cache import Built, Cache
+from rtcx_lab.engine._compile import CompileRequest
+from rtcx_lab.engine._digest import digest
+from rtcx_lab.engine._link_inputs import LinkInput
+from rtcx_lab.engine._options import Options
+from rtcx_lab.engine._store import Artifact
+from rtcx_lab.engine._worker import Limits
+from rtcx_lab.errors import Diagnostic, UnknownNameError
+
+PARTS = ("code", "ptx", "record", "interface", "layouts")
+"""What every stored fragment has. `texts` is the one part that it may lack."""
+
+
+def stored_parts(fragment: Fragment, with_texts: bool) -> dict[str, bytes]:
+    """Takes up to two more compiles, for the PTX and for the layouts."""
+    record = {
+        "key": fragment.key,
+        # The headers are in the code already, and the folders mean nothing on another machine.
+        "options": fragment._request.options.without("include-path").items,
+        "instantiate": fragment._request.instantiate,
+        "diagnostics": [astuple(Diagnostic(*row))[:6] for row in fragment._meta["diagnostics"]],
+        "spills": fragment._meta["spills"],
+        "files": dict(fragment._places.names),
+        "lines_above": dict(fragment._places.lines_above) if with_texts else {},
+        "header_digests": dict(fragment._header_digests),
+        "may_sync_grid": fragment._may_sync_grid,
+    }
+    parts = {
+        "code": fragment.data,
+        "ptx": fragment.ptx.encode(),
+        "record": json_bytes(record),
+        "interface": json_bytes(fragment._interface.to_json()),
+        "layouts": json_bytes(fragment._debug_interface.to_json()),
+    }
+    return {**parts, "texts": json_bytes(dict(fragment._texts))} if with_texts else parts
+
+
+class SavedFragment(Fragment):
+    """All that a compiled fragment works out on demand, this one was given."""
+
+    def __init__(self, row: Mapping[str, Any], arch: Arch, parts: Mapping[str, bytes], seconds: float) -> None:
+        name, record = row["name"], json.loads(parts["record"])
+        self._texts = dict(json.loads(parts.get("texts", b"{}")))
+        self._request = CompileRequest(
+            name=name,
+            source=self._texts.get(name, ""),
+            base="",
+            arch=arch,
+            output=row["output"],
+            options=Options(tuple((option, value) for option, value in record["options"])),
+            instantiate=tuple(record["instantiate"]),
+        )
+        diagnostics = [astuple(Diagnostic(*stored)) for stored in record["diagnostics"]]
+        self._meta = {"diagnostics": diagnostics, "spills": dict(record["spills"])}
+        self._built = Built(record["key"], Artifact(parts["code"], self._meta), "disk")
+        self._seconds = seconds
+        self._relocatable_ptx = parts["ptx"].decode()
+        self._interface = Interface.from_json(json.loads(parts["interface"]))
+        self._debug_interface = Interface.from_json(json.loads(parts["layouts"]))
+        self._places = Places(dict(record["files"]), dict(record["lines_above"]))
+        self._compiler_version = row["compiler"]
+        self._header_digests = dict(record["header_digests"])
+        self._may_sync_grid = bool(record["may_sync_grid"])
+        # A file's word for its own key is no ground for a cache hit: only its content is.
+        content = digest(" ".join(digest(parts[part]) for part in PARTS))
+        self._link_input = LinkInput(name, self.data, content, self._request.options, arch)
+
+    @property
+    def _link_settings(self) -> tuple[Cache, Limits]:
+        return _defaults.default_cache(), _defaults.limits(None)
+
+    def _with_instance(self, name: str) -> NoReturn:
+        raise UnknownNameError(
+            f"'{self.name}' was built ahead of time, without {name}. "
+            f"Its instances: {', '.join(self._interface.instances) or 'none'}. "
+            "To add one, list it under instantiate and build it again."
+        )
