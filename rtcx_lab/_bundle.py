@@ -92,9 +92,7 @@ class Bundle:
 
     def _best(self, name: str, target: Arch | None, preferred: Arch) -> Fragment:
         """With no `target` any build will do: that for `preferred`, or else the oldest."""
-        if name not in self._rows:
-            raise UnknownNameError(f"{self._archive.path} has no fragment {name!r}. It has: {self._listed_names()}.")
-        variants = list(self._rows[name])
+        variants = self._variants(name)
         if len({variant.cuda for variant in variants}) > 1:
             # LTO-IR links only within one major version.
             cuda = toolchain(_defaults.default_cache()).linker.release[0]
@@ -110,6 +108,11 @@ class Bundle:
             return variant.arch.number, variant.arch.suffix == goal.suffix, variant.output == "ltoir"
 
         return self._load(name, max(fitting, key=merit))
+
+    def _variants(self, name: str) -> list[_Variant]:
+        if name not in self._rows:
+            raise UnknownNameError(f"{self._archive.path} has no fragment {name!r}. It has: {self._listed_names()}.")
+        return list(self._rows[name])
 
     def _only_name(self) -> str:
         if len(self._rows) != 1:
@@ -128,8 +131,11 @@ class Bundle:
             self._loaded.setdefault((name, variant), fragment)
         return self._loaded[name, variant]
 
+    def _builds(self, name: str) -> list[Fragment]:
+        return [self._load(name, variant) for variant in self._variants(name)]
+
     def _all(self) -> list[Fragment]:
-        return [self._load(name, variant) for name, variants in self._rows.items() for variant in variants]
+        return [fragment for name in self._rows for fragment in self._builds(name)]
 
     @cached_property
     def _headers(self) -> dict[str, str]:

@@ -9,41 +9,73 @@ import sys
 from collections.abc import Sequence
 
 from rtcx_lab import __version__
+from rtcx_lab._commands import _build, _cache, _doctor, _inspect
+from rtcx_lab.engine._options import takes_next_word
 from rtcx_lab.errors import RtcxError
+
+# Each has HELP, add_arguments(parser) and run(arguments).
+_COMMANDS = {"build": _build, "inspect": _inspect, "cache": _cache, "doctor": _doctor}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    parser, commands = _parser()
     try:
-        if _is_for_jupyter(words, commands):
+        if _is_for_jupyter(words):
             return _open_lab(words)
-        arguments = parser.parse_args(words)
-        return int(arguments.run(arguments))
+        arguments = _parse(words)
+        status = int(arguments.run(arguments))
+        sys.stdout.flush()
+        return status
     except RtcxError as error:
         print(f"rtcx-lab: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:
+        # As after `| head`. Python would complain once more as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
 
 
-def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
+def _parse(words: list[str]) -> argparse.Namespace:
+    parser = _parser()
+    # An option that argparse does not know must come in one word, or its value would be taken for a file.
+    rest = iter(words)
+    joined = [f"{word}={next(rest, '')}" if takes_next_word(word) else word for word in rest]
+    arguments, unknown = parser.parse_known_args(joined)
+    if hasattr(arguments, "compiler_options"):
+        # argparse takes a word with a space in it for a file, and stops collecting files at the first option.
+        loose = {*unknown, *getattr(arguments, "inputs", ())}
+        arguments.compiler_options = [word for word in joined if word in loose and word.startswith("-")]
+        unknown = [word for word in unknown if not word.startswith("-")]
+        if hasattr(arguments, "inputs"):
+            arguments.inputs, unknown = [word for word in (*arguments.inputs, *unknown) if not word.startswith("-")], []
+            if not arguments.inputs:
+                parser.error("no input was given")
+    if unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    return arguments
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="rtcx-lab",
         description="With no command, opens JupyterLab, and passes it any notebooks, folders and options.",
     )
     parser.add_argument("--version", action="version", version=f"rtcx-lab {__version__}")
     commands = parser.add_subparsers(title="commands", required=True)
-    doctor = commands.add_parser("doctor", help="check the driver, the GPU, the compiler, the linker and the headers")
-    doctor.set_defaults(run=_doctor)
-    return parser, list(commands.choices)
+    for name, module in _COMMANDS.items():
+        command = commands.add_parser(name, help=module.HELP, description=module.HELP, allow_abbrev=False)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
 
 
-def _is_for_jupyter(words: list[str], commands: list[str]) -> bool:
+def _is_for_jupyter(words: list[str]) -> bool:
     if not words:
         return True
     first = words[0]
-    return first not in (*commands, "-h", "--help", "--version") and (first.startswith("-") or os.path.exists(first))
+    return first not in (*_COMMANDS, "-h", "--help", "--version") and (first.startswith("-") or os.path.exists(first))
 
 
 def _open_lab(words: list[str]) -> int:
@@ -52,12 +84,3 @@ def _open_lab(words: list[str]) -> int:
     # The kernel's command is plain `python`, which must mean this environment's.
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
     os.execve(sys.executable, [sys.executable, "-m", "jupyterlab", *words], {**os.environ, "PATH": path})
-
-
-def _doctor(arguments: argparse.Namespace) -> int:
-    from rtcx_lab._doctor import examine
-
-    findings = examine()
-    for finding in findings:
-        print(finding)
-    return int(any(finding.state == "problem" for finding in findings))

@@ -46,7 +46,7 @@ def cache_folder() -> str:
 
 
 def default_cache() -> Cache:
-    return _cache_for(settings.cache_dir)
+    return _cache_for(settings.cache_dir, settings.cache_limit_mb)
 
 
 def chosen_cache(cache: CacheChoice) -> Cache:
@@ -64,5 +64,5 @@ def limits(timeout: float | None) -> Limits:
 
 
 @functools.cache
-def _cache_for(setting: str) -> Cache:
-    return Cache(cache_folder())
+def _cache_for(setting: str, limit_mb: int) -> Cache:
+    return Cache(cache_folder(), max_disk_bytes=limit_mb << 20)

@@ -11,6 +11,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from rtcx_lab._fragment_builder import FragmentBuilder
+from rtcx_lab._header_timings import header_timings
 from rtcx_lab._kernel_holder import KernelHolder, collision_notes, unless_kernel
 from rtcx_lab._places import Places
 from rtcx_lab._symbols import Symbol, public_symbol
@@ -78,6 +79,11 @@ class Fragment(KernelHolder):
         stages = self._meta["timings"] if self._built.state == "miss" else {}
         return MappingProxyType({**stages, "total": self._seconds})
 
+    @unless_kernel
+    def header_timings(self) -> Mapping[str, float]:
+        """Seconds for each included header, the costliest first. Asking compiles each one alone."""
+        return self._header_timings
+
     @cached_property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         stored = [Diagnostic(*row) for row in self._meta["diagnostics"]]
@@ -131,6 +137,10 @@ class Fragment(KernelHolder):
     def _source_line(self, file: str | None, line: int | None) -> str | None:
         text = self._texts.get(file or "", "")
         return next(iter(text.split("\n")[line - 1 : line]), None) if text and line else None
+
+    @cached_property
+    def _header_timings(self) -> Mapping[str, float]:
+        return MappingProxyType(header_timings(self._builder) if "_builder" in vars(self) else {})
 
     @cached_property
     def _texts(self) -> Mapping[str, str]:

@@ -10,8 +10,9 @@ from functools import cached_property
 
 from rtcx_lab._attempts import Attempts, Form, Result
 from rtcx_lab._places import Places
+from rtcx_lab._slow_builds import BuildWatch
 from rtcx_lab.analysis._interface import Interface
-from rtcx_lab.analysis._layouts import sample_expressions, with_layouts
+from rtcx_lab.analysis._layouts import sample_expression_for, sample_expressions, with_layouts, with_samples
 from rtcx_lab.analysis._probes import prelude
 from rtcx_lab.engine._cache import Built, Cache, Kind
 from rtcx_lab.engine._compile import Unit, run_compiler
@@ -32,7 +33,10 @@ class FragmentBuilder:
     lines_above: dict[str, int]
 
     def fetch(self, kind: Kind = "fragments") -> Built:
-        return self.cache._fetch(kind, self.unit.request.name, self.unit.recipe(), self._build)
+        built = self.cache._fetch(kind, self.unit.request.name, self.unit.recipe(), self._build, self.limits.seconds)
+        if built.state == "disk":
+            _ = self._file  # its source may have been evicted before it
+        return built
 
     def places(self, file: str) -> Places:
         names = {name: name for name in self.unit.request.headers}
@@ -88,12 +92,14 @@ class FragmentBuilder:
                 return self._run(form, form.probes.texts(), form.probes.expressions(), may_be_minimal=True)
             return self._run(form, form.probes.originals, (), may_be_minimal=probed)
 
-        result, data = self._compile(run)
+        watch = BuildWatch(f"Compiling '{self.unit.request.name}'", [self])
+        with watch.watching():
+            result, data = self._compile(run)
         outcome, count = result.outcome, len(result.form.unit.request.instantiate)
         answers = outcome.lowered[count:] if result.probed and asks(result.form) else None
         meta = {
             "file": self._file,
-            "diagnostics": [astuple(diagnostic) for diagnostic in result.diagnostics],
+            "diagnostics": [astuple(diagnostic) for diagnostic in (*result.diagnostics, *watch.warnings())],
             "interface": result.form.probes.interface(answers, outcome.lowered[:count]).to_json(),
             "spills": spills(outcome.log),
             "precompiled": outcome.precompiled,
@@ -123,7 +129,14 @@ class FragmentBuilder:
                 name if name == self.unit.request.name or (name != MAIN and name in self.unit.includes.files) else None
             )
 
-        return Artifact(b"", with_layouts(interface, data.decode(), samples, user_file).to_json())
+        found = with_layouts(interface, data.decode(), samples, user_file)
+        # What a macro declares and does not define has no debug information, but can now be asked for by name.
+        if probes.possible and (hidden := [item for item in found.declarations if not item.is_typed]):
+            outcome = self._run(result.form, probes.originals, map(sample_expression_for, hidden))
+            if outcome.data is not None:
+                samples = list(zip(hidden, outcome.lowered[-len(hidden) :], strict=True))
+                found = with_samples(found, outcome.data.decode(), samples)
+        return Artifact(b"", found.to_json())
 
     def _compile(self, run: Callable[[Form, bool], Outcome]) -> tuple[Result, bytes]:
         names = {**{path: name for name, path in self._header_paths.items()}, self._file: self.unit.request.name}

@@ -9,8 +9,10 @@ from functools import cached_property
 from typing import Literal
 
 from rtcx_lab import _link_messages
+from rtcx_lab._abi import check_abi
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._places import Places
+from rtcx_lab._slow_builds import BuildWatch
 from rtcx_lab.analysis._listings import disassemble, find_tool
 from rtcx_lab.engine._arch import Arch
 from rtcx_lab.engine._cache import Built, Cache
@@ -22,7 +24,7 @@ from rtcx_lab.engine._stamps import stamp
 from rtcx_lab.engine._store import Artifact
 from rtcx_lab.engine._toolchain import toolchain
 from rtcx_lab.engine._worker import Limits
-from rtcx_lab.errors import LinkError
+from rtcx_lab.errors import Diagnostic, LinkError
 
 Part = Fragment | LinkInput
 
@@ -54,8 +56,14 @@ class LibraryBuilder:
     def places(self) -> Places:
         return Places.of_all(fragment._places for fragment in self.fragments)
 
+    def check(self) -> list[Diagnostic]:
+        """Runs before every link, cached or not. Gives the ABI check's warnings and notes."""
+        _link_messages.check_compilers(self.fragments, toolchain(self.cache).linker)
+        return check_abi(self.name, self.parts, self.places) if self.check_abi else []
+
     def fetch(self) -> Built:
-        return self.cache._fetch("libraries", self.name, self._request.recipe("cubin"), lambda: self._link("cubin"))
+        recipe = self._request.recipe("cubin")
+        return self.cache._fetch("libraries", self.name, recipe, lambda: self._link("cubin"), self.limits.seconds)
 
     def replacing(self, old: Fragment, new: Fragment) -> LibraryBuilder:
         return replace(self, parts=tuple(new if part is old else part for part in self.parts))
@@ -101,14 +109,18 @@ class LibraryBuilder:
 
     def _link(self, output: Literal["cubin", "ptx"]) -> Artifact:
         started = time.perf_counter()
-        outcome = run_linker(self._request, output, self.limits)
+        sources = [fragment._builder for fragment in self.fragments if "_builder" in vars(fragment)]
+        watch = BuildWatch(f"Linking '{self.name}'", sources)
+        with watch.watching():
+            outcome = run_linker(self._request, output, self.limits)
+        seconds, stages = time.perf_counter() - started, stage_seconds(outcome.log)
         if outcome.data is None:
-            diagnostics = _link_messages.failure(outcome.log, self.parts)
+            diagnostics = _link_messages.failure(outcome.log, self.parts, self._request.toolchain.linker)
             raise LinkError(f"'{self.name}' did not link.", self.places.shown(diagnostics))
         meta = {
-            "diagnostics": [astuple(diagnostic) for diagnostic in _link_messages.warnings(outcome.log)],
+            "diagnostics": [astuple(diagnostic) for diagnostic in (*_link_messages.warnings(outcome.log), *watch.warnings())],
             "spills": {**{k: v for f in self.fragments for k, v in f._meta["spills"].items()}, **spills(outcome.log)},
-            "timings": {**stage_seconds(outcome.log), "total": time.perf_counter() - started},
+            "timings": {**stages, "link": max(0.0, seconds - sum(stages.values())), "total": seconds},
         }
         return Artifact(outcome.data, meta)
 

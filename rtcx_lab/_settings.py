@@ -20,6 +20,7 @@ class Rtcx(Configurable):
         help="Where launches run: on the GPU, on the simulator (cpu), or on the GPU if there is one.",
     ).tag(config=True)
     cache_dir = Unicode("", help="The default cache's folder. Empty means the user's cache folder.").tag(config=True)
+    cache_limit_mb = Int(2048, min=0, help="MiB that the default cache may hold on disk.").tag(config=True)
     timeout = Float(60.0, min=0.001, help="Seconds that one compile or link may take.").tag(config=True)
     memory_limit_mb = Int(8192, min=1, help="MiB of memory that one compile or link may take.").tag(config=True)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 Recipe = dict[str, Any]
@@ -10,6 +11,10 @@ Recipe = dict[str, Any]
 REVISION = 2
 
 _CHANGES = {
+    "path": "the source's file changed",
+    "links": "an include now finds another file",
+    "order": "the inputs changed",
+    "variables": "the device variables changed",
     "source": "the source changed",
     "options": "the options changed",
     "instantiate": "the template instances changed",
@@ -20,13 +25,15 @@ _CHANGES = {
 
 
 def explain_miss(previous: Recipe | None, current: Recipe) -> str:
-    if previous is None:
-        return "first build"
     if "unknowable" in current:
         return "a macro names an included file, and which one cannot be told in advance"
+    if not previous:
+        return "first build"
     # Other includes reach other headers: that is no news.
     follows = {"headers", "toolkit"} if previous.get("source") != current.get("source") else set()
-    reasons = []
+    # These only echo a change that has a better name.
+    echoes = {"links", "order", "variables"}
+    reasons, echoed = [], []
     for part in current:
         old, new = previous.get(part), current[part]
         if old == new:
@@ -35,14 +42,28 @@ def explain_miss(previous: Recipe | None, current: Recipe) -> str:
             reasons += _changed_names(part[:-1], old or {}, new, only_edits=part in follows)
         elif part in ("target", "compiler", "linker"):
             reasons.append(f"the {part} changed from {old} to {new}")
+        elif part in echoes:
+            echoed.append(_CHANGES[part])
+        elif part == "options":
+            reasons.append(f"the options changed ({_changed_options(old or [], new)})")
         elif part not in follows:
             reasons.append(_CHANGES.get(part, f"the {part} changed"))
-    return "; ".join(reasons) or "it is no longer in the cache"
+    return "; ".join(reasons or echoed) or "it was evicted or cleared, or its last build was cut short"
+
+
+def _changed_options(old: list[str], new: list[str]) -> str:
+    changes = [f"now {flag}" for flag in new if flag not in old] + [f"was {flag}" for flag in old if flag not in new]
+    return ", ".join(changes[:4]) + ", ..." * (len(changes) > 4) or "their order"
 
 
 def _changed_names(noun: str, old: dict[str, str], new: dict[str, str], only_edits: bool) -> list[str]:
     reasons = [f"{noun} {name} changed" for name in new if name in old and old[name] != new[name]]
     if not only_edits:
+        gone = {os.path.basename(name): name for name in old if name not in new}
+        pairs = {name: gone[base] for name in new if name not in old and (base := os.path.basename(name)) in gone}
+        reasons += [f"{noun} {name} is found in place of {before}" for name, before in pairs.items()]
+        old = {name: value for name, value in old.items() if name not in pairs.values()}
+        new = {name: value for name, value in new.items() if name not in pairs}
         reasons += [f"{noun} {name} is new" for name in new if name not in old]
         reasons += [f"{noun} {name} is no longer used" for name in old if name not in new]
     return reasons if len(reasons) <= 4 else [*reasons[:3], f"{len(reasons) - 3} more {noun}s differ"]

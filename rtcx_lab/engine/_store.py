@@ -1,88 +1,248 @@
-"""The cache's files: written whole or not at all, and checked when read."""
+"""The cache's folder: files written whole or not at all, checked when read, and removed when least recently used.
+
+No operation here waits for another but to share a build: a reader that loses its file has a miss.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import json
 import os
-import struct
-import tempfile
+import re
+import stat
+import threading
+import time
 import warnings
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from typing import NamedTuple
 
+from rtcx_lab.engine import _drafts, _entry_file
 from rtcx_lab.engine._digest import digest
+from rtcx_lab.engine._drafts import OPEN_FLAGS, Draft
+from rtcx_lab.engine._entry_file import FORMAT_VERSION, Entry, Label
+from rtcx_lab.engine._entry_file import Artifact as Artifact
+from rtcx_lab.engine._usage import Usage, add_usage, lock_briefly, usage_bytes
 from rtcx_lab.errors import RtcxWarning
 
-FORMAT_VERSION = 1
-_MAGIC = b"RTCXLABC"
-# magic, format version, checksum of the key and of all that follows, bytes of JSON
-_HEADER = struct.Struct("<8sI32sQ")
+COUNTED_KINDS = ("fragments", "libraries")
+_KINDS = (*COUNTED_KINDS, "views", "notes", "sources")
+_KEY = re.compile(r"[0-9a-f]{32}")
+_DRAFT = re.compile(rf"([0-9a-f]{{32}}|usage)(\.[0-9a-f]{{16}})?{re.escape(_drafts.SUFFIX)}")
+_SHARED_FOLDER = stat.S_ISGID | stat.S_IWGRP
 
 
-@dataclass(frozen=True)
-class Artifact:
-    data: bytes
-    meta: dict[str, Any]
-    """Plain JSON data, opaque to the cache."""
+class File(NamedTuple):
+    used_ns: int
+    kind: str
+    key: str
+    path: str
+    size: int
+
+    @property
+    def usage(self) -> Usage:
+        return _usage_of(self.kind, self.size)
 
 
 class Store:
-    def __init__(self, directory: str) -> None:
+    def __init__(self, directory: str, limit: Usage) -> None:
+        self.directory = directory
         self.root = os.path.join(directory, f"v{FORMAT_VERSION}")
-        self._warned = False
+        self._usage_path = os.path.join(self.root, "usage")
+        self._limit = limit
+        self._shared: bool | None = None
+        self._first_warning = threading.Lock()
 
     def path(self, kind: str, key: str) -> str:
-        return os.path.join(self.root, kind, key)
+        return f"{self.root}/{kind}/{key}"
 
-    def read(self, kind: str, key: str) -> Artifact | None:
+    def read(self, kind: str, key: str) -> Entry | None:
         """None for an entry that is missing, damaged, or not what its name says."""
+        content = self._content(self.path(kind, key))
+        return None if content is None else _entry_file.decode(key, content)
+
+    def heading(self, file: File) -> tuple[Label, int] | None:
+        with contextlib.suppress(OSError), _opened(file.path, os.O_RDONLY) as descriptor:
+            return _entry_file.read_heading(descriptor)
+        return None
+
+    def claim(self, kind: str, key: str, patience: float) -> Draft | None:
+        """The right to build an entry. None if the folder cannot be written."""
+        return self._draft(self.path(kind, key), patience)
+
+    def write(self, kind: str, key: str, content: bytes, draft: Draft | None = None) -> None:
+        self._put(kind, self.path(kind, key), self.path(kind, key), content, draft)
+
+    def source_path(self, file_name: str, text: str) -> str:
+        # The second half of the folder's name says which file in it is the cache's own.
+        return f"{self.path('sources', digest(text)[:24] + digest(file_name)[:8])}/{file_name}"
+
+    def write_source(self, path: str, text: str) -> None:
+        if self._content(path) != (content := text.encode()):
+            self._put("sources", os.path.dirname(path), path, content, None)
+        else:
+            with contextlib.suppress(OSError):
+                os.utime(path)
+
+    def record_use(self, kind: str, key: str, hits: int, used_ns: int) -> None:
+        """A file's time of last change is its entry's last use."""
+        with contextlib.suppress(OSError), _opened(self.path(kind, key), os.O_RDWR) as descriptor:
+            lock_briefly(descriptor)
+            latest = max(used_ns, os.fstat(descriptor).st_mtime_ns)
+            _entry_file.add_hits(descriptor, hits)
+            os.utime(descriptor, ns=(latest, latest))
+
+    def files(self, kinds: tuple[str, ...] = _KINDS, sweep: bool = False) -> list[File]:
+        """The cache's own, least recently used first. `sweep` removes what killed processes left."""
+        found = []
+        for item in _listing(self.root) if sweep else ():
+            if _DRAFT.fullmatch(item.name):
+                _drafts.remove_if_abandoned(item.path)
+        for kind in kinds:
+            for item in _listing(os.path.join(self.root, kind)):
+                with contextlib.suppress(OSError):
+                    if _KEY.fullmatch(item.name):
+                        found += _own_files(kind, item, sweep)
+                    elif sweep and _DRAFT.fullmatch(item.name):
+                        _drafts.remove_if_abandoned(item.path)
+        return sorted(found)
+
+    def clear(self) -> None:
+        for file in self.files(sweep=True):
+            self._remove(file)
+        with contextlib.suppress(OSError):
+            os.unlink(self._usage_path)
+
+    def _put(self, kind: str, stem: str, path: str, content: bytes, draft: Draft | None) -> None:
+        if len(content) > self._limit.size or (draft := draft or self._draft(stem, None)) is None:
+            return
         try:
-            with open(self.path(kind, key), "rb") as file:
-                magic, version, checksum, meta_size = _HEADER.unpack(file.read(_HEADER.size))
-                body = file.read()
-            if (magic, version, checksum) != (_MAGIC, FORMAT_VERSION, _checksum(key, meta_size, body)):
-                return None
-            return Artifact(body[meta_size:], json.loads(body[:meta_size]))
-        except (OSError, struct.error, ValueError):
+            if stem != path:
+                self._make_folders(stem)
+            draft.publish(content, path)
+        except FileNotFoundError:
+            return  # cleared meanwhile
+        except OSError as error:
+            self._warn(error)
+            return
+        finally:
+            draft.close()
+        total = add_usage(self._usage_path, _usage_of(kind, len(content)))
+        if total is None or total.exceeds(self._limit):
+            self._trim()
+
+    def _trim(self) -> None:
+        """Counts the folder. Past a limit it frees a tenth, so that this is seldom needed."""
+        before = add_usage(self._usage_path, Usage())
+        files = self.files(sweep=True)
+        total = Usage(*map(sum, zip(*(file.usage for file in files), strict=True)))
+        goal = Usage(*(most - most // 10 if now > most - most // 20 else most for now, most in self._pairs(total)))
+        for file in files:
+            if not total.exceeds(goal):
+                break
+            over = total.entries > goal.entries if file.kind in COUNTED_KINDS else total.others > goal.others
+            if over or total.size > goal.size:
+                self._remove(file)
+                total = total.plus(Usage(*(-part for part in file.usage)))
+        # What others wrote during the count may be counted twice, which only brings the next count nearer.
+        if before and (after := add_usage(self._usage_path, Usage())):
+            total = total.plus(Usage(*(max(0, new - old) for new, old in zip(after, before, strict=True))))
+        if draft := self._draft(self._usage_path, None):
+            with contextlib.suppress(OSError), contextlib.closing(draft):
+                draft.publish(usage_bytes(total, time.time()), self._usage_path)
+
+    def _pairs(self, total: Usage) -> Iterator[tuple[int, int]]:
+        return zip(total, self._limit, strict=True)
+
+    def _remove(self, file: File) -> None:
+        try:
+            os.unlink(file.path)
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            self._warn(error)
+        if file.kind == "sources":
+            with contextlib.suppress(OSError):
+                os.rmdir(os.path.dirname(file.path))
+
+    def _draft(self, stem: str, patience: float | None) -> Draft | None:
+        def make() -> Draft:
+            mode = 0o660 if self._is_shared() else 0o600
+            return Draft.unshared(stem, mode) if patience is None else Draft.claim(stem, mode, patience)
+
+        try:
+            try:
+                return make()
+            except FileNotFoundError:
+                self._shared = None
+                self._make_folders(os.path.dirname(stem))
+                return make()
+        except OSError as error:
+            self._warn(error)
             return None
 
-    def write(self, kind: str, key: str, artifact: Artifact) -> None:
-        meta = json.dumps(artifact.meta).encode()
-        body = meta + artifact.data
-        header = _HEADER.pack(_MAGIC, FORMAT_VERSION, _checksum(key, len(meta), body), len(meta))
-        self.write_file(self.path(kind, key), header + body)
+    def _is_shared(self) -> bool:
+        """Whoever made the folder group-writable and set-group-ID meant it for the group."""
+        if self._shared is None:
+            try:
+                self._shared = os.stat(self.directory).st_mode & _SHARED_FOLDER == _SHARED_FOLDER
+            except OSError:
+                self._shared = False
+        return self._shared
 
-    def write_file(self, path: str, content: bytes) -> None:
-        """A disk that is full or read-only gives one warning."""
+    def _make_folders(self, folder: str) -> None:
         try:
-            _make_private_folders(os.path.dirname(path))
-            _replace(path, content)
-        except OSError as error:
-            if not self._warned:
-                self._warned = True
-                message = f"Cannot write to the cache in {self.root} ({error.strerror}): builds stay in memory only."
-                warnings.warn(message, RtcxWarning, stacklevel=2)
-
-
-def _checksum(key: str, meta_size: int, body: bytes) -> bytes:
-    return digest(f"{key} {meta_size} {digest(body)}").encode()
-
-
-def _make_private_folders(folder: str) -> None:
-    if not os.path.isdir(folder):
-        _make_private_folders(os.path.dirname(folder))
-        with contextlib.suppress(FileExistsError):
             os.mkdir(folder, 0o700)
+        except FileExistsError:
+            return
+        except FileNotFoundError:
+            self._make_folders(os.path.dirname(folder))
+            with contextlib.suppress(FileExistsError):
+                os.mkdir(folder, 0o700)
+        if folder.startswith(self.root) and self._is_shared():
+            with contextlib.suppress(OSError):
+                os.chmod(folder, 0o2770)
+
+    def _content(self, path: str) -> bytes | None:
+        try:
+            with _opened(path, os.O_RDONLY) as descriptor:
+                status = os.fstat(descriptor)
+                fits = stat.S_ISREG(status.st_mode) and status.st_size <= self._limit.size
+                return os.read(descriptor, status.st_size) if fits else None
+        except OSError:
+            return None
+
+    def _warn(self, error: OSError) -> None:
+        if self._first_warning.acquire(blocking=False):
+            message = f"Cannot write to the cache in {self.directory} ({error.strerror}): builds stay in memory only."
+            warnings.warn(message, RtcxWarning, stacklevel=2)
 
 
-def _replace(path: str, content: bytes) -> None:
-    descriptor, temporary = tempfile.mkstemp(".tmp", dir=os.path.dirname(path))
+def _usage_of(kind: str, size: int) -> Usage:
+    return Usage(1, 0, size) if kind in COUNTED_KINDS else Usage(0, 1, size)
+
+
+def _own_files(kind: str, item: os.DirEntry[str], sweep: bool) -> list[File]:
+    own = [item]
+    if kind == "sources":
+        inside = _listing(item.path) if item.is_dir(follow_symlinks=False) else []
+        own = [file for file in inside if digest(file.name)[:8] == item.name[24:]]
+        if sweep and not inside:
+            os.rmdir(item.path)
+    pairs = ((file, file.stat(follow_symlinks=False)) for file in own)
+    return [File(s.st_mtime_ns, kind, item.name, file.path, s.st_size) for file, s in pairs if stat.S_ISREG(s.st_mode)]
+
+
+def _listing(folder: str) -> list[os.DirEntry[str]]:
     try:
-        with open(descriptor, "wb") as file:
-            file.write(content)
-        os.replace(temporary, path)
-    except BaseException:
-        with contextlib.suppress(OSError):
-            os.unlink(temporary)
-        raise
+        with os.scandir(folder) as items:
+            return list(items)
+    except OSError:
+        return []
+
+
+@contextlib.contextmanager
+def _opened(path: str, flags: int) -> Iterator[int]:
+    descriptor = os.open(path, flags | OPEN_FLAGS)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)

@@ -6,10 +6,10 @@ import difflib
 import os
 from typing import Any
 
-from IPython.core.magic import Magics, cell_magic, line_cell_magic, magics_class
+from IPython.core.magic import Magics, cell_magic, line_cell_magic, line_magic, magics_class
 from IPython.display import publish_display_data
 
-from rtcx_lab import _defaults
+from rtcx_lab import _cache_report, _defaults
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._magic_line import leading_name, parse_inputs, parse_line
 from rtcx_lab._requests import compile_request, header_name
@@ -135,6 +135,25 @@ class CudaMagics(Magics):
         name = header_name(parsed.words[0])
         self.workspace.set_header(name, clean_source(cell, name), self._lines_above())
         _show("" if parsed.quiet else f'{name} · use it with #include "{name}"')
+
+    @line_magic
+    def cuda_cache(self, line: str) -> None:
+        """Show the cache: its latest entries, and this notebook's hits and misses.
+
+        Usage: ``%cuda_cache [clear|preload]``
+
+        ``clear`` empties it, in memory and on disk; kernels in use go on working.
+        ``preload`` reads the entries on disk into memory.
+        """
+        cache, action = _defaults.default_cache(), line.partition("#")[0].strip()
+        if action == "clear":
+            _show(_cache_report.clear_and_report(cache))
+        elif action == "preload":
+            _show(f"Read {_cache_report.counted(cache.preload(), 'entry', 'entries')} into memory.")
+        elif action:
+            raise RtcxError(f"Unexpected {action!r}: write %cuda_cache, %cuda_cache clear or %cuda_cache preload.")
+        else:
+            _show(f"{_cache_report.contents(cache)}\n\n{_cache_report.counters(cache)}")
 
     def _bind(self, name: str, kind: type[LiveFragment | LiveLibrary], state: Any) -> None:
         if type(self._variables.get(name)) is not kind or self._variables[name]._cell is not state:
