@@ -7,10 +7,17 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import filterfalse
 
 from rtcx_lab.analysis._entities import WORD
 from rtcx_lab.analysis._host_code import Found, Program, Removal
-from rtcx_lab.analysis._host_messages import explained_errors, is_about_host_code, left_out_note, without_host_noise
+from rtcx_lab.analysis._host_messages import (
+    explained_errors,
+    is_about_host_code,
+    is_missing_body,
+    left_out_note,
+    without_host_noise,
+)
 from rtcx_lab.analysis._messages import MISSING_HEADER, UNKNOWN_INSTANCE, compile_diagnostics, file_key
 from rtcx_lab.analysis._probes import Probes, plan_probes
 from rtcx_lab.engine._compile import Unit
@@ -18,7 +25,7 @@ from rtcx_lab.engine._jobs import Outcome
 from rtcx_lab.engine._stand_ins import is_host_only, parts_used
 from rtcx_lab.errors import Diagnostic
 
-_MAY_BE_A_PROGRAM = re.compile(r"\bmain\s*\(|<<<")
+_MAY_BE_A_PROGRAM = re.compile(r"main\s*\(|<<<")
 _UNKNOWN_NAME = re.compile(r'identifier "(\w+)" is undefined|namespace "std" has no member|overloaded function')
 _MAX_FORMS = 6
 
@@ -99,7 +106,8 @@ class Attempts:
             return following if following and following.removal else None
 
         blamed: dict[tuple[str, int], tuple[Found, Diagnostic]] = {}
-        for error in errors:
+        # A declaration that is referenced must stay, or the call could find another overload.
+        for error in filterfalse(is_missing_body, errors):
             chain = self._around(error)
             if place := form.removal.blamed(chain, is_about_host_code(error)):
                 blamed.setdefault(place, (next(one for one in chain if one.place == place), error))
@@ -127,10 +135,14 @@ class Attempts:
         """Whether host types, or names that nvcc supplies unasked, can explain an error. A plain typo ends here."""
         includes = self.unit.includes
         for error in errors:
+            if error.message == "unrecognized token" and not (error.source_line or "").isascii():
+                return True
+            if '"register" storage class' in error.message:
+                return True
             if missing := MISSING_HEADER.match(error.message):
                 return missing[1] in includes.stand_ins
             if (unknown := _UNKNOWN_NAME.search(error.message)) and (
-                not unknown[1] or parts_used([f"{unknown[1]} x"], includes.stand_ins)
+                not unknown[1] or parts_used([unknown[1]], includes.stand_ins)
             ):
                 return True
         if not any(map(is_host_only, includes.stand_ins)):
@@ -151,9 +163,7 @@ class Attempts:
         errors = (diagnostic for diagnostic in found if diagnostic.severity == "error")
         words = {word for error in errors for word in WORD.findall(f"{error.message} {error.source_line}")}
         # An entity that was given up and is then missed was no host code: its own error is the one to fix.
-        causes = [
-            error
-            for entity, error in form.causes
-            if not is_about_host_code(error) and not words.isdisjoint(entity.entity.names)
-        ]
-        return causes or explained_errors(without_host_noise(found, form.removal), form.removal, self.unit.request.name)
+        first = {found.place: (found.entity.names, error) for found, error in reversed(form.causes)}
+        causes = [error for names, error in reversed(first.values()) if not words.isdisjoint(names)]
+        causes = [error for error in causes if not is_about_host_code(error)]
+        return explained_errors(causes or without_host_noise(found, form.removal), form.removal, self.unit.request.name)

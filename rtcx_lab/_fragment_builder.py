@@ -12,7 +12,13 @@ from rtcx_lab._attempts import Attempts, Form, Result
 from rtcx_lab._places import Places
 from rtcx_lab._slow_builds import BuildWatch
 from rtcx_lab.analysis._interface import Interface
-from rtcx_lab.analysis._layouts import sample_expression_for, sample_expressions, with_layouts, with_samples
+from rtcx_lab.analysis._layouts import (
+    class_expressions,
+    sample_expression_for,
+    sample_expressions,
+    with_layouts,
+    with_samples,
+)
 from rtcx_lab.analysis._probes import prelude
 from rtcx_lab.engine._cache import Built, Cache, Kind
 from rtcx_lab.engine._compile import Unit, run_compiler
@@ -130,12 +136,18 @@ class FragmentBuilder:
             )
 
         found = with_layouts(interface, data.decode(), samples, user_file)
-        # What a macro declares and does not define has no debug information, but can now be asked for by name.
-        if probes.possible and (hidden := [item for item in found.declarations if not item.is_typed]):
-            outcome = self._run(result.form, probes.originals, map(sample_expression_for, hidden))
-            if outcome.data is not None:
-                samples = list(zip(hidden, outcome.lowered[-len(hidden) :], strict=True))
-                found = with_samples(found, outcome.data.decode(), samples)
+        # Now that their names are known, it can ask for what macros declare and for structs that members point to.
+        hidden = [item for item in found.declarations if not item.is_typed]
+        classes = class_expressions(found)
+        if result.probed and probes.possible and (hidden or classes):
+            asked_again = [*(declaration for declaration, _ in samples), *hidden]
+            questions = [*sample_expressions(len(samples)), *map(sample_expression_for, hidden)]
+            for more in [classes, []] if classes else [[]]:  # a class may be out of reach by its bare name
+                outcome = self._run(result.form, probes.texts(), [*more, *questions])
+                if outcome.data is not None:
+                    samples = list(zip(asked_again, outcome.lowered[-len(questions) :], strict=False))
+                    found = with_samples(found, outcome.data.decode(), samples)
+                    break
         return Artifact(b"", found.to_json())
 
     def _compile(self, run: Callable[[Form, bool], Outcome]) -> tuple[Result, bytes]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from rtcx_lab.engine._directives import LEXEMES
 
 _NOT_ASCII = re.compile(r"[^\t-\r -~]")
+_LEXEME_OR_LETTER = re.compile(LEXEMES.pattern + r"| (?P<letter>[^\W\x00-\x7f])", LEXEMES.flags)
 _MEANT = {
     **dict.fromkeys("\u201c\u201d\u201e\u2033\xab\xbb", '"'),
     **dict.fromkeys("\u2018\u2019\u201a\u2032", "'"),
@@ -53,6 +54,17 @@ def stray_characters(text: str) -> list[Stray]:
             elif _meant(character) or (not character.isalnum() and not unicodedata.category(character).startswith("M")):
                 found[character] = Stray(character, [number], line.index(character) + 1)
     return list(found.values())
+
+
+def with_universal_names(text: str) -> str:
+    """nvcc takes names in any script. NVRTC takes them only as `\\u00e9`."""
+    if text.isascii():
+        return text
+    return _LEXEME_OR_LETTER.sub(lambda match: match[0] if match["letter"] is None else _universal(match[0]), text)
+
+
+def _universal(letter: str) -> str:
+    return letter if _meant(letter) else f"\\U{ord(letter):08x}" if ord(letter) > 0xFFFF else f"\\u{ord(letter):04x}"
 
 
 def _meant(character: str) -> str:

@@ -60,6 +60,8 @@ class Entity:
     is_function: bool = False
     is_qualified: bool = False
     members: tuple[Entity, ...] = ()
+    has_variables: bool = False
+    """A class or an enum that is followed by host variables of its type."""
 
     def walk(self) -> Iterator[Entity]:
         yield self
@@ -206,7 +208,9 @@ class _Reader:
             kind = "device"
         elif is_member and "typedef" not in outside and (objects or not (own or "enum" in outside)):
             kind = "field"
-        return Entity(kind, item, tuple(names), head, words, False, bool(named and "::" in named[1]), members)
+        has_variables = kind == "type" and bool(objects) and outside.isdisjoint(("typedef", "const", "constexpr"))
+        is_qualified = bool(named and "::" in named[1])
+        return Entity(kind, item, tuple(names), head, words, False, is_qualified, members, has_variables)
 
     def _declares(self, item: Item, head: str) -> _Declaration:
         if alias := _ALIAS.match(head):
@@ -218,7 +222,9 @@ class _Reader:
             last = WORD.findall(head)
             if first[0] in ("using", "friend") or len(last) == 2:
                 return _Declaration((last[-1],) if first[0] != "friend" else ())
-        text = self.outline.code[item.after_template : item.head_end] if len(head) < _MAX_PARSED else head
+        # A long initialiser says nothing about names.
+        brace = min(len(head.partition("{")[0]), _MAX_PARSED)
+        text = self.outline.code[item.after_template : item.after_template + brace] + head[brace:]
         for pattern in self.specifier_macros.intersection(WORD.findall(head[:_MAX_PARSED])):
             text = re.sub(rf"\b{pattern}\b(?:\([^()]*\))?", " ", text)
         # Neither a value nor `template` before an instance is any part of a name.
@@ -256,13 +262,15 @@ def _declaration(text: str) -> _Declaration:
     names, is_function, is_constant, is_qualified = [], False, False, False
     for declarator in declarators:
         name, function = declared(declarator, types_too=node.type == "type_definition")
-        if name is None:
+        if name is None or name.is_missing:
             return _Declaration(())
         spelling = "".join(syntax.text_of(name).split())
         is_operator = re.search(r"(?:^|::)(operator\b.*)", spelling)
         plain = is_operator[1] if is_operator else _without_arguments(spelling)
         names.append(plain.rpartition("::")[2] if not is_operator else plain)
         is_qualified = is_qualified or "::" in (spelling[: is_operator.start(1)] if is_operator else plain)
+        if not names[-1]:
+            return _Declaration(())
         before = syntax.text(declarator.start_byte, name.start_byte)
         is_object = is_const and not before and node.type == "declaration" and _has_only_names(function)
         is_function = is_function or (function is not None and node.type != "type_definition" and not is_object)

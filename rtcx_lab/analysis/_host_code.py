@@ -15,6 +15,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from rtcx_lab.analysis._characters import with_universal_names
 from rtcx_lab.analysis._entities import WORD, Entity, find_macros, read_entities, words_of
 from rtcx_lab.analysis._launches import Launch, launched_instances
 from rtcx_lab.analysis._outline import Outline
@@ -28,8 +29,9 @@ Place = tuple[str, int]
 
 INSERTED = re.compile(r" __RTCX_(?:HOST|CONSTEXPR|TRAP|VIRTUAL|OPAQUE)(?:\(\w+\))? ")
 _FATES: tuple[Fate, ...] = ("kept", "declared", "dropped")
-_NOT_NEWLINE = re.compile(r"[^\n]")
 _HOST_WORD = re.compile(r"\b__host__\b")
+_HOST_OR_INLINE = re.compile(r"\b(?:__host__|inline|__inline__|__forceinline__)\b")
+_STORAGE = re.compile(r"\s*(?:static|extern)\b")
 _LINKAGE = re.compile(r'\s*(?:extern\s*" *")?')
 _VIRTUAL = re.compile(r"\b(?:virtual|override|final)\b")
 _PURE = re.compile(r"=\s*0\s*$")
@@ -151,18 +153,27 @@ class Removal:
     def fate(self, found: Found) -> Fate:
         return self.fates.get(found.place, "dropped")
 
-    def left_out(self) -> Iterator[Found]:
-        for found in self.program.entities:
-            inside = map(functools.partial(Found, found.file), found.entity.walk())
-            candidates = inside if self.fate(found) == "kept" else [found]
-            yield from (one for one in candidates if self.fate(one) != "kept" and one.entity.names)
+    def left_out(self) -> Iterator[tuple[str, Found]]:
+        """Each with its name. What belongs to a class is listed with the class, not where it is defined."""
+        pending = [("", found) for found in reversed(self.program.entities)]
+        while pending:
+            owner, found = pending.pop()
+            entity = found.entity
+            if self.fate(found) == "kept":
+                inner = f"{owner}{entity.names[0]}::" if entity.names else owner
+                pending += [(inner, Found(found.file, member)) for member in reversed(entity.members)]
+            elif (
+                entity.names and not entity.is_qualified and not entity.head.lstrip().startswith(("using", "template"))
+            ):
+                names = entity.names[:1] if entity.item.form == "class" else entity.names
+                yield from ((owner + name, found) for name in names)
 
     def texts(self) -> dict[str, str]:
         edits: dict[str, list[_Edit]] = {name: [] for name in self.program.outlines}
         for found in self.program.entities:
             edits[found.file] += self._edits(found)
         changed = {name: _applied(self.program.texts[name], self.program.outlines[name], edits[name]) for name in edits}
-        return {**self.program.texts, **changed}
+        return {name: with_universal_names(changed.get(name, text)) for name, text in self.program.texts.items()}
 
     def blamed(self, chain: list[Found], is_host_code: bool) -> Place | None:
         """The entity to give up for an error inside `chain`. None if device code is at fault."""
@@ -265,6 +276,15 @@ class Removal:
             one.names[0] for one in every if one.kind == "function" and not one.item.body and "template" not in one.head
         }
 
+    def _edits_inside(self, found: Found) -> Iterator[_Edit]:
+        entity, item = found.entity, found.entity.item
+        if entity.has_variables and (storage := _STORAGE.match(entity.head)):
+            yield _Edit(item.after_template, item.after_template + storage.end())
+        for member in entity.members:
+            yield from self._edits(Found(found.file, member))
+        if entity.has_variables and item.body:
+            yield _Edit(item.body[1], item.end, ends_statement=True)
+
     def _edits(self, found: Found) -> Iterator[_Edit]:
         entity, item, fate = found.entity, found.entity.item, self.fate(found)
         code = self.program.outlines[found.file].code
@@ -274,13 +294,13 @@ class Removal:
                 item.start, item.end, f"VIRTUAL({item.start})" if is_virtual and found.place in self.fates else ""
             )
         elif fate == "kept" and entity.kind != "constexpr":
-            for member in entity.members:
-                yield from self._edits(Found(found.file, member))
+            yield from self._edits_inside(found)
         elif entity.is_function:
             linkage = _LINKAGE.match(code, item.after_template)
             at = linkage.end() if linkage else item.after_template
             yield _Edit(at, at, "CONSTEXPR" if fate == "kept" else "HOST")
-            yield from (_Edit(*word.span()) for word in _HOST_WORD.finditer(code, at, item.head_end))
+            unwanted = _HOST_WORD if fate == "kept" else _HOST_OR_INLINE
+            yield from (_Edit(*word.span()) for word in unwanted.finditer(code, at, item.head_end))
             if fate == "declared" and is_virtual and not _PURE.search(entity.head):
                 yield _Edit(item.head_end, item.end, "TRAP", ends_statement=True)
             elif fate == "declared":
@@ -325,7 +345,7 @@ def _directive_left(text: str, directive: Directive) -> str:
     """Conditions and macros reach beyond the code around them. Other directives become the empty one."""
     spelling = text[directive.start : directive.end]
     is_local = directive.name in INCLUDING or (directive.name == "pragma" and "_macro" not in directive.argument)
-    return "#" + _blank(spelling[1:] if spelling[0] != "\n" else spelling) if is_local else spelling
+    return "#" + _blank(spelling[1:]) if is_local else spelling
 
 
 def _is_primary_template(outline: Outline, entity: Entity) -> bool:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import replace
+from itertools import pairwise
 
-from rtcx_lab.analysis._entities import words_of
+from rtcx_lab.analysis._entities import WORD, words_of
 from rtcx_lab.analysis._host_code import Found, Removal
 from rtcx_lab.analysis._messages import HOST_CODE
 from rtcx_lab.engine._includes import MAIN
@@ -17,6 +18,7 @@ _UNUSED = re.compile(
 )
 _MISSED = re.compile(r'identifier "(\w+)" is undefined|has no member "(\w+)"|incomplete type "(?:[^"]*::)?(\w+)"')
 _DECLARED_ONLY = re.compile(r'(function ".*") was declared deprecated \("rtcx: host code"\)')
+_STD_NAME = re.compile(r"(?:std|thrust)::\w+")
 _MAX_NAMES = 12
 
 
@@ -26,8 +28,8 @@ def is_about_host_code(diagnostic: Diagnostic) -> bool:
 
 def left_out_note(removal: Removal, name: str) -> list[Diagnostic]:
     by_file: dict[str, dict[str, None]] = {}
-    for found in removal.left_out():
-        by_file.setdefault(found.file, {})[found.entity.names[0]] = None
+    for qualified, found in removal.left_out():
+        by_file.setdefault(found.file, {})[qualified] = None
     parts = [_listed(list(by_file.pop(MAIN)), _MAX_NAMES)] if MAIN in by_file else []
     parts += [f"{_listed(list(names), 3)} in {os.path.basename(file)}" for file, names in by_file.items()][:_MAX_NAMES]
     if len(by_file) > _MAX_NAMES:
@@ -46,24 +48,45 @@ def without_host_noise(diagnostics: list[Diagnostic], removal: Removal) -> list[
             diagnostic = replace(diagnostic, message=f"{match[1]} is host code: mark it __host__ __device__")
         if diagnostic.severity == "warning" and (unused := _UNUSED.match(diagnostic.message)):
             if host_words is None:
-                host_words = frozenset().union(*(_words(removal, found) for found in removal.left_out()))
-            if unused[1] in host_words and any(unused[1] in one.names for _, one in program.entities):
+                host_words = frozenset().union(*(_words(removal, found) for _, found in removal.left_out()))
+                host_words |= words_of("\n".join(program.macros.bodies.values()))
+                host_words &= {name for _, one in program.entities for name in one.names}
+            if unused[1] in host_words:
                 continue
         kept.append(diagnostic)
     return kept
 
 
+def is_missing_body(diagnostic: Diagnostic) -> bool:
+    return diagnostic.message.endswith("was referenced but not defined")
+
+
 def explained_errors(diagnostics: list[Diagnostic], removal: Removal, name: str) -> list[Diagnostic]:
     """Where device code misses a name that went with the host code, says so."""
-    gone = {one: found for found in removal.left_out() for one in found.entity.names}
-    explained = []
+    # After a bracket or a semicolon that is missing, host code cannot be told from the rest.
+    for error, note in pairwise(diagnostics):
+        if error.line is None and note.message == 'to match this "{"':
+            return [replace(note, severity="error", message='this "{" is never closed')]
+    gone = {one: found for _, found in removal.left_out() for one in found.entity.names}
+    explained: list[Diagnostic] = []
     for diagnostic in diagnostics:
+        if is_about_host_code(diagnostic) and any(one.severity == "error" for one in explained):
+            break
         explained.append(diagnostic)
-        missed = _MISSED.search(diagnostic.message) if diagnostic.severity == "error" else None
-        if missed and (found := gone.pop(missed[missed.lastindex or 0], None)):
+        if diagnostic.severity != "error":
+            continue
+        if is_missing_body(diagnostic) and not gone.keys().isdisjoint(WORD.findall(diagnostic.message)[1:2]):
+            explained[-1] = replace(
+                diagnostic, message="device code calls this, but it is host code: mark it __device__"
+            )
+        used = _STD_NAME.match(diagnostic.source_line or "", (diagnostic.column or 1) - 1)
+        missed = _MISSED.search(diagnostic.message)
+        if missed and (found := gone.pop(word := missed[missed.lastindex or 0], None)):
             cure = "mark it __device__" if found.entity.is_function else "make it const, __constant__ or __device__"
-            message = f"{missed[missed.lastindex or 0]} is host code, which a kernel cannot use: {cure}"
+            message = f"{word} is host code, which a kernel cannot use: {cure}"
             explained.append(Diagnostic("note", message, found.file or name, removal.program.line_of(found)))
+        elif used and diagnostic.message == "qualified name is not allowed":
+            explained[-1] = replace(diagnostic, message=f"device code cannot use {used[0]}, nor a class that holds one")
     return explained
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -14,6 +15,7 @@ _CHEVRONS = re.compile(r">\s*<\s*<\s*<")
 _ARGUMENTS = re.compile(r"[\w\s,:<>+\-*/()]*", re.ASCII)
 _CALLEE = re.compile(r"(?<![\w:])((?:\w+::)*)(\w+)\s*$")
 _LOCAL_NAME = re.compile(r"\b(\w+)\s*(?:=(?!=)|:(?!:))|\btypedef\b[^;]{1,200}\b(\w+)\s*;")
+_LOCAL_CONSTANT = re.compile(r"\bconst(?:expr)?\s[\w\s:]{1,60}?\b(\w+)\s*[={]([^;{},]{1,100})\}?\s*;")
 _TYPE_WORDS = frozenset(
     [
         "bool",
@@ -44,9 +46,10 @@ class Launch(NamedTuple):
 def launched_instances(
     outline: Outline, host: Entity, kernels: Mapping[str, list[tuple[Outline, Entity]]]
 ) -> Iterator[Launch]:
-    """Those in one piece of host code. An argument that is local to it, such as its own `T`, rules a launch out."""
+    """Those in one piece of host code. A local that is no constant, such as its own `T`, rules a launch out."""
     item, code = host.item, outline.code
     local: set[str] | None = None
+    constants: dict[str, list[tuple[int, str]]] = {}
     for chevrons in _CHEVRONS.finditer(code, item.head_end, item.end):
         text = code[max(item.head_end, chevrons.start() - _MAX_LENGTH) : chevrons.start() + 1]
         opening = _opening_bracket(text)
@@ -57,7 +60,11 @@ def launched_instances(
         if local is None:
             local = {name for names in _LOCAL_NAME.findall(code, item.start, item.end) for name in names}
             local = (local | _template_names(code[item.start : item.after_template])) - _TYPE_WORDS
-        if not local.isdisjoint(WORD.findall(arguments)):
+            for constant in _LOCAL_CONSTANT.finditer(code, item.head_end, item.end):
+                value = _spelt_out(constant[2], constants, constant.start())
+                constants.setdefault(constant[1], []).append((constant.start(), value[:_MAX_LENGTH]))
+        arguments = _spelt_out(arguments, constants, chevrons.start())
+        if not local.isdisjoint(WORD.findall(arguments)) or not _ARGUMENTS.fullmatch(arguments):
             continue
         count = len(split_arguments(arguments))
         fitting = [kernel for home, kernel in kernels[callee[2]] if _required_arguments(home, kernel) <= count]
@@ -68,6 +75,18 @@ def launched_instances(
             scope = max(scopes, key=lambda scope: (here.startswith(scope), len(scope)))
             name = "::".join(filter(None, [scope, callee[2]]))
             yield Launch(f"{name}<{arguments}>", outline.is_conditional(chevrons.start()))
+
+
+def _spelt_out(text: str, constants: Mapping[str, list[tuple[int, str]]], offset: int) -> str:
+    """Puts in the value of each local constant, from its last definition before `offset`."""
+
+    def value(word: re.Match[str]) -> str:
+        definitions = constants.get(word[0], [])
+        index = bisect.bisect_left(definitions, (offset, ""))
+        spelling = definitions[index - 1][1] if index else word[0]
+        return spelling if spelling.isalnum() or not index else f"({spelling})"
+
+    return WORD.sub(value, " ".join(text.split()))
 
 
 def _opening_bracket(text: str) -> int:

@@ -26,9 +26,9 @@ _ADDED = re.compile(f"{PROBE.pattern}|{INSERTED.pattern}")
 _NOT_OPENED = r'(?:cannot|could not) open source file "'
 _REWORDED = (
     (re.compile(r"A (?:namespace scope variable|class static data member).* JIT mode.*"),
-     f"{HOST_CODE}, and there is no device code: mark the variable __device__ or __constant__"),
+     f"{HOST_CODE}: mark the variable __device__ or __constant__"),
     (re.compile(r".* JIT mode.*"),
-     f"{HOST_CODE}, and there is no device code: mark a kernel __global__, and other functions __device__"),
+     f"{HOST_CODE}: mark a kernel __global__, and other functions __device__"),
     (re.compile(_NOT_OPENED + r'(curand_kernel\.h)".*'),
      r'cannot find the header "\1": install cuRAND, as with pip install "cuda-toolkit[curand]"'),
     (re.compile(_NOT_OPENED + r'(.*?)".*'),

@@ -152,7 +152,7 @@ class Outline:
                 body = (at, closer + 1) if form == "class" and closer else None
             if stop[0] == ";":
                 inner = self._items(body[0] + 1, body[1] - 1, scope, depth + 1) if body and depth < _MAX_NESTING else ()
-                form = "class" if form == "class" else "statement"
+                form, head_end = ("class", head_end) if form == "class" else ("statement", at)
                 return Item(form, start, after_template, head_end, at + 1, scope, body, tuple(inner))
             if closer is None:
                 return Item("broken", start, start, at, limit, scope)

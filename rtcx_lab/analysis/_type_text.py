@@ -12,7 +12,7 @@ from rtcx_lab.analysis._types import CType, array_of, named_type, pointer_to
 
 _ANONYMOUS = "(anonymous namespace)"
 _QUALIFIERS = re.compile(r"\s*(?:\b(?:const|volatile|restrict|noexcept)\b\s*)*")
-_TRAILING_QUALIFIERS = re.compile(r"(?: (?:const|volatile|restrict))+$")
+_TRAILING_QUALIFIERS = re.compile(r"(?: (?:const|volatile|restrict)){1,3}$")
 _OPERATOR = re.compile(r"operator\s*(?:\(\)|\[\]|[-+*/%^&|~!=<>,]+)")
 _OPENERS, _CLOSERS = "<([{", ">)]}"
 _MAX_DEPTH = 64

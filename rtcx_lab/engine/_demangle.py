@@ -10,7 +10,10 @@ _MANGLED = re.compile(r"\b_Z[\w.$]+")
 _INTERNAL_SCOPE = re.compile(r"_INTERNAL_\w+::")
 _LINKER_SUFFIX = re.compile(r"[$.]\d+$")
 _STATIC_PREFIX = re.compile(r"^__nv_static_(\d{1,4})_")
+_BACK_REFERENCE = re.compile(r"S([0-9A-Z]{1,4})_")
 _MAX_LENGTH = 8192
+_MAX_DEMANGLED = 2**17
+_REFERENCES_A_STEP = 8
 
 
 @functools.lru_cache(maxsize=8192)
@@ -19,7 +22,7 @@ def demangle(name: str) -> str:
     name = _LINKER_SUFFIX.sub("", name)
     if prefix := _STATIC_PREFIX.match(name):  # nvcc's, followed by a module name of that length
         name = name[prefix.end() + int(prefix[1]) + 1 :]
-    if not name.startswith("_Z") or len(name) > _MAX_LENGTH:
+    if not name.startswith("_Z") or len(name) > _MAX_LENGTH or _explodes(name):
         return name
     text = pydemumble.demangle(name)
     return _INTERNAL_SCOPE.sub("", text) if text else name
@@ -27,3 +30,13 @@ def demangle(name: str) -> str:
 
 def demangle_within(text: str) -> str:
     return _MANGLED.sub(lambda match: demangle(match[0]), text)
+
+
+def _explodes(name: str) -> bool:
+    """Each back-reference can double the text, so 300 bytes can spell gigabytes. This lets in a few at a time."""
+    starts = [match.start() for match in _BACK_REFERENCE.finditer(name)]
+    for cut in starts[_REFERENCES_A_STEP::_REFERENCES_A_STEP]:
+        harmless = _BACK_REFERENCE.sub(lambda match: f"S{'0' * len(match[1])}_", name[cut:])
+        if len(pydemumble.demangle(name[:cut] + harmless)) > _MAX_DEMANGLED:
+            return True
+    return False

@@ -21,8 +21,8 @@ _NOISE = re.compile(
     r"\s*detected during:$|\d+ (catastrophic )?errors? (and .* )?detected in|Compilation terminated"
     r"|Remark: The warnings can be|Error limit reached|.*Ptx assembly aborted|ptxas +(info|\.)|File name, phase name"
 )
-_STAGE = re.compile(r", (CUDA C\+\+ Frontend|NVVM Optimizer|ptxas|PTXAS[^,]*), ([\d.]+), ms$", re.MULTILINE)
-_LINK_STAGE = re.compile(r"^nvJitLinkComplete time to (create PTX|finish): ([\d.]+)", re.MULTILINE)
+_STAGE = re.compile(r", (CUDA C\+\+ Frontend|NVVM Optimizer|PTX Translation), (\d+(?:\.\d+)?), ms$", re.MULTILINE)
+_LINK_STAGE = re.compile(r"^nvJitLinkComplete time to (create PTX|finish): (\d+(?:\.\d+)?)", re.MULTILINE)
 _STAGE_NAMES = {"CUDA C++ Frontend": "front end", "NVVM Optimizer": "optimiser", "create PTX": "optimiser"}
 _SPILLS = re.compile(r"Function properties for (\S+)\n.*?(\d+) bytes spill stores, (\d+) bytes spill loads")
 _MAX_NOTES_IN_A_ROW = 6

@@ -110,7 +110,7 @@ PARTS = {
         minmax minmax_element none_of reverse rotate swap_ranges transform unique upper_bound""",
     ),
     "complex": Part("rtcx/complex.h", lifted="arg complex conj imag norm polar proj real"),
-    "half": Part("cuda_fp16.h", globals=r"__half\w*|half2|half(?=\s*[*&>]+\s*\w|[ \t]+\w)|__float2half\w*"),
+    "half": Part("cuda_fp16.h", globals=r"__half\w*|half2?|__float2half\w*"),
     "bfloat16": Part("cuda_bf16.h", globals=r"(?:__)?nv_bfloat162?|__float2bfloat16\w*"),
     "cuComplex": Part("cuComplex.h", globals=r"(?:make_)?cu(?:Float|Double)?Complex"),
     "cufft": Part("rtcx/cufft.h", globals="cufft(?:Double)?(?:Complex|Real)"),
@@ -268,12 +268,14 @@ FOR_TOOLKIT = ("assert.h", "limits.h", "math.h", "memory.h", "stddef.h", "stdint
 
 _LIFTED = {key: frozenset(part.lifted.split()) for key, part in PARTS.items() if part.lifted}
 _GLOBAL_KEYS = [key for key, part in PARTS.items() if part.globals]
-_GLOBALS = re.compile(r"\b(?:" + "|".join(f"({PARTS[key].globals})" for key in _GLOBAL_KEYS) + r")\b", re.ASCII)
+_GLOBALS = re.compile("|".join(f"({PARTS[key].globals})" for key in _GLOBAL_KEYS))
+_WORD = re.compile(r"\w+")
 _STD_NAME = re.compile(r"(?<!\w)(?<!\w::)std\s*::\s*(\w+)")
 _USING_STD = re.compile(r"\busing\s+namespace\s+std\s*;")
 _TEMPLATE_OR_CALL = re.compile(r"(?<![\w.:>])(?!m(?:in|ax)\()(\w+)(?:<|\()")
 _DECLARED = re.compile(
-    r"(?:#[ \t]*define|\busing|\bstruct)[ \t]+(\w+)|\btypedef\b[\w \t]{1,80}\b(\w+)[ \t]*;|\b(?:float|double|int)[ \t]+(\w+)"
+    r"(?:#[ \t]*define|\busing|\bstruct)[ \t]+(\w+)|\btypedef\b[\w \t]{1,80}\b(\w+)[ \t]*;"
+    r"|\b(?:float|double|int)[ \t]+(\w+)"
 )
 
 
@@ -295,6 +297,8 @@ def _is_library(name: str) -> bool:
 def parts_used(texts: Iterable[str], headers: Iterable[str]) -> frozenset[str]:
     """The parts whose names the texts use and do not declare. `headers` are the stand-ins they include."""
     uses = [_uses(text) for text in texts]
+    if not any(use.globals or use.std_names or use.using_std for use in uses):
+        return frozenset()
     declared = frozenset().union(*(use.declared for use in uses))
     names = frozenset().union(*(use.std_names for use in uses))
     if any(use.using_std for use in uses):
@@ -346,21 +350,30 @@ def _part_text(key: str) -> str:
 
 @dataclass(frozen=True)
 class _Uses:
+    code: str
     globals: frozenset[tuple[str, str]]
     """Each name with its part."""
     std_names: frozenset[str]
     using_std: bool
-    unqualified: frozenset[str]
-    declared: frozenset[str]
+
+    @functools.cached_property
+    def unqualified(self) -> frozenset[str]:
+        return frozenset(_TEMPLATE_OR_CALL.findall(self.code))
+
+    @functools.cached_property
+    def declared(self) -> frozenset[str]:
+        return frozenset(name for names in _DECLARED.findall(self.code) for name in names)
 
 
 @functools.lru_cache(maxsize=256)
 def _uses(text: str) -> _Uses:
-    code = without_comments(text)
+    # This runs for every cell, and most have none of these names.
+    code = " ".join(without_comments(text).split())
+    words = set(_WORD.findall(code))
+    found = frozenset((m[0], _GLOBAL_KEYS[(m.lastindex or 1) - 1]) for m in map(_GLOBALS.fullmatch, words) if m)
     return _Uses(
-        globals=frozenset((match[0], _GLOBAL_KEYS[(match.lastindex or 1) - 1]) for match in _GLOBALS.finditer(code)),
-        std_names=frozenset(_STD_NAME.findall(code)),
-        using_std=_USING_STD.search(code) is not None,
-        unqualified=frozenset(_TEMPLATE_OR_CALL.findall(code)),
-        declared=frozenset(name for names in _DECLARED.findall(code) for name in names),
+        code=code,
+        globals=found,
+        std_names=frozenset(_STD_NAME.findall(code) if "std" in words else ()),
+        using_std="using namespace std" in code and _USING_STD.search(code) is not None,
     )

@@ -9,3 +9,6 @@
 #define __RTCX_VIRTUAL(number) __device__ virtual void __rtcx_virtual_##number() {}
 // Any use of this name but through a pointer is an error, and it still hides outer names.
 #define __RTCX_OPAQUE(name) struct name;
+
+// C++17 dropped this keyword. nvcc still takes it, and it never changed the code.
+#define register
