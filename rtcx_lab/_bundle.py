@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, get_args
 
 from rtcx_lab import _defaults
+from rtcx_lab._abi import warn_of_unstable_exports
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._parallel import map_over_cores
 from rtcx_lab._saved_fragment import PARTS, SavedFragment, stored_parts
@@ -179,6 +180,7 @@ def write_bundle(
     chosen = _distinct(fragments)
     rows = []
     for fragment, parts in zip(chosen, map_over_cores(lambda f: stored_parts(f, with_texts), chosen), strict=True):
+        warn_of_unstable_exports(fragment)
         rows.append({**_row(fragment), "parts": {part: writer.add(content) for part, content in parts.items()}})
     writer.write({"fragments": rows, "headers": {name: writer.add(texts[name].encode()) for name in sorted(texts)}})
 

@@ -9,12 +9,12 @@ import sys
 from collections.abc import Sequence
 
 from rtcx_lab import __version__
-from rtcx_lab._commands import _build, _cache, _doctor, _inspect
+from rtcx_lab._commands import _audit, _build, _cache, _doctor, _inspect
 from rtcx_lab.engine._options import takes_next_word
 from rtcx_lab.errors import RtcxError
 
 # Each has HELP, add_arguments(parser) and run(arguments).
-_COMMANDS = {"build": _build, "inspect": _inspect, "cache": _cache, "doctor": _doctor}
+_COMMANDS = {"build": _build, "inspect": _inspect, "audit": _audit, "cache": _cache, "doctor": _doctor}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from rtcx_lab import _defaults, _signatures
+from rtcx_lab._kernel_notes import kernel_notes
 from rtcx_lab._memories import memory_for
 from rtcx_lab._settings import settings
 from rtcx_lab._simulation import Simulation, tell_once
@@ -21,7 +22,7 @@ from rtcx_lab.analysis._listings import ptx_of_kernel, sass_of_kernel
 from rtcx_lab.analysis._shapes import launch_shape, split_config, whole_number
 from rtcx_lab.analysis._type_text import parse_function
 from rtcx_lab.engine._demangle import demangle
-from rtcx_lab.errors import ArgumentError, LaunchError, LinkError, RtcxWarning
+from rtcx_lab.errors import ArgumentError, Diagnostic, LaunchError, LinkError, RtcxWarning
 from rtcx_lab.runtime._driver import Device
 from rtcx_lab.runtime._faults import KernelTag
 from rtcx_lab.runtime._gpu_kernel import GpuKernel, Placement
@@ -89,6 +90,11 @@ class Kernel:
     def sass(self) -> str:
         """This kernel and the functions that it calls."""
         return sass_of_kernel(self._library.sass, self._code.symbol)
+
+    @cached_property
+    def notes(self) -> tuple[Diagnostic, ...]:
+        """What may cost speed: spills, arrays in local memory, doubles, calls not inlined, low occupancy."""
+        return kernel_notes(self)
 
     @property
     def handle(self) -> Any:

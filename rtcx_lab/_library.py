@@ -32,6 +32,7 @@ class Library(KernelHolder):
 
     def __init__(self, builder: LibraryBuilder, started: float, owner: Library | None = None) -> None:
         self._builder = builder
+        self._findings = builder.check()
         self._built = builder.fetch()
         self._meta = self._built.artifact.meta
         # A library made for one template instance works on the globals of the one it was asked of.
@@ -78,10 +79,8 @@ class Library(KernelHolder):
 
     @cached_property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
-        stored = [Diagnostic(*row) for row in self._meta["diagnostics"]]
-        return self._builder.places.shown(
-            [*stored, *collision_notes(Library, self._builder.name, self._kernel_names())]
-        )
+        """From the linker and the ABI check, and the notes on each kernel."""
+        return (*self._messages, *(note for kernel in self._table.kernels for note in kernel.notes))
 
     @cached_property
     def timings(self) -> Mapping[str, float]:
@@ -119,6 +118,12 @@ class Library(KernelHolder):
     def _require_gpu(self) -> None:
         if not _defaults.on_gpu():
             raise LaunchError(f"'{self._builder.name}' has no driver handle: there is no GPU in use.")
+
+    @cached_property
+    def _messages(self) -> tuple[Diagnostic, ...]:
+        stored = [Diagnostic(*row) for row in self._meta["diagnostics"]]
+        collisions = collision_notes(Library, self._builder.name, self._kernel_names())
+        return self._builder.places.shown([*self._findings, *stored, *collisions])
 
     @cached_property
     def _ptx_modules(self) -> list[str]:

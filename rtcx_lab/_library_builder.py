@@ -118,7 +118,9 @@ class LibraryBuilder:
             diagnostics = _link_messages.failure(outcome.log, self.parts, self._request.toolchain.linker)
             raise LinkError(f"'{self.name}' did not link.", self.places.shown(diagnostics))
         meta = {
-            "diagnostics": [astuple(diagnostic) for diagnostic in (*_link_messages.warnings(outcome.log), *watch.warnings())],
+            "diagnostics": [
+                astuple(diagnostic) for diagnostic in (*_link_messages.warnings(outcome.log), *watch.warnings())
+            ],
             "spills": {**{k: v for f in self.fragments for k, v in f._meta["spills"].items()}, **spills(outcome.log)},
             "timings": {**stages, "link": max(0.0, seconds - sum(stages.values())), "total": seconds},
         }

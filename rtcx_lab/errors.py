@@ -91,8 +91,8 @@ class AbiError(LinkError):
     """Fragments disagree about a symbol."""
 
 
-class CompileTimeout(RtcxError):
-    """A compile or a link ran out of time or memory."""
+class CompileTimeout(_BuildError):
+    """A compile or a link ran out of time or memory. Its `diagnostics` name the cause, where one is found."""
 
 
 class BundleError(RtcxError):

@@ -15,6 +15,8 @@ _MAX_THREADS, _EXACT_THREADS, _FRAME_SIZE, _STACK_SIZE = 0x05, 0x10, 0x11, 0x12
 _PARAMETER, _WIDE_PARAMETER, _REGISTERS, _CLUSTER = 0x17, 0x45, 0x2F, 0x3D
 _SIZED_FORMAT, _UNBOUNDED_STACK = 4, 0xFFFFFFFF
 _RESERVED_SHARED = 1024
+# The first byte of DMUL, DADD, DSETP and DFMA, from sm_70 on. A few others share one, so it is only a hint.
+_INSTRUCTION_BYTES, _DOUBLE_OPCODES = 16, frozenset((0x28, 0x29, 0x2A, 0x2B))
 _DEVICE_RUNTIMES_OWN = re.compile(r"_Z16mem(cpy|set)_3d_deviceI|__CNPRT_|cudartError[A-Z]|(cpy|set)_kernel(32|64)$")
 
 
@@ -30,6 +32,7 @@ class KernelCode:
     """From `__launch_bounds__`."""
     cluster: Dim3 | None = None
     """From `__cluster_dims__`."""
+    uses_doubles: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Cubin:
     variables: dict[str, int]
     prints: bool
     """Whether any code in it calls `printf` or `assert`."""
+    functions: tuple[str, ...]
+    """The device functions that are still called."""
 
 
 def read_cubin(data: bytes) -> Cubin:
@@ -64,7 +69,9 @@ def read_cubin(data: bytes) -> Cubin:
         and (symbol.section or "").startswith((".nv.global", ".nv.constant3"))
     }
     prints = any(symbol.name in ("vprintf", "__assertfail") for symbol in elf.symbols)
-    return Cubin(elf.arch, kernels, variables, prints)
+    # A function that was compiled into its kernel is named `$kernel$function`.
+    functions = tuple(symbol.name.rpartition("$")[2] for symbol in elf.symbols if symbol.kind == "function")
+    return Cubin(elf.arch, kernels, variables, prints, functions)
 
 
 def _kernel(elf: Elf, index: int, facts: dict[tuple[int, int], int]) -> KernelCode:
@@ -89,7 +96,9 @@ def _kernel(elf: Elf, index: int, facts: dict[tuple[int, int], int]) -> KernelCo
     if stack == _UNBOUNDED_STACK:  # recursion: only the kernel's own frame is known
         stack = facts.get((_FRAME_SIZE, index), 0)
     ordered = tuple(params[ordinal] for ordinal in sorted(params))
-    return KernelCode(symbol, ordered, facts.get((_REGISTERS, index), 0), shared, stack, max_threads, cluster)
+    registers, text = facts.get((_REGISTERS, index), 0), elf.section(f".text.{symbol}")
+    doubles = text is not None and not _DOUBLE_OPCODES.isdisjoint(text.data[::_INSTRUCTION_BYTES])
+    return KernelCode(symbol, ordered, registers, shared, stack, max_threads, cluster, doubles)
 
 
 def _attributes(elf: Elf, name: str) -> Iterator[tuple[int, bytes]]:

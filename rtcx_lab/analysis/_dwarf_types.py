@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from enum import IntEnum
 
@@ -54,11 +55,13 @@ _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
 # The front end adds members of its own: base classes, and padding.
 _BASE_PREFIXES, _PADDING_PREFIX = ("__b_", "__v_"), "__nv_no_debug_dummy"
 _MAX_NESTING = 40
+_LIBRARY_FOLDER = re.compile(r"/(?:include|cccl|thrust|cub)/(thrust|cub)/")
 
 
 class TypeReader:
-    def __init__(self, entries: dict[int, Entry]) -> None:
+    def __init__(self, entries: dict[int, Entry], files: dict[int, str]) -> None:
         self._entries = entries
+        self._files = files
         self._types: dict[int, CType] = {}
         self._open: set[int] = set()
 
@@ -128,6 +131,8 @@ class TypeReader:
         name, size = entry.attributes.get(Attribute.NAME, ""), entry.attributes.get(Attribute.BYTE_SIZE)
         if not size or entry.attributes.get(Attribute.DECLARATION):
             return CType("opaque", name)
+        if library := _LIBRARY_FOLDER.search(self._files.get(entry.attributes.get(Attribute.FILE, 0), "")):
+            name = f"{library[1]}::{name}"
         # DWARF names carry no namespace here, so a library type is told by its name and its size.
         known = named_type(f"cuda::std::{name}" if name.startswith("complex<") else name)
         if known.size == size:

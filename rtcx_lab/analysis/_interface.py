@@ -26,6 +26,11 @@ class Declaration:
     line: int | None = None
 
     @property
+    def is_typed(self) -> bool:
+        """False if all that is known of it is its symbol."""
+        return "auto" not in (self.type.name, self.type.element and self.type.element.name)
+
+    @property
     def signature(self) -> str:
         if self.type.kind != "function":
             return self.type.declare(self.name)
@@ -46,6 +51,8 @@ class Interface:
     """The kernels that are templates."""
     instances: dict[str, str] = field(default_factory=dict)
     """The identity of each template instance that was asked for, by the spelling it was asked for in."""
+    definitions: dict[str, dict[str, tuple[str, int]]] | None = None
+    """The digest and line of each inline function and struct taken from a header, by header and name."""
 
     @cached_property
     def by_identity(self) -> dict[str, Declaration]:
@@ -59,7 +66,9 @@ class Interface:
     def to_json(self) -> dict[str, Any]:
         table = _TypeTable()
         declarations = [{**vars(item), "type": table.add(item.type)} for item in self.declarations]
-        rest = {name: getattr(self, name) for name in ("complete", "kernel_params", "templates", "instances")}
+        rest = {
+            name: getattr(self, name) for name in ("complete", "kernel_params", "templates", "instances", "definitions")
+        }
         return {"types": table.rows, "declarations": declarations, **rest}
 
     @staticmethod
@@ -72,7 +81,8 @@ class Interface:
             for row in stored["declarations"]
         )
         templates = tuple(stored["templates"])
-        return Interface(declarations, stored["complete"], stored["kernel_params"], templates, stored["instances"])
+        rest = (stored["kernel_params"], templates, stored["instances"], stored.get("definitions"))
+        return Interface(declarations, stored["complete"], *rest)
 
 
 class _TypeTable:

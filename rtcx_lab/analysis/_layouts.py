@@ -11,7 +11,7 @@ from rtcx_lab.analysis._dwarf import Entry, file_table, read_entries
 from rtcx_lab.analysis._dwarf_types import Attribute, Tag, TypeReader
 from rtcx_lab.analysis._interface import Declaration, Interface
 from rtcx_lab.analysis._type_text import parse_function
-from rtcx_lab.analysis._types import CType
+from rtcx_lab.analysis._types import CType, types_within
 from rtcx_lab.engine._demangle import demangle
 
 _FUNCTION = re.compile(r"^(?:\.(visible|weak|extern)\s+)?\.(entry|func)\s+(?:\([^)]*\)\s*)?([\w$]+)", re.MULTILINE)
@@ -22,6 +22,23 @@ _FROM_THE_DRIVER = re.compile(r"vprintf|malloc|free|__assertfail|_*cuda[A-Z].*|_
 _LIBRARY_OR_OURS = re.compile(r"(?:[^(<]* )?(?:cuda|cub|thrust|nv|cooperative_groups)::|.*__rtcx|\$|__const\$")
 
 
+Samples = Sequence[tuple[Declaration | None, str]]
+
+
+def sample_expression_for(declaration: Declaration) -> str:
+    params = ", ".join(param.spelling for param in declaration.type.params)
+    is_overload = "(" in declaration.identity
+    address = f"__rtcx::overload<void({params})>::of({declaration.name})" if is_overload else f"&{declaration.name}"
+    return f"&__rtcx_sample_of<({address})>"
+
+
+def class_expressions(interface: Interface) -> list[str]:
+    """Debug information leaves out the members of a class that is only pointed to, until its size is asked for."""
+    types = types_within(declaration.type for declaration in interface.declarations if declaration.exported)
+    names = {ctype.name for ctype in types if ctype.kind == "opaque" and ctype.size is None} - {"", "auto"}
+    return [f"&__rtcx_sample_of<({name}*)nullptr>" for name in sorted(names)]
+
+
 def sample_expressions(count: int) -> list[str]:
     return [f"&__rtcx_sample<{number}>" for number in range(count)]
 
@@ -29,16 +46,14 @@ def sample_expressions(count: int) -> list[str]:
 def with_layouts(
     interface: Interface,
     ptx: str,
-    samples: Sequence[tuple[Declaration | None, str]],
+    samples: Samples,
     user_file: Callable[[str], str | None],
 ) -> Interface:
     """`samples` pairs each probed declaration with the mangled name of its sample variable.
 
     `user_file` gives the shown name of a path in the PTX, or None for a file that is not the user's.
     """
-    entries = read_entries(ptx)
-    reader = TypeReader(entries)
-    described = {_linkage_name(entry): entry for entry in entries.values() if entry.tag in (Tag.FUNCTION, Tag.VARIABLE)}
+    reader, described = _read(ptx)
     files = file_table(ptx)
     found = dict(interface.by_identity)
 
@@ -60,12 +75,29 @@ def with_layouts(
             item = item if item.line else replace(item, file=file, line=entry.attributes.get(Attribute.LINE))
         found[identity] = item
 
+    return _sampled(replace(interface, declarations=tuple(found.values()), complete=True), reader, described, samples)
+
+
+def with_samples(interface: Interface, ptx: str, samples: Samples) -> Interface:
+    return _sampled(interface, *_read(ptx), samples)
+
+
+def _read(ptx: str) -> tuple[TypeReader, dict[str | None, Entry]]:
+    entries = read_entries(ptx)
+    described = {_linkage_name(entry): entry for entry in entries.values() if entry.tag in (Tag.FUNCTION, Tag.VARIABLE)}
+    return TypeReader(entries, file_table(ptx)), described
+
+
+def _sampled(
+    interface: Interface, reader: TypeReader, described: dict[str | None, Entry], samples: Samples
+) -> Interface:
+    found = dict(interface.by_identity)
     for declaration, symbol in samples:
         if declaration and declaration.identity in found and symbol in described:
             item, address = found[declaration.identity], reader.type_of(described[symbol])
             alignments = [int(number) for number in re.findall(r"\d+", demangle(symbol).partition("numbers<")[2])]
             found[item.identity] = replace(item, type=_aligned(_merged(declaration.type, address.target), alignments))
-    return replace(interface, declarations=tuple(found.values()), complete=True)
+    return replace(interface, declarations=tuple(found.values()))
 
 
 def _symbols(ptx: str) -> Iterator[tuple[str, Literal["kernel", "function", "variable"], str]]:
@@ -110,7 +142,7 @@ def _merged(named: CType, full: CType) -> CType:
 def _aligned(ctype: CType, alignments: list[int]) -> CType:
     def apply(part: CType, alignment: int) -> CType:
         if part.kind in ("record", "union"):
-            return replace(part, alignment=alignment or part.alignment)
+            return replace(part, alignment=alignment, alignment_is_exact=True) if alignment else part
         if part.kind not in ("pointer", "reference", "array"):
             return part
         element = apply(part.target, alignment)

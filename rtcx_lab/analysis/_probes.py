@@ -15,6 +15,7 @@ from importlib import resources
 
 from rtcx_lab.analysis._interface import Declaration, Interface
 from rtcx_lab.analysis._scan import Site, hides_declarations, scan
+from rtcx_lab.analysis._shared_definitions import shared_definitions
 from rtcx_lab.analysis._type_text import parse_function, parse_type, template_parts
 from rtcx_lab.engine._compile import Unit
 from rtcx_lab.engine._demangle import demangle
@@ -84,7 +85,8 @@ class Probes:
         templates = tuple(dict.fromkeys(site.qualified for site in kernels if site.is_template))
         declarations = tuple(item for item in merged.values() if item.defined or self._is_used(item))
         spellings = dict(zip(self.unit.request.instantiate, map(demangle, instances), strict=True))
-        return Interface(declarations, self.complete and lowered is not None, params, templates, spellings)
+        definitions = shared_definitions({name: file.text for name, file in self.unit.includes.files.items()})
+        return Interface(declarations, self.complete and lowered is not None, params, templates, spellings, definitions)
 
     def _declaration(self, lowered: str, file: str, site: Site | None) -> Declaration | None:
         report, encoding = _REPORT.fullmatch(demangle(lowered)), _ENCODING.search(lowered)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Literal
@@ -90,6 +90,8 @@ class CType:
     members: tuple[Member, ...] = ()
     params: tuple[CType, ...] = ()
     enumerators: tuple[tuple[str, int], ...] = ()
+    alignment_is_exact: bool = False
+    """Whether a class's alignment is the compiler's word, and not worked out from its members."""
 
     @cached_property
     def spelling(self) -> str:
@@ -174,6 +176,16 @@ def plain_name(name: str) -> str:
     return re.sub(rf"(?<=span<)([^<>]*), ?{DYNAMIC_EXTENT}(?:ul|UL)>", r"\1>", name)
 
 
+def types_within(roots: Iterable[CType]) -> Iterator[CType]:
+    """The roots, and once each, all that they point to, hold or take."""
+    pending, seen = list(roots)[::-1], set()
+    while pending:
+        if (ctype := pending.pop()) not in seen:
+            seen.add(ctype)
+            yield ctype
+            pending += [*filter(None, [ctype.element]), *ctype.params, *(member.type for member in ctype.members)]
+
+
 def pointer_to(target: CType, kind: Literal["pointer", "reference"] = "pointer") -> CType:
     return CType(kind, size=8, alignment=8, element=target)
 
@@ -196,7 +208,7 @@ def named_type(name: str) -> CType:
         step = element.size or 0
         alignment = int(vector[3] or (step if count == 3 else min(step * count, 16)))
         members = tuple(Member(axis, element, index * step) for index, axis in enumerate("xyzw"[:count]))
-        return CType("record", name, step * count, alignment, members=members)
+        return CType("record", name, step * count, alignment, members=members, alignment_is_exact=True)
     if plain == "CUtensorMap_st":
         return CType("record", name, 128, 64, members=(Member("opaque", array_of(named_type("unsigned long"), 16), 0),))
     return CType("opaque", name)

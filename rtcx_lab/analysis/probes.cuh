@@ -66,3 +66,6 @@ extern __device__ char __rtcx_report;
 // A variable of a declaration's type, so that debug information describes that type.
 template <int N, class Alignments = decltype(__rtcx::alignments(__rtcx::ask<N>(0)))>
 __device__ decltype(__rtcx::ask<N>(0)) __rtcx_sample;
+
+template <auto Address, class Alignments = decltype(__rtcx::alignments(Address))>
+__device__ decltype(Address) __rtcx_sample_of;

@@ -16,7 +16,7 @@ MAGIC = b"\x7fELF"
 _HEADER = struct.Struct("<4sBBxxB7xHHIQQQIHHHHHH")
 _SECTION = struct.Struct("<IIQQQQIIQQ")
 _SYMBOL = struct.Struct("<IBBHQQ")
-_CUDA_MACHINE, _RELOCATABLE, _SYMBOL_TABLE, _NO_BITS = 190, 1, 2, 8
+_CUDA_MACHINE, _RELOCATABLE, _SYMBOL_TABLE, _NO_BITS, _DYNAMIC_SYMBOLS = 190, 1, 2, 8, 11
 _KERNEL_FLAG, _OLD_ACCELERATED_FLAG = 0x10, 0x800
 _KINDS = {1: "variable", 2: "function", 13: "variable"}
 _BINDINGS = {0: "local", 1: "global", 2: "weak"}
@@ -40,6 +40,8 @@ class ElfSymbol(NamedTuple):
     size: int
     section: str | None
     """None for a symbol that is needed and not defined."""
+    visible: bool
+    """False for one that a shared library hides."""
 
 
 class Elf:
@@ -77,7 +79,8 @@ class Elf:
 
     @cached_property
     def symbols(self) -> list[ElfSymbol]:
-        index = next((i for i, row in enumerate(self._rows) if row[1] == _SYMBOL_TABLE), None)
+        tables = (i for kind in (_DYNAMIC_SYMBOLS, _SYMBOL_TABLE) for i, row in enumerate(self._rows) if row[1] == kind)
+        index = next(tables, None)
         if index is None:
             return []
         symbols = []
@@ -88,7 +91,16 @@ class Elf:
                 if kind == "function" and self.is_cubin and other & _KERNEL_FLAG:
                     kind = "kernel"
                 where = None if section == 0 else self._names[section] if section < len(self._names) else ""
-                symbols.append(ElfSymbol(_string(strings, name), kind, _BINDINGS.get(info >> 4, "local"), size, where))
+                symbols.append(
+                    ElfSymbol(
+                        _string(strings, name),
+                        kind,
+                        _BINDINGS.get(info >> 4, "local"),
+                        size,
+                        where,
+                        other & 3 in (0, 3),
+                    )
+                )
         except (struct.error, IndexError):
             raise MalformedInput("its symbol table is damaged") from None
         return symbols

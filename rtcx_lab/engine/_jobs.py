@@ -7,6 +7,10 @@ from typing import Literal
 
 Output = Literal["ltoir", "ptx", "cubin", "fatbin"]
 
+FRONT_END, OPTIMISER, CODE_GENERATION = "front end", "optimiser", "code generation"
+BACK_END = "optimiser or code generation"
+STAGES = (FRONT_END, OPTIMISER, CODE_GENERATION, BACK_END)
+
 
 @dataclass(frozen=True)
 class Preamble:

@@ -22,7 +22,9 @@ from rtcx_lab.engine._worker import Limits, WorkerCrash
 from rtcx_lab.errors import LinkError
 
 MAX_INPUTS = 4096
-UNDEFINED = re.compile(r"(?:Unresolved extern (?:function|variable)|Undefined reference to) '([^']+)'")
+UNDEFINED = re.compile(
+    r"(?:Unresolved extern (?:function|variable)|Undefined reference to|Cannot take address of function) '([^']+)'"
+)
 DUPLICATE = re.compile(r"(?:Linking globals named|Multiple definition of) '([^']+)'")
 _IN_DEVICE_RUNTIME = re.compile(r"_*cuda[A-Z]")
 

@@ -21,7 +21,7 @@ from rtcx_lab.errors import LinkError
 
 _LTOIR_MAGIC = b"\xedCN\x7f"
 _LTOIR_ARCH = struct.Struct("<26xH")  # in hundredths: 900 for sm_90
-_ARCHIVE_MAGIC = b"!<arch>\n"
+ARCHIVE_MAGIC = b"!<arch>\n"
 _PTX_TARGET = re.compile(r"^[ \t]*\.target\s+(sm_\w+)", re.MULTILINE)
 
 
@@ -62,7 +62,7 @@ class LinkInput:
     @cached_property
     def modules(self) -> tuple[Module, ...]:
         try:
-            modules = tuple(_modules(self.name, self.data, self.arch))
+            modules = tuple(modules_in(self.name, self.data, self.arch))
         except MalformedInput as error:
             raise LinkError(f"Cannot link {self.name}: {error}.") from None
         if not modules:
@@ -118,7 +118,7 @@ def _choose(module: Module, target: Arch, alone: bool) -> LinkPart | bytes:
     )
 
 
-def _modules(name: str, data: bytes, arch: Arch | None) -> Iterator[Module]:
+def modules_in(name: str, data: bytes, arch: Arch | None) -> Iterator[Module]:
     if data.startswith(_LTOIR_MAGIC) and len(data) >= _LTOIR_ARCH.size:
         number = _LTOIR_ARCH.unpack_from(data)[0] // 10
         yield Module(name, (Code("ltoir", arch or (Arch(number) if 50 <= number < 200 else None), lambda: data),))
@@ -130,10 +130,10 @@ def _modules(name: str, data: bytes, arch: Arch | None) -> Iterator[Module]:
             yield Module(name, (Code("cubin", arch or elf.arch, lambda: data),))
         elif section := elf.section("__nv_relfatbin") or elf.section(".nv_fatbin"):
             yield from _fatbin_modules(name, section.data)
-    elif data.startswith(_ARCHIVE_MAGIC):
-        for member_name, member in _archive_members(data):
+    elif data.startswith(ARCHIVE_MAGIC):
+        for member_name, member in archive_members(data):
             if member.startswith((_elf.MAGIC, _fatbin.MAGIC, _LTOIR_MAGIC)):
-                yield from _modules(f"{name}({member_name})", member, None)
+                yield from modules_in(f"{name}({member_name})", member, None)
     elif target := _PTX_TARGET.search(text := _ptx_text(data)):
         yield Module(name, (Code("ptx", Arch.parse(target[1]), text.encode),))
     elif name.endswith((".cu", ".cuh", ".cpp", ".h")):
@@ -160,8 +160,8 @@ def _fatbin_modules(name: str, data: bytes) -> Iterator[Module]:
             yield Module(name, forms)
 
 
-def _archive_members(data: bytes) -> Iterator[tuple[str, bytes]]:
-    offset, long_names = len(_ARCHIVE_MAGIC), b""
+def archive_members(data: bytes) -> Iterator[tuple[str, bytes]]:
+    offset, long_names = len(ARCHIVE_MAGIC), b""
     while offset + 1 < len(data):
         name, size_field = data[offset : offset + 16].rstrip(), data[offset + 48 : offset + 58].strip()
         if not size_field.isdigit() or offset + 60 + int(size_field) > len(data):

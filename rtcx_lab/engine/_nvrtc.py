@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,9 +11,23 @@ from typing import Any
 
 from cuda.bindings import nvrtc
 
-from rtcx_lab.engine._jobs import CompileJob, Outcome
+from rtcx_lab.engine import _stage
+from rtcx_lab.engine._jobs import BACK_END, FRONT_END, OPTIMISER, CompileJob, Outcome
 
 _GETTERS = {"ltoir": "LTOIR", "ptx": "PTX", "cubin": "CUBIN", "fatbin": "CUBIN"}
+
+
+def _reporting(stage: str) -> Any:
+    def callback(payload: object, reserved: object) -> int:
+        _stage.report(stage)
+        return 0
+
+    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(callback)
+
+
+# NVRTC first asks whether to go on when its front end is done.
+_AFTER_FRONT_END = {stage: _reporting(stage) for stage in (OPTIMISER, BACK_END)}
+_library = functools.cache(ctypes.CDLL)
 
 
 def checked(result: tuple[Any, ...]) -> Any:
@@ -60,6 +76,9 @@ def _program(job: CompileJob, source: str, expressions: Sequence[str]) -> Iterat
     try:
         for text in expressions:
             checked(nvrtc.nvrtcAddNameExpression(program, text.encode()))
+        _stage.report(FRONT_END)
+        callback = _AFTER_FRONT_END[OPTIMISER if job.output in ("ltoir", "ptx") else BACK_END]
+        _library(job.library).nvrtcSetFlowCallback(ctypes.c_void_p(int(program)), callback, None)
         yield program
     finally:
         nvrtc.nvrtcDestroyProgram(program)

@@ -14,10 +14,12 @@ import sys
 import tempfile
 import time
 from collections import deque
+from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 
-from rtcx_lab.engine._jobs import Job, Outcome
+from rtcx_lab.engine._jobs import STAGES, Job, Outcome
 from rtcx_lab.engine._nameless_file import nameless_file
 from rtcx_lab.engine._waiting import pass_time
 from rtcx_lab.errors import CompileTimeout, ToolchainError
@@ -29,6 +31,10 @@ _BOOT = (
 )
 _POLL_MILLISECONDS = 50
 _PACKAGE_ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+
+
+stage_watcher: ContextVar[Callable[[str], None] | None] = ContextVar("stage_watcher", default=None)
+"""Is told the stage, many times a second, while a job runs."""
 
 
 @dataclass(frozen=True)
@@ -49,19 +55,19 @@ class Worker:
     def __init__(self) -> None:
         self.preambles: deque[str] = deque(maxlen=32)
         self._scratch = os.path.join(tempfile.gettempdir(), f"rtcx-lab-{secrets.token_hex(8)}")
-        self._stderr = nameless_file()
+        self._stderr, self._stage_file = nameless_file(), nameless_file()
         ours, theirs = socket.socketpair()
         # The working folder is left out: a student's random.py must not break the compiler.
         here = ("", _working_folder())
         path = [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str) and entry not in here]
-        arguments = json.dumps([[*path, _PACKAGE_ROOT], theirs.fileno(), os.getpid(), self._scratch])
+        arguments = json.dumps([[*path, _PACKAGE_ROOT], theirs.fileno(), self._stage_file, os.getpid(), self._scratch])
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _BOOT, arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=self._stderr,
                 stderr=self._stderr,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), self._stage_file],
                 cwd="/",
                 # Ctrl-C goes to the parent alone, which then ends only the worker it is waiting for.
                 start_new_session=True,
@@ -103,6 +109,7 @@ class Worker:
         self._process.poll()
         self._connection.close()
         os.close(self._stderr)
+        os.close(self._stage_file)
 
     def resident_bytes(self) -> int:
         try:
@@ -112,14 +119,17 @@ class Worker:
             return 0
 
     def _enforce(self, limits: Limits, deadline: float, what: str) -> None:
+        stage = STAGES[(os.pread(self._stage_file, 1, 0) or b"\0")[0]]
+        if watcher := stage_watcher.get():
+            watcher(stage)
         if time.monotonic() > deadline:
             raise CompileTimeout(
-                f"{what} was stopped at its time limit of {limits.seconds:g} s. "
+                f"{what} was stopped at its time limit of {limits.seconds:g} s, in the {stage} stage. "
                 "To allow more, pass timeout=SECONDS, or --timeout in a cell."
             )
         if self.resident_bytes() > limits.memory_bytes:
             raise CompileTimeout(
-                f"{what} was stopped at its memory limit of {limits.memory_bytes >> 20} MiB. "
+                f"{what} was stopped at its memory limit of {limits.memory_bytes >> 20} MiB, in the {stage} stage. "
                 "To allow more, raise rtcx.settings.memory_limit_mb."
             )
 

@@ -16,13 +16,15 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rtcx_lab.engine import _stage
 from rtcx_lab.engine._jobs import CompileJob, Job, LinkJob, Outcome
 
 if TYPE_CHECKING:
     from rtcx_lab.engine._precompiled import PrecompiledHeaders
 
 
-def serve(descriptor: int, parent: int, scratch: str) -> None:
+def serve(descriptor: int, stage_file: int, parent: int, scratch: str) -> None:
+    _stage.descriptor = stage_file
     threading.Thread(target=_follow_parent, args=(parent, scratch), daemon=True).start()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     _keep_freed_memory()
@@ -52,6 +54,7 @@ def _follow_parent(parent: int, scratch: str) -> None:
     # PR_SET_PDEATHSIG would fire when the thread that started this process ends.
     while os.getppid() == parent:
         time.sleep(0.2)
+        _stage.poll()
     shutil.rmtree(scratch, ignore_errors=True)
     os._exit(0)
 

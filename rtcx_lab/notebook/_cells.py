@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,10 +14,11 @@ from rtcx_lab._bundle import split_reference
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._fragment_builder import FragmentBuilder
 from rtcx_lab._library import Library
+from rtcx_lab._link_messages import NEEDS
 from rtcx_lab._requests import with_bundle_headers
 from rtcx_lab.engine._compile import CompileRequest, resolve
 from rtcx_lab.engine._stamps import settled, stamp
-from rtcx_lab.errors import CompileError, CompileTimeout, LaunchError, LinkError, RtcxError
+from rtcx_lab.errors import CompileError, CompileTimeout, Diagnostic, LaunchError, LinkError, RtcxError
 from rtcx_lab.notebook._assignments import Assignments
 
 if TYPE_CHECKING:
@@ -165,11 +167,32 @@ class LinkCell(Cell[Library]):
         if seen != self.inputs_seen:
             with self.attempt():
                 self.inputs_seen = seen
-                library = _api.link(parts, name=self.name, options=definition.options, timeout=definition.timeout)
+                library = self._link(definition, parts)
                 # A file that was only touched must not cost the library its globals.
                 if self._checked < 0 or self.failure or not self.latest or self.latest._built.key != library._built.key:
                     self.accept(library)
         self._checked = epoch
+
+    def _link(self, definition: LinkDefinition, parts: list[Fragment | str]) -> Library:
+        try:
+            library = _api.link(parts, name=self.name, options=definition.options, timeout=definition.timeout)
+        except LinkError as error:
+            error.diagnostics += tuple(self._providers(error))
+            raise
+        # A relink shows no summary, so what it newly warns of is printed.
+        known = self.latest._messages if self.latest else ()
+        for message in library._messages if self._checked >= 0 else ():
+            if message.severity == "warning" and message not in known:
+                print(message, file=sys.stderr)
+        return library
+
+    def _providers(self, error: LinkError) -> Iterator[Diagnostic]:
+        """The notebook's other fragments that define what the link lacks."""
+        missing = {match[1] for diagnostic in error.diagnostics if (match := NEEDS.match(diagnostic.message))}
+        for name, cell in self.workspace.fragments.items():
+            for declaration in cell.latest._interface.declarations if cell.latest and not cell.failure else ():
+                if declaration.identity in missing and declaration.defined and declaration.exported:
+                    yield Diagnostic("note", f"the fragment {name} provides {declaration.identity}: add it to the link")
 
 
 def _library_of(build: Fragment | Library) -> Library:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import ExitStack
 from typing import Any
 
-from rtcx_lab import _simulation
+from rtcx_lab import _simulation, _slow_builds
 from rtcx_lab._settings import settings
 from rtcx_lab.engine import _pool
 from rtcx_lab.errors import RtcxError
@@ -56,6 +56,8 @@ def load(shell: Any) -> None:
     if hasattr(shell, "kernel"):
         undo.callback(setattr, _simulation, "progress_display", _simulation.progress_display)
         _simulation.progress_display = _progress.simulation_progress
+        undo.callback(setattr, _slow_builds, "status_display", _slow_builds.status_display)
+        _slow_builds.status_display = _progress.status_line
     watch.cell_started()  # the cell that loads the extension may launch too
 
 

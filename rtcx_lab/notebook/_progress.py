@@ -18,12 +18,14 @@ def status_line() -> Iterator[Callable[[str], None]]:
     """Shows nothing in the first second, and is wiped at the end."""
     started = time.monotonic()
     handle: Any = None
+    shown = ""
 
     def update(text: str) -> None:
-        nonlocal handle
-        if (seconds := time.monotonic() - started) < _QUIET_SECONDS:
+        nonlocal handle, shown
+        seconds = time.monotonic() - started
+        if seconds < _QUIET_SECONDS or (line := f"{text} · {seconds:.0f} s") == shown:
             return
-        bundle = {"text/plain": f"{text} · {seconds:.0f} s"}
+        shown, bundle = line, {"text/plain": line}
         if handle is None:
             handle = display(bundle, raw=True, display_id=True)
         else:

@@ -45,7 +45,8 @@ def library_summary(library: Library) -> str:
 
 
 def messages_only(build: Fragment | Library) -> str:
-    return "\n".join(map(str, build.diagnostics))
+    messages = build._messages if isinstance(build, Library) else build.diagnostics
+    return "\n".join(map(str, messages)) if any(message.severity == "warning" for message in messages) else ""
 
 
 def _heading(name: str, arch: str, verb: str, build: Fragment | Library) -> str:
@@ -53,7 +54,9 @@ def _heading(name: str, arch: str, verb: str, build: Fragment | Library) -> str:
     duration = f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"
     if build.cache_state != "miss":
         return f"{name} · {arch} · from the {build.cache_state} cache"
-    return f"{name} · {arch} · {verb} in {duration} ({build._built.reason})"
+    heading = f"{name} · {arch} · {verb} in {duration} ({build._built.reason})"
+    stages = (f"{stage} {part:.1f} s" for stage, part in build.timings.items() if stage != "total" and part >= 0.1)
+    return " · ".join([heading, *stages]) if seconds >= 1 else heading
 
 
 def _kernel_rows(library: Library) -> Iterator[str]:

@@ -61,10 +61,14 @@ def test_interrupt_returns_the_prompt_while_a_kernel_runs(jupyter, cases, after)
     assert jupyter.run("xp.cuda.Stream.null.done") == ("ok", "False")
 
 
-def test_interrupt_stops_a_compile_and_a_long_simulation_shows_progress(device, jupyter):
+def test_long_builds_and_simulations_show_progress_and_can_be_stopped(device, jupyter):
     source = (Path(__file__).parents[1] / "kernels" / "endless_compile.cu").read_text()
-    threading.Timer(2, jupyter.manager.interrupt_kernel).start()
-    status, text = jupyter.run(f"%%cuda_fragment slow\n{source}")
+
+    def interrupt(text):
+        if "Linking 'slow': optimiser · fan is inlined" in text:
+            jupyter.manager.interrupt_kernel()
+
+    status, text = jupyter.run(f"%%cuda_fragment slow\n{source}", interrupt)
     assert status == "error" and "KeyboardInterrupt" in text
     assert jupyter.run("%%cuda_fragment spin\n__global__ void k(volatile int* p) { for (;;) ++*p; }")[0] == "ok"
     status, text = jupyter.run("spin.k.simulate(timeout=2.5)[1, 1](xp.zeros(1, 'int32'))")

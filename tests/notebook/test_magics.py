@@ -216,3 +216,19 @@ def test_live_objects_outlast_a_reload(prog):
     prog.run("%reload_ext rtcx_lab")
     prog.run(OP.replace("x * x", "x - 1"))
     assert of_three(prog) == 2
+
+
+def test_an_edit_that_breaks_the_abi_stops_the_next_launch(prog):
+    prog.run(OP.replace("float op", "double op"))
+    error, shown = prog.fail("prog.apply[1, 1](None)")
+    assert isinstance(error, rtcx.AbiError) and "body:2: note" in shown and "op:2: note" in shown
+
+
+def test_a_missing_symbol_names_the_notebooks_fragment_that_has_it(prog):
+    assert "the fragment op provides op(float)" in prog.fail("%link prog body")[1]
+
+
+def test_the_doctors_notes_show_in_the_summary(notebook):
+    cell = "%%cuda_fragment f\n__global__ void k(float* x) {\n  *x = *x * 0.1 + 1;\n}"
+    assert "f:3: note: k computes in double precision" in notebook.run(cell)
+    assert "note" not in notebook.run(cell.replace("0.1", "0.1f"))

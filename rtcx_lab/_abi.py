@@ -1,0 +1,181 @@
+"""The ABI check. nvJitLink links inputs that disagree about a symbol, and the kernel then computes nonsense."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rtcx_lab._fragment import Fragment
+from rtcx_lab._link_messages import at, known_interface
+from rtcx_lab._places import Places
+from rtcx_lab.analysis._file_symbols import Sizes, file_symbols, sizes_of
+from rtcx_lab.analysis._interface import Declaration
+from rtcx_lab.analysis._type_difference import Comparison
+from rtcx_lab.analysis._unstable_types import (
+    WHY_TAGS_DIFFER,
+    advice,
+    tag_difference,
+    unstable_names,
+    unstable_types,
+    without_tags,
+)
+from rtcx_lab.engine._demangle import demangle
+from rtcx_lab.engine._link_inputs import LinkInput
+from rtcx_lab.errors import AbiError, Diagnostic, RtcxWarning
+
+
+class _View(NamedTuple):
+    """One fragment's view of a symbol."""
+
+    fragment: Fragment
+    declaration: Declaration
+
+    def with_layouts(self) -> _View:
+        if self.declaration.type.resolved:
+            return self
+        found = self.fragment._debug_interface.by_identity.get(self.declaration.identity)
+        return _View(self.fragment, found or self.declaration)
+
+    def shown(self) -> Diagnostic:
+        verb = "defines" if self.declaration.defined else "declares"
+        return at(*self, "note", f"'{self.fragment.name}' {verb} {self.declaration.signature}")
+
+
+class _Side(NamedTuple):
+    """As much of a symbol as a prebuilt file shows."""
+
+    input: str
+    identity: str
+    defined: bool
+    sizes: Sizes | None
+
+    def difference(self, other: _Side) -> str | None:
+        if tags := tag_difference(self.identity, other.identity):
+            return f"is {tags[0]} in {self.input}, but {tags[1]} in {other.input}: {WHY_TAGS_DIFFER}"
+        if self.sizes and other.sizes and self.sizes != other.sizes:
+            return f"is {self.sizes} in {self.input}, but {other.sizes} in {other.input}"
+        return None
+
+
+def check_abi(name: str, parts: Sequence[Fragment | LinkInput], places: Places) -> list[Diagnostic]:
+    """Raises AbiError, or gives the warnings, and notes on what could not be checked."""
+    if len(parts) < 2:
+        return []
+    fragments = [part for part in parts if isinstance(part, Fragment)]
+    views: dict[str, list[_View]] = {}
+    for fragment in fragments:
+        for declaration in known_interface(fragment).declarations:
+            if declaration.exported:
+                views.setdefault(without_tags(declaration.identity), []).append(_View(fragment, declaration))
+    files = [part for part in parts if isinstance(part, LinkInput)]
+    found = [
+        *(diagnostic for group in views.values() for diagnostic in _one_symbol(group)),
+        *_header_versions(fragments),
+        *(_files(files, views) if files else ()),
+    ]
+    found = list(dict.fromkeys(found))
+    if any(diagnostic.severity == "error" for diagnostic in found):
+        raise AbiError(f"'{name}' was not linked: its inputs disagree.", places.shown(found))
+    return found
+
+
+def unstable_exports(fragment: Fragment) -> Iterator[tuple[Declaration, str]]:
+    """Each public symbol that has a Thrust or CUB type in it, with that type."""
+    for declaration in fragment._full_interface.declarations:
+        if declaration.exported:
+            yield from ((declaration, name) for name in unstable_types(declaration.type))
+
+
+def warn_of_unstable_exports(fragment: Fragment) -> None:
+    for declaration, name in unstable_exports(fragment):
+        warnings.warn(f"'{fragment.name}': {advice(declaration.name, name)}", RtcxWarning, stacklevel=4)
+
+
+def _one_symbol(group: list[_View]) -> Iterator[Diagnostic]:
+    definitions = [view for view in group if view.declaration.defined]
+    # Each side has its own definition: the linker reports a duplicate, or they differ in their tags and never meet.
+    if len(group) < 2 or len(definitions) == len(group):
+        return
+    for view in group:
+        same = (one for one in definitions if one.declaration.identity == view.declaration.identity)
+        reference = next(same, definitions[0] if definitions else group[0])
+        if view is not reference and not view.declaration.defined:
+            yield from _two_views(view.with_layouts(), reference.with_layouts())
+
+
+def _two_views(user: _View, reference: _View) -> Iterator[Diagnostic]:
+    comparison = Comparison(f"'{user.fragment.name}'", f"'{reference.fragment.name}'")
+    name = user.declaration.name
+    if difference := comparison.difference(user.declaration, reference.declaration):
+        yield Diagnostic("error", f"{name}: {difference}.")
+        yield from (user.shown(), reference.shown())
+    for warning in comparison.warnings:
+        yield at(*user, "warning", f"{name}: {warning}. What the void* points to cannot be checked.")
+    for unstable in unstable_types(user.declaration.type, reference.declaration.type):
+        yield at(*user, "warning", advice(name, unstable))
+    if not (user.declaration.is_typed and reference.declaration.is_typed):
+        yield at(*user, "note", f"{name} was not fully checked: a macro hides one of its declarations.")
+
+
+def _header_versions(fragments: Sequence[Fragment]) -> Iterator[Diagnostic]:
+    versions: dict[str, dict[str, list[Fragment]]] = {}
+    for fragment in fragments:
+        for header, digest in fragment._header_digests.items():
+            versions.setdefault(header, {}).setdefault(digest, []).append(fragment)
+    for header, groups in versions.items():
+        if len(groups) < 2:
+            continue
+        first_seen: dict[str, tuple[Fragment, str, str, int]] = {}
+        for version, fragment in ((version, one) for version, group in groups.items() for one in group):
+            if (definitions := fragment._interface.definitions) is None:
+                message = f"'{fragment.name}' has another version of {header} than others, too large to compare."
+                yield Diagnostic("warning", message)
+            for name, (digest, line) in (definitions or {}).get(header, {}).items():
+                other, its_version, its_digest, its_line = first_seen.setdefault(
+                    name, (fragment, version, digest, line)
+                )
+                if its_version != version and its_digest != digest:
+                    sides = f"'{other.name}' and '{fragment.name}'"
+                    yield Diagnostic(
+                        "error", f"{sides} took {name} from different versions of {header}. Compile both again."
+                    )
+                    for side, at_line in ((other, its_line), (fragment, line)):
+                        yield Diagnostic(
+                            "note",
+                            f"as '{side.name}' has it",
+                            header,
+                            at_line,
+                            None,
+                            side._source_line(header, at_line),
+                        )
+
+
+def _files(files: Sequence[LinkInput], views: dict[str, list[_View]]) -> Iterator[Diagnostic]:
+    sides: dict[str, list[_Side]] = {}
+    for module in (module for file in files for module in file.modules):
+        if (listed := file_symbols(module)) is None:
+            yield Diagnostic("note", f"{module.name} shows no symbols or types, so nothing in it could be checked.")
+        for symbol in listed or ():
+            identity = demangle(symbol.mangled)
+            sides.setdefault(without_tags(identity), []).append(
+                _Side(module.name, identity, symbol.defined, symbol.sizes)
+            )
+
+    for name, in_files in sides.items():
+        group = [view.with_layouts() for view in views.get(name, ())]
+        every = [*in_files, *(_Side(f"'{f.name}'", d.identity, d.defined, sizes_of(d.type)) for f, d in group)]
+        owner, users = next((side for side in every if side.defined), None), [s for s in every if not s.defined]
+        if owner is None or not users:
+            continue
+        if problem := next(filter(None, (user.difference(owner) for user in users)), None):
+            yield Diagnostic("error", f"{name} {problem}.")
+            yield from (view.shown() for view in group)
+        else:
+            checked = "the sizes" if all(side.sizes for side in every) else "the name"
+            checked += " and the parameter types" if "(" in name else ""
+            yield Diagnostic(
+                "note", f"{in_files[0].input} has no type information: of {name}, only {checked} could be checked."
+            )
+        for unstable in unstable_names(name):
+            yield Diagnostic("warning", advice(name.partition("(")[0], unstable))
