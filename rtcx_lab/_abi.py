@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import threading
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -22,7 +25,9 @@ from rtcx_lab.analysis._unstable_types import (
 )
 from rtcx_lab.engine._demangle import demangle
 from rtcx_lab.engine._link_inputs import LinkInput
-from rtcx_lab.errors import AbiError, Diagnostic, RtcxWarning
+from rtcx_lab.errors import AbiError, Diagnostic, RtcxError, RtcxWarning
+
+_MAX_READERS = 4
 
 
 class _View(NamedTuple):
@@ -78,6 +83,26 @@ def check_abi(name: str, parts: Sequence[Fragment | LinkInput], places: Places) 
     if any(diagnostic.severity == "error" for diagnostic in found):
         raise AbiError(f"'{name}' was not linked: its inputs disagree.", places.shown(found))
     return found
+
+
+def start_reading_layouts(parts: Sequence[Fragment | LinkInput]) -> bool:
+    """Starts, in the background, the debug compiles that the check will wait for. False if it needs none."""
+    fragments = [part for part in parts if isinstance(part, Fragment)]
+    users = Counter(d.identity for fragment in fragments for d in fragment._interface.declarations if d.exported)
+    unread = [
+        fragment
+        for fragment in fragments
+        if "_debug_interface" not in vars(fragment)
+        and any(users[d.identity] > 1 and not d.type.resolved for d in fragment._interface.declarations)
+    ]
+
+    def read(fragment: Fragment) -> None:
+        with contextlib.suppress(RtcxError):  # the check meets it again, and raises it
+            _ = fragment._debug_interface
+
+    for fragment in unread[:_MAX_READERS]:
+        threading.Thread(target=read, args=(fragment,), name="rtcx-lab layouts", daemon=True).start()
+    return bool(unread)
 
 
 def unstable_exports(fragment: Fragment) -> Iterator[tuple[Declaration, str]]:

@@ -120,7 +120,7 @@ class FragmentBuilder:
                 return self._run(form, probes.originals, ())
             # Function bodies cost the most, and matter only if they may use symbols that the scan missed.
             questions = [*probes.expressions()[:asked], *sample_expressions(asked)]
-            return self._run(form, probes.texts(without_bodies=interface.complete), questions)
+            return self._run(form, probes.texts(without_bodies=interface.complete), questions, may_be_minimal=True)
 
         result, data = self._compile(run)
         probes, samples = result.form.probes, []

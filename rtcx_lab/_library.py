@@ -32,8 +32,7 @@ class Library(KernelHolder):
 
     def __init__(self, builder: LibraryBuilder, started: float, owner: Library | None = None) -> None:
         self._builder = builder
-        self._findings = builder.check()
-        self._built = builder.fetch()
+        self._built, self._findings = builder.build()
         self._meta = self._built.artifact.meta
         # A library made for one template instance works on the globals of the one it was asked of.
         self._owner = owner

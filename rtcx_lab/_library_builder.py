@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Literal
 
 from rtcx_lab import _link_messages
-from rtcx_lab._abi import check_abi
+from rtcx_lab._abi import check_abi, start_reading_layouts
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._places import Places
 from rtcx_lab._slow_builds import BuildWatch
@@ -56,12 +56,23 @@ class LibraryBuilder:
     def places(self) -> Places:
         return Places.of_all(fragment._places for fragment in self.fragments)
 
-    def check(self) -> list[Diagnostic]:
-        """Runs before every link, cached or not. Gives the ABI check's warnings and notes."""
+    def build(self) -> tuple[Built, list[Diagnostic]]:
+        """The cubin, and the warnings and notes of the ABI check, which runs on a cache hit too."""
         _link_messages.check_compilers(self.fragments, toolchain(self.cache).linker)
-        return check_abi(self.name, self.parts, self.places) if self.check_abi else []
+        if not self.check_abi:
+            return self._fetch(), []
+        if not start_reading_layouts(self.parts):
+            findings = check_abi(self.name, self.parts, self.places)
+            return self._fetch(), findings
+        # The link goes on while the layouts are read. If it fails, a mismatch may be why.
+        try:
+            built = self._fetch()
+        except LinkError:
+            check_abi(self.name, self.parts, self.places)
+            raise
+        return built, check_abi(self.name, self.parts, self.places)
 
-    def fetch(self) -> Built:
+    def _fetch(self) -> Built:
         recipe = self._request.recipe("cubin")
         return self.cache._fetch("libraries", self.name, recipe, lambda: self._link("cubin"), self.limits.seconds)
 
