@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from rtcx_lab.errors import Diagnostic
+from rtcx_lab.errors import Diagnostic, LinkError, UnknownNameError
 
 if TYPE_CHECKING:
     from rtcx_lab._kernel import Kernel
@@ -28,7 +28,13 @@ class KernelHolder:
             return found
         if name.startswith("_") and (name.startswith("__") or not vars(self) or name not in self._kernel_names()):
             raise AttributeError(name)
-        kernel = vars(self)[name] = self[name]
+        try:
+            kernel = vars(self)[name] = self[name]
+        except LinkError as error:
+            if name in self._kernel_names():
+                raise
+            known = ", ".join(self._kernel_names()) or "none"
+            raise UnknownNameError(f"{self!r} has no attribute or kernel {name!r}. Its kernels: {known}.") from error
         return kernel
 
     def __setattr__(self, name: str, value: Any) -> None:

@@ -16,6 +16,7 @@ from rtcx_lab.analysis._occupancy import multiprocessor
 from rtcx_lab.analysis._shapes import check_shared, split_config
 from rtcx_lab.errors import KernelFault
 from rtcx_lab.runtime._driver import no_gpu_reason
+from rtcx_lab.runtime._faults import earlier_fault
 
 if TYPE_CHECKING:
     from rtcx_lab._kernel import Kernel
@@ -80,7 +81,7 @@ class Simulation:
 def _with_current_globals(library: Library) -> Iterator[None]:
     """Where `globals` lives on the GPU, or in another library, the simulator works on a copy and hands it back."""
     owner = library._owner or library
-    borrows = owner is not library or _defaults.on_gpu()
+    borrows = not earlier_fault() if _defaults.on_gpu() else owner is not library
     pairs = [pair for pair in owner.globals._twins(library) if not pair[0].holds_pointers] if borrows else []
     program = library._program()
     before = [owner.globals._store().read_global(variable.symbol) for variable, _ in pairs]

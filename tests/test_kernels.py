@@ -172,6 +172,13 @@ def test_kernels_named_like_attributes():
         fragment.source = ""
 
 
+def test_probing_a_fragment_that_cannot_link_alone_raises_no_link_error():
+    body = rtcx.compile("__device__ int f(); __global__ void k(int* p) { *p = f(); }")
+    assert not hasattr(body, "shape")
+    with pytest.raises(rtcx.LinkError, match="needs f"):
+        _ = body.k
+
+
 def test_a_prebuilt_kernel_of_unknown_types_still_has_its_sizes_checked(device, tmp_path):
     path = tmp_path / "k.ptx"
     path.write_text(rtcx.compile('extern "C" __global__ void k(int* out, int n) { *out = n; }').ptx)

@@ -284,11 +284,13 @@ def test_a_fault_in_a_script_names_its_kernel_and_leaves_the_compiler_working(ru
                 step()
             except rtcx.KernelFault as fault:
                 print(str(fault).replace("\\n", " "))
-        print("EXIT" in rtcx.compile("__global__ void after() {}", cache=False).after.sass)
+        after = rtcx.compile("__device__ int n; __global__ void after() { printf(\\"%d\\", ++n); }", cache=False).after
+        after.simulate[1, 1]()
+        print("", "EXIT" in after.sass)
     """
     first, second, compiled = run_python(script).stdout.splitlines()
     assert first.startswith("Kernel wild accessed an illegal address") and "restart" in first
-    assert "That was earlier" in second and compiled == "True"
+    assert "That was earlier" in second and compiled == "1 True"
 
 
 def test_compute_sanitizer_finds_a_cells_source_on_disk():
