@@ -28,12 +28,16 @@ PARTS = ("code", "ptx", "record", "interface", "layouts")
 
 def stored_parts(fragment: Fragment, with_texts: bool) -> dict[str, bytes]:
     """Takes up to two more compiles, for the PTX and for the layouts."""
+    diagnostics = (Diagnostic(*row) for row in fragment._meta["diagnostics"])
     record = {
         "key": fragment.key,
         # The headers are in the code already, and the folders mean nothing on another machine.
         "options": fragment._request.options.without("include-path").items,
         "instantiate": fragment._request.instantiate,
-        "diagnostics": [astuple(Diagnostic(*row))[:6] for row in fragment._meta["diagnostics"]],
+        "diagnostics": [
+            [d.severity, d.message, d.file, d.line, d.column, d.source_line if with_texts else None]
+            for d in diagnostics
+        ],
         "spills": fragment._meta["spills"],
         "files": dict(fragment._places.names),
         "lines_above": dict(fragment._places.lines_above) if with_texts else {},

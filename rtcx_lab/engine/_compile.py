@@ -64,6 +64,7 @@ class Unit:
             "target": str(request.arch),
             "compiler": self.toolchain.compiler.identity,
             "headers": includes.digests(),
+            "links": includes.resolution(),
             "toolkit": includes.toolkit and includes.toolkit.digest,
             "revision": REVISION,
         }

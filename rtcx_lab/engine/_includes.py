@@ -16,8 +16,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rtcx_lab.engine._cache import Cache
-from rtcx_lab.engine._digest import digest
-from rtcx_lab.engine._directives import IncludeSite, directives, header_name, include_sites, without_comments
+from rtcx_lab.engine._digest import digest, digest_json
+from rtcx_lab.engine._directives import IncludeSite, include_sites, without_comments
+from rtcx_lab.engine._macro_includes import Macros, Unknowable, macros_of, may_ask_indirectly
 from rtcx_lab.engine._stamps import Stamp, settled, stamp
 from rtcx_lab.engine._stand_ins import FOR_TOOLKIT, PARTS, parts_for, parts_used, stands_in
 from rtcx_lab.engine._text import read_source
@@ -63,6 +64,15 @@ class Includes:
     """A random token if some include cannot be followed, so that no two builds share a key."""
     stand_ins: dict[str, str | None]
     """The included names that have a stand-in, each with the toolkit's file that it replaces, if any."""
+    by_macro: dict[str, list[str]] = field(default_factory=dict)
+    """The files, in the order of the search, that each name made by a macro finds."""
+
+    def resolution(self) -> str | None:
+        """The same headers can give other code, if an include finds another one of them."""
+        if len(self.files) == 1:
+            return None
+        links = {name: [(site.start, target) for site, target in found.items()] for name, found in self.links.items()}
+        return digest_json([links, self.by_macro])
 
     def digests(self) -> dict[str, str]:
         return {name: file.digest for name, file in self.files.items() if name != MAIN}
@@ -120,6 +130,7 @@ def find_includes(source: str, search: SearchPath, macros: Iterable[str], cache:
         walk.from_disk,
         unknowable,
         walk.stand_ins,
+        walk.by_macro,
     )
 
 
@@ -135,6 +146,9 @@ class _Walk:
     unlinked: set[str] = field(default_factory=set)
     computed: list[tuple[str, IncludeSite]] = field(default_factory=list)
     stand_ins: dict[str, str | None] = field(default_factory=dict)
+    by_macro: dict[str, list[str]] = field(default_factory=dict)
+    not_macros: set[str] = field(default_factory=set)
+    """The words in those names that were taken as they stand."""
 
     def run(self, source: str, macros: list[str], cache: Cache) -> ToolkitHeaders | None:
         self._visit(MAIN, _scanned(source))
@@ -149,6 +163,8 @@ class _Walk:
                 self.from_disk = self.from_disk or name not in self.search.memory
                 self._visit_unlinked(name)
             if len(self.files) == known:
+                if toolkit and self.not_macros and not self.not_macros.isdisjoint(macros_of(toolkit)):
+                    self.unknowable = True
                 return toolkit
 
     def _reach_stand_ins(self, macros: list[str]) -> None:
@@ -215,33 +231,28 @@ class _Walk:
                 self.roots.add(real)
         return found
 
-    def _follow_macros(self, macros: list[str]) -> None:
-        """Follows `#include MACRO` to every header that any definition of the macro names."""
-        if not self.computed:
+    def _follow_macros(self, options: list[str]) -> None:
+        """Follows `#include MACRO` and `__has_include(MACRO)` to every header that they can name."""
+        texts = {name: file.text for name, file in self.files.items()}
+        asks = any(map(may_ask_indirectly, [*options, *texts.values()]))
+        if not self.computed and not asks:
             return
-        definitions: dict[str, set[str]] = {}
-        for macro in macros:
-            name, _, value = macro.partition("=")
-            definitions.setdefault(name, set()).add(value.strip())
-        for file in self.files.values():
-            for directive in directives(without_comments(file.text)):
-                if directive.name == "define" and (match := re.match(r"(\w+)(.*)", directive.argument)):
-                    definitions.setdefault(match[1], set()).add(match[2].strip())
-        for includer, site in list(self.computed):
-            pending, seen = [site.name], set()
-            while pending:
-                if (spelling := pending.pop()) in seen:
-                    continue
-                seen.add(spelling)
-                header = header_name(spelling)
-                # Words between angle brackets are expanded again; those in a string are not.
-                if header and (header[1] == '"' or definitions.keys().isdisjoint(re.findall(r"\w+", header[0]))):
-                    for target in self._resolve(*header, includer, every=True):
-                        self._visit_unlinked(target)
-                elif spelling.isidentifier():
-                    pending += definitions.get(spelling, ())
-                elif spelling:
-                    self.unknowable = True
+        self.from_disk = True
+        macros = Macros.defined_in(texts.values(), options)
+        try:
+            named = [(name, macros.included_by(_operand(texts[name], site))) for name, site in self.computed]
+            if asks:
+                named += [(name, macros.asked_about_in(text)) for name, text in texts.items()]
+        except Unknowable:
+            self.unknowable = True
+            return
+        self.not_macros |= macros.assumed
+        for includer, headers in named:
+            for header in headers:
+                if targets := self._resolve(*header, includer, every=True):
+                    self.by_macro[f"{includer} {header}"] = targets
+                for target in targets:
+                    self._visit_unlinked(target)
 
     def _shadowing(self, toolkit: ToolkitHeaders) -> list[str]:
         groups = toolkit.names_by_top_folder
@@ -254,6 +265,13 @@ class _Walk:
             paths = (os.path.join(folder, name) for entry in entries for name in groups.get(entry, ()))
             found += filter(os.path.isfile, paths)
         return found
+
+
+def _operand(text: str, site: IncludeSite) -> str:
+    """A `__has_include` site ends with the first word, which may be the start of a call."""
+    if site.directive != "has_include":
+        return site.name
+    return re.split(r"(?<!\\)\n", without_comments(text)[site.start :], maxsplit=1)[0].replace("\\\n", "")
 
 
 def _one_name(path: str) -> str:

@@ -1,0 +1,187 @@
+"""The cache, bundles and matrices, each as a ratio within this run.
+
+    python benchmarks/cache.py [disk_hit] [memory_hit] [miss] [lookups] [bundle] [matrix]
+
+`bundle` needs a GPU, and the target of `matrix` is for 16 cores.
+"""
+
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import textwrap
+import time
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+
+_scratch = tempfile.TemporaryDirectory()
+SCRATCH = Path(_scratch.name)
+os.environ.update(CUDA_CACHE_DISABLE="1", RTCX_CACHE_DIR=str(SCRATCH / "cache"))
+
+import rtcx_lab as rtcx  # noqa: E402
+from rtcx_lab.engine._waiting import pass_time  # noqa: E402
+
+KERNELS = Path(__file__).parent / "kernels"
+REDUCE = (KERNELS / "block_reduce.cu").read_text()
+AXPB = (KERNELS / "axpb.cu").read_text()
+edits = count(1)
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def edited(text: str) -> str:
+    return text.replace("EDIT", f"{next(edits)}.0f")
+
+
+def in_new_process(script: str, *arguments: object) -> list[float]:
+    command = [sys.executable, "-c", textwrap.dedent(script), *map(str, arguments)]
+    return [float(word) for word in subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.split()]
+
+
+def medians(rounds: list[list[float]]) -> list[float]:
+    return [statistics.median(column) for column in zip(*rounds, strict=True)]
+
+
+def row(work: str, fast: float, slow: float, target: float | None = None) -> None:
+    verdict = "" if target is None else f"{target:.3g}× {'met' if slow / fast >= target else 'MISSED'}"
+    print(f"| {work} | {fast * 1e3:.3f} ms | {slow * 1e3:.3f} ms | {slow / fast:.2f}× | {verdict} |", flush=True)
+
+
+def disk_hit() -> None:
+    script = """
+        import sys, time
+        started = time.perf_counter()
+        from rtcx_lab import compile
+        imported = time.perf_counter()
+        fragment = compile(sys.argv[1], name="reduce", arch=90)
+        done = time.perf_counter()
+        assert fragment.cache_state == sys.argv[2]
+        print(fragment.timings["total"] if sys.argv[2] == "miss" else done - imported, done - started)
+    """
+    in_new_process(script, edited(REDUCE), "miss")  # finds the toolkit and reads its headers, once for a cache
+    sources = [edited(REDUCE) for _ in range(5)]
+    miss, _, hit, with_imports = medians(
+        [in_new_process(script, source, "miss") + in_new_process(script, source, "disk") for source in sources]
+    )
+    row("Disk hit for a CUB kernel in a new process, against its compile", hit, miss, 50)
+    row("(the same, with Python's imports counted in the hit)", with_imports, miss)
+
+
+def memory_hit() -> None:
+    def compile_then_hit(source: str) -> list[float]:
+        miss = seconds(lambda: rtcx.compile(source))
+        return [statistics.median(seconds(lambda: rtcx.compile(source)) for _ in range(21)), miss]
+
+    row("Memory hit, against a three-line compile", *medians([compile_then_hit(edited(AXPB)) for _ in range(21)]), 100)
+
+
+def miss() -> None:
+    """The cache's own part of a miss: all but the time that the caller would have spent waiting for the compiler."""
+    fragment = rtcx.compile(edited(AXPB))
+    recipe, waits = fragment._builder.unit.recipe(), []
+
+    def build() -> object:
+        waits.append(seconds(pass_time))
+        return fragment._built.artifact
+
+    def one() -> list[float]:
+        total = seconds(lambda: rtcx.cache._fetch("fragments", "axpb", {**recipe, "source": next(edits)}, build))
+        return [total - waits[-1], seconds(lambda: rtcx.compile(edited(AXPB)))]
+
+    row("The cache's part of a miss, against a three-line compile", *medians([one() for _ in range(41)]))
+
+
+def lookups() -> None:
+    """One real fragment is stored under many keys, since a lookup cannot tell."""
+    fragment = rtcx.compile(edited(AXPB))
+    recipe, rng = fragment._builder.unit.recipe(), random.Random(0)
+
+    def lookup(cache: rtcx.Cache, number: int) -> str:
+        return cache._fetch("fragments", "axpb", {**recipe, "source": number}, lambda: fragment._built.artifact).state
+
+    def timed(size: int, state: str) -> float:
+        cache = caches[size] if state == "memory" else rtcx.Cache(SCRATCH / str(size))
+        numbers = rng.sample(range(size), 100)
+        started = time.perf_counter()
+        assert {lookup(cache, number) for number in numbers} == {state}
+        return (time.perf_counter() - started) / len(numbers)
+
+    caches = {size: rtcx.Cache(SCRATCH / str(size)) for size in (10_000, 100)}
+    for size, cache in caches.items():
+        for number in range(size):
+            lookup(cache, number)
+        cache.preload()
+        assert len(cache.entries()) == size
+    for state in ("memory", "disk"):
+        many, few = medians([[timed(size, state) for size in caches] for _ in range(21)])
+        row(f"Lookup in {state} among 10,000 entries, against 100", many, few, 1 / 1.5)
+
+
+def bundle() -> None:
+    """In a new process whose CUDA context is up. Each side starts its own workers, and no build is in the cache."""
+    script = """
+        import sys, time
+        from rtcx_lab import Bundle, compile, link, xp
+        x, out = xp.ones(256, "float32"), xp.zeros(1, "float32")
+        assert xp.__name__ == "cupy" and float(out[0]) == 0
+        body, number = sys.argv[1], int(sys.argv[2])
+        for number in (number, number + 1000):
+            op = f"__device__ float op(float a, float b) {{ return a + b + {number}; }}"
+            started = time.perf_counter()
+            if body.endswith(".rtcx"):
+                kernel = link([Bundle.open(body).fragment("reduce"), compile(op)]).reduce
+            else:
+                kernel = compile(body + op, defines={"NEW": number}).reduce
+            kernel[1, 256](x, out, 256)
+            assert float(out[0]) == 256 + 255 * number
+            print(time.perf_counter() - started)
+    """
+    source = REDUCE.replace("EDIT", "0")
+    rtcx.Bundle.write(path := SCRATCH / "reduce.rtcx", [rtcx.compile(source, name="reduce")])
+    cold, warm, cold_source, warm_source = medians(
+        [in_new_process(script, path, next(edits)) + in_new_process(script, source, next(edits)) for _ in range(3)]
+    )
+    row("First launch from a bundle with a new operator, against from source: new process", cold, cold_source, 10)
+    row("The same, in a process that has compiled before", warm, warm_source, 10)
+
+
+def matrix() -> None:
+    """Each side is a new process that has compiled one variant, so the matrix starts its other workers on the clock."""
+    script = """
+        import itertools, sys, time
+        import rtcx_lab as rtcx
+        source, axes = sys.argv[1], {"VALUE": ["float", "double", "int", "short"], "TILE": range(32, 288, 32)}
+        rtcx.compile(source, arch=90, defines={"VALUE": "long", "TILE": 32})
+        started = time.perf_counter()
+        if sys.argv[2] == "matrix":
+            built = list(rtcx.compile_matrix(source, axes, arch=90).values())
+        else:
+            every = itertools.product(*axes.values())
+            built = [rtcx.compile(source, arch=90, defines=dict(zip(axes, values))) for values in every]
+        print(time.perf_counter() - started)
+        assert [fragment.cache_state for fragment in built] == ["miss"] * 32
+    """
+    source = REDUCE.replace("float", "VALUE").replace("256", "TILE").replace("0.0f", "VALUE(0)")
+    (together,), (in_turn,) = (in_new_process(script, edited(source), how) for how in ("matrix", "in turn"))
+    row("32 variants of a CUB kernel as a matrix, against one at a time", together, in_turn, 8)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (disk_hit, memory_hit, miss, lookups, bundle, matrix)}
+    has_gpu = rtcx.xp.__name__ == "cupy"
+    gpu = rtcx.xp.cuda.runtime.getDeviceProperties(0)["name"].decode() if has_gpu else "no GPU"
+    print(f"{gpu}, {len(os.sched_getaffinity(0))} cores, Linux {os.uname().release}; medians\n")
+    print("| Work | Takes | The other takes | Faster by | Target |\n|---|---|---|---|---|")
+    for name in sys.argv[1:] or [name for name in parts if has_gpu or name != "bundle"]:
+        parts[name]()
+
+
+if __name__ == "__main__":
+    main()

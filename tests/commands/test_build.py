@@ -1,0 +1,111 @@
+import json
+from pathlib import Path
+
+import pytest
+import zstandard
+
+import rtcx_lab as rtcx
+from rtcx_lab._bundle import all_fragments
+
+SET = '#include "value.cuh"\n__global__ void set(int* out) { *out = VALUE; }\n'
+
+
+def notebook(path, *cells):
+    listed = [{"cell_type": "code", "source": cell.splitlines(keepends=True)} for cell in cells]
+    Path(path).write_text(
+        json.dumps({"nbformat": 4, "cells": [*listed, {"cell_type": "markdown", "source": cells[0]}]})
+    )
+
+
+def value_of(holder):
+    out = rtcx.xp.zeros(1, "int32")
+    holder["set"][1, 1](out)
+    return int(out[0])
+
+
+def test_files_are_built_for_each_target_under_a_progress_bar(command):
+    Path("my headers").mkdir()
+    Path("my headers/value.cuh").write_text("#define VALUE sizeof(WIDE)")
+    Path("set.cu").write_text(SET)
+    Path("fill.cu").write_text("template <int N> __global__ void fill(int* out) { int unused; *out = N; }")
+    words = ["set.cu", "-I", "my headers", "-DWIDE=long long", "fill.cu", "--arch", "75,sm_90"]
+    printed = command("build", *words, "--instantiate", "fill<3>", "-std=c++20")
+    assert "4/4" in printed.err and printed.err.count("unused") == 2  # the warning and its line, once
+    assert printed.out.startswith("set.rtcx: 2 fragments for sm_75, sm_90, 0 headers")
+    bundle = rtcx.Bundle.open("set.rtcx")
+    assert (value_of(bundle.fragment("set")), list(bundle.fragment("fill").kernels)) == (8, ["fill<3>"])
+
+
+def test_the_bytes_depend_on_no_folder_cache_or_line_ending(command, tmp_path, monkeypatch):
+    for place, ending, encoding in (("one", "\n", "utf-8"), ("a second", "\r\n", "utf-8-sig")):
+        folder = tmp_path / place
+        (folder / "include").mkdir(parents=True)
+        files = {"set.cu": SET, "value.cuh": '#include <api.cuh>\n#include "deep.h"\n', "api.cuh": "// shipped\n"}
+        files["include/deep.h"] = "__device__ int four() { return 4; }\n#define VALUE four()\n"
+        for name, text in files.items():
+            (folder / name).write_text(text, encoding, newline=ending)
+        notebook(folder / "cells.ipynb", "%%cuda_fragment cell\n__global__ void k() {}".replace("\n", ending))
+        monkeypatch.setattr(rtcx.settings, "cache_dir", str(folder / "cache"))
+        inputs = [folder / name for name in ("set.cu", "api.cuh", "cells.ipynb")]
+        assert command("build", *inputs, f"-I{folder}/include", "-o", folder / "k.rtcx", "--quiet") == ("", "")
+    content = (tmp_path / "one" / "k.rtcx").read_bytes()
+    assert content == (tmp_path / "a second" / "k.rtcx").read_bytes()
+    unpacked = zstandard.ZstdDecompressor().stream_reader(content[52:], read_across_frames=True).read()
+    assert b"deep.h" in unpacked and str(tmp_path).encode() not in unpacked
+    assert value_of(rtcx.Bundle.open("one/k.rtcx").fragment("set")) == 4
+
+
+def test_a_notebook_gives_its_last_named_cells_and_its_headers(command):
+    notebook(
+        "lesson.ipynb",
+        "%%cuda_fragment set -DX={old}\nnonsense",
+        "raise SystemExit",
+        "\n%%cuda_fragment set -DBASE=40 -arch=sm_90 --quiet\n" + SET,
+        "%%cuda_fragment\nno name, and so not built",
+        "%%cuda_header value.cuh\n#define VALUE BASE + 2",
+    )
+    command("build", "lesson.ipynb", "--arch", "75")
+    bundle = rtcx.Bundle.open("lesson.rtcx")
+    assert (bundle.names, bundle.fragment("set").arch, value_of(bundle.fragment("set"))) == (("set",), "sm_75", 42)
+    assert value_of(rtcx.compile(SET, include_dirs=bundle, defines={"BASE": 1})) == 3
+
+
+def test_a_matrix_with_a_group_and_a_skip(command):
+    Path("k.cu").write_text("namespace n { template <int, int> struct P {}; }\n__device__ SUM f(T) { return TILE; }")
+    words = ["--matrix", "T:SUM=n::P<1, 2>:int,float:double", "--matrix", "TILE=16,32", "--skip", "SUM=double,TILE=32"]
+    command("build", "k.cu", *words)
+    assert {f.name: f.provides[0].returns for f in all_fragments("k.rtcx")} == {
+        "k-float-double-16": "double",
+        "k-n_P_1_2-int-16": "int",
+        "k-n_P_1_2-int-32": "int",
+    }
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("missing.cu", "Cannot read"),
+        ("bad.cu", "bad:1:"),
+        ("k.cu --arch 13", "cannot build for 13"),
+        ("k.cu --fmd=false", "Unknown option"),
+        ("k.cu --matrix T", "as in T=float,double"),
+        ("k.cu --matrix A:B=1:2,3", "tuples of 2"),
+        ("k.cu --matrix A=1 --skip A=2", "no --matrix gives"),
+        ("k.cu --matrix A=1 --skip A=1", "leaves no combination"),
+        ("k.cu --timeout 0", "positive"),
+        ("k.cu -o k.cu", "is not a bundle"),
+        ("k.cu -o nowhere/k.rtcx", "no folder nowhere"),
+        ("k.cu k.ipynb", "both give a fragment named 'k'"),
+        ("k.cu bad.cu --instantiate f<1>", "no input has such a template"),
+        ("python.ipynb", "cell 1: {n} is a Python value"),
+        ("text.ipynb", "not a Jupyter notebook"),
+    ],
+)
+def test_bad_input_is_named_and_no_file_is_written(command, tmp_path, words, message):
+    files = {"k.cu": "__global__ void k() {}", "bad.cu": "nonsense x;", "text.ipynb": "[]"}
+    for name, text in files.items():
+        Path(name).write_text(text)
+    notebook("k.ipynb", "%%cuda_fragment k\n")
+    notebook("python.ipynb", "%%cuda_fragment k -DN={n}\n")
+    assert message in command("build", *words.split(), status=1).err
+    assert not list(tmp_path.glob("*.rtcx")) and Path("k.cu").read_text() == files["k.cu"]
