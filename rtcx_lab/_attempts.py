@@ -27,6 +27,7 @@ from rtcx_lab.errors import Diagnostic
 
 _MAY_BE_A_PROGRAM = re.compile(r"main\s*\(|<<<")
 _UNKNOWN_NAME = re.compile(r'identifier "(\w+)" is undefined|namespace "std" has no member|overloaded function')
+_NVCC_ALLOWS = re.compile(r'"register" storage class|^dynamic initialization is not supported for a __device__ var')
 _MAX_FORMS = 6
 
 
@@ -137,7 +138,9 @@ class Attempts:
         for error in errors:
             if error.message == "unrecognized token" and not (error.source_line or "").isascii():
                 return True
-            if '"register" storage class' in error.message:
+            if _NVCC_ALLOWS.search(error.message):
+                return True
+            if error.message.startswith("#error") and any("__linux" in file.text for file in includes.files.values()):
                 return True
             if missing := MISSING_HEADER.match(error.message):
                 return missing[1] in includes.stand_ins

@@ -27,10 +27,11 @@ Fate = Literal["kept", "declared", "dropped"]
 Place = tuple[str, int]
 """An entity's file and offset."""
 
-INSERTED = re.compile(r" __RTCX_(?:HOST|CONSTEXPR|TRAP|VIRTUAL|OPAQUE)(?:\(\w+\))? ")
+INSERTED = re.compile(r" __RTCX_(?:HOST|CONSTEXPR|FOLDED|TRAP|VIRTUAL|OPAQUE)(?:\(\w+\))? ")
 _FATES: tuple[Fate, ...] = ("kept", "declared", "dropped")
 _HOST_WORD = re.compile(r"\b__host__\b")
 _HOST_OR_INLINE = re.compile(r"\b(?:__host__|inline|__inline__|__forceinline__)\b")
+_SCALAR_CONSTANT = re.compile(r"\s*(?:static\s+)?(?:const\s+\w+|\w+\s+const)\s+\w+\s*=")
 _STORAGE = re.compile(r"\s*(?:static|extern)\b")
 _LINKAGE = re.compile(r'\s*(?:extern\s*" *")?')
 _VIRTUAL = re.compile(r"\b(?:virtual|override|final)\b")
@@ -276,8 +277,16 @@ class Removal:
             one.names[0] for one in every if one.kind == "function" and not one.item.body and "template" not in one.head
         }
 
+    @functools.cached_property
+    def _inputs_of_constants(self) -> set[str]:
+        constants = (one for _, one in self.program.entities if one.kind == "constant")
+        return {word for one in constants for word in one.words.difference(one.names)}
+
     def _edits_inside(self, found: Found) -> Iterator[_Edit]:
         entity, item = found.entity, found.entity.item
+        is_input = entity.kind == "constant" and not self._inputs_of_constants.isdisjoint(entity.names)
+        if is_input and "constexpr" not in entity.words and _SCALAR_CONSTANT.match(entity.head):
+            yield _Edit(item.after_template, item.after_template, "FOLDED")
         if entity.has_variables and (storage := _STORAGE.match(entity.head)):
             yield _Edit(item.after_template, item.after_template + storage.end())
         for member in entity.members:

@@ -16,24 +16,7 @@ _ARGUMENTS = re.compile(r"[\w\s,:<>+\-*/()]*", re.ASCII)
 _CALLEE = re.compile(r"(?<![\w:])((?:\w+::)*)(\w+)\s*$")
 _LOCAL_NAME = re.compile(r"\b(\w+)\s*(?:=(?!=)|:(?!:))|\btypedef\b[^;]{1,200}\b(\w+)\s*;")
 _LOCAL_CONSTANT = re.compile(r"\bconst(?:expr)?\s[\w\s:]{1,60}?\b(\w+)\s*[={]([^;{},]{1,100})\}?\s*;")
-_TYPE_WORDS = frozenset(
-    [
-        "bool",
-        "char",
-        "const",
-        "double",
-        "float",
-        "int",
-        "long",
-        "short",
-        "signed",
-        "unsigned",
-        "void",
-        "size_t",
-        "true",
-        "false",
-    ]
-)
+_TYPE_WORDS = {"bool", "char", "double", "float", "int", "long", "short", "size_t", "unsigned"}
 _MAX_LENGTH = 400
 
 

@@ -124,120 +124,19 @@ _FROM_LIBRARIES = {"half", "bfloat16", "cuComplex", "cufft"}
 
 _C_LIBRARY = """assert ctype errno fenv float inttypes limits locale math setjmp signal stdarg stdbool stddef stdint
     stdio stdlib string time wchar"""
-_STANDARD = frozenset(
-    [spelling for name in _C_LIBRARY.split() for spelling in (f"{name}.h", f"c{name}")]
-    + [
-        "algorithm",
-        "array",
-        "bit",
-        "complex",
-        "concepts",
-        "functional",
-        "initializer_list",
-        "iterator",
-        "limits",
-        "memory.h",
-        "new",
-        "numbers",
-        "numeric",
-        "optional",
-        "ratio",
-        "span",
-        "tuple",
-        "type_traits",
-        "utility",
-        "variant",
-        "version",
-    ]
-)
-_HOST_ONLY = frozenset(
-    [
-        "any",
-        "atomic",
-        "barrier",
-        "bitset",
-        "charconv",
-        "chrono",
-        "codecvt",
-        "compare",
-        "condition_variable",
-        "deque",
-        "exception",
-        "execution",
-        "filesystem",
-        "format",
-        "forward_list",
-        "fstream",
-        "future",
-        "iomanip",
-        "ios",
-        "iosfwd",
-        "iostream",
-        "istream",
-        "latch",
-        "list",
-        "locale",
-        "map",
-        "memory",
-        "memory_resource",
-        "mutex",
-        "ostream",
-        "print",
-        "queue",
-        "random",
-        "ranges",
-        "regex",
-        "semaphore",
-        "set",
-        "shared_mutex",
-        "source_location",
-        "sstream",
-        "stack",
-        "stdexcept",
-        "streambuf",
-        "string",
-        "string_view",
-        "system_error",
-        "thread",
-        "typeindex",
-        "typeinfo",
-        "unordered_map",
-        "unordered_set",
-        "valarray",
-        "vector",
-        "alloca.h",
-        "conio.h",
-        "dirent.h",
-        "dlfcn.h",
-        "fcntl.h",
-        "getopt.h",
-        "glob.h",
-        "immintrin.h",
-        "libgen.h",
-        "malloc.h",
-        "mpi.h",
-        "nccl.h",
-        "netdb.h",
-        "omp.h",
-        "pthread.h",
-        "Python.h",
-        "sched.h",
-        "semaphore.h",
-        "strings.h",
-        "unistd.h",
-        "windows.h",
-        "Windows.h",
-        "x86intrin.h",
-        "xmmintrin.h",
-        "emmintrin.h",
-        "helper_cuda.h",
-        "helper_functions.h",
-        "helper_gl.h",
-        "helper_image.h",
-        "helper_string.h",
-        "helper_timer.h",
-    ]
-)
+_CPP_LIBRARY = """algorithm array bit complex concepts functional initializer_list iterator limits memory.h new numbers
+    numeric optional ratio span tuple type_traits utility variant version"""
+_CPP_FOR_HOST = """any atomic barrier bitset charconv chrono codecvt compare condition_variable deque exception
+    execution filesystem format forward_list fstream future iomanip ios iosfwd iostream istream latch list locale map
+    memory memory_resource mutex ostream print queue random ranges regex semaphore set shared_mutex source_location
+    sstream stack stdexcept streambuf string string_view system_error thread typeindex typeinfo unordered_map
+    unordered_set valarray vector"""
+_C_FOR_HOST = """alloca.h conio.h curand.h dirent.h dlfcn.h emmintrin.h fcntl.h getopt.h glob.h helper_cuda.h
+    helper_functions.h helper_gl.h helper_image.h helper_string.h helper_timer.h immintrin.h libgen.h malloc.h mpi.h
+    nccl.h netdb.h omp.h pthread.h Python.h sched.h semaphore.h strings.h unistd.h Windows.h windows.h x86intrin.h
+    xmmintrin.h"""
+_STANDARD = {*_CPP_LIBRARY.split(), *(form.format(name) for name in _C_LIBRARY.split() for form in ("{}.h", "c{}"))}
+_HOST_ONLY = {*_CPP_FOR_HOST.split(), *_C_FOR_HOST.split()}
 _HOST_FOLDERS = (
     "arpa/",
     "ATen/",
@@ -254,7 +153,7 @@ _HOST_FOLDERS = (
 )
 # These may be in the toolkit, but declare host functions.
 _HOST_LIBRARIES = re.compile(
-    r"(?:cublas(?:_v2|_api|Lt|Xt)?|cudnn\w*|cufft(?:Xt|w)?|curand|cusolver\w+|cusparse(?:_v2)?|cutensor|npp\w*"
+    r"(?:cublas(?:_v2|_api|Lt|Xt)?|cudnn\w*|cufft(?:Xt|w)?|cusolver\w+|cusparse(?:_v2)?|cutensor|npp\w*"
     r"|cuda_(?:profiler_api|gl_interop|occupancy)|cuda(?:Profiler|GL|Typedefs)|nvml|nvrtc|nvToolsExt\w*)\.h"
     r"|nvtx3/.*|cub/(?:device/device_\w+|util_allocator)\.cuh"
     r"|thrust/(?:(?:device|host|universal)_\w+|adjacent_difference|binary_search|copy|count|equal|execution_policy"

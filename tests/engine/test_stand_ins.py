@@ -52,6 +52,8 @@ def test_every_name_that_is_lifted_exists():
         ("#include <sys/time.h>\n#include <thrust/device_vector.h>\n#include <GL/glut.h>\n#include <vector>", "1", 1),
         # nvcc, or the headers of the host, supply these unasked.
         ("__device__ int f() { register int one = 1; return one; }", "f()", 1),
+        ("const float a = 4;\nstatic const double b = 1 / a;\nconst float d = b * 2;", "d", 0.5),
+        ("#ifndef __linux__\n#error unknown system\n#endif\n#include <limits>", "std::numeric_limits<char>::radix", 2),
         ("", "INFINITY", math.inf),
         ("", "uint(INT_MAX)", 2**31 - 1),
         ("#include <iostream>", "std::numeric_limits<uint16_t>::max()", 65535),
