@@ -22,15 +22,24 @@ def map_over_cores(
         result = work(items[0])
         progress()
         return [result]
-    stop = threading.Event()
-    executor = ThreadPoolExecutor(_pool.cores(), "rtcx-lab", give_up_when, (stop,))
+    go, stop = threading.Event(), threading.Event()
+
+    def start_thread() -> None:
+        give_up_when(stop)
+        # Ctrl-C while a thread is being started hides it from the executor, which then would not wait for its work.
+        go.wait()
+
+    executor = ThreadPoolExecutor(_pool.cores(), "rtcx-lab", start_thread)
     try:
         futures = [executor.submit(work, item) for item in items]
+        go.set()
         for future in as_completed(futures):
             future.result()
             progress()
         return [future.result() for future in futures]
     finally:
         stop.set()
-        executor.shutdown(cancel_futures=True)
+        executor.shutdown(wait=False, cancel_futures=True)
+        go.set()
+        executor.shutdown()
         _pool.compilers.shrink_soon()

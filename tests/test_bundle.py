@@ -148,6 +148,13 @@ def test_the_best_build_for_the_target_is_picked(path, tmp_path, monkeypatch):
         rtcx.load(path)
 
 
+def test_the_build_for_the_linkers_major_version_is_picked(path):
+    index, blobs = take_apart(path)
+    index["fragments"] += [{**row, "target": "sm_86", "compiler": "99.0.1"} for row in index["fragments"][:1]]
+    put_together(path, index, blobs)
+    assert rtcx.Bundle.open(path).fragment("body", 86).arch == "sm_80"
+
+
 def test_the_same_input_gives_the_same_bytes_and_no_source(path, tmp_path):
     rtcx.cache.clear(disk=False)
     rtcx.Bundle.write(tmp_path / "again", [body(arch=arch) for arch in ("sm_90a", 90, 80, 75, 80)], HEADERS)
@@ -242,4 +249,7 @@ def test_a_version_1_file_still_opens_and_runs(device):
     bundle = rtcx.Bundle.open(VERSION_1)
     fragment = bundle.fragment("body")
     assert [str(symbol) for symbol in fragment.needs] == ["float op(Pair)"]
-    assert applied(device, rtcx.link([fragment, rtcx.compile(OP, include_dirs=bundle)])) == 6.5
+    op = rtcx.compile(OP, include_dirs=bundle)
+    if not op._compiler_version.startswith("13."):
+        pytest.skip("its LTO-IR is from CUDA 13")
+    assert applied(device, rtcx.link([fragment, op])) == 6.5

@@ -77,7 +77,7 @@ class Macros:
     def asked_about_in(self, text: str) -> list[tuple[str, str]]:
         """Each header that a condition in `text` can test for through a macro."""
         askers = self._askers()
-        found = set()
+        found: set[tuple[str, str]] = set()
         for directive in directives(without_comments(text)):
             line = directive.argument
             if directive.name in ("if", "elif") and (_ASKS_INDIRECTLY.search(line) or askers & _words(line)):

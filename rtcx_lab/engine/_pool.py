@@ -23,9 +23,11 @@ class Pool:
 
     _idle: list[Worker]
     _lock: threading.Lock
+    _used: bool
     _shrinker: threading.Timer | None
 
-    def __init__(self) -> None:
+    def __init__(self, next_stage: Pool | None = None) -> None:
+        self._next_stage = next_stage
         self._reset()
         atexit.register(self.close)
         os.register_at_fork(after_in_child=self._forget_parents_workers)
@@ -42,7 +44,11 @@ class Pool:
         preamble = job.preamble.key if isinstance(job, CompileJob) and job.preamble else None
         with self._slots:
             worker = self._take(preamble)
+            self._used = True
             try:
+                # A link follows nearly every first compile, and the two workers can start side by side.
+                if self._next_stage and not self._next_stage._used and isinstance(job, CompileJob):
+                    self._next_stage.start_one()
                 outcome = worker.run(job, limits, what)
             except BaseException:
                 worker.stop()
@@ -61,6 +67,7 @@ class Pool:
     def start_one(self) -> None:
         """Starts a worker ahead of the first job, without waiting for it."""
         with self._lock:
+            self._used = True
             if not self._idle:
                 self._idle.append(Worker())
 
@@ -97,6 +104,7 @@ class Pool:
         self._lock = threading.Lock()
         self._slots = threading.Semaphore(max(2, cores()))
         self._shrinker = None
+        self._used = False
 
     def _forget_parents_workers(self) -> None:
         for worker in self._idle:
@@ -105,5 +113,5 @@ class Pool:
 
 
 # Apart, so that a linker crash costs no precompiled header.
-compilers = Pool()
 linkers = Pool()
+compilers = Pool(next_stage=linkers)
