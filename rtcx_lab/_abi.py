@@ -12,7 +12,7 @@ from typing import NamedTuple
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._link_messages import at, known_interface
 from rtcx_lab._places import Places
-from rtcx_lab.analysis._file_symbols import Sizes, file_symbols, sizes_of
+from rtcx_lab.analysis._file_symbols import Sizes, file_symbols, ptx_symbols, sizes_of
 from rtcx_lab.analysis._interface import Declaration
 from rtcx_lab.analysis._type_difference import Comparison
 from rtcx_lab.analysis._unstable_types import (
@@ -119,6 +119,8 @@ def warn_of_unstable_exports(fragment: Fragment) -> None:
 
 def _one_symbol(group: list[_View]) -> Iterator[Diagnostic]:
     definitions = [view for view in group if view.declaration.defined]
+    if not definitions and "<" in group[0].declaration.name:
+        yield at(*group[0], "note", f"{group[0].declaration.name} is instantiated elsewhere, and could not be checked.")
     # Each side has its own definition: the linker reports a duplicate, or they differ in their tags and never meet.
     if len(group) < 2 or len(definitions) == len(group):
         return
@@ -132,48 +134,64 @@ def _one_symbol(group: list[_View]) -> Iterator[Diagnostic]:
 def _two_views(user: _View, reference: _View) -> Iterator[Diagnostic]:
     comparison = Comparison(f"'{user.fragment.name}'", f"'{reference.fragment.name}'")
     name = user.declaration.name
-    if difference := comparison.difference(user.declaration, reference.declaration):
+    is_typed = user.declaration.is_typed and reference.declaration.is_typed
+    if is_typed:
+        difference = comparison.difference(user.declaration, reference.declaration)
+    else:
+        difference = (sizes := _as_in_ptx(user).difference(_as_in_ptx(reference))) and f"it {sizes}"
+    if difference:
         yield Diagnostic("error", f"{name}: {difference}.")
         yield from (user.shown(), reference.shown())
     for warning in comparison.warnings:
         yield at(*user, "warning", f"{name}: {warning}. What the void* points to cannot be checked.")
     for unstable in unstable_types(user.declaration.type, reference.declaration.type):
         yield at(*user, "warning", advice(name, unstable))
-    if not (user.declaration.is_typed and reference.declaration.is_typed):
-        yield at(*user, "note", f"{name} was not fully checked: a macro hides one of its declarations.")
+    if not is_typed:
+        yield at(*user, "note", f"{name} cannot be named from outside its scope, so only its sizes were checked.")
+
+
+def _as_in_ptx(view: _View) -> _Side:
+    fragment, declaration = view
+    try:
+        symbols = {demangle(symbol.mangled): symbol.sizes for symbol in ptx_symbols(fragment.ptx)}
+    except RtcxError:  # a saved fragment may have no PTX
+        symbols = {}
+    sizes = symbols.get(declaration.identity) or sizes_of(declaration.type)
+    return _Side(f"'{fragment.name}'", declaration.identity, declaration.defined, sizes)
 
 
 def _header_versions(fragments: Sequence[Fragment]) -> Iterator[Diagnostic]:
-    versions: dict[str, dict[str, list[Fragment]]] = {}
+    first_versions: dict[str, Fragment] = {}
+    first_definitions: dict[tuple[str, str], tuple[Fragment, str, int]] = {}
     for fragment in fragments:
-        for header, digest in fragment._header_digests.items():
-            versions.setdefault(header, {}).setdefault(digest, []).append(fragment)
-    for header, groups in versions.items():
-        if len(groups) < 2:
-            continue
-        first_seen: dict[str, tuple[Fragment, str, str, int]] = {}
-        for version, fragment in ((version, one) for version, group in groups.items() for one in group):
-            if (definitions := fragment._interface.definitions) is None:
-                message = f"'{fragment.name}' has another version of {header} than others, too large to compare."
-                yield Diagnostic("warning", message)
-            for name, (digest, line) in (definitions or {}).get(header, {}).items():
-                other, its_version, its_digest, its_line = first_seen.setdefault(
-                    name, (fragment, version, digest, line)
+        for header, version in fragment._header_digests.items():
+            first = first_versions.setdefault(header, fragment)
+            if first._header_digests[header] != version and None in (
+                f._interface.definitions for f in (first, fragment)
+            ):
+                sides = f"'{first.name}' and '{fragment.name}'"
+                yield Diagnostic(
+                    "warning", f"{sides} have different versions of {header}, which could not be compared."
                 )
-                if its_version != version and its_digest != digest:
-                    sides = f"'{other.name}' and '{fragment.name}'"
-                    yield Diagnostic(
-                        "error", f"{sides} took {name} from different versions of {header}. Compile both again."
-                    )
-                    for side, at_line in ((other, its_line), (fragment, line)):
-                        yield Diagnostic(
-                            "note",
-                            f"as '{side.name}' has it",
-                            header,
-                            at_line,
-                            None,
-                            side._source_line(header, at_line),
-                        )
+            for name, (digest, line) in (fragment._interface.definitions or {}).get(header, {}).items():
+                other, its_digest, its_line = first_definitions.setdefault((header, name), (fragment, digest, line))
+                if its_digest != digest:
+                    yield from _two_definitions(header, name, (other, its_line), (fragment, line))
+
+
+def _two_definitions(header: str, name: str, *sides: tuple[Fragment, int]) -> Iterator[Diagnostic]:
+    who = " and ".join(f"'{fragment.name}'" for fragment, _ in sides)
+    if len({fragment._header_digests[header] for fragment, _ in sides}) == 1:
+        message = (
+            f"{who} give other values to a macro or constant that {name} uses. If it is inline, one copy serves both."
+        )
+        yield Diagnostic("warning", message, header, sides[0][1])
+        return
+    yield Diagnostic("error", f"{who} took {name} from different versions of {header}. Compile both again.")
+    for fragment, line in sides:
+        yield Diagnostic(
+            "note", f"as '{fragment.name}' has it", header, line, None, fragment._source_line(header, line)
+        )
 
 
 def _files(files: Sequence[LinkInput], views: dict[str, list[_View]]) -> Iterator[Diagnostic]:

@@ -99,6 +99,58 @@ def test_declarations_that_a_macro_hides_are_checked(linkage):
         link(api + "API float f(int);", api + "API int f(int) { return 1; }")
 
 
+COPIED = "__device__ S() {} __device__ S(const S& other) : a(other.a) {}"
+
+
+@pytest.mark.parametrize(
+    ("user", "provider"),
+    [
+        (
+            f"struct S {{ T a; {COPIED} }}; __device__ int f(S); KERNEL {{ *o = f(S()); }}",
+            "__device__ int f(S) { return 1; }",
+        ),
+        (
+            f"struct S {{ T a; {COPIED} }}; __device__ S f(); KERNEL {{ *o = f().a; }}",
+            "__device__ S f() { return S(); }",
+        ),
+        (
+            "struct S { T a; __device__ int f() const; }; KERNEL { *o = S().f(); }",
+            "__device__ int S::f() const { return a; }",
+        ),
+        ("struct S { T a; }; KERNEL { extern __device__ T f(); *o = f(); }", "__device__ T f() { return 1; }"),
+        (
+            "struct S { T a; }; template <class U> __device__ int f(U); KERNEL { *o = f(S()); }",
+            "template <class U> __device__ int f(U); template <> __device__ int f<S>(S s) { return s.a; }",
+        ),
+    ],
+)
+def test_less_common_ways_to_share_a_function(user, provider):
+    user = user.replace("KERNEL", "__global__ void k(int* o)")
+    provider = user.partition("};")[0] + "};" + provider
+    caller = rtcx.compile(user, defines={"T": "int"})
+    same = rtcx.link([caller, rtcx.compile(provider, defines={"T": "int"})])
+    assert {message.severity for message in same._messages} <= {"note"}
+    with pytest.raises(rtcx.AbiError):
+        rtcx.link([caller, rtcx.compile(provider, defines={"T": "double"})])
+
+
+def test_a_copy_constructor_on_one_side_changes_how_a_struct_is_passed():
+    with pytest.raises(rtcx.AbiError, match="passed in two ways"):
+        link_functions(f"struct S {{ int a; {COPIED} }}; | void f(S)", "struct S { int a; }; | void f(S)")
+
+
+def test_an_inline_function_under_two_definitions_of_a_macro_is_a_warning():
+    source, headers = (
+        '#include "h.h"\n__global__ void K(int* o) { *o = g(); }',
+        {"h.h": "__device__ inline int g() { return N; }"},
+    )
+    a, b, c = (
+        rtcx.compile(source, headers=headers, defines={"K": k, "N": n}) for k, n in (("a", 1), ("b", 1), ("c", 2))
+    )
+    assert rtcx.link([a, b])._messages == ()
+    assert [message.severity for message in rtcx.link([a, c])._messages] == ["warning"]
+
+
 def test_variables():
     assert link("extern __device__ const int f[];", "__device__ int f[4];")._messages == ()
     for declared in ("float f[4]", "int f[8]", "int* f", "int f()"):

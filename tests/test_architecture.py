@@ -26,7 +26,7 @@ def imports(path):
 def test_a_layer_imports_only_those_below_it(name):
     files = [path for path in PACKAGE.rglob("*.py") if layer(path.relative_to(PACKAGE).parts) == name]
     wrong = []
-    for path, imported in ((path, imported) for path in files for imported in imports(path)):
+    for path, imported in [(file, target) for file in files for target in imports(file)]:
         root, *rest = imported.split(".")
         is_upward = root == "rtcx_lab" and layer(rest) != name and RANKS[layer(rest)] >= RANKS[name]
         is_barred = (root == "IPython" and name != "notebook") or (root == "cupy" and RANKS[name] < 3)

@@ -86,6 +86,11 @@ def test_kernels_that_macros_make_have_names_and_types(device):
         result(device, fragment.one_float)
 
 
+def test_a_source_with_very_many_kernels_still_gives_their_types():
+    fragment = rtcx.compile("".join(f'extern "C" __global__ void k{n}(short* p{n}) {{}}\n' for n in range(450)))
+    assert [(p.name, p.type) for p in fragment.k449.params] == [("p449", "short*")]
+
+
 def test_parameters_have_the_compilers_types_and_offsets():
     source = """
         typedef const float* __restrict__ Input;

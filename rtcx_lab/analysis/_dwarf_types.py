@@ -133,14 +133,14 @@ class TypeReader:
             return CType("opaque", name)
         if library := _LIBRARY_FOLDER.search(self._files.get(entry.attributes.get(Attribute.FILE, 0), "")):
             name = f"{library[1]}::{name}"
-        # DWARF names carry no namespace here, so a library type is told by its name and its size.
-        known = named_type(f"cuda::std::{name}" if name.startswith("complex<") else name)
-        if known.size == size:
-            return known
         children = (child for child in entry.children if child.tag in (Tag.MEMBER, Tag.INHERITANCE))
         members = tuple(m for m in map(self._member, children) if not m.name.startswith(_PADDING_PREFIX))
         alignment = min(max((member.type.alignment or 1 for member in members), default=1), size & -size)
-        return CType("union" if entry.tag == Tag.UNION else "record", name, size, alignment, members=members)
+        record = CType("union" if entry.tag == Tag.UNION else "record", name, size, alignment, members=members)
+        # DWARF names carry no namespace here, so one of CUDA's types is told by its name and its members.
+        known = named_type(f"cuda::std::{name}" if name.startswith("complex<") else name)
+        has_reserved_names = name.startswith("__") or all(field.name.startswith("__") for field in record.fields)
+        return known if known.size == size and (has_reserved_names or known.dtype == record.dtype) else record
 
     def _member(self, entry: Entry) -> Member:
         attributes, ctype = entry.attributes, self.type_of(entry)

@@ -41,7 +41,7 @@ def file_symbols(module: Module) -> list[FileSymbol] | None:
     forms = {code.kind: code for code in module.forms}
     try:
         if "ptx" in forms:
-            return list(_ptx_symbols(forms["ptx"].load().decode(errors="replace")))
+            return list(ptx_symbols(forms["ptx"].load().decode(errors="replace")))
         if "cubin" in forms:
             return list(_cubin_symbols(forms["cubin"].load()))
     except (PtxSyntaxError, MalformedInput):
@@ -59,7 +59,7 @@ def sizes_of(ctype: CType) -> Sizes | None:
     return Sizes(tuple(params), result)
 
 
-def _ptx_symbols(text: str) -> Iterator[FileSymbol]:
+def ptx_symbols(text: str) -> Iterator[FileSymbol]:
     module = parse_module(text)
     for function in module.functions.values():
         if function.linkage in ("visible", "extern"):

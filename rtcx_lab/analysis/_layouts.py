@@ -10,7 +10,7 @@ from typing import Literal
 from rtcx_lab.analysis._dwarf import Entry, file_table, read_entries
 from rtcx_lab.analysis._dwarf_types import Attribute, Tag, TypeReader
 from rtcx_lab.analysis._interface import Declaration, Interface
-from rtcx_lab.analysis._type_text import parse_function
+from rtcx_lab.analysis._type_text import parse_function, template_parts
 from rtcx_lab.analysis._types import CType, types_within
 from rtcx_lab.engine._demangle import demangle
 
@@ -28,7 +28,7 @@ Samples = Sequence[tuple[Declaration | None, str]]
 def sample_expression_for(declaration: Declaration) -> str:
     params = ", ".join(param.spelling for param in declaration.type.params)
     is_overload = "(" in declaration.identity
-    address = f"__rtcx::overload<void({params})>::of({declaration.name})" if is_overload else f"&{declaration.name}"
+    address = f"__rtcx::overload<void({params})>::of(&{declaration.name})" if is_overload else f"&{declaration.name}"
     return f"&__rtcx_sample_of<({address})>"
 
 
@@ -125,18 +125,28 @@ def _merged(named: CType, full: CType) -> CType:
     if named.resolved:
         return named
     if named.kind == "opaque":
-        if full.kind == "reference" and named.name != "auto":
-            full = full.target  # a class with a copy constructor is passed by address
+        if _is_address_of(full, named):
+            return replace(_merged(named, full.target), passed_by_address=True)
         keeps_name = named.name != "auto" and full.kind in ("record", "union", "enum", "opaque")
         return replace(full, name=named.name, const=named.const) if keeps_name else full
     # A template's parameter type may be mangled as the expression that yields it.
-    if named.spelling.startswith("decltype"):
+    if named.spelling.startswith("decltype") or full.element is None:
         return full
-    if full.element is None or len(named.params) != len(full.params):
-        return named
-    element = _merged(named.target, full.element)
+    if len(named.params) != len(full.params):
+        if named.target.name == "auto":
+            return full  # a method, with `this`
+        if len(full.params) != len(named.params) + 1 or not _is_address_of(full.params[0], named.target):
+            return named
+        full = replace(full, element=full.params[0], params=full.params[1:])
+    element = _merged(named.target, full.target)
     params = tuple(_merged(a, b) for a, b in zip(named.params, full.params, strict=True))
     return replace(named, element=element, params=params, size=full.size, alignment=full.alignment)
+
+
+def _is_address_of(full: CType, named: CType) -> bool:
+    """A class with its own copy constructor or destructor is passed, and returned, through a hidden pointer."""
+    bare = template_parts(named.name)[0].rpartition("::")[2]
+    return full.kind in ("pointer", "reference") and bool(bare) and full.target.name.partition("<")[0].endswith(bare)
 
 
 def _aligned(ctype: CType, alignments: list[int]) -> CType:

@@ -29,6 +29,8 @@ _ENCODING = re.compile(rf"__rtcx_reportIXadL_Z(.*)EELi{_MARK}E")
 # A length and a name; a literal; an array's extent; a template parameter; a back-reference.
 _MANGLED_TOKEN = re.compile(r"(?P<length>\d+)|L[a-z]n?\d+E|A\d+_|T\d*_|S[tabsiod]|S(?P<back>[0-9A-Z]*)_|.")
 _DIGITS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+# Their cost grows with the square of their number. Past this, a debug compile answers when asked.
+_MAX_PROBES = 400
 _TOO_OLD = ("c++03", "c++11", "c++14")
 
 
@@ -85,7 +87,8 @@ class Probes:
         templates = tuple(dict.fromkeys(site.qualified for site in kernels if site.is_template))
         declarations = tuple(item for item in merged.values() if item.defined or self._is_used(item))
         spellings = dict(zip(self.unit.request.instantiate, map(demangle, instances), strict=True))
-        definitions = shared_definitions({name: file.text for name, file in self.unit.includes.files.items()})
+        texts = {name: file.text for name, file in self.unit.includes.files.items()}
+        definitions = shared_definitions(texts, self.unit.request.options.all("define-macro"))
         return Interface(declarations, self.complete and lowered is not None, params, templates, spellings, definitions)
 
     def _declaration(self, lowered: str, file: str, site: Site | None) -> Declaration | None:
@@ -142,12 +145,14 @@ def plan_probes(unit: Unit, texts: Mapping[str, str], default_device: bool) -> P
         for file, site in every
         if not site.is_template and (site.kind != "function" or not site.local or site.name in announced)
     )
+    defined_templates = {name for found in scans.values() for name in found.defined_templates}
     complete = (
-        all(found.complete for found in scans.values())
+        all(found.complete and found.declared_templates <= defined_templates for found in scans.values())
+        and len(asked) <= _MAX_PROBES
         and texts.keys() >= unit.includes.files.keys()
         and not any(map(hides_declarations, unit.request.options.all("define-macro")))
     )
-    return Probes(unit, texts, asked, every, complete)
+    return Probes(unit, texts, asked if len(asked) <= _MAX_PROBES else (), every, complete)
 
 
 def _probe(number: int, site: Site) -> str:

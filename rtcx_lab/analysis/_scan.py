@@ -18,6 +18,8 @@ _ON_DEVICE = {"global", "device", "constant", "managed"}
 _INLINE = {"forceinline", "inline"}
 _CLASSES = ("struct_specifier", "class_specifier", "union_specifier")
 _DEVICE_WORD = re.compile(r"__(global|device|constant|managed)__")
+_DECLARED_IN_A_BLOCK = re.compile(r"\bextern\b(?![^;]{0,400}__shared__)")
+_SPECIALISATION = re.compile(r"template\s*<\s*>")
 _INLINE_WORD = re.compile(r"inline|constexpr")
 
 
@@ -48,6 +50,8 @@ class Site:
 class Scan:
     sites: list[Site] = field(default_factory=list)
     complete: bool = True
+    declared_templates: set[str] = field(default_factory=set)
+    defined_templates: set[str] = field(default_factory=set)
 
 
 def hides_declarations(macro: str) -> bool:
@@ -67,13 +71,13 @@ def scan(text: str, default_device: bool) -> Scan:
         if node.type in ("preproc_def", "preproc_function_def"):
             understood = not hides_declarations(syntax.code[node.start_byte : node.end_byte])
         else:
-            understood = _read_item(syntax, node, start, scope, default_device, found.sites)
+            understood = _read_item(syntax, node, start, scope, default_device, found)
         found.complete = found.complete and understood
     return found
 
 
 def _read_item(
-    syntax: Syntax, item: Node, start: int, scope: tuple[str, ...], default_device: bool, sites: list[Site]
+    syntax: Syntax, item: Node, start: int, scope: tuple[str, ...], default_device: bool, found: Scan
 ) -> bool:
     """Adds the item's sites, and says whether they are all that it declares."""
     node, is_template, is_extern = item, False, False
@@ -97,6 +101,7 @@ def _read_item(
     words = {syntax.text_of(child) for child in node.children if child.type.endswith(("_specifier", "_qualifier"))}
     # A body that was misread may have swallowed the declarations after it.
     understood = not (body and body.has_error and syntax.qualifiers(head_end, node.end_byte) & _ON_DEVICE)
+    understood = understood and not _DECLARED_IN_A_BLOCK.search(syntax.code, head_end, node.end_byte)
 
     for declarator in node.children_by_field_name("declarator"):
         name, function = declared(declarator)
@@ -111,7 +116,11 @@ def _read_item(
         )
         local = bool(words & {"static", "inline", "constexpr", "consteval"} or qualifiers & _INLINE)
         if kind != "kernel" and (is_template or name.type == "qualified_identifier"):
-            understood = understood and kind == "function" and (is_template or local)
+            # A full specialisation is an ordinary symbol, which other fragments can use.
+            is_private = local or (is_template and not _SPECIALISATION.match(syntax.code, item.start_byte))
+            understood = understood and kind == "function" and is_private
+            if is_template:
+                (found.defined_templates if body else found.declared_templates).add(syntax.text_of(name))
             continue
         if any(child.type == "delete_method_clause" for child in node.children):
             continue
@@ -131,7 +140,7 @@ def _read_item(
             is_template=is_template,
             body=(body.start_byte, body.end_byte) if body and not deduces and not body.has_error else None,
         )
-        sites.append(site)
+        found.sites.append(site)
     return understood
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from tree_sitter import Node
@@ -32,7 +32,9 @@ class _Definition(NamedTuple):
     """False for what each fragment has its own copy of: macros, constants, aliases and `static` functions."""
 
 
-def shared_definitions(texts: Mapping[str, str]) -> dict[str, dict[str, tuple[str, int]]] | None:
+def shared_definitions(
+    texts: Mapping[str, str], defines: Iterable[str]
+) -> dict[str, dict[str, tuple[str, int]]] | None:
     """By header and by name: a digest, which covers all that the definition uses, and a line.
 
     None for headers too large to read for every compile.
@@ -44,6 +46,12 @@ def shared_definitions(texts: Mapping[str, str]) -> dict[str, dict[str, tuple[st
     for header, text in headers.items():
         for definition in _definitions(text):
             by_word.setdefault(definition.name, []).append((header, definition))
+
+    for define in defines if by_word else ():
+        words = _WORD.findall(define)
+        by_word.setdefault(words[0] if words else "", []).append(
+            ("", _Definition("", 0, define, frozenset(words), False))
+        )
 
     def reached(words: frozenset[str]) -> set[str]:
         found, pending = set(), [word for word in words if word in by_word]

@@ -61,6 +61,9 @@ class Comparison:
             return self._functions(f" of {what}", a, b)
         if a.kind == "scalar":
             return None if a.dtype == b.dtype and ("128" not in a.name or a.name == b.name) else mismatch
+        if a.passed_by_address != b.passed_by_address:
+            ours, theirs = ("a copy constructor or destructor" if t.passed_by_address else "neither" for t in (a, b))
+            return f"{self._is(plain_name(a.name), ours, theirs, verb='has')}, so {what} is passed in two ways"
         if a.kind == "void" or (a, b) in self._seen:
             return None
         self._seen.add((a, b))

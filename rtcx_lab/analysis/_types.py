@@ -92,6 +92,7 @@ class CType:
     enumerators: tuple[tuple[str, int], ...] = ()
     alignment_is_exact: bool = False
     """Whether a class's alignment is the compiler's word, and not worked out from its members."""
+    passed_by_address: bool = False
 
     @cached_property
     def spelling(self) -> str:
@@ -103,7 +104,7 @@ class CType:
             base = ("const " if self.const else "") + plain_name(self.name)
             stars = re.match(r"[*&]*", name)
             marks = stars[0] if stars else ""
-            return f"{base}{marks} {name[len(marks) :].strip()}".strip().replace(" [", "[")
+            return f"{base}{marks} {name[len(marks) :].strip()}".strip().replace(" [", "[").replace("const *", "const*")
         if self.kind == "array":
             return self.element.declare(f"{name}[{'' if self.count is None else self.count}]")
         if self.kind == "function":
@@ -129,7 +130,9 @@ class CType:
         for member in self.members:
             inherited = (replace(inner, offset=member.offset + inner.offset) for inner in member.type.fields)
             found += [member] if member.name else inherited
-        return tuple(found)
+        # A member that hides an inherited one keeps the plain name.
+        last = {member.name: index for index, member in enumerate(found)}
+        return tuple(m if last[m.name] == i else replace(m, name=f"{m.name}@{i}") for i, m in enumerate(found))
 
     def leaves(self, offset: int = 0) -> Iterator[tuple[int, CType]]:
         """Every scalar, enum and pointer in it, with its offset."""

@@ -205,7 +205,7 @@ def _field_values(ctype: CType, value: Any) -> list[tuple[Member, Any]]:
         if not any(_overlap(field, earlier) for earlier in ordered):
             ordered.append(field)
     items = _sequence(value)
-    if len(ordered) == 1 and (items is None or (ordered[0].type.kind == "array" and len(items) != 1)):
+    if len(ordered) == 1 and (items is None or (ordered[0].type.kind in ("array", "record") and len(items) != 1)):
         items = [value]
     if items is None or len(items) != len(ordered):
         got = describe(value) if items is None else f"{len(items)} values"

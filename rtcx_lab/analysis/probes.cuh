@@ -31,6 +31,13 @@ template <class... Params>
 struct overload<void(Params...)> {
   template <class Result>
   __device__ static constexpr auto of(Result (*function)(Params...)) { return function; }
+
+  // For a method, only a type: that of a function that takes `this` first.
+  template <class Result, class Class>
+  __device__ static constexpr auto of(Result (Class::*)(Params...)) { return (Result (*)(Class*, Params...))nullptr; }
+
+  template <class Result, class Class>
+  __device__ static constexpr auto of(Result (Class::*)(Params...) const) { return (Result (*)(Class*, Params...))nullptr; }
 };
 
 // Debug information records no alignment. These give it for the class that a type is,

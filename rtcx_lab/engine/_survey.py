@@ -25,6 +25,10 @@ def survey() -> dict[str, Any]:
         "archs": _archs() if compiler else [],
         "cuda_headers": _cuda_headers(),
         "cccl_headers": _header_folder("cccl"),
+        # CUDA 12's wheels each have a folder of their own.
+        "more_headers": [
+            folder for name in ("nvcc", "curand") if (folder := _header_folder(name)) and not _release(folder)
+        ],
     }
 
 

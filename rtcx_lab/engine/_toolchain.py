@@ -102,7 +102,7 @@ def _from_survey(found: dict[str, Any]) -> Toolchain:
     for part, name in (("bindings", "cuda-bindings"), ("compiler", "NVRTC"), ("linker", "nvJitLink")):
         if not found.get(part):
             raise ToolchainError(f"{name} is not installed. {INSTALL_HINT}")
-    folders = (found["cccl_headers"], found["cuda_headers"], STAND_IN_HEADERS)
+    folders = (found["cccl_headers"], found["cuda_headers"], *found.get("more_headers", ()), STAND_IN_HEADERS)
     return Toolchain(
         compiler=Tool(**found["compiler"]),
         linker=Tool(**found["linker"]),

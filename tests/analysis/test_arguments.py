@@ -167,3 +167,18 @@ def test_an_mdspan_takes_a_views_shape_and_strides(device, kernels):
     ):
         with pytest.raises(rtcx.ArgumentError, match=message):
             kernel[1, 1](*args)
+
+
+@pytest.mark.parametrize(
+    ("types", "read", "value"),
+    [
+        ("struct S { int a; __device__ S(const S& s) : a(s.a) {} };", "s.a", (12,)),
+        ("struct A { int x; }; struct S : A { int x; };", "10 * s.A::x + s.x", (1, 2)),
+        ("namespace my { struct float2 { int x, y; }; } struct S { my::float2 v; };", "10 * s.v.x + s.v.y", ((1, 2),)),
+        ("#include <tuple>\nusing S = std::tuple<char, double>;", "10 * std::get<0>(s) + std::get<1>(s)", (1, 2)),
+    ],
+)
+def test_unusual_classes_by_value(device, types, read, value):
+    out = device.array([0], "int32")
+    rtcx.compile(f"{types}\n__global__ void k(int* out, S s) {{ *out = {read}; }}").k[1, 1](out, value)
+    assert int(out[0]) == 12

@@ -47,6 +47,8 @@ def test_asking_for_types_leaves_the_code_as_it_is():
         ("cuda_bf16.h", "int(__bfloat162float(__nv_bfloat16(3.0f)))"),
         ("cuda/std/limits", "cuda::std::numeric_limits<char>::radix + 1"),
         ("cooperative_groups.h", "cooperative_groups::this_thread_block().size() + 2"),
+        ("mma.h", "sizeof(nvcuda::wmma::layout_t) - 1"),
+        ("curand_kernel.h", "sizeof(curandState) / 16"),
         ("assert.h", "(assert(out), 3)"),
     ],
 )
