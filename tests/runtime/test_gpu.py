@@ -88,6 +88,19 @@ def test_launches_follow_the_current_device(cp, add):
         add[1, 4](x, 1)
 
 
+@pytest.mark.parametrize("one_gpu", [True, False])
+def test_plain_launches_take_the_generated_path_after_the_first(cp, monkeypatch, one_gpu):
+    monkeypatch.setattr("rtcx_lab.runtime._fast_launch._has_one_gpu", lambda: one_gpu)
+    kernel, x = (
+        rtcx.compile(ADD.replace("float v", f"float v, {'short' if one_gpu else 'char'}")).add,
+        cp.zeros(4, "float32"),
+    )
+    kernel[1, 4](x, 1, 0)
+    monkeypatch.delattr("rtcx_lab.analysis._arguments.Signature.pack")
+    kernel[1, 2](x[2:], np.float32(2), np.int64(0))
+    assert x.tolist() == [1, 1, 3, 3]
+
+
 @pytest.mark.parametrize("protocol", ["dlpack", "interface"])
 def test_other_arrays_are_checked_like_cupys(cp, add, protocol):
     x = cp.zeros(8, "float32")
