@@ -157,8 +157,8 @@ def matrix() -> None:
     script = """
         import itertools, sys, time
         import rtcx_lab as rtcx
-        source, axes = sys.argv[1], {"VALUE": ["float", "double", "int", "short"], "TILE": range(32, 288, 32)}
-        rtcx.compile(source, arch=90, defines={"VALUE": "long", "TILE": 32})
+        source, axes = sys.argv[1], {"ELEMENT": ["float", "double", "int", "short"], "TILE": range(32, 288, 32)}
+        rtcx.compile(source, arch=90, defines={"ELEMENT": "long", "TILE": 32})
         started = time.perf_counter()
         if sys.argv[2] == "matrix":
             built = list(rtcx.compile_matrix(source, axes, arch=90).values())
@@ -168,7 +168,7 @@ def matrix() -> None:
         print(time.perf_counter() - started)
         assert [fragment.cache_state for fragment in built] == ["miss"] * 32
     """
-    source = REDUCE.replace("float", "VALUE").replace("256", "TILE").replace("0.0f", "VALUE(0)")
+    source = REDUCE.replace("float", "ELEMENT").replace("256", "TILE").replace("0.0f", "ELEMENT(0)")
     (together,), (in_turn,) = (in_new_process(script, edited(source), how) for how in ("matrix", "in turn"))
     row("32 variants of a CUB kernel as a matrix, against one at a time", together, in_turn, 8)
 

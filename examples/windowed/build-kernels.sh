@@ -3,4 +3,4 @@
 set -e
 cd "$(dirname "$0")"
 python -m rtcx_lab build kernels/fold.cu kernels/include -o windowed/kernels.rtcx \
-  --arch sm_75,sm_90 --matrix VALUE=float,double,int
+  --arch sm_75,sm_90 --matrix ELEMENT=float,double,int

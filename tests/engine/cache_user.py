@@ -1,14 +1,19 @@
 """One of many processes on one cache folder. The tests run it as a script: MODE FOLDER [ARGUMENT]."""
 
 import ctypes
+import os
 import random
 import resource
+import signal
 import sys
+import time
 import warnings
 from pathlib import Path
 
 import rtcx_lab as rtcx
+from rtcx_lab.engine._store import Artifact
 
+BOSS = os.getpid()
 CASE = Path(__file__).parent.parent / "cases" / "13-shared-cache.cu"
 
 
@@ -51,6 +56,38 @@ def churn(cache, seed):
         assert launched(fragment.set) == value
         print(fragment.cache_state, flush=True)
         rng.choices([cache.clear, cache.preload, cache.entries, lambda: cache.clear(disk=False)], [1, 3, 3, 30])[0]()
+
+
+def storm(cache):
+    """With no compiler to wait for, 8 processes spend all their time reading, writing, evicting and clearing."""
+    warnings.simplefilter("error")
+    folder, rng = cache._store.directory, random.Random(0)
+
+    def hire():
+        seed = rng.random()
+        if child := os.fork():
+            return child
+        own, cache = random.Random(seed), rtcx.Cache(folder, max_entries=16)
+        while True:
+            number = own.randrange(32)
+            wanted = Artifact(bytes([number]) * 3000 * number, {"number": number})
+            assert cache._fetch("fragments", "k", {"source": number}, lambda w=wanted: w).artifact == wanted
+            cache._source_path("k.cu", str(number))
+            cache.clear(disk=own.random() < 0.02)
+
+    children = [hire() for _ in range(8)]
+    try:
+        for _ in range(300):
+            time.sleep(rng.random() / 100)
+            os.kill(victim := children.pop(rng.randrange(8)), signal.SIGKILL)
+            assert os.waitpid(victim, 0)[1] == signal.SIGKILL, "it had failed by itself"
+            children.append(hire())
+    finally:
+        for child in children if os.getpid() == BOSS else ():
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+    cache._fetch("fragments", "k", {"source": "last"}, lambda: Artifact(b"", {}))
+    print("300 killed")
 
 
 def unwritable(cache, how):

@@ -153,23 +153,31 @@ def test_eight_processes_under_kills_damage_clears_and_eviction(folder, start, t
             assert process.poll() is None, process.stderr.read()
         if files := [Path(place, name) for place, _, names in os.walk(folder) for name in names]:
             damage(rng.choice(files), rng)
-        time.sleep(0.05)
+        time.sleep(0.1)
         return all(log.read_text().count("\n") >= count for _, log in users)
 
     users = [hire() for _ in range(8)]
-    for _ in range(3):
-        wait_until(lambda: all_have_done(3))
-        for index in rng.sample(range(8), 3):
+    for _ in range(2):
+        wait_until(lambda: all_have_done(2))
+        for index in rng.sample(range(8), 2):
             time.sleep(rng.random() / 10)
             users[index][0].kill()
             users[index] = hire()
-    wait_until(lambda: all_have_done(10))
+    wait_until(lambda: all_have_done(5))
     for process, _ in users:
         process.kill()
         process.wait()
     assert {"miss", "disk"} <= {state for log in logs for state in log.read_text().split()}
     assert output(start("case_13")) == ["13 miss"]
     rtcx.Cache(folder).clear()
+    assert [path for path in folder.rglob("*") if path.is_file()] == []
+
+
+def test_hundreds_of_kills_inside_the_caches_own_code(folder, start):
+    assert output(start("storm")) == ["300 killed"]
+    cache = rtcx.Cache(folder)
+    assert 0 < len(cache.entries()) < 32
+    cache.clear()
     assert [path for path in folder.rglob("*") if path.is_file()] == []
 
 

@@ -1,10 +1,10 @@
 #include "windowed/op.cuh"
 
 // out[i] combines x[i] to x[i + width - 1], from left to right.
-__global__ void fold(const VALUE* x, VALUE* out, int count, int width) {
+__global__ void fold(const ELEMENT* x, ELEMENT* out, int count, int width) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i >= count) return;
-  VALUE total = x[i];
+  ELEMENT total = x[i];
   for (int j = 1; j < width; ++j) total = op(total, x[i + j]);
   out[i] = total;
 }

@@ -27,7 +27,7 @@ def _kernel(cpp_type: str, operator: str) -> rtcx.Kernel:
         operator,
         name="operator",
         options=["-include", "windowed/op.cuh"],
-        defines={"VALUE": cpp_type},
+        defines={"ELEMENT": cpp_type},
         include_dirs=[_bundle],
     )
     return rtcx.link([_bundle.fragment(f"fold-{cpp_type}"), op])["fold"]

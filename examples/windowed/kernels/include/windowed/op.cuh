@@ -1,6 +1,6 @@
 #pragma once
 
-using value = VALUE;
+using value = ELEMENT;
 
 // The user defines it.
 __device__ value op(value a, value b);
