@@ -33,7 +33,7 @@ def test_header_timings_cover_each_included_header():
 
 def advice(**options):
     with pytest.raises(rtcx.CompileTimeout) as caught:
-        rtcx.link([rtcx.compile(FAN_OUT, name="cell", defines={"TOP": "nine"}, timeout=3, **options)], timeout=3)
+        rtcx.link([rtcx.compile(FAN_OUT, name="cell", defines={"TOP": "nine"}, timeout=5, **options)], timeout=5)
     return caught.value
 
 
@@ -60,7 +60,7 @@ def test_following_the_advice_shrinks_the_code():
 
 def test_recursive_templates_are_blamed_too():
     with pytest.raises(rtcx.CompileTimeout, match="mark fan __noinline__"):
-        rtcx.link([rtcx.compile(KERNELS / "endless_compile.cu")], timeout=2.5)
+        rtcx.link([rtcx.compile(KERNELS / "endless_compile.cu")], timeout=5)
 
 
 def test_a_slow_front_end_is_not_blamed_on_inlining():

@@ -51,7 +51,7 @@ def test_interrupt_returns_the_prompt_while_a_kernel_runs(jupyter, cases, after)
     load(jupyter, cases / "20-runaway-kernel.cu")
 
     def interrupt(text):
-        if "launched" in text:
+        if text.startswith("launched"):
             threading.Timer(0.5, jupyter.manager.interrupt_kernel).start()
 
     cell = "out = xp.zeros(1, 'int32')\ncase.dawdle[1, 1](out, 20)\nprint('launched', flush=True)"
@@ -63,9 +63,11 @@ def test_interrupt_returns_the_prompt_while_a_kernel_runs(jupyter, cases, after)
 
 def test_long_builds_and_simulations_show_progress_and_can_be_stopped(device, jupyter):
     source = (Path(__file__).parents[1] / "kernels" / "endless_compile.cu").read_text()
+    seen = []
 
     def interrupt(text):
-        if "Linking 'slow': optimiser · fan is inlined" in text:
+        if "Linking 'slow': optimiser · fan is inlined" in text and not seen:
+            seen.append(text)
             jupyter.manager.interrupt_kernel()
 
     status, text = jupyter.run(f"%%cuda_fragment slow\n{source}", interrupt)
