@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,8 @@ if "RTCX_TEST_CACHE_DIR" not in os.environ:
 os.environ["RTCX_CACHE_DIR"] = os.environ["RTCX_TEST_CACHE_DIR"]
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
 os.environ.pop("RTCX_DEVICE", None)
+# A shell makes its background jobs ignore Ctrl-C, which some tests press.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 import rtcx_lab as rtcx  # noqa: E402
 from rtcx_lab.runtime._driver import no_gpu_reason  # noqa: E402

@@ -75,8 +75,7 @@ class TypeReader:
                 return self._build(described)
             # A struct that points to itself ends in a name.
             if offset in self._open or len(self._open) > _MAX_NESTING:
-                attributes = described.attributes
-                return CType("opaque", attributes.get(Attribute.NAME, ""), attributes.get(Attribute.BYTE_SIZE))
+                return CType("opaque", _name(described), described.attributes.get(Attribute.BYTE_SIZE))
             self._open.add(offset)
             self._types[offset] = self._record(described)
             self._open.remove(offset)
@@ -123,21 +122,20 @@ class TypeReader:
         if stored.kind != "scalar":
             unsigned = any(value >= 1 << (8 * size - 1) for _, value in enumerators)
             stored = named_type(("unsigned " if unsigned else "") + _INTEGERS[size])
-        return CType(
-            "enum", entry.attributes.get(Attribute.NAME, ""), size, size, element=stored, enumerators=enumerators
-        )
+        return CType("enum", _name(entry), size, size, element=stored, enumerators=enumerators)
 
     def _record(self, entry: Entry) -> CType:
-        name, size = entry.attributes.get(Attribute.NAME, ""), entry.attributes.get(Attribute.BYTE_SIZE)
+        name, size = _name(entry), entry.attributes.get(Attribute.BYTE_SIZE)
         if not size or entry.attributes.get(Attribute.DECLARATION):
             return CType("opaque", name)
-        if library := _LIBRARY_FOLDER.search(self._files.get(entry.attributes.get(Attribute.FILE, 0), "")):
+        library = _LIBRARY_FOLDER.search(self._files.get(entry.attributes.get(Attribute.FILE, 0), ""))
+        if library and not name.startswith(f"{library[1]}::"):
             name = f"{library[1]}::{name}"
         children = (child for child in entry.children if child.tag in (Tag.MEMBER, Tag.INHERITANCE))
         members = tuple(m for m in map(self._member, children) if not m.name.startswith(_PADDING_PREFIX))
         alignment = min(max((member.type.alignment or 1 for member in members), default=1), size & -size)
         record = CType("union" if entry.tag == Tag.UNION else "record", name, size, alignment, members=members)
-        # DWARF names carry no namespace here, so one of CUDA's types is told by its name and its members.
+        # A name may lack its namespace, so one of CUDA's types is told by its name and its members.
         known = named_type(f"cuda::std::{name}" if name.startswith("complex<") else name)
         has_reserved_names = name.startswith("__") or all(field.name.startswith("__") for field in record.fields)
         return known if known.size == size and (has_reserved_names or known.dtype == record.dtype) else record
@@ -153,3 +151,8 @@ class TypeReader:
             lowest = attributes.get(Attribute.DATA_BIT_OFFSET, 8 * offset + unit - from_top - width)
             offset, bits = lowest // 8, (lowest % 8, width)
         return Member("" if name.startswith(_BASE_PREFIXES) else name, ctype, offset, bits)
+
+
+def _name(entry: Entry) -> str:
+    """CUDA 12 gives a type's mangled name, and CUDA 13 its own with no namespace."""
+    return demangle(entry.attributes.get(Attribute.NAME, ""))
