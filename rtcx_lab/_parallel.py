@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor
+from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from rtcx_lab.engine import _pool
@@ -32,9 +34,12 @@ def map_over_cores(
     executor = ThreadPoolExecutor(_pool.cores(), "rtcx-lab", start_thread)
     try:
         futures = [executor.submit(work, item) for item in items]
+        finished: SimpleQueue[Future[Result]] = SimpleQueue()
+        for future in futures:
+            future.add_done_callback(finished.put)
         go.set()
-        for future in as_completed(futures):
-            future.result()
+        for _ in futures:
+            _next(finished).result()
             progress()
         return [future.result() for future in futures]
     finally:
@@ -43,3 +48,10 @@ def map_over_cores(
         go.set()
         executor.shutdown()
         _pool.compilers.shrink_soon()
+
+
+def _next(queue: SimpleQueue[Item]) -> Item:
+    # A signal that lands on another thread does not end a wait, so each is short.
+    while True:
+        with contextlib.suppress(Empty):
+            return queue.get(timeout=0.1)
