@@ -16,7 +16,7 @@ from rtcx_lab._kernel_holder import KernelHolder, collision_notes, unless_kernel
 from rtcx_lab._places import Places
 from rtcx_lab._symbols import Symbol, public_symbol
 from rtcx_lab.analysis._interface import Interface
-from rtcx_lab.engine._cache import Cache, CacheState
+from rtcx_lab.engine._cache import Cache
 from rtcx_lab.engine._digest import digest
 from rtcx_lab.engine._includes import MAIN, PRELUDE
 from rtcx_lab.engine._link_inputs import LinkInput
@@ -63,21 +63,6 @@ class Fragment(KernelHolder):
     def data(self) -> bytes:
         """LTO-IR, PTX, a cubin or a fatbin, as `output` chose."""
         return self._built.artifact.data
-
-    @property
-    def cache_state(self) -> CacheState:
-        return self._built.state
-
-    @unless_kernel
-    def cache_reason(self) -> str | None:
-        """Why the cache missed. None on a hit."""
-        return self._built.reason
-
-    @cached_property
-    def timings(self) -> Mapping[str, float]:
-        """Seconds: the `total` of the call that made this object and, on a miss, each stage."""
-        stages = self._meta["timings"] if self._built.state == "miss" else {}
-        return MappingProxyType({**stages, "total": self._seconds})
 
     @unless_kernel
     def header_timings(self) -> Mapping[str, float]:

@@ -1,10 +1,13 @@
-"""What fragments and libraries share: finding a kernel by attribute."""
+"""What fragments and libraries share: how they were built, and finding a kernel by attribute."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import cached_property
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from rtcx_lab.engine._cache import Built, CacheState
 from rtcx_lab.errors import Diagnostic, LinkError, UnknownNameError
 
 if TYPE_CHECKING:
@@ -13,7 +16,41 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 
 
+class unless_kernel(Generic[Value]):
+    """A property that yields to a kernel of its name, so that adding it breaks no program."""
+
+    def __init__(self, getter: Callable[[Any], Value]) -> None:
+        self._getter = getter
+        self.__doc__ = getter.__doc__
+
+    def __get__(self, holder: KernelHolder | None, owner: type | None = None) -> Value:
+        name = self._getter.__name__
+        found: Any = (
+            self if holder is None else holder[name] if name in holder._kernel_names() else self._getter(holder)
+        )
+        return found  # type: ignore[no-any-return]
+
+
 class KernelHolder:
+    _built: Built
+    _meta: dict[str, Any]
+    _seconds: float
+
+    @property
+    def cache_state(self) -> CacheState:
+        return self._built.state
+
+    @unless_kernel
+    def cache_reason(self) -> str | None:
+        """Why the cache missed. None on a hit."""
+        return self._built.reason
+
+    @cached_property
+    def timings(self) -> Mapping[str, float]:
+        """Seconds: the `total` of the call that made this object and, on a miss, each stage."""
+        stages = self._meta["timings"] if self._built.state == "miss" else {}
+        return MappingProxyType({**stages, "total": self._seconds})
+
     def __getitem__(self, name: str) -> Kernel:
         raise NotImplementedError
 
@@ -55,21 +92,6 @@ class KernelHolder:
 
     def _ipython_key_completions_(self) -> list[str]:
         return list(self._kernel_names())
-
-
-class unless_kernel(Generic[Value]):
-    """A property that yields to a kernel of its name, so that adding it breaks no program."""
-
-    def __init__(self, getter: Callable[[Any], Value]) -> None:
-        self._getter = getter
-        self.__doc__ = getter.__doc__
-
-    def __get__(self, holder: KernelHolder | None, owner: type | None = None) -> Value:
-        name = self._getter.__name__
-        found: Any = (
-            self if holder is None else holder[name] if name in holder._kernel_names() else self._getter(holder)
-        )
-        return found  # type: ignore[no-any-return]
 
 
 def collision_notes(holder_type: type, label: str, names: Iterable[str]) -> list[Diagnostic]:

@@ -17,7 +17,6 @@ from rtcx_lab._kernel_holder import KernelHolder, collision_notes, unless_kernel
 from rtcx_lab._kernel_table import KernelTable
 from rtcx_lab._library_builder import LibraryBuilder, default_target, link_input
 from rtcx_lab.analysis._cubin import read_cubin
-from rtcx_lab.engine._cache import CacheState
 from rtcx_lab.engine._elf import MalformedInput
 from rtcx_lab.errors import Diagnostic, LaunchError, LinkError
 from rtcx_lab.runtime._driver import Device, enter_current_device
@@ -80,21 +79,6 @@ class Library(KernelHolder):
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         """From the linker and the ABI check, and the notes on each kernel."""
         return (*self._messages, *(note for kernel in self._table.kernels for note in kernel.notes))
-
-    @cached_property
-    def timings(self) -> Mapping[str, float]:
-        """Seconds: the `total` of the call that made this object and, on a miss, each stage."""
-        stages = self._meta["timings"] if self._built.state == "miss" else {}
-        return MappingProxyType({**stages, "total": self._seconds})
-
-    @property
-    def cache_state(self) -> CacheState:
-        return self._built.state
-
-    @unless_kernel
-    def cache_reason(self) -> str | None:
-        """Why the cache missed. None on a hit."""
-        return self._built.reason
 
     @property
     def handle(self) -> Any:
