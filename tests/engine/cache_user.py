@@ -48,6 +48,9 @@ def slow(cache):
 def churn(cache, seed):
     """Until it is killed, asks for a few kernels from a cache too small for them, and checks each result."""
     rng = random.Random(seed)
+    launched(rtcx.compile(CASE, cache=False).thirteen)
+    print("ready", flush=True)
+    sys.stdin.readline()
     cache = rtcx.Cache(cache._store.directory, max_entries=12, max_disk_bytes=90_000)
     while True:
         value = rng.randrange(8)

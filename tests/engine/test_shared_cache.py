@@ -143,10 +143,16 @@ def test_eight_processes_under_kills_damage_clears_and_eviction(folder, start, t
     monkeypatch.setattr(rtcx.settings, "device", "cpu")
     rng, logs = random.Random(0), []
 
-    def hire():
+    def prepare():
         logs.append(tmp_path / f"{len(logs)}.log")
         with logs[-1].open("w") as log:
             return start("churn", len(logs), stdout=log), logs[-1]
+
+    def hire():
+        process, log = spares.pop()
+        process.stdin.write("go\n")
+        process.stdin.flush()
+        return process, log
 
     def all_have_done(count):
         for process, _ in users:
@@ -154,8 +160,11 @@ def test_eight_processes_under_kills_damage_clears_and_eviction(folder, start, t
         if files := [Path(place, name) for place, _, names in os.walk(folder) for name in names]:
             damage(rng.choice(files), rng)
         time.sleep(0.1)
-        return all(log.read_text().count("\n") >= count for _, log in users)
+        return all(log.read_text().count("\n") > count for _, log in users)
 
+    # All start now: among busy ones, a new process would take long over its imports.
+    spares = [prepare() for _ in range(12)]
+    wait_until(lambda: all(log.read_text() or process.poll() is not None for process, log in spares))
     users = [hire() for _ in range(8)]
     for _ in range(2):
         wait_until(lambda: all_have_done(2))
