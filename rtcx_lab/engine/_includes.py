@@ -284,6 +284,7 @@ def _in_folders(name: str, folders: Iterable[str]) -> str | None:
     return next((os.path.normpath(path) for path in paths if os.path.isfile(path)), None)
 
 
+@functools.lru_cache(maxsize=32)
 def _scanned(text: str) -> Text:
     return Text(text, digest(text), include_sites(text))
 

@@ -1,5 +1,6 @@
 import csv
 import dataclasses
+import os
 import shutil
 import subprocess
 import sys
@@ -85,6 +86,8 @@ def test_counters_match_nsight_compute():
     ncu = shutil.which("ncu")
     if ncu is None:
         pytest.skip("Nsight Compute (ncu) is not on the PATH")
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        pytest.skip("Nsight Compute needs the GPU to itself: run this test without -n")
     names = "|".join({case.name for case in CASES})
     options = ["--clock-control", "none", "--csv", "--print-units", "base", "--metrics", ",".join(METRICS)]
     command = [ncu, *options, "-k", f"regex:{names}", sys.executable, "-m", "tests.simulator.counter_cases"]
