@@ -38,8 +38,9 @@ class Draft:
         while True:
             try:
                 descriptor = os.open(path, os.O_RDWR | os.O_CREAT | OPEN_FLAGS, mode)
-            except OSError:
-                if not os.path.lexists(path):
+            except OSError as error:
+                # With no folder yet, a draft that is there now is a faster builder's, and must be waited for.
+                if error.errno == errno.ENOENT or not os.path.lexists(path):
                     raise
                 break
             try:

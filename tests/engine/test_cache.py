@@ -11,6 +11,7 @@ import pytest
 
 import rtcx_lab as rtcx
 from rtcx_lab.engine import _toolchain
+from rtcx_lab.engine._entry_file import Artifact
 
 SET = "__global__ void set(int* out) { *out = VALUE; }"
 
@@ -220,6 +221,19 @@ def test_threads_share_one_compile(folder, layout):
         fragments = list(threads.map(work, range(8)))
     assert [fragment.cache_state for fragment in fragments].count("miss") == 1
     assert len({fragment.data for fragment in fragments}) == 1
+
+
+def test_those_who_race_to_make_the_folder_still_share_one_build(tmp_path):
+    start = threading.Barrier(8)
+
+    def state(folder):
+        cache = rtcx.Cache(folder)
+        start.wait()
+        return cache._fetch("fragments", "entry", {}, lambda: Artifact(b"code", {})).state
+
+    with ThreadPoolExecutor(8) as threads:
+        misses = [list(threads.map(state, [tmp_path / str(n)] * 8)).count("miss") for n in range(60)]
+    assert misses == [1] * 60
 
 
 def test_a_failed_or_stopped_compile_leaves_nothing(cache, folder):
