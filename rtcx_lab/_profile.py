@@ -1,0 +1,56 @@
+"""What Nsight Compute measured of one launch."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rtcx_lab._kernel import Kernel
+
+_TIME_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"))
+
+
+@dataclass(frozen=True, repr=False)
+class Profile:
+    """The result of `kernel.profile[grid, block](...)`. Throughputs and occupancies go from 0 to 1."""
+
+    kernel: str
+    duration: float
+    """In seconds, starting with empty caches."""
+    memory_throughput: float
+    """How near its peak the busiest part of the memory system ran."""
+    compute_throughput: float
+    """How near its peak the busiest part of the multiprocessors ran."""
+    achieved_occupancy: float
+    theoretical_occupancy: float
+    stalls: Mapping[tuple[str, int], Mapping[str, int]]
+    """For each `(file, line)`, how often a warp was seen there in each state, such as `long_scoreboard`."""
+    _stalls_by_offset: Mapping[int, Mapping[str, int]]
+    """The same for each instruction, by its byte offset in the kernel's own SASS."""
+    _kernel: Kernel = field(compare=False)
+
+    def inspect(self) -> Any:
+        """The inspector, with the stalls beside the source."""
+        from rtcx_lab.notebook._inspector import Inspector
+
+        return Inspector(self)
+
+    def __repr__(self) -> str:
+        scale, unit = next((pair for pair in _TIME_UNITS if self.duration >= pair[0]), _TIME_UNITS[-1])
+        facts = [
+            f"{self.duration / scale:.4g} {unit}",
+            f"memory {self.memory_throughput:.0%}",
+            f"compute {self.compute_throughput:.0%}",
+            f"occupancy {self.achieved_occupancy:.0%} of a possible {self.theoretical_occupancy:.0%}",
+        ]
+        samples = Counter({(line, why): n for line, reasons in self.stalls.items() for why, n in reasons.items()})
+        for (line, reason), count in samples.most_common(1):
+            where = self._kernel._library._builder.places.place(*line)
+            facts.append(f"{count / samples.total():.0%} of samples are {reason} at {where}")
+        return f"<Profile of {self.kernel}: {', '.join(facts)}>"
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        return self.inspect()._repr_mimebundle_(**options)
