@@ -1,0 +1,68 @@
+"""Pieces of the script-free HTML that every output has.
+
+Styles are inline, because JupyterLab drops `<style>` from an untrusted notebook. Text takes the page's colour, and
+the few colours here are mid-tones, so one form serves the light and the dark theme.
+"""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterable, Sequence
+
+GOOD, WARN, BAD, ACCENT = "#2b9a57", "#bf7d00", "#e0464c", "#3b82e6"
+RULE, WASH = "rgba(128,128,128,0.3)", "rgba(128,128,128,0.09)"
+MUTED = "opacity:0.72"
+MONO = "font-family:Menlo,Consolas,DejaVu Sans Mono,monospace;font-size:12px"
+
+
+class Html(str):
+    """Markup. Any other string given to this module is text, and is escaped."""
+
+    __slots__ = ()
+
+
+def escape(content: object) -> Html:
+    return content if isinstance(content, Html) else Html(html.escape(str(content)))
+
+
+def join(parts: Iterable[object], separator: str = "") -> Html:
+    return Html(escape(separator).join(map(escape, parts)))
+
+
+def tag(name: str, *content: object, style: str = "", **attributes: object) -> Html:
+    listed = "".join(f' {key}="{html.escape(str(value))}"' for key, value in attributes.items())
+    styled = f' style="{html.escape(style)}"' if style else ""
+    return Html(f"<{name}{listed}{styled}>{join(content)}</{name}>")
+
+
+def muted(*content: object) -> Html:
+    return tag("span", *content, style=MUTED)
+
+
+def coloured(colour: str, *content: object) -> Html:
+    return tag("span", *content, style=f"color:{colour};font-weight:600")
+
+
+def mono(*content: object) -> Html:
+    return tag("span", *content, style=MONO)
+
+
+def pre(*content: object) -> Html:
+    style = f"{MONO};line-height:1.45;margin:4px 0;padding:5px 8px;background:{WASH};white-space:pre;overflow:auto"
+    return tag("pre", *content, style=style)
+
+
+def table(heading: Sequence[object], rows: Iterable[Sequence[object]], left: int = 1) -> Html:
+    """The first `left` columns are text, and the others numbers."""
+
+    def row(kind: str, cells: Sequence[object]) -> Html:
+        return tag("tr", *(tag(kind, c, style="text-align:left" * (i < left)) for i, c in enumerate(cells)))
+
+    body = tag("tbody", *(row("td", cells) for cells in rows))
+    return tag("table", tag("thead", row("th", heading)), body, style="margin:4px 0")
+
+
+def frame(*content: object, edge: str = RULE) -> Html:
+    """The outermost box of an output."""
+    style = f"border-left:3px solid {edge};padding:2px 0 2px 10px;font-size:13px;line-height:1.6"
+    return tag("div", *content, style=style)

@@ -1,0 +1,20 @@
+/**
+ * An element. Strings among the children stay text; null and false are left out.
+ * An attribute named `on…` is a listener, and one that is null or false is not set.
+ */
+export function el(tag, attributes = {}, ...children) {
+  const node = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    else if (value !== false && value !== null && value !== undefined) {
+      node.setAttribute(name, value === true ? "" : value);
+    }
+  }
+  node.append(...children.flat().filter((child) => child !== false && child !== null && child !== undefined));
+  return node;
+}
+
+/** The outermost element of a widget. Inside it, keys go to the widget and not to the notebook's shortcuts. */
+export function root(className, ...children) {
+  return el("div", { class: `rtcx ${className}`, "data-lm-suppress-shortcuts": "true" }, ...children);
+}
