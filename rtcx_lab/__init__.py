@@ -25,15 +25,21 @@ from rtcx_lab.errors import (
 )
 
 if TYPE_CHECKING:
+    from rtcx_lab import nvtx
     from rtcx_lab._api import compile, link, synchronize
+    from rtcx_lab._bench import Timing, bench
     from rtcx_lab._bundle import Bundle, load
+    from rtcx_lab._compare import Comparison, compare
     from rtcx_lab._fragment import Fragment
     from rtcx_lab._kernel import Kernel
     from rtcx_lab._library import Library
     from rtcx_lab._matrix import compile_matrix
     from rtcx_lab._memories import pointer
+    from rtcx_lab._profile import Profile
     from rtcx_lab._settings import settings
+    from rtcx_lab._sweep import Sweep, sweep
     from rtcx_lab._symbols import Param, Symbol, Type
+    from rtcx_lab._timeline import Timeline, timeline
     from rtcx_lab.engine._cache import Cache
     from rtcx_lab.simulator._trace import Trace
 
@@ -47,6 +53,7 @@ __all__ = [
     "Bundle",
     "BundleError",
     "Cache",
+    "Comparison",
     "CompileError",
     "CompileTimeout",
     "Diagnostic",
@@ -57,21 +64,30 @@ __all__ = [
     "Library",
     "LinkError",
     "Param",
+    "Profile",
     "RtcxError",
     "RtcxWarning",
+    "Sweep",
     "Symbol",
+    "Timeline",
+    "Timing",
     "ToolchainError",
     "Trace",
     "Type",
     "UnknownNameError",
+    "bench",
     "cache",
+    "compare",
     "compile",
     "compile_matrix",
     "link",
     "load",
+    "nvtx",
     "pointer",
     "settings",
+    "sweep",
     "synchronize",
+    "timeline",
     "xp",
 ]
 
@@ -79,20 +95,29 @@ __all__ = [
 _HOMES = {
     "Bundle": "_bundle",
     "Cache": "engine._cache",
+    "Comparison": "_compare",
     "Fragment": "_fragment",
     "Kernel": "_kernel",
     "Library": "_library",
     "Param": "_symbols",
+    "Profile": "_profile",
+    "Sweep": "_sweep",
     "Symbol": "_symbols",
+    "Timeline": "_timeline",
+    "Timing": "_bench",
     "Trace": "simulator._trace",
     "Type": "_symbols",
+    "bench": "_bench",
+    "compare": "_compare",
     "compile": "_api",
     "compile_matrix": "_matrix",
     "link": "_api",
     "load": "_bundle",
     "pointer": "_memories",
     "settings": "_settings",
+    "sweep": "_sweep",
     "synchronize": "_api",
+    "timeline": "_timeline",
 }
 # Looked up each time, because they follow the settings.
 _CURRENT = {"cache": "default_cache", "xp": "array_module"}
@@ -101,6 +126,8 @@ _CURRENT = {"cache": "default_cache", "xp": "array_module"}
 def __getattr__(name: str) -> Any:
     if name in _CURRENT:
         return getattr(importlib.import_module("rtcx_lab._defaults"), _CURRENT[name])()
+    if name == "nvtx":
+        return importlib.import_module("rtcx_lab.nvtx")
     if name not in _HOMES:
         raise AttributeError(f"module 'rtcx_lab' has no attribute {name!r}")
     value = globals()[name] = getattr(importlib.import_module(f"rtcx_lab.{_HOMES[name]}"), name)

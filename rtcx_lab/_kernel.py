@@ -116,6 +116,12 @@ class Kernel:
         dynamic = whole_number(self.name, "dynamic shared memory", shared, 0)
         return _occupancy.occupancy(self._code, self._library._code.arch, threads, dynamic).fraction
 
+    def inspect(self, other: Any = None) -> Any:
+        """The inspector, on this kernel or on its difference from `other`."""
+        from rtcx_lab.notebook._inspector import Inspector
+
+        return Inspector(self, other)
+
     def __getitem__(self, config: Any) -> Launcher:
         """`[grid, block]`, `[grid, block, shared]` or `[grid, block, shared, stream]`, as in `<<< >>>`."""
         try:
@@ -165,6 +171,11 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<Kernel {self._quick_signature}>"
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        from rtcx_lab.notebook._cards import bundle_of
+
+        return bundle_of(self)
 
     def _snapshot(self) -> Kernel:
         return self

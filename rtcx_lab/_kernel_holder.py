@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -50,6 +50,18 @@ class KernelHolder:
         """Seconds: the `total` of the call that made this object and, on a miss, each stage."""
         stages = self._meta["timings"] if self._built.state == "miss" else {}
         return MappingProxyType({**stages, "total": self._seconds})
+
+    @unless_kernel
+    def inspect(self) -> Callable[..., Any]:
+        """`inspect()` gives the inspector, and `inspect(other)` opens it on the difference from `other`."""
+        from rtcx_lab.notebook._inspector import Inspector
+
+        return partial(Inspector, self)
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        from rtcx_lab.notebook._cards import bundle_of
+
+        return bundle_of(self)
 
     def __getitem__(self, name: str) -> Kernel:
         raise NotImplementedError

@@ -27,6 +27,16 @@ class _Live:
         """So that `isinstance` takes it for the plain kind."""
         return self._plain_type
 
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        from rtcx_lab.notebook._cards import bundle_of
+
+        return bundle_of(self)
+
+    def _inspect(self, other: Any = None) -> Any:
+        from rtcx_lab.notebook._inspector import Inspector
+
+        return Inspector(self, other)
+
 
 class _LiveHolder(_Live):
     def snapshot(self) -> Any:
@@ -45,6 +55,10 @@ class _LiveHolder(_Live):
     @property
     def globals(self) -> LiveGlobals:
         return LiveGlobals(self._cell)
+
+    @property
+    def inspect(self) -> Any:
+        return self["inspect"] if "inspect" in self._kernel_names() else self._inspect
 
     def __getitem__(self, name: str) -> LiveKernel:
         self._cell.current()[name]
@@ -114,6 +128,7 @@ class LiveKernel(_Live):
         return self._cell.ready()[self._key]
 
     _snapshot = snapshot
+    inspect = _Live._inspect
 
     @property
     def previous(self) -> Kernel:
