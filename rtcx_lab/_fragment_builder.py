@@ -11,6 +11,7 @@ from functools import cached_property
 from rtcx_lab._attempts import Attempts, Form, Result
 from rtcx_lab._places import Places
 from rtcx_lab._slow_builds import BuildWatch
+from rtcx_lab._tracing import span
 from rtcx_lab.analysis._interface import Interface
 from rtcx_lab.analysis._layouts import (
     class_expressions,
@@ -39,7 +40,13 @@ class FragmentBuilder:
     lines_above: dict[str, int]
 
     def fetch(self, kind: Kind = "fragments") -> Built:
-        built = self.cache._fetch(kind, self.unit.request.name, self.unit.recipe(), self._build, self.limits.seconds)
+        name = self.unit.request.name
+
+        def build() -> Artifact:
+            with span("compile", name, "PTX" if kind == "views" else ""):
+                return self._build()
+
+        built = self.cache._fetch(kind, name, self.unit.recipe(), build, self.limits.seconds)
         if built.state == "disk":
             _ = self._file  # its source may have been evicted before it
         return built
@@ -62,7 +69,12 @@ class FragmentBuilder:
         """With struct layouts and the symbols that macros hide, at the price of a debug compile."""
         debug = self._as_ptx(debug=True)
         recipe = {**debug.unit.recipe(), "output": "layouts"}
-        built = self.cache._fetch("views", self.unit.request.name, recipe, lambda: debug._read_layouts(interface))
+
+        def build() -> Artifact:
+            with span("compile", self.unit.request.name, "layouts"):
+                return debug._read_layouts(interface)
+
+        built = self.cache._fetch("views", self.unit.request.name, recipe, build)
         return Interface.from_json(built.artifact.meta)
 
     def _as_ptx(self, debug: bool = False) -> FragmentBuilder:

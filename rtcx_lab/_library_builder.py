@@ -13,6 +13,7 @@ from rtcx_lab._abi import check_abi, start_reading_layouts
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._places import Places
 from rtcx_lab._slow_builds import BuildWatch
+from rtcx_lab._tracing import span
 from rtcx_lab.analysis._listings import disassemble, find_tool
 from rtcx_lab.engine._arch import Arch
 from rtcx_lab.engine._cache import Built, Cache
@@ -98,10 +99,12 @@ class LibraryBuilder:
     def sass(self, built: Built) -> str:
         tool = find_tool("nvdisasm")
         recipe = {"library": built.key, "output": "sass", "tool": tool and stamp(tool)}
-        view = self.cache._fetch(
-            "views", self.name, recipe, lambda: Artifact(disassemble(built.artifact.data).encode(), {})
-        )
-        return view.artifact.data.decode()
+
+        def build() -> Artifact:
+            with span("link", self.name, "SASS"):
+                return Artifact(disassemble(built.artifact.data).encode(), {})
+
+        return self.cache._fetch("views", self.name, recipe, build).artifact.data.decode()
 
     @cached_property
     def _request(self) -> LinkRequest:
@@ -119,6 +122,10 @@ class LibraryBuilder:
         return tuple(sorted({d.mangled if d.exported else d.name.rpartition("::")[2] for d in variables}))
 
     def _link(self, output: Literal["cubin", "ptx"]) -> Artifact:
+        with span("link", self.name, "PTX" if output == "ptx" else ""):
+            return self._run_linker(output)
+
+    def _run_linker(self, output: Literal["cubin", "ptx"]) -> Artifact:
         started = time.perf_counter()
         sources = [fragment._builder for fragment in self.fragments if "_builder" in vars(fragment)]
         watch = BuildWatch(f"Linking '{self.name}'", sources)

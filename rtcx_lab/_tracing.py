@@ -26,6 +26,8 @@ COLORS: dict[Kind, int] = {
     "load": 0xFFD9920B,
     "launch": 0xFFE8693C,
 }
+FIRST_LAUNCHES = 16
+"""How many launches of a kernel the history takes in each cell, when nobody listens."""
 MAX_HISTORY = 4096
 MAX_RECORDED = 100_000
 _MAX_TEXT = 1000
@@ -64,6 +66,10 @@ class Span:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None = None, *_: object) -> None:
+        self.close(error_type)
+
+    def close(self, error_type: type[BaseException] | None = None) -> None:
+        """Only the first time counts."""
         if self.end is not None:
             return
         self.end = perf_counter_ns()
@@ -130,7 +136,7 @@ def history() -> list[Span]:
 
 
 def history_is_full() -> bool:
-    return any(len(kept) == MAX_HISTORY for kept in _histories)
+    return any(len(kept) == kept.maxlen for kept in _histories)
 
 
 class Recording:
@@ -179,7 +185,7 @@ class Cell:
             if _unused_cells.get(self._thread.ident or 0) is self:
                 del _unused_cells[self._thread.ident or 0]
         if self._span:
-            self._span.__exit__(None if error is None else type(error))
+            self._span.close(None if error is None else type(error))
 
     def _open(self) -> None:
         self._span = opened = Span("cell", self._name())

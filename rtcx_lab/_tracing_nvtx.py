@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import sys
 import threading
 import warnings
 from typing import Any
@@ -67,7 +68,7 @@ def channel(domain: str | None) -> Channel | None:
 
 @functools.cache
 def _package() -> Any:
-    if not any(map(os.environ.get, _WAYS_IN)):
+    if "nvtx" not in sys.modules and not any(map(os.environ.get, _WAYS_IN)):
         return None
     import nvtx
 

@@ -1,4 +1,4 @@
-"""Checks the arguments of a user's range, the same with and without a profiler, so that attaching one breaks nothing."""
+"""Checks a user's range in the same way with and without a profiler, so that attaching one breaks nothing."""
 
 from __future__ import annotations
 

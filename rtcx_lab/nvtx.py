@@ -44,7 +44,7 @@ class _Range:
         if owner not in self._open and (owner := threading.get_ident()) not in self._open:
             owner = list(self._open)[-1]  # entered by hand, somewhere else
         spans = self._open[owner]
-        spans.pop().__exit__(error_type)
+        spans.pop().close(error_type)
         if not spans:
             del self._open[owner]
 
@@ -183,7 +183,7 @@ def end_range(started: _StartedRange) -> None:
         opened = started._open.pop()  # of threads that race, one gets it
     except IndexError:
         return
-    opened.__exit__()
+    opened.close()
 
 
 def _or_callers_name(message: str | None) -> str:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, fields
 from datetime import datetime, timezone
 from typing import Any, Literal, TypeVar
 
+from rtcx_lab._tracing import span
 from rtcx_lab.engine._cache_records import CacheEntry, CacheStats, Counters
 from rtcx_lab.engine._digest import digest_json
 from rtcx_lab.engine._drafts import Draft
@@ -124,12 +125,20 @@ class Cache:
         """Waits up to `patience` seconds for a thread or a process that is building the same."""
         key = digest_json([kind, recipe])
         topic = None if kind == "views" else f"{kind} {recipe.get('output')} {name}"
-        if not (built := self._from_memory(kind, key)):
-            deadline = time.monotonic() + patience
-            with self._turn(key, deadline):
-                built = self._from_memory(kind, key) or self._load_or_build(
-                    kind, key, Label(name, recipe.get("target", "")), recipe, topic, build, deadline
-                )
+        with span("cache", name, "lookup") as lookup:
+
+            def build_after_miss() -> Artifact:
+                lookup.details["result"] = "miss"
+                lookup.close()
+                return build()
+
+            if not (built := self._from_memory(kind, key)):
+                deadline = time.monotonic() + patience
+                with self._turn(key, deadline):
+                    built = self._from_memory(kind, key) or self._load_or_build(
+                        kind, key, Label(name, recipe.get("target", "")), recipe, topic, build_after_miss, deadline
+                    )
+            lookup.details["result"] = built.state
         if topic:
             with self._lock:
                 _put_recent(self._last_recipes, topic, recipe)
@@ -183,7 +192,8 @@ class Cache:
             started = time.perf_counter()
             artifact, reason = self._build(kind, key, recipe, topic, build, draft)
             if keeps and self._max_entries:
-                self._keep(kind, key, label._replace(seconds=time.perf_counter() - started), artifact, draft)
+                with span("cache", label.name, "store"):
+                    self._keep(kind, key, label._replace(seconds=time.perf_counter() - started), artifact, draft)
             return Built(key, artifact, "miss", reason)
         finally:
             if draft:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from rtcx_lab._tracing import span
 from rtcx_lab.engine import _pool
 from rtcx_lab.engine._arch import Arch
 from rtcx_lab.engine._cache import Cache
@@ -72,6 +73,11 @@ class Unit:
 
 
 def resolve(request: CompileRequest, cache: Cache) -> Unit:
+    with span("cache", request.name, "headers"):
+        return _resolve(request, cache)
+
+
+def _resolve(request: CompileRequest, cache: Cache) -> Unit:
     tools = toolchain(cache)
     user_dirs = tuple(d for d in request.options.all("include-path") if os.path.realpath(d) not in tools.include_dirs)
     memory = request.headers

@@ -16,7 +16,7 @@ from rtcx_lab.analysis._arguments import Signature, Slot
 from rtcx_lab.runtime import _faults
 from rtcx_lab.runtime._device_output import device_output
 from rtcx_lab.runtime._driver import call, cupy
-from rtcx_lab.runtime._launch_block import STREAM_FORMAT, STREAM_OFFSET, launch_function
+from rtcx_lab.runtime._launch_block import STREAM_FORMAT, STREAM_OFFSET
 
 Binder = Callable[..., Callable[..., None]]
 
@@ -38,14 +38,14 @@ _CODES = {
 
 # `struct` itself refuses a number that overflows its type. Each launch in flight has a block of its own.
 _TEMPLATE = """
-def bind(general, expired, functions, new_block, tag, on_stream, stream):
+def bind(general, expired, entries, new_block, tag, on_stream, stream):
     blocks = []
     def launch(*args):
         try:
             [{names}] = args
             device = {device}
             if not expired and {tests}:
-                function = functions[device]
+                launch_kernel, function = entries[device]
                 owner = stream or current_stream(device)
                 handle = owner.ptr
                 memory, config, parameters = block = blocks.pop() if blocks else tuple(new_block())
@@ -118,7 +118,6 @@ def _compile(steps: tuple[_Step, ...], prints: bool) -> Binder:
         "reals": _REALS,
         "pack_into": struct.Struct(layout).pack_into,
         "struct_error": struct.error,
-        "launch_kernel": launch_function(),
         "catch_output": device_output.start,
         "launched": _faults.launched,
         **{f"t{number}": step.dtype for number, step in enumerate(steps)},

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from rtcx_lab._tracing import span
 from rtcx_lab.analysis._arguments import Signature
 from rtcx_lab.analysis._cubin import KernelCode
 from rtcx_lab.analysis._launch import LaunchShape
@@ -20,6 +21,7 @@ from rtcx_lab.runtime._device_output import device_output
 from rtcx_lab.runtime._driver import Device, DriverError, api, call, cupy, enter_current_device
 from rtcx_lab.runtime._fast_launch import fast_binder
 from rtcx_lab.runtime._gpu_memory import GpuMemory
+from rtcx_lab.runtime._launch_probe import LaunchProbe
 from rtcx_lab.runtime._module import Module
 from rtcx_lab.runtime._streams import is_capturing, stream_handle
 
@@ -39,10 +41,13 @@ class Placement:
 
 
 class _Loaded:
-    def __init__(self, placement: Placement) -> None:
+    def __init__(self, name: str, placement: Placement) -> None:
         self.placement = placement
-        self.function = placement.module.function(placement.code.symbol)
+        # The driver puts off loading a kernel's code until it is asked for.
+        with span("load", name, "kernel"):
+            self.function = placement.module.function(placement.code.symbol)
         self.pointer = ctypes.c_void_p.from_param(int(self.function))
+        self.probe = LaunchProbe(name, placement.module.device.index, self.pointer)
         self.dynamic_shared = _SHARED_WITHOUT_OPT_IN - placement.code.shared_bytes
 
 
@@ -55,7 +60,7 @@ class GpuKernel:
         self._prints = prints
         self._place_on = place_on
         self._loaded: dict[int, _Loaded] = {}
-        # For each amount of dynamic shared memory, the function on each device that was checked for it.
+        # For each amount of dynamic shared memory, the probe's entry on each device that was checked for it.
         self._ready: dict[int, dict[int, Any]] = {}
         self._fast = fast_binder(signature, prints)
         self._lock = threading.RLock()
@@ -77,7 +82,7 @@ class GpuKernel:
         return self._fast(
             general=general,
             expired=expired,
-            functions=self._ready.setdefault(shape.shared_bytes, {}),
+            entries=self._ready.setdefault(shape.shared_bytes, {}),
             new_block=functools.partial(_launch_block.new_block, self._signature, shape),
             tag=self._tag,
             on_stream=self._note_stream,
@@ -100,7 +105,10 @@ class GpuKernel:
             borrowed = loaded.placement.borrowed
             for theirs, ours, size in borrowed:
                 call("cuMemcpyDtoDAsync", ours, theirs, size, handle)
-            if status := _launch_block.launch(loaded.pointer, self._signature, shape, handle, packed.data):
+            launch = functools.partial(
+                _launch_block.launch, loaded.pointer, self._signature, shape, handle, packed.data
+            )
+            if status := loaded.probe.around(launch, (*shape.grid, *shape.block, shape.shared_bytes, handle)):
                 raise DriverError(f"to launch {name}", status)
             for theirs, ours, size in borrowed:
                 call("cuMemcpyDtoDAsync", theirs, ours, size, handle)
@@ -109,12 +117,12 @@ class GpuKernel:
         if handle:
             self._note_stream(device.index, handle, owner)
         if not borrowed:
-            self._ready.setdefault(shape.shared_bytes, {})[device.index] = loaded.pointer
+            self._ready.setdefault(shape.shared_bytes, {})[device.index] = loaded.probe.entry
 
     def _load(self, device: Device) -> _Loaded:
         with self._lock:
             if device.index not in self._loaded:
-                self._loaded[device.index] = _Loaded(self._place_on(device))
+                self._loaded[device.index] = _Loaded(self._signature.name, self._place_on(device))
             return self._loaded[device.index]
 
     def _note_stream(self, device: int, handle: int, owner: Any) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from rtcx_lab._tracing import span
 from rtcx_lab.errors import LaunchError
 from rtcx_lab.runtime import _faults
 from rtcx_lab.runtime._driver import Device, DriverError, api, call, driver_version
@@ -24,7 +25,7 @@ _in_graphs: set[Module] = set()
 class Module:
     def __init__(self, name: str, cubin: bytes, device: Device) -> None:
         self.device = device
-        with _faults.reported(), _relaxed_capture():
+        with span("load", name), _faults.reported(), relaxed_capture():
             _unload_unused(device)
             try:
                 self.handle = call("cuModuleLoadData", cubin)
@@ -38,7 +39,7 @@ class Module:
         weakref.finalize(self, _unused.append, (device.index, self.handle)).atexit = False
 
     def function(self, symbol: str) -> Any:
-        with _faults.reported(), _relaxed_capture():
+        with _faults.reported(), relaxed_capture():
             return call("cuModuleGetFunction", self.handle, symbol.encode())
 
     def variable(self, symbol: str) -> tuple[int, int]:
@@ -87,8 +88,8 @@ def _unload_unused(device: Device) -> None:
 
 
 @contextmanager
-def _relaxed_capture() -> Iterator[None]:
-    """Lets a kernel's first launch happen inside a graph capture."""
+def relaxed_capture() -> Iterator[None]:
+    """Lets this thread load a kernel or read an event while a graph is being captured."""
     before = call("cuThreadExchangeStreamCaptureMode", api().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
     try:
         yield

@@ -11,11 +11,12 @@ from functools import cached_property
 
 import numpy as np
 
+from rtcx_lab._tracing import span
 from rtcx_lab.analysis._launch import LaunchShape, PackedArguments
 from rtcx_lab.analysis._ptx_syntax import Function, PtxSyntaxError
 from rtcx_lab.errors import ArgumentError, LaunchError, RtcxWarning, UnknownNameError
 from rtcx_lab.simulator._grid import run_grid
-from rtcx_lab.simulator._kernel import KernelDecoder
+from rtcx_lab.simulator._kernel import DecodedKernel, KernelDecoder
 from rtcx_lab.simulator._run import Run
 from rtcx_lab.simulator._shared import OFFSET_BITS
 from rtcx_lab.simulator._symbols import FunctionSymbol, Symbols, VariableSymbol
@@ -38,6 +39,7 @@ class Program:
         self._modules = tuple(modules)
         self._file_name = file_name
         self._decoder = KernelDecoder()
+        self._loaded: dict[str, tuple[Function, DecodedKernel]] = {}
         self._lock = threading.RLock()
 
     @cached_property
@@ -62,14 +64,11 @@ class Program:
         source position in messages. A `KernelFault` has what was printed so far as its `output`.
         """
         with self._lock, np.errstate(all="ignore"):
-            try:
-                symbol = self._symbols.find(entry)
-                if not isinstance(symbol, FunctionSymbol) or not symbol.function.is_kernel:
-                    raise LaunchError(f"{name}: the library's PTX has no kernel {entry} to simulate.")
-                kernel = self._decoder.decode(symbol, name, place)
-            except PtxSyntaxError as error:
-                raise LaunchError(f"{name}: the simulator cannot read the library's PTX. {error}") from None
-            _check_launch(symbol.function, shape, arguments, name)
+            if entry not in self._loaded:
+                with span("load", name, "simulated"):
+                    self._loaded[entry] = self._load(entry, name, place)
+            function, kernel = self._loaded[entry]
+            _check_launch(function, shape, arguments, name)
             run = Run(
                 kernel,
                 shape,
@@ -83,7 +82,9 @@ class Program:
             )
             if run.shared.size >= 1 << OFFSET_BITS:
                 raise LaunchError(f"{name}: no GPU has {run.shared.size} bytes of shared memory for a block.")
-            run_grid(run)
+            with span("launch", name, "simulated") as launched:
+                launched.details.update(grid=shape.grid, block=shape.block, shared_bytes=shape.shared_bytes)
+                run_grid(run)
         for message in _findings(run):
             warnings.warn(message, RtcxWarning, stacklevel=_user_stack_level())
         return Trace(
@@ -104,6 +105,15 @@ class Program:
             if len(data) != len(target):
                 raise ArgumentError(f"{mangled} has {len(target)} bytes, and the new value has {len(data)}.")
             target[:] = np.frombuffer(data, np.uint8)
+
+    def _load(self, entry: str, name: str, place: Callable[[str, int], str]) -> tuple[Function, DecodedKernel]:
+        try:
+            symbol = self._symbols.find(entry)
+            if not isinstance(symbol, FunctionSymbol) or not symbol.function.is_kernel:
+                raise LaunchError(f"{name}: the library's PTX has no kernel {entry} to simulate.")
+            return symbol.function, self._decoder.decode(symbol, name, place)
+        except PtxSyntaxError as error:
+            raise LaunchError(f"{name}: the simulator cannot read the library's PTX. {error}") from None
 
     def _variable_bytes(self, mangled: str) -> Array:
         symbol = self._symbols.find(mangled)
