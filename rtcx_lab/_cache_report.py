@@ -4,20 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import astuple
+from typing import NamedTuple
 
 from rtcx_lab.engine._cache import Cache
+from rtcx_lab.engine._resident import MAX_BYTES
 
 _LATEST = 20
+
+
+class Meter(NamedTuple):
+    name: str
+    used: int
+    limit: int
+    text: str
+
+
+def meters(cache: Cache, entries: int) -> list[Meter]:
+    sizes = [("in memory", cache._builds.size, MAX_BYTES)]
+    if cache._store:
+        sizes.insert(0, ("on disk", _bytes_on_disk(cache), cache._store.limit.size))
+    return [
+        Meter("entries", entries, cache._max_entries, f"{entries:,} of {cache._max_entries:,}"),
+        *(Meter(name, used, limit, f"{size_text(used)} of {size_text(limit)}") for name, used, limit in sizes),
+    ]
 
 
 def contents(cache: Cache, every: bool = False) -> str:
     entries = cache.entries()
     fragments = sum(entry.kind == "fragment" for entry in entries)
-    on_disk = sum(file.size for file in cache._store.files()) if cache._store else 0
     heading = (
-        f"Cache in {_place(cache)}\n"
+        f"Cache in {place(cache)}\n"
         f"{counted(fragments, 'fragment')}, {counted(len(entries) - fragments, 'library', 'libraries')}, "
-        f"{size_text(on_disk)} on disk, {sum(entry.time_saved for entry in entries):.1f} s saved"
+        f"{size_text(_bytes_on_disk(cache))} on disk, {sum(entry.time_saved for entry in entries):.1f} s saved"
     )
     if not entries:
         return heading
@@ -31,14 +49,22 @@ def contents(cache: Cache, every: bool = False) -> str:
 
 
 def counters(cache: Cache) -> str:
-    rows = [("", "memory hits", "memory misses", "disk hits", "disk misses")]
-    return table([*rows, *((kind, *map(str, astuple(counts))) for kind, counts in vars(cache.stats()).items())], left=1)
+    return table(counter_rows(cache), left=1)
+
+
+def counter_rows(cache: Cache) -> list[tuple[str, ...]]:
+    heading = ("", "memory hits", "memory misses", "disk hits", "disk misses")
+    return [heading, *((kind, *map(str, astuple(counts))) for kind, counts in vars(cache.stats()).items())]
+
+
+def preload_and_report(cache: Cache) -> str:
+    return f"Read {counted(cache.preload(), 'entry', 'entries')} into memory."
 
 
 def clear_and_report(cache: Cache) -> str:
     before = len(cache.entries())
     cache.clear()
-    return f"Cleared {counted(max(0, before - len(cache.entries())), 'entry', 'entries')} from {_place(cache)}."
+    return f"Cleared {counted(max(0, before - len(cache.entries())), 'entry', 'entries')} from {place(cache)}."
 
 
 def table(rows: Sequence[Sequence[str]], left: int) -> str:
@@ -53,8 +79,13 @@ def counted(count: int, one: str, many: str = "") -> str:
 
 
 def size_text(size: int) -> str:
-    return f"{size} B" if size < 2**10 else f"{size / 2**10:.1f} KiB" if size < 2**20 else f"{size / 2**20:,.1f} MiB"
+    units = ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"))
+    return next((f"{size / scale:,.1f} {unit}" for scale, unit in units if size >= scale), f"{size} B")
 
 
-def _place(cache: Cache) -> str:
+def place(cache: Cache) -> str:
     return cache._store.directory if cache._store else "memory"
+
+
+def _bytes_on_disk(cache: Cache) -> int:
+    return sum(file.size for file in cache._store.files()) if cache._store else 0

@@ -52,4 +52,6 @@ def test_a_layer_imports_only_those_below_it(name):
 def test_algorithms_use_only_the_public_interface():
     public = {"rtcx_lab", *(f"rtcx_lab.{name}" for name in rtcx_lab.__all__)}
     used = {imported for _, imported, _ in imports_of("algorithms") if imported.startswith("rtcx_lab")}
-    assert {name for name in used - public if not name.startswith(("rtcx_lab.algorithms.", "rtcx_lab.errors."))} == set()
+    assert {
+        name for name in used - public if not name.startswith(("rtcx_lab.algorithms.", "rtcx_lab.errors."))
+    } == set()

@@ -27,7 +27,7 @@ class Resident:
         self.held: OrderedDict[str, Held] = OrderedDict()
         self._unrepeated: OrderedDict[str, None] = OrderedDict()
         self._max_entries = max_entries
-        self._bytes = 0
+        self.size = 0
 
     def use(self, key: str, now_ns: int) -> Held | None:
         if (held := self.held.get(key)) is not None:
@@ -39,17 +39,17 @@ class Resident:
 
     def keep(self, key: str, held: Held, spare_copy: bool = False) -> None:
         """A `spare_copy` was just built, and is on disk too."""
-        self._drop(key)
+        self.drop(key)
         self.held[key] = held
-        self._bytes += held.entry.size
+        self.size += held.entry.size
         if spare_copy:
             self._unrepeated[key] = None
             if len(self._unrepeated) > MAX_UNREPEATED:
-                self._drop(next(iter(self._unrepeated)))
-        while len(self.held) > self._max_entries or self._bytes > MAX_BYTES:
-            self._drop(next(iter(self.held)))
+                self.drop(next(iter(self._unrepeated)))
+        while len(self.held) > self._max_entries or self.size > MAX_BYTES:
+            self.drop(next(iter(self.held)))
 
-    def _drop(self, key: str) -> None:
+    def drop(self, key: str) -> None:
         self._unrepeated.pop(key, None)
         if (held := self.held.pop(key, None)) is not None:
-            self._bytes -= held.entry.size
+            self.size -= held.entry.size

@@ -12,7 +12,7 @@ import stat
 import threading
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from rtcx_lab.engine import _drafts, _entry_file
@@ -47,7 +47,7 @@ class Store:
         self.directory = directory
         self.root = os.path.join(directory, f"v{FORMAT_VERSION}")
         self._usage_path = os.path.join(self.root, "usage")
-        self._limit = limit
+        self.limit = limit
         self._shared: bool | None = None
         self._first_warning = threading.Lock()
 
@@ -111,8 +111,15 @@ class Store:
         with contextlib.suppress(OSError):
             os.unlink(self._usage_path)
 
+    def evict(self, keys: Collection[str]) -> set[str]:
+        """Gives the keys that were here."""
+        files = [file for file in self.files(COUNTED_KINDS) if file.key in keys]
+        for file in files:
+            self._remove(file)
+        return {file.key for file in files}
+
     def _put(self, kind: str, stem: str, path: str, content: bytes, draft: Draft | None) -> None:
-        if len(content) > self._limit.size or (draft := draft or self._draft(stem, None)) is None:
+        if len(content) > self.limit.size or (draft := draft or self._draft(stem, None)) is None:
             return
         try:
             if stem != path:
@@ -126,7 +133,7 @@ class Store:
         finally:
             draft.close()
         total = add_usage(self._usage_path, _usage_of(kind, len(content)))
-        if total is None or total.exceeds(self._limit):
+        if total is None or total.exceeds(self.limit):
             self._trim()
 
     def _trim(self) -> None:
@@ -150,7 +157,7 @@ class Store:
                 draft.publish(usage_bytes(total, time.time()), self._usage_path)
 
     def _pairs(self, total: Usage) -> Iterator[tuple[int, int]]:
-        return zip(total, self._limit, strict=True)
+        return zip(total, self.limit, strict=True)
 
     def _remove(self, file: File) -> None:
         try:
@@ -205,7 +212,7 @@ class Store:
         try:
             with _opened(path, os.O_RDONLY) as descriptor:
                 status = os.fstat(descriptor)
-                fits = stat.S_ISREG(status.st_mode) and status.st_size <= self._limit.size
+                fits = stat.S_ISREG(status.st_mode) and status.st_size <= self.limit.size
                 return os.read(descriptor, status.st_size) if fits else None
         except OSError:
             return None

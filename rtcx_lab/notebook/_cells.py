@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 from collections.abc import Iterator
@@ -16,8 +17,9 @@ from rtcx_lab._fragment_builder import FragmentBuilder
 from rtcx_lab._library import Library
 from rtcx_lab._link_messages import NEEDS
 from rtcx_lab._requests import with_bundle_headers
-from rtcx_lab.engine._compile import CompileRequest, resolve
-from rtcx_lab.engine._stamps import settled, stamp
+from rtcx_lab.engine._compile import CompileRequest, Unit, resolve
+from rtcx_lab.engine._recipe import explain_miss
+from rtcx_lab.engine._stamps import Stamp, settled, stamp
 from rtcx_lab.errors import CompileError, CompileTimeout, Diagnostic, LaunchError, LinkError, RtcxError
 from rtcx_lab.notebook._assignments import Assignments
 
@@ -32,6 +34,8 @@ class Cell(Generic[Build]):
     def __init__(self, workspace: Workspace, name: str) -> None:
         self.workspace = workspace
         self.name = name
+        self.cell_id: str | None = None
+        """The notebook's cell that last defined it."""
         self.latest: Build | None = None
         """The last good build. It may be stale: only `current` may be launched."""
         self.previous: Build | None = None
@@ -71,6 +75,10 @@ class Cell(Generic[Build]):
     def refresh(self) -> None:
         raise NotImplementedError
 
+    def stale(self) -> str | None:
+        """Why the next use would build again. It builds nothing."""
+        raise NotImplementedError
+
     def forget_definition(self) -> None:
         raise NotImplementedError
 
@@ -80,7 +88,7 @@ class Cell(Generic[Build]):
         with self.workspace.lock:
             self.workspace.edited()
             self.forget_definition()
-            self.inputs_seen = None
+            self.inputs_seen, self.cell_id = None, self.workspace.running_cell
             with self.attempt():
                 yield
 
@@ -107,6 +115,12 @@ class FragmentCell(Cell[Fragment]):
         self._timeout: float | None = None
         self._lines_above = 0
         self._checked: tuple[int, int] | None = None
+        self._header_files: list[str] = []
+        self._verdict: tuple[object, str | None] = None, None
+
+    @property
+    def source(self) -> str:
+        return self._request.source if self._request else ""
 
     def forget_definition(self) -> None:
         self._request = self._checked = None
@@ -122,7 +136,9 @@ class FragmentCell(Cell[Fragment]):
             return
         started, cache = time.perf_counter(), _defaults.default_cache()
         with self.attempt():
-            unit = resolve(with_bundle_headers(replace(self._request, headers=dict(workspace.headers))), cache)
+            unit = self._resolve(self._request)
+            self._header_files = [name for name in unit.includes.files if os.path.isabs(name)]
+            self._verdict = self._header_states(), None
             if (recipe := unit.recipe()) != self.inputs_seen:
                 self.inputs_seen = recipe
                 lines_above = {**workspace.header_lines_above, self.name: self._lines_above}
@@ -130,6 +146,25 @@ class FragmentCell(Cell[Fragment]):
                     Fragment(FragmentBuilder(unit, cache, _defaults.limits(self._timeout), lines_above), started)
                 )
         self._checked = moment
+
+    def stale(self) -> str | None:
+        request, seen, states = self._request, self.inputs_seen, self._header_states()
+        if request is None or seen is None or "unknowable" in seen:
+            return None
+        if states != self._verdict[0]:
+            try:
+                recipe = self._resolve(request).recipe()
+                self._verdict = states, None if recipe == seen else explain_miss(seen, recipe)
+            except RtcxError:
+                self._verdict = states, "a header cannot be read"
+        return self._verdict[1]
+
+    def _resolve(self, request: CompileRequest) -> Unit:
+        with_headers = with_bundle_headers(replace(request, headers=dict(self.workspace.headers)))
+        return resolve(with_headers, _defaults.default_cache())
+
+    def _header_states(self) -> object:
+        return self.workspace.header_edits, [_file_state(path) for path in self._header_files]
 
     def accept(self, build: Fragment) -> None:
         # A cell that is run again unchanged keeps its kernels loaded, and its globals as they are.
@@ -150,6 +185,7 @@ class LinkCell(Cell[Library]):
         super().__init__(workspace, name)
         self.definition: LinkDefinition | None = None
         self._checked = -1
+        self._stamps: dict[str, Stamp | None] = {}
 
     def forget_definition(self) -> None:
         self.definition, self._checked = None, -1
@@ -167,11 +203,24 @@ class LinkCell(Cell[Library]):
         if seen != self.inputs_seen:
             with self.attempt():
                 self.inputs_seen = seen
+                self._stamps = {part: stamp(split_reference(part)[0]) for part in parts if isinstance(part, str)}
                 library = self._link(definition, parts)
                 # A file that was only touched must not cost the library its globals.
                 if self._checked < 0 or self.failure or not self.latest or self.latest._built.key != library._built.key:
                     self.accept(library)
         self._checked = epoch
+
+    def stale(self) -> str | None:
+        definition, seen = self.definition, self.inputs_seen
+        for item, was in zip(definition.inputs, seen, strict=False) if definition and seen else ():
+            if isinstance(item, FragmentCell):
+                if item.failure or item.latest is None:
+                    return f"{item.name} did not compile"
+                if reason := (f"{item.name} changed" if item.latest.key != was else item.stale()):
+                    return reason
+            elif isinstance(item, str) and stamp(split_reference(item)[0]) != self._stamps.get(item):
+                return f"{os.path.basename(item)} changed"
+        return None
 
     def _link(self, definition: LinkDefinition, parts: list[Fragment | str]) -> Library:
         try:

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 from rtcx_lab import _simulation, _slow_builds
 from rtcx_lab._settings import settings
 from rtcx_lab.engine import _pool
 from rtcx_lab.errors import RtcxError
-from rtcx_lab.notebook import _progress, _tracebacks
+from rtcx_lab.notebook import _cell_ranges, _progress, _tracebacks
+from rtcx_lab.notebook._bench_magic import BenchMagics
 from rtcx_lab.notebook._completion import make_matcher
 from rtcx_lab.notebook._gpu_watch import GpuWatch
 from rtcx_lab.notebook._magics import CudaMagics
 from rtcx_lab.notebook._readbacks import WaitBeforeReading
+from rtcx_lab.notebook._view_magics import ViewMagics
 from rtcx_lab.notebook._workspace import Workspace
 
 _loaded: dict[Any, ExitStack] = {}
@@ -26,18 +29,25 @@ def load(shell: Any) -> None:
     # It outlives `%reload_ext`, so that live objects go on following their cells.
     workspace = vars(shell).setdefault("_rtcx_lab_workspace", Workspace())
     magics, watch, waits = CudaMagics(shell, workspace), GpuWatch(shell), WaitBeforeReading()
-    shell.register_magics(magics)
+    shell.register_magics(magics, ViewMagics(shell, workspace), BenchMagics(shell))
     undo = _loaded[shell] = ExitStack()
+    undo.callback(magics.cards.close)
 
     def cell_started(info: Any) -> None:
         magics.raw_cell, waits.armed = info.raw_cell, True
+        workspace.running_cell, workspace.is_running = info.cell_id, True
         workspace.cell_started()
         watch.cell_started()
+
+    def cell_ended(result: Any) -> None:
+        watch.cell_ended(result)
+        workspace.is_running = False
+        workspace.announce()
 
     def device_changed(change: Any) -> None:
         workspace.edited()
 
-    for event, callback in (("pre_run_cell", cell_started), ("post_run_cell", watch.cell_ended)):
+    for event, callback in (("pre_run_cell", cell_started), ("post_run_cell", cell_ended)):
         shell.events.register(event, callback)
         undo.callback(shell.events.unregister, event, callback)
     additions = (
@@ -53,7 +63,12 @@ def load(shell: Any) -> None:
     undo.callback(settings.unobserve, device_changed, "device")
 
     RtcxError._render_traceback_ = lambda error: _tracebacks.render(shell, error)  # type: ignore[attr-defined]
+    _cell_ranges.install(shell, undo)
     if hasattr(shell, "kernel"):
+        if (Path(__file__).parent / "_panel.py").exists():
+            from rtcx_lab.notebook import _panel
+
+            _panel.install(shell, workspace, undo)
         undo.callback(setattr, _simulation, "progress_display", _simulation.progress_display)
         _simulation.progress_display = _progress.simulation_progress
         undo.callback(setattr, _slow_builds, "status_display", _slow_builds.status_display)

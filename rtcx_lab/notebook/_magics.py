@@ -1,23 +1,26 @@
-"""The magics. They parse, and hand the work on."""
+"""The magics that build. They parse, and hand the work on."""
 
 from __future__ import annotations
 
 import difflib
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from IPython.core.magic import Magics, cell_magic, line_cell_magic, line_magic, magics_class
-from IPython.display import publish_display_data
+from IPython.core.magic import Magics, cell_magic, line_cell_magic, magics_class
 
-from rtcx_lab import _cache_report, _defaults
+from rtcx_lab import _defaults
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._magic_line import leading_name, parse_inputs, parse_line
 from rtcx_lab._requests import compile_request, header_name
 from rtcx_lab.engine._link import MAX_INPUTS
 from rtcx_lab.engine._text import clean_source
 from rtcx_lab.errors import LinkError, RtcxError
-from rtcx_lab.notebook import _summary
-from rtcx_lab.notebook._cells import FragmentCell, LinkDefinition
+from rtcx_lab.notebook import _html, _tracebacks
+from rtcx_lab.notebook._cards import Cards
+from rtcx_lab.notebook._cells import Cell, FragmentCell, LinkDefinition
+from rtcx_lab.notebook._display import show
 from rtcx_lab.notebook._live import LiveFragment, LiveLibrary
 from rtcx_lab.notebook._workspace import Workspace
 
@@ -30,6 +33,7 @@ class CudaMagics(Magics):
         super().__init__(shell)
         self.workspace = workspace
         self.raw_cell = ""
+        self.cards = Cards()
         self._variables: dict[str, Any] = shell.user_ns
 
     @cell_magic
@@ -58,7 +62,7 @@ class CudaMagics(Magics):
         state = self.workspace.fragment_cell(name) if name else FragmentCell(self.workspace, _UNNAMED)
         if name:
             self._bind(name, LiveFragment, state)
-        with state.redefining():
+        with self._failure_shown(state), state.redefining():
             parsed = parse_line(line)
             if stray := parsed.words[bool(name) :]:
                 raise RtcxError(f"Unexpected {stray[0]!r}: write %%cuda_fragment NAME [options], with the name first.")
@@ -70,9 +74,11 @@ class CudaMagics(Magics):
                 cache=_defaults.default_cache(),
             )
             state.define(request, parsed.timeout, self._lines_above())
-        fragment = state.current()
-        _show(_summary.messages_only(fragment) if parsed.quiet else _summary.fragment_summary(fragment))
-        return None if name else fragment
+        if name:
+            self.cards.show(LiveFragment(state), parsed.quiet)
+            return None
+        self.cards.show_unnamed(state, parsed.quiet)
+        return state.current()
 
     @line_cell_magic
     def link(self, line: str, cell: str = "") -> None:
@@ -100,7 +106,7 @@ class CudaMagics(Magics):
         state = self.workspace.link_cell(name)
         self.workspace.cell_started()
         try:
-            with state.redefining():
+            with self._failure_shown(state), state.redefining():
                 parsed = parse_line(line)
                 if parsed.instantiate:
                     raise RtcxError(
@@ -113,8 +119,7 @@ class CudaMagics(Magics):
                 state.define(LinkDefinition(tuple(map(self._link_input, words)), tuple(parsed.options), parsed.timeout))
         finally:
             self._bind(name, LiveLibrary, state)
-        library = state.current()
-        _show(_summary.messages_only(library) if parsed.quiet else _summary.library_summary(library))
+        self.cards.show(LiveLibrary(state), parsed.quiet)
 
     @cell_magic
     def cuda_header(self, line: str, cell: str) -> None:
@@ -134,26 +139,19 @@ class CudaMagics(Magics):
             )
         name = header_name(parsed.words[0])
         self.workspace.set_header(name, clean_source(cell, name), self._lines_above())
-        _show("" if parsed.quiet else f'{name} · use it with #include "{name}"')
+        if not parsed.quiet:
+            include = f'#include "{name}"'
+            html = _html.frame(_html.tag("b", name), " ", _html.muted("use it with "), _html.mono(include))
+            show(f"{name} · use it with {include}", html)
 
-    @line_magic
-    def cuda_cache(self, line: str) -> None:
-        """Show the cache: its latest entries, and this notebook's hits and misses.
-
-        Usage: ``%cuda_cache [clear|preload]``
-
-        ``clear`` empties it, in memory and on disk; kernels in use go on working.
-        ``preload`` reads the entries on disk into memory.
-        """
-        cache, action = _defaults.default_cache(), line.partition("#")[0].strip()
-        if action == "clear":
-            _show(_cache_report.clear_and_report(cache))
-        elif action == "preload":
-            _show(f"Read {_cache_report.counted(cache.preload(), 'entry', 'entries')} into memory.")
-        elif action:
-            raise RtcxError(f"Unexpected {action!r}: write %cuda_cache, %cuda_cache clear or %cuda_cache preload.")
-        else:
-            _show(f"{_cache_report.contents(cache)}\n\n{_cache_report.counters(cache)}")
+    @contextmanager
+    def _failure_shown(self, state: Cell[Any]) -> Iterator[None]:
+        try:
+            yield
+        except RtcxError as error:
+            if self.cards.show_failure(state, error):
+                _tracebacks.leave_out_messages(error)
+            raise
 
     def _bind(self, name: str, kind: type[LiveFragment | LiveLibrary], state: Any) -> None:
         if type(self._variables.get(name)) is not kind or self._variables[name]._cell is not state:
@@ -184,8 +182,3 @@ class CudaMagics(Magics):
         """The magic's own line, and the blank ones that IPython drops before it."""
         above, found, _ = self.raw_cell.partition("%%cuda_")
         return 1 + (above.count("\n") if found and not above.strip() else 0)
-
-
-def _show(text: str) -> None:
-    if text:
-        publish_display_data({"text/plain": text})

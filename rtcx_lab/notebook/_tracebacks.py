@@ -14,6 +14,11 @@ _HIDDEN_FOLDERS = tuple(os.path.dirname(package.__file__ or "") + os.sep for pac
 _RED, _PLAIN = "\x1b[31m", "\x1b[0m"
 
 
+def leave_out_messages(error: BaseException) -> None:
+    """For an error whose messages a card has just shown."""
+    vars(error)["_headline"] = error.args[0]
+
+
 def render(shell: Any, error: BaseException) -> list[str]:
     rows = []
     for frame in traceback.extract_tb(error.__traceback__):
@@ -26,4 +31,4 @@ def render(shell: Any, error: BaseException) -> list[str]:
             continue
         label = shell.compile.format_code_name(frame.filename)
         rows.append(f"{' '.join(label) if label else frame.filename}, line {frame.lineno}\n    {line}")
-    return [*rows, f"{_RED}{type(error).__name__}{_PLAIN}: {error}"]
+    return [*rows, f"{_RED}{type(error).__name__}{_PLAIN}: {vars(error).pop('_headline', error)}"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, TypeVar
 
 import anywidget
 import traitlets
@@ -14,6 +14,8 @@ from rtcx_lab.notebook._display import bundle
 
 # Nobody tells a kernel that an output was cleared, so past this many the oldest fall back to their HTML.
 _MAX_OPEN = 128
+
+Widget = TypeVar("Widget", bound="LabWidget")
 
 _owners: dict[LabWidget, tuple[Hashable, Hashable]] = {}
 _lock = threading.RLock()
@@ -39,9 +41,14 @@ class LabWidget(anywidget.AnyWidget):
             for widget in outdated:
                 widget.close()
 
-    def close(self) -> None:
+    def kept(self: Widget) -> Widget:
+        """Makes it the caller's to close."""
         with _lock:
             _owners.pop(self, None)
+        return self
+
+    def close(self) -> None:
+        self.kept()
         super().close()
         vars(self).pop("_repr_mimebundle_", None)  # ipywidgets hides it, but the static forms still serve
 

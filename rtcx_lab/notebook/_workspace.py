@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from rtcx_lab.notebook._cells import FragmentCell, LinkCell
@@ -14,6 +15,13 @@ class Workspace:
         self.libraries: dict[str, LinkCell] = {}
         self.headers: dict[str, str] = {}
         self.header_lines_above: dict[str, int] = {}
+        self.header_cells: dict[str, str | None] = {}
+        self.running_cell: str | None = None
+        """The front end's id for the cell that is running, if it gives one."""
+        self.is_running = False
+        """Whether a cell is. A widget's messages can arrive meanwhile, on another thread."""
+        self.listeners: list[Callable[[], None]] = []
+        """Called after each cell, and after a widget has built something."""
         self.lock = threading.RLock()
         self.epoch = 0
         """Rises whenever a build may have gone stale. It is all that a launch has to check."""
@@ -37,6 +45,10 @@ class Workspace:
         self.runs += 1
         self.edited()
 
+    def announce(self) -> None:
+        for listener in list(self.listeners):
+            listener()
+
     def fragment_cell(self, name: str) -> FragmentCell:
         return self.fragments.get(name) or self.fragments.setdefault(name, FragmentCell(self, name))
 
@@ -46,5 +58,6 @@ class Workspace:
     def set_header(self, name: str, text: str, lines_above: int) -> None:
         with self.lock:
             self.headers[name], self.header_lines_above[name] = text, lines_above
+            self.header_cells[name] = self.running_cell
             self.header_edits += 1
             self.edited()

@@ -1,0 +1,81 @@
+"""The live form of a card: it turns stale, follows a rebuild, and opens into the inspector."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import anywidget
+import traitlets
+
+from rtcx_lab.errors import RtcxError
+from rtcx_lab.notebook import _assets
+from rtcx_lab.notebook._card import Card
+from rtcx_lab.notebook._card_forms import as_html, as_text
+from rtcx_lab.notebook._cells import Cell
+from rtcx_lab.notebook._following_widget import FollowingWidget
+
+Describe = Callable[[bool], Card]
+"""Gives the card of the moment, with the doctor's notes or without."""
+
+
+class CardWidget(FollowingWidget):
+    _esm = _assets.script("card.js")
+    _css = _assets.styles("theme.css", "card.css")
+
+    html = traitlets.Unicode().tag(sync=True)
+    can_open = traitlets.Bool().tag(sync=True)
+    problem = traitlets.Unicode().tag(sync=True)
+    inspector = anywidget.WidgetTrait().tag(sync=True)
+
+    def __init__(self, subject: Any, describe: Describe, cell: Cell[Any] | None) -> None:
+        self._subject, self._describe, self._cell = subject, describe, cell
+        self._state = self._cell_state()
+        self.card = describe(True)
+        super().__init__(cell.workspace if cell else None, html=str(as_html(self.card)), can_open=not self.card.failed)
+
+    def redraw(self, notes: bool = True) -> None:
+        build_was, self._state = self._state[0], self._cell_state()
+        self.card = self._describe(notes)
+        with self.hold_sync():
+            self.html, self.can_open, self.outdated = str(as_html(self.card)), not self.card.failed, not notes
+            if self.inspector and (self.card.failed or build_was is not self._state[0]):
+                self._set_open(not self.card.failed)
+
+    def close(self) -> None:
+        if self.inspector:
+            self.inspector.close()
+        super().close()
+
+    def _follow(self) -> None:
+        if (state := self._cell_state()) != self._state:
+            # Some notes take another link, which must not hold up the launch that relinked.
+            self.redraw(notes=state[0] is self._state[0] and not self.outdated)
+
+    _refresh = redraw
+
+    def _cell_state(self) -> tuple[object, ...]:
+        return (self._cell.latest, self._cell.failure, self._cell.stale()) if self._cell else (None,)
+
+    def _do_toggle(self, message: dict[str, Any]) -> None:
+        self._set_open(self.inspector is None)
+        if self._cell:
+            self._state = self._cell_state()  # opening a stale card builds it
+            self._cell.workspace.announce()
+
+    def _set_open(self, wanted: bool) -> None:
+        from rtcx_lab.notebook._inspector import Inspector
+
+        old = self.inspector
+        try:
+            self.inspector, self.problem = Inspector(self._subject).kept() if wanted else None, ""
+        except RtcxError as error:
+            self.inspector, self.problem = None, str(error)
+        if old:
+            old.close()
+
+    def _text(self) -> str:
+        return as_text(self.card)
+
+    def _html(self) -> str:
+        return self.html

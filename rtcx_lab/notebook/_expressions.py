@@ -1,0 +1,31 @@
+"""Splits a magic's line into Python expressions."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from rtcx_lab.errors import RtcxError
+
+_PIECE = re.compile(r"""(?:"[^"]*"|'[^']*'|[^\s,#])+[\s,]*|#.*""")
+
+
+def split_expressions(line: str) -> list[str]:
+    """They are split by spaces or commas, but not inside brackets or quotes."""
+    found, pending = [], ""
+    for piece in _PIECE.findall(line.replace("\ufeff", "")):
+        pending += "" if piece.startswith("#") else piece
+        if pending and _is_expression(text := pending.rstrip().rstrip(",").rstrip()):
+            found.append(text)
+            pending = ""
+    if pending:
+        raise RtcxError(f"Cannot read {pending.strip()!r}: write a name, such as prog or prog.apply.")
+    return found
+
+
+def _is_expression(text: str) -> bool:
+    try:
+        ast.parse(text, mode="eval")
+    except (SyntaxError, ValueError):
+        return False
+    return True

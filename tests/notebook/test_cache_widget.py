@@ -1,0 +1,49 @@
+import pytest
+
+import rtcx_lab as rtcx
+from rtcx_lab.notebook._cache_widget import CacheWidget
+
+CELL = "%%cuda_fragment {0}\n__device__ int {0}() {{ return 1; }}"
+
+
+@pytest.fixture
+def widget(notebook, tmp_path, monkeypatch):
+    monkeypatch.setattr(rtcx.settings, "cache_dir", str(tmp_path / "cache"))
+    for name in "ab":
+        notebook.run(CELL.format(name))
+    widget = CacheWidget(notebook.shell._rtcx_lab_workspace)
+    yield widget
+    widget.close()
+
+
+def press(widget, action, **details):
+    widget._answer(None, {"do": action, **details}, [])
+    return [entry["name"] for entry in widget.contents["entries"]]
+
+
+def test_counters_follow_each_cell_and_entries_wait_to_be_asked_for(notebook, widget):
+    notebook.run(CELL.format("a"))
+    assert widget.counters["fragments"]["memory_hits"] == 1 and widget.outdated and widget.contents["saved"] == 0
+    assert press(widget, "refresh") == ["a", "b"] and widget.contents["saved"] > 0 and not widget.outdated
+
+
+def test_sizes_stand_against_their_limits(widget):
+    entries, disk, memory = widget.contents["meters"]
+    assert (entries["text"], disk["limit"]) == ("2 of 16,384", 2**31) and disk["text"].endswith(" of 2.0 GiB")
+    assert disk["used"] > memory["used"] == sum(entry["size"] for entry in widget.contents["entries"])
+
+
+def test_the_buttons(notebook, widget):
+    keys = {entry["name"]: entry["key"] for entry in widget.contents["entries"]}
+    assert press(widget, "evict", keys=[keys["a"], "../usage"]) == ["b"] and widget.notice == "Evicted 1 entry."
+    assert "evicted" in notebook.run(CELL.format("a"))
+    rtcx.cache.clear(disk=False)
+    assert press(widget, "preload") and widget.notice == "Read 2 entries into memory."
+    assert press(widget, "clear") == [] and widget.notice.startswith("Cleared 2 entries")
+
+
+def test_the_static_form_names_no_folder_and_keeps_names_as_text(notebook, widget, tmp_path):
+    rtcx.compile("", name="<script>")
+    press(widget, "refresh")
+    shown = widget._repr_mimebundle_()["text/html"]
+    assert "&lt;script&gt;" in shown and "<script" not in shown and str(tmp_path) not in shown
