@@ -106,6 +106,16 @@ class Cache:
                     self._builds.keep(file.key, held)
         return count
 
+    def evict(self, *keys: str) -> int:
+        """Removes the entries with these keys, from memory and from disk. Gives how many there were."""
+        wanted = set(keys)
+        on_disk = self._store.evict(wanted) if self._store else set()
+        with self._lock:
+            in_memory = wanted & self._builds.held.keys()
+            for key in in_memory:
+                self._builds.drop(key)
+        return len(on_disk | in_memory)
+
     def clear(self, memory: bool = True, disk: bool = True) -> None:
         """Removes only the cache's own files. Fragments, libraries and kernels in use go on working."""
         self._save_uses()
