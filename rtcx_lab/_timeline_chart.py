@@ -16,6 +16,7 @@ EMPTY = "Nothing has been built or launched."
 _MAX_SECTIONS = 12
 _MAX_ROWS = 24
 _IDLE_SECONDS = 1.0
+_SLOW_CHECK_SECONDS = 0.001
 _TEXT_COLUMNS = 40
 _TEXT_LABEL = 36
 _LOOKUPS = {"miss": "miss", "memory": "memory hit", "disk": "disk hit"}
@@ -136,10 +137,12 @@ def _section(events: list[Event], alone: bool) -> Section:
     scaled = [event for event in events if not cell or event is cell or event.gpu_start is not None]
     seconds = max(event._end for event in scaled) - head.start
     rows = _rows(events[1:] if cell else events, head.start)
+    # Every cell that uses a live library checks its headers. That is news only if it is slow.
+    rows = [row for row in rows if row.kind != "cache" or row.flags or row.seconds > _SLOW_CHECK_SECONDS] or rows
     kept = set(map(id, sorted(rows, key=lambda row: (row.kind == "cache", -row.seconds))[:_MAX_ROWS]))
     hidden = len(rows) - len(kept)
     return Section(
-        title=cell._label if cell else "all" if alone else f"from {duration(head.start)}" if head.start else "at first",
+        title=cell._label if cell else "in all" if alone else f"from {head.start:,.1f} s",
         code=cell.details.get("code", "") if cell else "",
         seconds=seconds,
         rows=[row for row in rows if id(row) in kept],

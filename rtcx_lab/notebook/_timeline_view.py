@@ -55,9 +55,9 @@ def _row(row: Row, seconds: float) -> Html:
     colour = _COLOURS[row.kind] if row.color is None else _visible(row.color)
     label = tag(
         "td",
-        tag("span", verb(row.kind), style=f"{MUTED};display:inline-block;width:54px"),
+        tag("span", verb(row.kind), style=f"{MUTED};display:inline-block;width:60px"),
         " ",
-        tag("span", row.name, style=MONO),
+        tag("span", row.name, style=f"{MONO};margin-right:4px"),
         " ",
         tag("span", row.remark, style=f"color:{BAD}" if row.failed else MUTED),
         title=" ".join(filter(None, [verb(row.kind), row.name, row.remark])),
