@@ -13,7 +13,7 @@ from rtcx_lab.notebook._html import Html, coloured, join, mono, muted, tag
 _MAX_ROWS = 8
 _MAX_MESSAGES = 12
 _COLOURS = {"error": _html.BAD, "warning": _html.WARN, "note": _html.ACCENT}
-_LABEL_PIXELS = 66
+_LABEL_PIXELS = 70
 
 
 def as_text(card: Card) -> str:

@@ -60,7 +60,8 @@ class Cards:
 
     def show_failure(self, cell: Cell[Any], error: RtcxError) -> bool:
         """Whether the error's messages are now shown. A terminal has them in the traceback."""
-        card = failure_card(cell.name, error) if has_front_end() and getattr(error, "diagnostics", ()) else None
+        has_messages = bool(getattr(error, "diagnostics", ()))
+        card = failure_card(cell.name, error) if has_messages and has_front_end() else None
         self._publish(cell, card, None)
         return card is not None
 

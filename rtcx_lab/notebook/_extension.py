@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 from rtcx_lab import _simulation, _slow_builds
 from rtcx_lab._settings import settings
 from rtcx_lab.engine import _pool
 from rtcx_lab.errors import RtcxError
-from rtcx_lab.notebook import _cell_ranges, _progress, _tracebacks
+from rtcx_lab.notebook import _cell_ranges, _panel, _progress, _tracebacks
 from rtcx_lab.notebook._bench_magic import BenchMagics
 from rtcx_lab.notebook._completion import make_matcher
 from rtcx_lab.notebook._gpu_watch import GpuWatch
@@ -65,10 +64,7 @@ def load(shell: Any) -> None:
     RtcxError._render_traceback_ = lambda error: _tracebacks.render(shell, error)  # type: ignore[attr-defined]
     _cell_ranges.install(shell, undo)
     if hasattr(shell, "kernel"):
-        if (Path(__file__).parent / "_panel.py").exists():
-            from rtcx_lab.notebook import _panel
-
-            _panel.install(shell, workspace, undo)
+        _panel.install(shell, workspace, undo)
         undo.callback(setattr, _simulation, "progress_display", _simulation.progress_display)
         _simulation.progress_display = _progress.simulation_progress
         undo.callback(setattr, _slow_builds, "status_display", _slow_builds.status_display)

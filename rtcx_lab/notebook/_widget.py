@@ -50,7 +50,7 @@ class LabWidget(anywidget.AnyWidget):
     def close(self) -> None:
         self.kept()
         super().close()
-        vars(self).pop("_repr_mimebundle_", None)  # ipywidgets hides it, but the static forms still serve
+        self.__dict__.pop("_repr_mimebundle_", None)  # ipywidgets hides it, but the static forms still serve
 
     def _text(self) -> str:
         raise NotImplementedError

@@ -44,7 +44,8 @@ def hands(device, notebook):
 def test_the_defaults_launch(device, hands):
     form = hands.widget.form
     assert [need["providers"] for need in form["needs"]] == [["square", "scaled"]]
-    assert {a["name"]: a["fits"] for a in form["arguments"][0]["arrays"]} == dict(ints=False, y=True, x=True, odd=False)
+    fits = {array["name"]: array["fits"] for array in form["arguments"][0]["arrays"]}
+    assert fits == {"ints": False, "y": True, "x": True, "odd": False}
     launch = f"assembled.apply{'.guarded' * (device.name == 'gpu')}[(x.size + 255) // 256, 256](x, y, bias, x.size)"
     assert form["code"] == ["%%link assembled\nbody\nsquare", launch]
     result = hands.do("launch").result
