@@ -198,9 +198,9 @@ def _clock_notes(events: Sequence[Event], recorded: bool) -> list[str]:
     if untimed and recorded:
         notes.append(f"{untimed:,} of {len(plain):,} launches have no GPU time: unfinished, failed or past the limit.")
     if any(event.details.get("more_followed") for event in plain):
-        notes.append("+ means that more launches followed than are kept unasked.")
+        notes.append("A + means that more launches followed: outside a recording, only the first few are kept.")
     if untimed and not recorded:
-        notes.append("To record every launch with its GPU time, use `with rtcx.timeline() as t:`.")
+        notes.append("A `with rtcx.timeline() as t:` block records every launch, with its GPU time.")
     if any(event.note == "simulated" for event in launches):
         notes.append("The simulator runs on the CPU. Its time says nothing of a GPU's.")
     return notes

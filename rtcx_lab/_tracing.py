@@ -130,9 +130,16 @@ def profiler_listens() -> bool:
     return ENABLED and channel(DOMAIN) is not None
 
 
+def note_launch(make: Callable[[], Span]) -> None:
+    """Puts a launch that nobody listened to in the history, as cheaply as can be."""
+    if _unused_cells:
+        _use_cell()
+    _history_of["launch"].append(make)
+
+
 def history() -> list[Span]:
     """The latest spans of each sort."""
-    return [item for kept in _histories for item in kept.copy()]
+    return [item() if callable(item) else item for kept in _histories for item in kept.copy()]
 
 
 def history_is_full() -> bool:
@@ -228,6 +235,6 @@ _lock = threading.RLock()
 _unused_cells: dict[int, Cell] = {}
 # Apart, so that a loop of launches, cache hits or user's ranges does not push the builds out.
 _SORTS: tuple[tuple[Kind, ...], ...] = (("cell", "compile", "link", "load"), ("cache",), ("launch",), ("range", "mark"))
-_histories: list[deque[Span]] = [deque(maxlen=MAX_HISTORY) for _ in _SORTS]
+_histories: list[deque[Span | Callable[[], Span]]] = [deque(maxlen=MAX_HISTORY) for _ in _SORTS]
 _history_of = {kind: kept for kinds, kept in zip(_SORTS, _histories, strict=True) for kind in kinds}
 os.register_at_fork(after_in_child=_after_fork)

@@ -25,6 +25,8 @@ class Style(NamedTuple):
 
     @staticmethod
     def checked(domain: Any, color: Any, category: Any, payload: Any) -> Style:
+        if domain is color is category is payload is None:
+            return _PLAIN
         return Style(
             None if domain is None else _text("domain", domain) or None,
             None if color is None else _color(color),
@@ -36,6 +38,9 @@ class Style(NamedTuple):
         made = Span(kind, message)
         made.domain, made.color, made.category, made.payload = self
         return made
+
+
+_PLAIN = Style(None, None, None, None)
 
 
 def checked_message(message: Any) -> str:

@@ -12,6 +12,7 @@ import struct
 import threading
 import weakref
 from collections.abc import Callable
+from time import perf_counter_ns
 from typing import Any
 
 from rtcx_lab import _tracing
@@ -19,8 +20,10 @@ from rtcx_lab.runtime import _gpu_clock
 from rtcx_lab.runtime._launch_block import driver_library, launch_function
 from rtcx_lab.runtime._streams import is_capturing
 
-# The grid, the block, the shared bytes and the stream, in a `CUlaunchConfig`.
+Config = tuple[int, ...]
+"""The grid, the block, the shared bytes and the stream, as they lie in a `CUlaunchConfig`."""
 _CONFIG = struct.Struct("<7I4xQ")
+_STREAM = 7
 _INVALID_CONTEXT = 201
 
 # The probes that have used some of their allowance since the last cell or recording started.
@@ -34,20 +37,35 @@ class LaunchProbe:
     def __init__(self, name: str, device: int, function: Any) -> None:
         self._name = name
         self._device = device
-        self._left = _tracing.FIRST_LAUNCHES
-        self._latest: _tracing.Span | None = None
-        self.entry = [self._launch if _tracing.ENABLED else launch_function(), function]
+        self._driver = launch_function()
+        self._profiled = _tracing.profiler_listens()
+        self._left = _tracing.FIRST_LAUNCHES if _tracing.ENABLED else 0
+        self._latest: functools.partial[_tracing.Span] | None = None
+        self.entry = [self._launch if _tracing.ENABLED else self._driver, function]
 
-    def around(self, launch: Callable[[], int], config: tuple[int, ...]) -> int:
-        """`config` is the grid, the block, the shared bytes and the stream. Gives the status that `launch` gave."""
-        if not self._is_wanted():
-            return launch()
-        stream = config[7]
-        span = self._latest = _tracing.Span("launch", self._name, "captured" if stream and is_capturing(stream) else "")
-        span.details.update(
-            grid=config[:3], block=config[3:6], shared_bytes=config[6], device=self._device, stream=stream
-        )
-        with span:
+    def around(self, launch: Callable[[], int], config: Config) -> int:
+        """For a launch that does not go through `entry`. Gives the status that `launch` gave."""
+        if self._profiled or (_tracing.recordings and _tracing.ENABLED):
+            return self._traced(launch, config)
+        start = perf_counter_ns()
+        if not (status := launch()) and _tracing.ENABLED:
+            self._note(start, perf_counter_ns(), config)
+        return status
+
+    def _launch(self, config: Any, function: Any, parameters: Any, extra: None) -> int:
+        if self._profiled or _tracing.recordings:
+            if not _has_context():
+                return _INVALID_CONTEXT  # a new thread: the general path gives it one, and the launch has one range
+            launch = functools.partial(self._driver, config, function, parameters, extra)
+            return self._traced(launch, _CONFIG.unpack_from(config._obj))
+        start = perf_counter_ns()
+        if not (status := self._driver(config, function, parameters, extra)):
+            self._note(start, perf_counter_ns(), _CONFIG.unpack_from(config._obj))
+        return status
+
+    def _traced(self, launch: Callable[[], int], config: Config) -> int:
+        stream = config[_STREAM]
+        with self._span(config, stream != 0 and is_capturing(stream)) as span:
             timing = _gpu_clock.start(self._device, stream) if _tracing.recordings and not span.note else None
             status = launch()
             if timing:
@@ -56,30 +74,44 @@ class LaunchProbe:
             span.details["error"] = "LaunchError"
         return status
 
-    def _launch(self, config: Any, function: Any, parameters: Any, extra: None) -> int:
-        if not _has_context():
-            return _INVALID_CONTEXT  # a new thread: the general path gives it one, and the launch has one range
-        launch = functools.partial(launch_function(), config, function, parameters, extra)
-        return self.around(launch, _CONFIG.unpack_from(config._obj))
-
-    def _is_wanted(self) -> bool:
-        if not _tracing.ENABLED:
-            return False
-        with _lock:
-            if _tracing.recordings or _tracing.profiler_listens():
-                return True
-            if self._left == _tracing.FIRST_LAUNCHES:
+    def _note(self, start: int, end: int, config: Config) -> None:
+        """Nobody asked for this, so the span is made only if the history is read."""
+        if self._left <= 0:
+            self._rest()
+            return
+        if self._left == _tracing.FIRST_LAUNCHES:
+            with _lock:
                 _spent.add(self)
-            if self._left:
-                self._left -= 1
-                return True
-            self.entry[0] = launch_function()
-            if self._latest:
-                self._latest.details["more_followed"], self._latest = True, None
-            return False
+        self._left -= 1
+        captured = config[_STREAM] != 0 and is_capturing(config[_STREAM])
+        self._latest = functools.partial(self._past_span, config, captured, start, end, threading.current_thread())
+        _tracing.note_launch(self._latest)
+
+    def _rest(self) -> None:
+        with _lock:
+            if self._left <= 0 and not _tracing.recordings:
+                _spent.add(self)
+                self.entry[0] = self._driver
+                if self._latest:
+                    self._latest.keywords["more_followed"] = True
 
     def _renew(self) -> None:
         self._left, self.entry[0] = _tracing.FIRST_LAUNCHES, self._launch
+
+    def _span(self, config: Config, captured: bool) -> _tracing.Span:
+        span = _tracing.Span("launch", self._name, "captured" if captured else "")
+        span.details.update(
+            grid=config[:3], block=config[3:6], shared_bytes=config[6], device=self._device, stream=config[_STREAM]
+        )
+        return span
+
+    def _past_span(
+        self, config: Config, captured: bool, start: int, end: int, thread: threading.Thread, **details: bool
+    ) -> _tracing.Span:
+        span = self._span(config, captured)
+        span.start, span.end, span.thread = start, end, (thread.ident or 0, thread.name)
+        span.details.update(details)
+        return span
 
 
 def _has_context() -> bool:
