@@ -2,51 +2,84 @@
 
 from __future__ import annotations
 
+import ctypes
 import time
-
-from cuda.bindings import nvjitlink
+from collections.abc import Callable
+from functools import partial
 
 from rtcx_lab.engine import _stage
+from rtcx_lab.engine._c_library import load, read, read_text, strings
 from rtcx_lab.engine._jobs import CODE_GENERATION, OPTIMISER, LinkJob, Outcome
 
 _QUIET_SECONDS = 0.5
+# From nvJitLink.h. The library has no function that names its results.
+_INPUT_TYPES = {"cubin": 1, "ptx": 2, "ltoir": 3, "fatbin": 4, "library": 6}
+_ERRORS = {
+    1: "unrecognized option",
+    2: "missing target",
+    3: "invalid input",
+    4: "the PTX did not compile",
+    5: "the LTO-IR did not compile",
+    6: "internal error",
+    8: "unrecognized input",
+    11: "incompatible options",
+    12: "incorrect input type",
+    13: "the targets do not match",
+    14: "outdated library",
+    16: "unrecognized target",
+    17: "unsupported target",
+}
+
+
+class _Refusal(Exception):
+    pass
 
 
 def link_parts(job: LinkJob) -> Outcome:
+    call, handle = partial(_call, job.library), ctypes.c_void_p()
     try:
-        handle = nvjitlink.create(len(job.flags), list(job.flags))
-    except nvjitlink.nvJitLinkError as error:
+        call("Create", ctypes.byref(handle), len(job.flags), strings(job.flags))
+    except _Refusal as error:
         return Outcome(None, f"error : the linker refused the options {' '.join(job.flags)} ({error})")
     data, refusal = None, ""
     try:
         for part in job.parts:
-            kind = getattr(nvjitlink.InputType, part.kind.upper())
             content = part.data + b"\0" if part.kind == "ptx" else part.data
-            nvjitlink.add_data(handle, kind, content, len(content), part.name)
-        _complete(handle, "-lto" in job.flags)
-        data = _read(handle, "linked_ptx").rstrip(b"\0") if "-ptx" in job.flags else _read(handle, "linked_cubin")
-    except nvjitlink.nvJitLinkError as error:
+            call(
+                "AddData",
+                handle,
+                _INPUT_TYPES[part.kind],
+                content,
+                ctypes.c_size_t(len(content)),
+                *strings([part.name]),
+            )
+        _complete(call, handle, "-lto" in job.flags)
+        is_ptx = "-ptx" in job.flags
+        data = read(call, "LinkedPtx", handle).rstrip(b"\0") if is_ptx else read(call, "LinkedCubin", handle)
+    except _Refusal as error:
         refusal = f"ERROR {error}"
-    logs = [_read(handle, log).rstrip(b"\0").decode(errors="replace") for log in ("error_log", "info_log")]
-    nvjitlink.destroy(handle)
+    logs = [read_text(call, log, handle) for log in ("ErrorLog", "InfoLog")]
+    call("Destroy", ctypes.byref(handle))
     return Outcome(data, "\n".join([*logs, refusal]))
 
 
-def _complete(handle: int, optimises: bool) -> None:
+def version(library: str) -> str:
+    major, minor = ctypes.c_uint(), ctypes.c_uint()
+    _call(library, "Version", ctypes.byref(major), ctypes.byref(minor))
+    return f"{major.value}.{minor.value}"
+
+
+def _call(library: str, function: str, *arguments: object) -> None:
+    if status := getattr(load(library), f"nvJitLink{function}")(*arguments):
+        raise _Refusal(f"{status}: {_ERRORS.get(status, 'see nvJitLink.h')}")
+
+
+def _complete(call: Callable[..., None], handle: ctypes.c_void_p, optimises: bool) -> None:
     def stage() -> str:
-        # The log may grow between the two calls.
-        log = bytearray(nvjitlink.get_info_log_size(handle) + 2**20)
-        nvjitlink.get_info_log(handle, log)
-        return OPTIMISER if optimises and b"time to create PTX" not in log else CODE_GENERATION
+        log = read_text(call, "InfoLog", handle, spare=2**20)  # it may grow between the two calls
+        return OPTIMISER if optimises and "time to create PTX" not in log else CODE_GENERATION
 
     _stage.report(OPTIMISER if optimises else CODE_GENERATION)
     started = time.monotonic()
     with _stage.polled(lambda: stage() if time.monotonic() - started > _QUIET_SECONDS else None):
-        nvjitlink.complete(handle)
-
-
-def _read(handle: int, what: str) -> bytes:
-    buffer = bytearray(getattr(nvjitlink, f"get_{what}_size")(handle))
-    if buffer:
-        getattr(nvjitlink, f"get_{what}")(handle, buffer)
-    return bytes(buffer)
+        call("Complete", handle)

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import ctypes
-import functools
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
-from cuda.bindings import nvrtc
-
 from rtcx_lab.engine import _stage
+from rtcx_lab.engine._c_library import load, read, read_text, strings
 from rtcx_lab.engine._jobs import BACK_END, FRONT_END, OPTIMISER, CompileJob, Outcome
 
 _GETTERS = {"ltoir": "LTOIR", "ptx": "PTX", "cubin": "CUBIN", "fatbin": "CUBIN"}
+_SUCCESS, _BUILTIN_OPERATION_FAILURE, _PCH_CREATE_HEAP_EXHAUSTED = 0, 7, 14
 
 
 def _reporting(stage: str) -> Any:
@@ -27,75 +26,85 @@ def _reporting(stage: str) -> Any:
 
 # NVRTC first asks whether to go on when its front end is done.
 _AFTER_FRONT_END = {stage: _reporting(stage) for stage in (OPTIMISER, BACK_END)}
-_library = functools.cache(ctypes.CDLL)
-
-
-def checked(result: tuple[Any, ...]) -> Any:
-    status, *values = result
-    if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
-        raise RuntimeError(f"NVRTC answered {status.name}")
-    return values[0] if len(values) == 1 else values
 
 
 def compile_program(job: CompileJob, more_flags: Sequence[str] = ()) -> Outcome:
+    call = partial(_call, job.library)
     with _program(job, job.source, job.expressions) as program:
-        succeeded = _run(program, [*job.flags, *more_flags])
-        log = _read(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
+        succeeded = _run(job, program, more_flags)
+        log = read_text(call, "ProgramLog", program)
         if not succeeded:
             return Outcome(None, log)
-        data = _read(program, _GETTERS[job.output])
+        data = read(call, _GETTERS[job.output], program)
         if job.output == "ptx":
             data = data.rstrip(b"\0")
         elif job.output == "fatbin":
-            data = _fatbin(job, data, _read(program, "PTX"))
-        lowered = [checked(nvrtc.nvrtcGetLoweredName(program, text.encode())) for text in job.expressions]
-        return Outcome(data, log, tuple(name.decode() for name in lowered))
+            data = _fatbin(job, data, read(call, "PTX", program))
+        return Outcome(data, log, tuple(_lowered(call, program, text) for text in job.expressions))
 
 
 def precompile(job: CompileJob, text: str, path: str) -> tuple[str | None, int]:
     """Gives the log, or None on failure, and the bytes of heap that the header needs."""
+    call = partial(_call, job.library)
     # A header is written where the first token follows the directives.
     with _program(job, text + "\n;", ()) as program:
-        succeeded = _run(program, [*job.flags, f"--create-pch={path}"])
-        log = _read(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
-        (status,) = nvrtc.nvrtcGetPCHCreateStatus(program)
-        if status == nvrtc.nvrtcResult.NVRTC_ERROR_PCH_CREATE_HEAP_EXHAUSTED:
-            return None, checked(nvrtc.nvrtcGetPCHHeapSizeRequired(program))
-        return (log if succeeded and status == nvrtc.nvrtcResult.NVRTC_SUCCESS else None), 0
+        succeeded = _run(job, program, [f"--create-pch={path}"])
+        log = read_text(call, "ProgramLog", program)
+        status = load(job.library).nvrtcGetPCHCreateStatus(program)
+        if status == _PCH_CREATE_HEAP_EXHAUSTED:
+            call("GetPCHHeapSizeRequired", program, ctypes.byref(needed := ctypes.c_size_t()))
+            return None, needed.value
+        return (log if succeeded and status == _SUCCESS else None), 0
 
 
-def set_precompile_heap(size: int) -> None:
-    checked(nvrtc.nvrtcSetPCHHeapSize(size))
+def set_precompile_heap(library: str, size: int) -> None:
+    _call(library, "SetPCHHeapSize", ctypes.c_size_t(size))
+
+
+def supported_archs(library: str) -> list[int]:
+    _call(library, "GetNumSupportedArchs", ctypes.byref(count := ctypes.c_int()))
+    _call(library, "GetSupportedArchs", archs := (ctypes.c_int * count.value)())
+    return list(archs)
+
+
+def _call(library: str, function: str, *arguments: object) -> None:
+    if status := getattr(load(library), f"nvrtc{function}")(*arguments):
+        describe = load(library).nvrtcGetErrorString
+        describe.restype = ctypes.c_char_p
+        raise RuntimeError(f"NVRTC answered {describe(status).decode()}")
 
 
 @contextmanager
-def _program(job: CompileJob, source: str, expressions: Sequence[str]) -> Iterator[Any]:
-    texts = [text.encode() for text in job.headers.values()]
-    names = [os.fsencode(name) for name in job.headers]
-    program = checked(nvrtc.nvrtcCreateProgram(source.encode(), os.fsencode(job.file), len(names), texts, names))
+def _program(job: CompileJob, source: str, expressions: Sequence[str]) -> Iterator[ctypes.c_void_p]:
+    call, program = partial(_call, job.library), ctypes.c_void_p()
+    headers = len(job.headers), strings(list(job.headers.values())), strings(list(job.headers))
+    call("CreateProgram", ctypes.byref(program), *strings([source, job.file]), *headers)
     try:
         for text in expressions:
-            checked(nvrtc.nvrtcAddNameExpression(program, text.encode()))
+            call("AddNameExpression", program, text.encode())
         _stage.report(FRONT_END)
-        callback = _AFTER_FRONT_END[OPTIMISER if job.output in ("ltoir", "ptx") else BACK_END]
-        _library(job.library).nvrtcSetFlowCallback(ctypes.c_void_p(int(program)), callback, None)
+        call(
+            "SetFlowCallback",
+            program,
+            _AFTER_FRONT_END[OPTIMISER if job.output in ("ltoir", "ptx") else BACK_END],
+            None,
+        )
         yield program
     finally:
-        nvrtc.nvrtcDestroyProgram(program)
+        call("DestroyProgram", ctypes.byref(program))
 
 
-def _run(program: Any, flags: Sequence[str]) -> bool:
-    (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), [os.fsencode(flag) for flag in flags])
-    if status == nvrtc.nvrtcResult.NVRTC_ERROR_BUILTIN_OPERATION_FAILURE:
+def _run(job: CompileJob, program: ctypes.c_void_p, more_flags: Sequence[str]) -> bool:
+    flags = [*job.flags, *more_flags]
+    status = load(job.library).nvrtcCompileProgram(program, len(flags), strings(flags))
+    if status == _BUILTIN_OPERATION_FAILURE:
         raise RuntimeError("NVRTC cannot load libnvrtc-builtins")
-    return bool(status == nvrtc.nvrtcResult.NVRTC_SUCCESS)
+    return bool(status == _SUCCESS)
 
 
-def _read(program: Any, what: str) -> bytes:
-    buffer = bytearray(checked(getattr(nvrtc, f"nvrtcGet{what}Size")(program)))
-    if buffer:
-        checked(getattr(nvrtc, f"nvrtcGet{what}")(program, buffer))
-    return bytes(buffer)
+def _lowered(call: Callable[..., None], program: ctypes.c_void_p, expression: str) -> str:
+    call("GetLoweredName", program, expression.encode(), ctypes.byref(name := ctypes.c_char_p()))
+    return (name.value or b"").decode()
 
 
 def _fatbin(job: CompileJob, cubin: bytes, ptx: bytes) -> bytes:

@@ -59,7 +59,7 @@ class PrecompiledHeaders:
                 # A new heap voids every header made in the old one.
                 for key in [key for key, file in self._seen.items() if file]:
                     self._forget(key)
-                _nvrtc.set_precompile_heap(heap_needed * 5 // 4)
+                _nvrtc.set_precompile_heap(job.library, heap_needed * 5 // 4)
                 log, _ = _nvrtc.precompile(job, preamble.text, path)
             # Messages from inside a precompiled header are never repeated, so such a header is not used.
             if log is None or _COMPLAINT.search(_ABOUT_PCH.sub("", log)):

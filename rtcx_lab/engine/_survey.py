@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+from rtcx_lab.engine import _nvjitlink, _nvrtc
 from rtcx_lab.engine._digest import digest
 from rtcx_lab.engine._jobs import CompileJob
 
@@ -22,7 +23,7 @@ def survey() -> dict[str, Any]:
         "bindings": cuda.bindings.__version__,
         "compiler": compiler,
         "linker": _linker(),
-        "archs": _archs() if compiler else [],
+        "archs": _nvrtc.supported_archs(compiler["path"]) if compiler else [],
         "cuda_headers": _cuda_headers(),
         "cccl_headers": _header_folder("cccl"),
         # CUDA 12's wheels each have a folder of their own.
@@ -45,28 +46,16 @@ def _library(name: str) -> dict[str, Any] | None:
 def _compiler() -> dict[str, Any] | None:
     if (library := _library("nvrtc")) is None:
         return None
-    from rtcx_lab.engine._nvrtc import compile_program
-
     # Only its output tells the compiler's build number.
-    ptx = compile_program(CompileJob(library["path"], "version.cu", "", ("--minimal",), "ptx")).data or b""
+    ptx = _nvrtc.compile_program(CompileJob(library["path"], "version.cu", "", ("--minimal",), "ptx")).data or b""
     version = re.search(rb", V([0-9.]+)", ptx)
     return {**library, "version": version[1].decode()} if version else None
-
-
-def _archs() -> list[int]:
-    from cuda.bindings import nvrtc
-
-    from rtcx_lab.engine._nvrtc import checked
-
-    return list(checked(nvrtc.nvrtcGetSupportedArchs()))
 
 
 def _linker() -> dict[str, Any] | None:
     if (library := _library("nvJitLink")) is None:
         return None
-    from cuda.bindings import nvjitlink
-
-    return {**library, "version": ".".join(map(str, nvjitlink.version()))}
+    return {**library, "version": _nvjitlink.version(library["path"])}
 
 
 def _cuda_headers() -> str | None:

@@ -27,7 +27,7 @@ from rtcx_lab.errors import CompileTimeout, ToolchainError
 # A fresh interpreter, not multiprocessing: that would run the user's script again, or fork CUDA's state.
 _BOOT = (
     "import json, sys; path, *arguments = json.loads(sys.argv[1]); sys.path[:] = path; "
-    "from rtcx_lab.engine._worker_main import serve; serve(*arguments)"
+    "from {module} import serve; serve(*arguments)"
 )
 _POLL_MILLISECONDS = 50
 _PACKAGE_ROOT = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
@@ -57,13 +57,10 @@ class Worker:
         self._scratch = os.path.join(tempfile.gettempdir(), f"rtcx-lab-{secrets.token_hex(8)}")
         self._stderr, self._stage_file = nameless_file(), nameless_file()
         ours, theirs = socket.socketpair()
-        # The working folder is left out: a student's random.py must not break the compiler.
-        here = ("", _working_folder())
-        path = [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str) and entry not in here]
-        arguments = json.dumps([[*path, _PACKAGE_ROOT], theirs.fileno(), self._stage_file, os.getpid(), self._scratch])
+        arguments = (theirs.fileno(), self._stage_file, os.getpid(), self._scratch)
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _BOOT, arguments],
+                [sys.executable, "-S", *serve_options("rtcx_lab.engine._worker_main", *arguments)],
                 stdin=subprocess.DEVNULL,
                 stdout=self._stderr,
                 stderr=self._stderr,
@@ -91,9 +88,9 @@ class Worker:
                 pass_time()
             answer = self._connection.recv()
         except ConnectionError:
-            raise JobNotTaken(self._cause_of_death()) from None
+            raise JobNotTaken(cause_of_death(self._process, self._stderr)) from None
         except (EOFError, OSError):
-            raise WorkerCrash(self._cause_of_death()) from None
+            raise WorkerCrash(cause_of_death(self._process, self._stderr)) from None
         if not isinstance(answer, Outcome):
             raise ToolchainError(f"{what} could not start: {answer}. Run `rtcx-lab doctor` for the fix.")
         return answer
@@ -133,15 +130,24 @@ class Worker:
                 "To allow more, raise rtcx.settings.memory_limit_mb."
             )
 
-    def _cause_of_death(self) -> str:
-        try:
-            code = self._process.wait(1)
-        except subprocess.TimeoutExpired:
-            return "it stopped answering"
-        cause = (signal.strsignal(-code) or f"signal {-code}") if code < 0 else f"exit status {code}"
-        start = max(0, os.fstat(self._stderr).st_size - 500)
-        last_words = os.pread(self._stderr, 500, start).decode(errors="replace").strip()
-        return f"{cause}: {last_words}" if last_words else cause
+
+def serve_options(module: str, *arguments: object) -> list[str]:
+    """Python's options for a new process that calls that module's `serve`."""
+    # The working folder is left out: a student's random.py must not break the process.
+    here = ("", _working_folder())
+    path = [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str) and entry not in here]
+    return ["-c", _BOOT.format(module=module), json.dumps([[*path, _PACKAGE_ROOT], *arguments])]
+
+
+def cause_of_death(process: subprocess.Popen[bytes], stderr: int) -> str:
+    try:
+        code = process.wait(1)
+    except subprocess.TimeoutExpired:
+        return "it stopped answering"
+    cause = (signal.strsignal(-code) or f"signal {-code}") if code < 0 else f"exit status {code}"
+    start = max(0, os.fstat(stderr).st_size - 500)
+    last_words = os.pread(stderr, 500, start).decode(errors="replace").strip()
+    return f"{cause}: {last_words}" if last_words else cause
 
 
 def _working_folder() -> str:

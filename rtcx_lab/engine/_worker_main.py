@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import functools
-import importlib
 import json
 import os
 import resource
@@ -13,14 +11,11 @@ import shutil
 import threading
 import time
 from multiprocessing.connection import Connection
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from rtcx_lab.engine import _stage
 from rtcx_lab.engine._jobs import CompileJob, Job, LinkJob, Outcome
-
-if TYPE_CHECKING:
-    from rtcx_lab.engine._precompiled import PrecompiledHeaders
+from rtcx_lab.engine._nvjitlink import link_parts
+from rtcx_lab.engine._precompiled import PrecompiledHeaders
 
 
 def serve(descriptor: int, stage_file: int, parent: int, scratch: str) -> None:
@@ -29,16 +24,14 @@ def serve(descriptor: int, stage_file: int, parent: int, scratch: str) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     _keep_freed_memory()
     connection = Connection(descriptor)
-    # The slowest import, made while the parent may have nothing to ask yet.
-    with contextlib.suppress(ImportError):
-        importlib.import_module("cuda.bindings.nvrtc")
+    headers = PrecompiledHeaders(scratch)
     while True:
         try:
             job = connection.recv()
         except (EOFError, OSError):
             os._exit(0)
         try:
-            connection.send(_run(job, scratch))
+            connection.send(_run(job, headers))
         except Exception as error:
             connection.send(f"{type(error).__name__}: {error}")
 
@@ -59,14 +52,12 @@ def _follow_parent(parent: int, scratch: str) -> None:
     os._exit(0)
 
 
-def _run(job: Job, scratch: str) -> Outcome:
+def _run(job: Job, headers: PrecompiledHeaders) -> Outcome:
+    if not isinstance(job, CompileJob | LinkJob) or getattr(job, "output", None) == "fatbin":
+        _find_packages()
     if isinstance(job, CompileJob):
-        _load(job.library)
-        return _precompiled_headers(scratch).compile(job)
+        return headers.compile(job)
     if isinstance(job, LinkJob):
-        _load(job.library)
-        from rtcx_lab.engine._nvjitlink import link_parts
-
         return link_parts(job)
     from rtcx_lab.engine._survey import survey
 
@@ -74,18 +65,8 @@ def _run(job: Job, scratch: str) -> Outcome:
 
 
 @functools.cache
-def _load(path: str) -> ctypes.CDLL:
-    """Loads the very library that the cache keys name. The bindings then find it in place."""
-    folder, name = os.path.split(path)
-    if name.startswith("libnvrtc"):
-        # NVRTC opens its builtins by name alone, and a wheel's folder is on no search path.
-        for builtins in Path(folder).glob("libnvrtc-builtins.so.*"):
-            ctypes.CDLL(str(builtins), ctypes.RTLD_GLOBAL)
-    return ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
+def _find_packages() -> None:
+    """A worker starts without `site`, which runs other packages' hooks. Only NVIDIA's Python packages need it."""
+    import site
 
-
-@functools.cache
-def _precompiled_headers(scratch: str) -> PrecompiledHeaders:
-    from rtcx_lab.engine._precompiled import PrecompiledHeaders
-
-    return PrecompiledHeaders(scratch)
+    site.main()
