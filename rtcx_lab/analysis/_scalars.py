@@ -7,7 +7,6 @@ import math
 import numbers
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from rtcx_lab.analysis._arrays import Misfit, describe
@@ -38,6 +37,8 @@ def scalar_bytes(ctype: CType, value: Any) -> bytes:
     rounded = complex(converted.astype(np.complex128 if ctype.dtype.kind == "c" else np.float64))
     for before, after in ((exact.real, rounded.real), (exact.imag, rounded.imag)):
         if (math.isfinite(before) and not math.isfinite(after)) or (math.isinf(before) and before != after):
+            import ml_dtypes
+
             largest = float(ml_dtypes.finfo(ctype.dtype).max)
             raise Misfit(f"cannot hold {describe(value)}: the largest {plain_name(ctype.name)} is {largest:g}.")
     return converted.tobytes()

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Literal
 
-import ml_dtypes
 import numpy as np
 
 Kind = Literal["void", "scalar", "enum", "pointer", "reference", "array", "record", "union", "function", "opaque"]
@@ -38,13 +37,12 @@ _SCALARS: dict[str, Any] = {
     "float": np.float32,
     "double": np.float64,
     "__half": np.float16,
-    "__nv_bfloat16": ml_dtypes.bfloat16,
-    "__nv_fp8_e4m3": ml_dtypes.float8_e4m3fn,
-    "__nv_fp8_e5m2": ml_dtypes.float8_e5m2,
+    "__nv_bfloat16": "bfloat16",
+    "__nv_fp8_e4m3": "float8_e4m3fn",
+    "__nv_fp8_e5m2": "float8_e5m2",
     "cuda::std::complex<float>": np.complex64,
     "cuda::std::complex<double>": np.complex128,
 }
-_SCALAR_DTYPES: dict[str, np.dtype[Any]] = {name: np.dtype(kind) for name, kind in _SCALARS.items()}
 _VECTOR_ELEMENTS = {
     "char": "signed char",
     "uchar": "unsigned char",
@@ -148,7 +146,7 @@ class CType:
     @cached_property
     def dtype(self) -> np.dtype[Any] | None:
         if self.kind == "scalar":
-            return _SCALAR_DTYPES[plain_name(self.name)]
+            return dtype_of(_SCALARS[plain_name(self.name)])
         if self.kind in ("pointer", "reference"):
             return np.dtype(np.uint64)
         if self.kind == "enum":
@@ -179,6 +177,16 @@ def plain_name(name: str) -> str:
     return re.sub(rf"(?<=span<)([^<>]*), ?{DYNAMIC_EXTENT}(?:ul|UL)>", r"\1>", name)
 
 
+def dtype_of(kind: Any) -> np.dtype[Any]:
+    """Also by the name of one of `ml_dtypes`, whose import takes half a second and so waits until then."""
+    if isinstance(kind, str) and kind.startswith(("bfloat", "float8")):
+        import ml_dtypes
+
+        kind = getattr(ml_dtypes, kind)
+    dtype: np.dtype[Any] = np.dtype(kind)
+    return dtype
+
+
 def types_within(roots: Iterable[CType]) -> Iterator[CType]:
     """The roots, and once each, all that they point to, hold or take."""
     pending, seen = list(roots)[::-1], set()
@@ -204,7 +212,7 @@ def named_type(name: str) -> CType:
     if plain == "void":
         return VOID
     if plain in _SCALARS:
-        size = _SCALAR_DTYPES[plain].itemsize
+        size = dtype_of(_SCALARS[plain]).itemsize
         return CType("scalar", name, size, size)
     if vector := _VECTOR.fullmatch("uint3" if plain == "dim3" else plain):
         element, count = named_type(_VECTOR_ELEMENTS[vector[1]]), int(vector[2])

@@ -5,13 +5,12 @@ from __future__ import annotations
 import ctypes
 from typing import Any
 
-import ml_dtypes
-import numpy as np
 
 from rtcx_lab.analysis._arrays import ArrayView, Misfit
+from rtcx_lab.analysis._types import dtype_of
 
 _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
-_SPECIAL = {(4, 16): ml_dtypes.bfloat16, (10, 8): ml_dtypes.float8_e4m3fn, (12, 8): ml_dtypes.float8_e5m2}
+_SPECIAL = {(4, 16): "bfloat16", (10, 8): "float8_e4m3fn", (12, 8): "float8_e5m2"}
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
@@ -37,7 +36,7 @@ def view_capsule(capsule: Any) -> ArrayView:
     tensor = _Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))
     if tensor.lanes != 1 or not (tensor.code in _KINDS or (tensor.code, tensor.bits) in _SPECIAL):
         raise Misfit(f"got an array of an unknown type (DLPack code {tensor.code}, {tensor.bits} bits).")
-    dtype = np.dtype(_SPECIAL.get((tensor.code, tensor.bits)) or f"{_KINDS[tensor.code]}{tensor.bits // 8}")
+    dtype = dtype_of(_SPECIAL.get((tensor.code, tensor.bits)) or f"{_KINDS[tensor.code]}{tensor.bits // 8}")
     shape = tuple(tensor.shape[axis] for axis in range(tensor.ndim))
     strides = tuple(tensor.strides[axis] * dtype.itemsize for axis in range(tensor.ndim)) if tensor.strides else None
     return ArrayView(tensor.data + tensor.byte_offset, dtype, shape, strides, capsule)
