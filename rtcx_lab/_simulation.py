@@ -6,6 +6,7 @@ import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rtcx_lab import _defaults
@@ -45,7 +46,8 @@ class Simulation:
 
         def launch(*args: Any) -> Trace:
             kernel = self._kernel._snapshot()._choose(args, on_gpu=False)
-            return Simulation(kernel, self._timeout)._run(kernel._shape(grid, block, shared), args, counters=True)
+            trace = Simulation(kernel, self._timeout)._run(kernel._shape(grid, block, shared), args, counters=True)
+            return replace(trace, _kernel=kernel)
 
         return launch
 

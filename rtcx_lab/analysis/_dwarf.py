@@ -6,9 +6,9 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from rtcx_lab.analysis._ptx import file_table as file_table
+
 _DATA = re.compile(r"^\s*\.b(8|16|32|64)\s+(.+)$", re.MULTILINE)
-_FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"((?:[^"\\]|\\.)*)"', re.MULTILINE)
-_ESCAPE = re.compile(rb"\\([0-7]{1,3}|.)")
 
 _FIXED_SIZES = {
     0x01: 8,
@@ -54,14 +54,6 @@ def read_entries(ptx: str) -> dict[int, Entry]:
         if has_children:
             parents.append(entry)
     return entries
-
-
-def file_table(ptx: str) -> dict[int, str]:
-    def unescape(match: re.Match[bytes]) -> bytes:
-        return bytes([int(match[1], 8) & 255]) if match[1].isdigit() else match[1]
-
-    found = _FILE.findall(ptx)
-    return {int(number): _ESCAPE.sub(unescape, path.encode()).decode(errors="replace") for number, path in found}
 
 
 def member_offset(location: bytes | int) -> int:

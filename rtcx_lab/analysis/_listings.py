@@ -7,14 +7,15 @@ import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Mapping
 
+from rtcx_lab.analysis._sass import sections
 from rtcx_lab.errors import ToolchainError
 
 _PTX_FUNCTION = re.compile(
     r"^(?:\.(?:visible|weak)\s+)?\.(?:entry|func)\s+(?:\([^)]*\)\s*)?([\w$.]+)[^;{]*\{.*?^\}\n?",
     re.MULTILINE | re.DOTALL,
 )
-_SASS_SECTION = re.compile(r"^//-+ (\S+) +-+\n.*?(?=^//-{8,} |\Z)", re.MULTILINE | re.DOTALL)
 _WORD = re.compile(r"[\w$]+")
 _SECONDS = 300
 
@@ -24,16 +25,16 @@ def ptx_of_kernel(ptx: str, symbol: str) -> str:
 
 
 def sass_of_kernel(sass: str, symbol: str) -> str:
-    sections = {match[1].removeprefix(".text."): match[0] for match in _SASS_SECTION.finditer(sass)}
-    return _with_callees(sections, symbol)
+    return _with_callees(sections(sass), symbol)
 
 
-def disassemble(cubin: bytes) -> str:
-    """SASS with source lines, inlined calls included."""
+def disassemble(cubin: bytes, live_registers: bool = False) -> str:
+    """SASS with source lines, inlined calls included; or, as nvdisasm cannot print both, with live registers."""
+    notes = ["--life-range-mode", "count"] if live_registers else ["--print-line-info-inline"]
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         file.write(cubin)
         file.flush()
-        command = [find_tool("nvdisasm") or "nvdisasm", "--print-code", "--print-line-info-inline", file.name]
+        command = [find_tool("nvdisasm") or "nvdisasm", "--print-code", *notes, file.name]
         try:
             result = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=_SECONDS)
         except FileNotFoundError:
@@ -52,11 +53,16 @@ def find_tool(name: str) -> str | None:
     return pathfinder.find_nvidia_binary_utility(name) or shutil.which(name)
 
 
-def _with_callees(bodies: dict[str, str], symbol: str) -> str:
+def _with_callees(bodies: Mapping[str, str], symbol: str) -> str:
+    return "\n".join(bodies[name] for name in symbols_reached(bodies, symbol))
+
+
+def symbols_reached(bodies: Mapping[str, str], symbol: str) -> list[str]:
+    """`symbol`, then every function that its text leads to."""
     reached = [symbol] if symbol in bodies else []
     seen = set(reached)
     for name in reached:
         callees = [word for word in dict.fromkeys(_WORD.findall(bodies[name])) if word in bodies and word not in seen]
         seen.update(callees)
         reached += callees
-    return "\n".join(bodies[name] for name in reached)
+    return reached

@@ -114,6 +114,11 @@ def parse_module(text: str) -> Module:
     return Module(settings["version"], settings["target"], files, variables, functions, aliases)
 
 
+def file_table(text: str) -> dict[int, str]:
+    """`parse_module(text).files`, without reading the rest."""
+    return {int(number): _unquote(path) for number, path in _FILE.findall(text)}
+
+
 def parse_body(function: Function) -> list[Statement]:
     """Reads a function's declarations, labels and instructions, in order."""
     scanner = _Scanner(function.body or "", function.body_line)
@@ -171,6 +176,7 @@ def _function(header: re.Match[str], scanner: _Scanner) -> Function:
         },
         body=scanner.until_closing_brace() if ending == "{" else None,
         body_line=body_line,
+        first_line=body_line - header[0].count("\n"),
     )
 
 

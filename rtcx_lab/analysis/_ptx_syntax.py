@@ -136,6 +136,12 @@ class Function:
     body: str | None
     """The text between the braces, less comments. A declaration has none."""
     body_line: int
+    first_line: int
+    """Where its header starts."""
+
+    @property
+    def last_line(self) -> int:
+        return self.body_line + (self.body or "").count("\n")
 
 
 @dataclass(frozen=True)

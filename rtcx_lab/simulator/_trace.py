@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field
+from typing import Any
 
 Line = tuple[str, int]
 """A fragment's name or a header's path, and a line that counts from 1."""
@@ -62,11 +63,22 @@ class Trace:
     races: tuple[Race, ...] = ()
     unwritten_reads: tuple[UnwrittenRead, ...] = ()
     lines: Mapping[Line, Counters] = field(default_factory=dict)
+    _kernel: Any = field(default=None, compare=False)
+    """The kernel that ran, for its source."""
 
     @property
     def total(self) -> Counters:
         """The counters of all lines, added up."""
         return Counters(*map(sum, zip(*map(astuple, self.lines.values()), strict=True)))
+
+    def inspect(self) -> Any:
+        """The inspector, with these counters as a heat map over the source."""
+        from rtcx_lab.notebook._inspector import Inspector
+
+        return Inspector(self)
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        return None if self._kernel is None else self.inspect()._repr_mimebundle_(**options)
 
     def __repr__(self) -> str:
         total = self.total

@@ -1,0 +1,25 @@
+"""A listing as records: what each line says, and where in the source it came from."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+
+class Frame(NamedTuple):
+    """A source position, with the path that the compiler recorded."""
+
+    path: str
+    line: int
+
+
+class Row(NamedTuple):
+    text: str
+    kind: Literal["function", "label", "instruction", "directive"]
+    """`function` is a heading. `directive` is all that a reader can skip: comments, padding and unused labels too."""
+    position: int | None = None
+    """In PTX the line of its module, and in SASS the byte offset in its section."""
+    mnemonic: str = ""
+    frames: tuple[Frame, ...] = ()
+    """An instruction's own line, then each call that it was inlined at."""
+    symbol: str = ""
+    """The function, or in SASS the section, that holds it."""

@@ -1,0 +1,117 @@
+"""The inspector's widget. It only carries questions from the browser, and answers back."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import traitlets
+
+from rtcx_lab.errors import RtcxError
+from rtcx_lab.notebook._assets import script, styles
+from rtcx_lab.notebook._inspector import _forms
+from rtcx_lab.notebook._inspector._export import exported_page
+from rtcx_lab.notebook._inspector._inspection import Inspection, Question
+from rtcx_lab.notebook._inspector._subject import Subject
+from rtcx_lab.notebook._widget import LabWidget
+
+
+class Inspector(LabWidget):
+    """Source, PTX and SASS side by side, resources, the difference between two builds, and the link graph.
+
+    Args:
+        subject: A fragment, a library or a kernel, plain or live; or a simulator's trace, or a profile.
+        other: With it, the inspector opens on the difference from `subject` to `other`.
+        previous: The build before a plain `subject`. A live one knows its own.
+        view: `"listing"`, `"resources"`, `"difference"`, `"links"`, `"trace"` or `"profile"`.
+    """
+
+    _esm = script("inspector/widget.js")
+    _css = styles("theme.css", "inspector/inspector.css")
+    _overview = traitlets.Dict().tag(sync=True)
+    _outdated = traitlets.Unicode().tag(sync=True)
+    _static = traitlets.Unicode().tag(sync=True)
+    """The HTML form, which the browser shows while a busy kernel does not answer."""
+
+    def __init__(
+        self, subject: Any, other: Any = None, *, previous: Any = None, view: str | None = None, kept: bool = False
+    ) -> None:
+        self._subjects: list[Subject] = []
+        self._given = subject, other, previous, view
+        self._edition = 0
+        overview = self._take_builds()
+        super().__init__(kept=kept, _overview=overview)
+        self.on_msg(self._reply)
+        for workspace in self._workspaces():
+            workspace.listeners.append(self._check_builds)
+
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Writes the inspector as one HTML file that needs no kernel and no network."""
+        page = self._page()
+        try:
+            Path(path).expanduser().write_text(page, encoding="utf-8")
+        except (OSError, ValueError) as error:
+            raise RtcxError(f"Cannot write {os.fspath(path)[:300]}: {getattr(error, 'strerror', error)}.") from None
+
+    def close(self) -> None:
+        for workspace in self._workspaces():
+            if self._check_builds in workspace.listeners:
+                workspace.listeners.remove(self._check_builds)
+        super().close()
+
+    def _take_builds(self) -> dict[str, Any]:
+        subject, other, previous, view = self._given
+        subjects = [Subject(given) for given in ([subject] if other is None else [subject, other])]
+        if other is not None:
+            inspection = Inspection(subjects[1].plain, subjects[0].plain, view or "difference", is_previous=False)
+        else:
+            before = subjects[0].previous if previous is None else Subject(previous).plain
+            inspection = Inspection(subjects[0].plain, before, view, is_previous=True)
+        overview = inspection.overview()
+        self._subjects, self._inspection, self._edition = subjects, inspection, self._edition + 1
+        self._summary: list[_forms.Block] = []
+        return {**overview, "edition": self._edition}
+
+    def _workspaces(self) -> set[Any]:
+        return {subject.cell.workspace for subject in self._subjects if subject.cell}
+
+    def _check_builds(self) -> None:
+        self._outdated = next(filter(None, (subject.outdated() for subject in self._subjects)), "")
+
+    def _reply(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
+        answer: dict[str, Any] = {"problem": "The inspector failed. The notebook's log console has the error."}
+        try:
+            answer = self._answer(Question(*message["question"]))
+        finally:
+            self.send({"id": message["id"], "answer": answer})
+
+    def _answer(self, question: Question) -> dict[str, Any]:
+        if question.topic == "export":
+            return {"page": self._page()}
+        if question.topic != "refresh":
+            return self._inspection.answer(question)
+        try:
+            self._overview = self._take_builds()
+        except RtcxError as error:
+            return {"problem": str(error)}
+        finally:
+            for workspace in self._workspaces():
+                workspace.announce()
+        return {}
+
+    def _page(self) -> str:
+        static = _forms.as_html(self._blocks())
+        return exported_page(self._inspection, self._outdated, static)
+
+    def _blocks(self) -> list[_forms.Block]:
+        self._check_builds()
+        self._summary = self._summary or _forms.blocks(self._inspection)
+        return _forms.marked(self._summary, self._outdated)
+
+    def _text(self) -> str:
+        return _forms.as_text(self._blocks())
+
+    def _html(self) -> str:
+        self._static = _forms.as_html(self._blocks())
+        return self._static

@@ -1,0 +1,131 @@
+// The frame around the views: tabs, the pickers, export, and the mark on an outdated build.
+import { el, root } from "../dom.js";
+import { differenceView } from "./difference.js";
+import { heatView } from "./heat.js";
+import { linksView } from "./links.js";
+import { listingView } from "./listing.js";
+import { choice, notice } from "./parts.js";
+import { resourcesView } from "./resources.js";
+
+const VIEWS = {
+  trace: { label: "Trace", draw: heatView },
+  profile: { label: "Profile", draw: heatView },
+  listing: { label: "Listing", draw: listingView, byFunction: true, byTarget: true },
+  resources: { label: "Resources", draw: resourcesView, byFunction: true, byTarget: true },
+  difference: { label: "Difference", draw: differenceView, byFunction: true, byTarget: true },
+  links: { label: "Links", draw: linksView, byTarget: true },
+};
+const PATIENCE_MS = 2500;
+
+/** `ask` takes a question, [topic, target, function, option], and promises its answer. */
+export function inspector({ ask, hasKernel, signal, standIn = () => "" }) {
+  const header = el("div", { class: "rtcx-i-header" });
+  const outdated = el("div", { class: "rtcx-i-banner", role: "status", hidden: true });
+  const retargeted = el("div", { class: "rtcx-i-banner", role: "status", hidden: true });
+  const body = el("div", { class: "rtcx-i-body", role: "tabpanel" });
+  const state = {};
+  const preferences = {};
+  let overview, tabs, functions, targets, answers;
+  let drawing = new AbortController();
+  signal.addEventListener("abort", () => drawing.abort());
+
+  function remembered(topic, target = null, name = null, option = null) {
+    const question = [topic, target, name, option];
+    const key = JSON.stringify(question);
+    if (!answers.has(key)) answers.set(key, ask(question));
+    return answers.get(key);
+  }
+
+  async function show(changes = {}, wish = {}) {
+    Object.assign(state, changes);
+    const view = VIEWS[state.view];
+    tabs.set(state.view);
+    functions.value = state.function;
+    functions.hidden = !view.byFunction || !overview.functions.length;
+    targets.value = state.target;
+    targets.hidden = !view.byTarget;
+    retargeted.hidden = !view.byTarget || state.target === overview.target;
+    retargeted.textContent = `Built again for ${state.target}, to look at. What you launch is built for ${overview.target}.`;
+    body.setAttribute("aria-label", view.label);
+
+    drawing.abort();
+    const mine = (drawing = new AbortController());
+    const isFirst = !body.firstChild;
+    const waiting = el("div", { class: "rtcx-i-waiting", style: `min-height:${body.offsetHeight}px` }, "Working…");
+    body.replaceChildren(waiting);
+    const timer = setTimeout(() => {
+      waiting.textContent = "Waiting for the kernel, which may be busy…";
+      // The kernel made this markup, with all text escaped.
+      if (isFirst) waiting.appendChild(el("div")).innerHTML = standIn();
+    }, PATIENCE_MS);
+    const context = { ...state, ask: remembered, overview, preferences, hasKernel, show, wish, signal: mine.signal };
+    const node = await view.draw(context);
+    clearTimeout(timer);
+    if (mine.signal.aborted) return;
+    body.replaceChildren(node);
+    node.dispatchEvent(new Event("shown"));
+  }
+
+  async function download({ currentTarget: button }) {
+    button.disabled = true;
+    const { page, problem } = await ask(["export", null, null, null]);
+    button.disabled = false;
+    if (problem) return body.prepend(notice(problem));
+    const address = URL.createObjectURL(new Blob([page], { type: "text/html" }));
+    el("a", { href: address, download: `${overview.name.replace(/[^\p{L}\p{N}.+-]+/gu, "_")}.html` }).click();
+    setTimeout(() => URL.revokeObjectURL(address), 60_000);
+  }
+
+  async function refresh({ currentTarget: button }) {
+    button.disabled = true;
+    const { problem } = await ask(["refresh", null, null, null]);
+    button.disabled = false;
+    outdated.querySelector(".rtcx-i-notice")?.remove();
+    if (problem) outdated.append(notice(problem));
+  }
+
+  function picker(label, key, options) {
+    const attributes = { "aria-label": label, title: label, onchange: ({ target }) => show({ [key]: target.value }) };
+    return el("select", { ...attributes, class: `rtcx-i-${key}` }, options);
+  }
+
+  function open(next) {
+    overview = next;
+    answers = new Map();
+    const option = (label) => el("option", { value: label }, label);
+    const labels = (linked) => overview.functions.filter((item) => item.linked === linked).map((item) => item.label);
+    const [kernels, others] = [labels(true), labels(false)];
+    const groups = [...kernels.map(option)];
+    if (others.length) groups.push(el("optgroup", { label: "Before linking" }, others.map(option)));
+    functions = picker("Kernel", "function", groups);
+    targets = picker("Target", "target", overview.targets.map(option));
+    const views = overview.views.map((view) => [view, VIEWS[view].label]);
+    tabs = choice("Views", views, null, (view) => show({ view }), "tab");
+    header.replaceChildren(
+      el("span", { class: "rtcx-i-name", title: overview.name }, overview.name),
+      tabs.node,
+      el(
+        "span",
+        { class: "rtcx-i-pickers" },
+        functions,
+        targets,
+        hasKernel && el("button", { onclick: download, title: "Download as one HTML file" }, "Export"),
+      ),
+    );
+    show({
+      view: state.view ?? overview.view,
+      function: [...kernels, ...others].includes(state.function) ? state.function : overview.function,
+      target: overview.target,
+    });
+  }
+
+  function markOutdated(reason) {
+    outdated.hidden = !reason;
+    outdated.replaceChildren(
+      el("span", {}, el("b", {}, "Out of date: "), `${reason}. This is the earlier code.`),
+      hasKernel ? el("button", { onclick: refresh }, "Show the current build") : "",
+    );
+  }
+
+  return { node: root("rtcx-inspector", header, outdated, retargeted, body), open, markOutdated };
+}

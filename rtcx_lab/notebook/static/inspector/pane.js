@@ -1,0 +1,99 @@
+// One column of the listing: the source, the PTX or the SASS.
+import { el } from "../dom.js";
+import { code, longest, occurrences, plainText } from "./code.js";
+import { notice } from "./parts.js";
+import { virtualRows } from "./rows.js";
+
+const RULER_STEPS = 150;
+
+/**
+ * `lines` has, for each row of the data: `text`, and the functions `kind`, `gutter`, `hue` and `isLit(row, focus)`.
+ * Rows that are hidden are left out, so the list's indices are not the data's. All that leaves here is the data's.
+ */
+export function pane({ title, aside, problem, lines, signal, onHover, onPick }) {
+  const heading = el("div", { class: "rtcx-i-pane-title" }, el("b", {}, title), el("span", {}, aside ?? ""));
+  const node = el("section", { class: "rtcx-i-pane", "aria-label": title }, heading);
+  const texts = lines.text.map(plainText);
+  const ruler = el("div", { class: "rtcx-i-ruler", "aria-hidden": "true" });
+  let shown = [];
+  let focuses = [];
+  let pattern = null;
+  let lit = [];
+
+  const isLit = (row) => focuses.some((focus) => lines.isLit(row, focus));
+
+  function draw(index) {
+    const row = shown[index];
+    const hue = lines.hue(row);
+    const sample = lines.samples && (lines.samples[row] ?? ["", 0]);
+    return el(
+      "div",
+      { "data-kind": lines.kind(row), "data-hue": hue !== undefined, style: hue !== undefined && `--hue:${hue}` },
+      el("span", { class: "rtcx-i-gutter" }, lines.gutter(row)),
+      sample && el("span", { class: "rtcx-i-sample", style: `--heat:${sample[1]}` }, sample[0]),
+      code(lines.text[row], occurrences(texts[row], pattern)),
+    );
+  }
+
+  const list = virtualRows({
+    label: title,
+    draw,
+    signal,
+    restyle: (row, index) => row.classList.toggle("rtcx-i-lit", isLit(shown[index])),
+    onHover: (index) => onHover(index < 0 ? null : shown[index]),
+    onPick: (index, again) => onPick(shown[index], again),
+  });
+  node.append(problem ? notice(problem) : el("div", { class: "rtcx-i-pane-body" }, list.node, ruler));
+  const gutterWidth = longest(lines.text.map((_, row) => lines.gutter(row)));
+  node.style.setProperty("--gutter", `${Math.max(2, gutterWidth)}ch`);
+
+  if (!problem && navigator.clipboard) {
+    const copy = () => navigator.clipboard.writeText(shown.map((row) => texts[row]).join("\n"));
+    heading.append(el("button", { onclick: copy, "aria-label": `Copy the ${title}` }, "Copy"));
+  }
+
+  function drawRuler() {
+    const steps = new Set(lit.map((index) => Math.floor((index / shown.length) * RULER_STEPS)));
+    const needed = !list.isVisible(0) || !list.isVisible(shown.length - 1);
+    const mark = (step) => el("span", { style: `top:${(100 * step) / RULER_STEPS}%` });
+    ruler.replaceChildren(...(needed ? [...steps].map(mark) : []));
+  }
+
+  const indexOf = (row) => shown.findIndex((other) => other >= row);
+
+  return {
+    node,
+    size: () => shown.length,
+    showDirectives(wanted) {
+      const top = shown[list.firstVisible()];
+      shown = [...lines.text.keys()].filter((row) => wanted || lines.kind(row) !== "d");
+      list.setRows(shown.length, longest(shown.map((row) => texts[row])) + gutterWidth + (lines.samples ? 14 : 6));
+      if (top) list.reveal(indexOf(top), 0);
+    },
+    light(next) {
+      focuses = next;
+      lit = [];
+      if (focuses.length) shown.forEach((row, index) => isLit(row) && lit.push(index));
+      list.restyle();
+      drawRuler();
+    },
+    /** Brings what is lit into view. With `onward`, the next stretch of it. */
+    follow(onward = false) {
+      if (!lit.length || (!onward && lit.some(list.isVisible))) return;
+      const next = onward && lit.find((index) => index >= list.firstVisible() && !list.isVisible(index));
+      list.reveal(next || lit[0]);
+    },
+    reveal: (row) => list.reveal(indexOf(row)),
+    select(row) {
+      list.setCursor(row === null ? -1 : indexOf(row));
+      if (row !== null) list.reveal(indexOf(row));
+    },
+    focus: () => list.node.focus({ preventScroll: true }),
+    /** Highlights the pattern, and gives the rows that have it. */
+    search(next) {
+      pattern = next;
+      list.redraw();
+      return pattern && !node.hidden ? shown.filter((row) => texts[row].search(pattern) >= 0) : [];
+    },
+  };
+}

@@ -1,0 +1,33 @@
+// The inspector in a notebook: questions go to the kernel.
+import { inspector } from "./app.js";
+
+function render({ model, el, signal }) {
+  const waiting = new Map();
+  // Several views of one widget hear each other's answers.
+  const view = Math.random().toString(36).slice(2);
+  let asked = 0;
+  const ask = (question) =>
+    new Promise((resolve) => {
+      const id = `${view}-${asked++}`;
+      waiting.set(id, resolve);
+      model.send({ id, question });
+    });
+  const app = inspector({ ask, hasKernel: true, signal, standIn: () => model.get("_static") });
+  const listeners = {
+    "msg:custom": ({ id, answer }) => {
+      waiting.get(id)?.(answer);
+      waiting.delete(id);
+    },
+    "change:_overview": () => app.open(model.get("_overview")),
+    "change:_outdated": () => app.markOutdated(model.get("_outdated")),
+  };
+  for (const [event, listener] of Object.entries(listeners)) {
+    model.on(event, listener);
+    signal.addEventListener("abort", () => model.off(event, listener));
+  }
+  el.append(app.node);
+  app.open(model.get("_overview"));
+  app.markOutdated(model.get("_outdated"));
+}
+
+export default { render };
