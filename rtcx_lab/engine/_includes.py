@@ -173,7 +173,7 @@ class _Walk:
         if used or self.stand_ins or self.roots:
             names = (*self.stand_ins, *FOR_TOOLKIT)
             for key in used.union(*(parts_for(name, used) for name in names)):
-                self.roots.update(filter(None, [_in_folders(PARTS[key].include, self.search.toolkit_dirs)]))
+                self.roots.update(filter(None, [_part_header(key, self.search.toolkit_dirs)]))
 
     def _visit_unlinked(self, name: str) -> None:
         self.unlinked.add(name)
@@ -282,6 +282,12 @@ def _one_name(path: str) -> str:
 def _in_folders(name: str, folders: Iterable[str]) -> str | None:
     paths = (os.path.join(folder, name) for folder in folders)
     return next((os.path.normpath(path) for path in paths if os.path.isfile(path)), None)
+
+
+@functools.lru_cache(maxsize=256)
+def _part_header(key: str, toolkit_dirs: tuple[str, ...]) -> str | None:
+    """Like the toolkit itself, it is looked for once. Its contents are still checked for each build."""
+    return _in_folders(PARTS[key].include, toolkit_dirs)
 
 
 @functools.lru_cache(maxsize=32)

@@ -104,7 +104,8 @@ def _link_messages(library: Library, notes: bool) -> tuple[Diagnostic, ...]:
 
 def _facts(arch: str, verb: str, build: Fragment | Library) -> tuple[str, ...]:
     seconds = build.timings["total"]
-    duration = f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.{0 if seconds >= 0.01 else 1}f} ms"
+    # A cell that is run again unchanged gives the same card, so its widget needs no update.
+    duration = f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms" if seconds >= 0.01 else "under 10 ms"
     if build.cache_state != "miss":
         return arch, f"from the {build.cache_state} cache in {duration}"
     stages = [f"{stage} {part:.1f} s" for stage, part in build.timings.items() if stage != "total" and part >= 0.1]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -23,6 +24,12 @@ def as_text(card: Card) -> str:
 
 
 def as_html(card: Card) -> Html:
+    # Messages that differ only in their cell's offset are equal.
+    return _html_of(card, *(message._lines_above for message in card.messages))
+
+
+@functools.lru_cache(maxsize=16)
+def _html_of(card: Card, *offsets: int) -> Html:
     parts = []
     if card.facts:
         facts = " · ".join(card.facts)

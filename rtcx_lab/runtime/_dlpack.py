@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 from typing import Any
 
-
 from rtcx_lab.analysis._arrays import ArrayView, Misfit
 from rtcx_lab.analysis._types import dtype_of
 
