@@ -67,6 +67,11 @@ class Includes:
     by_macro: dict[str, list[str]] = field(default_factory=dict)
     """The files, in the order of the search, that each name made by a macro finds."""
 
+    @property
+    def are_none(self) -> bool:
+        """Then no header, wherever it appears, can change what the source compiles to."""
+        return len(self.files) == 1 and not (self.files[MAIN].sites or self.toolkit or self.from_disk)
+
     def resolution(self) -> str | None:
         """The same headers can give other code, if an include finds another one of them."""
         if len(self.files) == 1:

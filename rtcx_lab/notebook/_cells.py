@@ -115,6 +115,7 @@ class FragmentCell(Cell[Fragment]):
         self._timeout: float | None = None
         self._lines_above = 0
         self._checked: tuple[int, int] | None = None
+        self._stands_alone = False
         self._header_files: list[str] = []
         self._verdict: tuple[object, str | None] = None, None
 
@@ -132,13 +133,14 @@ class FragmentCell(Cell[Fragment]):
     def refresh(self) -> None:
         workspace = self.workspace
         moment = (workspace.runs, workspace.header_edits)
-        if self._request is None or self._checked == moment:
+        if self._request is None or self._checked == moment or (self._checked and self._stands_alone):
             return
         started, cache = time.perf_counter(), _defaults.default_cache()
         with self.attempt():
             unit = self._resolve(self._request)
             self._header_files = [name for name in unit.includes.files if os.path.isabs(name)]
             self._verdict = self._header_states(), None
+            self._stands_alone = unit.includes.are_none
             if (recipe := unit.recipe()) != self.inputs_seen:
                 self.inputs_seen = recipe
                 lines_above = {**workspace.header_lines_above, self.name: self._lines_above}
