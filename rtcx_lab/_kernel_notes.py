@@ -34,7 +34,8 @@ def kernel_notes(kernel: Kernel) -> tuple[Diagnostic, ...]:
     notes = []
     for message, line in [*found, *_code_advice(kernel, texts)][:_MAX_NOTES]:
         file, number = line or (None, None)
-        shown = texts[file].split("\n")[number - 1] if file in texts and number and line != own else None
+        lines = (fragment._source_line(file, number) for fragment in builder.fragments)
+        shown = next(filter(None, lines), None) if line != own else None
         notes.append(Diagnostic("note", f"{kernel.name} {message}.", file, number, None, shown))
     return builder.places.shown(notes)
 

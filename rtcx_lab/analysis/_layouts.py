@@ -14,6 +14,7 @@ from rtcx_lab.analysis._type_text import parse_function, template_parts
 from rtcx_lab.analysis._types import CType, types_within
 from rtcx_lab.engine._demangle import demangle
 
+# Only the heads are wanted, and parsing the whole of a debug build takes over twice as long.
 _FUNCTION = re.compile(r"^(?:\.(visible|weak|extern)\s+)?\.(entry|func)\s+(?:\([^)]*\)\s*)?([\w$]+)", re.MULTILINE)
 _VARIABLE = re.compile(
     r"^(?:\.(visible|weak|extern|common)\s+)?\.(global|const)\s+(?:\.[\w.()]+(?:\s+\d+)?\s+)+([\w$]+)", re.MULTILINE

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
+from rtcx_lab.analysis._entities import WORD
 from rtcx_lab.analysis._syntax import Syntax, declared
 from rtcx_lab.engine._digest import digest, digest_json
 from rtcx_lab.engine._directives import without_comments
 from rtcx_lab.engine._includes import MAIN
 
-_WORD = re.compile(r"[^\W\d]\w*")
 _TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*"|\w+|\S')
 _TYPES = ("struct_specifier", "class_specifier", "union_specifier", "enum_specifier")
 _MAX_HEADER_CHARACTERS = 2**20
@@ -48,7 +48,7 @@ def shared_definitions(
             by_word.setdefault(definition.name, []).append((header, definition))
 
     for define in defines if by_word else ():
-        words = _WORD.findall(define)
+        words = WORD.findall(define)
         by_word.setdefault(words[0] if words else "", []).append(
             ("", _Definition("", 0, define, frozenset(words), False))
         )
@@ -62,7 +62,7 @@ def shared_definitions(
         return found
 
     shared: dict[str, dict[str, tuple[str, int]]] = {}
-    used = reached(frozenset(_WORD.findall(without_comments(texts[MAIN])))) if by_word else set()
+    used = reached(frozenset(WORD.findall(without_comments(texts[MAIN])))) if by_word else set()
     # Another shared definition is compared by itself, so only private ones are followed.
     private = {word for word in used if not any(one.is_shared for _, one in by_word[word])}
     for word in sorted(used - private):
@@ -87,7 +87,7 @@ def _definitions(text: str) -> tuple[_Definition, ...]:
         code = syntax.text_of(item)
         for name, is_shared in _names(syntax, node):
             tokens = digest(" ".join(_TOKEN.findall(code)))
-            line, words = syntax.line(name.start_byte), frozenset(_WORD.findall(code))
+            line, words = syntax.line(name.start_byte), frozenset(WORD.findall(code))
             found.append(_Definition(syntax.text_of(name), line, tokens, words, is_shared and "" not in scope))
     return tuple(found)
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from rtcx_lab._fragment import Fragment
+from rtcx_lab._link_messages import known_interface
 from rtcx_lab.analysis._interface import Declaration
 from rtcx_lab.notebook._cells import FragmentCell
 from rtcx_lab.notebook._live import LiveFragment
@@ -72,5 +73,4 @@ def choice_key(needed: Declaration) -> str:
 
 
 def _declarations(part: Part) -> tuple[Declaration, ...]:
-    interface = part.fragment._interface
-    return (interface if interface.complete else part.fragment._full_interface).declarations
+    return known_interface(part.fragment).declarations
