@@ -17,6 +17,7 @@ from rtcx_lab import _defaults
 from rtcx_lab.analysis._listings import find_tool
 from rtcx_lab.engine._toolchain import INSTALL_HINT, survey
 from rtcx_lab.runtime import _driver
+from rtcx_lab.runtime._guard import _tools
 
 Release = tuple[int, int]
 _OLDEST: Release = (12, 9)
@@ -53,6 +54,8 @@ class Facts:
     cupy: dict[str, str] = field(default_factory=dict)
     """The version of each CuPy distribution."""
     jupyterlab: str | None = None
+    sanitizer: tuple[str, str] | None = None
+    profiler: tuple[str, str] | None = None
 
 
 def examine() -> list[Finding]:
@@ -70,12 +73,14 @@ def gather() -> Facts:
         archs=found.get("archs", []),
         cuda_headers=_headers(found.get("cuda_headers"), "cuda_runtime_api.h", "CUDART_VERSION", (1000, 10)),
         cccl_headers=_headers(found.get("cccl_headers"), "cuda/std/__cccl/version.h", "CCCL_VERSION", (10**6, 1000)),
-        nvdisasm=_nvdisasm(),
+        nvdisasm=_program(find_tool("nvdisasm")),
         driver=None if reason else _driver.driver_version(),
         no_gpu_reason=reason,
         gpus=[] if reason else [_driver.device(index) for index in range(_driver.call("cuDeviceGetCount"))],
         cupy={name: v for name in ("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x") if (v := _version(name))},
         jupyterlab=_version("jupyterlab"),
+        sanitizer=_program(_tools.find_sanitizer()),
+        profiler=_program(_tools.find_profiler()),
     )
 
 
@@ -88,6 +93,7 @@ def judge(facts: Facts) -> Iterator[Finding]:
         release = _release(facts.compiler["version"])
         yield from _toolchain(facts, facts.compiler, release)
         yield from _gpus(facts, release)
+        yield from _optional_tools(facts)
     if facts.jupyterlab:
         yield Finding("JupyterLab", facts.jupyterlab)
     else:
@@ -147,6 +153,19 @@ def _gpus(facts: Facts, release: Release) -> Iterator[Finding]:
     yield _finding("CuPy", text, trouble, fix)
 
 
+def _optional_tools(facts: Facts) -> Iterator[Finding]:
+    for topic, found, user, fix in (
+        ("sanitizer", facts.sanitizer, "k.guarded(check=...) on a GPU", _tools.INSTALL_SANITIZER),
+        ("Nsight Compute", facts.profiler, "k.profile", _tools.INSTALL_PROFILER),
+    ):
+        if found and _tools.is_incomplete_wheel(found[1]):
+            yield Finding(topic, f"{'  '.join(found)}: this wheel cannot start a program", "note", fix)
+        elif found:
+            yield Finding(topic, "  ".join(found))
+        else:
+            yield Finding(topic, f"missing; only {user} needs it", "note", fix if facts.driver else "")
+
+
 def _finding(topic: str, text: str, trouble: object, fix: str) -> Finding:
     return Finding(topic, f"{text}: {trouble}", "problem", fix) if trouble else Finding(topic, text)
 
@@ -197,8 +216,9 @@ def _headers(folder: str | None, file: str, macro: str, scale: tuple[int, int]) 
     return f"{number // scale[0]}.{number % scale[0] // scale[1]}", folder
 
 
-def _nvdisasm() -> tuple[str, str] | None:
-    if (path := find_tool("nvdisasm")) is None:
+def _program(path: str | None) -> tuple[str, str] | None:
+    if path is None:
         return None
-    version = re.search(r"V([\d.]+)", subprocess.run([path, "--version"], capture_output=True, text=True).stdout)
+    said = subprocess.run([path, "--version"], capture_output=True, text=True).stdout
+    version = re.search(r"V(?:ersion )?(\d[\d.]+)", said)
     return (version[1], path) if version else None

@@ -18,11 +18,13 @@ from rtcx_lab.analysis._values import ValueWriter
 from rtcx_lab.engine._demangle import demangle
 from rtcx_lab.errors import ArgumentError, UnknownNameError
 from rtcx_lab.runtime._driver import enter_current_device
+from rtcx_lab.runtime._gpu_memory import KeptViews
 
 if TYPE_CHECKING:
     from rtcx_lab._library import Library
 
 _NOT_THE_USERS = ("$", "__rtcx", "__nv_", "__cuda", "__unnamed", "__const$", "cuda::", "cub::", "thrust::", "nv::")
+_CLASS_TABLES = "_ZT"  # virtual tables and the like
 
 
 class _Store(Protocol):
@@ -39,6 +41,13 @@ class Variable:
     @property
     def holds_pointers(self) -> bool:
         return _holds_pointers(self.type)
+
+    @property
+    def can_change(self) -> bool:
+        innermost = self.type
+        while innermost.kind == "array":
+            innermost = innermost.target
+        return not (self.type.const or innermost.const or self.symbol.startswith(_CLASS_TABLES))
 
 
 class Globals(Mapping[str, Any]):
@@ -80,7 +89,7 @@ class Globals(Mapping[str, Any]):
         """The bytes to store, and the arrays that they point to."""
         variable, on_gpu = self._variable(name), _defaults.on_gpu()
         ctype = variable.type
-        writer = ValueWriter(ctype.size or 0, memory_for(on_gpu))
+        writer = ValueWriter(ctype.size or 0, KeptViews(memory_for(on_gpu)))
         try:
             if ctype.const:
                 raise Misfit("is const, and kernels may have its value built in.")
@@ -117,6 +126,12 @@ class Globals(Mapping[str, Any]):
         return [pair for pair in pairs if not pair[0].type.const]
 
     @cached_property
+    def _state(self) -> list[Variable]:
+        """Every variable of the user's, the static ones in functions included."""
+        names = {symbol: demangle(symbol) for symbol in self._library._code.variables}
+        return [self._typed(name, symbol) for symbol, name in names.items() if not name.startswith(_NOT_THE_USERS)]
+
+    @cached_property
     def _symbols(self) -> dict[str, list[str]]:
         symbols: dict[str, list[str]] = {}
         for symbol in self._library._code.variables:
@@ -134,9 +149,12 @@ class Globals(Mapping[str, Any]):
         if not symbols:
             known = f"Its variables: {', '.join(self)}." if self._symbols else "It has none."
             raise UnknownNameError(f"'{builder.name}' has no __device__ or __constant__ variable {name!r}. {known}")
-        identity, size = demangle(symbols[0]), self._library._code.variables[symbols[0]]
+        return self._typed(name, symbols[0])
+
+    def _typed(self, name: str, symbol: str) -> Variable:
+        identity, size = demangle(symbol), self._library._code.variables[symbol]
         ctype = CType("opaque", f"<{size} bytes>", size)
-        for fragment in builder.fragments:
+        for fragment in self._library._builder.fragments:
             found = fragment._interface.by_identity.get(identity)
             if (found is None and not fragment._interface.complete) or (
                 found and found.defined and not found.type.resolved
@@ -144,7 +162,7 @@ class Globals(Mapping[str, Any]):
                 found = fragment._debug_interface.by_identity.get(identity)
             if found and found.defined:
                 ctype = found.type if found.type.size == size else replace(ctype, const=found.type.const)
-        return Variable(name, symbols[0], ctype)
+        return Variable(name, symbol, ctype)
 
 
 def _holds_pointers(ctype: CType) -> bool:

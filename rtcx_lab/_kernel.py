@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from rtcx_lab import _defaults, _signatures
+from rtcx_lab._guarded import Guarded, Profiled
 from rtcx_lab._kernel_notes import kernel_notes
 from rtcx_lab._memories import memory_for
 from rtcx_lab._settings import settings
@@ -39,6 +40,9 @@ _READS_GRID_BARRIER = re.compile(r"%envreg[12]\b")
 # Launchers are made for the GPU or for the simulator, and a change of device retires them.
 _device_epoch = [0]
 settings.observe(lambda _: _device_epoch.__setitem__(0, _device_epoch[0] + 1), "device")
+# Not empty while every launch is guarded. Generated launch code tests it, so a launcher that was kept obeys too.
+_guarding = [True] * settings.guard
+settings.observe(lambda change: _guarding.__setitem__(slice(None), [True] * change.new), "guard")
 
 
 class Kernel:
@@ -106,6 +110,16 @@ class Kernel:
     def simulate(self) -> Simulation:
         """`k.simulate[grid, block](*args)` runs it on the CPU, and gives a `Trace`."""
         return Simulation(self)
+
+    @property
+    def guarded(self) -> Guarded:
+        """`k.guarded[grid, block](*args)` runs it in another process, where a fault or an endless loop does no harm."""
+        return Guarded(self)
+
+    @property
+    def profile(self) -> Profiled:
+        """`k.profile[grid, block](*args)` runs it under Nsight Compute, and gives a `Profile`."""
+        return Profiled(self)
 
     def occupancy(self, block: int | Sequence[int], shared: int = 0) -> float:
         """The share of a multiprocessor's warps, from 0 to 1, that blocks of this size can fill."""
@@ -191,7 +205,14 @@ class Kernel:
     ) -> Launcher:
         shape = self._shape(grid, block, shared, cluster, cooperative)
         if _defaults.on_gpu():
-            return self._gpu.bind(shape, stream)
+            unguarded = self._gpu._launch
+
+            def general(*args: Any) -> None:
+                if _guarding:
+                    return self.guarded._run(self, shape, stream, args)
+                return unguarded(shape, stream, *args)
+
+            return self._gpu.bind(shape, stream, _guarding, general)
 
         def launch(*args: Any) -> None:
             tell_once()
@@ -201,10 +222,15 @@ class Kernel:
 
     def _until(self, config: Any, expired: list[bool], afterwards: Launcher) -> Launcher:
         """A launcher that hands over to `afterwards` once `expired` is not empty, or at once if that is as fast."""
-        if not _defaults.on_gpu():
+        if _guarding or not _defaults.on_gpu():
             return afterwards
         grid, block, shared, stream = split_config(self.name, config)
         return self._gpu.bind(self._shape(grid, block, shared), stream, expired, afterwards)
+
+    def _covering(self, n: int, shared: int) -> tuple[int, int]:
+        """The grid and the block of `forall`."""
+        block = _occupancy.best_block(self._code, self._library._code.arch, shared) if shared else self._best_block
+        return -(-whole_number(self.name, "number of threads", n, 0) // block), block
 
     def _check_only(self, *args: Any) -> None:
         self._choose(args, _defaults.on_gpu())._signature.pack(args, memory_for(_defaults.on_gpu()))

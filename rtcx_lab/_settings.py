@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from traitlets import CaselessStrEnum, Float, Int, TraitError, TraitType, Unicode
+from traitlets import Bool, CaselessStrEnum, Float, Int, TraitError, TraitType, Unicode
 from traitlets.config import Configurable
 
 from rtcx_lab.errors import RtcxError
@@ -19,6 +19,9 @@ class Rtcx(Configurable):
         "auto",
         help="Where launches run: on the GPU, on the simulator (cpu), or on the GPU if there is one.",
     ).tag(config=True)
+    guard = Bool(False, help="Whether every launch on a GPU is guarded, so that no kernel can force a restart.").tag(
+        config=True
+    )
     cache_dir = Unicode("", help="The default cache's folder. Empty means the user's cache folder.").tag(config=True)
     cache_limit_mb = Int(2048, min=0, help="MiB that the default cache may hold on disk.").tag(config=True)
     timeout = Float(60.0, min=0.001, help="Seconds that one compile or link may take.").tag(config=True)

@@ -69,7 +69,8 @@ def show_device_output() -> None:
 def _say_still_running() -> None:
     print(
         f"The GPU is still busy with {', '.join(_faults.abandon_launches())}: a running kernel cannot be interrupted. "
-        "Further GPU work waits for it. Let it finish, or restart the notebook kernel to stop it.",
+        "Further GPU work waits for it. Let it finish, or restart the notebook kernel to stop it.\n"
+        f"{_faults.GUARD_NEXT_TIME}",
         file=sys.stderr,
     )
 

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rtcx_lab._fragment import Fragment
+from rtcx_lab._guarded import Guarded, Profiled
 from rtcx_lab._kernel import Kernel, Launcher
 from rtcx_lab._library import Library
+from rtcx_lab._settings import settings
 from rtcx_lab._simulation import Simulation
 from rtcx_lab.errors import RtcxError, UnknownNameError
 from rtcx_lab.notebook._cells import FragmentCell, LinkCell
+
+if TYPE_CHECKING:
+    from rtcx_lab.notebook._workspace import Workspace
 
 _MAX_LAUNCHERS = 256
 
@@ -122,6 +128,7 @@ class LiveKernel(_Live):
         super().__init__(cell)
         self._key = name
         self._launchers: dict[Any, Launcher] = {}
+        _retire_launchers_when_guarded(cell.workspace)
 
     def snapshot(self) -> Kernel:
         """The plain kernel of this moment. Later edits leave it alone."""
@@ -138,6 +145,14 @@ class LiveKernel(_Live):
     @property
     def simulate(self) -> Simulation:
         return Simulation(self)  # type: ignore[arg-type]
+
+    @property
+    def guarded(self) -> Guarded:
+        return Guarded(self)  # type: ignore[arg-type]
+
+    @property
+    def profile(self) -> Profiled:
+        return Profiled(self)  # type: ignore[arg-type]
 
     def __getitem__(self, config: Any) -> Launcher:
         try:
@@ -193,6 +208,11 @@ class LiveKernel(_Live):
             plain(*args)
 
         return launch
+
+
+@functools.cache
+def _retire_launchers_when_guarded(workspace: Workspace) -> None:
+    settings.observe(lambda _: workspace.edited(), "guard")
 
 
 class LiveGlobals(Mapping[str, Any]):

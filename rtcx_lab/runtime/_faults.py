@@ -10,7 +10,7 @@ import re
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -25,9 +25,14 @@ RESTART = (
     "The GPU is unusable in this process from now on: restart it (in a notebook, restart the notebook kernel). "
     "Compiling, inspecting and simulating still work."
 )
+GUARD_NEXT_TIME = (
+    "Next time, launch a doubtful kernel with .guarded[grid, block](...), or set rtcx.settings.guard = True: "
+    "a guarded launch needs no restart."
+)
+FIND_THE_LINE = 'To find the line, launch it with .guarded(check="memcheck")[grid, block](...) or with .simulate.'
 _NOT_READY = 600
 # After any of these, the driver refuses all further work in the process.
-_FATAL = {
+FATAL = {
     700: "accessed an illegal address",
     702: "ran past the display watchdog's time limit",
     710: "failed an assert",
@@ -74,7 +79,7 @@ def reported() -> Iterator[None]:
     try:
         yield
     except DriverError as error:
-        if error.code not in _FATAL:
+        if error.code not in FATAL:
             raise
         raise _fault(error.code) from None
 
@@ -138,15 +143,11 @@ def wait_for_stream(stream: int) -> None:
         call("cuStreamSynchronize", stream)
 
 
-def _fault(code: int) -> KernelFault:
-    global _first_fault
-    tags = [*_abandoned, *launched]
-    launched.clear()
-    if _first_fault is not None:
-        return KernelFault(f"{_first_fault} That was earlier. {RESTART}")
+def explain(code: int, tags: Sequence[KernelTag], errors: str) -> KernelFault:
+    """One sentence on what went wrong. `tags` are the suspects, and `errors` is what the driver printed."""
     file = line = None
-    what = f"{_FATAL[code]} ({_driver.error_name(code)})"
-    if failure := _ASSERT.search(device_output.take_errors()):
+    what = f"{FATAL[code]} ({_driver.error_name(code)})"
+    if failure := _ASSERT.search(errors):
         path, number, function, block, thread, condition = failure.groups()
         tags = [tag for tag in tags if re.search(rf"\b{re.escape(tag.name.partition('<')[0])}\(", function)] or tags
         known = next((tag for tag in tags if tag.file_name(path) != path), tags[0] if tags else None)
@@ -155,6 +156,16 @@ def _fault(code: int) -> KernelFault:
         what = f"failed assert({condition}) at {where}, in block {block}, thread {thread}"
     names = list(dict.fromkeys(tag.name for tag in tags))
     who = f"Kernel {names[0]}" if len(names) == 1 else f"One of the kernels {', '.join(names)}" if names else "A kernel"
-    _first_fault = f"{who} {what}."
-    advice = "" if line else " To find the line, launch it with .simulate[grid, block](...)."
-    return KernelFault(f"{_first_fault}{advice}\n{RESTART}", file, line)
+    return KernelFault(f"{who} {what}.", file, line)
+
+
+def _fault(code: int) -> KernelFault:
+    global _first_fault
+    tags = [*_abandoned, *launched]
+    launched.clear()
+    if _first_fault is not None:
+        return KernelFault(f"{_first_fault} That was earlier. {RESTART}")
+    fault = explain(code, tags, device_output.take_errors())
+    _first_fault = str(fault)
+    advice = "" if fault.line else f" {FIND_THE_LINE}"
+    return KernelFault(f"{fault}{advice}\n{RESTART}\n{GUARD_NEXT_TIME}", fault.file, fault.line)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rtcx_lab.analysis._arrays import ArrayView, Misfit
+from rtcx_lab.analysis._arrays import ArrayView, Memory, Misfit
 from rtcx_lab.errors import LaunchError
 from rtcx_lab.runtime._dlpack import view_capsule
 from rtcx_lab.runtime._driver import api, cupy
@@ -118,3 +118,15 @@ class GpuMemory:
             f"is on GPU {index}, but the launch is on GPU {self._device}. "
             f"Launch inside `with cupy.cuda.Device({index}):`, or copy it here with cupy.asarray({{}})."
         )
+
+
+class KeptViews:
+    """Makes each packed argument's `array` its whole `ArrayView`, since a DLPack capsule does not show its extent."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+        self.module = memory.module
+
+    def view(self, value: Any) -> ArrayView | None:
+        view = self._memory.view(value)
+        return view and replace(view, owner=view)

@@ -8,11 +8,13 @@ from __future__ import annotations
 import ctypes
 import functools
 import struct
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rtcx_lab.analysis._arguments import Signature
 from rtcx_lab.analysis._launch import LaunchShape
+
+if TYPE_CHECKING:  # the guard process imports this module, and starts faster without NumPy
+    from rtcx_lab.analysis._arguments import Signature
 
 # `CUlaunchConfig`: the grid, the block and the shared bytes; the stream; a list of attributes.
 _SHAPE = struct.Struct("<7I")
@@ -35,10 +37,14 @@ class LaunchBlock(NamedTuple):
 
 
 def new_block(signature: Signature, shape: LaunchShape) -> LaunchBlock:
-    memory = (ctypes.c_uint64 * ((_CONFIG_SIZE + signature.size + 7) // 8))()
+    return _block([slot.offset for slot in signature.slots], signature.size, shape)
+
+
+def _block(offsets: Sequence[int], size: int, shape: LaunchShape) -> LaunchBlock:
+    memory = (ctypes.c_uint64 * ((_CONFIG_SIZE + size + 7) // 8))()
     _SHAPE.pack_into(memory, 0, *shape.grid, *shape.block, shape.shared_bytes)
     start = ctypes.addressof(memory) + _CONFIG_SIZE
-    addresses = (ctypes.c_void_p * len(signature.slots))(*(start + slot.offset for slot in signature.slots))
+    addresses = (ctypes.c_void_p * len(offsets))(*(start + offset for offset in offsets))
     return LaunchBlock(memory, ctypes.byref(memory), ctypes.byref(addresses))
 
 
@@ -54,7 +60,11 @@ def launch_function() -> Callable[..., int]:
 
 def launch(function: Any, signature: Signature, shape: LaunchShape, stream: int, data: bytes) -> int:
     """Gives the driver's status."""
-    block = new_block(signature, shape)
+    return launch_packed(function, [slot.offset for slot in signature.slots], shape, stream, data)
+
+
+def launch_packed(function: Any, offsets: Sequence[int], shape: LaunchShape, stream: int, data: bytes) -> int:
+    block = _block(offsets, len(data), shape)
     struct.pack_into(f"{STREAM_FORMAT}{len(data)}s", block.memory, STREAM_OFFSET, stream, data)
     wanted = [_ATTRIBUTE.pack(_COOPERATIVE, 1, 0, 0)] if shape.cooperative else []
     wanted += [_ATTRIBUTE.pack(_CLUSTER_DIMENSION, *shape.cluster)] if shape.cluster else []

@@ -1,0 +1,143 @@
+"""`kernel.guarded` and `kernel.profile`: the forms in which they are launched."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
+
+from rtcx_lab import _defaults
+from rtcx_lab.analysis._launch import LaunchShape
+from rtcx_lab.analysis._shapes import split_config
+from rtcx_lab.errors import ArgumentError, LaunchError
+
+if TYPE_CHECKING:
+    from rtcx_lab._kernel import Kernel
+    from rtcx_lab._profile import Profile
+
+Check = Literal["memcheck", "racecheck"]
+Result = TypeVar("Result")
+
+_GUARD_SECONDS = 10.0
+# Nsight Compute runs a kernel many times, and restores its memory in between.
+_PROFILE_SECONDS = 60.0
+
+
+class _Apart(Generic[Result]):
+    """A launch in another process. A live kernel is looked up anew for each."""
+
+    _attribute: str
+
+    def __init__(self, kernel: Kernel, timeout: float) -> None:
+        self._kernel = kernel
+        self._timeout = timeout
+
+    def __getitem__(self, config: Any) -> Callable[..., Result]:
+        """`[grid, block]`, `[grid, block, shared]` or `[grid, block, shared, stream]`."""
+        grid, block, shared, stream = split_config(self._kernel.name, config)
+        return lambda *args: self._launch(grid, block, args, shared, stream)
+
+    def __repr__(self) -> str:
+        return f"<{self._kernel.name}.{self._attribute}: launch it with [grid, block](...)>"
+
+    def _launch(
+        self,
+        grid: Any = None,
+        block: Any = None,
+        args: Any = None,
+        shared_mem: int = 0,
+        stream: Any = None,
+        cluster: Any = None,
+        cooperative: bool = False,
+    ) -> Result:
+        if not isinstance(args, tuple | list):
+            name = f"{self._kernel.name}.{self._attribute}"
+            raise ArgumentError(
+                f"{name}: a launch needs a grid, a block and arguments. Write {name}[grid, block](x, ...), "
+                f"{name}(timeout=5)[grid, block](x, ...) or {name}(grid, block, (x, ...))."
+            )
+        kernel = self._choose(args)
+        return self._run(kernel, kernel._shape(grid, block, shared_mem, cluster, cooperative), stream, args)
+
+    def _choose(self, args: Sequence[Any]) -> Kernel:
+        return self._kernel._snapshot()._choose(args, _defaults.on_gpu())
+
+    def _seconds(self, timeout: Any) -> float:
+        if timeout is None:
+            return self._timeout
+        if isinstance(timeout, bool) or not isinstance(timeout, numbers.Real) or not 0 < float(timeout) <= math.inf:
+            raise LaunchError(f"{self._kernel.name}: timeout takes a positive number of seconds, not {timeout!r}.")
+        return float(timeout)
+
+    def _run(self, kernel: Kernel, shape: LaunchShape, stream: Any, args: Sequence[Any]) -> Result:
+        raise NotImplementedError
+
+
+class Guarded(_Apart[None]):
+    """`k.guarded[grid, block](*args)`, or `k.guarded(timeout=5, check="memcheck")[grid, block](*args)`."""
+
+    _attribute = "guarded"
+
+    def __init__(self, kernel: Kernel, timeout: float = _GUARD_SECONDS, check: Check | None = None) -> None:
+        super().__init__(kernel, timeout)
+        self._check = check
+
+    def __call__(self, *launch: Any, timeout: float | None = None, check: Check | None = None, **named: Any) -> Any:
+        """Sets the options. Given a grid, a block and arguments too, it launches as `cupy.RawKernel` does."""
+        if check not in (None, "memcheck", "racecheck"):
+            raise LaunchError(f'{self._kernel.name}: check takes "memcheck" or "racecheck", not {check!r}.')
+        guarded = Guarded(self._kernel, self._seconds(timeout), check or self._check)
+        return guarded._launch(*launch, **named) if launch or named else guarded
+
+    def forall(self, n: int, *, shared_mem: int = 0, stream: Any = None) -> Callable[..., None]:
+        """As `Kernel.forall`."""
+
+        def launch(*args: Any) -> None:
+            kernel = self._choose(args)
+            grid, block = kernel._covering(n, shared_mem)
+            if grid:
+                self._run(kernel, kernel._shape(grid, block, shared_mem), stream, args)
+            else:
+                kernel._check_only(*args)
+
+        return launch
+
+    def _run(self, kernel: Kernel, shape: LaunchShape, stream: Any, args: Sequence[Any]) -> None:
+        from rtcx_lab._guard_launch import guard, simulate
+
+        if _defaults.on_gpu():
+            guard(kernel, shape, stream, args, self._timeout, self._check)
+        else:
+            simulate(kernel, shape, args, self._timeout, self._check)
+
+
+class Profiled(_Apart["Profile"]):
+    """`k.profile[grid, block](*args)`, or `k.profile(timeout=120)[grid, block](*args)`."""
+
+    _attribute = "profile"
+
+    def __init__(self, kernel: Kernel, timeout: float = _PROFILE_SECONDS) -> None:
+        super().__init__(kernel, timeout)
+
+    def __call__(self, *launch: Any, timeout: float | None = None, **named: Any) -> Any:
+        """Sets the timeout. Given a grid, a block and arguments too, it launches as `cupy.RawKernel` does."""
+        profiled = Profiled(self._kernel, self._seconds(timeout))
+        return profiled._launch(*launch, **named) if launch or named else profiled
+
+    def forall(self, n: int, *, shared_mem: int = 0, stream: Any = None) -> Callable[..., Profile]:
+        """As `Kernel.forall`, for at least one thread."""
+        return lambda *args: self._launch(*self._choose(args)._covering(n, shared_mem), args, shared_mem, stream)
+
+    def _choose(self, args: Sequence[Any]) -> Kernel:
+        if not _defaults.on_gpu():
+            raise LaunchError(
+                f"{self._kernel.name}: profiling needs a GPU, and none is in use. "
+                ".simulate[grid, block](...) counts memory requests, bank conflicts and divergence by line without one."
+            )
+        return super()._choose(args)
+
+    def _run(self, kernel: Kernel, shape: LaunchShape, stream: Any, args: Sequence[Any]) -> Profile:
+        from rtcx_lab._profile_launch import profile
+
+        return profile(kernel, shape, stream, args, self._timeout)
