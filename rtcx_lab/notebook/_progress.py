@@ -9,8 +9,9 @@ from typing import Any
 
 from IPython.display import display
 
+from rtcx_lab._bench_progress import bar_text
+
 _QUIET_SECONDS = 1.0
-_BAR_WIDTH = 24
 
 
 @contextmanager
@@ -43,7 +44,6 @@ def simulation_progress(kernel: str) -> Iterator[Callable[[float], None]]:
     with status_line() as update:
 
         def report(fraction: float) -> None:
-            filled = round(fraction * _BAR_WIDTH)
-            update(f"Simulating {kernel} {'█' * filled}{'░' * (_BAR_WIDTH - filled)} {fraction:.0%}")
+            update(f"Simulating {kernel} {bar_text(fraction)} {fraction:.0%}")
 
         yield report

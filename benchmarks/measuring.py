@@ -1,0 +1,186 @@
+"""`rtcx.bench` beside Nsight Compute, `rtcx.compare` on a kernel and itself, and `rtcx.sweep` beside Kernel Tuner.
+
+Needs a GPU to itself, `ncu` on the PATH, and the package `kernel_tuner`. Every cache starts empty.
+"""
+
+import contextlib
+import csv
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+_caches = tempfile.TemporaryDirectory()
+UNDER_PROFILER = sys.argv[1:] == ["--launch"]
+if not UNDER_PROFILER:
+    os.environ.update(
+        CUDA_CACHE_DISABLE="1",
+        CUPY_CACHE_DIR=f"{_caches.name}/cupy",
+        RTCX_CACHE_DIR=f"{_caches.name}/rtcx",
+        RTCX_DEVICE="gpu",
+    )
+
+import cupy as cp  # noqa: E402
+import numpy as np  # noqa: E402
+
+import rtcx_lab as rtcx  # noqa: E402
+
+KERNELS = Path(__file__).parent / "kernels"
+PROFILED_LAUNCHES, SAME_TRIALS = 7, 40
+BLOCKS, THREADS = 1056, 256
+AXES = {"BX": [16, 32], "BY": [8, 16], "TX": [1, 2, 4, 8], "TY": [1, 2, 4, 8]}
+SIDE = 1024
+
+x = cp.linspace(1, 2, 2**30, dtype="float32")
+y = cp.empty_like(x)
+
+
+def workloads(library: rtcx.Library) -> dict[str, Callable[[], None]]:
+    def scale(mib: int) -> Callable[[], None]:
+        return lambda: library.scale[(mib << 16) // THREADS, THREADS](x, y, mib << 16)
+
+    def largest(mib: int) -> Callable[[], None]:
+        return lambda: library.largest[BLOCKS, THREADS](x, y, mib << 16)
+
+    def halve(rounds: int) -> Callable[[], None]:
+        return lambda: library.halve[BLOCKS, THREADS](x, y, rounds)
+
+    return {
+        **{f"Scale {mib:,} MiB": scale(mib) for mib in (32, 256, 4096)},
+        **{f"Maximum of {mib:,} MiB": largest(mib) for mib in (52, 1024)},
+        **{f"{rounds:,} multiply-adds a thread": halve(rounds) for rounds in (1700, 20_000, 480_000)},
+    }
+
+
+def fresh_library() -> rtcx.Library:
+    return rtcx.link(rtcx.compile(KERNELS / "timed.cu"))
+
+
+def verdict(target: str, is_met: bool) -> str:
+    return target if is_met else f"{target}, **missed**"
+
+
+def profiled_seconds() -> list[float]:
+    """For each workload. Empty where the profiler cannot run."""
+    if not shutil.which("ncu"):
+        return []
+    command = ["ncu", "--clock-control=none", "--metrics=gpu__time_duration.sum", "--csv", "--print-units=base"]
+    command += ["--kernel-name=regex:^(scale|largest|halve)$", sys.executable, __file__, "--launch"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    rows = csv.DictReader(line for line in result.stdout.splitlines() if line.startswith('"'))
+    times = [float(row["Metric Value"].replace(",", "")) / 1e9 for row in rows]
+    if not times:
+        print(result.stdout, result.stderr, file=sys.stderr)
+    return [statistics.median(times[i : i + PROFILED_LAUNCHES]) for i in range(0, len(times), PROFILED_LAUNCHES)]
+
+
+def agreement() -> None:
+    work = workloads(fresh_library())
+    print("| Kernel | `rtcx.bench` | Nsight Compute | Difference | Target |\n|---|---|---|---|---|")
+    for (name, launch), peer in zip(work.items(), profiled_seconds() or [None] * len(work), strict=True):
+        ours = rtcx.bench(launch).median
+        if peer is None:
+            print(f"| {name} | {ours * 1e6:,.1f} µs | could not run | | |")
+            continue
+        off = ours / peer - 1
+        target = verdict("within 5%", abs(off) <= 0.05)
+        print(f"| {name} | {ours * 1e6:,.1f} µs | {peer * 1e6:,.1f} µs | {off:+.1%} | {target} |")
+    cp.testing.assert_allclose(y[: BLOCKS * THREADS], 2 * x[: BLOCKS * THREADS], rtol=1e-5)
+
+
+def verdicts() -> None:
+    first, second = fresh_library(), fresh_library()
+    ours, theirs = workloads(first), workloads(second)
+    pairs = {
+        name: (ours[name], theirs[name]) for name in ("Scale 32 MiB", "Scale 256 MiB", "1,700 multiply-adds a thread")
+    }
+    pairs["One block"] = lambda: first.scale[1, 32](x, y, 32), lambda: second.scale[1, 32](x, y, 32)
+    print("\n| `rtcx.compare`, with a tenth of its usual time | Right verdicts | Target |\n|---|---|---|")
+
+    def count(sides: tuple[Callable[[], None], ...], status: str) -> int:
+        return sum(rtcx.compare(*sides, max_time=0.05).rows[0].status == status for _ in range(SAME_TRIALS))
+
+    for name, sides in pairs.items():
+        same = count(sides, "SAME")
+        target = verdict("19 in 20", 20 * same >= 19 * SAME_TRIALS)
+        print(f"| {name}, against a second load of itself | {same} SAME of {SAME_TRIALS} | {target} |")
+    more = ours["20,000 multiply-adds a thread"], lambda: second.halve[BLOCKS, THREADS](x, y, 20_200)
+    print(f"| 20,000 multiply-adds, against 1% more | {count(more, 'SLOW')} SLOW of {SAME_TRIALS} | |")
+
+
+def sweeps() -> None:
+    import kernel_tuner
+
+    source = (KERNELS / "tiled_product.cu").read_text()
+    a, b = np.random.default_rng(0).random((2, SIDE, SIDE), "float32")
+    c, answer = np.zeros_like(a), (a.astype("float64") @ b).astype("float32")
+
+    def ours(source: str, axes: dict[str, list[int]]) -> dict[tuple[int, ...], float]:
+        sweep = rtcx.sweep(
+            source,
+            axes,
+            block=lambda BX, BY: (BX, BY),
+            threads=lambda TX, TY: (SIDE // TX, SIDE // TY),
+            args=(cp.asarray(a), cp.asarray(b), cp.asarray(c), SIDE),
+            reference=answer,
+            progress=False,
+        )
+        assert all(row.status == "ok" for row in sweep.rows), sweep
+        return {tuple(row.values.values()): row.timing.median for row in sweep.rows}
+
+    def theirs(source: str, axes: dict[str, list[int]]) -> dict[tuple[int, ...], float]:
+        with contextlib.redirect_stdout(sys.stderr):
+            results, _ = kernel_tuner.tune_kernel(
+                "product",
+                source,
+                (SIDE, SIDE),
+                [a, b, c, np.int32(SIDE)],
+                axes,
+                grid_div_x=["BX", "TX"],
+                grid_div_y=["BY", "TY"],
+                block_size_names=["BX", "BY"],
+                answer=[None, None, answer, None],
+                atol=0.02,
+                lang="cupy",
+                compiler_options=["--std=c++17"],
+                quiet=True,
+            )
+        return {tuple(result[name] for name in axes): result["time"] / 1e3 for result in results}
+
+    seconds, times = {}, {}
+    for side in (theirs, ours):
+        # One variant that is not among the 64, so that neither side is timed importing or starting up.
+        side(source, {"BX": [8], "BY": [8], "TX": [1], "TY": [1]})
+        started = time.perf_counter()
+        times[side] = side(source, AXES)
+        seconds[side] = time.perf_counter() - started
+        assert len(times[side]) == 64
+    picks = {side: min(found, key=found.get) for side, found in times.items()}
+    ratio = seconds[theirs] / seconds[ours]
+    target = verdict("4×", ratio >= 4)
+    print(f"\n| 64 variants of a matrix product, on {len(os.sched_getaffinity(0))} cores ", end="")
+    print(f"| `rtcx.sweep` | Kernel Tuner {kernel_tuner.__version__} | Faster by | Target |\n|---|---|---|---|---|")
+    print(f"| Built, checked and timed | {seconds[ours]:.2f} s | {seconds[theirs]:.2f} s | {ratio:.1f}× | {target} |")
+    chosen = (f"{times[side][pick] * 1e6:.0f} µs for {pick}" for side, pick in reversed(picks.items()))
+    print(f"| The best, as ({', '.join(AXES)}) | {' | '.join(chosen)} | | |")
+
+
+def main() -> None:
+    if UNDER_PROFILER:
+        for launch in workloads(fresh_library()).values():
+            for _ in range(PROFILED_LAUNCHES):
+                launch()
+        rtcx.synchronize()
+        return
+    for part in (agreement, verdicts, sweeps):
+        print(part.__name__, "on", cp.cuda.runtime.getDeviceProperties(0)["name"].decode(), file=sys.stderr)
+        part()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,214 @@
+"""Runs a sweep's variants on one set of arguments: guarded and checked first, and then timed."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from rtcx_lab._bench import timings
+from rtcx_lab._bench_axes import arguments_for
+from rtcx_lab._bench_checks import Tolerance, is_all_nan
+from rtcx_lab._bench_session import Session, Subject, view_of
+from rtcx_lab._bench_statistics import StoppingRule
+from rtcx_lab._guard_messages import interrupted
+from rtcx_lab._kernel import Kernel
+from rtcx_lab._library import Library
+from rtcx_lab._memories import memory_for
+from rtcx_lab._sweep_table import Outcome, SweepRow
+from rtcx_lab._sweep_variants import Variant
+from rtcx_lab.analysis._arrays import ArrayView
+from rtcx_lab.errors import ArgumentError, KernelFault, LaunchError, RtcxError
+from rtcx_lab.runtime import _faults
+from rtcx_lab.runtime._gpu_memory import KeptViews
+from rtcx_lab.runtime._guard import _launch as _guard_launch
+from rtcx_lab.runtime._guard._process import GuardFailure
+from rtcx_lab.runtime._saved_memory import Extent, SavedMemory, contents, extent_of, fill_with_zeros, on_gpu_if_possible
+
+_FINALISTS, _FINALIST_MARGIN = 4, 1.03
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What is the same for every variant."""
+
+    reference: Any
+    tolerance: Tolerance
+    stopping: StoppingRule
+    guard_seconds: float | None
+    """None for no guard."""
+    original: Library | None
+    globals: Mapping[str, Any]
+
+
+def start_guard(session: Session) -> None:
+    """Without waiting, so that it gets ready while the variants compile. The first launch reports any failure."""
+    with suppress(GuardFailure), _guard_launch._turn:
+        _guard_launch._warm_process(session.device.index)
+
+
+def row_of(variant: Variant, status: Outcome, error: object = None, kernel: Kernel | None = None) -> SweepRow:
+    message = None if error is None else str(error)
+    values = MappingProxyType(variant.values)
+    return SweepRow(values, status, variant.grid, variant.block, variant.shared, message, None, kernel)
+
+
+class Trials:
+    def __init__(self, session: Session, saved: SavedMemory, args: tuple[Any, ...], rules: Rules) -> None:
+        self._session = session
+        self._saved = saved
+        self._args = args
+        self._rules = rules
+        self._expected: dict[str, Any] | None = None
+        self._stale: list[str] = []
+        self._subjects: dict[int, Subject] = {}
+
+    def run(self, variant: Variant, built: Kernel) -> SweepRow:
+        kernel = None
+        try:
+            kernel = built._choose(self._args, on_gpu=True)
+            kernel._shape(variant.grid, variant.block, variant.shared)
+            self._saved.restore()
+            arrays, written = self._arrays_of(kernel)
+            prepare = self._preparation(kernel, [arrays[name] for name in written])
+        except (ArgumentError, LaunchError) as error:
+            return row_of(variant, "launch failed", error, kernel)
+        if self._expected is None:
+            self._expected = self._reference(variant, kernel, arrays, written)
+        row = self._checked_and_timed(variant, kernel, arrays, prepare)
+        if not _faults.earlier_fault():
+            prepare()  # the next variant may be the same kernel, with the same variables
+        return row
+
+    def with_close_ones_timed_again(self, rows: list[SweepRow]) -> list[SweepRow]:
+        """The fastest of many is partly the luckiest, so the leaders meet again, in turn."""
+        ranked = sorted((row for row in rows if row.timing), key=lambda row: row._seconds)
+        close = [row for row in ranked[:_FINALISTS] if row._seconds <= ranked[0]._seconds * _FINALIST_MARGIN]
+        if len(close) < 2 or _faults.earlier_fault():
+            return rows
+        rule = StoppingRule(0.0, self._rules.stopping.max_time * len(close))
+        subjects = [self._subjects[id(row)] for row in close]
+        again = timings(self._session, subjects, rule)
+        for subject in subjects:
+            subject.prepare()
+        new = {id(row): replace(row, timing=timing) for row, timing in zip(close, again, strict=True)}
+        return [new.get(id(row), row) for row in rows]
+
+    def _checked_and_timed(
+        self, variant: Variant, kernel: Kernel, arrays: dict[str, ArrayView], prepare: Callable[[], None]
+    ) -> SweepRow:
+        config, seconds = (variant.grid, variant.block, variant.shared), self._rules.guard_seconds
+        try:
+            first = kernel[config] if seconds is None else kernel.guarded(timeout=seconds)[config]
+            prepare()
+            if problem := self._check(functools.partial(first, *self._args), arrays):
+                return row_of(variant, "wrong", problem, kernel)
+            subject = Subject(functools.partial(kernel[config], *self._args), prepare)
+            (timing,) = timings(self._session, [subject], self._rules.stopping)
+        except KernelFault as error:
+            # The guard reports Ctrl-C as a fault, but here it is meant for the whole sweep.
+            if error.args == interrupted(kernel).args:
+                raise KeyboardInterrupt from None
+            message = str(error).replace(".guarded(timeout=SECONDS)", "launch_timeout=SECONDS")
+            return row_of(variant, "fault", message, kernel)
+        except (ArgumentError, LaunchError) as error:
+            hint = "\nTo sweep it with no guard, pass guard=False." * ("guard" in str(error))
+            return row_of(variant, "launch failed", f"{error}{hint}", kernel)
+        row = replace(row_of(variant, "ok", None, kernel), timing=timing)
+        self._subjects[id(row)] = subject
+        return row
+
+    def _arrays_of(self, kernel: Kernel) -> tuple[dict[str, ArrayView], list[str]]:
+        """The arrays among the arguments, by their parameters' names, and the names of those that it may write."""
+        packed = kernel._signature.pack(self._args, KeptViews(memory_for(on_gpu=True)))
+        slots = kernel._signature.slots
+        read_only = {slot.offset for slot in slots if slot.type.kind == "pointer" and slot.type.target.const}
+        views = {array.name: array.array for array in packed.arrays}
+        return views, [array.name for array in packed.arrays if array.offset not in read_only]
+
+    def _preparation(self, kernel: Kernel, written: list[ArrayView]) -> Callable[[], None]:
+        for view in written:
+            self._saved.add(extent_of(view))
+        library = kernel._library._owner or kernel._library
+        if original := self._rules.original:
+            _copy_globals(original, library)
+        for name, value in self._rules.globals.items():
+            library.globals[name] = value
+        variables = SavedMemory(self._session.stream)
+        linked, module = library._on(self._session.device)
+        for variable in linked.globals._state:
+            if variable.can_change:
+                variables.add(Extent(*module.variable(variable.symbol)))
+
+        def prepare() -> None:
+            self._saved.restore()
+            variables.restore()
+
+        return prepare
+
+    def _reference(
+        self, variant: Variant, kernel: Kernel, arrays: dict[str, ArrayView], written: list[str]
+    ) -> dict[str, Any]:
+        """What each output must hold, worked out once."""
+        given = self._rules.reference
+        if given is None:
+            return {}
+        if callable(given):
+            by_name = {slot.name: value for slot, value in zip(kernel._signature.slots, self._args, strict=True)}
+            named = arguments_for(given, {**by_name, **variant.names}, "reference")
+            given = self._session.run(functools.partial(given, **named))
+            if given is None:  # it wrote to the arrays itself
+                given = {name: arrays[name] for name in written}
+        if not isinstance(given, Mapping):
+            if len(written) != 1:
+                example = ", ".join(f'"{name}": ...' for name in written)
+                raise RtcxError(
+                    f"{kernel.name} may write {len(written)} arrays, so name them: reference={{{example}}}."
+                )
+            given = {written[0]: given}
+        if not given:
+            raise RtcxError(f"The reference has no output of {kernel.name} to check.")
+        expected = {}
+        for name, value in given.items():
+            if name not in arrays:
+                raise RtcxError(f"reference names {name!r}, and the arrays of {kernel.name} are {', '.join(arrays)}.")
+            expected[name] = _copy_of(value, arrays[name])
+            if is_all_nan(expected[name]):
+                raise RtcxError(f"The reference for {name} is nothing but NaN, so there is nothing to check against.")
+        self._saved.restore()
+        # An answer left by an earlier launch would hide the items that a variant never writes.
+        self._stale = [name for name in expected if name in written and not self._difference(name, arrays, expected)]
+        return expected
+
+    def _check(self, launch: Callable[[], object], arrays: dict[str, ArrayView]) -> str | None:
+        for name in self._stale:
+            fill_with_zeros(arrays[name])
+        self._session.run(launch)
+        for name in self._expected or {}:
+            if problem := self._difference(name, arrays, self._expected or {}):
+                return problem + f"\n{name} started as zeros, since it held the answer already." * (name in self._stale)
+        return None
+
+    def _difference(self, name: str, arrays: dict[str, ArrayView], expected: dict[str, Any]) -> str | None:
+        return self._rules.tolerance.difference(name, contents(arrays[name]), expected[name])
+
+
+def _copy_globals(original: Library, variant: Library) -> None:
+    source = original.globals
+    for theirs, ours in source._twins(variant):
+        if theirs.type.size == ours.type.size:
+            data = source._store().read_global(theirs.symbol)
+            variant.globals._write(ours.name, data, source._arrays_in_use.get(theirs.name, ()))
+
+
+def _copy_of(value: Any, output: ArrayView) -> Any:
+    """On the GPU where it can be, so that it crosses over once."""
+    if isinstance(value, np.ndarray | np.generic | int | float | complex | list | tuple):
+        host = np.array(value)
+        return on_gpu_if_possible(np.broadcast_to(host, output.shape) if host.ndim == 0 else host)
+    return contents(value if isinstance(value, ArrayView) else view_of(value, "reference"))

@@ -1,0 +1,89 @@
+"""Keeps a copy of some device memory, to put back later. It works on the bytes of any library's arrays."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rtcx_lab.analysis._arrays import ArrayView
+from rtcx_lab.errors import LaunchError
+from rtcx_lab.runtime import _faults
+from rtcx_lab.runtime._driver import call, cupy
+
+
+class Extent(NamedTuple):
+    address: int
+    size: int
+
+
+def extent_of(view: ArrayView) -> Extent:
+    """From its lowest byte to its highest."""
+    if view.size == 0:
+        return Extent(view.address, 0)
+    reaches = [(length - 1) * stride for length, stride in zip(view.shape, view.byte_strides, strict=True)]
+    return Extent(view.address + sum(min(0, reach) for reach in reaches), sum(map(abs, reaches)) + view.dtype.itemsize)
+
+
+def allocate(size: int, purpose: str) -> Any:
+    try:
+        return cupy().cuda.alloc(size)
+    except cupy().cuda.memory.OutOfMemoryError:
+        raise LaunchError(f"The GPU has no room for {size / 2**20:,.0f} MiB more, {purpose}.") from None
+
+
+class SavedMemory:
+    """Its copies are made in the order of one stream."""
+
+    def __init__(self, stream: int) -> None:
+        self._stream = stream
+        self._copies: dict[Extent, Any] = {}
+
+    def add(self, extent: Extent) -> None:
+        if extent.size and extent not in self._copies:
+            copy = allocate(extent.size, "for the copy of an array that is restored between runs")
+            self._copy(copy.ptr, extent.address, extent.size)
+            self._copies[extent] = copy
+
+    def restore(self) -> None:
+        for extent, copy in self._copies.items():
+            self._copy(extent.address, copy.ptr, extent.size)
+
+    def _copy(self, destination: int, source: int, size: int) -> None:
+        with _faults.reported():
+            call("cuMemcpyAsync", destination, source, size, self._stream)
+
+
+def contents(view: ArrayView) -> Any:
+    """A copy: a CuPy array where CuPy can work on the type, and else a NumPy array."""
+    if view.size == 0:
+        return np.empty(view.shape, view.dtype)
+    extent = extent_of(view)
+    raw, offset = _bytes_at(extent), view.address - extent.address
+    if _is_native(view.dtype) and view.is_dense():
+        return cupy().ndarray(view.shape, view.dtype, raw.copy().data)
+    return np.ndarray(view.shape, view.dtype, raw.get(), offset, view.byte_strides).copy()
+
+
+def on_gpu_if_possible(array: np.ndarray[Any, Any]) -> Any:
+    return cupy().asarray(array, order="C") if _is_native(array.dtype) else array
+
+
+def fill_with_zeros(view: ArrayView) -> None:
+    extent = extent_of(view)
+    if extent.size == view.size * view.dtype.itemsize:
+        _bytes_at(extent).fill(0)
+    elif view.size:  # what lies between its items is someone else's
+        raw = _bytes_at(extent).get()
+        np.ndarray(view.shape, view.dtype, raw, view.address - extent.address, view.byte_strides)[...] = 0
+        _bytes_at(extent).set(raw)
+
+
+def _is_native(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "biufc" and dtype.isbuiltin == 1
+
+
+def _bytes_at(extent: Extent) -> Any:
+    cuda = cupy().cuda
+    memory = cuda.UnownedMemory(extent.address, extent.size, None, cuda.runtime.getDevice())
+    return cupy().ndarray(extent.size, np.uint8, cuda.MemoryPointer(memory, 0))
