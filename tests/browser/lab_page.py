@@ -108,7 +108,8 @@ class LabPage:
         return self.page.evaluate(f"{_NOTEBOOK}.content.activeCellIndex")
 
     def cell(self, index):
-        return self.page.locator(".jp-NotebookPanel:not(.lm-mod-hidden) .jp-Notebook .jp-Cell").nth(index)
+        panel = self.page.evaluate(f"{_NOTEBOOK}.id")
+        return self.page.locator(f"[id='{panel}'] .jp-Notebook .jp-Cell").nth(index)
 
     def output(self, index):
         """The locator of all that is under a cell."""
