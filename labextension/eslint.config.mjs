@@ -5,7 +5,7 @@ import globals from "globals";
 import typescript from "typescript-eslint";
 
 export default defineConfig(
-  { ignores: ["**/dist/", "**/node_modules/"] },
+  { ignores: ["**/dist/", "labextension/lib/", "**/node_modules/"] },
   {
     files: ["**/*.{js,mjs,ts}"],
     extends: [js.configs.recommended],

@@ -31,8 +31,8 @@ class _Panel:
 
 
 class PanelComm:
-    """One comm with a known id, which is never opened: a front end that lacks the extension has nothing to refuse,
-    and one that has it finds the comm again after a reload.
+    """One comm with a known id, which is never opened or closed: a front end that lacks the extension has nothing
+    to refuse, and one that has it finds the comm again after a reload.
     """
 
     def __init__(self, workspace: Workspace) -> None:
@@ -40,9 +40,10 @@ class PanelComm:
 
         self._workspace = workspace
         self._panels: dict[str, _Panel] = {}
-        self._comm = comm.create_comm(target_name=COMM_ID, comm_id=COMM_ID, primary=False)
+        manager = comm.get_comm_manager()
+        self._comm = manager.comms.get(COMM_ID) or comm.create_comm(target_name=COMM_ID, comm_id=COMM_ID, primary=False)
         self._comm.on_msg(self._answer)
-        comm.get_comm_manager().register_comm(self._comm)
+        manager.register_comm(self._comm)
         workspace.listeners.append(self._push)
         self._send("loaded")
 
@@ -50,7 +51,8 @@ class PanelComm:
         self._workspace.listeners.remove(self._push)
         while self._panels:
             self._panels.popitem()[1].close_inspector()
-        self._comm.close()
+        self._comm.on_msg(lambda _: self._send("unloaded"))
+        self._send("unloaded")
 
     def _answer(self, message: dict[str, Any]) -> None:
         request = message["content"]["data"]

@@ -25,7 +25,9 @@ def snapshot(workspace: Workspace) -> dict[str, Any]:
             "environment": _environment(),
             "fragments": [_build_row("fragment", cell) for cell in workspace.fragments.values()],
             "libraries": [_build_row("library", cell) for cell in workspace.libraries.values()],
-            "headers": [{"name": name, "cell": workspace.header_cells.get(name)} for name in workspace.headers],
+            "headers": [
+                {"kind": "header", "name": name, "cell": cell} for name, cell in workspace.header_cells.items()
+            ],
             "counters": asdict(_defaults.default_cache().stats()),
         }
 

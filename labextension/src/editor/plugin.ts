@@ -1,0 +1,31 @@
+import type { JupyterFrontEndPlugin } from "@jupyterlab/application";
+import { CodeCellModel } from "@jupyterlab/cells";
+import { EditorExtensionRegistry, IEditorExtensionRegistry } from "@jupyterlab/codemirror";
+import { INotebookTracker, type NotebookPanel } from "@jupyterlab/notebook";
+
+import { watchMessages } from "./cell-messages";
+import { languageSwitch } from "./language-switch";
+import { trackMessages } from "./squiggles";
+
+export const editorPlugin: JupyterFrontEndPlugin<void> = {
+  id: "rtcx-lab:editor",
+  description: "CUDA colours, comments and squiggles in the magic cells.",
+  autoStart: true,
+  requires: [IEditorExtensionRegistry],
+  optional: [INotebookTracker],
+  activate(_, extensions: IEditorExtensionRegistry, notebooks: INotebookTracker | null) {
+    extensions.addExtension({
+      name: "rtcx-lab:magic-cells",
+      factory: ({ model }) =>
+        model instanceof CodeCellModel
+          ? EditorExtensionRegistry.createImmutableExtension([
+              trackMessages(model),
+              languageSwitch(model.sharedModel.getSource()),
+            ])
+          : null,
+    });
+    const watch = (notebook: NotebookPanel) => watchMessages(notebook.context.model);
+    notebooks?.forEach(watch);
+    notebooks?.widgetAdded.connect((_, notebook) => watch(notebook));
+  },
+};

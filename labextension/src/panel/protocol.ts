@@ -1,0 +1,93 @@
+/** The messages between the panel and rtcx_lab/notebook/_panel.py. Each also carries `version`. */
+
+import type { ReadonlyPartialJSONObject } from "@lumino/coreutils";
+
+export const COMM_ID = "rtcx_lab.panel";
+export const VERSION = 1;
+
+/** Each also carries `panel`, the sender's name. */
+export type Request =
+  | { do: "watch" } // for a snapshot now, and one after each of the next cells
+  | { do: "stop" }
+  | { do: "measure_cache" }
+  | { do: "inspect"; subject: Subject | null; ticket: string }; // closes the panel's earlier inspector
+
+/** Every panel on the kernel gets these. */
+export type Notice =
+  | { kind: "loaded" | "unloaded" | "refused" }
+  | { kind: "snapshot"; snapshot: Snapshot; renew: string[] } // the panels named must ask to watch again
+  | { kind: "cache"; usage: CacheUsage }
+  | Inspection;
+
+export interface Inspection {
+  kind: "inspector";
+  ticket: string;
+  bundle?: ReadonlyPartialJSONObject;
+  problem?: string;
+}
+
+export type Subject = {
+  kind: Build["kind"];
+  name: string;
+  kernel?: string;
+};
+
+export interface Snapshot {
+  environment: Environment;
+  fragments: Build[];
+  libraries: Build[];
+  headers: Header[];
+  counters: Record<"fragments" | "libraries", Counters>;
+}
+
+export interface Environment {
+  device?: string;
+  target?: string;
+  remark?: string;
+  problem?: string;
+  /** Versions, by name. */
+  tools: Record<string, string>;
+}
+
+export interface Header {
+  kind: "header";
+  name: string;
+  /** The id of the cell that defined it. */
+  cell: string | null;
+}
+
+export interface Build {
+  kind: "fragment" | "library";
+  name: string;
+  cell: string | null;
+  state: "current" | "stale" | "failed";
+  /** Why it is stale, or failed. */
+  reason: string;
+  key: string | null;
+  target: string | null;
+  inputs: string[];
+  kernels: Kernel[];
+  more_kernels: number;
+}
+
+/** Its resources are known once it has been linked. */
+export interface Kernel {
+  name: string;
+  registers?: number;
+  shared?: number;
+  stack?: number;
+}
+
+export interface Counters {
+  memory_hits: number;
+  memory_misses: number;
+  disk_hits: number;
+  disk_misses: number;
+}
+
+export interface CacheUsage {
+  place: string;
+  /** Seconds. */
+  saved: number;
+  meters: { name: string; used: number; limit: number; text: string }[];
+}
