@@ -100,7 +100,8 @@ class Probes:
         internal = "_INTERNAL_" in lowered
         declaration = Declaration(
             name=name,
-            identity=identity,
+            # An extern "C" name may be a mangled one, and is then the same symbol as the C++ function.
+            identity=demangle(identity) if identity.startswith("_Z") and identity.isidentifier() else identity,
             mangled=_symbol(encoding[1], identity, skipped=1 + internal),
             kind="kernel" if address.element and address.element.kind == "function" else "variable",
             type=address.element or address,
