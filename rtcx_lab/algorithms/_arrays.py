@@ -1,0 +1,63 @@
+"""Reads an array's type and extent, whichever library made it. The launch is given the array itself."""
+
+from __future__ import annotations
+
+import math
+import sys
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+import rtcx_lab as rtcx
+from rtcx_lab.algorithms._dtypes import DType
+
+_ON_HOST = (1, 3)  # DLPack's device types for ordinary and pinned memory
+
+
+class Layout(NamedTuple):
+    dtype: DType
+    size: int
+    address: int
+    stride: int | None
+    """In bytes. None where the items follow one another."""
+
+
+def is_array(value: Any) -> bool:
+    kind = type(value)
+    return hasattr(kind, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
+
+
+def layout_of(array: Any, role: str) -> Layout:
+    dtype, shape, strides, address = _describe(array, role)
+    size = math.prod(shape)
+    steps = [(length, stride) for length, stride in zip(shape, strides or (), strict=False) if length > 1]
+    evenly_spaced = all(outer == length * inner for (_, outer), (length, inner) in zip(steps, steps[1:], strict=False))
+    if size and not evenly_spaced:
+        raise rtcx.ArgumentError(
+            f"{role} needs evenly spaced items in C order, got shape {tuple(shape)} with strides {strides}. "
+            f"Use {rtcx.xp.__name__}.ascontiguousarray({role}), which copies."
+        )
+    stride = steps[-1][1] if size and steps else dtype.itemsize
+    return Layout(dtype, size, address, None if stride == dtype.itemsize else stride)
+
+
+def _describe(array: Any, role: str) -> tuple[DType, tuple[int, ...], tuple[int, ...] | None, int]:
+    if isinstance(array, np.ndarray):
+        return array.dtype, array.shape, array.strides, array.ctypes.data
+    if (cupy := sys.modules.get("cupy")) and isinstance(array, cupy.ndarray):
+        return array.dtype, array.shape, array.strides, array.data.ptr
+    if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
+        name = str(array.dtype).removeprefix("torch.")
+        strides = tuple(stride * array.element_size() for stride in array.stride())
+        return np.dtype(getattr(ml_dtypes, name, name)), tuple(array.shape), strides, array.data_ptr()
+    if (interface := getattr(array, "__cuda_array_interface__", None)) is not None:
+        # The interface spells records and bfloat16 as plain bytes.
+        own = getattr(array, "dtype", None)
+        dtype = own if isinstance(own, np.dtype) else np.dtype(interface["typestr"])
+        return dtype, interface["shape"], interface.get("strides"), interface["data"][0] or 0
+    if hasattr(type(array), "__dlpack__"):
+        module = np if array.__dlpack_device__()[0] in _ON_HOST else rtcx.xp
+        return _describe(module.from_dlpack(array), role)
+    fix = f" Use {rtcx.xp.__name__}.asarray({role})." if isinstance(array, list | tuple) else ""
+    raise rtcx.ArgumentError(f"{role} needs an array or an iterator, got {type(array).__name__}.{fix}")

@@ -1,0 +1,104 @@
+"""Reads and checks the arguments of one reduction."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import rtcx_lab as rtcx
+from rtcx_lab.algorithms._functions import find_function
+from rtcx_lab.algorithms._host_values import own_dtype
+from rtcx_lab.algorithms._iterators import NO_END, Arguments, Counting
+from rtcx_lab.algorithms._plan import BUILT_IN, Signature
+
+
+class Call:
+    __slots__ = (
+        "arguments",
+        "bounds",
+        "init",
+        "inputs",
+        "most_segments",
+        "out",
+        "out_size",
+        "signature",
+        "size",
+        "values",
+    )
+
+    def __init__(
+        self, values: Any, offsets: Any, begin: Any, end: Any, op: Any, state: Any, init: Any, out: Any
+    ) -> None:
+        self.values, self.init, self.out = values, init, out
+        self.arguments = arguments = Arguments()
+        values_form, self.size = arguments.add(values, "values")
+
+        if offsets is not None and begin is None and end is None:
+            self.bounds = {"offsets": offsets}
+            form, count = arguments.add(offsets, "offsets")
+            bounds: tuple[Any, ...] = (form,)
+            self.most_segments = count if count in (0, NO_END) else count - 1
+        elif offsets is None and begin is not None and end is not None:
+            self.bounds = {"begin": begin, "end": end}
+            bounds, counts = zip(arguments.add(begin, "begin"), arguments.add(end, "end"), strict=True)
+            if counts[0] != counts[1] and NO_END not in counts:
+                raise rtcx.ArgumentError(f"begin has {counts[0]:,} items and end has {counts[1]:,}: they must match.")
+            self.most_segments = min(counts)
+        else:
+            raise rtcx.ArgumentError("Give either offsets, or both begin and end.")
+
+        if type(op) is not str:
+            op = find_function(op, 2, state, "op")
+            if state is not None:
+                arguments.values.append(state)
+        elif op not in BUILT_IN:
+            listed = ", ".join(map(repr, BUILT_IN))
+            raise rtcx.ArgumentError(f"op must be {listed} or a fragment from rtcx.compile, got {op[:60]!r}.")
+        elif state is not None:
+            raise rtcx.ArgumentError(f"op={op!r} takes no state.")
+
+        self.inputs = len(arguments.spans)
+        out_form, self.out_size = (None, NO_END) if out is None else arguments.add(out, "out")
+        self.signature = Signature(values_form, bounds, op, None if init is None else own_dtype(init), out_form)
+
+    def segments(self, given: Any) -> int:
+        """How many there are. `given` is the caller's `num_segments`."""
+        if self.arguments.lacking:
+            raise rtcx.ArgumentError(f"{self.arguments.lacking} needs an array here. A dtype is enough only to build.")
+        count = self.most_segments if given is None else self._checked_count(given)
+        if count == NO_END:
+            count = self._rows() if self.out_size == NO_END else self.out_size
+        if self.out_size not in (count, NO_END):
+            raise rtcx.ArgumentError(f"out has {self.out_size:,} items, but there are {count:,} segments.")
+        return count
+
+    def refuse_overlap(self) -> None:
+        """Other warps would still be reading what is written."""
+        spans = self.arguments.spans
+        for number in range(self.inputs, len(spans)):
+            start, stop = spans[number]
+            for other_start, other_stop in spans[:number]:
+                if start < other_stop and other_start < stop and start < stop and other_start < other_stop:
+                    raise rtcx.ArgumentError("out and temp must not share memory with each other or with an input.")
+
+    def _checked_count(self, given: Any) -> int:
+        count = operator.index(given) if hasattr(given, "__index__") else -1
+        if not 0 <= count < NO_END:
+            raise rtcx.ArgumentError(f"num_segments needs a whole number from 0 up, got {given!r}.")
+        if count > self.most_segments:
+            raise rtcx.ArgumentError(f"num_segments is {count:,}, but the offsets give {self.most_segments:,}.")
+        return count
+
+    def _rows(self) -> int:
+        offsets = self.bounds.get("offsets")
+        if isinstance(offsets, Counting) and self.size != NO_END and offsets.step > 0:
+            rows, rest = divmod(self.size - offsets.start, offsets.step)
+            if rows >= 0 and not rest:
+                return int(rows)
+            raise rtcx.ArgumentError(
+                f"{self.size:,} values do not make whole rows of {offsets.step:,} from {offsets.start:,} on. "
+                "Pass num_segments or out."
+            )
+        raise rtcx.ArgumentError(
+            "The offsets have no end, so the number of segments is unknown. Pass num_segments or out."
+        )

@@ -1,0 +1,138 @@
+"""Finds the user's function in its fragment, and compiles the adapter through which the kernels call it."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import rtcx_lab as rtcx
+from rtcx_lab.algorithms import _dtypes
+from rtcx_lab.algorithms._arrays import is_array
+from rtcx_lab.algorithms._declarations import Declarations
+from rtcx_lab.algorithms._dtypes import DType
+
+_MOST_REMEMBERED = 256
+_found: dict[tuple[Any, ...], Function] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """One version of a user's function. An edit gives another object."""
+
+    fragments: tuple[rtcx.Fragment, ...]
+    symbol: rtcx.Symbol
+    inputs: tuple[rtcx.Type, ...]
+    state: rtcx.Type | None
+    points_to_copy: bool
+    """The function takes its state by address, and the caller gave a value."""
+
+    @functools.cached_property
+    def input_dtype(self) -> DType | None:
+        return _dtypes.dtype_of(_dtypes.without_reference(self.inputs[0]))
+
+    @functools.cached_property
+    def result_dtype(self) -> DType:
+        dtype = _dtypes.dtype_of(self.symbol.returns)
+        if dtype is None or self.symbol.returns.element is not None:
+            raise rtcx.ArgumentError(f"{self.symbol} must return a number, or a struct of numbers.")
+        return _dtypes.checked(dtype, f"the result of {self.symbol}")
+
+    def state_parameter(self, declarations: Declarations) -> str:
+        """The type of the kernel parameter that carries the state."""
+        assert self.state is not None
+        element = self.state.element
+        if element is None or self.points_to_copy:
+            return declarations.mirror(element or self.state)
+        return f"{declarations.mirror(element)}{' const' * _dtypes.is_const(element)}*"
+
+    def adapter(self, name: str, inputs: DType, result: DType, arch: str | int | None) -> rtcx.Fragment:
+        """It declares the function with the types that the kernels need, which the link's ABI check then compares."""
+        declarations = Declarations()
+        parameters, arguments, copies = [], [], ""
+        if self.state is not None:
+            parameters.append(declarations.mirror(self.state))
+            arguments.append(self._state_argument(parameters[0]))
+        for letter, theirs in zip("ab", self.inputs, strict=False):
+            expected = declarations.expected(inputs, _dtypes.without_reference(theirs))
+            parameters.append(expected + "&" * theirs.endswith("&"))
+            copies += f"  {expected} own_{letter} = *({expected}*){letter};\n"
+            arguments.append(f"own_{letter}")
+        returned = declarations.expected(result, self.symbol.returns)
+        named = [f"{ctype} {param.name}" for ctype, param in zip(parameters, self.symbol.params or (), strict=True)]
+        source = (
+            f"{declarations.includes}{declarations}"
+            f'extern "C" __device__ {returned} {self.symbol.mangled}({", ".join(named)});\n'
+            f'extern "C" __device__ void {name}(void* result, const void* state, const void* a, const void* b) {{\n'
+            f"{copies}  *({returned}*)result = {self.symbol.mangled}({', '.join(arguments)});\n}}\n"
+        )
+        return rtcx.compile(source, name=name, arch=arch)
+
+    def _state_argument(self, declared: str) -> str:
+        """The adapter's `state` points to the kernel parameter."""
+        if declared.endswith("&"):
+            return f"*({declared[:-1]}*)state" if self.points_to_copy else f"**({declared[:-1]}**)state"
+        return f"({declared})state" if self.points_to_copy else f"*({declared}*)state"
+
+
+def find_function(given: Any, inputs: int, state: Any, role: str) -> Function:
+    """`given` is a fragment, or a tuple of fragments and the function's name. A live fragment counts as it is now."""
+    parts = [_current(part, role) for part in given] if type(given) in (tuple, list) else [_current(given, role)]
+    state_kind = None if state is None else is_array(state)
+    key = (inputs, state_kind, *[part if type(part) is str else part.key for part in parts])
+    if (function := _found.get(key)) is None:
+        if len(_found) >= _MOST_REMEMBERED:
+            _found.clear()
+        function = _found[key] = _new_function(parts, inputs, state_kind, role)
+    return function
+
+
+def _current(part: Any, role: str) -> Any:
+    if type(part) is rtcx.Fragment or type(part) is str:
+        return part
+    if isinstance(part, rtcx.Fragment):
+        return part.snapshot() if hasattr(type(part), "snapshot") else part
+    raise rtcx.ArgumentError(
+        f"{role} needs a fragment, from rtcx.compile or %%cuda_fragment, got {type(part).__name__}."
+    )
+
+
+def _new_function(parts: list[Any], inputs: int, state_is_array: bool | None, role: str) -> Function:
+    fragments = tuple(part for part in parts if type(part) is not str)
+    names = [part for part in parts if type(part) is str]
+    if not fragments or len(names) > 1:
+        raise rtcx.ArgumentError(f"{role} needs a fragment, or a tuple of fragments and one name. Use rtcx.compile.")
+    symbol = _choose(fragments, names, inputs, state_is_array is not None, role)
+    types = [param.type for param in symbol.params or ()]
+    state = types[0] if len(types) > inputs else None
+    points_to_copy = state is not None and state.element is not None and not state_is_array
+    if points_to_copy and state and state.element and not (_dtypes.is_const(state.element) and state.element.size):
+        raise rtcx.ArgumentError(f"{role}: the state of {symbol} must be an array, as only a const one can be a value.")
+    return Function(fragments, symbol, tuple(types[-inputs:]), state, points_to_copy)
+
+
+def _choose(
+    fragments: tuple[rtcx.Fragment, ...], names: list[str], inputs: int, has_state: bool, role: str
+) -> rtcx.Symbol:
+    functions = {s.mangled: s for fragment in fragments for s in fragment.provides if s.params is not None}.values()
+    helpers = {s.mangled for fragment in fragments for s in fragment.needs}
+    named = [s for s in functions if (s.name in names if names else s.mangled not in helpers) and s.returns != "void"]
+    named = [s for s in named if s.name == "op" and inputs == 2] or named
+    fitting = [s for s in named if len(s.params or ()) == inputs + has_state]
+    if len(fitting) == 1:
+        return fitting[0]
+
+    where = " and ".join(f"'{fragment.name}'" for fragment in fragments)
+    if fitting:
+        raise rtcx.ArgumentError(
+            f"{role}: {where} has several functions that fit: {'; '.join(map(str, fitting))}. "
+            f'Name one, as in (fragment, "{fitting[-1].name}"), or make the others static.'
+        )
+    if near := [s for s in named if len(s.params or ()) == inputs + (not has_state)]:
+        fix = "no state parameter. Leave out state=" if has_state else "a state parameter. Pass state="
+        raise rtcx.ArgumentError(f"{role}: {near[0]} has {fix}.")
+    wanted = ("T {}(T, T)" if inputs == 2 else "U {}(T)").format(names[0] if names else "op")
+    raise rtcx.ArgumentError(
+        f"{role}: {where} must provide a __device__ function {wanted} that is not static, inline or a template. "
+        f"It provides {'; '.join(map(str, functions)) or 'no function'}."
+    )

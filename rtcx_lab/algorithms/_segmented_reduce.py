@@ -1,0 +1,164 @@
+"""`segmented_reduce`, and its build-once form."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+import rtcx_lab as rtcx
+from rtcx_lab.algorithms._call import Call
+from rtcx_lab.algorithms._iterators import without_data
+from rtcx_lab.algorithms._reducer import Reducer
+
+_shared = Reducer()
+
+
+def segmented_reduce(
+    values: Any,
+    offsets: Any = None,
+    op: Any = "sum",
+    init: Any = None,
+    out: Any = None,
+    stream: Any = None,
+    *,
+    begin: Any = None,
+    end: Any = None,
+    state: Any = None,
+    num_segments: int | None = None,
+    validate: bool = False,
+) -> Any:
+    """Reduces each segment of `values`, from left to right, starting with `init`. It does not wait for the GPU.
+
+    Args:
+        values: An array or an iterator.
+        offsets: n + 1 integers. Segment i is `values[offsets[i]:offsets[i + 1]]`.
+        op: `"sum"`, `"prod"`, `"min"`, `"max"`, or a fragment that provides an associative `T op(T, T)`.
+        init: By default the identity of a built-in `op`. A NumPy scalar or record also sets the type to reduce in.
+        out: An array or an iterator for the n results. By default a new array.
+        stream: By default CuPy's current one.
+        begin, end: n integers each, in place of `offsets`. Segments may then overlap or come in any order.
+        state: The first argument of `T op(State, T, T)`, given as for a kernel launch.
+        num_segments: n, where neither the offsets nor `out` have a length.
+        validate: Waits for the GPU, and raises `ArgumentError` for the first offset or index that is out of range.
+            Without it, a segment is cut to the part that lies inside `values`.
+
+    Returns:
+        `out`.
+    """
+    return _shared.run(Call(values, offsets, begin, end, op, state, init, out), num_segments, None, stream, validate)
+
+
+class SegmentedReduce:
+    """`segmented_reduce`, built once for one operator and one set of types, and then called with arrays of any size.
+
+    It takes the arguments of `segmented_reduce`, with a dtype allowed in the place of any array, and keeps none of
+    the arrays but `state`. Without `offsets`, `begin` and `end`, it builds for int64 offsets.
+
+    Args:
+        arch: The target, such as `"sm_90"`. Building needs no GPU.
+        options: For the link, as in `rtcx.link`.
+    """
+
+    def __init__(
+        self,
+        values: Any,
+        offsets: Any = None,
+        op: Any = "sum",
+        init: Any = None,
+        out: Any = None,
+        *,
+        begin: Any = None,
+        end: Any = None,
+        state: Any = None,
+        arch: str | int | None = None,
+        options: str | Iterable[str] = (),
+    ) -> None:
+        if offsets is None and begin is None and end is None:
+            offsets = np.int64
+        self._op, self._init, self._state = op, init, state
+        self._reducer: Reducer | None = Reducer(
+            arch, tuple(shlex.split(options) if isinstance(options, str) else options)
+        )
+        call = Call(values, offsets, begin, end, op, state, init, out)
+        plan = self._reducer.plan(call)
+        if init is not None:
+            plan.init_words(init)
+        self._sources = tuple(map(without_data, (values, offsets, begin, end, out)))
+        self._values_dtype, self._dtype = call.signature.values.dtype, plan.dtype
+
+    @property
+    def library(self) -> rtcx.Library:
+        """The linked kernels. It follows edits to a live fragment."""
+        reducer, (values, offsets, begin, end, out) = self._open(), self._sources
+        return reducer.plan(Call(values, offsets, begin, end, self._op, self._state, self._init, out)).library
+
+    def __call__(
+        self,
+        values: Any,
+        offsets: Any = None,
+        *,
+        begin: Any = None,
+        end: Any = None,
+        init: Any = None,
+        out: Any = None,
+        state: Any = None,
+        temp: Any = None,
+        stream: Any = None,
+        num_segments: int | None = None,
+        validate: bool = False,
+    ) -> Any:
+        """As `segmented_reduce`. `init` and `state` default to those it was built with.
+
+        Args:
+            temp: An array of at least `temp_bytes(...)` bytes. By default they come from CuPy's pool.
+        """
+        reducer = self._open()
+        return reducer.run(
+            self._call(values, offsets, begin, end, init, out, state), num_segments, temp, stream, validate
+        )
+
+    def temp_bytes(
+        self,
+        values: Any,
+        offsets: Any = None,
+        *,
+        begin: Any = None,
+        end: Any = None,
+        out: Any = None,
+        num_segments: int | None = None,
+    ) -> int:
+        """The temporary memory that this call needs. It depends on the arrays' lengths, not on what they hold."""
+        return self._open().temp_bytes(self._call(values, offsets, begin, end, None, out, None), num_segments)
+
+    def close(self) -> None:
+        """Frees the kernels, and the memory that was taken from the pool for captured graphs."""
+        self._reducer = self._op = self._state = None
+        self._sources = (None,) * len(self._sources)
+
+    def __enter__(self) -> SegmentedReduce:
+        self._open()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<SegmentedReduce of {self._values_dtype} in {self._dtype}{', closed' * (self._reducer is None)}>"
+
+    def _open(self) -> Reducer:
+        if self._reducer is None:
+            raise rtcx.RtcxError("This SegmentedReduce is closed. Make a new one.")
+        return self._reducer
+
+    def _call(self, values: Any, offsets: Any, begin: Any, end: Any, init: Any, out: Any, state: Any) -> Call:
+        call = Call(values, offsets, begin, end, self._op, self._state if state is None else state, self._init, out)
+        if call.signature.values.dtype != self._values_dtype:
+            raise rtcx.ArgumentError(
+                f"This SegmentedReduce was built for values of {self._values_dtype}, got {call.signature.values.dtype}."
+            )
+        if init is not None:
+            call.init = init
+        return call

@@ -1,0 +1,164 @@
+// The whole reduction. A warp first reduces steps of its own, but defers each one that has too many packs. The
+// deferred packs are then dealt out in equal shares, whatever steps and segments they belong to.
+#pragma once
+#include "step.cuh"
+
+// A block has 32 slots for steps. Their deferred packs are the leaves of a tree of sums, with 32 children to a node.
+constexpr int SLOT_BITS = 5;
+
+enum Pass : int {
+  OWN_STEPS,    // the first launch of a large problem
+  SHARES,       // its last, in which all warps of the grid share what was deferred
+  BOTH_IN_BLOCK // the only launch of a small problem: each block shares what it deferred among its own warps
+};
+
+template <class T, class Values, class Bounds, class Op, class Out>
+struct Problem {
+  using Item = T;
+  static constexpr int GRAIN = Values::GRAIN;
+  Values values;
+  Bounds bounds;
+  Op op;
+  Out out;
+  T init;
+  Index size;
+
+  INLINE void finish(Index segment, T value) const { out.set(segment, op(init, value)); }
+};
+
+// Filled in by _schedule.py, which also lays out the temporary memory.
+struct Schedule {
+  Pass pass;
+  Index segments;
+  int step_segments, block_steps;
+  int most_packs;   // that a step may have and not be deferred
+  Count* sums;      // the tree's levels, from the leaves up
+  Index leaves, top_level;
+  int top_shift;    // the top level has a sum for each 1 << top_shift leaves
+  unsigned* arrivals;
+  int nodes;
+  Count* pieces;
+};
+
+struct Place {
+  Count slot;
+  Count pack;  // its number in that slot's step
+};
+
+// Finds the deferred pack whose number `choose` gives, once it is told the total. False if there is no such pack.
+template <class Choose>
+INLINE bool find_deferred(const Schedule& schedule, const Count* block_leaves, Place& place, Choose choose) {
+  const bool in_block = schedule.pass == BOTH_IN_BLOCK;
+  Index level = schedule.top_level;
+  place.slot = in_block ? blockIdx.x : 0;
+#pragma unroll 1
+  for (int shift = schedule.top_shift;; shift -= SLOT_BITS) {
+    const Index child = place.slot * LANES + lane();
+    Count own = 0;
+    if (in_block) own = block_leaves[lane()];
+    else if (child << shift < schedule.leaves) own = schedule.sums[level + child];
+    const Count end = running_sum(own);
+    if (shift == schedule.top_shift) {
+      const Count total = from_lane(end, LANES - 1);
+      if ((place.pack = choose(total)) >= total) return false;
+    }
+    const int chosen = __popc(__ballot_sync(ALL_LANES, end <= place.pack));
+    place.pack -= from_lane(end - own, chosen);
+    place.slot = place.slot * LANES + chosen;
+    if (shift == 0) return true;
+    level -= ((schedule.leaves - 1) >> (shift - SLOT_BITS)) + 1;
+  }
+}
+
+INLINE unsigned share_index(const Schedule& schedule, int warp) {
+  return schedule.pass == BOTH_IN_BLOCK ? warp : blockIdx.x * WARPS + warp;
+}
+
+// A share is a power of two of rounds: the least for which the warps suffice. That spares 64-bit divisions.
+INLINE int share_bits(const Schedule& schedule, Count total) {
+  const unsigned warps = schedule.pass == BOTH_IN_BLOCK ? WARPS : gridDim.x * WARPS;
+  return 64 - __clzll((total - 1) >> (31 - __clz(warps)) | (LANES - 1));
+}
+
+INLINE void publish_deferred(const Schedule& schedule, const Count* block_leaves, int warp) {
+  if (warp == 0) {
+    const Count own = block_leaves[lane()], sum = running_sum(own);
+    schedule.sums[Index(blockIdx.x) * LANES + lane()] = own;
+    if (lane() == LANES - 1) schedule.sums[schedule.leaves + blockIdx.x] = sum;
+  }
+  if (blockIdx.x == 0) {
+#pragma unroll 1
+    for (int node = threadIdx.x; node < schedule.nodes; node += WARPS * LANES) schedule.arrivals[node] = 0;
+  }
+}
+
+template <class Problem, class T>
+INLINE void join_shares(const Problem& problem, const Schedule& schedule, Piece<T>* pieces, unsigned shares, int warp) {
+  const bool in_block = schedule.pass == BOTH_IN_BLOCK;
+  PieceTree<T> tree{schedule.arrivals, schedule.pieces, shares, share_index(schedule, warp)};
+  if (in_block) __syncthreads();
+  if (tree.index >= (in_block ? 1 : shares)) return;
+  __syncwarp();
+#pragma unroll 1
+  for (; tree.count > 1; tree.climb()) {
+    if (!in_block && !tree.deliver(pieces[warp])) return;
+    const int sibling = min(lane(), tree.siblings() - 1);
+    join(problem, in_block ? pieces[sibling] : tree.sibling(sibling), tree.siblings(), pieces[warp]);
+  }
+}
+
+// Both passes go through one loop, so that a link has one copy of the operator's code to optimise.
+template <class Problem>
+INLINE void reduce_segments(const Problem& problem, const Schedule& schedule) {
+  using T = typename Problem::Item;
+  __shared__ List lists[WARPS];
+  __shared__ Piece<T> pieces[WARPS];
+  __shared__ Count block_leaves[LANES];
+
+  const int warp = warp_in_block();
+  bool sharing = schedule.pass == SHARES;
+  int own_slot = warp;
+  Count shared_so_far = 0;
+  unsigned shares = 0;
+  if (lane() == 0) pieces[warp] = {STARTS_AT_HEAD, problem.init, problem.init};
+  if (threadIdx.x < LANES && threadIdx.x >= schedule.block_steps) block_leaves[threadIdx.x] = 0;
+
+#pragma unroll 1
+  while (true) {
+    if (!sharing && own_slot >= schedule.block_steps) {
+      __syncthreads();
+      if (schedule.pass == OWN_STEPS) return publish_deferred(schedule, block_leaves, warp);
+      sharing = true;
+    }
+    Place place{Count(blockIdx.x) * LANES + own_slot, 0};
+    Count left = 0;
+    const auto next_pack = [&](Count total) {
+      if (total == 0) return total;
+      const int bits = share_bits(schedule, total);
+      shares = ((total - 1) >> bits) + 1;
+      left = (1ull << bits) - shared_so_far;
+      return (Count(share_index(schedule, warp)) << bits) + shared_so_far;
+    };
+    if (sharing && !find_deferred(schedule, block_leaves, place, next_pack)) break;
+
+    const Index first = (place.slot / LANES * schedule.block_steps + place.slot % LANES) * schedule.step_segments;
+    Step<Problem> step{problem, lists[warp], first};
+    step.survey(max(min(schedule.segments - first, Index(schedule.step_segments)), 0ll), !sharing);
+
+    Count packs = step.packs - place.pack;
+    bool is_last = false;
+    if (sharing) {
+      is_last = left <= packs;
+      packs = min(packs, left);
+      shared_so_far += packs;
+    } else {
+      const bool defers = packs > schedule.most_packs;
+      if (lane() == 0) block_leaves[own_slot] = defers ? packs : 0;
+      if (defers) packs = 0;
+      own_slot += WARPS;
+    }
+    step.reduce(place.pack, place.pack + packs, pieces[warp]);
+    if (is_last) break;
+  }
+  join_shares(problem, schedule, pieces, shares, warp);
+}

@@ -1,0 +1,16 @@
+import pytest
+
+from rtcx_lab.algorithms import _plan
+from rtcx_lab.algorithms._schedule import schedule_for
+
+
+@pytest.fixture
+def reschedule(monkeypatch):
+    """Lowers the schedule's thresholds, so that inputs which the simulator can run take the paths of huge ones."""
+
+    def change(**thresholds):
+        monkeypatch.setattr(
+            _plan, "schedule_for", lambda tuning, *sizes: schedule_for(tuning._replace(**thresholds), *sizes)
+        )
+
+    return change

@@ -1,0 +1,101 @@
+"""The user's own operators: how they are found, checked, given state and followed through edits."""
+
+import numpy as np
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+
+import rtcx_lab as rtcx
+from rtcx_lab.algorithms import SegmentedReduce, segmented_reduce
+from tests.algorithms.support import AFFINE, COMPOSE, fragment
+
+ADD = "__device__ int op(int a, int b) { return a + b; }"
+STATES = {
+    "number": ("int m", "m", lambda device, m: m),
+    "array": ("const int* m", "m[1]", lambda device, m: device.array([0, m], "i4")),
+    "struct by address": ("const Ring* r", "r->modulus", lambda device, m: {"kind": 1, "modulus": m}),
+}
+
+
+@pytest.mark.parametrize("kind", STATES)
+def test_state_comes_first_and_may_change_between_calls(device, kind):
+    parameter, modulus, state = STATES[kind]
+    op = fragment(f"""
+        struct Ring {{ enum Kind {{ SUM, PRODUCT }} kind; int modulus; }};
+        __device__ int op({parameter}, int a, int b) {{ return a * b % {modulus}; }}""")
+    values, offsets = device.array([3] * 500, "i4"), device.array([0, 500])
+    reduce = SegmentedReduce(values, offsets, op, 1, state=state(device, 1009))
+    assert reduce(values, offsets).tolist() == [pow(3, 500, 1009)]
+    assert reduce(values, offsets, state=state(device, 97), init=2).tolist() == [2 * pow(3, 500, 97) % 97]
+
+
+def test_a_new_operator_is_inlined_and_compiles_the_kernels_no_second_time():
+    SegmentedReduce("i4", op=fragment(ADD), init=0)
+    other = rtcx.compile('extern "C" __device__ int unlike(const int& a, const int& b) { return a ^ b; }')
+    before = rtcx.cache.stats().fragments.disk_misses
+    kernel = SegmentedReduce("i4", op=other, init=0).library.segmented_reduce
+    assert rtcx.cache.stats().fragments.disk_misses - before == 1  # its adapter
+    assert "call" not in kernel.ptx.replace("call_op", "")
+
+
+def test_an_operator_may_need_other_fragments(device):
+    op = fragment("__device__ int gcd(int, int);\nnamespace n { __device__ int f(int a, int b) { return gcd(a, b); } }")
+    helper = fragment("__device__ int gcd(int a, int b) { while (b) { a %= b; a ^= b; b ^= a; a ^= b; } return a; }")
+    assert segmented_reduce(device.array([12, 18, 7], "i4"), device.array([0, 2, 3]), (op, helper), 0).tolist() == [
+        6,
+        7,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("source", "dtype", "message"),
+    [
+        ("__device__ float op(float a, float b) { return a; }", "i4", r"op: parameter 1 \(a\) is int .* but float"),
+        ('extern "C" __device__ long op(int a, int b) { return a; }', "i4", "the return type is int"),
+        (COMPOSE.replace("scale, shift", "shift, scale"), AFFINE, "member 1 of record is scale"),
+        (COMPOSE.replace("unsigned scale, shift", "unsigned scale; float shift"), AFFINE, "shift is unsigned int"),
+    ],
+)
+def test_the_abi_check_covers_the_operator(source, dtype, message):
+    with pytest.raises(rtcx.AbiError, match=message) as raised:
+        SegmentedReduce(dtype, op=fragment(source))
+    assert f"must take {np.dtype(dtype)}" in str(raised.value)
+    assert "_Z" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("source", "named", "message"),
+    [
+        (ADD, {}, "init is needed"),
+        (ADD, {"init": 0, "state": 1}, "no state parameter"),
+        ("static " + ADD, {}, "not static, inline or a template"),
+        (ADD.replace("op(", "op(int* s, "), {}, "Pass state="),
+        (ADD.replace("op(", "op(int* s, "), {"state": 5}, "must be an array"),
+        (ADD.replace("op", "f") + ADD.replace("op", "g"), {}, r'several functions .* \(fragment, "\w"\)'),
+    ],
+)
+def test_operators_that_are_refused(source, named, message):
+    with pytest.raises(rtcx.ArgumentError, match=message):
+        segmented_reduce(np.zeros(4, "i4"), np.array([0, 4]), fragment(source), **named)
+
+
+def test_a_live_operator_is_followed_and_never_stale(device):
+    shell = InteractiveShell.instance()
+    try:
+        shell.run_line_magic("load_ext", "rtcx_lab")
+        shell.run_cell_magic("cuda_fragment", "op --quiet", ADD)
+        op, arrays = shell.user_ns["op"], (device.array([5, 6], "i4"), device.array([0, 2]))
+        reduce = SegmentedReduce("i4", op=op, init=1)
+        library = reduce.library
+        assert reduce(*arrays).tolist() == [12]
+
+        shell.run_cell_magic("cuda_fragment", "op --quiet", ADD.replace("+", "*"))
+        assert reduce.library is not library
+        assert reduce(*arrays).tolist() == segmented_reduce(*arrays, op, 1).tolist() == [30]
+
+        with pytest.raises(rtcx.CompileError):
+            shell.run_cell_magic("cuda_fragment", "op --quiet", ADD.replace("+", "?"))
+        with pytest.raises(rtcx.RtcxError, match="'op'"):
+            reduce(*arrays)
+    finally:
+        shell.run_line_magic("unload_ext", "rtcx_lab")
+        InteractiveShell.clear_instance()
