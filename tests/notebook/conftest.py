@@ -1,45 +1,7 @@
 import pytest
-from IPython.core.interactiveshell import InteractiveShell
 from jupyter_client.manager import start_new_kernel
-from traitlets.config import Config
 
 import rtcx_lab as rtcx
-
-
-class Notebook:
-    """An IPython shell in this process, with the extension loaded."""
-
-    def __init__(self, shell, capsys):
-        self.shell = shell
-        self._capsys = capsys
-
-    def run(self, cell):
-        """Gives what the cell showed."""
-        self._capsys.readouterr()
-        self.shell.run_cell(cell, store_history=True).raise_error()
-        return self._capsys.readouterr().out
-
-    def fail(self, cell):
-        """Gives the cell's error, and what it showed."""
-        self._capsys.readouterr()
-        error = self.shell.run_cell(cell, store_history=True).error_in_exec
-        assert error is not None
-        return error, self._capsys.readouterr().out
-
-    def __getitem__(self, name):
-        return self.shell.user_ns[name]
-
-
-@pytest.fixture
-def notebook(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / ".ipython"))
-    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
-    shell.run_cell("%load_ext rtcx_lab\nimport rtcx_lab as rtcx\nfrom rtcx_lab import xp").raise_error()
-    yield Notebook(shell, capsys)
-    shell.run_line_magic("unload_ext", "rtcx_lab")
-    shell.restore_sys_module_state()
-    InteractiveShell.clear_instance()
 
 
 class Jupyter:
