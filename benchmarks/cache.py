@@ -17,6 +17,8 @@ from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 
+from _tables import heading, race
+
 _scratch = tempfile.TemporaryDirectory()
 SCRATCH = Path(_scratch.name)
 os.environ.update(CUDA_CACHE_DISABLE="1", RTCX_CACHE_DIR=str(SCRATCH / "cache"))
@@ -49,11 +51,6 @@ def medians(rounds: list[list[float]]) -> list[float]:
     return [statistics.median(column) for column in zip(*rounds, strict=True)]
 
 
-def row(work: str, fast: float, slow: float, target: float | None = None) -> None:
-    verdict = "" if target is None else f"{target:.3g}× {'met' if slow / fast >= target else 'MISSED'}"
-    print(f"| {work} | {fast * 1e3:.3f} ms | {slow * 1e3:.3f} ms | {slow / fast:.2f}× | {verdict} |", flush=True)
-
-
 def disk_hit() -> None:
     script = """
         import sys, time
@@ -70,8 +67,8 @@ def disk_hit() -> None:
     miss, _, hit, with_imports = medians(
         [in_new_process(script, source, "miss") + in_new_process(script, source, "disk") for source in sources]
     )
-    row("Disk hit for a CUB kernel in a new process, against its compile", hit, miss, 50)
-    row("(the same, with Python's imports counted in the hit)", with_imports, miss)
+    race("Disk hit for a CUB kernel in a new process, against its compile", hit, miss, 50)
+    race("The same, with Python's imports counted in the hit", with_imports, miss)
 
 
 def memory_hit() -> None:
@@ -79,7 +76,7 @@ def memory_hit() -> None:
         miss = seconds(lambda: rtcx.compile(source))
         return [statistics.median(seconds(lambda: rtcx.compile(source)) for _ in range(21)), miss]
 
-    row("Memory hit, against a three-line compile", *medians([compile_then_hit(edited(AXPB)) for _ in range(21)]), 100)
+    race("Memory hit, against a three-line compile", *medians([compile_then_hit(edited(AXPB)) for _ in range(21)]), 100)
 
 
 def miss() -> None:
@@ -95,7 +92,7 @@ def miss() -> None:
         total = seconds(lambda: rtcx.cache._fetch("fragments", "axpb", {**recipe, "source": next(edits)}, build))
         return [total - waits[-1], seconds(lambda: rtcx.compile(edited(AXPB)))]
 
-    row("The cache's part of a miss, against a three-line compile", *medians([one() for _ in range(41)]))
+    race("The cache's part of a miss, against a three-line compile", *medians([one() for _ in range(41)]))
 
 
 def lookups() -> None:
@@ -121,7 +118,7 @@ def lookups() -> None:
         assert len(cache.entries()) == size
     for state in ("memory", "disk"):
         many, few = medians([[timed(size, state) for size in caches] for _ in range(21)])
-        row(f"Lookup in {state} among 10,000 entries, against 100", many, few, 1 / 1.5)
+        race(f"Lookup in {state} among 10,000 entries, against 100", many, few, 1 / 1.5)
 
 
 def bundle() -> None:
@@ -148,8 +145,8 @@ def bundle() -> None:
     cold, warm, cold_source, warm_source = medians(
         [in_new_process(script, path, next(edits)) + in_new_process(script, source, next(edits)) for _ in range(3)]
     )
-    row("First launch from a bundle with a new operator, against from source: new process", cold, cold_source, 10)
-    row("The same, in a process that has compiled before", warm, warm_source, 10)
+    race("First launch from a bundle with a new operator, against from source: new process", cold, cold_source, 10)
+    race("The same, in a process that has compiled before", warm, warm_source, 10)
 
 
 def matrix() -> None:
@@ -170,15 +167,13 @@ def matrix() -> None:
     """
     source = REDUCE.replace("float", "ELEMENT").replace("256", "TILE").replace("0.0f", "ELEMENT(0)")
     (together,), (in_turn,) = (in_new_process(script, edited(source), how) for how in ("matrix", "in turn"))
-    row("32 variants of a CUB kernel as a matrix, against one at a time", together, in_turn, 8)
+    race("32 variants of a CUB kernel as a matrix, against one at a time", together, in_turn, 8)
 
 
 def main() -> None:
     parts = {part.__name__: part for part in (disk_hit, memory_hit, miss, lookups, bundle, matrix)}
     has_gpu = rtcx.xp.__name__ == "cupy"
-    gpu = rtcx.xp.cuda.runtime.getDeviceProperties(0)["name"].decode() if has_gpu else "no GPU"
-    print(f"{gpu}, {len(os.sched_getaffinity(0))} cores, Linux {os.uname().release}; medians\n")
-    print("| Work | Takes | The other takes | Faster by | Target |\n|---|---|---|---|---|")
+    heading("Work", "Takes", "The other takes", "Faster by", "Target")
     for name in sys.argv[1:] or [name for name in parts if has_gpu or name != "bundle"]:
         parts[name]()
 

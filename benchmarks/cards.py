@@ -10,6 +10,7 @@ import time
 from itertools import count
 from pathlib import Path
 
+from _tables import duration, heading, row, target
 from jupyter_client.manager import start_new_kernel
 
 KERNELS = Path(__file__).parent / "kernels"
@@ -39,7 +40,7 @@ class Notebook:
         return time.perf_counter() - started
 
 
-def row(notebook: Notebook, work: str, rounds: int, name: str, source: str, launch: str, result: int) -> None:
+def measure(notebook: Notebook, work: str, rounds: int, name: str, source: str, launch: str, result: int) -> None:
     samples: dict[str, list[float]] = {side: [] for side in SIDES}
     numbers = count(1)
     for turn in range(rounds):
@@ -50,8 +51,7 @@ def row(notebook: Notebook, work: str, rounds: int, name: str, source: str, laun
             notebook.run(f"assert out[0] == {result} + {255 if name == 'op' else 1} * {number}; out[0] = 0")
     card, quiet = (statistics.median(samples[side]) for side in SIDES)
     cost = card / quiet - 1
-    verdict = "10%" if cost < 0.1 else "10%, **missed**"
-    print(f"| {work} | {card * 1e3:.1f} ms | {quiet * 1e3:.1f} ms | {cost:+.1%} | {verdict} |")
+    row(work, duration(card), duration(quiet), f"{cost:+.1%}", target("10%", cost < 0.1))
 
 
 def main(notebook: Notebook) -> None:
@@ -61,11 +61,11 @@ def main(notebook: Notebook) -> None:
     for side, flag in SIDES.items():
         operator = f"%%cuda_fragment op_{side}{flag}\n{OP.replace('EDIT', '0.0f')}"
         notebook.run(operator, f"%link prog_{side} body op_{side}{flag}")
-    print("| Work | With cards | `--quiet` | Cost | Target |\n|---|---|---|---|---|")
-    row(notebook, "New operator for a CUB block reduce", 15, "op", OP, "prog_{}.reduce[1, 256](x, out, 256)", 256)
+    heading("Work", "With cards", "`--quiet`", "Cost", "Target")
+    measure(notebook, "New operator for a CUB block reduce", 15, "op", OP, "prog_{}.reduce[1, 256](x, out, 256)", 256)
     launch = "small_{}.axpb[1, 256](x, out, 2.0, 256)"
-    row(notebook, "Edit of a three-line kernel", 31, "small", small, launch, 2)
-    row(notebook, "Unchanged three-line cell and its launch", 61, "small", small.replace("EDIT", "0.0f"), launch, 2)
+    measure(notebook, "Edit of a three-line kernel", 31, "small", small, launch, 2)
+    measure(notebook, "Unchanged three-line cell and its launch", 61, "small", small.replace("EDIT", "0.0f"), launch, 2)
 
 
 if __name__ == "__main__":

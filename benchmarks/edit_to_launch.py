@@ -12,6 +12,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from _tables import duration, heading, race, row
+
 _caches = tempfile.TemporaryDirectory()
 os.environ.update(
     CUDA_CACHE_DISABLE="1",
@@ -76,14 +78,6 @@ def medians(rounds: int, expected: Callable[[int], float], *sides: Callable[[int
     return [statistics.median(times) for times in samples]
 
 
-def row(work: str, ours: float, peer: float, target: float, unit: str = "ms") -> None:
-    scale, ratio = {"ms": 1e3, "µs": 1e6}[unit], peer / ours
-    verdict = "met" if ratio >= target else "MISSED"
-    print(
-        f"| {work} | {ours * scale:.2f} {unit} | {peer * scale:.2f} {unit} | {ratio:.2f}× | {target:.3g}× {verdict} |"
-    )
-
-
 def cub_edits() -> float:
     launch = f"prog.reduce[{N // 256}, 256](x, out, {N})"
     body = f"%%cuda_fragment body\n{kernel_text('block_reduce')}"
@@ -94,7 +88,7 @@ def cub_edits() -> float:
         lambda number: cells(f"%%cuda_fragment op\n{edited(OP, number)}", launch),
         lambda number: raw_kernel(kernel_text("block_reduce") + edited(OP, number), "reduce", x, out, np.int32(N)),
     )
-    row("New operator for a CUB block reduce", ours, peer, 15)
+    race("New operator for a CUB block reduce", ours, peer, 15)
 
     def edit_body(number: int) -> float:
         return cells(f"%%cuda_fragment body\n{kernel_text('block_reduce', number)}", launch)
@@ -107,8 +101,8 @@ def cub_edits() -> float:
         edit_body,
         lambda number: raw_kernel(kernel_text("block_reduce", number) + edited(OP, 0), "reduce", x, out, np.int32(N)),
     )
-    row("Edit of the CUB kernel's cell, from the second on", ours, peer, 5)
-    print(f"| (its first edit, which makes the precompiled header) | {first_edit * 1e3:.0f} ms | | | |")
+    race("Edit of the CUB kernel's cell, from the second on", ours, peer, 5)
+    row("Its first edit, which makes the precompiled header", duration(first_edit), "", "", "")
     cells(body, launch)
     return statistics.median(cells(body, launch) for _ in range(51))
 
@@ -121,12 +115,12 @@ def small_edits(unchanged_cub: float) -> None:
         lambda number: cells(f"%%cuda_fragment small\n{kernel_text('axpb', number)}", launch),
         lambda number: raw_kernel(kernel_text("axpb", number), "axpb", x, out, np.float32(2), np.int32(N)),
     )
-    row("Edit of a three-line kernel", ours, peer, 1.2)
+    race("Edit of a three-line kernel", ours, peer, 1.2)
     cell = f"%%cuda_fragment small\n{kernel_text('axpb')}"
     cells(cell, launch)
     unchanged = statistics.median(cells(cell, launch) for _ in range(51))
-    row("Unchanged three-line cell, against that compile", unchanged, peer, 10)
-    row("Unchanged CUB cell, against that compile", unchanged_cub, peer, 10)
+    race("Unchanged three-line cell and its launch, against that compile", unchanged, peer, 10)
+    race("Unchanged CUB cell and its launch, against that compile", unchanged_cub, peer, 10)
 
 
 def launch_cost() -> None:
@@ -149,7 +143,7 @@ def launch_cost() -> None:
 
     samples = [(host_time(ours), host_time(peer)) for _ in range(101)]
     ours_seconds, peer_seconds = map(statistics.median, zip(*samples, strict=True))
-    row("Host time of a four-argument launch", ours_seconds, peer_seconds, 1, "µs")
+    race("Host time of a checked four-argument launch", ours_seconds, peer_seconds, 1)
 
 
 def run_time(file: str, name: str, operator: str) -> None:
@@ -172,15 +166,13 @@ def run_time(file: str, name: str, operator: str) -> None:
     samples = [(gpu_time(linked, results[0]), gpu_time(whole, results[1])) for _ in range(21)]
     cp.testing.assert_allclose(*results, rtol=1e-5)
     ours, peer = map(statistics.median, zip(*samples, strict=True))
-    row(f"Run time of `{name}`, linked against one source", ours, peer, 1 / 1.02, "µs")
+    race(f"Run time of `{name}`, linked against one source", ours, peer, 1 / 1.02)
 
 
 def main() -> None:
     shell.user_ns.update(x=x, out=out)
     cells("%load_ext rtcx_lab")
-    gpu = cp.cuda.runtime.getDeviceProperties(0)["name"].decode()
-    print(f"{gpu}, CuPy {cp.__version__}, NVRTC {'.'.join(map(str, cp.cuda.nvrtc.getVersion()))}; medians\n")
-    print("| Work | rtcx-lab | `cupy.RawKernel` | Faster by | Target |\n|---|---|---|---|---|")
+    heading("Work", "rtcx-lab", "`cupy.RawKernel`", "Faster by", "Target")
     small_edits(cub_edits())
     launch_cost()
     run_time("block_reduce", "reduce", "a + b")

@@ -7,6 +7,8 @@ import time
 from itertools import count
 from pathlib import Path
 
+from _tables import duration, heading, race, row, target
+
 import rtcx_lab as rtcx
 
 KERNELS = Path(__file__).parent / "kernels"
@@ -31,8 +33,9 @@ def check_cost(work: str, body: str, op: str, cache: rtcx.Cache) -> None:
     samples: dict[bool, list[float]] = {True: [], False: []}
     for check_abi in (True, False, False, True) * 25:
         samples[check_abi].append(edit_and_link(check_abi))
-    checked, unchecked = (statistics.median(side) * 1e3 for side in samples.values())
-    print(f"| {work} | {checked:.1f} ms | {unchecked:.1f} ms | {checked / unchecked - 1:+.1%} |")
+    checked, unchecked = (statistics.median(side) for side in samples.values())
+    cost = checked / unchecked - 1
+    row(work, duration(checked), duration(unchecked), f"{cost:+.1%}", target("10%", cost < 0.1))
 
 
 def cure(debug: bool) -> None:
@@ -47,17 +50,18 @@ def cure(debug: bool) -> None:
     advised = next(found[1] for d in library.diagnostics if (found := re.match(r"mark (\w+) __noinline__", d.message)))
     after, _ = build(re.sub(rf"__forceinline__(\s+float {advised}\()", r"__noinline__\1", source))
     kind = "debug" if debug else "optimised"
-    print(f"| Fan-out of 3^6, {kind}; advice: `{advised}` | {before:.2f} s | {after:.2f} s | {before / after:.0f}× |")
+    race(f"Fan-out of 3^6, {kind}", after, before, 5)
 
 
 def main() -> None:
-    print("| New operator and relink | Checked | Unchecked | Cost (target: 10%) |\n|---|---|---|---|")
+    heading("New operator and relink", "Checked", "Unchecked", "Cost", "Target")
     with tempfile.TemporaryDirectory() as folder:
         cache = rtcx.Cache(folder)
         check_cost("CUB block reduce", (KERNELS / "block_reduce.cu").read_text(), FLOATS, cache)
         check_cost("Small kernel", (KERNELS / "iterate.cu").read_text(), FLOATS, cache)
         check_cost("Small kernel, struct arguments", STRUCT_BODY, STRUCT_OP, cache)
-    print("\n| Build | As written | With the advice | Faster by (target: 5×) |\n|---|---|---|---|")
+    print()
+    heading("Build", "With the doctor's advice", "As written", "Faster by", "Target")
     cure(debug=False)
     cure(debug=True)
 

@@ -1,9 +1,6 @@
 """Times the simulator beside Numba's CUDA simulator, and checks that its cost follows the work.
 
-    pip install numba numba-cuda
-    python benchmarks/simulator.py
-
-It needs no GPU. It exits with 1 if a target is missed.
+It needs no GPU.
 """
 
 import os
@@ -11,9 +8,7 @@ import os
 os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
 os.environ["RTCX_DEVICE"] = "cpu"
 
-import platform
 import statistics
-import sys
 import time
 import tracemalloc
 from pathlib import Path
@@ -21,6 +16,7 @@ from typing import NamedTuple
 
 import numba
 import numpy as np
+from _tables import duration, heading, row, target, times
 from numba import cuda
 
 import rtcx_lab as rtcx
@@ -76,15 +72,15 @@ def tiled_product(n):
 
 def seconds(launcher, problem, repeats):
     """The median time of a launch. Every launch's result is checked."""
-    times = []
+    samples = []
     output = problem.arguments[2]
     for _ in range(repeats):
         output[...] = problem.initial
         start = time.perf_counter()
         launcher[problem.shape](*problem.arguments)
-        times.append(time.perf_counter() - start)
+        samples.append(time.perf_counter() - start)
         np.testing.assert_allclose(output, problem.expected, rtol=1e-5)
-    return statistics.median(times)
+    return statistics.median(samples)
 
 
 def peak_bytes(launcher, problem):
@@ -95,17 +91,10 @@ def peak_bytes(launcher, problem):
     return peak
 
 
-def processor():
-    rows = Path("/proc/cpuinfo").read_text().splitlines()
-    return next((row.partition(": ")[2] for row in rows if row.startswith("model name")), platform.machine())
-
-
 def main():
-    print(f"{processor()}, {os.cpu_count()} cores; Python {platform.python_version()}, ", end="")
-    print(f"NumPy {np.__version__}, Numba {numba.__version__}\n")
     library = rtcx.link([rtcx.compile(Path(__file__).with_suffix(".cu"))])
-    rows, verdicts = [], []
-    for small, large, peer, target in [
+    speeds, growths = [], []
+    for small, large, peer, wanted in [
         (saxpy(2**14), saxpy(2**24), numba_saxpy, 300),
         (tiled_product(64), tiled_product(256), numba_tiled_product, 50),
     ]:
@@ -113,27 +102,25 @@ def main():
         first = seconds(kernel.simulate, small, 1)
         traced, plain = seconds(kernel.simulate, small, 15), seconds(kernel, small, 15)
         theirs = seconds(peer, small, 3)
+        goal = target(f"{wanted}×", theirs / traced >= wanted)
+        speeds.append((small.label, *map(duration, (first, traced, plain, theirs)), times(theirs / traced), goal))
+
         large_traced, large_plain = seconds(kernel.simulate, large, 3), seconds(kernel, large, 3)
-        peak = peak_bytes(kernel.simulate, large)
-        rows.append(f"| {small.label} | {1e3 * traced:.1f} | {1e3 * plain:.1f} | {1e3 * theirs:,.0f} |")
-        rows.append(f"| {large.label} | {1e3 * large_traced:,.0f} | {1e3 * large_plain:,.0f} | |")
+        peak, growth, more_work = peak_bytes(kernel.simulate, large), large_traced / traced, large.work // small.work
+        scaling = target(f"{times(growth)} for {more_work:,}×", growth <= more_work)
+        memory = target(f"{peak / 2**20:.0f} MiB", peak < MOST_BYTES)
+        growths.append((large.label, duration(large_traced), duration(large_plain), scaling, memory))
 
-        speedup, growth, more_work = theirs / traced, large_traced / traced, large.work // small.work
-        verdicts += [
-            (speedup >= target, f"{small.label}: {speedup:,.0f}× Numba's speed (target {target}×)"),
-            (
-                None,
-                f"{small.label}: {1e3 * first:.0f} ms for the first launch, which gets and decodes the PTX",
-            ),
-            (growth <= more_work, f"{large.label}: {growth:,.0f}× the time for {more_work:,}× the work"),
-            (peak < MOST_BYTES, f"{large.label}: {peak / 2**20:.0f} MiB beyond the arrays"),
-        ]
-
-    print("| Median, ms | `simulate` | ordinary launch | Numba |\n|---|---|---|---|", *rows, "", sep="\n")
-    for is_met, text in verdicts:
-        print({True: "met   ", False: "MISSED", None: "      "}[is_met], text)
-    return any(is_met is False for is_met, _ in verdicts)
+    heading(
+        "Work", "First launch", "`simulate`", "Ordinary launch", f"Numba {numba.__version__}", "Faster by", "Target"
+    )
+    for cells in speeds:
+        row(*cells)
+    print()
+    heading("Larger work", "`simulate`", "Ordinary launch", "Time for work", "Memory beyond the arrays")
+    for cells in growths:
+        row(*cells)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()
