@@ -72,6 +72,8 @@ def main() -> None:
     for label, count in (("1 KiB", 1 << 8), ("4 MiB", 1 << 20), ("256 MiB", 1 << 26), ("1 GiB", 1 << 28)):
         warm_row(f"Three arrays of {label}", plain, count)
     warm_row("Three arrays of 4 MiB, and 1 MiB of variables", with_variables.accumulate, 1 << 20)
+    with rtcx.xp.cuda.using_allocator(rtcx.xp.cuda.malloc_async):
+        warm_row("Three stream-ordered arrays of 1 MiB, which are copied", plain, 1 << 18)
     assert with_variables.globals["launches"] == 2 * (REPEATS + 1)
 
 

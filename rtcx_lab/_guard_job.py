@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from rtcx_lab.analysis._launch import LaunchShape
 from rtcx_lab.analysis._types import CType
 from rtcx_lab.errors import LaunchError, LinkError, RtcxWarning
-from rtcx_lab.runtime import _faults
+from rtcx_lab.runtime import _driver, _faults
 from rtcx_lab.runtime._device_output import device_output
 from rtcx_lab.runtime._driver import Device, DriverError, enter_current_device
 from rtcx_lab.runtime._gpu_kernel import Placement
@@ -70,6 +70,7 @@ def launch_apart(
                 device=device.index,
                 stream=handle,
                 seconds=seconds,
+                heap_in_use=bool(_driver.heap_users),
                 tool=tool,
                 exact=exact,
             )

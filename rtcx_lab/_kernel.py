@@ -24,7 +24,7 @@ from rtcx_lab.analysis._shapes import launch_shape, split_config, whole_number
 from rtcx_lab.analysis._type_text import parse_function
 from rtcx_lab.engine._demangle import demangle
 from rtcx_lab.errors import ArgumentError, Diagnostic, LaunchError, LinkError, RtcxWarning
-from rtcx_lab.runtime._driver import Device
+from rtcx_lab.runtime._driver import Device, heap_users
 from rtcx_lab.runtime._faults import KernelTag
 from rtcx_lab.runtime._gpu_kernel import GpuKernel, Placement
 
@@ -272,6 +272,8 @@ class Kernel:
     @cached_property
     def _gpu(self) -> GpuKernel:
         places = self._library._builder.places
+        if "malloc" in self._library._code.functions:
+            heap_users.add(self.name)
         tag = KernelTag(self.name, places.file_name, places.place)
         return GpuKernel(self._checked_signature, tag, self._library._code.prints, self._place_on)
 

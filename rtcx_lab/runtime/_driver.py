@@ -10,6 +10,9 @@ from typing import Any
 from rtcx_lab.engine._arch import Arch
 from rtcx_lab.errors import LaunchError, ToolchainError
 
+heap_users: set[str] = set()
+"""The kernels made ready to launch whose libraries call `malloc` or `new` on the device."""
+
 
 class DriverError(LaunchError):
     def __init__(self, function: str, code: int) -> None:

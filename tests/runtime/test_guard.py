@@ -116,7 +116,7 @@ def test_printf_and_a_failed_assert(device, lib, line_of, capsys):
 
 def test_an_illegal_address(device, lib):
     kept = device.xp.arange(4, dtype="float32")
-    for bad in (None, rtcx.pointer(1 << 40)):
+    for bad in (None, rtcx.pointer(1 << 45)):
         with pytest.raises(rtcx.KernelFault, match=f"(?s)add.*{PARTLY}"):
             lib.add.guarded[1, 4](bad, 1)
     assert kept.tolist() == [0, 1, 2, 3]

@@ -51,6 +51,16 @@ def test_memory_with_no_ipc_handle_is_copied(cp, lib, kind):
     assert float(x[0]) == 51
 
 
+def test_copies_larger_than_the_window_between_the_processes(cp):
+    source = """
+        __device__ float table[3 << 19];
+        __global__ void k(float* x) { int i = blockIdx.x * 256 + threadIdx.x; table[i] = x[i]; x[i] *= 2; }"""
+    library, x = rtcx.link(rtcx.compile(source)), allocate(cp, "stream-ordered", 3 << 19)
+    library.k.guarded[x.size // 256, 256](x)
+    np.testing.assert_array_equal(library.globals["table"], np.arange(x.size))
+    np.testing.assert_array_equal(x.get(), 2 * np.arange(x.size))
+
+
 def test_virtual_memory_mapped_in_pieces(run_python):
     pytest.importorskip("torch")
     script = """
@@ -172,6 +182,10 @@ def test_the_device_heap_stays_in_the_guard_process(cp):
         library.make.guarded[1, 1]()
     library.use.guarded[1, 1](out)
     assert int(out[0]) == 42
+    library.make[1, 1]()
+    library.make[1, 1]()
+    with pytest.raises(rtcx.LaunchError, match="kept points to memory that is no array"):
+        library.use.guarded[1, 1](out)
 
 
 def test_limits_are_carried_over(run_python):

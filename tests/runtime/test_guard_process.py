@@ -6,11 +6,13 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import psutil
 import pytest
 
 from rtcx_lab.runtime._guard import _tools
-from rtcx_lab.runtime._guard._process import GuardFailure, GuardProcess, GuardRefusal, GuardTimeout
+from rtcx_lab.runtime._guard._process import GuardFailure, GuardProcess, GuardRefusal, GuardTimeout, batches
+from rtcx_lab.runtime._guard._server import WINDOW_BYTES
 
 
 @pytest.fixture
@@ -86,6 +88,15 @@ def test_it_ends_with_its_parent_though_a_fork_lives_on():
         pid = int(parent.stdout.readline())
         parent.kill()
         assert is_gone(pid)
+
+
+def test_copies_pass_through_the_window_in_as_few_turns_as_can_be():
+    sizes = {100: 8, 1 << 30: WINDOW_BYTES + 2, 200: 0, 300: 4}
+    turns = batches((address, np.empty(size, np.uint8)) for address, size in sizes.items())
+    assert [[piece for piece, _ in turn] for turn in turns] == [
+        [(100, 0, 8), (1 << 30, 8, WINDOW_BYTES - 8)],
+        [((1 << 30) + WINDOW_BYTES - 8, 0, 10), (300, 10, 4)],
+    ]
 
 
 def test_the_sanitizer_is_found_on_the_path_and_then_in_a_wheel(tmp_path, monkeypatch):

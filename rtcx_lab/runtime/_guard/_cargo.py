@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -114,6 +114,17 @@ class Cargo:
             )
         return layout
 
+    def check_heap_pointers(self, own_addresses: Container[int]) -> None:
+        """Every process has its device heap at the same address, so another's pointer would read wrong data."""
+        for held in self._in_memory:
+            foreign = (address for address in _addresses(held.values) if address not in own_addresses)
+            if held.target and not all(map(self._is_the_callers, foreign)):
+                raise LaunchError(
+                    f"{self._kernel}: {held.name} points to memory that is no array, such as that of malloc or new in "
+                    "an earlier kernel, and the guard process cannot reach it. Set it to null and guard the kernel "
+                    "that allocates it too, with no check, or launch this one unguarded."
+                )
+
     def send(self, process: GuardProcess, module: int, layout: Layout, aligned: bool) -> bytes:
         """Gives the parameters to launch with. Unless `aligned`, copies start where their allocations do."""
         leads = [copy.lead if aligned or not copy.has_one_start else 0 for copy in layout.copies]
@@ -133,20 +144,16 @@ class Cargo:
 
         changing = [(variable.span, at) for variable, at in variables if variable.can_change]
         self._sent = [(span, at, self._memory.read(span)) for span, at in [*changing, *copies]]
-        for batch in _batches((at, self._moved(data, self._offsets_in(span))) for span, at, data in self._sent):
-            process.ask("write", [(at, part.tobytes()) for at, part in batch])
+        process.write((at, self._moved(data, self._offsets_in(span))) for span, at, data in self._sent)
         return self._moved(self._parameters, *(held.places for held in self._in_parameters)).tobytes()
 
     def bring_back(self, process: GuardProcess) -> list[str]:
         """Names whatever was left pointing to memory that only the guard process has."""
         strays: list[str] = []
         received = [(at, np.empty_like(before)) for _, at, before in self._sent]
-        for batch in _batches(received):
-            answers = process.ask("read", [(at, part.size) for at, part in batch])
-            for (_, part), data in zip(batch, answers, strict=True):
-                part[:] = np.frombuffer(data, np.uint8)
+        process.read(received)
         for (span, _, before), (_, after) in zip(self._sent, received, strict=True):
-            strays += self._move_back(span, before, after)
+            strays += self._move_back(span, before, after, process.own_addresses)
             # Only what changed: the rest may be read-only, or be changing under other work.
             for start in range(0, span.size, _CHUNK):
                 differs = after[start : start + _CHUNK] != before[start : start + _CHUNK]
@@ -213,6 +220,10 @@ class Cargo:
                         "Pass the array that holds them as an argument too, or launch it unguarded."
                     )
 
+    def _is_the_callers(self, address: int) -> bool:
+        in_variable = any(variable.span.start <= address <= variable.span.end for variable in self._variables)
+        return bool(self._memory.allocation(address) or self._memory.allocation(address - 1) or in_variable)
+
     def _offsets_in(self, span: Span) -> Offsets:
         first, last = np.searchsorted(self._places, [span.start, span.end - 7])
         offsets: Offsets = self._places[first:last] - span.start
@@ -225,29 +236,17 @@ class Cargo:
         words_of(moved)[at] = self._map.translate(words_of(data)[at])[0]
         return moved
 
-    def _move_back(self, span: Span, before: Bytes, after: Bytes) -> Iterator[str]:
+    def _move_back(self, span: Span, before: Bytes, after: Bytes, own_addresses: set[int]) -> Iterator[str]:
         if not len(at := self._offsets_in(span)):
             return
         old, new = words_of(before)[at], words_of(after)[at]
         kept = new == self._map.translate(old)[0]
         back, found = self._map.reversed().translate(new)
         words_of(after)[at] = np.where(kept, old, back)
-        stray = at[~kept & ~found & (new >= _LOWEST_ADDRESS) & (new < _HIGHEST_ADDRESS)] + span.start
+        is_stray = ~kept & ~found & (new >= _LOWEST_ADDRESS) & (new < _HIGHEST_ADDRESS)
+        own_addresses.update(new[is_stray].tolist())
+        stray = at[is_stray] + span.start
         yield from (held.name for held in self._in_memory if held.target and np.isin(stray, held.places).any())
-
-
-def _batches(pieces: Iterable[tuple[int, Bytes]]) -> Iterator[list[tuple[int, Bytes]]]:
-    """Many small pieces travel in one message, and a large one in many."""
-    batch: list[tuple[int, Bytes]] = []
-    size = 0
-    for address, data in pieces:
-        for start in range(0, data.size, _CHUNK):
-            batch.append((address + start, data[start : start + _CHUNK]))
-            if (size := size + batch[-1][1].size) >= _CHUNK:
-                yield batch
-                batch, size = [], 0
-    if batch:
-        yield batch
 
 
 def _addresses(words: Words) -> list[int]:

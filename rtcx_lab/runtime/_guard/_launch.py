@@ -38,6 +38,8 @@ class Job:
     device: int
     stream: int
     seconds: float
+    heap_in_use: bool
+    """Whether any kernel launched so far can allocate on the device."""
     tool: Sequence[str] = ()
     exact: bool = False
     """Whether each array gets an allocation of its own size, so that the tool sees its bounds."""
@@ -71,7 +73,10 @@ def run(job: Job) -> Outcome:
         cargo = Cargo(job.signature, job.arguments, job.variables, CallerMemory(job.stream))
         layout = cargo.layout(job.exact)
         try:
-            process = _start(job.device, _limits(), job.tool) if job.tool else _warm_process(job.device)
+            warm = None if job.tool else _warm_process(job.device)
+            if job.heap_in_use:
+                cargo.check_heap_pointers(warm.own_addresses if warm else ())
+            process = warm or _start(job.device, _limits(), job.tool)
         except GuardFailure as failure:
             return Outcome(failure=str(failure))
         is_idle = False

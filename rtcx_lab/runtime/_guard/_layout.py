@@ -11,7 +11,7 @@ import numpy as np
 
 from rtcx_lab.analysis._pointers import Words
 
-MARGIN = 1 << 20
+MARGIN = 1 << 18
 """Bytes of its neighbours that a copy takes along, since a kernel may rightly reach past a view."""
 _ALIGNMENT = 256
 

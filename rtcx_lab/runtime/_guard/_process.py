@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import math
+import mmap
 import os
 import select
 import signal
@@ -12,14 +13,17 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from multiprocessing.connection import Connection
 from typing import Any
+
+import numpy as np
 
 from rtcx_lab.engine._nameless_file import nameless_file
 from rtcx_lab.engine._waiting import pass_time
 from rtcx_lab.engine._worker import cause_of_death, serve_options
-from rtcx_lab.runtime._guard._server import Refusal
+from rtcx_lab.runtime._guard._memory import Bytes
+from rtcx_lab.runtime._guard._server import WINDOW_BYTES, Piece, Refusal
 
 _REQUEST_SECONDS = 120.0
 _REPORT_SECONDS = 60.0
@@ -52,13 +56,17 @@ class GuardProcess:
         """What the tool printed, once it has been stopped."""
         self.pid: int | None = None
         """Of the process that launches, once it has answered."""
+        self.own_addresses: set[int] = set()
+        """Pointers to its device heap that kernels have left in the caller's memory."""
         self._has_tool = bool(tool)
         self._modules: dict[str, int] = {}
         self._unanswered: list[str] = []
-        self._files = self._output, self._errors, self._log = nameless_file(), nameless_file(), nameless_file()
+        self._files = self._output, self._errors, self._log, window = [nameless_file() for _ in range(4)]
+        os.ftruncate(window, WINDOW_BYTES)
+        self._window = np.frombuffer(mmap.mmap(window, WINDOW_BYTES), np.uint8)
         ours, theirs = socket.socketpair()
         self._connection = Connection(ours.detach())
-        shared = theirs.fileno(), self._output, self._errors
+        shared = theirs.fileno(), self._output, self._errors, window
         with theirs:
             try:
                 self._process = subprocess.Popen(
@@ -101,6 +109,20 @@ class GuardProcess:
             self.ask("unload", self._modules.pop(next(iter(self._modules))))
         self._modules[key] = self._modules.pop(key, 0) or self.ask("load", cubin)
         return self._modules[key]
+
+    def write(self, copies: Iterable[tuple[int, Bytes]]) -> None:
+        """Copies each array to that address on its device."""
+        for batch in batches(copies):
+            for (_, offset, size), part in batch:
+                self._window[offset : offset + size] = part
+            self.ask("write", [piece for piece, _ in batch])
+
+    def read(self, copies: Iterable[tuple[int, Bytes]]) -> None:
+        """Fills each array from that address."""
+        for batch in batches(copies):
+            self.ask("read", [piece for piece, _ in batch])
+            for (_, offset, size), part in batch:
+                part[:] = self._window[offset : offset + size]
 
     def take_printed(self) -> tuple[str, str]:
         """What kernels have written to the output and to the errors."""
@@ -165,6 +187,23 @@ class GuardProcess:
         self._connection.close()
         for file in self._files:
             os.close(file)
+
+
+def batches(copies: Iterable[tuple[int, Bytes]]) -> Iterator[list[tuple[Piece, Bytes]]]:
+    """Each fills the window once: with many small arrays, or with part of a large one."""
+    batch: list[tuple[Piece, Bytes]] = []
+    used = 0
+    for address, data in copies:
+        start = 0
+        while start < data.size:
+            part = data[start : start + WINDOW_BYTES - used]
+            batch.append(((address + start, used, part.size), part))
+            start, used = start + part.size, used + part.size
+            if used == WINDOW_BYTES:
+                yield batch
+                batch, used = [], 0
+    if batch:
+        yield batch
 
 
 def _take(file: int) -> str:

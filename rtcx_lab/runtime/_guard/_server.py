@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import mmap
 import os
 import resource
 import select
@@ -14,6 +15,11 @@ from typing import Any, NamedTuple
 
 from rtcx_lab.analysis._launch import LaunchShape
 from rtcx_lab.runtime._launch_block import driver_library, launch_packed
+
+WINDOW_BYTES = 4 << 20
+"""The size of the host memory that both processes map, through which copies pass."""
+Piece = tuple[int, int, int]
+"""An address on the device, an offset in the window, and a size."""
 
 _MAX_DYNAMIC_SHARED, _LARGE_CLUSTERS = 8, 14
 _LAZY_PEER_ACCESS = 1
@@ -38,7 +44,8 @@ class _IpcHandle(ctypes.Structure):
 class Server:
     """Each public method is a request."""
 
-    def __init__(self) -> None:
+    def __init__(self, window: int) -> None:
+        self._window = ctypes.c_char.from_buffer(mmap.mmap(window, WINDOW_BYTES))
         self._mapped: list[c_uint64] = []
         self._allocated: list[c_uint64] = []
 
@@ -90,15 +97,13 @@ class Server:
         while self._allocated:
             _call("cuMemFree_v2", self._allocated.pop())
 
-    def write(self, pieces: Sequence[tuple[int, bytes]]) -> None:
-        for address, data in pieces:
-            _call("cuMemcpyHtoD_v2", c_uint64(address), data, c_size_t(len(data)))
+    def write(self, pieces: Sequence[Piece]) -> None:
+        for address, offset, size in pieces:
+            _call("cuMemcpyHtoD_v2", c_uint64(address), byref(self._window, offset), c_size_t(size))
 
-    def read(self, pieces: Sequence[tuple[int, int]]) -> list[bytes]:
-        buffers = [ctypes.create_string_buffer(size) for _, size in pieces]
-        for (address, size), buffer in zip(pieces, buffers, strict=True):
-            _call("cuMemcpyDtoH_v2", buffer, c_uint64(address), c_size_t(size))
-        return [buffer.raw for buffer in buffers]
+    def read(self, pieces: Sequence[Piece]) -> None:
+        for address, offset, size in pieces:
+            _call("cuMemcpyDtoH_v2", byref(self._window, offset), c_uint64(address), c_size_t(size))
 
     def prepare(self, module: int, symbol: str, shape: LaunchShape) -> int:
         function, allowed = c_void_p(), c_int()
@@ -117,13 +122,13 @@ class Server:
         return int(status)
 
 
-def serve(descriptor: int, output: int, errors: int) -> None:
+def serve(descriptor: int, output: int, errors: int, window: int) -> None:
     # What kernels print goes to these. A tool around this process keeps the original streams for its report.
     os.dup2(output, 1)
     os.dup2(errors, 2)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     threading.Thread(target=_follow_parent, args=(descriptor,), daemon=True).start()
-    connection, server = Connection(os.dup(descriptor)), Server()
+    connection, server = Connection(os.dup(descriptor)), Server(window)
     try:
         # None asks for an orderly exit, which a tool needs to finish its report.
         while (request := connection.recv()) is not None:
