@@ -46,8 +46,7 @@ def slow_row(label: str, work: Callable[[], object]) -> None:
 
 def main() -> None:
     if not _defaults.on_gpu():
-        print("| Guarded launch |\n|---|\n| not measured: it needs a GPU |")
-        return
+        sys.exit("This benchmark needs a GPU.")
     plain = rtcx.link(rtcx.compile(SOURCE)).accumulate
     with_variables = rtcx.link(rtcx.compile(SOURCE, defines={"VARIABLES": 1}))
     x, y, z = (rtcx.xp.full(256, value, "float32") for value in (1, 2, 0))

@@ -20,6 +20,7 @@ from rtcx_lab.analysis._rows import Row
 from rtcx_lab.analysis._sass import sass_rows, sections
 from rtcx_lab.errors import ToolchainError
 from rtcx_lab.runtime._driver import enter_current_device
+from rtcx_lab.runtime._faults import FATAL
 from rtcx_lab.runtime._guard._launch import Outcome
 from rtcx_lab.runtime._guard._tools import profiler_command
 from rtcx_lab.simulator._source import UNKNOWN_LINE
@@ -61,7 +62,7 @@ def profile(kernel: Kernel, shape: LaunchShape, stream: Any, args: Sequence[Any]
 
 def measurements(kernel: Kernel, outcome: Outcome, seconds: float) -> Measurements:
     errors = " ".join(profiler_errors(outcome.report))
-    if errors and not (outcome.timed_out or outcome.interrupted or outcome.status):
+    if errors and not (outcome.timed_out or outcome.interrupted or outcome.status in FATAL):
         cause = next((cause for sign, cause in _CAUSES.items() if sign in errors), None)
         if cause or not outcome.launched or "LaunchFailed" not in errors:
             raise _cannot_profile(kernel, cause or "it stopped with an error.", errors, outcome.launched)

@@ -112,6 +112,7 @@ def test_stalls_go_to_source_lines(line_of):
     measured = read_profiler_report(saved("ncu-stream"))
     profile, line = describe(kernel, measured), line_of("stream", "profiled.cu")
     assert next(iter(profile.stalls["cell", line].items())) == ("long_scoreboard", 12262)
+    assert "long" in profile._repr_mimebundle_()["text/plain"]
     assert repr(profile) == (
         "<Profile of stream: 115.6 µs, memory 69%, compute 35%, occupancy 74% of a possible 100%, "
         f"86% of samples are long_scoreboard at cell:{line}>"
