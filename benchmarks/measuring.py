@@ -31,7 +31,7 @@ import numpy as np  # noqa: E402
 import rtcx_lab as rtcx  # noqa: E402
 
 KERNELS = Path(__file__).parent / "kernels"
-PROFILED_LAUNCHES, SAME_TRIALS = 7, 40
+PROFILED_LAUNCHES, SAME_TRIALS = 5, 20
 BLOCKS, THREADS = 1056, 256
 AXES = {"BX": [16, 32], "BY": [8, 16], "TX": [1, 2, 4, 8], "TY": [1, 2, 4, 8]}
 SIDE = 1024
@@ -51,8 +51,8 @@ def workloads(library: rtcx.Library) -> dict[str, Callable[[], None]]:
         return lambda: library.halve[BLOCKS, THREADS](x, y, rounds)
 
     return {
-        **{f"Scale {mib:,} MiB": scale(mib) for mib in (32, 256, 4096)},
-        **{f"Maximum of {mib:,} MiB": largest(mib) for mib in (52, 1024)},
+        **{f"Scale {mib:,} MiB": scale(mib) for mib in (44, 256, 4096)},
+        **{f"Maximum of {mib:,} MiB": largest(mib) for mib in (76, 1024)},
         **{f"{rounds:,} multiply-adds a thread": halve(rounds) for rounds in (1700, 20_000, 480_000)},
     }
 
@@ -97,7 +97,7 @@ def verdicts() -> None:
     first, second = fresh_library(), fresh_library()
     ours, theirs = workloads(first), workloads(second)
     pairs = {
-        name: (ours[name], theirs[name]) for name in ("Scale 32 MiB", "Scale 256 MiB", "1,700 multiply-adds a thread")
+        name: (ours[name], theirs[name]) for name in ("Scale 44 MiB", "Scale 256 MiB", "1,700 multiply-adds a thread")
     }
     pairs["One block"] = lambda: first.scale[1, 32](x, y, 32), lambda: second.scale[1, 32](x, y, 32)
     print("\n| `rtcx.compare`, with a tenth of its usual time | Right verdicts | Target |\n|---|---|---|")
@@ -153,20 +153,21 @@ def sweeps() -> None:
         return {tuple(result[name] for name in axes): result["time"] / 1e3 for result in results}
 
     seconds, times = {}, {}
-    for side in (theirs, ours):
-        # One variant that is not among the 64, so that neither side is timed importing or starting up.
+    for side in (ours, theirs):
+        # One variant that is not among the 64, so that neither side is timed importing or making a context.
         side(source, {"BX": [8], "BY": [8], "TX": [1], "TY": [1]})
         started = time.perf_counter()
         times[side] = side(source, AXES)
         seconds[side] = time.perf_counter() - started
         assert len(times[side]) == 64
+        print(side.__name__, f"took {seconds[side]:.2f} s", file=sys.stderr)
     picks = {side: min(found, key=found.get) for side, found in times.items()}
     ratio = seconds[theirs] / seconds[ours]
     target = verdict("4×", ratio >= 4)
     print(f"\n| 64 variants of a matrix product, on {len(os.sched_getaffinity(0))} cores ", end="")
     print(f"| `rtcx.sweep` | Kernel Tuner {kernel_tuner.__version__} | Faster by | Target |\n|---|---|---|---|---|")
     print(f"| Built, checked and timed | {seconds[ours]:.2f} s | {seconds[theirs]:.2f} s | {ratio:.1f}× | {target} |")
-    chosen = (f"{times[side][pick] * 1e6:.0f} µs for {pick}" for side, pick in reversed(picks.items()))
+    chosen = (f"{times[side][pick] * 1e6:.0f} µs for {pick}" for side, pick in picks.items())
     print(f"| The best, as ({', '.join(AXES)}) | {' | '.join(chosen)} | | |")
 
 

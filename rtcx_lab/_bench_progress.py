@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 from rtcx_lab import _slow_builds
 
+Report = Callable[[float, str], None]
+
 _BAR_WIDTH = 24
 _QUIET_SECONDS, _SECONDS_BETWEEN = 1.0, 0.1
 
@@ -18,28 +20,29 @@ def bar_text(fraction: float) -> str:
 
 
 @contextmanager
-def progress_bar(what: str, total: int, shown: bool = True) -> Iterator[Callable[[str], None]]:
-    """Gives a function to call after each step, with the name of the stage. Short work shows nothing."""
-    if _slow_builds.status_display is _slow_builds._no_display or not shown:
+def progress_bar(what: str, shown: bool) -> Iterator[Report]:
+    """Gives a function to call with the fraction done and what is going on. Short work shows nothing."""
+    if not shown:
+        yield lambda fraction, stage: None
+    elif _slow_builds.status_display is _slow_builds._no_display:
         from tqdm import tqdm
 
-        form = "{desc} {bar} {percentage:.0f}% · {elapsed}"
-        with tqdm(total=total, desc=what, bar_format=form, delay=_QUIET_SECONDS, leave=False, disable=not shown) as bar:
+        form = what + " {bar:24} {percentage:.0f}% {desc} · {elapsed}"
+        with tqdm(total=1, bar_format=form, delay=_QUIET_SECONDS, miniters=0, leave=False) as bar:
 
-            def advance(stage: str) -> None:
-                bar.set_description_str(f"{what}: {stage}", refresh=False)
-                bar.update()
+            def advance(fraction: float, stage: str) -> None:
+                bar.set_description_str(stage, refresh=False)
+                bar.update(fraction - bar.n)
 
             yield advance
-        return
-    done, last = 0, 0.0
-    with _slow_builds.status_display() as show:
+    else:
+        with _slow_builds.status_display() as show:
+            last = 0.0
 
-        def step(stage: str) -> None:
-            nonlocal done, last
-            done += 1
-            if (now := time.monotonic()) - last >= _SECONDS_BETWEEN:
-                last = now
-                show(f"{what} {bar_text(done / total)} {stage}")
+            def report(fraction: float, stage: str) -> None:
+                nonlocal last
+                if (now := time.monotonic()) - last >= _SECONDS_BETWEEN:
+                    last = now
+                    show(f"{what} {bar_text(fraction)} {fraction:.0%} {stage}")
 
-        yield step
+            yield report

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import statistics
 import threading
 import time
@@ -28,7 +29,7 @@ INCLUDES_HOST = "It waits for the GPU, or takes long to queue its work, so the h
 GUARD_LIFTED = "The first call was guarded, and the timed ones were not."
 
 _KERNELS = Path(__file__).parent / "runtime" / "stopwatch.cu"
-_WARM_UP_SECONDS = 0.025
+_WARM_UP_SECONDS, _COOLING_SECONDS = 0.025, 0.25
 _LEAST_PATIENCE, _MOST_PATIENCE, _GATED_TRIES = 0.002, 0.5, 4
 _EMPTY_SAMPLES = 12
 
@@ -92,7 +93,7 @@ class Session:
         self.drain()
         self._scratch = allocate(self._watch.flush_bytes, "to flush L2 with. Pass flush=False") if flush else None
         self.flushes = bool(flush)
-        self._is_warm = False
+        self._last_busy = -math.inf
 
     def drain(self) -> None:
         self._watch.drain(self.stream)
@@ -125,11 +126,12 @@ class Session:
         samplers = [functools.partial(self._sample, subject) for subject in subjects]
         with _unguarded() as lifted:
             # An idle GPU runs at a fraction of its clock.
-            warm_at = time.perf_counter() + (0 if self._is_warm else min(_WARM_UP_SECONDS, rule.max_time))
+            now = time.perf_counter()
+            warm_at = now + min(_WARM_UP_SECONDS, rule.max_time) * (now - self._last_busy > _COOLING_SECONDS)
             while [sampler() for sampler in samplers] and time.perf_counter() < warm_at:
                 pass
-            self._is_warm = True
             series = rule.sample_in_turn(samplers)
+            self._last_busy = time.perf_counter()
         for subject in subjects:
             subject.notes = (INCLUDES_HOST,) * (not subject.patience) + (GUARD_LIFTED,) * lifted
         return series

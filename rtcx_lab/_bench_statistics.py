@@ -59,6 +59,8 @@ def checked_number(name: str, value: object, meaning: str, zero: bool = False) -
 class StoppingRule:
     max_noise: float
     max_time: float
+    hopeless: float = math.inf
+    """Seconds. If the first few samples all take longer, they are enough."""
 
     def __post_init__(self) -> None:
         checked_number("max_noise", self.max_noise, "a fraction such as 0.005", zero=True)
@@ -76,6 +78,8 @@ class StoppingRule:
                 samples.append(sampler())
             turns.reverse()
             if count >= FEWEST_SAMPLES and clock() >= deadline:
+                break
+            if count == FEWEST_SAMPLES and min(map(min, series)) > self.hopeless:
                 break
             if count == next_look:
                 if all(noise(samples) < self.max_noise for samples in series):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -77,11 +76,11 @@ def compare(
     checked_number("threshold", threshold, "a fraction such as 0.005", zero=True)
     plan = _Plan(sides, launch, inputs, outputs, restore, setup, Tolerance(rtol, atol), threshold)
     rule, chosen = StoppingRule(max_noise, max_time), points(axes)
-    rows = []
-    with measuring(flush) as session, progress_bar("Comparing", len(chosen), progress) as step:
+    rows: list[ComparisonRow] = []
+    with measuring(flush) as session, progress_bar("Comparing", progress) as report:
         for point in chosen:
+            report(len(rows) / len(chosen), point_text(point))
             rows.append(plan.row(session, point, rule))
-            step(f"{len(rows)} of {len(chosen)}")
     for name in ("ref", "cmp"):
         warn_of_no_work(max((getattr(row, name) for row in rows), key=lambda timing: timing.median), name)
     return Comparison(tuple(rows), bool(listed(outputs)))
@@ -125,7 +124,7 @@ class _Plan:
                 where = f" at {point_text(point)}" if point else ""
                 raise RtcxError(f"ref and cmp were not timed{where}: {problem}")
             ref, cmp = timings(session, subjects, rule)
-        return ComparisonRow(MappingProxyType(point), ref, cmp, status(ref.samples, cmp.samples, self.threshold))
+        return ComparisonRow(point, ref, cmp, status(ref.samples, cmp.samples, self.threshold))
 
     def _calls(self, values: Mapping[str, Any]) -> list[Callable[[], object]]:
         if self.launch is not None:

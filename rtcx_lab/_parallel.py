@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import Empty, SimpleQueue
 from typing import TypeVar
@@ -24,6 +24,19 @@ def map_over_cores(
         result = work(items[0])
         progress()
         return [result]
+    with started_over_cores(work, items) as futures:
+        finished: SimpleQueue[Future[Result]] = SimpleQueue()
+        for future in futures:
+            future.add_done_callback(finished.put)
+        for _ in futures:
+            _next(finished).result()
+            progress()
+        return [future.result() for future in futures]
+
+
+@contextlib.contextmanager
+def started_over_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[list[Future[Result]]]:
+    """Work starts in the order of `items`. Leaving the block stops all that is still running."""
     go, stop = threading.Event(), threading.Event()
 
     def start_thread() -> None:
@@ -34,14 +47,8 @@ def map_over_cores(
     executor = ThreadPoolExecutor(_pool.cores(), "rtcx-lab", start_thread)
     try:
         futures = [executor.submit(work, item) for item in items]
-        finished: SimpleQueue[Future[Result]] = SimpleQueue()
-        for future in futures:
-            future.add_done_callback(finished.put)
         go.set()
-        for _ in futures:
-            _next(finished).result()
-            progress()
-        return [future.result() for future in futures]
+        yield futures
     finally:
         stop.set()
         executor.shutdown(wait=False, cancel_futures=True)

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from rtcx_lab._bench_axes import asked_for, at_point
 from rtcx_lab._bench_checks import Tolerance
-from rtcx_lab._bench_progress import progress_bar
+from rtcx_lab._bench_progress import Report, progress_bar
 from rtcx_lab._bench_session import Session, listed, measuring, require_gpu, view_of
 from rtcx_lab._bench_statistics import StoppingRule, checked_number
 from rtcx_lab._bench_tables import point_text
-from rtcx_lab._kernel import Kernel
 from rtcx_lab._matrix import Axes
-from rtcx_lab._sweep_build import KernelMaker
+from rtcx_lab._sweep_build import Builds, KernelMaker, Order
 from rtcx_lab._sweep_table import Sweep, SweepRow
 from rtcx_lab._sweep_trial import Rules, Trials, row_of, start_guard
 from rtcx_lab._sweep_variants import Variant, plan_variants
@@ -95,29 +95,62 @@ def sweep(
     for doubt in maker.doubts(orders[0], [*used, block] if isinstance(block, str) else used):
         warnings.warn(doubt, RtcxWarning, stacklevel=2)
 
-    distinct = list(dict.fromkeys(orders))
-    rows: dict[int, SweepRow] = {}
-    with progress_bar("Sweeping", len(distinct) + len(variants), progress) as step, measuring(flush) as session:
+    groups = _sharing_arguments(variants, args, reference)
+    with (
+        progress_bar("Sweeping", progress) as report,
+        measuring(flush) as session,
+        maker.building([orders[number] for group in groups for number in group]) as builds,
+    ):
         if guard:
             start_guard(session)
-        built = maker.build(distinct, lambda: step("compiling"))
-        try:
-            for group in _sharing_arguments(variants, args, reference):
-                chosen = {number: (variants[number], built[orders[number]]) for number in group}
-                _run_group(session, chosen, args, restore, rules, rows, step)
-        except KernelFault:
-            # The rows so far are still worth having, unless the GPU was lost before any of them.
-            if not _faults.earlier_fault() or not any(row.status == "fault" for row in rows.values()):
-                raise
-            warnings.warn(f"{_faults.earlier_fault()} {_faults.RESTART}", RtcxWarning, stacklevel=2)
-    lost = "an earlier variant's fault left the GPU unusable"
-    result = Sweep(
-        tuple(rows.get(number) or row_of(variant, "not run", lost) for number, variant in enumerate(variants)),
-        reference is not None,
-    )
-    if not any(row.timing for row in rows.values()):
+        rows = _Run(session, variants, orders, builds, rules, report).rows(groups, args, restore)
+    if not any(row.timing for row in rows):
         warnings.warn(f"No variant works. The first: {rows[0].error}", RtcxWarning, stacklevel=2)
-    return result
+    return Sweep(rows, reference is not None)
+
+
+@dataclass
+class _Run:
+    """The GPU takes each variant as soon as it is built, while the cores build the rest."""
+
+    session: Session
+    variants: list[Variant]
+    orders: list[Order]
+    builds: Builds
+    rules: Rules
+    report: Report
+    done: dict[int, SweepRow] = field(default_factory=dict)
+
+    def rows(self, groups: list[list[int]], args: Any, restore: Any) -> tuple[SweepRow, ...]:
+        try:
+            for group in groups:
+                self._run_group(group, _checked_args(at_point(args, self.variants[group[0]].names, "args")), restore)
+        except KernelFault:
+            # If it was a variant that took the GPU with it, the rows so far are still worth having.
+            if not _faults.earlier_fault() or not any(row.status == "fault" for row in self.done.values()):
+                raise
+            warnings.warn(f"{_faults.earlier_fault()} {_faults.RESTART}", RtcxWarning, stacklevel=3)
+        lost = "an earlier variant's fault left the GPU unusable"
+        return tuple(self.done.get(n) or row_of(variant, "not run", lost) for n, variant in enumerate(self.variants))
+
+    def _run_group(self, group: list[int], args: tuple[Any, ...], restore: Any) -> None:
+        with self.session.restoring([view_of(array, "restore") for array in listed(restore)]) as saved:
+            trials = Trials(self.session, saved, args, self.rules)
+            for number in group:
+                variant = self.variants[number]
+                kernel = self.builds.result(self.orders[number], lambda: self._show("compiling"))
+                self._show(f"timing {point_text(variant.values)}")
+                if isinstance(kernel, RtcxError):
+                    self.done[number] = row_of(variant, "build failed", kernel)
+                elif variant.problem:
+                    self.done[number] = row_of(variant, "launch failed", variant.problem)
+                else:
+                    self.done[number] = trials.run(variant, kernel)
+            again = trials.with_close_ones_timed_again([self.done[number] for number in group])
+            self.done.update(zip(group, again, strict=True))
+
+    def _show(self, stage: str) -> None:
+        self.report((self.builds.fraction_done + len(self.done) / len(self.variants)) / 2, stage)
 
 
 def _checked_args(args: Any) -> tuple[Any, ...]:
@@ -133,27 +166,3 @@ def _sharing_arguments(variants: list[Variant], args: Any, reference: Any) -> li
     for number, variant in enumerate(variants):
         groups.setdefault(repr([variant.names[name] for name in deciding]), []).append(number)
     return list(groups.values())
-
-
-def _run_group(
-    session: Session,
-    chosen: dict[int, tuple[Variant, Kernel | RtcxError]],
-    args: Any,
-    restore: Any,
-    rules: Rules,
-    rows: dict[int, SweepRow],
-    step: Callable[[str], None],
-) -> None:
-    first, _ = next(iter(chosen.values()))
-    arguments = _checked_args(at_point(args, first.names, "args"))
-    with session.restoring([view_of(array, "restore") for array in listed(restore)]) as saved:
-        trials = Trials(session, saved, arguments, rules)
-        for number, (variant, kernel) in chosen.items():
-            step(f"timing {point_text(variant.values)}")
-            if isinstance(kernel, RtcxError):
-                rows[number] = row_of(variant, "build failed", kernel)
-            elif variant.problem:
-                rows[number] = row_of(variant, "launch failed", variant.problem)
-            else:
-                rows[number] = trials.run(variant, kernel)
-        rows.update(zip(chosen, trials.with_close_ones_timed_again([rows[number] for number in chosen]), strict=True))

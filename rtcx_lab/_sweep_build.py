@@ -6,6 +6,8 @@ import functools
 import re
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +21,7 @@ from rtcx_lab._kernel_holder import KernelHolder
 from rtcx_lab._library import Library
 from rtcx_lab._library_builder import LibraryBuilder, Part
 from rtcx_lab._matrix import variants
-from rtcx_lab._parallel import map_over_cores
+from rtcx_lab._parallel import started_over_cores
 from rtcx_lab._requests import compile_request, instance_name, macro_options
 from rtcx_lab.engine._compile import CompileRequest, resolve
 from rtcx_lab.engine._directives import directives, without_comments
@@ -33,6 +35,24 @@ class Order:
 
     macros: tuple[tuple[str, Any], ...]
     kernel: str | None
+
+
+class Builds:
+    def __init__(self, futures: dict[Order, Future[Kernel | RtcxError]]) -> None:
+        self._futures = futures
+        self._finished: list[object] = []
+        for future in futures.values():
+            future.add_done_callback(self._finished.append)
+
+    @property
+    def fraction_done(self) -> float:
+        return len(self._finished) / len(self._futures)
+
+    def result(self, order: Order, waiting: Callable[[], object] = lambda: None) -> Kernel | RtcxError:
+        # A signal that lands on another thread does not end a wait, so each is short.
+        while not wait([self._futures[order]], timeout=0.1).done:
+            waiting()
+        return self._futures[order].result()
 
 
 class KernelMaker:
@@ -57,9 +77,13 @@ class KernelMaker:
         macro_options(macros)  # a bad name is no one variant's fault
         return Order(tuple(macros.items()), kernel or self._kernel_name)
 
-    def build(self, orders: Sequence[Order], progress: Callable[[], object]) -> dict[Order, Kernel | RtcxError]:
-        jobs = self._from_library(self.original, orders) if self.original else self._from_text(orders)
-        return dict(zip(orders, map_over_cores(_attempt, jobs, progress), strict=True))
+    @contextmanager
+    def building(self, orders: Sequence[Order]) -> Iterator[Builds]:
+        """Starts them all, in this order."""
+        distinct = list(dict.fromkeys(orders))
+        jobs = self._from_library(self.original, distinct) if self.original else self._from_text(distinct)
+        with started_over_cores(_attempt, jobs) as futures:
+            yield Builds(dict(zip(distinct, futures, strict=True)))
 
     def doubts(self, order: Order, used_elsewhere: Collection[str]) -> list[str]:
         """Why an axis may change nothing. It raises where that is certain."""

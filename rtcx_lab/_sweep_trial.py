@@ -6,7 +6,6 @@ import functools
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -30,7 +29,7 @@ from rtcx_lab.runtime._guard import _launch as _guard_launch
 from rtcx_lab.runtime._guard._process import GuardFailure
 from rtcx_lab.runtime._saved_memory import Extent, SavedMemory, contents, extent_of, fill_with_zeros, on_gpu_if_possible
 
-_FINALISTS, _FINALIST_MARGIN = 4, 1.03
+_FINALISTS, _FINALIST_MARGIN, _HOPELESS = 4, 1.03, 1.25
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ def start_guard(session: Session) -> None:
 
 def row_of(variant: Variant, status: Outcome, error: object = None, kernel: Kernel | None = None) -> SweepRow:
     message = None if error is None else str(error)
-    values = MappingProxyType(variant.values)
+    values = dict(variant.values)
     return SweepRow(values, status, variant.grid, variant.block, variant.shared, message, None, kernel)
 
 
@@ -66,6 +65,7 @@ class Trials:
         self._rules = rules
         self._expected: dict[str, Any] | None = None
         self._stale: list[str] = []
+        self._stopping = rules.stopping
         self._subjects: dict[int, Subject] = {}
 
     def run(self, variant: Variant, built: Kernel) -> SweepRow:
@@ -109,7 +109,7 @@ class Trials:
             if problem := self._check(functools.partial(first, *self._args), arrays):
                 return row_of(variant, "wrong", problem, kernel)
             subject = Subject(functools.partial(kernel[config], *self._args), prepare)
-            (timing,) = timings(self._session, [subject], self._rules.stopping)
+            (timing,) = timings(self._session, [subject], self._stopping)
         except KernelFault as error:
             # The guard reports Ctrl-C as a fault, but here it is meant for the whole sweep.
             if error.args == interrupted(kernel).args:
@@ -119,6 +119,8 @@ class Trials:
         except (ArgumentError, LaunchError) as error:
             hint = "\nTo sweep it with no guard, pass guard=False." * ("guard" in str(error))
             return row_of(variant, "launch failed", f"{error}{hint}", kernel)
+        if self._stopping.max_noise:
+            self._stopping = replace(self._stopping, hopeless=min(self._stopping.hopeless, _HOPELESS * timing.median))
         row = replace(row_of(variant, "ok", None, kernel), timing=timing)
         self._subjects[id(row)] = subject
         return row

@@ -76,6 +76,11 @@ def test_sampling_ends_when_every_noise_is_small_or_time_is_up():
     assert 20 < len(sampled(rule, [1.0, 2.0] * 10 + [1.0] * 900)[0][0]) < 100
 
 
+def test_a_few_samples_are_enough_of_what_cannot_win():
+    rule = StoppingRule(0.01, 1.0, hopeless=1.5)
+    assert [len(sampled(rule, source)[0][0]) for source in ([2.0], [1.0], [2.0, 1.0])] == [5, 20, 1000]
+
+
 def test_the_sides_take_turns_at_going_first():
     series, order = sampled(StoppingRule(0.01, 1.0), [1.0], [2.0])
     assert order[:6] == [0, 1, 1, 0, 0, 1]

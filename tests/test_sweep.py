@@ -21,7 +21,9 @@ def planned(axes, block=None, grid=None, threads=None, shared=0, skip=None):
 
 def built(source, name, values, kernel=None, **options):
     maker = KernelMaker(source, options)
-    return list(maker.build([maker.order({name: value}, kernel) for value in values], lambda: None).values())
+    orders = [maker.order({name: value}, kernel) for value in values]
+    with maker.building(orders) as builds:
+        return [builds.result(order) for order in orders]
 
 
 def test_a_list_of_blocks_is_an_axis_and_threads_are_rounded_up():

@@ -129,6 +129,6 @@ def _differences(rows: Sequence[ComparisonRow]) -> Html:
         length = max(1.0, abs(log) / reach * half)
         bar = stripe(length, 12, _STATUS_COLOURS[row.status], half - length if log < 0 else 0, 3)
         remark = "" if row.status == "SAME" else f"{math.exp(abs(log)):.2f}× {'faster' if log < 0 else 'slower'}"
-        lines.append(line(muted(point_text(row.values)), *((bar, "") if log < 0 else ("", bar)), remark))
+        lines.append(line(muted(point_text(row.values)), bar if log < 0 else "", "" if log < 0 else bar, remark))
     style = "margin:6px 0;table-layout:auto;border-collapse:collapse"
     return tag("div", tag("table", tag("tbody", *lines), style=style), style="overflow-x:auto")

@@ -59,4 +59,4 @@ def test_did_my_last_edit_help(notebook):
 def test_long_work_shows_a_progress_bar(jupyter):
     jupyter.run("import rtcx_lab as rtcx\nx = xp.ones(9)")
     status, shown = jupyter.run("rtcx.compare(x.sum, x.sum, {'n': range(4)}, max_noise=0, max_time=0.4)")
-    assert status == "ok" and "Comparing ██" in shown and "Ref Time" in shown
+    assert status == "ok" and "75% n=3" in shown and "Ref Time" in shown
