@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 import re
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -19,6 +18,7 @@ from rtcx_lab.errors import KernelFault
 from rtcx_lab.runtime import _driver
 from rtcx_lab.runtime._device_output import device_output
 from rtcx_lab.runtime._driver import DriverError, api, call
+from rtcx_lab.runtime._helper_threads import call_apart
 from rtcx_lab.runtime._streams import is_capturing, stream_handle
 
 RESTART = (
@@ -114,23 +114,17 @@ def abandon_launches() -> list[str]:
 
 
 def wait_for_device(index: int, seconds: float = math.inf) -> bool:
-    """The driver's wait cannot be interrupted, so another thread does it."""
-    context, done, statuses = _driver.primary_context(index), threading.Event(), []
+    context = _driver.primary_context(index)
 
-    def synchronize() -> None:
+    def synchronize() -> int:
         api().cuCtxSetCurrent(context)
-        statuses.append(int(api().cuCtxSynchronize()[0]))
-        done.set()
+        return int(api().cuCtxSynchronize()[0])
 
-    threading.Thread(target=synchronize, name="rtcx-lab wait", daemon=True).start()
-    deadline = time.monotonic() + seconds
-    while not done.wait(0.1):
-        if time.monotonic() > deadline:
-            return False
+    status = call_apart(synchronize, seconds)
     with reported():
-        if statuses[0]:
-            raise DriverError("cuCtxSynchronize", statuses[0])
-    return True
+        if status:
+            raise DriverError("cuCtxSynchronize", status)
+    return status is not None
 
 
 def wait_for_stream(stream: int) -> None:
