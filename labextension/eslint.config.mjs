@@ -23,5 +23,7 @@ export default defineConfig(
     files: ["labextension/src/**/*.ts"],
     extends: [typescript.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
+    // Lumino's signals take a method and its object apart.
+    rules: { "@typescript-eslint/unbound-method": "off" },
   },
 );

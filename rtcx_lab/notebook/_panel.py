@@ -10,7 +10,7 @@ from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook._workspace import Workspace
 
 if TYPE_CHECKING:
-    from rtcx_lab.notebook._widget import LabWidget
+    from rtcx_lab.notebook._inspector import Inspector
 
 COMM_ID = "rtcx_lab.panel"
 _VERSION = 1
@@ -22,7 +22,7 @@ _MAX_PANELS = 4
 @dataclass
 class _Panel:
     snapshots_left: int = 0
-    inspector: LabWidget | None = None
+    inspector: Inspector | None = None
 
     def close_inspector(self) -> None:
         inspector, self.inspector = self.inspector, None
@@ -62,14 +62,14 @@ class PanelComm:
             action(self._panel(str(request.get("panel"))), request)
 
     def _panel(self, name: str) -> _Panel:
-        panel = self._panels[name] = self._panels.pop(name, None) or _Panel()
+        panel = self._panels[name] = self._panels.pop(name, _Panel())
         for oldest in list(self._panels)[:-_MAX_PANELS]:
             self._panels.pop(oldest).close_inspector()
         return panel
 
     def _do_watch(self, panel: _Panel, request: dict[str, Any]) -> None:
         panel.snapshots_left = _SNAPSHOTS_PER_REQUEST
-        self._push()
+        self._workspace.announce()  # a file may have changed, which the cards should show too
 
     def _do_stop(self, panel: _Panel, request: dict[str, Any]) -> None:
         panel.snapshots_left = 0
@@ -85,6 +85,7 @@ class PanelComm:
         panel.close_inspector()
         if not request.get("subject"):
             return
+        self._workspace.cell_started()  # so that header files are read again
         try:
             panel.inspector = self._inspector_of(request["subject"])
             self._send("inspector", ticket=request["ticket"], bundle=panel.inspector._repr_mimebundle_())
@@ -93,7 +94,14 @@ class PanelComm:
             self._send("inspector", ticket=request["ticket"], problem=problem)
         self._workspace.announce()  # what was stale has been built
 
-    def _inspector_of(self, subject: dict[str, Any]) -> LabWidget:
+    def _do_update_inspector(self, panel: _Panel, request: dict[str, Any]) -> None:
+        from rtcx_lab.notebook._inspector._inspection import Question
+
+        if panel.inspector is not None:
+            self._workspace.cell_started()  # so that header files are read again
+            panel.inspector._answer(Question("refresh"))
+
+    def _inspector_of(self, subject: dict[str, Any]) -> Inspector:
         from rtcx_lab.notebook._inspector import Inspector
         from rtcx_lab.notebook._live import LiveFragment, LiveLibrary
 

@@ -18,7 +18,7 @@ function skipMagicLine(stream: StringStream): boolean {
 
 function cudaStyle(word: string): string | null {
   if (QUALIFIER.test(word)) return "keyword";
-  if (BUILT_IN_VARIABLE.test(word)) return "atom";
+  if (BUILT_IN_VARIABLE.test(word)) return "variableName.special";
   return TYPE.test(word) || ATOMIC.test(word) ? "builtin" : null;
 }
 

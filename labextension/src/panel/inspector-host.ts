@@ -12,7 +12,7 @@ const DELAY_MS = 200;
 export interface Wish {
   link: KernelLink;
   subject: Subject;
-  /** When this changes, the inspector is made anew. */
+  /** Changes whenever there may be a newer build to show. */
   edition: string;
 }
 
@@ -20,6 +20,7 @@ export interface Wish {
 export class InspectorHost extends Panel {
   private asked: { link: KernelLink; ticket: string } | null = null;
   private wish: Wish | null = null;
+  private hasFailed = false;
   private timer = 0;
 
   constructor(private readonly rendermime: IRenderMimeRegistry) {
@@ -28,9 +29,14 @@ export class InspectorHost extends Panel {
   }
 
   inspect(wish: Wish | null): void {
-    const spelled = (one: Wish | null) => JSON.stringify([one?.subject, one?.edition]);
-    if (wish?.link === this.wish?.link && spelled(wish) === spelled(this.wish)) return;
+    const before = this.wish;
     this.wish = wish;
+    if (wish?.link === before?.link && JSON.stringify(wish?.subject) === JSON.stringify(before?.subject)) {
+      if (wish?.edition === before?.edition) return;
+      // The same widget keeps its tab and its choices.
+      if (!this.hasFailed) return this.asked?.link.send({ do: "update_inspector" });
+    }
+    this.hasFailed = false;
     clearTimeout(this.timer);
     this.asked?.link.inspected.disconnect(this.receive, this);
     this.asked?.link.send({ do: "inspect", subject: null, ticket: "" });
@@ -49,6 +55,7 @@ export class InspectorHost extends Panel {
   private receive(_: KernelLink, { ticket, bundle, problem }: Inspection): void {
     if (ticket !== this.asked?.ticket) return;
     const mimeType = bundle && this.rendermime.preferredMimeType(bundle, "any");
+    this.hasFailed = !mimeType;
     if (!mimeType) return this.showNode(el("pre", { className: "rtcx-panel-problem" }, problem));
     const renderer = this.rendermime.createRenderer(mimeType);
     this.showOnly(renderer);

@@ -48,6 +48,11 @@ export class KernelLink {
     else this.send({ do: "stop" });
   }
 
+  /** Asks for a snapshot now, and for one after each of the next cells. */
+  renew(): void {
+    if (this.isWatching) this.send({ do: "watch" });
+  }
+
   send(request: Request): void {
     const kernel = this.kernel;
     if (!kernel || this.state !== "loaded") return;
@@ -94,7 +99,7 @@ export class KernelLink {
 
   private watchLoaded(): void {
     if (this.state !== "loaded") this.enter("loaded");
-    if (this.isWatching) this.send({ do: "watch" });
+    this.renew();
   }
 
   private enter(state: LinkState): void {
@@ -121,7 +126,7 @@ export class KernelLink {
       case "snapshot":
         this.state = "loaded";
         this.snapshot = notice.snapshot;
-        if (this.isWatching && notice.renew.includes(this.name)) this.send({ do: "watch" });
+        if (notice.renew.includes(this.name)) this.renew();
         return this.changed.emit();
     }
   }

@@ -29,7 +29,7 @@ export const panelPlugin: JupyterFrontEndPlugin<void> = {
   requires: [INotebookTracker, IRenderMimeRegistry],
   optional: [ILayoutRestorer, IStateDB, ICommandPalette],
   activate(
-    { commands, shell },
+    { commands, shell, serviceManager },
     notebooks: INotebookTracker,
     rendermime: IRenderMimeRegistry,
     restorer: ILayoutRestorer | null,
@@ -51,6 +51,9 @@ export const panelPlugin: JupyterFrontEndPlugin<void> = {
 
     panel.follow(notebooks.currentWidget);
     notebooks.currentChanged.connect((_, notebook) => panel.follow(notebook));
+    serviceManager.contents.fileChanged.connect(
+      (_, { newValue }) => newValue?.type !== "notebook" && panel.checkFiles(),
+    );
 
     commands.addCommand(SHOW_PANEL, { label: "Show the CUDA Panel", execute: () => shell.activateById(PANEL_ID) });
     palette?.addItem({ command: SHOW_PANEL, category: CATEGORY });

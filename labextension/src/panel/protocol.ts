@@ -10,6 +10,7 @@ export type Request =
   | { do: "watch" } // for a snapshot now, and one after each of the next cells
   | { do: "stop" }
   | { do: "measure_cache" }
+  | { do: "update_inspector" }
   | { do: "inspect"; subject: Subject | null; ticket: string }; // closes the panel's earlier inspector
 
 /** Every panel on the kernel gets these. */

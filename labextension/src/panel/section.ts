@@ -13,13 +13,20 @@ export class Section extends Panel {
   constructor(
     readonly name: string,
     readonly body = new Widget(),
+    tool?: HTMLElement,
   ) {
     super();
     this.addClass("rtcx-panel-section");
     this.node.dataset.section = name;
     const caret = caretDownIcon.element({ tag: "span", className: "rtcx-panel-caret" });
-    this.toggle = el("button", { onclick: () => this.flip() }, caret, span("heading", name), this.summaryText);
-    this.addWidget(new Widget({ node: el("h3", {}, this.toggle) }));
+    this.toggle = el(
+      "button",
+      { className: "rtcx-panel-toggle", onclick: () => this.flip() },
+      caret,
+      span("heading", name),
+      this.summaryText,
+    );
+    this.addWidget(new Widget({ node: el("header", {}, el("h3", {}, this.toggle), tool) }));
     body.addClass("rtcx-panel-body");
     this.addWidget(body);
     this.isOpen = true;

@@ -27,6 +27,8 @@ interface Followed {
   subject: Subject | null;
   /** The id of the active cell, once the subject has been taken from it. */
   subjectCell?: string;
+  /** Whether the subject stays whatever cell is active. */
+  isPinned?: boolean;
 }
 
 const NOTICES: Record<LinkState, string> = {
@@ -50,6 +52,7 @@ export class SidePanel extends Panel {
   private readonly libraries = new Section("Libraries");
   private readonly kernels = new Section("Kernels");
   private readonly cache = new Section("Cache");
+  private readonly pin = button("Pin", "Stay on this build while you edit other cells", () => this.togglePin());
   private readonly inspector: Section;
   private readonly inspectorHost: InspectorHost;
 
@@ -58,6 +61,7 @@ export class SidePanel extends Panel {
   private rows: Row[] = [];
   private measured: Snapshot | null = null;
   private readonly drawSoon = soon(() => this.draw());
+  private readonly followActiveCellSoon = soon(() => this.followActiveCell());
   private readonly measureSoon = soon(() => this.followed?.link.send({ do: "measure_cache" }), MEASURE_DELAY_MS);
 
   constructor(
@@ -67,7 +71,7 @@ export class SidePanel extends Panel {
     super();
     this.addClass("rtcx-panel");
     this.inspectorHost = new InspectorHost(rendermime);
-    this.inspector = new Section("Inspector", this.inspectorHost);
+    this.inspector = new Section("Inspector", this.inspectorHost, this.pin);
     this.inspector.isOpen = false;
     const listed = [this.device, this.fragments, this.libraries, this.kernels, this.cache];
     this.sections = [...listed, this.inspector];
@@ -91,9 +95,14 @@ export class SidePanel extends Panel {
     }
     this.followed = notebook && (this.known.get(notebook) ?? this.meet(notebook));
     this.followed?.link.changed.connect(this.draw, this);
-    notebook?.content.activeCellChanged.connect(this.drawSoon, this);
+    notebook?.content.activeCellChanged.connect(this.followActiveCellSoon, this);
     notebook?.content.modelContentChanged.connect(this.drawSoon, this);
     this.draw();
+  }
+
+  /** For when a header file or a linked file may have changed. */
+  checkFiles(): void {
+    this.followed?.link.renew();
   }
 
   draw(): void {
@@ -188,7 +197,7 @@ export class SidePanel extends Panel {
   private drawInspector(followed: Followed, snapshot: Snapshot): void {
     const { activeCell, activeCellIndex } = followed.notebook.content;
     const defined = this.rows.find((row) => row.cellIndex === activeCellIndex && row.subject)?.subject;
-    if (defined && followed.subjectCell !== activeCell?.model.id) followed.subject = defined;
+    if (defined && !followed.isPinned && followed.subjectCell !== activeCell?.model.id) followed.subject = defined;
     followed.subjectCell = defined ? activeCell?.model.id : undefined;
 
     const { link, subject } = followed;
@@ -196,8 +205,20 @@ export class SidePanel extends Panel {
     const build = builds.find(({ name }) => name === subject?.name);
     this.inspector.summary = build ? [build.name, subject?.kernel].filter(Boolean).join(".") : "";
 
-    const edition = build?.key ?? build?.reason ?? "";
+    this.pin.hidden = !build || !this.inspector.isOpen;
+    this.pin.setAttribute("aria-pressed", String(Boolean(followed.isPinned)));
+    const edition = `${build?.key} ${build?.reason}`;
     this.inspectorHost.inspect(this.inspector.isOpen && subject && build ? { link, subject, edition } : null);
+  }
+
+  private togglePin(): void {
+    if (this.followed) Object.assign(this.followed, { isPinned: !this.followed.isPinned, subjectCell: undefined });
+    this.draw();
+  }
+
+  private followActiveCell(): void {
+    this.draw();
+    this.overview.node.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
   }
 
   /** The style sheet gives the inspector more width, which the side bar must be told to read. */

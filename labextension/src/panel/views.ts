@@ -24,7 +24,7 @@ export function listView(rows: Row[], activeIndex: number, whenEmpty: string): H
 export function listSummary(rows: Row[]): string {
   const count = (mark: Row["mark"]) => rows.filter((row) => row.mark === mark).length;
   const troubles = (["failed", "stale"] as const).filter(count).map((mark) => `${count(mark)} ${mark}`);
-  return rows.length ? [rows.length, ...troubles].join(" · ") : "";
+  return troubles.join(", ") || String(rows.length || "");
 }
 
 function rowView({ id, name, detail, mark, reason }: Row, isActive: boolean): HTMLElement {
