@@ -14,6 +14,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from unittest import mock
 
 _caches = tempfile.TemporaryDirectory()
 UNDER_PROFILER = sys.argv[1:] == ["--launch"]
@@ -134,7 +135,8 @@ def sweeps() -> None:
         return {tuple(row.values.values()): row.timing.median for row in sweep.rows}
 
     def theirs(source: str, axes: dict[str, list[int]]) -> dict[tuple[int, ...], float]:
-        with contextlib.redirect_stdout(sys.stderr):
+        # Its CuPy backend notes the GPU's UUID, and fails on the one that CuPy gives. Nothing timed uses it.
+        with contextlib.redirect_stdout(sys.stderr), mock.patch("kernel_tuner.backends.cupy.uuid"):
             results, _ = kernel_tuner.tune_kernel(
                 "product",
                 source,

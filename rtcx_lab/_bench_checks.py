@@ -1,4 +1,4 @@
-"""Whether two results agree. It takes NumPy and CuPy arrays alike."""
+"""Whether two results agree. It takes NumPy arrays, and contiguous CuPy arrays."""
 
 from __future__ import annotations
 
@@ -8,8 +8,11 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from rtcx_lab._bench_differences import Differences, InKernels, OnHost, on_host
 from rtcx_lab._bench_statistics import checked_number
-from rtcx_lab.runtime._driver import cupy
+from rtcx_lab.runtime._saved_memory import on_gpu_if_possible
+
+Place = type[OnHost] | type[InKernels]
 
 # Of a type's epsilon: 7e-5 for float32, which leaves room for a long sum in another order.
 _TOLERANCE_POWER = 0.6
@@ -34,12 +37,11 @@ class Tolerance:
             return f"{name} has the shape {got.shape}, not {expected.shape}"
         if got.dtype.names or expected.dtype.names:
             return self._difference_of_records(name, got, expected.reshape(got.shape))
-        wrong = self._wrong(got, expected)
-        if not (count := int(wrong.sum())):
+        count, first, _ = self._differences(got, expected)
+        if not count:
             return None
-        first = int(wrong.argmax())
         index = ", ".join(map(str, np.unravel_index(first, got.shape)))
-        ours, theirs = (_on_host(array.reshape(-1)[first : first + 1])[0] for array in (got, expected))
+        ours, theirs = (on_host(array.reshape(-1)[first : first + 1])[0] for array in (got, expected))
         place = f"{name}[{index}]" if index else name
         return f"{place} is {ours!s}, not {theirs!s}; {count:,} of {got.size:,} items differ"
 
@@ -49,7 +51,7 @@ class Tolerance:
             return False
         if before.dtype.names:
             return all(self.holds_already(before[field], expected[field]) for field in before.dtype.names)
-        return bool(2 * self._wrong(before, expected).sum() < before.size)
+        return bool(2 * self._differences(before, expected).wrong < before.size)
 
     def _difference_of_records(self, name: str, got: Any, expected: Any) -> str | None:
         if got.dtype.names != expected.dtype.names:
@@ -57,22 +59,19 @@ class Tolerance:
         found = (self.difference(f"{name}[{field!r}]", got[field], expected[field]) for field in got.dtype.names)
         return next(filter(None, found), None)
 
-    def _wrong(self, got: Any, expected: Any) -> Any:
+    def _differences(self, got: Any, expected: Any) -> Differences:
+        if not got.size:
+            return Differences(0, 0, 0)
         rtol = self.rtol if self.rtol is not None else _default_rtol(got.dtype, expected.dtype)
-        got, expected = _side_by_side(got.reshape(-1), expected.reshape(-1))
-        if not rtol and not self.atol:
-            return (got != expected) & ((got == got) | (expected == expected))
-        atol = self.atol if self.atol is not None else rtol * _typical_size(expected)
-        wide = np.result_type(got.dtype, expected.dtype, np.float32)
-        got, expected = got.astype(wide, copy=False), expected.astype(wide, copy=False)
-        with np.errstate(all="ignore"):
-            # An infinity is close only to itself, and a NaN only to a NaN.
-            close = (abs(got - expected) <= atol + rtol * abs(expected)) & np.isfinite(expected)
-        return ~(close | (got == expected) | ((got != got) & (expected != expected)))
+        place, (got, expected) = _side_by_side(got, expected)
+        atol = self.atol if self.atol is not None else rtol and rtol * _typical_size(place, expected)
+        return place.differences(got, expected, rtol, atol)
 
 
 def is_all_nan(array: Any) -> bool:
-    return bool(array.size and not array.dtype.names and _epsilon(array.dtype) and (array != array).all())
+    if not array.size or array.dtype.names or not _epsilon(array.dtype):
+        return False
+    return bool(Tolerance(0, 0)._differences(array, array).expected_nans == array.size)
 
 
 def _epsilon(dtype: np.dtype[Any]) -> float:
@@ -86,20 +85,19 @@ def _default_rtol(got: np.dtype[Any], expected: np.dtype[Any]) -> float:
     return float(max(_epsilon(got), _epsilon(expected)) ** _TOLERANCE_POWER) if _epsilon(got) else 0.0
 
 
-def _typical_size(expected: Any) -> float:
+def _typical_size(place: Place, expected: Any) -> float:
     """Items near zero are often the difference of larger ones, and carry their rounding."""
-    some = np.abs(_on_host(expected[:: expected.size // _ITEMS_FOR_SCALE | 1]).astype(np.complex128))
+    some = place.sizes(expected, expected.size // _ITEMS_FOR_SCALE | 1)
     some = some[np.isfinite(some) & (some > 0)]
     return float(np.median(some)) if some.size else 0.0
 
 
-def _side_by_side(*arrays: Any) -> list[Any]:
-    """In one kind of memory, and of types that have arithmetic there."""
-    widened = [a.astype(np.float32) if a.dtype.isbuiltin != 1 and _epsilon(a.dtype) > 1e-6 else a for a in arrays]
-    if all(isinstance(array, np.ndarray) for array in widened):
-        return widened
-    return [cupy().asarray(array) for array in widened]
-
-
-def _on_host(array: Any) -> Any:
-    return array if isinstance(array, np.ndarray) else array.get()
+def _side_by_side(*arrays: Any) -> tuple[Place, list[Any]]:
+    """Flat, in one kind of memory, and of types that have arithmetic there."""
+    flat = [array.reshape(-1) for array in arrays]
+    flat = [a.astype(np.float32) if a.dtype.isbuiltin != 1 and _epsilon(a.dtype) > 1e-6 else a for a in flat]
+    if not all(isinstance(array, np.ndarray) for array in flat):
+        flat = [on_gpu_if_possible(array) if isinstance(array, np.ndarray) else array for array in flat]
+    if any(isinstance(array, np.ndarray) for array in flat):
+        return OnHost, [on_host(array) for array in flat]
+    return InKernels, flat

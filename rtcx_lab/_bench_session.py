@@ -96,7 +96,10 @@ class Session:
         self._last_busy = -math.inf
 
     def drain(self) -> None:
+        finished = [tag for tag, index in list(_faults.launched.items()) if index == self.device.index]
         self._watch.drain(self.stream)
+        for tag in finished:  # a later fault is not theirs
+            _faults.launched.pop(tag, None)
 
     def run(self, work: Callable[[], Any]) -> Any:
         """Untimed, and alone on the GPU."""

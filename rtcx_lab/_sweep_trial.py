@@ -8,26 +8,24 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from rtcx_lab._bench import timings
-from rtcx_lab._bench_axes import arguments_for
-from rtcx_lab._bench_checks import Tolerance, is_all_nan
-from rtcx_lab._bench_session import Session, Subject, view_of
+from rtcx_lab._bench_checks import Tolerance
+from rtcx_lab._bench_session import Session, Subject
 from rtcx_lab._bench_statistics import StoppingRule
 from rtcx_lab._guard_messages import interrupted
 from rtcx_lab._kernel import Kernel
 from rtcx_lab._library import Library
 from rtcx_lab._memories import memory_for
+from rtcx_lab._sweep_reference import Reference
 from rtcx_lab._sweep_table import Outcome, SweepRow
 from rtcx_lab._sweep_variants import Variant
 from rtcx_lab.analysis._arrays import ArrayView
-from rtcx_lab.errors import ArgumentError, KernelFault, LaunchError, RtcxError
+from rtcx_lab.errors import ArgumentError, KernelFault, LaunchError
 from rtcx_lab.runtime import _faults
 from rtcx_lab.runtime._gpu_memory import KeptViews
 from rtcx_lab.runtime._guard import _launch as _guard_launch
 from rtcx_lab.runtime._guard._process import GuardFailure
-from rtcx_lab.runtime._saved_memory import Extent, SavedMemory, contents, extent_of, fill_with_zeros, on_gpu_if_possible
+from rtcx_lab.runtime._saved_memory import Extent, SavedMemory, extent_of
 
 _FINALISTS, _FINALIST_MARGIN, _HOPELESS = 4, 1.03, 1.25
 
@@ -63,8 +61,7 @@ class Trials:
         self._saved = saved
         self._args = args
         self._rules = rules
-        self._expected: dict[str, Any] | None = None
-        self._stale: list[str] = []
+        self._reference: Reference | None = None
         self._stopping = rules.stopping
         self._subjects: dict[int, Subject] = {}
 
@@ -78,9 +75,11 @@ class Trials:
             prepare = self._preparation(kernel, [arrays[name] for name in written])
         except (ArgumentError, LaunchError) as error:
             return row_of(variant, "launch failed", error, kernel)
-        if self._expected is None:
-            self._expected = self._reference(variant, kernel, arrays, written)
-        row = self._checked_and_timed(variant, kernel, arrays, prepare)
+        if self._reference is None:
+            by_name = {slot.name: value for slot, value in zip(kernel._signature.slots, self._args, strict=True)}
+            self._reference = Reference(self._session, self._rules.tolerance, kernel.name, arrays, written)
+            self._reference.work_out(self._rules.reference, {**by_name, **variant.names}, self._saved.restore)
+        row = self._checked_and_timed(variant, kernel, self._reference, prepare)
         if not _faults.earlier_fault():
             prepare()  # the next variant may be the same kernel, with the same variables
         return row
@@ -100,13 +99,12 @@ class Trials:
         return [new.get(id(row), row) for row in rows]
 
     def _checked_and_timed(
-        self, variant: Variant, kernel: Kernel, arrays: dict[str, ArrayView], prepare: Callable[[], None]
+        self, variant: Variant, kernel: Kernel, reference: Reference, prepare: Callable[[], None]
     ) -> SweepRow:
         config, seconds = (variant.grid, variant.block, variant.shared), self._rules.guard_seconds
         try:
             first = kernel[config] if seconds is None else kernel.guarded(timeout=seconds)[config]
-            prepare()
-            if problem := self._check(functools.partial(first, *self._args), arrays):
+            if problem := reference.check(functools.partial(first, *self._args), prepare):
                 return row_of(variant, "wrong", problem, kernel)
             subject = Subject(functools.partial(kernel[config], *self._args), prepare)
             (timing,) = timings(self._session, [subject], self._stopping)
@@ -153,52 +151,6 @@ class Trials:
 
         return prepare
 
-    def _reference(
-        self, variant: Variant, kernel: Kernel, arrays: dict[str, ArrayView], written: list[str]
-    ) -> dict[str, Any]:
-        """What each output must hold, worked out once."""
-        given = self._rules.reference
-        if given is None:
-            return {}
-        if callable(given):
-            by_name = {slot.name: value for slot, value in zip(kernel._signature.slots, self._args, strict=True)}
-            named = arguments_for(given, {**by_name, **variant.names}, "reference")
-            given = self._session.run(functools.partial(given, **named))
-            if given is None:  # it wrote to the arrays itself
-                given = {name: arrays[name] for name in written}
-        if not isinstance(given, Mapping):
-            if len(written) != 1:
-                example = ", ".join(f'"{name}": ...' for name in written)
-                raise RtcxError(
-                    f"{kernel.name} may write {len(written)} arrays, so name them: reference={{{example}}}."
-                )
-            given = {written[0]: given}
-        if not given:
-            raise RtcxError(f"The reference has no output of {kernel.name} to check.")
-        expected = {}
-        for name, value in given.items():
-            if name not in arrays:
-                raise RtcxError(f"reference names {name!r}, and the arrays of {kernel.name} are {', '.join(arrays)}.")
-            expected[name] = _copy_of(value, arrays[name])
-            if is_all_nan(expected[name]):
-                raise RtcxError(f"The reference for {name} is nothing but NaN, so there is nothing to check against.")
-        self._saved.restore()
-        # An answer left by an earlier launch would hide the items that a variant never writes.
-        self._stale = [name for name in expected if name in written and not self._difference(name, arrays, expected)]
-        return expected
-
-    def _check(self, launch: Callable[[], object], arrays: dict[str, ArrayView]) -> str | None:
-        for name in self._stale:
-            fill_with_zeros(arrays[name])
-        self._session.run(launch)
-        for name in self._expected or {}:
-            if problem := self._difference(name, arrays, self._expected or {}):
-                return problem + f"\n{name} started as zeros, since it held the answer already." * (name in self._stale)
-        return None
-
-    def _difference(self, name: str, arrays: dict[str, ArrayView], expected: dict[str, Any]) -> str | None:
-        return self._rules.tolerance.difference(name, contents(arrays[name]), expected[name])
-
 
 def _copy_globals(original: Library, variant: Library) -> None:
     source = original.globals
@@ -206,11 +158,3 @@ def _copy_globals(original: Library, variant: Library) -> None:
         if theirs.type.size == ours.type.size:
             data = source._store().read_global(theirs.symbol)
             variant.globals._write(ours.name, data, source._arrays_in_use.get(theirs.name, ()))
-
-
-def _copy_of(value: Any, output: ArrayView) -> Any:
-    """On the GPU where it can be, so that it crosses over once."""
-    if isinstance(value, np.ndarray | np.generic | int | float | complex | list | tuple):
-        host = np.array(value)
-        return on_gpu_if_possible(np.broadcast_to(host, output.shape) if host.ndim == 0 else host)
-    return contents(value if isinstance(value, ArrayView) else view_of(value, "reference"))

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from rtcx_lab._bench_checks import Tolerance, is_all_nan
+from rtcx_lab._bench_differences import InKernels, OnHost
 from rtcx_lab._bench_statistics import StoppingRule, median_interval, noise, status
 
 
@@ -115,6 +116,28 @@ NAN, INF = np.nan, np.inf
 )
 def test_what_agrees_by_default(got, expected, dtype, agrees):
     assert (Tolerance().difference("y", np.array(got, dtype), np.array(expected, dtype)) is None) == agrees
+
+
+@pytest.mark.parametrize(
+    "types", ["??", "bb", "BB", "hh", "HH", "ii", "II", "ll", "QQ", "ee", "ff", "dd", "FF", "DD", "fd", "il"]
+)
+def test_the_gpus_check_finds_what_the_hosts_does(device, types):
+    random = np.random.default_rng(0)
+    values = random.integers(-100, 100, 300)
+    got, expected = (values.astype(code) for code in types)
+    got[[7, 290]] = ~got[[7, 290]] if got.dtype.kind == "b" else got[[7, 290]] + 1
+    if got.dtype.kind in "fc":
+        got[10:16], expected[10:16] = [NAN, NAN, 1, INF, INF, 1], [NAN, 1, NAN, INF, -INF, INF]
+    if got.dtype.kind == "c":
+        got[3] += 0.5j
+    if types in ("ll", "QQ"):
+        got[2], expected[2] = 2**62 + 1, 2**62
+    for tolerance in ((0, 0), (0.013, 0), (0, 1.5)):
+        found = InKernels.differences(device.array(got), device.array(expected), *tolerance)
+        wanted = OnHost.differences(got, expected, *tolerance)
+        assert found == wanted or (found.wrong, wanted.wrong) == (0, 0)
+    assert OnHost.differences(got, expected, 0, 0).wrong >= 2
+    np.testing.assert_allclose(InKernels.sizes(device.array(expected), 7), OnHost.sizes(expected, 7))
 
 
 def test_tolerances_can_be_chosen():

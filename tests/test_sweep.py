@@ -168,6 +168,19 @@ def test_ways_to_give_the_reference(data, form):
 
 
 @gpu
+@pytest.mark.parametrize("stale", [False, True])
+def test_an_input_that_is_not_const_is_not_taken_for_a_stale_output(data, stale):
+    x, y = data
+    if stale:
+        y[:] = 2 * x
+    source = SOURCE.read_text().replace("const float* x", "float* x")
+    simple = rtcx.compile(source).twice
+    shape = {"kernel": "twice", "block": 64, "threads": N, "args": (x, y, N), "guard": False}
+    sweep = rtcx.sweep(source, {"FLAW": [0, 2]}, reference=lambda: simple.forall(N)(x, y, N), **shape)
+    assert [row.status for row in sweep.rows] == ["ok", "wrong"]
+
+
+@gpu
 def test_arrays_and_variables_are_restored_before_every_run():
     source = """
         __constant__ T step;

@@ -10,6 +10,7 @@ from rtcx_lab.analysis._arrays import ArrayView
 from rtcx_lab.errors import LaunchError
 from rtcx_lab.runtime import _faults
 from rtcx_lab.runtime._driver import call, cupy
+from rtcx_lab.runtime._streams import stream_handle
 
 
 class Extent(NamedTuple):
@@ -42,16 +43,12 @@ class SavedMemory:
     def add(self, extent: Extent) -> None:
         if extent.size and extent not in self._copies:
             copy = allocate(extent.size, "for the copy of an array that is restored between runs")
-            self._copy(copy.ptr, extent.address, extent.size)
+            _copy(copy.ptr, extent.address, extent.size, self._stream)
             self._copies[extent] = copy
 
     def restore(self) -> None:
         for extent, copy in self._copies.items():
-            self._copy(extent.address, copy.ptr, extent.size)
-
-    def _copy(self, destination: int, source: int, size: int) -> None:
-        with _faults.reported():
-            call("cuMemcpyAsync", destination, source, size, self._stream)
+            _copy(extent.address, copy.ptr, extent.size, self._stream)
 
 
 def contents(view: ArrayView) -> Any:
@@ -59,10 +56,12 @@ def contents(view: ArrayView) -> Any:
     if view.size == 0:
         return np.empty(view.shape, view.dtype)
     extent = extent_of(view)
-    raw, offset = _bytes_at(extent), view.address - extent.address
     if _is_native(view.dtype) and view.is_dense():
-        return cupy().ndarray(view.shape, view.dtype, raw.copy().data)
-    return np.ndarray(view.shape, view.dtype, raw.get(), offset, view.byte_strides).copy()
+        copy = allocate(extent.size, "for the copy of an output that is checked")
+        _copy(copy.ptr, extent.address, extent.size, stream_handle("", None))
+        return cupy().ndarray(view.shape, view.dtype, copy)
+    raw = _bytes_at(extent).get()
+    return np.ndarray(view.shape, view.dtype, raw, view.address - extent.address, view.byte_strides).copy()
 
 
 def on_gpu_if_possible(array: np.ndarray[Any, Any]) -> Any:
@@ -79,8 +78,13 @@ def fill_with_zeros(view: ArrayView) -> None:
         _bytes_at(extent).set(raw)
 
 
+def _copy(destination: int, source: int, size: int, stream: int) -> None:
+    with _faults.reported():
+        call("cuMemcpyAsync", destination, source, size, stream)
+
+
 def _is_native(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind in "biufc" and dtype.isbuiltin == 1
+    return dtype.char in "?bhilqBHILQefdFD" and dtype.isbuiltin == 1
 
 
 def _bytes_at(extent: Extent) -> Any:

@@ -1,0 +1,70 @@
+"""Finds where two flat arrays differ: with NumPy on the host, or with differences.cu where they are on the GPU."""
+
+from __future__ import annotations
+
+import functools
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rtcx_lab import _api, _defaults
+from rtcx_lab._fragment import Fragment
+
+_SOURCE = Path(__file__).parent / "runtime" / "differences.cu"
+_BLOCK, _MOST_BLOCKS = 256, 2048
+
+Sizes = np.ndarray[Any, np.dtype[np.float64]]
+
+
+class Differences(NamedTuple):
+    wrong: int
+    first: int
+    """The index of the first that is wrong. It means nothing if none is."""
+    expected_nans: int
+
+
+class OnHost:
+    @staticmethod
+    def differences(got: Any, expected: Any, rtol: float, atol: float) -> Differences:
+        """An infinity agrees only with itself, and a NaN only with a NaN."""
+        is_nan = expected != expected
+        agrees = (got == expected) | (is_nan & (got != got))
+        if rtol or atol:
+            wide = np.result_type(got.dtype, expected.dtype, np.float64)
+            got, expected = got.astype(wide), expected.astype(wide)
+            with np.errstate(all="ignore"):
+                agrees |= (abs(got - expected) <= atol + rtol * abs(expected)) & np.isfinite(expected)
+        return Differences(got.size - int(agrees.sum()), int(agrees.argmin()), int(is_nan.sum()))
+
+    @staticmethod
+    def sizes(array: Any, step: int) -> Sizes:
+        return np.asarray(np.abs(array[::step].astype(np.complex128)))
+
+
+class InKernels:
+    @staticmethod
+    def differences(got: Any, expected: Any, rtol: float, atol: float) -> Differences:
+        found = _defaults.array_module().zeros(3, np.uint64)
+        as_integers = not (rtol or atol) and got.dtype.kind in "biu" and expected.dtype.kind in "biu"
+        arrays = got, ord(got.dtype.char), expected, ord(expected.dtype.char)
+        launch = _kernels()["rtcx_differences"][min(_MOST_BLOCKS, -(-got.size // _BLOCK)), _BLOCK]
+        launch(*arrays, got.size, float(rtol), float(atol), as_integers, found)
+        wrong, from_the_end, nans = map(int, on_host(found))
+        return Differences(wrong, got.size - from_the_end, nans)
+
+    @staticmethod
+    def sizes(array: Any, step: int) -> Sizes:
+        count = -(-array.size // step)
+        sizes = _defaults.array_module().empty(count, np.float64)
+        _kernels()["rtcx_sizes"][-(-count // _BLOCK), _BLOCK](array, ord(array.dtype.char), step, count, sizes)
+        return np.asarray(on_host(sizes))
+
+
+def on_host(array: Any) -> Any:
+    return array if isinstance(array, np.ndarray) else array.get()
+
+
+@functools.cache
+def _kernels() -> Fragment:
+    return _api.compile(_SOURCE)
