@@ -17,7 +17,7 @@ os.register_at_fork(after_in_child=_idle.clear)
 
 
 def call_apart(function: Callable[[], int], seconds: float) -> int | None:
-    """Gives its result, or None if it takes longer. It then goes on unwatched, and does not keep Python from exiting."""
+    """Gives its result, or None if it takes longer. It then goes on unwatched, but Python can still exit."""
     try:
         inbox = _idle.pop()
     except IndexError:
