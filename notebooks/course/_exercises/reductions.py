@@ -1,0 +1,86 @@
+"""Tutorial 5."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+
+from course._answers import fragment_of
+from course._comparing import samples
+from course._costs import require_requests
+from course._indexing import blocks_for
+from course._mistake import Mistake
+from course._trial import Hints, Trial
+
+_BLOCK = 256
+_TREE_REQUESTS = 200  # for a block. The least tidy tree makes about 150, and one thread alone over 256.
+_LOST_UPDATE = "Several blocks update the result at once, and overwrite each other. Use `{}`."
+
+
+def dot(answer: Any) -> str:
+    hints = Hints(
+        start="Start from `sum_tree`. Each thread stores its product in shared memory, or 0 if it has none.",
+        wrong="The stride starts at half the block, and halves down to 1. Then one thread adds `partial[0]` to `*out`.",
+        outside="The last block has threads to spare. They must not read, but store 0: `i < n ? ... : 0`.",
+        outside_shared="The stride starts at half the block, and only threads below the stride add.",
+    )
+    trial = Trial(fragment_of(answer), "dot(const int* a, const int* b, int* out, int n)", hints)
+    for n in 1024, 1000, 3:
+        a, b, grid = samples(n, dtype="int32"), samples(n, -50, 99, "int32"), blocks_for(n, _BLOCK)
+        products = np.pad(a * b, (0, -n % _BLOCK)).reshape(grid, _BLOCK)
+        arguments, total = {"a": a, "b": b, "out": np.zeros(1, "int32"), "n": n}, products.sum()
+        slips = [
+            *((part, _LOST_UPDATE.format("atomicAdd")) for part in products.sum(axis=1)),
+            (total * _BLOCK, "Every thread of the block added the block's sum. Let only thread 0 do it."),
+            (products[:, ::2].sum(), "The tree stops a round early. Its last stride is 1."),
+            (products[:, : _BLOCK // 2].sum(), "Half of each block is left out. The first stride is half the block."),
+            (a.sum(), "That is the sum of `a`. Each thread's value is `a[i] * b[i]`."),
+        ]
+        trace = trial.run(grid, _BLOCK, arguments, {"out": np.array([total])}, slips)
+        require_requests(trace, grid * 18, "Add within the block first, and make one `atomicAdd` for each block.")
+        if trace.total.shared_requests > grid * _TREE_REQUESTS or re.search(r"\b(atom|red)\.shared", trial.kernel.ptx):
+            raise Mistake(
+                "The result is right, but the block's values are added one after another.",
+                "Add them as a tree, in which half of the threads that are left work in each round.",
+            )
+        trial.run_strictly(grid, _BLOCK, arguments)
+    return "It matches NumPy, with no race, and with one atomic for each block."
+
+
+def smallest(answer: Any) -> str:
+    hints = Hints(
+        start="Start from `sum_shuffle`, with `min` for the addition and `atomicMin` for `atomicAdd`.",
+        wrong="The offsets are 16, 8, 4, 2 and 1, and then lane 0 of every warp has a result: `threadIdx.x % 32 == 0`. "
+        "It goes into `*out` by `atomicMin`.",
+        outside="The last block has threads to spare. They must not read, but take a value that cannot win.",
+    )
+    trial = Trial(fragment_of(answer), "smallest(const int* x, int* out, int n)", hints)
+    zero = (
+        "A 0 got in that is not in the data. A thread with no element needs `INT_MAX`, which cannot win. And it must "
+        "not `return` or skip the shuffles: what a shuffle gets from a lane that has left is undefined."
+    )
+    # The least element visits the first, the last and a middle lane, warp and block.
+    for n, place, least in (
+        (1024, 0, 7),
+        (1024, 1023, -7),
+        (1024, 341, 7),
+        (1001, 1000, 7),
+        (1001, 522, 2**30),
+        (1, 0, 7),
+    ):
+        x, grid = samples(n, 1, 10**6, "int32") + np.int32(least), blocks_for(n, _BLOCK)
+        x[place] = least
+        slips = [
+            (0, zero),
+            (lambda found, x=x: found[0] not in x, "A thread with no element needs `INT_MAX`. " + hints.wrong),
+        ]
+        arguments = {"x": x, "out": np.array([2**31 - 1], "int32"), "n": n}
+        trace = trial.run(grid, _BLOCK, arguments, {"out": np.array([least])}, slips)
+        if trace.total.shared_requests or not re.search(r"\b(shfl|redux)\.sync", trial.kernel.ptx):
+            raise Mistake(
+                "The result is right, but it was not found by shuffles alone.",
+                "Combine the 32 values of a warp with `__shfl_down_sync`, and use no shared memory.",
+            )
+    return "It found the minimum wherever it was hidden, with shuffles alone."

@@ -1,0 +1,178 @@
+"""Runs a learner's kernel on the simulator, and turns whatever goes wrong into a `Mistake`."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import re
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import rtcx_lab as rtcx
+from course._answers import code_of
+from course._comparing import Slip, compare
+from course._mistake import Mistake
+
+SECONDS = 10.0
+_PRINTED_LINES = 8
+_FAULT_HINTS = {
+    "deadlock": "Some threads wait for others that never come. Every thread must reach each `__syncthreads()`, and "
+    "every lane in a shuffle's mask must reach that shuffle. Put the `if` around the work, not around these.",
+    "time limit|timeout|timed out": "A loop never ends. Does its variable change on every round, and in the right "
+    "direction? A step or a stride can become 0.",
+    "misaligned": "A vector such as `float4` must start on a multiple of its size. Use single elements here.",
+    "mask": "A lane must be in the mask that it passes. For a whole warp, the mask is `0xffffffff`.",
+}
+# A barrier that fails unless the whole block is at it.
+_COUNTED_BARRIER = "(__syncthreads_count(1) == blockDim.x * blockDim.y * blockDim.z ? void() : __trap())"
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What to suggest for each way of failing, where no known slip explains it."""
+
+    start: str
+    """Nothing was written."""
+    wrong: str
+    """Values are wrong."""
+    gaps: str = "Which threads write, and where? Every element of the result needs one."
+    outside: str = "The last block may have more threads than there are elements. Guard with `if (i < n)`."
+    outside_shared: str = "An index into shared memory counts within the block, and must stay below the array's size."
+
+
+class Trial:
+    """`code` has the kernel that `signature` names. `answer` is the learner's fragment, if `code` is a library."""
+
+    def __init__(
+        self, code: rtcx.Fragment | rtcx.Library, signature: str, hints: Hints, answer: rtcx.Fragment | None = None
+    ) -> None:
+        self._signature, self._hints = signature, hints
+        self._name = signature.partition("(")[0]
+        self._answer = code if isinstance(code, rtcx.Fragment) else answer
+        try:
+            self.kernel = code[self._name]
+        except rtcx.UnknownNameError as error:
+            raise Mistake(f"There is no kernel `{self._name}`.", self._signature_hint(), str(error)) from None
+
+    def run(
+        self,
+        grid: Any,
+        block: Any,
+        arguments: Mapping[str, Any],
+        expected: Mapping[str, Any],
+        slips: Sequence[Slip] = (),
+        outside: str = "",
+    ) -> rtcx.Trace:
+        """Launches on copies of `arguments`. Those in `expected` must end up so, and the others must not change."""
+        case = _describe(grid, block, arguments)
+        after = {name: _copy(value) for name, value in arguments.items()}
+        printed = io.StringIO()
+        try:
+            with contextlib.redirect_stdout(printed):
+                trace = self._simulate(grid, block, after, case, outside or self._hints.outside)
+            self._require_ordered(trace, case)
+            for name, before in arguments.items():
+                if name in expected:
+                    hints = self._hints
+                    compare(
+                        name, before, after[name], expected[name], case, slips, hints.start, hints.gaps, hints.wrong
+                    )
+                elif not np.array_equal(before, after[name]):
+                    raise Mistake(f"{case}, the kernel changed `{name}`.", f"`{name}` is an input: only read it.")
+        except Mistake as mistake:
+            if lines := printed.getvalue().splitlines()[:_PRINTED_LINES]:
+                mistake.listing = "\n".join([mistake.listing, "The kernel began by printing:", *lines]).strip()
+            raise
+        return trace
+
+    def run_strictly(self, grid: Any, block: Any, arguments: Mapping[str, Any]) -> None:
+        """Finds what gives right results by luck: a barrier that some threads skip, and `volatile` for a barrier."""
+        assert self._answer
+        source = re.sub(r"\b__syncthreads\s*\(\s*\)", _COUNTED_BARRIER, code_of(self._answer))
+        source = re.sub(r"(?<!asm )\bvolatile\b", "", source)
+        try:
+            kernel = rtcx.compile(source, name=self._answer.name)[self._name]
+        except (rtcx.CompileError, rtcx.LinkError):
+            raise Mistake(
+                "The checker compiles your source once more, and it does not build alone.",
+                "Keep the whole answer in its cell, with no options on the first line and no header cells.",
+            ) from None
+        case = _describe(grid, block, arguments)
+        try:
+            with contextlib.redirect_stdout(io.StringIO()):
+                trace = _launch(kernel, grid, block, [_copy(value) for value in arguments.values()])
+        except rtcx.KernelFault as fault:
+            raise Mistake(
+                f"{case}, only some threads of a block reached a barrier.",
+                "The result was right by luck. Move `__syncthreads()` out of the `if`, and let no thread `return` "
+                "before it.",
+                self.quote(fault.file, fault.line),
+            ) from None
+        self._require_ordered(trace, case, " `volatile` orders nothing between threads.")
+
+    def quote(self, file: str | None, line: int | None) -> str:
+        """A line of the learner's code. Empty if the place is elsewhere."""
+        if not self._answer or file != self._answer.name or not line:
+            return ""
+        return "".join(self._answer.source.split("\n")[line - 1 : line]).strip()
+
+    def _simulate(self, grid: Any, block: Any, arguments: Mapping[str, Any], case: str, outside: str) -> rtcx.Trace:
+        try:
+            return _launch(self.kernel, grid, block, list(arguments.values()))
+        except rtcx.ArgumentError as error:
+            raise Mistake(
+                "The kernel's parameters are not the exercise's.", self._signature_hint(), str(error)
+            ) from None
+        except rtcx.KernelFault as fault:
+            listing = f"{fault}\n    {self.quote(fault.file, fault.line)}".strip()
+            hint = self._fault_hint(str(fault).partition(":")[2], outside)
+            raise Mistake(f"{case}, the kernel failed.", hint, listing) from None
+
+    def _fault_hint(self, message: str, outside: str) -> str:
+        if "out-of-bounds" in message:
+            parameters = re.findall(r"(\w+)[,)]", self._signature)
+            array = re.search(r"\((\w+) has ", message)
+            in_shared = "shared" in message or (array and array[1] not in parameters)
+            return self._hints.outside_shared if in_shared else outside
+        known = (hint for words, hint in _FAULT_HINTS.items() if re.search(words, message, re.IGNORECASE))
+        return next(known, "Work out by hand what the thread that the message names does on that line.")
+
+    def _require_ordered(self, trace: rtcx.Trace, case: str, remark: str = "") -> None:
+        for race in trace.races:
+            sides = zip(race.threads, race.accesses, race.lines, strict=True)
+            listing = "\n".join(f"thread {thread} {access}s:  {self.quote(*line)}" for thread, access, line in sides)
+            hint = {
+                ("write", "read"): "A thread reads what another has written. Put `__syncthreads()` between the two.",
+                ("read", "write"): "A thread overwrites what another may still be reading. A loop that reuses shared "
+                "memory needs a `__syncthreads()` after the reads too. Or does a thread work that should sit out?",
+            }.get(race.accesses, "Two threads write to one place. Give each its own, or put a barrier between them.")
+            raise Mistake(f"{case}, two threads race on `{race.variable}`.", hint + remark, listing)
+        for read in trace.unwritten_reads:
+            raise Mistake(
+                f"{case}, thread {read.thread} of block {read.block} read unwritten memory in `{read.variable}`.",
+                "Shared memory starts with leftovers, not zeros. Threads that have no element must still store a "
+                "neutral value, so let none `return` early. Or is the index of the read not that of any write?",
+                self.quote(*read.line),
+            )
+
+    def _signature_hint(self) -> str:
+        return f"The checker launches `__global__ void {self._signature}`. Keep that line as it is."
+
+
+def _launch(kernel: rtcx.Kernel, grid: Any, block: Any, values: Sequence[Any]) -> rtcx.Trace:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", rtcx.RtcxWarning)  # the trace has them all
+        return kernel.simulate(timeout=SECONDS)[grid, block](*values)
+
+
+def _copy(value: Any) -> Any:
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
+def _describe(grid: Any, block: Any, arguments: Mapping[str, Any]) -> str:
+    sizes = ", ".join(f"{name} = {value}" for name, value in arguments.items() if not isinstance(value, np.ndarray))
+    return f"Launched as `[{grid}, {block}]`" + (f" with {sizes}" if sizes else "")
