@@ -3,25 +3,34 @@
 from __future__ import annotations
 
 import argparse
-import importlib.util
 import os
+import re
 import sys
 from collections.abc import Sequence
 
 from rtcx_lab import __version__
-from rtcx_lab._commands import _audit, _build, _cache, _doctor, _inspect
+from rtcx_lab._commands import _audit, _build, _cache, _doctor, _inspect, _tutorials
+from rtcx_lab._commands._lab import open_lab
 from rtcx_lab.engine._options import takes_next_word
 from rtcx_lab.errors import RtcxError
 
 # Each has HELP, add_arguments(parser) and run(arguments).
-_COMMANDS = {"build": _build, "inspect": _inspect, "audit": _audit, "cache": _cache, "doctor": _doctor}
+_COMMANDS = {
+    "build": _build,
+    "inspect": _inspect,
+    "audit": _audit,
+    "cache": _cache,
+    "doctor": _doctor,
+    "tutorials": _tutorials,
+}
+_JUPYTER_OPTION_WITH_VALUE = re.compile(r"--(port|ip|browser|config|log-level|[A-Z]\w*\.\w+)")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     try:
         if _is_for_jupyter(words):
-            return _open_lab(words)
+            open_lab(words)
         arguments = _parse(words)
         status = int(arguments.run(arguments))
         sys.stdout.flush()
@@ -41,7 +50,8 @@ def _parse(words: list[str]) -> argparse.Namespace:
     parser = _parser()
     # An option that argparse does not know must come in one word, or its value would be taken for a file.
     rest = iter(words)
-    joined = [f"{word}={next(rest, '')}" if takes_next_word(word) else word for word in rest]
+    has_value = _JUPYTER_OPTION_WITH_VALUE.fullmatch if words[0] == "tutorials" else takes_next_word
+    joined = [f"{word}={next(rest, '')}" if has_value(word) else word for word in rest]
     arguments, unknown = parser.parse_known_args(joined)
     if hasattr(arguments, "compiler_options"):
         # argparse takes a word with a space in it for a file, and stops collecting files at the first option.
@@ -52,6 +62,9 @@ def _parse(words: list[str]) -> argparse.Namespace:
             arguments.inputs, unknown = [word for word in (*arguments.inputs, *unknown) if not word.startswith("-")], []
             if not arguments.inputs:
                 parser.error("no input was given")
+    if hasattr(arguments, "jupyter_options") and not arguments.no_open:
+        arguments.jupyter_options = [word for word in unknown if word.startswith("-")]
+        unknown = [word for word in unknown if not word.startswith("-")]
     if unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     return arguments
@@ -76,11 +89,3 @@ def _is_for_jupyter(words: list[str]) -> bool:
         return True
     first = words[0]
     return first not in (*_COMMANDS, "-h", "--help", "--version") and (first.startswith("-") or os.path.exists(first))
-
-
-def _open_lab(words: list[str]) -> int:
-    if importlib.util.find_spec("jupyterlab") is None:
-        raise RtcxError('JupyterLab is not installed. Add the lab extra: pip install ".[lab]" in the checkout.')
-    # The kernel's command is plain `python`, which must mean this environment's.
-    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
-    os.execve(sys.executable, [sys.executable, "-m", "jupyterlab", *words], {**os.environ, "PATH": path})
