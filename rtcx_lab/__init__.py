@@ -27,17 +27,17 @@ from rtcx_lab.errors import (
 if TYPE_CHECKING:
     from rtcx_lab import nvtx
     from rtcx_lab._api import compile, link, synchronize
-    from rtcx_lab._bench import Timing, bench
     from rtcx_lab._bundle import Bundle, load
-    from rtcx_lab._compare import Comparison, compare
     from rtcx_lab._fragment import Fragment
     from rtcx_lab._kernel import Kernel
     from rtcx_lab._library import Library
     from rtcx_lab._matrix import compile_matrix
+    from rtcx_lab._measuring._bench import Timing, bench
+    from rtcx_lab._measuring._compare import Comparison, compare
+    from rtcx_lab._measuring._sweep import Sweep, sweep
     from rtcx_lab._memories import pointer
     from rtcx_lab._profile import Profile
     from rtcx_lab._settings import settings
-    from rtcx_lab._sweep import Sweep, sweep
     from rtcx_lab._symbols import Param, Symbol, Type
     from rtcx_lab._timeline import Timeline, timeline
     from rtcx_lab.engine._cache import Cache
@@ -95,27 +95,27 @@ __all__ = [
 _HOMES = {
     "Bundle": "_bundle",
     "Cache": "engine._cache",
-    "Comparison": "_compare",
+    "Comparison": "_measuring._compare",
     "Fragment": "_fragment",
     "Kernel": "_kernel",
     "Library": "_library",
     "Param": "_symbols",
     "Profile": "_profile",
-    "Sweep": "_sweep",
+    "Sweep": "_measuring._sweep",
     "Symbol": "_symbols",
     "Timeline": "_timeline",
-    "Timing": "_bench",
+    "Timing": "_measuring._bench",
     "Trace": "simulator._trace",
     "Type": "_symbols",
-    "bench": "_bench",
-    "compare": "_compare",
+    "bench": "_measuring._bench",
+    "compare": "_measuring._compare",
     "compile": "_api",
     "compile_matrix": "_matrix",
     "link": "_api",
     "load": "_bundle",
     "pointer": "_memories",
     "settings": "_settings",
-    "sweep": "_sweep",
+    "sweep": "_measuring._sweep",
     "synchronize": "_api",
     "timeline": "_timeline",
 }

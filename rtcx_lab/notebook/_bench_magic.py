@@ -13,7 +13,7 @@ from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook._expressions import _is_expression
 
 if TYPE_CHECKING:
-    from rtcx_lab._bench import Timing
+    from rtcx_lab._measuring._bench import Timing
 
 _WITH_VALUES = ("--bytes", "--flops", "--peak-flops", "--restore", "--max-noise", "--max-time")
 _OPTION = re.compile(r"\s*(--[\w-]*)[=\s]*")
@@ -44,8 +44,8 @@ class BenchMagics(Magics):
           --max-noise 0.005   stop once the noise is below this
           --max-time 0.5      or else after this many seconds
         """
-        from rtcx_lab._bench import bench
-        from rtcx_lab._bench_session import why_no_timing
+        from rtcx_lab._measuring._bench import bench
+        from rtcx_lab._measuring._session import why_no_timing
 
         options, statement = _split(line.replace("\ufeff", ""))
         text = "\n".join([statement, textwrap.dedent(cell)])

@@ -9,7 +9,7 @@ from typing import Any
 
 from IPython.display import display
 
-from rtcx_lab._bench_progress import bar_text
+from rtcx_lab._measuring._progress import bar_text
 
 _QUIET_SECONDS = 1.0
 

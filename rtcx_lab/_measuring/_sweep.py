@@ -7,17 +7,17 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from rtcx_lab._bench_axes import asked_for, at_point
-from rtcx_lab._bench_checks import Tolerance
-from rtcx_lab._bench_progress import Report, progress_bar
-from rtcx_lab._bench_session import Session, listed, measuring, require_gpu, view_of
-from rtcx_lab._bench_statistics import StoppingRule, checked_number
-from rtcx_lab._bench_tables import point_text
 from rtcx_lab._matrix import Axes
-from rtcx_lab._sweep_build import Builds, KernelMaker, Order
-from rtcx_lab._sweep_table import Sweep, SweepRow
-from rtcx_lab._sweep_trial import Rules, Trials, row_of, start_guard
-from rtcx_lab._sweep_variants import Variant, plan_variants
+from rtcx_lab._measuring._axes import asked_for, at_point
+from rtcx_lab._measuring._checks import Tolerance
+from rtcx_lab._measuring._progress import Report, progress_bar
+from rtcx_lab._measuring._session import Session, listed, measuring, require_gpu, view_of
+from rtcx_lab._measuring._statistics import StoppingRule, checked_number
+from rtcx_lab._measuring._sweep_build import Builds, KernelMaker, Order
+from rtcx_lab._measuring._sweep_table import Sweep, SweepRow
+from rtcx_lab._measuring._sweep_trial import Rules, Trials, row_of, start_guard
+from rtcx_lab._measuring._sweep_variants import Variant, plan_variants
+from rtcx_lab._measuring._tables import point_text
 from rtcx_lab.analysis._arrays import describe
 from rtcx_lab.errors import KernelFault, RtcxError, RtcxWarning
 from rtcx_lab.runtime import _faults

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab._sweep_build import KernelMaker
-from rtcx_lab._sweep_variants import plan_variants
+from rtcx_lab._measuring._sweep_build import KernelMaker
+from rtcx_lab._measuring._sweep_variants import plan_variants
 
-SOURCE = Path(__file__).parent / "kernels" / "measured.cu"
+SOURCE = Path(__file__).parents[1] / "kernels" / "measured.cu"
 N = 256
 gpu = pytest.mark.gpu
 

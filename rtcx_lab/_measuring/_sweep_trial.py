@@ -8,17 +8,17 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rtcx_lab._bench import timings
-from rtcx_lab._bench_checks import Tolerance
-from rtcx_lab._bench_session import Session, Subject
-from rtcx_lab._bench_statistics import StoppingRule
 from rtcx_lab._guard_messages import interrupted
 from rtcx_lab._kernel import Kernel
 from rtcx_lab._library import Library
+from rtcx_lab._measuring._bench import timings
+from rtcx_lab._measuring._checks import Tolerance
+from rtcx_lab._measuring._session import Session, Subject
+from rtcx_lab._measuring._statistics import StoppingRule
+from rtcx_lab._measuring._sweep_reference import Reference
+from rtcx_lab._measuring._sweep_table import Outcome, SweepRow
+from rtcx_lab._measuring._sweep_variants import Variant
 from rtcx_lab._memories import memory_for
-from rtcx_lab._sweep_reference import Reference
-from rtcx_lab._sweep_table import Outcome, SweepRow
-from rtcx_lab._sweep_variants import Variant
 from rtcx_lab.analysis._arrays import ArrayView
 from rtcx_lab.errors import ArgumentError, KernelFault, LaunchError
 from rtcx_lab.runtime import _faults

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab._bench_session import GUARD_LIFTED, INCLUDES_HOST
+from rtcx_lab._measuring._session import GUARD_LIFTED, INCLUDES_HOST
 
-SOURCE = Path(__file__).parent / "kernels" / "measured.cu"
+SOURCE = Path(__file__).parents[1] / "kernels" / "measured.cu"
 QUICK = {"max_time": 0.02}
 gpu = pytest.mark.gpu
 

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from rtcx_lab._bench import timings, warn_of_no_work
-from rtcx_lab._bench_axes import Point, arguments_for, at_point, points
-from rtcx_lab._bench_checks import Tolerance, is_all_nan
-from rtcx_lab._bench_progress import progress_bar
-from rtcx_lab._bench_session import Session, Subject, listed, measuring, plain_object, preparation, view_of
-from rtcx_lab._bench_statistics import StoppingRule, checked_number, status
-from rtcx_lab._bench_tables import point_text
-from rtcx_lab._compare_table import Comparison, ComparisonRow
 from rtcx_lab._kernel import Kernel
 from rtcx_lab._kernel_holder import KernelHolder
 from rtcx_lab._matrix import Axes
+from rtcx_lab._measuring._axes import Point, arguments_for, at_point, points
+from rtcx_lab._measuring._bench import timings, warn_of_no_work
+from rtcx_lab._measuring._checks import Tolerance, is_all_nan
+from rtcx_lab._measuring._compare_table import Comparison, ComparisonRow
+from rtcx_lab._measuring._progress import progress_bar
+from rtcx_lab._measuring._session import Session, Subject, listed, measuring, plain_object, preparation, view_of
+from rtcx_lab._measuring._statistics import StoppingRule, checked_number, status
+from rtcx_lab._measuring._tables import point_text
 from rtcx_lab.analysis._arrays import ArrayView, describe
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.runtime._saved_memory import contents, fill_with_zeros

@@ -4,9 +4,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from rtcx_lab._bench_checks import Tolerance, is_all_nan
-from rtcx_lab._bench_differences import InKernels, OnHost
-from rtcx_lab._bench_statistics import StoppingRule, median_interval, noise, status
+from rtcx_lab._measuring._checks import Tolerance, is_all_nan
+from rtcx_lab._measuring._differences import InKernels, OnHost
+from rtcx_lab._measuring._statistics import StoppingRule, median_interval, noise, status
 
 
 def draws(seed, median, spread, count):

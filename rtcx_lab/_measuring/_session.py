@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from rtcx_lab import _api, _simulation, _tracing
-from rtcx_lab._bench_statistics import StoppingRule
 from rtcx_lab._library import Library
+from rtcx_lab._measuring._statistics import StoppingRule
 from rtcx_lab._memories import memory_for
 from rtcx_lab._settings import settings
 from rtcx_lab.analysis._arrays import ArrayView, Misfit, Pointer, describe
@@ -28,7 +28,7 @@ from rtcx_lab.runtime._streams import stream_handle
 INCLUDES_HOST = "It waits for the GPU, or takes long to queue its work, so the host's time is included."
 GUARD_LIFTED = "The first call was guarded, and the timed ones were not."
 
-_KERNELS = Path(__file__).parent / "runtime" / "stopwatch.cu"
+_KERNELS = Path(__file__).parents[1] / "runtime" / "stopwatch.cu"
 _WARM_UP_SECONDS, _COOLING_SECONDS = 0.025, 0.25
 _LEAST_PATIENCE, _MOST_PATIENCE, _GATED_TRIES = 0.002, 0.5, 4
 _EMPTY_SAMPLES = 12

@@ -11,7 +11,7 @@ import numpy as np
 from rtcx_lab import _api, _defaults
 from rtcx_lab._fragment import Fragment
 
-_SOURCE = Path(__file__).parent / "runtime" / "differences.cu"
+_SOURCE = Path(__file__).parents[1] / "runtime" / "differences.cu"
 _BLOCK, _MOST_BLOCKS = 256, 2048
 
 Sizes = np.ndarray[Any, np.dtype[np.float64]]

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from rtcx_lab._bench_axes import Point, at_point, points
 from rtcx_lab._matrix import Axes
+from rtcx_lab._measuring._axes import Point, at_point, points
 from rtcx_lab.analysis._launch import Dim3
 from rtcx_lab.analysis._shapes import dimensions, whole_number
 from rtcx_lab.errors import LaunchError, RtcxError

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from rtcx_lab._bench_axes import arguments_for
-from rtcx_lab._bench_checks import Tolerance, is_all_nan
-from rtcx_lab._bench_session import Session, view_of
+from rtcx_lab._measuring._axes import arguments_for
+from rtcx_lab._measuring._checks import Tolerance, is_all_nan
+from rtcx_lab._measuring._session import Session, view_of
 from rtcx_lab.analysis._arrays import ArrayView
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.runtime._saved_memory import contents, fill_with_zeros, on_gpu_if_possible

@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from rtcx_lab import _bench_statistics
-from rtcx_lab._bench_session import Session, Subject, listed, measuring, preparation, view_of
-from rtcx_lab._bench_statistics import StoppingRule, checked_number
-from rtcx_lab._bench_tables import percent_text, rate_text, time_text
 from rtcx_lab._kernel import Kernel
+from rtcx_lab._measuring import _statistics
+from rtcx_lab._measuring._session import Session, Subject, listed, measuring, preparation, view_of
+from rtcx_lab._measuring._statistics import StoppingRule, checked_number
+from rtcx_lab._measuring._tables import percent_text, rate_text, time_text
 from rtcx_lab.analysis._arrays import describe
 from rtcx_lab.errors import RtcxWarning
 from rtcx_lab.runtime._peaks import PRECISIONS, peak_bandwidth, peak_flop_rate
@@ -39,12 +39,12 @@ class Timing:
 
     @cached_property
     def median(self) -> float:
-        return _bench_statistics.median(self.samples)
+        return _statistics.median(self.samples)
 
     @cached_property
     def noise(self) -> float:
         """The samples' relative standard deviation, from their quartiles."""
-        return _bench_statistics.noise(self.samples)
+        return _statistics.noise(self.samples)
 
     @property
     def bandwidth(self) -> float | None:
@@ -143,7 +143,7 @@ def bench(
 def timings(session: Session, subjects: Sequence[Subject], rule: StoppingRule) -> list[Timing]:
     found = []
     for subject, samples in zip(subjects, session.measure(subjects, rule), strict=True):
-        notes = subject.notes + (NO_WORK,) * (_bench_statistics.median(samples) < _LEAST_WORK)
+        notes = subject.notes + (NO_WORK,) * (_statistics.median(samples) < _LEAST_WORK)
         found.append(Timing(tuple(samples), session.device.name, notes, session.flushes))
     return found
 

@@ -12,8 +12,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rtcx_lab import _defaults
-from rtcx_lab._bench_axes import Point
-from rtcx_lab._bench_session import plain_object
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._fragment_builder import FragmentBuilder
 from rtcx_lab._kernel import Kernel
@@ -21,6 +19,8 @@ from rtcx_lab._kernel_holder import KernelHolder
 from rtcx_lab._library import Library
 from rtcx_lab._library_builder import LibraryBuilder, Part
 from rtcx_lab._matrix import variants
+from rtcx_lab._measuring._axes import Point
+from rtcx_lab._measuring._session import plain_object
 from rtcx_lab._parallel import started_over_cores
 from rtcx_lab._requests import compile_request, instance_name, macro_options
 from rtcx_lab.engine._compile import CompileRequest, resolve

@@ -8,8 +8,8 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from rtcx_lab._bench_differences import Differences, InKernels, OnHost, on_host
-from rtcx_lab._bench_statistics import checked_number
+from rtcx_lab._measuring._differences import Differences, InKernels, OnHost, on_host
+from rtcx_lab._measuring._statistics import checked_number
 from rtcx_lab.runtime._saved_memory import on_gpu_if_possible
 
 Place = type[OnHost] | type[InKernels]
