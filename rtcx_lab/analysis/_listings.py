@@ -7,9 +7,11 @@ import re
 import shutil
 import subprocess
 import tempfile
+import threading
+import time
 from collections.abc import Mapping
 
-from rtcx_lab.analysis._sass import sections
+from rtcx_lab.analysis._sass import sections, without_repeated_marks
 from rtcx_lab.errors import ToolchainError
 
 _PTX_FUNCTION = re.compile(
@@ -28,22 +30,41 @@ def sass_of_kernel(sass: str, symbol: str) -> str:
     return _with_callees(sections(sass), symbol)
 
 
-def disassemble(cubin: bytes, live_registers: bool = False) -> str:
-    """SASS with source lines, inlined calls included; or, as nvdisasm cannot print both, with live registers."""
-    notes = ["--life-range-mode", "count"] if live_registers else ["--print-line-info-inline"]
-    with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
+def disassemble(cubin: bytes) -> str:
+    """SASS with source lines, inlined calls included."""
+    return _nvdisasm(cubin, "--print-line-info-inline")
+
+
+def life_ranges(cubin: bytes, symbol_index: int | None = None) -> str:
+    """SASS with counts of live registers, for one function or for all. It cannot have source lines too."""
+    only = () if symbol_index is None else ("--cuda-function-index", str(symbol_index))
+    return _nvdisasm(cubin, "--life-range-mode", "count", *only)
+
+
+def _nvdisasm(cubin: bytes, *options: str) -> str:
+    with tempfile.NamedTemporaryFile(suffix=".cubin") as file, tempfile.TemporaryFile("w+", errors="replace") as errors:
         file.write(cubin)
         file.flush()
-        command = [find_tool("nvdisasm") or "nvdisasm", "--print-code", *notes, file.name]
+        command = [find_tool("nvdisasm") or "nvdisasm", "--print-code", *options, file.name]
         try:
-            result = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=_SECONDS)
+            process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True, errors="replace")
         except FileNotFoundError:
             raise ToolchainError("SASS needs nvdisasm. Install it with: pip install nvidia-cuda-nvdisasm") from None
-        except subprocess.TimeoutExpired:
-            raise ToolchainError(f"nvdisasm was stopped after {_SECONDS} s.") from None
-    if result.returncode:
-        raise ToolchainError(f"nvdisasm failed: {result.stderr.strip()}. It must be as new as the linker.")
-    return result.stdout
+        started, limit = time.monotonic(), threading.Timer(_SECONDS, process.kill)
+        with process:
+            try:
+                limit.start()
+                sass = "".join(without_repeated_marks(process.stdout or ()))
+                process.wait()
+            finally:
+                limit.cancel()
+                process.kill()
+        errors.seek(0)
+        if process.returncode and time.monotonic() - started >= _SECONDS:
+            raise ToolchainError(f"nvdisasm was stopped after {_SECONDS} s.")
+        if process.returncode:
+            raise ToolchainError(f"nvdisasm failed: {errors.read().strip()}. It must be as new as the linker.")
+    return sass
 
 
 @functools.cache

@@ -94,7 +94,7 @@ def parse_module(text: str) -> Module:
         if found := scanner.match(_SETTING):
             settings[found[1]] = found[2]
         elif found := scanner.match(_FILE):
-            files[int(found[1])] = _unquote(found[2])
+            files[int(found[1])] = unescaped_path(found[2][1:-1])
         elif found := scanner.match(_ALIAS):
             aliases[found[1]] = found[2]
         elif found := scanner.match(_FUNCTION):
@@ -116,7 +116,7 @@ def parse_module(text: str) -> Module:
 
 def file_table(text: str) -> dict[int, str]:
     """`parse_module(text).files`, without reading the rest."""
-    return {int(number): _unquote(path) for number, path in _FILE.findall(text)}
+    return {int(number): unescaped_path(path[1:-1]) for number, path in _FILE.findall(text)}
 
 
 def parse_body(function: Function) -> list[Statement]:
@@ -184,10 +184,10 @@ def _parameters(text: str | None) -> tuple[Variable, ...]:
     return tuple(parse_declaration(item)[0] for item in (text or "").split(",") if item.strip())
 
 
-def _unquote(string: str) -> str:
-    """Paths arrive with backslash escapes, and their non-ASCII bytes in octal."""
+def unescaped_path(string: str) -> str:
+    """Paths arrive with backslash escapes, and their non-ASCII bytes in octal. SASS has them as its PTX did."""
     raw = _ESCAPE.sub(
         lambda found: bytes([int(found[1], 8)]) if len(found[1]) == 3 else found[1],
-        string[1:-1].encode(errors="replace"),
+        string.encode(errors="replace"),
     )
     return raw.decode(errors="replace")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from rtcx_lab.analysis._ptx import parse_body, parse_module
-from rtcx_lab.analysis._ptx_syntax import Function, Instruction, Location
+from rtcx_lab.analysis._ptx_syntax import Instruction, Location
 from rtcx_lab.analysis._rows import Frame, Row
 from rtcx_lab.engine._demangle import demangle
 
@@ -24,13 +24,13 @@ class PtxModule:
     def __init__(self, text: str) -> None:
         self._text = text
         self._module = parse_module(text)
-        self._frames: dict[Location | None, tuple[Frame, ...]] = {None: ()}
         self.functions = {name: item for name, item in self._module.functions.items() if item.body is not None}
 
     def rows(self, symbol: str) -> list[Row]:
         function = self.functions[symbol]
         starts: dict[int, Instruction] = {}
         targets: set[str] = set()
+        chains: dict[int, tuple[Frame, ...]] = {}
         for statement in parse_body(function):
             if isinstance(statement, Instruction):
                 starts.setdefault(statement.text_line, statement)
@@ -43,7 +43,7 @@ class PtxModule:
                     line = f"{line} {following[1]}"
                 if instruction.opcode == "bra":
                     targets.update(_WORD.findall(line))
-                frames = self._frames_at(instruction.location)
+                frames = self._frames_at(instruction.location, chains)
                 rows.append(Row(" ".join(line.split()), "instruction", number, instruction.mnemonic, frames, symbol))
             elif text := " ".join(line.split()):
                 if not text.startswith(".loc"):
@@ -65,7 +65,7 @@ class PtxModule:
 
     def inlined(self, symbol: str) -> set[str]:
         """The functions whose code is in this one, as far as its line information says."""
-        function: Function | None = self.functions.get(symbol)
+        function = self.functions.get(symbol)
         labels = set(_INLINED.findall(function.body or "")) if function else set()
         return {self._debug_strings[label] for label in labels if label in self._debug_strings}
 
@@ -83,14 +83,17 @@ class PtxModule:
         spelled = {label: bytes(int(byte) % 256 for byte in _NUMBER.findall(data)) for label, data in found}
         return {label: data.partition(b"\0")[0].decode(errors="replace") for label, data in spelled.items()}
 
-    def _frames_at(self, location: Location | None) -> tuple[Frame, ...]:
-        if location not in self._frames:
-            frames, step = [], location
-            while step is not None:
-                frames.append(Frame(self._module.files.get(step.file, ""), step.line))
-                step = step.inlined_at
-            self._frames[location] = tuple(frames)
-        return self._frames[location]
+    def _frames_at(self, location: Location | None, known: dict[int, tuple[Frame, ...]]) -> tuple[Frame, ...]:
+        """Where a template inlines itself, chains run to thousands. So they are known by `id`, and lose repeats."""
+        unknown = []
+        while location is not None and id(location) not in known:
+            unknown.append(location)
+            location = location.inlined_at
+        frames = () if location is None else known[id(location)]
+        for step in reversed(unknown):
+            own = Frame(self._module.files.get(step.file, ""), step.line)
+            frames = known[id(step)] = tuple(dict.fromkeys((own, *frames)))
+        return frames
 
 
 def reached(modules: Sequence[PtxModule], symbol: str) -> Iterator[tuple[PtxModule, str]]:

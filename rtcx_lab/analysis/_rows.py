@@ -20,6 +20,6 @@ class Row(NamedTuple):
     """In PTX the line of its module, and in SASS the byte offset in its section."""
     mnemonic: str = ""
     frames: tuple[Frame, ...] = ()
-    """An instruction's own line, then each call that it was inlined at."""
+    """An instruction's own line, then each call that it was inlined at. Recursion adds no line twice."""
     symbol: str = ""
     """The function, or in SASS the section, that holds it."""

@@ -2,17 +2,33 @@
 
 from __future__ import annotations
 
+import functools
 import re
+from collections.abc import Iterable, Iterator
 
+from rtcx_lab.analysis._ptx import unescaped_path
 from rtcx_lab.analysis._rows import Frame, Row
 from rtcx_lab.engine._demangle import demangle
 
 _SECTION = re.compile(r"^//-+ (\S+) +-+$", re.MULTILINE)
 _INSTRUCTION = re.compile(r"/\*([0-9a-f]{4,})\*/\s+(\{?\s*(?:@!?\w+\s+)?([A-Z][\w.]*).*?)\s*;?$")
+_MARK_OPENING = "//## File"
 _LINE_MARK = re.compile(r'//## File "(.*?)", line (\d+)(?: inlined at "(.*)", line (\d+))?')
 _FUNCTION = re.compile(r"^\s*\.type\s+(\S+),@function", re.MULTILINE)
 _TARGET = re.compile(r"\.L_\w+")
 _LIVE = re.compile(r"^\s*/\*([0-9a-f]{4,})\*/.*?// \|\s*(\d*)\s*\|", re.MULTILINE)
+
+
+def without_repeated_marks(lines: Iterable[str]) -> Iterator[str]:
+    """Where a template inlines itself, nvdisasm gives each instruction thousands of marks, of a few kinds."""
+    seen: set[str] = set()
+    for line in lines:
+        if line not in seen:
+            yield line
+            if _MARK_OPENING in line and " inlined at " in line:
+                seen.add(line)
+            else:
+                seen.clear()
 
 
 def sections(sass: str) -> dict[str, str]:
@@ -27,15 +43,15 @@ def sass_rows(section: str, symbol: str) -> list[Row]:
     functions = set(_FUNCTION.findall(section))
     rows: list[Row] = []
     frames: tuple[Frame, ...] = ()
-    marks: list[re.Match[str]] = []
+    marks: list[str] = []
     for line in section.split("\n"):
         text = line.strip()
         if found := _INSTRUCTION.match(text):
             if marks:
-                frames, marks = _frames(marks), []
+                frames, marks = _frames(tuple(marks)), []
             rows.append(Row(" ".join(found[2].split()), "instruction", int(found[1], 16), found[3], frames, symbol))
-        elif found := _LINE_MARK.match(text):
-            marks.append(found)
+        elif text.startswith(_MARK_OPENING):
+            marks.append(text)
         elif text.endswith(":") and text[:-1] in functions:
             # A function that was compiled into its kernel is named `$kernel$function`.
             name = text[:-1].rpartition("$")[2] if text.startswith("$") else text[:-1]
@@ -51,16 +67,17 @@ def live_registers(section: str) -> dict[int, int]:
     return {int(offset, 16): int(count or 0) for offset, count in _LIVE.findall(section)}
 
 
-def _frames(marks: list[re.Match[str]]) -> tuple[Frame, ...]:
+@functools.lru_cache(maxsize=4096)
+def _frames(marks: tuple[str, ...]) -> tuple[Frame, ...]:
     frames: list[Frame] = []
-    # Each mark repeats the call site of the one before it. One that does not starts afresh.
-    for mark in marks:
-        own = Frame(mark[1], int(mark[2]))
-        if frames[-1:] != [own]:
-            frames = [own]
-        if mark[3] is not None:
-            frames.append(Frame(mark[3], int(mark[4])))
-    return tuple(frames)
+    has_ended = True
+    # A mark with no call site ends a chain, and the last chain counts.
+    for mark in filter(None, map(_LINE_MARK.match, marks)):
+        places = [(mark[1], mark[2]), (mark[3], mark[4])]
+        frames = [] if has_ended else frames
+        frames += [Frame(unescaped_path(path), int(line)) for path, line in places if line]
+        has_ended = mark[4] is None
+    return tuple(dict.fromkeys(frames))
 
 
 def _without_padding(rows: list[Row]) -> list[Row]:

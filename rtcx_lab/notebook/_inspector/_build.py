@@ -44,6 +44,8 @@ class Build:
         self.name = holder.name if isinstance(holder, Fragment) else holder._builder.name
         self.arch = holder._request.arch if isinstance(holder, Fragment) else holder._code.arch
         self.sources = Sources(self.fragments)
+        self.link_problem = ""
+        """Why a fragment that needs nothing from another does not link."""
 
     @cached_property
     def library(self) -> Library | None:
@@ -52,7 +54,9 @@ class Build:
             return self.holder
         try:
             return self.holder._library if any(d.kind == "kernel" for d in declarations(self.holder)) else None
-        except LinkError:
+        except LinkError as error:
+            if not any(d.exported and not d.defined for d in declarations(self.holder)):
+                self.link_problem = str(error)
             return None
 
     @cached_property

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._library import Library
-from rtcx_lab.analysis._listings import disassemble, symbols_reached
+from rtcx_lab.analysis._listings import disassemble, life_ranges, symbols_reached
 from rtcx_lab.analysis._opcodes import Language
 from rtcx_lab.analysis._ptx_rows import PtxModule, reached
 from rtcx_lab.analysis._rows import Row
@@ -17,6 +17,9 @@ from rtcx_lab.engine._elf import Elf
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook._inspector._rebuilding import relocatable_cubin
 
+# nvdisasm takes time that grows with the square of a function's length to find its live registers.
+_QUICK_INSTRUCTIONS, _INSTRUCTION_BYTES = 12_000, 16
+
 
 class Code:
     """Its methods raise an `RtcxError` that says why, where a listing cannot be had."""
@@ -24,6 +27,7 @@ class Code:
     def __init__(self, ptx: Callable[[], list[str]], cubin: Callable[[], bytes], sass: Callable[[], str]) -> None:
         self._ptx, self._cubin, self._sass = ptx, cubin, sass
         self._rows: dict[tuple[Language, str], list[Row]] = {}
+        self._life_ranges: dict[str, str] = {}
 
     @staticmethod
     def linked(library: Library) -> Code:
@@ -47,7 +51,16 @@ class Code:
         return self._rows[language, symbol]
 
     def live_registers(self, section: str) -> dict[int, int]:
-        return live_registers(self._life_ranges.get(section, ""))
+        if section not in self._life_ranges:
+            # One run serves every function, unless the others would make it slow.
+            only = None
+            if self._instructions(self._sections) > _QUICK_INSTRUCTIONS:
+                only = next((i for i, symbol in enumerate(self._elf.symbols) if symbol.name == section), None)
+            self._life_ranges.update({section: "", **sections(life_ranges(self._cubin(), only))})
+        return live_registers(self._life_ranges[section])
+
+    def has_quick_live_registers(self, names: Collection[str]) -> bool:
+        return self._instructions(name for name in names if name not in self._life_ranges) <= _QUICK_INSTRUCTIONS
 
     def machine_code(self, symbol: str) -> bytes:
         section = self._elf.section(f".text.{symbol}")
@@ -70,9 +83,8 @@ class Code:
     def _sections(self) -> dict[str, str]:
         return sections(self._sass())
 
-    @cached_property
-    def _life_ranges(self) -> dict[str, str]:
-        return sections(disassemble(self._cubin(), live_registers=True))
+    def _instructions(self, names: Iterable[str]) -> int:
+        return sum(len(self.machine_code(name)) for name in names) // _INSTRUCTION_BYTES
 
 
 def _spelled_in(symbols: Collection[str], symbol: str, language: str) -> str:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from rtcx_lab.analysis._listing_difference import aligned, normalised
@@ -27,17 +28,29 @@ class _Side(NamedTuple):
     gutter: Sequence[str]
 
 
-def counterpart(before: Build, after: Build, entry: Entry) -> Entry | None:
-    """The same function; else one of its name, whose parameters changed; else the only one that was renamed."""
-    kept = {item.identity for item in after.entries.values()}
-    earlier = {item.identity for item in before.entries.values()}
-    gone = [item for item in before.entries.values() if item.identity not in kept]
-    new = [item for item in after.entries.values() if item.identity not in earlier]
-    same = [item for item in before.entries.values() if item.identity == entry.identity]
-    same.sort(key=lambda item: item.label != entry.label)
-    return next(
-        iter(same or [item for item in gone if item.name == entry.name] or gone * (len(gone) == len(new) == 1)), None
-    )
+def counterparts(before: Build, after: Build) -> dict[str, Entry]:
+    """By label in `after`: the same function; else one of its name, with other parameters; else the only one left."""
+    old, new, pairs = dict(before.entries), dict(after.entries), {}
+    for key in (attrgetter("label", "identity"), attrgetter("identity"), attrgetter("name")):
+        free = {key(entry): entry for entry in reversed(old.values())}
+        for label, entry in list(new.items()):
+            if partner := free.pop(key(entry), None):
+                pairs[label] = old.pop(partner.label)
+                del new[label]
+    if len(old) == len(new) == 1:
+        pairs[next(iter(new))] = next(iter(old.values()))
+    return pairs
+
+
+def changed_functions(before: Build, after: Build, pairs: Mapping[str, Entry]) -> dict[str, Any]:
+    """The kernels whose machine code changed, and the functions that only one of the builds has."""
+    paired = {old.label for old in pairs.values()}
+    kernels = ((pairs[label], new) for label, new in after.entries.items() if label in pairs and new.kernel)
+    return {
+        "changed": [new.label for old, new in kernels if not have_same_code(old, new)],
+        "added": [label for label in after.entries if label not in pairs],
+        "removed": [label for label in before.entries if label not in paired],
+    }
 
 
 def have_same_code(old: Entry, new: Entry) -> bool:

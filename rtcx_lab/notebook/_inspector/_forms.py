@@ -13,6 +13,7 @@ from rtcx_lab.notebook._inspector._colouring import plain_text
 from rtcx_lab.notebook._inspector._difference import ADDED, REMOVED, SAME
 from rtcx_lab.notebook._inspector._heat import Cell
 from rtcx_lab.notebook._inspector._inspection import Inspection, Question
+from rtcx_lab.notebook._inspector._listing import unlinked_note
 from rtcx_lab.notebook._inspector._resources import AMOUNTS, amount_text, amounts
 
 _MAX_ROWS, _MAX_LINES, _MAX_FINDINGS, _MAX_CHARACTERS = 12, 14, 4, 90
@@ -106,6 +107,8 @@ def _listing(inspection: Inspection) -> Iterator[Block]:
     yield from _kernels(inspection)
     build = inspection.build
     entry = build.entry(inspection.function)
+    if note := unlinked_note(build, entry):
+        yield Block("text", note)
     language: Language = "sass"
     try:
         rows = entry.rows(language)

@@ -57,6 +57,7 @@ class Inspection:
         if self.view not in self.views:
             raise RtcxError(f"This inspector has no view {view!r}. Its views: {', '.join(self.views)}.")
         self._builds: dict[tuple[Build, str], Build] = {}
+        self._pairs: dict[Build, dict[str, Entry]] = {}
         self._targets = {str(self.build.arch): None}
         self._lock = threading.RLock()
 
@@ -69,7 +70,10 @@ class Inspection:
         if (named := self._kernel_before) is not None:
             entries.sort(key=lambda entry: entry.name != named.name)
         elif self.view == "difference" and self.before:
-            entries.sort(key=self._is_unchanged)
+            return next(
+                (entry.label for entry in entries if not self._is_unchanged(entry)),
+                next(iter(self.build.entries), None),
+            )
         return entries[0].label if entries else None
 
     def overview(self) -> dict[str, Any]:
@@ -104,7 +108,9 @@ class Inspection:
         if self.record is not None:
             yield Question(self.views[0])
         for target in list(self._targets):
-            yield from (Question(topic, target) for topic in ("sources", "links", "source changes"))
+            yield from (
+                Question(topic, target) for topic in ("sources", "links", "source changes", "changed functions")
+            )
             for function in self.build.entries or [None]:
                 for topic in ("listing", "resources", "pressure", "difference"):
                     yield Question(topic, target, function)
@@ -131,13 +137,16 @@ class Inspection:
                     data["sass"]["samples"] = sass_samples(build.entry(function), record)
                 return data
             case "resources", _:
-                return _resources.resources(build.entry(function))
+                return _resources.resources(build, build.entry(function))
             case "pressure", _:
-                return _resources.pressure(build, build.entry(function))
+                return _resources.pressure(build, build.entry(function), is_patient=option == "patiently")
             case "occupancy", _:
                 return _resources.occupancy(build, build.entry(function), option)
             case "difference", _:
-                return {**_difference.summary(*self._pair(target, function)), "others": self._others(target)}
+                return _difference.summary(*self._pair(target, function))
+            case "changed functions", _:
+                before = self._before_for(target)
+                return _difference.changed_functions(before, build, self._counterparts(before, build))
             case "changes", _:
                 pair = self._pair(target, function)
                 return _difference.listing_changes(*pair, "ptx" if "ptx" in option else "sass", "exact" not in option)
@@ -166,9 +175,8 @@ class Inspection:
         new = after.entry(function)
         if self.before and self._kernel_before is not None and function == self.function:
             return before.entry(self.before.label_of(self._kernel_before)), new
-        if (old := _difference.counterpart(before, after, new)) is None:
-            had = ", ".join(before.entries) or "no kernel"
-            raise RtcxError(f"{new.label} is new. The build before has {had}. To compare two kernels, name them both.")
+        if (old := self._counterparts(before, after).get(new.label)) is None:
+            raise RtcxError(f"The build before has no {new.label}. To compare it with another kernel, name them both.")
         return old, new
 
     def _is_unchanged(self, entry: Entry) -> bool:
@@ -177,18 +185,10 @@ class Inspection:
         except RtcxError:
             return True
 
-    def _others(self, target: str | None) -> dict[str, list[str]]:
-        """The functions that only one of the builds has, and those whose machine code changed."""
-        before, after = self._before_for(target), self._built_for(self.build, target)
-        pairs = {label: _difference.counterpart(before, after, new) for label, new in after.entries.items()}
-        paired = {old.label for old in pairs.values() if old}
-        linked = ((old, after.entries[label]) for label, old in pairs.items() if old and old.kernel)
-        changed = (new.label for old, new in linked if not _difference.have_same_code(old, new))
-        return {
-            "changed": list(changed),
-            "added": [label for label, old in pairs.items() if old is None],
-            "removed": [label for label in before.entries if label not in paired],
-        }
+    def _counterparts(self, before: Build, after: Build) -> dict[str, Entry]:
+        if after not in self._pairs:
+            self._pairs[after] = _difference.counterparts(before, after)
+        return self._pairs[after]
 
 
 def _build_of(subject: Plain) -> tuple[Build, Kernel | None]:

@@ -47,7 +47,7 @@ def link_graph(build: Build) -> dict[str, Any]:
 
     provided = {identity for item in inputs for identity in item.provides}
     lacking = {key: text for item in inputs for key, text in item.needs.items() if key not in provided}
-    outside = ("external", "No input lists it.") if fates else ("missing", "Another fragment must provide it.")
+    missing = ("missing", "Another fragment must provide it.")
     return {
         "inputs": [
             {
@@ -58,7 +58,7 @@ def link_graph(build: Build) -> dict[str, Any]:
             }
             for item in inputs
         ],
-        "unresolved": [symbol(identity, text, outside) for identity, text in lacking.items()],
+        "unresolved": [symbol(key, text, fate(key) if fates else missing) for key, text in lacking.items()],
     }
 
 

@@ -33,12 +33,13 @@ def listing(build: Build, entry: Entry) -> dict[str, Any]:
         "places": places,
         "frames": [list(frame) for frame in frames],
         "files": [file.data() for file in files],
-        "note": unlinked_note(entry),
+        "note": unlinked_note(build, entry),
     }
 
 
-def unlinked_note(entry: Entry) -> str:
-    return "" if entry.kernel else "Compiled alone, before any link: calls between fragments are not yet inlined."
+def unlinked_note(build: Build, entry: Entry) -> str:
+    note = "Compiled alone, before any link: calls between fragments are not yet inlined."
+    return "" if entry.kernel else f"{note}\n{build.link_problem}".strip()
 
 
 def coloured_rows(language: Language, rows: Sequence[Row], texts: Sequence[str]) -> list[str]:

@@ -21,7 +21,7 @@ _REASONS = {
     "math_pipe_throttle": "the arithmetic pipeline is busy",
     "membar": "waiting at a memory fence",
     "mio_throttle": "the queue for shared memory and special functions is full",
-    "no_instruction": "waiting for an instruction to be fetched",
+    "misc": "held up for a reason that has no counter",
     "no_instructions": "waiting for an instruction to be fetched",
     "not_selected": "ready, while another warp was issued",
     "selected": "issuing an instruction, so not stalled",
@@ -29,6 +29,7 @@ _REASONS = {
     "sleeping": "asleep or yielded",
     "tex_throttle": "the texture queue is full",
     "wait": "waiting out an instruction's fixed latency",
+    "warpgroup_arrive": "waiting for the other warps of its group of four",
 }
 _REASON_COLUMNS = 3
 _TIME_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"))

@@ -44,7 +44,9 @@ def library_for(builder: LibraryBuilder, target: Arch) -> Library:
 def relocatable_cubin(fragment: Fragment) -> bytes:
     """The fragment's machine code before any link: calls to other fragments are still calls."""
     request = fragment._request
-    if code := fragment._link_input.modules[0].best("cubin", request.arch):
+    code = fragment._link_input.modules[0].best("cubin", request.arch)
+    # A finished cubin has lost the functions that none of its kernels calls.
+    if code and (request.relocatable or not has_source(fragment)):
         return code.load()
     if not has_source(fragment):
         raise RtcxError(f"'{fragment.name}' was built ahead of time, so its SASS comes only with a link.")

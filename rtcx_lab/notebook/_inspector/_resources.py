@@ -38,13 +38,13 @@ def mixes(*entries: Entry) -> tuple[Language, list[dict[str, Counter[str]]], str
         return "ptx", [instruction_mix("ptx", entry.rows("ptx")) for entry in entries], str(error)
 
 
-def resources(entry: Entry) -> dict[str, Any]:
+def resources(build: Build, entry: Entry) -> dict[str, Any]:
     tiles = [
         {"name": name, "value": amount_text(name, value), "warn": name == "Spills" and bool(value)}
         for name, value in amounts(entry).items()
         if entry.kernel
     ]
-    data: dict[str, Any] = {"tiles": tiles, "note": unlinked_note(entry)}
+    data: dict[str, Any] = {"tiles": tiles, "note": unlinked_note(build, entry)}
     try:
         language, (mix,), problem = mixes(entry)
     except RtcxError as error:
@@ -55,10 +55,13 @@ def resources(entry: Entry) -> dict[str, Any]:
     return {**data, "mix": {"language": language, "rows": rows, "total": total, "note": problem}}
 
 
-def pressure(build: Build, entry: Entry) -> dict[str, Any]:
+def pressure(build: Build, entry: Entry, is_patient: bool) -> dict[str, Any]:
     """The live registers at each instruction, with its row in the SASS listing."""
     rows = entry.rows("sass")
-    counts = {name: entry.code.live_registers(name) for name in dict.fromkeys(row.symbol for row in rows)}
+    names = dict.fromkeys(row.symbol for row in rows)
+    if not is_patient and not entry.code.has_quick_live_registers(names):
+        return {"problem": "For code this long, nvdisasm may take minutes to find the live registers.", "slow": True}
+    counts = {name: entry.code.live_registers(name) for name in names}
     known = [(i, row) for i, row in enumerate(rows) if row.kind == "instruction" and row.position in counts[row.symbol]]
     if not known:
         raise RtcxError("nvdisasm gives no live registers for this code.")

@@ -27,7 +27,7 @@ class File(NamedTuple):
         return os.path.basename(self.name) if os.path.isabs(self.name) else self.name
 
     def place(self, line: int) -> str:
-        return f"{self.short_name}:{line + self.above}"
+        return f"{self.short_name}:{line + self.above}" if line else self.short_name
 
     def data(self) -> dict[str, Any]:
         return {**self._asdict(), "name": self.short_name, "path": self.name}

@@ -11,7 +11,7 @@ const FORMS = [
 
 export async function differenceView(context) {
   const { ask, target, function: name, overview } = context;
-  const data = await ask("difference", target, name);
+  const [data, others] = await Promise.all([ask("difference", target, name), ask("changed functions", target)]);
   if (data.problem) return notice(data.problem);
   const side = (label, build, arch) => [el("code", {}, label), ` in ${build}`, arch && ` (${arch})`];
   const twoTargets = target === overview.target && overview.beforeTarget !== target;
@@ -21,7 +21,7 @@ export async function differenceView(context) {
     el("span", {}, side(data.before, overview.before, twoTargets && overview.beforeTarget)),
     el("span", { "aria-label": "to" }, "→"),
     el("span", {}, side(data.after, overview.name, twoTargets && target)),
-    otherFunctions(data.others, context),
+    otherFunctions(others, context),
   );
   const tile = ({ name, before, after, change, verdict }) => ({
     name,

@@ -3,7 +3,7 @@ import { el } from "../dom.js";
 import { code, plainText } from "./code.js";
 import { choice, notice, tiles } from "./parts.js";
 import { heightFor, virtualRows } from "./rows.js";
-import { shownLine, sourceRows } from "./source_rows.js";
+import { placeName, shownLine, sourceRows } from "./source_rows.js";
 
 const NO_CELL = ["", 0, ""];
 
@@ -41,7 +41,7 @@ export async function heatView({ ask, view, overview, preferences, signal }) {
   function explain(index, column = chosen) {
     const { file, line } = rows[index] ?? {};
     const detail = cells[index]?.[column][2] || cells[index]?.[0][2];
-    const subject = detail ? `${file.name}:${shownLine(file, line)}` : columns[chosen].name;
+    const subject = detail ? placeName(file, line) : columns[chosen].name;
     status.replaceChildren(
       el("div", {}, el("code", {}, subject), detail || columns[chosen].help),
       el("div", { class: "rtcx-muted" }, data.note),

@@ -1,5 +1,5 @@
 // Ties the rows of the three panes to each other. A place is a chain of inlined calls, the innermost first.
-import { shownLine, sourceRows } from "./source_rows.js";
+import { placeName, sourceRows } from "./source_rows.js";
 
 // Neighbours are far apart on the wheel.
 const HUES = [215, 35, 150, 320, 185, 85, 265, 5];
@@ -38,7 +38,7 @@ export function lineMap(listing, sources) {
   const keys = chains.map(String);
   const hues = huesOf(chains);
 
-  const name = (frame) => `${files[frames[frame][0]].name}:${shownLine(files[frames[frame][0]], frames[frame][1])}`;
+  const name = (frame) => placeName(files[frames[frame][0]], frames[frame][1]);
 
   return {
     rows,

@@ -5,7 +5,7 @@ import { lineMap } from "./line_map.js";
 import { pane } from "./pane.js";
 import { checkbox, count, counted, footnote } from "./parts.js";
 import { heightFor } from "./rows.js";
-import { shownLine } from "./source_rows.js";
+import { placeName, shownLine } from "./source_rows.js";
 
 const TITLES = { source: "Source", ptx: "PTX", sass: "SASS" };
 const NO_ROWS = { text: [], kind: "", position: [], place: [], opcode: [] };
@@ -33,7 +33,7 @@ export async function listingView({ ask, target, function: name, preferences, wi
       const shares = ["ptx", "sass"].filter((other) => !data[other].problem).map((other) => [other, share(other)]);
       const made = shares.map(([other, number]) => counted(number, `${TITLES[other]} instruction`)).join(", ");
       if (!line) return [file.path, "", ""];
-      return [`${file.name}:${shownLine(file, line)}`, focus.rows.length ? made : "No code of its own here.", ""];
+      return [placeName(file, line), focus.rows.length ? made : "No code of its own here.", ""];
     }
     const [mnemonic, category, meaning] = data[key].opcodes[data[key].opcode[row]];
     if (!mnemonic) return ["", HINT, ""];
@@ -54,7 +54,7 @@ export async function listingView({ ask, target, function: name, preferences, wi
       ),
       el("div", { class: "rtcx-muted", title: facts }, facts),
     );
-    const focuses = [focus, pinned && pinned !== spot && focusOf(pinned)].filter((item) => item?.rows.length);
+    const focuses = [focus, pinned && pinned !== spot ? focusOf(pinned) : null].filter((item) => item?.rows.length);
     columns.classList.toggle("rtcx-i-focused", focuses.length > 0);
     for (const item of Object.values(panes)) item.light(focuses);
     return focus;
@@ -69,7 +69,8 @@ export async function listingView({ ask, target, function: name, preferences, wi
     clearTimeout(dwell);
     const focus = light(spot ?? pinned);
     // What was clicked stays in view. A click on a line with no code lets go of it.
-    if (spot && !(pinned && focusOf(pinned).rows.length)) dwell = setTimeout(() => follow(spot, focus, false), DWELL_MS);
+    if (spot && !(pinned && focusOf(pinned).rows.length))
+      dwell = setTimeout(() => follow(spot, focus, false), DWELL_MS);
   }
 
   function pin(spot, onward = false) {

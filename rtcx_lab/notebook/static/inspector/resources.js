@@ -85,16 +85,27 @@ function occupancyChart(points, best, signal) {
   ];
 }
 
-function pressureSection({ ask, target, function: name, show, signal }) {
-  const place = el("div", { class: "rtcx-i-waiting" }, "Working…");
+function pressureSection({ ask, target, function: name, hasKernel, preferences, show, signal }) {
+  const place = el("div");
   const aside = el("span");
-  ask("pressure", target, name).then((data) => {
-    if (data.problem) return place.replaceWith(notice(data.problem));
+  const key = `patient with ${target} ${name}`;
+  async function draw() {
+    place.replaceChildren(el("div", { class: "rtcx-i-waiting" }, "Working…"));
+    const data = await ask("pressure", target, name, preferences[key] ? "patiently" : null);
+    if (data.problem) {
+      const onclick = () => {
+        preferences[key] = true;
+        draw();
+      };
+      const button = data.slow && hasKernel ? [el("button", { onclick }, "Find them anyway")] : [];
+      return place.replaceChildren(notice(data.problem), ...button);
+    }
     const peak = data.live.reduce((most, live) => Math.max(most, live), 0);
     aside.textContent = `at most ${peak}${data.allocated ? `, of ${data.allocated} allocated` : ""}`;
     const onPick = (index) => show({ view: "listing" }, { sassRow: data.row[index] });
-    place.replaceWith(pressureChart(data, peak, onPick, signal));
-  });
+    place.replaceChildren(pressureChart(data, peak, onPick, signal));
+  }
+  draw();
   const node = section("Live registers along the SASS", aside, place);
   node.classList.add("rtcx-i-wide");
   return node;

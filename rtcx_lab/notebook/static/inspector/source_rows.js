@@ -23,3 +23,5 @@ export function sourceRows(files, used, sources) {
 
 /** As the cell's editor counts. */
 export const shownLine = (file, line) => line + file.above;
+
+export const placeName = (file, line) => (line ? `${file.name}:${shownLine(file, line)}` : file.name);

@@ -1,0 +1,73 @@
+import pytest
+
+import rtcx_lab as rtcx
+from rtcx_lab.notebook._inspector import Inspector
+from rtcx_lab.notebook._inspector._colouring import plain_text
+
+
+@pytest.fixture(scope="module")
+def summing(text_of, body):
+    op = rtcx.compile(text_of("op").replace("fmaxf(fabsf(a), fabsf(b))", "a + b"), name="op", arch=80)
+    return rtcx.link([op, body], name="summing", arch=80)
+
+
+def changed(changes):
+    rows = zip(changes["marks"], changes["before"], changes["after"], strict=True)
+    return [(plain_text(old or ""), plain_text(new or "")) for mark, old, new in rows if mark in "~+-"]
+
+
+def test_it_opens_on_the_kernel_that_changed(prog, summing, ask):
+    inspector = Inspector(prog, summing)
+    assert (inspector._overview["view"], inspector._overview["function"]) == ("difference", "reduce")
+    assert ask(inspector, "changed functions") == {"changed": ["reduce"], "added": [], "removed": []}
+    (row,) = (row for row in ask(inspector, "difference")["mix"]["rows"] if row["name"] == "float")
+    assert dict(row["opcodes"]) == {"FMNMX": -8, "FADD": 8}
+    assert ask(inspector, "changes", "clear", "sass")["counts"] == {"changed": 0, "added": 0, "removed": 0}
+    assert "From reduce in prog to reduce in summing" in inspector._text() and "FADD R#, R#, R#" in inspector._text()
+
+
+def test_register_numbers_are_normalised_unless_asked(prog, summing, ask):
+    inspector = Inspector(prog, summing)
+    normalised, exact = (ask(inspector, "changes", option=option) for option in ("ptx", "ptx exact"))
+    assert {old.split()[0] for old, _ in changed(normalised)} == {"abs.f32", "max.f32"}
+    assert {new for _, new in changed(normalised)} <= {"", "add.f32 %f#, %f#, %f#;", "add.f32 %r#, %r#, %r#;"}
+    assert len(changed(exact)) > len(changed(normalised)) == 24
+
+
+def test_code_that_differs_only_in_registers_is_not_called_identical(ask):
+    first, second = (
+        rtcx.compile(f"__global__ void k(float* y, float a, float b) {{ *y = {formula}; }}")
+        for formula in ("a - b", "b - a")
+    )
+    changes = ask(Inspector(first, second), "changes", option="ptx")
+    assert changed(changes) == [] and not changes["identical"]
+    assert ask(Inspector(first, first), "changes", option="ptx")["identical"]
+
+
+def test_sources_are_compared_file_by_file(prog, summing, ask):
+    changes = ask(Inspector(summing, previous=prog), "source changes")
+    assert changed(changes) == [("  return fmaxf(fabsf(a), fabsf(b));", "  return a + b;")]
+    assert changes["marks"].count("#") == 1 and changes["afterGutter"][changes["marks"].index("~")] == "3"
+
+
+def test_two_kernels_of_one_library(prog, ask):
+    data = ask(Inspector(prog.clear, prog.reduce), "difference")
+    assert (data["before"], data["after"]) == ("clear", "reduce")
+    shared = {"name": "Shared memory", "before": "0 B", "after": "1,024 B", "change": "+1,024 B", "verdict": "worse"}
+    assert shared in data["resources"]
+
+
+def test_kernels_are_paired_across_a_new_parameter_or_a_new_name(ask):
+    def build(*heads):
+        return rtcx.compile("".join(f"__global__ void {head} {{ *x = 1; }}\n" for head in heads))
+
+    before = build("a(int* x)", "b(int* x)")
+    renamed = Inspector(before, build("a(int* x, int n)", "c(int* x)"))
+    assert [ask(renamed, "difference", name)["before"] for name in "ac"] == ["a", "b"]
+    grown = Inspector(before, build("a(int* x)", "c(int* x)", "d(int* x)"))
+    assert "The build before has no c" in ask(grown, "difference", "c")["problem"]
+    assert ask(grown, "changed functions") == {"changed": [], "added": ["c", "d"], "removed": ["b"]}
+
+
+def test_with_no_earlier_build_it_says_how_to_get_one(prog, ask):
+    assert "%cuda_inspect before after" in ask(Inspector(prog), "difference")["problem"]

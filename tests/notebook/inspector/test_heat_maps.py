@@ -1,0 +1,79 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rtcx_lab as rtcx
+from rtcx_lab._profile_launch import describe
+from rtcx_lab.analysis._profiler_report import read_profiler_report
+from rtcx_lab.notebook._inspector import Inspector
+
+
+@pytest.fixture(scope="module")
+def trace(text_of):
+    kernel = rtcx.compile(text_of("wasteful"), name="w").wasteful
+    with pytest.warns(rtcx.RtcxWarning, match="race"):
+        return kernel.simulate[1, (32, 32)](np.ones(1024, "f"), np.ones((32, 4), "f"), np.ones(1024, "f"))
+
+
+def column(data, name):
+    """Each line's figure and heat."""
+    index = [column["name"] for column in data["columns"]].index(name)
+    return {line: tuple(cells[index][:2]) for line, cells in data["files"][0]["cells"] if cells[index][0]}
+
+
+def test_only_waste_is_hot(trace, ask):
+    data = ask(trace.inspect(), "trace")
+    # A float4 for each lane needs all of its 16 sectors. A float for every other lane does not.
+    assert column(data, "Sectors / request") == {4: ("4.0", 0), 6: ("16.0", 0), 8: ("16.0", 0.667)}
+    assert column(data, "Bank conflicts") == {4: ("0", 0), 5: ("992", 1)}
+    assert column(data, "Divergence")[7][0] == "32"
+    assert column(data, "Races") == {4: ("1", 1), 5: ("1", 1)}
+    assert data["columns"][data["column"]]["name"] == "Races"
+    assert "a write at w:4" in data["findings"][0]["text"] and data["findings"][0]["line"] == ["w", 5]
+
+
+def test_a_trace_displays_as_a_table_of_its_lines(trace):
+    forms = trace._repr_mimebundle_()
+    (row,) = (row for row in forms["text/plain"].splitlines() if row.startswith("w:5"))
+    assert "float value = tile[x][y];" in row and "992" in row
+    assert "<table" in forms["text/html"] and "rgba(240,96,32,0.60)" in forms["text/html"]
+
+
+def test_a_trace_that_was_not_simulated_falls_back_to_its_repr():
+    assert rtcx.Trace("k")._repr_mimebundle_() is None
+    with pytest.raises(rtcx.RtcxError, match=r"kernel\.simulate"):
+        Inspector(rtcx.Trace("k"))
+
+
+def test_a_profiles_stalls_stand_beside_the_source_and_the_sass(prog, ask):
+    sass = ask(Inspector(prog.reduce), "listing")["sass"]
+    row = next(row for row, text in enumerate(sass["text"]) if text.startswith("kSTS"))
+    waits, meets = {"long_scoreboard": 60, "selected": 5}, {"barrier": 35}
+    stalls = {("body", 8): waits, ("body", 15): meets, ("<no line information>", 0): {"drain": 0}}
+    inspector = rtcx.Profile(
+        "reduce", 2.5e-5, 0.8, 0.1, 0.5, 1.0, stalls, {sass["position"][row]: waits}, prog.reduce
+    ).inspect()
+    data = ask(inspector, "profile")
+    assert [tile["value"] for tile in data["tiles"]] == ["25 µs", "80%", "10%", "50%", "100%"]
+    assert column(data, "Samples") == {8: ("65.0%", 1), 15: ("35.0%", 0.538)}
+    assert column(data, "Barrier") == {15: ("35.0%", 0.538)}
+    assert data["findings"][0]["text"].startswith("60% of samples are long scoreboard (waiting for data from global")
+    samples = {str(row): ["100.0%", 1, "Samples: 60 long scoreboard, 5 selected."]}
+    assert ask(inspector, "listing")["sass"]["samples"] == samples
+    assert "samples" not in ask(inspector, "listing", "clear")["sass"]
+    assert "Memory throughput 80%" in inspector._text()
+
+
+def test_a_report_from_nsight_compute(ask):
+    runtime = Path(__file__).parents[2] / "runtime"
+    kernel = rtcx.compile((runtime / "profiled.cu").read_text(), name="cell", arch=90).stream
+    profile = describe(kernel, read_profiler_report((runtime / "reports" / "ncu-stream.txt").read_text()))
+    text = profile._repr_mimebundle_()["text/plain"]
+    assert "Duration 115.6 µs" in text and "y[i] += 2 * x[i];" in text
+    assert all("(" in column["help"] for column in ask(profile.inspect(), "profile")["columns"][1:])
+
+
+def test_a_profile_with_no_samples(prog, ask):
+    inspector = rtcx.Profile("clear", 2e-6, 0, 0, 0, 1, {}, {}, prog.clear).inspect()
+    assert "no samples" in ask(inspector, "profile")["note"] and "Duration 2 µs" in inspector._text()

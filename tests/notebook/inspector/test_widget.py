@@ -1,0 +1,121 @@
+import gc
+import json
+import re
+import weakref
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+
+import rtcx_lab as rtcx
+from rtcx_lab.notebook._inspector import Inspector
+
+VIEWS = ["listing", "resources", "difference", "links"]
+HOSTILE = "</pre></script><script>alert(1)</script><!--{{script}}"
+OP = "%%cuda_fragment op\n__device__ float op(float x) {{\n  return {};\n}}"
+BODY = "%%cuda_fragment body\n__device__ float op(float);\n__global__ void apply(float* x) {\n  *x = op(*x);\n}"
+
+
+class Page(HTMLParser):
+    def __init__(self, markup):
+        super().__init__()
+        self.tags, self.attributes, self.text = [], set(), ""
+        self.feed(markup)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes.update(name for name, _ in attributes)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture
+def cells(notebook):
+    for cell in OP.format("x * x"), BODY, "%link prog op body":
+        notebook.run(cell)
+    return notebook
+
+
+def test_lines_count_as_the_cells_editor_does(cells, ask, instructions):
+    rows = instructions(ask(Inspector(cells["prog"]), "listing"), "sass")
+    assert [places for text, places in rows if "FMUL" in text] == [["op:3", "body:4"]]
+    assert re.search(r"body:4 +\*x = op\(\*x\);", cells["prog"].apply.simulate[1, 1](np.ones(1, "f")).inspect()._text())
+
+
+def test_a_live_subject_is_built_first_and_brings_its_previous_build(cells, ask):
+    cells.run(OP.format("x + 2"))
+    for subject in cells["prog"], cells["prog"].apply, cells["op"]:
+        (row,) = (row for row in ask(Inspector(subject), "difference")["mix"]["rows"] if row["opcodes"])
+        assert dict(row["opcodes"]) == {"FMUL": -1, "FADD": 1}
+
+
+def test_an_outdated_build_is_marked_until_it_is_refreshed(cells, ask, instructions, tmp_path):
+    inspector = Inspector(cells["prog"], kept=True)
+    cells.run(OP.format("x * x"))
+    assert inspector._outdated == ""
+    cells.run(OP.format("x + 2"))
+    assert inspector._outdated == "op changed" and "Out of date: op changed" in inspector._text()
+    inspector.export(tmp_path / "old.html")
+    assert '"outdated":"op changed"' in (tmp_path / "old.html").read_text()
+    cells.run("prog.cubin")
+    assert inspector._outdated == "prog was built again"
+
+    assert ask(inspector, "refresh") == {} and inspector._outdated == "" and "FADD" in inspector._text()
+    assert any("FADD" in text for text, _ in instructions(ask(inspector, "listing"), "sass"))
+
+    cells.fail(OP.format("x +"))
+    assert "expected an expression" in ask(inspector, "refresh")["problem"]
+    assert inspector._outdated == "op did not compile"
+    with pytest.raises(rtcx.CompileError):
+        Inspector(cells["prog"])
+    inspector.close()
+
+
+def test_running_a_cell_200_times_leaks_nothing(cells):
+    cells.run("made = []")
+    for _ in range(200):
+        cells.run("made.append(__import__('weakref').ref(prog.inspect()))")
+    gc.collect()
+    assert sum(reference() is not None for reference in cells["made"]) == 1
+    inspector = Inspector(cells["prog"], kept=True)
+    inspector.close()
+    reference = weakref.ref(inspector)
+    del inspector
+    gc.collect()
+    assert reference() is None
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_static_forms_are_small_and_hold_no_script(prog, op, view):
+    forms = Inspector(prog.reduce, previous=prog.clear, view=view)._repr_mimebundle_()
+    page = Page(forms["text/html"])
+    assert "table" in page.tags and page.attributes == {"style"} and len(forms["text/html"]) < 10_000
+    assert "reduce" in forms["text/plain"] and "reduce" in page.text
+
+
+def test_names_and_source_stay_text(tmp_path):
+    fragment = rtcx.compile(f"__global__ void k(int* x) {{ *x = 1; /* {HOSTILE} */ }}", name=HOSTILE)
+    trace = fragment.k.simulate[1, 1](np.ones(1, "i"))
+    for inspector in trace.inspect(), *(Inspector(fragment, fragment, view=view) for view in VIEWS):
+        page = Page(inspector._html())
+        assert "script" not in page.tags and HOSTILE in page.text
+    trace.inspect().export(tmp_path / "page.html")
+    markup = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert Page(markup).tags.count("script") == 2
+    data = json.loads(re.search(r'id="rtcx-data">(.*?)</script>', markup)[1])
+    assert (data["version"], data["overview"]["name"]) == (1, HOSTILE)
+
+
+def test_an_export_holds_every_kernel_and_the_targets_that_were_looked_at(prog, ask, tmp_path):
+    inspector, path = Inspector(prog), tmp_path / "my prog é.html"
+    ask(inspector, "links", target="sm_75")
+    inspector.export(path)
+    markup = path.read_text(encoding="utf-8")
+    assert markup == ask(inspector, "export")["page"] and not Page(markup).attributes & {"src", "href"}
+    data = json.loads(re.search(r'id="rtcx-data">(.*?)</script>', markup)[1])
+    listings = {tuple(question[1:3]) for question, answer in data["answers"] if "sass" in answer}
+    assert listings == {(target, name) for target in ("sm_75", "sm_80") for name in ("clear", "reduce")}
+    assert data["overview"]["targets"] == ["sm_75", "sm_80"]
+    with pytest.raises(rtcx.RtcxError, match=r"Cannot write .*No such file"):
+        inspector.export(tmp_path / "missing" / "page.html")
