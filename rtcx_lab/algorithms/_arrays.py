@@ -14,6 +14,9 @@ from rtcx_lab.algorithms._dtypes import DType
 
 _ON_HOST = (1, 3)  # DLPack's device types for ordinary and pinned memory
 
+cupy_array: list[Any] = [None]
+"""Holds CuPy's array class once one has been seen. Importing CuPy to ask would load CUDA."""
+
 
 class Layout(NamedTuple):
     dtype: DType
@@ -46,6 +49,7 @@ def _describe(array: Any, role: str) -> tuple[DType, tuple[int, ...], tuple[int,
     if isinstance(array, np.ndarray):
         return array.dtype, array.shape, array.strides, array.ctypes.data
     if (cupy := sys.modules.get("cupy")) and isinstance(array, cupy.ndarray):
+        cupy_array[0] = cupy.ndarray
         return array.dtype, array.shape, array.strides, array.data.ptr
     if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
         name = str(array.dtype).removeprefix("torch.")

@@ -72,13 +72,17 @@ class Call:
             raise rtcx.ArgumentError(f"out has {self.out_size:,} items, but there are {count:,} segments.")
         return count
 
-    def refuse_overlap(self) -> None:
+    def has_only_dense_arrays(self) -> bool:
+        forms = self.signature.values, *self.signature.bounds, self.signature.out
+        return all(form is None or form.kind == "array" for form in forms)
+
+    def refuse_overlap(self, temp: tuple[int, int] | None) -> None:
         """Other warps would still be reading what is written."""
-        spans = self.arguments.spans
+        spans = self.arguments.spans if temp is None else [*self.arguments.spans, temp]
         for number in range(self.inputs, len(spans)):
             start, stop = spans[number]
             for other_start, other_stop in spans[:number]:
-                if start < other_stop and other_start < stop and start < stop and other_start < other_stop:
+                if max(start, other_start) < min(stop, other_stop):
                     raise rtcx.ArgumentError("out and temp must not share memory with each other or with an input.")
 
     def _checked_count(self, given: Any) -> int:

@@ -102,7 +102,8 @@ class Binding:
             state_type = function.state_parameter(self.declarations)
             state = self._parameter(state_type, "state" if role == "op" else f"{role}_state")
         adapter = self.declarations.add(
-            f"call_{role}_", 'extern "C" __device__ void @(void*, const void*, const void*, const void*);'
+            f"call{len(self._calls)}_{role}",
+            'extern "C" __device__ void @(void*, const void*, const void*, const void*);',
         )
         self._calls.append((function, adapter, inputs, result))
         return f"Linked<{self.declarations.item(result)}, {state_type}, {adapter}>", f"{{{state}}}"
@@ -111,17 +112,14 @@ class Binding:
         self, name: str, macros: Mapping[str, object], arch: str | int | None = None, options: tuple[str, ...] = ()
     ) -> rtcx.Library:
         """Compiles `name`.cu, and links it with the user's functions."""
-        defines = {"PARAMETERS": ", ".join(self._parameters), **macros}
-        binding = (
-            f'{self.declarations.includes}#include "iterators.cuh"\n#include "operators.cuh"\n{self.declarations}'
-            + "".join(f"#define {macro} {value}\n" for macro, value in defines.items())
-        )
-        # The tuning constants are needed before any of our headers.
-        binding = "".join(sorted(binding.splitlines(keepends=True), key=lambda line: not line.startswith("#define")))
-        headers = {**_sources(), "binding.cuh": binding}
-        inputs = [rtcx.compile(headers.pop(f"{name}.cu"), name=name, arch=arch, headers=headers)]
-        for function, *signature in self._calls:
-            inputs += [function.adapter(*signature, arch), *function.fragments]  # type: ignore[call-arg, arg-type]
+        defines = "".join(f"#define {macro} {value}\n" for macro, value in macros.items())
+        includes = f'{self.declarations.includes}#include "iterators.cuh"\n#include "operators.cuh"\n'
+        headers = {**_sources(), "binding.cuh": f"{defines}{includes}{self.declarations}"}
+        # Behind a macro, the parameters would have no names in a launch's errors.
+        source = headers.pop(f"{name}.cu").replace("(PARAMETERS", f"({', '.join(self._parameters)}")
+        inputs = [rtcx.compile(source, name=name, arch=arch, headers=headers)]
+        for function, adapter, takes, returns in self._calls:
+            inputs += [function.adapter(adapter, takes, returns, arch), *function.fragments]
         try:
             return rtcx.link(inputs, name=name, arch=arch, options=options)
         except rtcx.AbiError as error:

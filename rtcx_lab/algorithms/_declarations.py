@@ -37,21 +37,22 @@ class Declarations:
 
     def __init__(self) -> None:
         self._includes: set[str] = set()
-        self._lines: list[str] = []
+        self._names: dict[tuple[str, str], str] = {}
         self._items: dict[DType, str] = {}
 
     def __str__(self) -> str:
-        return "".join(f"{line}\n" for line in self._lines)
+        return "".join(declaration.replace("@", name) + "\n" for (_, declaration), name in self._names.items())
 
     @property
     def includes(self) -> str:
         return "".join(f"#include <{header}>\n" for header in sorted(self._includes))
 
     def add(self, stem: str, declaration: str) -> str:
-        """Declares something under a new name, for which `@` stands."""
-        name = f"{stem}{len(self._lines)}"
-        self._lines.append(declaration.replace("@", name))
-        return name
+        """Declares something under a name for which `@` stands.
+
+        It does so once: nvJitLink 13.0 does not inline a call that is declared with two copies of one struct.
+        """
+        return self._names.setdefault((stem, declaration), f"{stem}{len(self._names)}")
 
     def item(self, dtype: DType) -> str:
         """The type that the kernels hold items in. A record's fields are m0, m1... in the order of their names."""

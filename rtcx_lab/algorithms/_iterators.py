@@ -12,7 +12,7 @@ import numpy as np
 
 import rtcx_lab as rtcx
 from rtcx_lab.algorithms import _dtypes
-from rtcx_lab.algorithms._arrays import layout_of
+from rtcx_lab.algorithms._arrays import cupy_array, layout_of
 from rtcx_lab.algorithms._dtypes import DType
 from rtcx_lab.algorithms._functions import Function, find_function
 from rtcx_lab.algorithms._host_values import own_dtype, words_of
@@ -46,7 +46,7 @@ class Arguments:
 
     def add(self, source: Any, role: str) -> tuple[Form, int]:
         """The form and the length of an array, an iterator, a range or a dtype."""
-        if type(source) is _cupy_array[0] and source.flags.c_contiguous:
+        if type(source) is cupy_array[0] and source.flags.c_contiguous:
             dtype, size, address, stride = source.dtype, source.size, source.data.ptr, None
         elif isinstance(source, Iterator):
             return source._bind(self, role)
@@ -57,8 +57,6 @@ class Arguments:
             return _array_form(_as_dtype(source, role), role)[0], NO_END
         else:
             dtype, size, address, stride = layout_of(source, role)
-            if type(source).__module__ == "cupy":
-                _cupy_array[0] = type(source)
 
         form, alignment = _array_form(dtype, role)
         if size and (address | (stride or 0)) % alignment:
@@ -71,10 +69,6 @@ class Arguments:
         self.values += source, size
         self.spans.append((address, address + size * dtype.itemsize))
         return form, size
-
-
-# CuPy's array class, once one has been seen: this package must import where there is no CUDA.
-_cupy_array: list[Any] = [None]
 
 
 @functools.lru_cache(maxsize=256)

@@ -40,6 +40,9 @@ class Signature(NamedTuple):
                 return theirs if len(theirs.names) == len(self.values.parts) else self.values.dtype
         return self.values.dtype
 
+    def without_plain_out(self) -> Signature:
+        return self._replace(out=None) if self.out == Form("array", self.accumulator) else self
+
 
 class Plan:
     def __init__(self, signature: Signature, arch: str | int | None, options: tuple[str, ...]) -> None:
@@ -69,12 +72,13 @@ class Plan:
     def schedule(self, segments: int, size: int) -> Schedule:
         return schedule_for(self.tuning, segments, size, self._may_overlap)
 
-    def launch(self, schedule: Schedule, arguments: list[Any], temp: Any, stream: Any) -> None:
-        self._reduce[schedule.blocks, self._threads, 0, stream](*arguments, temp, *schedule.own_steps)
+    def launch(self, schedule: Schedule, arguments: tuple[Any, ...], stream: Any) -> None:
+        """The last of `arguments` is the temporary memory."""
+        self._reduce[schedule.blocks, self._threads, 0, stream](*arguments, *schedule.own_steps)
         if schedule.shares:
             for blocks, level, count in schedule.sums:
-                self._sum_deferred[blocks, LANES * LANES, 0, stream](temp, level, count)
-            self._reduce[schedule.share_blocks, self._threads, 0, stream](*arguments, temp, *schedule.shares)
+                self._sum_deferred[blocks, LANES * LANES, 0, stream](arguments[-1], level, count)
+            self._reduce[schedule.share_blocks, self._threads, 0, stream](*arguments, *schedule.shares)
 
     def _build(self, signature: Signature, arch: str | int | None, options: tuple[str, ...]) -> rtcx.Library:
         binding, dtype, tuning = Binding(), self.dtype, self.tuning
@@ -101,11 +105,12 @@ class Plan:
             "PACK": tuning.pack,
             "TINY": tuning.tiny,
             "TINY_BATCH": min(tuning.tiny_batch, tuning.tiny),
+            "PIECE_WORDS": tuning.piece_words,
             "ROWS": tuning.rows,
             "WARPS": tuning.warps,
             "RESIDENT_BLOCKS": tuning.resident_blocks,
             "LOAD": tuning.load,
-            "PREFETCH": tuning.prefetch,
+            "SOLID": tuning.solid,
         }
         return binding.build("segmented_reduce", macros, arch, options)
 

@@ -2,15 +2,29 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import rtcx_lab as rtcx
 from rtcx_lab.algorithms._call import Call
 from rtcx_lab.algorithms._memory import check_temporary, memory_for
 from rtcx_lab.algorithms._plan import Plan
-from rtcx_lab.algorithms._validation import Validator
+from rtcx_lab.algorithms._repeats import fingerprint
+from rtcx_lab.algorithms._schedule import Schedule
+from rtcx_lab.algorithms._validation import validate_call
 
 _MOST_PLANS = 128
+_MOST_REPEATS = 256
+
+
+class _Checked(NamedTuple):
+    """What is left to know of a call, beside its arrays."""
+
+    plan: Plan
+    schedule: Schedule
+    segments: int
+    numbers: tuple[int, ...]
+    """The kernel's arguments between `out` and `temp`."""
 
 
 class Reducer:
@@ -19,46 +33,66 @@ class Reducer:
         self._options = options
         self._settings = rtcx.settings
         self._plans: dict[Any, Plan] = {}
+        self._repeats: dict[Any, _Checked] = {}
         self._held_for_graphs: list[Any] = []
 
     def plan(self, call: Call) -> Plan:
-        key = call.signature, memory_for(self._settings.device).device()
-        if (plan := self._plans.get(key)) is None:
-            plan = Plan(call.signature, self._arch, self._options)
+        device = memory_for(self._settings.device).device()
+        if (plan := self._plans.get((call.signature, device))) is None:
+            # An array that is given for the results needs the same code as a new one.
+            plain = call.signature.without_plain_out()
+            plan = self._plans.get((plain, device)) or Plan(plain, self._arch, self._options)
             if len(self._plans) >= _MOST_PLANS:
-                self._plans = dict(list(self._plans.items())[_MOST_PLANS // 2 :])
-            plan = self._plans.setdefault(key, plan)
+                self._plans, self._repeats = dict(list(self._plans.items())[_MOST_PLANS // 2 :]), {}
+            plan = self._plans[call.signature, device] = self._plans.setdefault((plain, device), plan)
         return plan
 
     def temp_bytes(self, call: Call, num_segments: Any) -> int:
-        segments = call.segments(num_segments)
-        return self.plan(call).schedule(segments, call.size).temp_bytes
+        return self.plan(call).schedule(call.segments(num_segments), call.size).temp_bytes
 
-    def run(self, call: Call, num_segments: Any, temp: Any, stream: Any, validate: bool) -> Any:
-        segments, plan = call.segments(num_segments), self.plan(call)
-        init = plan.init_words(call.init)
-        schedule = plan.schedule(segments, call.size)
-        if temp is not None:
-            call.arguments.spans.append(check_temporary(temp, schedule.temp_bytes))
-        call.refuse_overlap()
-        if validate and segments:
-            self._validate(call, segments, stream)
+    def run(
+        self,
+        read: Callable[..., Call],
+        sources: tuple[Any, ...],
+        op: Any,
+        state: Any,
+        init: Any,
+        num_segments: Any,
+        stream: Any,
+        validate: bool,
+    ) -> Any:
+        """`sources` are the values, offsets, begin, end, out and temp. `read` takes the arguments of `Call`."""
+        values, offsets, begin, end, out, temp = sources
+        memory = memory_for(self._settings.device)
+        is_plain = state is None and num_segments is None and not validate
+        key = (known, memory.device()) if is_plain and (known := fingerprint(sources, op, init)) else None
+        if checked := self._repeats.get(key):
+            arguments = [values, values.size]
+            arguments += (begin, begin.size, end, end.size) if offsets is None else (offsets, offsets.size)
+            arguments += () if out is None else (out, out.size)
+        else:
+            call = read(values, offsets, begin, end, op, state, init, out)
+            checked, arguments = self._check(call, num_segments, temp), call.arguments.values
+            if validate and checked.segments:
+                validate_call(call, checked.segments, stream, self._options)
+            if key and call.has_only_dense_arrays():
+                self._repeats = {} if len(self._repeats) >= _MOST_REPEATS else self._repeats
+                self._repeats[key] = checked
 
-        arguments, out = call.arguments.values, call.out
+        plan, schedule, segments, numbers = checked
         if out is None:
-            out = memory_for(self._settings.device).empty(segments, plan.dtype, stream)
+            out = memory.empty(segments, plan.dtype, stream)
             arguments += out, segments
         if segments:
-            if schedule.temp_bytes and temp is None:
-                temp = memory_for(self._settings.device).temporary(schedule.temp_bytes, stream, self._held_for_graphs)
-            arguments += *init, call.size, segments
-            plan.launch(schedule, arguments, temp if schedule.temp_bytes else None, stream)
+            if not schedule.temp_bytes:
+                temp = None
+            elif temp is None:
+                temp = memory.temporary(schedule.temp_bytes, stream, self._held_for_graphs)
+            plan.launch(schedule, (*arguments, *numbers, temp), stream)
         return out
 
-    def _validate(self, call: Call, segments: int, stream: Any) -> None:
-        validator, count = Validator(stream, self._options), segments + (len(call.bounds) == 1)
-        for role, source in call.bounds.items():
-            validator.check_indices(source, count, role)
-        validator.check_offsets(call.bounds, count, call.size)
-        validator.check_indices(call.values, call.size, "values")
-        validator.check_indices(call.out, segments, "out")
+    def _check(self, call: Call, num_segments: Any, temp: Any) -> _Checked:
+        segments, plan = call.segments(num_segments), self.plan(call)
+        schedule = plan.schedule(segments, call.size)
+        call.refuse_overlap(None if temp is None else check_temporary(temp, schedule.temp_bytes))
+        return _Checked(plan, schedule, segments, (*plan.init_words(call.init), call.size, segments))

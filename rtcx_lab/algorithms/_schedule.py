@@ -18,18 +18,22 @@ class Tuning(NamedTuple):
     tiny: int
     """The longest segment that one lane may reduce alone."""
     piece_words: int
+    """Room for a `Piece` of pieces.cuh."""
     resident_blocks: int
     warps: int = 8
     rows: int = 4
-    tiny_batch: int = 2
+    tiny_batch: int = 4
     small: int = 1 << 17
     """Up to this many items and segments, there is one launch and no temporary memory."""
     most_shares: int = 1 << 14
-    most_rounds: int = 24
+    most_rounds: int = 40
     """A step with more is deferred."""
     most_blocks: int = 1 << 15
-    load: str = "*"
-    prefetch: int = 0
+    load: str = "__ldcs"
+    solid: int = 1
+    small_rounds: int = 2
+    small_blocks: int = 128
+    step_items: int = 0
 
 
 class Schedule(NamedTuple):
@@ -47,8 +51,8 @@ def tuning_for(loaded_bytes: int, item_bytes: int) -> Tuning:
     """A pack loads up to 64 bytes. Wide accumulators get fewer items to a pack, and more registers."""
     widest = max(loaded_bytes, item_bytes // 2, 2)
     pack = 1 << max(64 // widest, 1).bit_length() - 1
-    piece_words = 1 + -(-2 * item_bytes // _WORD_BYTES)
-    resident_blocks = 5 if item_bytes <= 4 else 4 if item_bytes <= 8 else 3 if item_bytes <= 16 else 1
+    piece_words = 2 + 2 * _ceil(item_bytes, _WORD_BYTES)
+    resident_blocks = 6 if item_bytes <= 4 else 4 if item_bytes <= 8 else 3 if item_bytes <= 16 else 1
     return Tuning(pack, max(min(32 // widest, 8), 1), piece_words, resident_blocks)
 
 
@@ -58,6 +62,8 @@ def schedule_for(tuning: Tuning, segments: int, size: int, may_overlap: bool) ->
         return _in_one_launch(tuning, segments)
 
     step_segments = tuning.rows * LANES
+    if tuning.step_items:
+        step_segments = min(max(tuning.step_items * segments // size, 1), step_segments)
     steps = _ceil(segments, step_segments)
     block_steps = min(_ceil(steps, tuning.warps * tuning.most_blocks) * tuning.warps, LANES)
     blocks = _ceil(steps, block_steps)
@@ -85,11 +91,11 @@ def schedule_for(tuning: Tuning, segments: int, size: int, may_overlap: bool) ->
 
 
 def _in_one_launch(tuning: Tuning, segments: int) -> Schedule:
-    block_segments = max(_ceil(segments, 256), 1)
+    block_segments = max(_ceil(segments, tuning.small_blocks), 1)
     step_segments = min(_ceil(block_segments, tuning.warps), tuning.rows * LANES)
     block_steps = min(_ceil(block_segments, step_segments), tuning.warps)
     blocks = _ceil(segments, step_segments * block_steps)
-    return Schedule(blocks, (BOTH_IN_BLOCK, step_segments, block_steps, 4 * LANES, 0, 0, 0, 0))
+    return Schedule(blocks, (BOTH_IN_BLOCK, step_segments, block_steps, tuning.small_rounds * LANES, 0, 0, 0, 0))
 
 
 def _ceil(number: int, divisor: int) -> int:

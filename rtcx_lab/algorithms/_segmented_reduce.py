@@ -48,7 +48,8 @@ def segmented_reduce(
     Returns:
         `out`.
     """
-    return _shared.run(Call(values, offsets, begin, end, op, state, init, out), num_segments, None, stream, validate)
+    sources = values, offsets, begin, end, out, None
+    return _shared.run(Call, sources, op, state, init, num_segments, stream, validate)
 
 
 class SegmentedReduce:
@@ -115,10 +116,9 @@ class SegmentedReduce:
         Args:
             temp: An array of at least `temp_bytes(...)` bytes. By default they come from CuPy's pool.
         """
-        reducer = self._open()
-        return reducer.run(
-            self._call(values, offsets, begin, end, init, out, state), num_segments, temp, stream, validate
-        )
+        sources = values, offsets, begin, end, out, temp
+        state, init = self._state if state is None else state, self._init if init is None else init
+        return self._open().run(self._read, sources, self._op, state, init, num_segments, stream, validate)
 
     def temp_bytes(
         self,
@@ -131,7 +131,9 @@ class SegmentedReduce:
         num_segments: int | None = None,
     ) -> int:
         """The temporary memory that this call needs. It depends on the arrays' lengths, not on what they hold."""
-        return self._open().temp_bytes(self._call(values, offsets, begin, end, None, out, None), num_segments)
+        reducer = self._open()
+        call = self._read(values, offsets, begin, end, self._op, self._state, self._init, out)
+        return reducer.temp_bytes(call, num_segments)
 
     def close(self) -> None:
         """Frees the kernels, and the memory that was taken from the pool for captured graphs."""
@@ -153,12 +155,12 @@ class SegmentedReduce:
             raise rtcx.RtcxError("This SegmentedReduce is closed. Make a new one.")
         return self._reducer
 
-    def _call(self, values: Any, offsets: Any, begin: Any, end: Any, init: Any, out: Any, state: Any) -> Call:
-        call = Call(values, offsets, begin, end, self._op, self._state if state is None else state, self._init, out)
+    def _read(self, values: Any, offsets: Any, begin: Any, end: Any, op: Any, state: Any, init: Any, out: Any) -> Call:
+        """The accumulator keeps the type that it was built with, whatever this call's `init` is."""
+        call = Call(values, offsets, begin, end, op, state, self._init, out)
         if call.signature.values.dtype != self._values_dtype:
             raise rtcx.ArgumentError(
                 f"This SegmentedReduce was built for values of {self._values_dtype}, got {call.signature.values.dtype}."
             )
-        if init is not None:
-            call.init = init
+        call.init = init
         return call

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import rtcx_lab as rtcx
+from rtcx_lab.algorithms._call import Call
 from rtcx_lab.algorithms._codegen import Binding
 from rtcx_lab.algorithms._iterators import NO_END, Arguments, Form, Gather, Transform, Zipped
 from rtcx_lab.algorithms._memory import memory_for
@@ -16,7 +17,16 @@ _THREADS = 256
 _MOST_BLOCKS = 2048
 
 
-class Validator:
+def validate_call(call: Call, segments: int, stream: Any, options: tuple[str, ...]) -> None:
+    validator, count = _Validator(stream, options), segments + (len(call.bounds) == 1)
+    for role, source in call.bounds.items():
+        validator.check_indices(source, count, role)
+    validator.check_offsets(call.bounds, count, call.size)
+    validator.check_indices(call.values, call.size, "values")
+    validator.check_indices(call.out, segments, "out")
+
+
+class _Validator:
     def __init__(self, stream: Any, options: tuple[str, ...]) -> None:
         self._stream = stream
         self._options = options

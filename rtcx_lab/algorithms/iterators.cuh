@@ -1,23 +1,31 @@
 // Iterators. Each has:
-//   get(i), set(i, item)        one item
-//   read(first, wanted, items)  items[k] = get(first + k) for each bit k of `wanted`; the others are unspecified
-//                               (zero them first: ptxas keeps a register that is not always set alive for ever)
-//   GRAIN, phase()              `read` is fastest where (first + phase()) % GRAIN == 0
+//   get(i), set(i, item)  one item
+//   read(at, items)       several. Zero `items` first: ptxas keeps a register that is not always set alive for ever.
+//   GRAIN, phase()        `read` is fastest where (at.first + phase()) % GRAIN == 0
 #pragma once
 #include "warp.cuh"
 
 constexpr int VECTOR_BYTES = 16;
+
+// Where to read: runs of RUN items with a gap between them. Item k is unspecified unless `wanted` has bit k.
+template <int RUN, int GAP>
+struct Positions {
+  Index first;
+  unsigned wanted;
+
+  static INLINE int offset(int k) { return k + k / RUN * GAP; }
+};
 
 template <class Self>
 struct OneByOne {
   static constexpr int GRAIN = 1;
   INLINE unsigned phase() const { return 0; }
 
-  template <class T, int N>
-  INLINE void read(Index first, unsigned wanted, T (&items)[N]) const {
+  template <class T, int N, int RUN, int GAP>
+  INLINE void read(Positions<RUN, GAP> at, T (&items)[N]) const {
 #pragma unroll
     for (int k = 0; k < N; ++k)
-      if (bit(wanted, k)) items[k] = static_cast<const Self*>(this)->get(first + k);
+      if (bit(at.wanted, k)) items[k] = static_cast<const Self*>(this)->get(at.first + at.offset(k));
   }
 };
 
@@ -37,25 +45,26 @@ struct Array {
   // The cube of an odd number is its inverse, modulo 16.
   INLINE unsigned phase() const { return unsigned(Count(data)) / POWER * (ODD * ODD * ODD); }
 
-  template <int N>
-  INLINE void read(Index first, unsigned wanted, T (&items)[N]) const {
-    const T* source = data + first;
-    if constexpr (N % GRAIN == 0) {
-      if (Count(source) % VECTOR_BYTES == 0 && Count(first) < Count(max(size - N + 1, 0ll))) {
+  template <int N, int RUN, int GAP>
+  INLINE void read(Positions<RUN, GAP> at, T (&items)[N]) const {
+    const T* source = data + at.first;
+    if constexpr (RUN % GRAIN == 0) {
+      // A vector may reach past the wanted items, but not past the array. With a gap, all items are wanted.
+      if (Count(source) % VECTOR_BYTES == 0 && (GAP || Count(at.first) < Count(max(size - N + 1, 0ll)))) {
         uint4 vectors[sizeof(items) / VECTOR_BYTES] = {};
 #pragma unroll
-        for (int v = 0; v < sizeof(items) / VECTOR_BYTES; ++v)
-          if (v == 0 || wanted >> (v * VECTOR_BYTES / sizeof(T))) vectors[v] = LOAD(reinterpret_cast<const uint4*>(source) + v);
-#if PREFETCH
-        if (wanted >> (N - 1) && first + PREFETCH * N < size) asm volatile("prefetch.global.L2 [%0];" ::"l"(source + PREFETCH * N));
-#endif
+        for (int v = 0; v < sizeof(items) / VECTOR_BYTES; ++v) {
+          const int k = v * VECTOR_BYTES / sizeof(T);
+          const uint4* shifted = reinterpret_cast<const uint4*>(source + k / RUN * GAP);
+          if (k == 0 || at.wanted >> k) vectors[v] = LOAD(shifted + v);
+        }
         memcpy(items, vectors, sizeof(items));
         return;
       }
     }
 #pragma unroll
     for (int k = 0; k < N; ++k)
-      if (bit(wanted, k)) items[k] = source[k];
+      if (bit(at.wanted, k)) items[k] = source[at.offset(k)];
   }
 };
 
@@ -97,13 +106,13 @@ struct Transform {
   INLINE T get(Index i) const { return function(inner.get(i)); }
   INLINE void set(Index i, T item) const { inner.set(i, function(item)); }
 
-  template <int N>
-  INLINE void read(Index first, unsigned wanted, T (&items)[N]) const {
+  template <int N, int RUN, int GAP>
+  INLINE void read(Positions<RUN, GAP> at, T (&items)[N]) const {
     typename Inner::Item inputs[N] = {};
-    inner.read(first, wanted, inputs);
+    inner.read(at, inputs);
 #pragma unroll
     for (int k = 0; k < N; ++k)
-      if (bit(wanted, k)) items[k] = function(inputs[k]);
+      if (bit(at.wanted, k)) items[k] = function(inputs[k]);
   }
 };
 
@@ -129,13 +138,13 @@ struct Gather {
     if (const Count at = position(indices.get(i)); at < size) source.set(at, item);
   }
 
-  template <int N>
-  INLINE void read(Index first, unsigned wanted, Item (&items)[N]) const {
+  template <int N, int RUN, int GAP>
+  INLINE void read(Positions<RUN, GAP> at, Item (&items)[N]) const {
     Key keys[N] = {};
-    indices.read(first, wanted, keys);
+    indices.read(at, keys);
 #pragma unroll
     for (int k = 0; k < N; ++k)
-      if (bit(wanted, k)) items[k] = nearest(keys[k]);
+      if (bit(at.wanted, k)) items[k] = nearest(keys[k]);
   }
 };
 
@@ -148,10 +157,10 @@ struct Member {
 
   static INLINE Part& of(void* record) { return *reinterpret_cast<Part*>(static_cast<char*>(record) + OFFSET); }
 
-  template <class Record, int N>
-  INLINE void fill(Index first, unsigned wanted, Record (&items)[N]) const {
+  template <class Record, int N, int RUN, int GAP>
+  INLINE void fill(Positions<RUN, GAP> at, Record (&items)[N]) const {
     Part parts[N] = {};
-    inner.read(first, wanted, parts);
+    inner.read(at, parts);
 #pragma unroll
     for (int k = 0; k < N; ++k) of(&items[k]) = parts[k];
   }
@@ -174,9 +183,9 @@ struct Zipped : Members... {
   }
   INLINE void set(Index i, Record item) const { (Members::inner.set(i, Members::of(&item)), ...); }
 
-  template <int N>
-  INLINE void read(Index first, unsigned wanted, Record (&items)[N]) const {
-    (Members::fill(first, wanted, items), ...);
+  template <int N, int RUN, int GAP>
+  INLINE void read(Positions<RUN, GAP> at, Record (&items)[N]) const {
+    (Members::fill(at, items), ...);
   }
 };
 

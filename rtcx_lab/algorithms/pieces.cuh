@@ -43,6 +43,7 @@ INLINE void join(const Problem& problem, Piece<T> own, int count, Piece<T>& join
 template <class T>
 struct PieceTree {
   static constexpr int WORDS = sizeof(Piece<T>) / sizeof(Count);
+  static_assert(WORDS <= PIECE_WORDS);
   unsigned* arrivals;  // for each node; they start at 0
   Count* level;
   unsigned count, index;
@@ -53,11 +54,13 @@ struct PieceTree {
   INLINE bool deliver(const Piece<T>& piece) const {
     for (int word = lane(); word < WORDS; word += LANES)
       level[index * WORDS + word] = reinterpret_cast<const Count*>(&piece)[word];
-    __threadfence();
     __syncwarp();
-    const bool is_last = __any_sync(ALL_LANES, lane() == 0 && atomicAdd(arrivals + index / LANES, 1) == siblings() - 1);
-    if (is_last) __threadfence();
-    return is_last;
+    unsigned earlier = 0;
+    if (lane() == 0)
+      asm volatile("atom.acq_rel.gpu.global.add.u32 %0, [%1], 1;"
+                   : "=r"(earlier) : "l"(arrivals + index / LANES) : "memory");
+    __syncwarp();
+    return from_lane(earlier, 0) == siblings() - 1;
   }
 
   INLINE Piece<T> sibling(int number) const {

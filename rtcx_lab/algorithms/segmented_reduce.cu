@@ -1,4 +1,4 @@
-// _codegen.py writes "binding.cuh" for one set of types. It defines PARAMETERS, PROBLEM and the tuning constants.
+// For one set of types, _codegen.py fills in PARAMETERS, and writes "binding.cuh": PROBLEM and the tuning constants.
 #include "binding.cuh"
 #include "segmented_reduce.cuh"
 

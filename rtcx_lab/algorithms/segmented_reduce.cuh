@@ -74,11 +74,20 @@ INLINE unsigned share_index(const Schedule& schedule, int warp) {
   return schedule.pass == BOTH_IN_BLOCK ? warp : blockIdx.x * WARPS + warp;
 }
 
-// A share is a power of two of rounds: the least for which the warps suffice. That spares 64-bit divisions.
-INLINE int share_bits(const Schedule& schedule, Count total) {
-  const unsigned warps = schedule.pass == BOTH_IN_BLOCK ? WARPS : gridDim.x * WARPS;
-  return 64 - __clzll((total - 1) >> (31 - __clz(warps)) | (LANES - 1));
-}
+// A warp's part of the deferred packs. All have as many rounds, give or take one.
+struct Share {
+  Count start, size;
+  unsigned count;  // of the shares that are not empty
+
+  // There is a power of two of warps, which spares a 64-bit division.
+  static INLINE Share of(const Schedule& schedule, int warp, Count total) {
+    const unsigned warps = schedule.pass == BOTH_IN_BLOCK ? WARPS : gridDim.x * WARPS;
+    const unsigned index = share_index(schedule, warp);
+    const Count rounds = (total + LANES - 1) / LANES, each = rounds >> (31 - __clz(warps));
+    const unsigned longer = rounds & (warps - 1);
+    return {(index * each + min(index, longer)) * LANES, (each + (index < longer)) * LANES, each ? warps : longer};
+  }
+};
 
 INLINE void publish_deferred(const Schedule& schedule, const Count* block_leaves, int warp) {
   if (warp == 0) {
@@ -133,17 +142,17 @@ INLINE void reduce_segments(const Problem& problem, const Schedule& schedule) {
     Place place{Count(blockIdx.x) * LANES + own_slot, 0};
     Count left = 0;
     const auto next_pack = [&](Count total) {
-      if (total == 0) return total;
-      const int bits = share_bits(schedule, total);
-      shares = ((total - 1) >> bits) + 1;
-      left = (1ull << bits) - shared_so_far;
-      return (Count(share_index(schedule, warp)) << bits) + shared_so_far;
+      const Share share = Share::of(schedule, warp, total);
+      shares = share.count;
+      left = share.size - shared_so_far;
+      return share.start + shared_so_far;
     };
     if (sharing && !find_deferred(schedule, block_leaves, place, next_pack)) break;
 
-    const Index first = (place.slot / LANES * schedule.block_steps + place.slot % LANES) * schedule.step_segments;
+    const unsigned block = place.slot / LANES, block_segments = schedule.block_steps * schedule.step_segments;
+    const Index first = Count(block) * block_segments + unsigned(place.slot % LANES) * schedule.step_segments;
     Step<Problem> step{problem, lists[warp], first};
-    step.survey(max(min(schedule.segments - first, Index(schedule.step_segments)), 0ll), !sharing);
+    step.survey(min(schedule.segments - first, Index(schedule.step_segments)), !sharing);
 
     Count packs = step.packs - place.pack;
     bool is_last = false;

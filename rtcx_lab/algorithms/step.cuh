@@ -3,6 +3,7 @@
 // Empty segments, and tiny ones where they are common, are reduced by a lane each. The others are listed and cut into
 // packs of PACK items. The warp then takes 32 packs a round, whichever segments they belong to.
 #pragma once
+#include "packs.cuh"
 #include "pieces.cuh"
 
 constexpr int STEP_SEGMENTS = ROWS * LANES;
@@ -32,7 +33,6 @@ INLINE Count clamped(Offset offset, Index size) {
 template <class Problem>
 struct Step {
   using T = typename Problem::Item;
-  static constexpr int GRAIN = Problem::GRAIN < PACK ? Problem::GRAIN : PACK;
 
   const Problem& problem;
   List& list;
@@ -59,8 +59,8 @@ struct Step {
     for (int row = 0; row < ROWS; ++row) {
       const bool is_listed = unsigned(brief[row]) > longest_unlisted;
       const unsigned lanes = __ballot_sync(ALL_LANES, is_listed);
+      const int entry = listed + __popc(lanes & earlier_lanes());
       if (is_listed) {
-        const int entry = listed + __popc(lanes & earlier_lanes());
         list.origins[entry] = begins[row];
         list.ends[entry] = lengths[row];
         list.tags[entry] = row * LANES + lane();
@@ -77,7 +77,7 @@ struct Step {
   // Reduces packs `from` to `to`. What it has of segments that reach past either end is left in `piece`.
   INLINE void reduce(Count from, Count to, Piece<T>& piece) const {
     int done = 0;
-    bool at_head = from == 0;
+    unsigned at_head = from == 0;
     if (!at_head) {
 #pragma unroll 1
       for (int row_start = 0; row_start < listed; row_start += LANES) {
@@ -89,7 +89,6 @@ struct Step {
       __syncwarp();
     }
     const int cut_entry = at_head ? -1 : done;
-    bool carries = false;
     T carry = problem.init;
 
 #pragma unroll 1
@@ -101,14 +100,16 @@ struct Step {
       const int entry = done + __popc(tails & earlier_lanes());
       const bool is_tail = bit(tails, lane());
 
-      T value = carry;
-      unsigned tag = 0;
-      if (lane() < busy) {
-        tag = list.tags[entry];
-        const Index start = list.origins[entry] + (base + lane()) * PACK;
-        value = reduce_pack(start, bit(heads, lane()) ? tag_first(tag) : 0, is_tail ? tag_last(tag) : PACK - 1);
-        if (carries && lane() == 0) value = problem.op(carry, value);
-      }
+      const int own_entry = min(entry, listed - 1);
+      const unsigned tag = list.tags[own_entry];
+      const unsigned first = bit(heads, lane()) ? tag_first(tag) : 0, last = is_tail ? tag_last(tag) : PACK - 1;
+      const unsigned wanted = lane() < busy ? low_bits(last + 1) & ALL_LANES << first : 0;
+      const Index origin = list.origins[own_entry], start = origin + base * PACK;
+      const bool is_solid = __all_sync(ALL_LANES, (wanted == low_bits(PACK)) & (origin == list.origins[done]));
+
+      const Packs<Problem> round{problem};
+      T value = SOLID && round.RUNS > 1 && is_solid ? round.reduce_solid(start) : round.reduce(start, first, wanted);
+      if (lane() == 0 && !at_head && base != from) value = problem.op(carry, value);
       value = segmented_scan(value, heads | ~low_bits(busy), problem.op);
       if (is_tail) {
         const Index segment = first_segment + tag_place(tag);
@@ -116,11 +117,10 @@ struct Step {
         else problem.finish(segment, value);
       }
       carry = from_lane(value, busy - 1);
-      at_head = bit(tails, busy - 1);
-      carries = !at_head;
+      at_head = tails >> (busy - 1);
       done += __popc(tails);
     }
-    if (carries && lane() == 0) piece.tail = carry;
+    if (!at_head && lane() == 0) piece.tail = carry;
   }
 
  private:
@@ -188,7 +188,7 @@ struct Step {
       const int entry = row_start + lane();
       const bool exists = entry < listed;
       const Index begin = exists ? list.origins[entry] : 0;
-      const unsigned first = (unsigned(begin) + problem.values.phase()) % GRAIN;
+      const unsigned first = (unsigned(begin) + problem.values.phase()) % Packs<Problem>::GRAIN;
       const Count last = exists ? first + list.ends[entry] - 1 : 0;
       const Count own = exists ? last / PACK + 1 : 0;
       const Count end = packs + running_sum(own);
@@ -199,18 +199,5 @@ struct Step {
       }
       packs = from_lane(end, LANES - 1);
     }
-  }
-
-  INLINE T reduce_pack(Index start, int first, int last) const {
-    const unsigned wanted = low_bits(last + 1) & ALL_LANES << first;
-    T items[PACK] = {};
-    problem.values.read(start, wanted, items);
-    T value = items[0];
-#pragma unroll
-    for (int k = 1; k < PACK; ++k) {
-      if (k < GRAIN && k == first) value = items[k];
-      else if (bit(wanted, k)) value = problem.op(value, items[k]);
-    }
-    return value;
   }
 };

@@ -1,4 +1,4 @@
-// _codegen.py writes "binding.cuh" for one iterator of integers. It defines PARAMETERS and ITERATOR.
+// For one iterator of integers, _codegen.py fills in PARAMETERS, and writes "binding.cuh", which defines ITERATOR.
 #include "binding.cuh"
 
 // `found[0]` becomes the least position whose number is outside `lowest` to `highest`.

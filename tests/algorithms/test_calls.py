@@ -21,6 +21,23 @@ def test_the_result_goes_to_out(device, arrays):
     assert out.tolist() == [7, 40]
 
 
+def test_a_repeated_call_notices_what_has_changed(device, arrays):
+    (values, offsets), out = arrays, device.array([0, 0], "f4")
+    for _ in range(2):
+        assert segmented_reduce(values, offsets, out=out).tolist() == [6, 39]
+        assert segmented_reduce(values, offsets, init=1, out=out).tolist() == [7, 40]
+        assert segmented_reduce(values[:5], offsets, out=out).tolist() == [6, 4]
+        assert segmented_reduce(values, begin=offsets[:2], end=offsets[1:]).tolist() == [6, 39]
+        assert segmented_reduce(values[::2], offsets, out=out).tolist() == [12, 8]
+
+
+def test_the_library_is_the_one_that_runs(device):
+    op = rtcx.compile("__device__ int most; __device__ int op(int a, int b) { return min(a + b, most); }")
+    reduce, out = SegmentedReduce("i4", op=op, init=0), device.array([0], "i4")
+    reduce.library.globals["most"] = 5
+    assert reduce(device.array([4, 4], "i4"), device.array([0, 2]), out=out).tolist() == [5]
+
+
 def test_validation_names_the_first_bad_offset_and_writes_nothing(device, arrays):
     values, out = arrays[0], device.array([-1] * 4, "f4")
     with pytest.raises(rtcx.ArgumentError, match=r"offsets\[2\] is 11, which is past the end of the 10 values"):
