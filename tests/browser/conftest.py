@@ -1,4 +1,4 @@
-"""Tests in this folder drive real JupyterLab in Chromium. They share one server and one browser."""
+"""Tests in this folder drive real JupyterLab in Chromium. They share one server."""
 
 import importlib.util
 import os
@@ -27,10 +27,15 @@ def require(is_there, reason):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-@pytest.fixture(scope="session")
-def browser():
+@pytest.fixture(scope="session", autouse=True)
+def _browser_is_installed():
     require(CHROMIUM, "needs Chromium: apt-get install chromium")
     require(importlib.util.find_spec("playwright"), "needs Playwright: install the test extra")
+
+
+# Playwright keeps an event loop running in this thread, which must not last into tests that start their own.
+@pytest.fixture(scope="module")
+def browser():
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=PATIENCE_MS / 2)
@@ -42,13 +47,13 @@ def browser():
 
 
 @pytest.fixture(scope="session")
-def expect(browser):
+def expect():
     """Playwright's `expect`, as a fixture, so that test files import nothing that may be missing."""
     return importlib.import_module("playwright.sync_api").expect
 
 
 @pytest.fixture(scope="session")
-def server(browser, tmp_path_factory):
+def server(tmp_path_factory):
     require(importlib.util.find_spec("jupyterlab"), "needs JupyterLab: install the test extra")
     jupyter = JupyterServer(tmp_path_factory.mktemp("jupyter"))
     yield jupyter
