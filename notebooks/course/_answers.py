@@ -10,7 +10,7 @@ import rtcx_lab as rtcx
 from course._mistake import Mistake
 
 _KERNELS = Path(__file__).with_name("kernels")
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_STRING_OR_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 
 
 def fragment_of(answer: Any) -> rtcx.Fragment:
@@ -25,7 +25,7 @@ def fragment_of(answer: Any) -> rtcx.Fragment:
 
 def code_of(fragment: rtcx.Fragment) -> str:
     """Its source with no comments. Every line keeps its number."""
-    return _COMMENT.sub(lambda comment: "\n" * comment[0].count("\n") or " ", fragment.source)
+    return _STRING_OR_COMMENT.sub(lambda found: found[1] or "\n" * found[0].count("\n") or " ", fragment.source)
 
 
 def supplied(file: str, **defines: object) -> rtcx.Fragment:

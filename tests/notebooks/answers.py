@@ -5,6 +5,7 @@ STRIDE = "gridDim.x * blockDim.x"
 ROUND = "partial[t + stride];\n    __syncthreads();"
 SHUFFLES = "for (int offset = 16;"
 A_GUARD, B_GUARD = "row < m && start + x < k ? ", "start + y < k && col < n ? "
+SHARED_COUNTS = "__shared__ int c[320]; int* count = c + 10 * threadIdx.x; for (int d = 0; d < 10; ++d) count[d] = 0;"
 CUT, INLINED = "__noinline__ float of27", "__forceinline__ float of27"
 
 # The exercise, what its hint must say, and the edits.
@@ -48,6 +49,8 @@ WRONG = [
     ("3.1", "`0.5` is a double", "expf(-0.5f", "exp(-0.5"),
     ("3.1", "`1 / 2` is 0", "-0.5f", "-1 / 2"),
     ("3.1", "still `double`", "/ sqrtf(", "/ (double)sqrt((double)"),
+    ("3.1", "as it was", INDEX, "threadIdx.x"),
+    ("3.2", "asks for registers", "int count[10] = {};", SHARED_COUNTS, "count[d] += digit == d", "count[digit] += !d"),
     ("3.2", "run-time index", "count[d] += digit == d", "count[digit] += d == 0"),
     ("3.2", "start at 0", "count[10] = {}", "count[10] = {1}"),
     ("3.2", "result as it was", "+= digit == d", "= digit == d"),
@@ -68,6 +71,7 @@ WRONG = [
     ("5.1", "leftovers", "partial[t] = i < n ?", "if (i >= n) return; partial[t] = i < n ?"),
     ("5.1", "store 0", "i < n ? a[i] * b[i] : 0", "a[i] * b[i]"),
     ("5.1", "Use `atomicAdd`", "atomicAdd(out, partial[0])", "*out += partial[0]"),
+    ("5.1", "24 bits", "__shared__ int", "__shared__ float"),
     ("5.1", "only thread 0", "if (t == 0) ", ""),
     ("5.1", "a round early", "stride > 0", "stride > 1"),
     ("5.1", "half the block", "stride = 128", "stride = 256"),
@@ -121,6 +125,7 @@ WRONG = [
     ("7.1", "by name", "p.mass = mass[i];\n    p.speed = speed[i];", "p = {mass[i], speed[i]};"),
     ("7.1", "Only declare", "Particle p);", "Particle p) { return 0.5 * p.mass * p.speed * p.speed; }"),
     ("7.2", "the first should win", "> best.second", ">= best.second"),
+    ("7.2", "all be negative", "{0, v[0]}", "{0, 0.0f}"),
     ("7.2", "Define exactly", "<int, float>", "<float, int>"),
     ("8.1", "higher level", CUT, INLINED, "__forceinline__ float of9", "__noinline__ float of9"),
     ("8.1", "lower level", CUT, INLINED, "__forceinline__ float of81", "__noinline__ float of81"),
@@ -176,6 +181,7 @@ ALSO_RIGHT = [
         "t % (2 * stride) == 0",
     ),
     ("5.1", ROUND, "partial[t + stride];\n    if (stride > 32) __syncthreads(); else __syncwarp();"),
+    ("5.1", "if (t == 0)", 'if (n < 0) printf("a // b"); if (t == 0)'),
     ("5.2", "__shfl_down_sync", "__shfl_xor_sync"),
     ("6.2", "TILE + 1", "TILE", "b_tile[y][x]", "b_tile[y][x ^ y]", "b_tile[x][k]", "b_tile[x][k ^ x]"),
     ("9.2", "(a.mean * a.count + b.mean * b.count) / count", "a.mean + (b.mean - a.mean) * b.count / count"),

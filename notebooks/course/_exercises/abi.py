@@ -47,6 +47,7 @@ def largest(answer: Any) -> str:
     hints = Hints(same, same, outside="Read only `v[0]` to `v[n - 1]`.")
     trial = Trial(library, "each_row(const float* x, int* index, float* value, int cols)", hints, fragment)
     x = samples((32, 9), -5, 3) - np.float32(0.5)
+    x[0] = np.arange(-9, 0)  # all negative, with the largest last
     arguments = {"x": x, "index": blank(32, "int32"), "value": blank(32), "cols": 9}
     slips = [(8 - x[:, ::-1].argmax(axis=1), "Of equal values, the first should win. Compare with `>`, and not `>=`.")]
     trial.run(1, 32, arguments, {"index": x.argmax(axis=1), "value": x.max(axis=1)}, slips)

@@ -19,10 +19,10 @@ _DOUBLE_LITERAL = re.compile(r"(?<![\w.])(?:(?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?|
 def bell(answer: Any) -> str:
     fragment = fragment_of(answer)
     same = "Keep the formula as it was, and change only its types. In C++, `1 / 2` is 0."
-    trial = Trial(fragment, "bell(const float* x, float* y, int n)", Hints(same, same))
+    trial = Trial(fragment, "bell(const float* x, float* y, int n)", Hints(same, same, gaps=same))
     x = np.linspace(-3, 3, 100, dtype="float32")
     expected = np.exp(-0.5 * x.astype("float64") ** 2) / np.sqrt(2 * np.pi)
-    trial.run(1, 128, {"x": x, "y": blank(100), "n": 100}, {"y": expected})
+    trial.run(2, 64, {"x": x, "y": blank(100), "n": 100}, {"y": expected})
     if doubles := [
         " ".join(line.split()) for line in trial.kernel.ptx.splitlines() if re.match(r"\s*\w+\S*\.f64", line)
     ]:
@@ -56,5 +56,7 @@ def tally(answer: Any) -> str:
                 "A register cannot be chosen by a run-time index. Loop over all ten counters, and add to each "
                 "whether it is the one: a comparison gives 0 or 1. Unrolled, that loop has only constant indices.",
             )
+        if trace.total.shared_requests:
+            raise Mistake("The counters are now in shared memory.", "That works, but this exercise asks for registers.")
         require_requests(trace, rows + 20, "Read each digit once, count in registers, and store the counts at the end.")
     return "It matches NumPy, and needs no local memory."

@@ -28,14 +28,18 @@ def dot(answer: Any) -> str:
     )
     trial = Trial(fragment_of(answer), "dot(const int* a, const int* b, int* out, int n)", hints)
     for n in 1024, 1000, 3:
-        a, b, grid = samples(n, dtype="int32"), samples(n, -50, 99, "int32"), blocks_for(n, _BLOCK)
+        a, b, grid = samples(n, 1, 3000, "int32"), samples(n, -3000, 3000, "int32"), blocks_for(n, _BLOCK)
         products = np.pad(a * b, (0, -n % _BLOCK)).reshape(grid, _BLOCK)
         arguments, total = {"a": a, "b": b, "out": np.zeros(1, "int32"), "n": n}, products.sum()
         slips = [
             *((part, _LOST_UPDATE.format("atomicAdd")) for part in products.sum(axis=1)),
-            (total * _BLOCK, "Every thread of the block added the block's sum. Let only thread 0 do it."),
+            (
+                (total * _BLOCK).astype("int32"),
+                "Every thread of the block added the block's sum. Let only thread 0 do it.",
+            ),
             (products[:, ::2].sum(), "The tree stops a round early. Its last stride is 1."),
             (products[:, : _BLOCK // 2].sum(), "Half of each block is left out. The first stride is half the block."),
+            (lambda found, to=total: abs(found[0] - to) < 100, "Digits were lost. A `float` holds only 24 bits."),
             (a.sum(), "That is the sum of `a`. Each thread's value is `a[i] * b[i]`."),
         ]
         trace = trial.run(grid, _BLOCK, arguments, {"out": np.array([total])}, slips)
@@ -67,7 +71,7 @@ def smallest(answer: Any) -> str:
         (1024, 1023, -7),
         (1024, 341, 7),
         (1001, 1000, 7),
-        (1001, 522, 2**30),
+        (1001, 522, 2**30 + 1),
         (1, 0, 7),
     ):
         x, grid = samples(n, 1, 10**6, "int32") + np.int32(least), blocks_for(n, _BLOCK)
