@@ -6,17 +6,40 @@ import inspect
 from pathlib import Path
 
 import rtcx_lab as rtcx
+from rtcx_lab import algorithms
 from rtcx_lab._cli import _parser
+from rtcx_lab._guarded import Guarded, Profiled
+from rtcx_lab._measuring._compare_table import ComparisonRow
+from rtcx_lab._measuring._sweep_table import SweepRow
+from rtcx_lab._simulation import Simulation
+from rtcx_lab._timeline_event import Event
+from rtcx_lab.engine._cache_records import CacheEntry
 from rtcx_lab.engine._options import _BY_NAME
+from rtcx_lab.notebook import _bench_magic
+from rtcx_lab.notebook._inspector import Inspector
 from rtcx_lab.notebook._live import LiveFragment, LiveKernel
 from rtcx_lab.notebook._magics import CudaMagics
+from rtcx_lab.notebook._view_magics import ViewMagics
+from rtcx_lab.simulator._trace import Counters, Race
 
 PINNED = Path(__file__).parent / "interface.txt"
+# What public calls give, by the way to reach it.
+RESULTS = {
+    "Kernel.guarded": Guarded,
+    "Kernel.profile": Profiled,
+    "Kernel.simulate": Simulation,
+    "Cache.entries()[]": CacheEntry,
+    "Comparison.rows[]": ComparisonRow,
+    "Sweep.rows[]": SweepRow,
+    "Timeline.events[]": Event,
+    "Trace.races[]": Race,
+    "Trace.total": Counters,
+}
 
 
 def arguments(owner, function):
     for position, parameter in enumerate(inspect.signature(function).parameters.values()):
-        where = "keyword" if parameter.kind == parameter.KEYWORD_ONLY else position
+        where = "keyword" if parameter.kind >= parameter.KEYWORD_ONLY else position
         default = "" if parameter.default is parameter.empty else f"={parameter.default!r}"
         if parameter.name != "self":
             yield f"{owner}({parameter.name}{default}) {where}"
@@ -34,19 +57,32 @@ def members(name, kind):
         yield from (f"{name} is a {base.__name__}" for base in kind.__mro__[1:-3] if base.__name__[0] != "_")
 
 
-def interface():
-    for name in rtcx.__all__:
-        yield name
-        value = getattr(rtcx, name)
+def exported(module, prefix=""):
+    for name in module.__all__:
+        yield prefix + name
+        value = getattr(module, name)
         if inspect.isfunction(value):
-            yield from arguments(name, value)
+            yield from arguments(prefix + name, value)
         elif inspect.isclass(value):
-            yield from members(name, value)
+            yield from members(prefix + name, value)
+
+
+def interface():
+    yield from exported(rtcx)
+    yield from exported(rtcx.nvtx, "nvtx.")
+    yield from exported(algorithms, "algorithms.")
+    yield from arguments("algorithms.SegmentedReduce", algorithms.SegmentedReduce)
+    yield from arguments("nvtx.range", rtcx.nvtx.range)
+    for name, kind in RESULTS.items():
+        yield from members(name, kind)
+    yield from arguments("inspect().export", Inspector.export)
     yield from arguments("Cache", rtcx.Cache)
     for live in (LiveFragment, LiveKernel):
         yield from (f"live.{member}" for member in ("snapshot", "previous") if hasattr(live, member))
     yield from (f"setting {name}" for name in rtcx.settings.trait_names(config=True))
-    yield from (f"{kind} magic {name}" for kind, names in CudaMagics.magics.items() for name in names)
+    for magics in (CudaMagics, ViewMagics, _bench_magic.BenchMagics):
+        yield from (f"{kind} magic {name}" for kind, names in magics.magics.items() for name in names)
+    yield from (f"%cuda_bench {flag}" for flag in (*_bench_magic._WITH_VALUES, "--no-flush"))
     yield from (f"option {name}" for name in _BY_NAME)
     (commands,) = (action for action in _parser()._actions if isinstance(action, argparse._SubParsersAction))
     for name, command in commands.choices.items():
