@@ -82,9 +82,15 @@ def _kernels(build: Fragment | Library) -> list[dict[str, Any]]:
     library: Library | None = vars(build).get("_alone") if isinstance(build, Fragment) else build
     if library is None:  # resources are known only once it has been linked
         return [{"name": name} for name in dict.fromkeys(build._kernel_names())]
+    table = library._table
     return [
-        {"name": kernel.name, "registers": kernel.registers, "shared": kernel.shared_bytes, "stack": kernel.stack_bytes}
-        for kernel in library._table.kernels
+        {
+            "name": kernel.name if table.by_name[kernel.name] is kernel else kernel._identity,  # or it is overloaded
+            "registers": kernel.registers,
+            "shared": kernel.shared_bytes,
+            "stack": kernel.stack_bytes,
+        }
+        for kernel in table.kernels
     ]
 
 

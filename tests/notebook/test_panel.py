@@ -131,6 +131,12 @@ def test_a_snapshot_builds_nothing(notebook):
     assert rows()["prog"]["reason"] == "op did not compile"
 
 
+def test_each_overload_has_a_name_that_finds_it(notebook):
+    notebook.run("%%cuda_fragment both\n__global__ void k(int*) {}\n__global__ void k(float*) {}")
+    (row,) = snapshot(notebook.shell._rtcx_lab_workspace)["fragments"]
+    assert [notebook["both"][kernel["name"]].params[0].type.spelling for kernel in row["kernels"]] == ["float*", "int*"]
+
+
 def test_the_extension_has_the_packages_version():
     package = json.loads((Path(__file__).parents[2] / "labextension" / "package.json").read_text())
     assert package["version"] == rtcx.__version__

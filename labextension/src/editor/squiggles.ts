@@ -5,6 +5,7 @@ import { type Extension, type Line, StateEffect, StateField, type Text, type Tra
 import { ViewPlugin } from "@codemirror/view";
 import type { ICellModel } from "@jupyterlab/cells";
 
+import { el } from "../dom";
 import type { Message } from "../outputs/bundle";
 import { messagesAbout } from "./cell-messages";
 
@@ -71,7 +72,9 @@ export const drawSquiggles = linter(
     state.field(placed).flatMap(({ message, anchor }): Diagnostic[] => {
       const line = anchor === null ? null : state.doc.lineAt(anchor);
       if (line?.text !== message.text) return [];
-      return [{ ...range(line, message.column), severity: SEVERITIES[message.severity], message: message.message }];
+      const renderMessage = () => el("div", { className: "rtcx-squiggle-message" }, message.message);
+      const severity = SEVERITIES[message.severity];
+      return [{ ...range(line, message.column), severity, message: message.message, renderMessage }];
     }),
   { delay: 50, needsRefresh: (update) => update.startState.field(placed) !== update.state.field(placed) },
 );

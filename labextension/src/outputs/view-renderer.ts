@@ -1,6 +1,7 @@
 import { type IRenderMime, renderHTML } from "@jupyterlab/rendermime";
 import { Panel, Widget } from "@lumino/widgets";
 
+import { el } from "../dom";
 import { textIn, widgetIdIn } from "./bundle";
 import type { LiveWidgets } from "./live-widgets";
 
@@ -28,10 +29,7 @@ export class ViewRenderer extends Panel implements IRenderMime.IRenderer {
     this.wantedId = widgetIdIn(model);
     this.choose();
     const source = textIn(model, "text/html");
-    if (!source) {
-      const text = Object.assign(document.createElement("pre"), { textContent: textIn(model, "text/plain") });
-      return this.saved.node.replaceChildren(text);
-    }
+    if (!source) return this.saved.node.replaceChildren(el("pre", {}, textIn(model, "text/plain")));
     const { sanitizer, resolver, linkHandler } = this.options;
     // A $ in source code starts no formula.
     const noFormulas = { shouldTypeset: false, latexTypesetter: null };

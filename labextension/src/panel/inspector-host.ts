@@ -2,7 +2,8 @@ import { type IRenderMimeRegistry, MimeModel } from "@jupyterlab/rendermime";
 import { UUID } from "@lumino/coreutils";
 import { Panel, Widget } from "@lumino/widgets";
 
-import { el, note } from "./dom";
+import { el } from "../dom";
+import { note } from "./parts";
 import type { KernelLink } from "./kernel-link";
 import type { Inspection, Subject } from "./protocol";
 

@@ -44,7 +44,7 @@ export function rowsOf(snapshot: Snapshot, notebook: Notebook): Rows {
     // A kernel that runs only as part of a library is listed once, with the library.
     const listed = build.kernels.filter(({ registers }) => registers !== undefined || !linked.has(build.name));
     return listed.map((kernel, index) => {
-      const home = inputs.find((input) => input.kernels.some(({ name }) => name === kernel.name)) ?? build;
+      const home = inputs.find((input) => input.kernels.some(({ name }) => stem(name) === stem(kernel.name))) ?? build;
       return kernelRow(kernel, index, build, rows.get(home)!.cellIndex);
     });
   });
@@ -54,6 +54,11 @@ export function rowsOf(snapshot: Snapshot, notebook: Notebook): Rows {
     kernels,
     moreKernels: builds.reduce((sum, build) => sum + build.more_kernels, 0),
   };
+}
+
+/** A kernel's name, less its template arguments and the parameters that tell overloads apart. */
+function stem(name: string): string {
+  return name.split(/[<(]/)[0];
 }
 
 /** Cells get new ids when they are pasted, and on each load of a notebook in a format before 4.5. */

@@ -2,7 +2,8 @@ import { caretDownIcon } from "@jupyterlab/ui-components";
 import { Signal } from "@lumino/signaling";
 import { Panel, Widget } from "@lumino/widgets";
 
-import { el, span } from "./dom";
+import { el } from "../dom";
+import { span } from "./parts";
 
 /** A heading that folds what is under it. */
 export class Section extends Panel {

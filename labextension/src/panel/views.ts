@@ -1,6 +1,7 @@
 /** Draws the sections' contents. Names and messages are only ever text. */
 
-import { el, note, span } from "./dom";
+import { el } from "../dom";
+import { note, span } from "./parts";
 import type { CacheUsage, Counters, Environment, Snapshot } from "./protocol";
 import type { Row } from "./rows";
 

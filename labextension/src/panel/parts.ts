@@ -1,15 +1,6 @@
-type Child = Node | string | false | null | undefined;
+/** The small parts that the panel is drawn from. */
 
-/** An element. Strings among the children stay text. */
-export function el<Tag extends keyof HTMLElementTagNameMap>(
-  tag: Tag,
-  properties: Partial<HTMLElementTagNameMap[Tag]> = {},
-  ...children: Child[]
-): HTMLElementTagNameMap[Tag] {
-  const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children.filter((child): child is Node | string => Boolean(child)));
-  return element;
-}
+import { type Child, el } from "../dom";
 
 export function span(className: string, ...children: Child[]): HTMLElement {
   return el("span", { className: `rtcx-panel-${className}` }, ...children);
