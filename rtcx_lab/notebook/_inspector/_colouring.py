@@ -6,6 +6,7 @@ A coloured line is its runs with tabs between them. Each run starts with one cha
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -32,6 +33,7 @@ _COLOURS = (
     (Number, "n"),
     (String, "s"),
 )
+_DIGITS = str.maketrans("23456789", "11111111")
 # Pygments reads C++ slowly, and some long lines in quadratic time.
 _MAX_SOURCE_CHARACTERS, _MAX_LINE_CHARACTERS = 200_000, 2000
 
@@ -56,11 +58,14 @@ def coloured_source(lines: Sequence[str]) -> list[str]:
 def coloured_listing(language: Language, lines: Iterable[str]) -> list[str]:
     lexer = PtxListingLexer() if language == "ptx" else SassLexer()
 
+    # Lines that differ only in their digits are coloured alike, so a long listing has few to lex.
     @functools.cache
-    def coloured(line: str) -> str:
-        return _runs((token, text) for _, token, text in lexer.get_tokens_unprocessed(line))
+    def cuts(shape: str) -> list[tuple[str, slice]]:
+        runs = _runs((token, text) for _, token, text in lexer.get_tokens_unprocessed(shape)).split("\t")
+        ends = list(itertools.accumulate(len(run) - 1 for run in runs))
+        return [(run[:1], slice(end - len(run) + 1, end)) for run, end in zip(runs, ends, strict=True)]
 
-    return [coloured(line) for line in lines]
+    return ["\t".join([colour + line[cut] for colour, cut in cuts(line.translate(_DIGITS))]) for line in lines]
 
 
 def plain_text(coloured: str) -> str:

@@ -85,6 +85,7 @@ class Inspection:
         return {
             "version": VERSION,
             "name": build.name,
+            "title": self.record.kernel if self.record else build.name,
             "before": before,
             "beforeTarget": self.before and str(self.before.arch),
             "views": self.views,

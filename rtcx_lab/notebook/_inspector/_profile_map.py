@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from rtcx_lab._measuring._tables import time_text
 from rtcx_lab._profile import Profile
 from rtcx_lab.notebook._inspector._build import Build, Entry
 from rtcx_lab.notebook._inspector._heat import Cell, finding, heat_lines
@@ -32,7 +33,6 @@ _REASONS = {
     "warpgroup_arrive": "waiting for the other warps of its group of four",
 }
 _REASON_COLUMNS = 3
-_TIME_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"))
 
 
 def profile_map(build: Build, profile: Profile) -> dict[str, Any]:
@@ -58,7 +58,6 @@ def profile_map(build: Build, profile: Profile) -> dict[str, Any]:
         where = build.sources.named(line[0]).place(line[1])
         text = f"{reasons[name] / total:.0%} of samples are {_explained(name)}. Most are at {where}."
         findings.append(finding(build.sources, text, "note", line))
-    scale, unit = next((pair for pair in _TIME_UNITS if profile.duration >= pair[0]), _TIME_UNITS[-1])
     shares = {
         "Memory throughput": profile.memory_throughput,
         "Compute throughput": profile.compute_throughput,
@@ -73,7 +72,7 @@ def profile_map(build: Build, profile: Profile) -> dict[str, Any]:
         ],
         "column": 0,
         "tiles": [
-            {"name": "Duration", "value": f"{profile.duration / scale:.4g} {unit}"},
+            {"name": "Duration", "value": time_text(profile.duration)},
             *({"name": name, "value": f"{share:.0%}", "share": share} for name, share in shares.items()),
         ],
         "findings": findings,

@@ -34,14 +34,12 @@ class Inspector(LabWidget):
     _static = traitlets.Unicode().tag(sync=True)
     """The HTML form, which the browser shows while a busy kernel does not answer."""
 
-    def __init__(
-        self, subject: Any, other: Any = None, *, previous: Any = None, view: str | None = None, kept: bool = False
-    ) -> None:
+    def __init__(self, subject: Any, other: Any = None, *, previous: Any = None, view: str | None = None) -> None:
         self._subjects: list[Subject] = []
         self._given = subject, other, previous, view
         self._edition = 0
         overview = self._take_builds()
-        super().__init__(kept=kept, _overview=overview)
+        super().__init__(_overview=overview)
         self.on_msg(self._reply)
         for workspace in self._workspaces():
             workspace.listeners.append(self._check_builds)
@@ -50,7 +48,7 @@ class Inspector(LabWidget):
         """Writes the inspector as one HTML file that needs no kernel and no network."""
         page = self._page()
         try:
-            Path(path).expanduser().write_text(page, encoding="utf-8")
+            Path(path).expanduser().write_text(page, encoding="utf-8", errors="replace")
         except (OSError, ValueError) as error:
             raise RtcxError(f"Cannot write {os.fspath(path)[:300]}: {getattr(error, 'strerror', error)}.") from None
 

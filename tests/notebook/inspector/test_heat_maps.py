@@ -55,7 +55,7 @@ def test_a_profiles_stalls_stand_beside_the_source_and_the_sass(prog, ask):
         "reduce", 2.5e-5, 0.8, 0.1, 0.5, 1.0, stalls, {sass["position"][row]: waits}, prog.reduce
     ).inspect()
     data = ask(inspector, "profile")
-    assert [tile["value"] for tile in data["tiles"]] == ["25 µs", "80%", "10%", "50%", "100%"]
+    assert [tile["value"] for tile in data["tiles"]] == ["25.00 µs", "80%", "10%", "50%", "100%"]
     assert column(data, "Samples") == {8: ("65.0%", 1), 15: ("35.0%", 0.538)}
     assert column(data, "Barrier") == {15: ("35.0%", 0.538)}
     assert data["findings"][0]["text"].startswith("60% of samples are long scoreboard (waiting for data from global")
@@ -76,4 +76,4 @@ def test_a_report_from_nsight_compute(ask):
 
 def test_a_profile_with_no_samples(prog, ask):
     inspector = rtcx.Profile("clear", 2e-6, 0, 0, 0, 1, {}, {}, prog.clear).inspect()
-    assert "no samples" in ask(inspector, "profile")["note"] and "Duration 2 µs" in inspector._text()
+    assert "no samples" in ask(inspector, "profile")["note"] and "Duration 2.00 µs" in inspector._text()

@@ -51,7 +51,7 @@ def test_a_live_subject_is_built_first_and_brings_its_previous_build(cells, ask)
 
 
 def test_an_outdated_build_is_marked_until_it_is_refreshed(cells, ask, instructions, tmp_path):
-    inspector = Inspector(cells["prog"], kept=True)
+    inspector = Inspector(cells["prog"]).kept()
     cells.run(OP.format("x * x"))
     assert inspector._outdated == ""
     cells.run(OP.format("x + 2"))
@@ -78,7 +78,7 @@ def test_running_a_cell_200_times_leaks_nothing(cells):
         cells.run("made.append(__import__('weakref').ref(prog.inspect()))")
     gc.collect()
     assert sum(reference() is not None for reference in cells["made"]) == 1
-    inspector = Inspector(cells["prog"], kept=True)
+    inspector = Inspector(cells["prog"]).kept()
     inspector.close()
     reference = weakref.ref(inspector)
     del inspector

@@ -102,7 +102,7 @@ export function inspector({ ask, hasKernel, signal, standIn = () => "" }) {
     const views = overview.views.map((view) => [view, VIEWS[view].label]);
     tabs = choice("Views", views, null, (view) => show({ view }), "tab");
     header.replaceChildren(
-      el("span", { class: "rtcx-i-name", title: overview.name }, overview.name),
+      el("span", { class: "rtcx-i-name", title: overview.title }, overview.title),
       tabs.node,
       el(
         "span",
@@ -127,5 +127,8 @@ export function inspector({ ask, hasKernel, signal, standIn = () => "" }) {
     );
   }
 
-  return { node: root("rtcx-inspector", header, outdated, retargeted, body), open, markOutdated };
+  const node = root("rtcx-inspector", header, outdated, retargeted, body);
+  // The notebook's shortcuts match whatever has the focus, before Lumino reaches the root's attribute.
+  node.addEventListener("focusin", ({ target }) => target.setAttribute("data-lm-suppress-shortcuts", "true"));
+  return { node, open, markOutdated };
 }

@@ -1,9 +1,9 @@
 // A trace's counters or a profile's stalls, as a heat map over the source.
 import { el } from "../dom.js";
-import { code, plainText } from "./code.js";
+import { code, longest, plainText } from "./code.js";
 import { choice, notice, tiles } from "./parts.js";
 import { heightFor, virtualRows } from "./rows.js";
-import { placeName, shownLine, sourceRows } from "./source_rows.js";
+import { gutter, placeName, sourceRows } from "./source_rows.js";
 
 const NO_CELL = ["", 0, ""];
 
@@ -21,7 +21,7 @@ export async function heatView({ ask, view, overview, preferences, signal }) {
   let chosen = preferences.column ?? data.column;
 
   function draw(index) {
-    const { file, line, text } = rows[index];
+    const { line, text } = rows[index];
     const own = columns.map((_, column) => cells[index]?.[column] ?? NO_CELL);
     const cell = ([figure, heat], column) =>
       el(
@@ -32,7 +32,7 @@ export async function heatView({ ask, view, overview, preferences, signal }) {
     return el(
       "div",
       { "data-kind": line ? "s" : "f", style: `--heat:${own[chosen][1]}`, title: plainText(text).trim() },
-      el("span", { class: "rtcx-i-gutter" }, line ? String(shownLine(file, line)) : ""),
+      el("span", { class: "rtcx-i-gutter" }, gutter(rows[index])),
       code(text),
       own.map(cell),
     );
@@ -84,10 +84,7 @@ export async function heatView({ ask, view, overview, preferences, signal }) {
     choice("Colour by", options, chosen, choose).node,
   );
   list.node.style.height = heightFor(rows.length);
-  list.node.style.setProperty(
-    "--gutter",
-    `${String(rows.reduce((most, row) => Math.max(most, row.line + 9), 0)).length}ch`,
-  );
+  list.node.style.setProperty("--gutter", `${Math.max(2, longest(rows.map(gutter)))}ch`);
   list.setRows(rows.length);
   choose(chosen);
   const findings = data.findings.length > 0 && el("div", { class: "rtcx-i-findings" }, data.findings.map(finding));

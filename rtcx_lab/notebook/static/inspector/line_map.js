@@ -1,8 +1,8 @@
 // Ties the rows of the three panes to each other. A place is a chain of inlined calls, the innermost first.
 import { placeName, sourceRows } from "./source_rows.js";
 
-// Neighbours are far apart on the wheel.
-const HUES = [215, 35, 150, 320, 185, 85, 265, 5];
+// Neighbours are far apart on the wheel, and none is the red of an error.
+const HUES = [215, 30, 150, 320, 185, 95, 52, 265];
 
 /** A hue for each source row that has code. Where it can, inlined code differs from the line that calls it. */
 function huesOf(chains) {

@@ -5,11 +5,12 @@ import { lineMap } from "./line_map.js";
 import { pane } from "./pane.js";
 import { checkbox, count, counted, footnote } from "./parts.js";
 import { heightFor } from "./rows.js";
-import { placeName, shownLine } from "./source_rows.js";
+import { gutter, placeName } from "./source_rows.js";
 
 const TITLES = { source: "Source", ptx: "PTX", sass: "SASS" };
 const NO_ROWS = { text: [], kind: "", position: [], place: [], opcode: [] };
 const HINT = "Point at a line to follow it. Click to keep it lit, and again for its next stretch.";
+const KEYS = "Arrow keys move through a pane, / searches, and Esc lets go.";
 // A pointer that only crosses a pane must not scroll the others.
 const DWELL_MS = 220;
 
@@ -36,7 +37,7 @@ export async function listingView({ ask, target, function: name, preferences, wi
       return [placeName(file, line), focus.rows.length ? made : "No code of its own here.", ""];
     }
     const [mnemonic, category, meaning] = data[key].opcodes[data[key].opcode[row]];
-    if (!mnemonic) return ["", HINT, ""];
+    if (!mnemonic) return ["", HINT, KEYS];
     const where = map.describe(data[key].place[row]) || "No source line";
     const facts = [where, meaning && category, data[key].samples?.[row]?.[2]];
     return [mnemonic, meaning, facts.filter(Boolean).join(" · ")];
@@ -44,7 +45,7 @@ export async function listingView({ ask, target, function: name, preferences, wi
 
   function light(spot) {
     const focus = spot && focusOf(spot);
-    const [subject, meaning, facts] = spot ? explain(spot, focus) : ["", HINT, ""];
+    const [subject, meaning, facts] = spot ? explain(spot, focus) : ["", HINT, KEYS];
     status.replaceChildren(
       el(
         "div",
@@ -112,7 +113,7 @@ export async function listingView({ ask, target, function: name, preferences, wi
       {
         text: map.rows.map((row) => row.text),
         kind: (row) => (map.rows[row].line ? "s" : "f"),
-        gutter: (row) => (map.rows[row].line ? String(shownLine(map.rows[row].file, map.rows[row].line)) : ""),
+        gutter: (row) => gutter(map.rows[row]),
         hue: map.hueOfRow,
         isLit: (row, focus) => focus.rows.includes(row),
       },

@@ -22,6 +22,8 @@ export function sourceRows(files, used, sources) {
 }
 
 /** As the cell's editor counts. */
-export const shownLine = (file, line) => line + file.above;
+const shownLine = (file, line) => line + file.above;
+
+export const gutter = ({ file, line }) => (line ? String(shownLine(file, line)) : "");
 
 export const placeName = (file, line) => (line ? `${file.name}:${shownLine(file, line)}` : file.name);
