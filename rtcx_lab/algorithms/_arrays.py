@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -35,7 +36,7 @@ def layout_of(array: Any, role: str) -> Layout:
     dtype, shape, strides, address = _describe(array, role)
     size = math.prod(shape)
     steps = [(length, stride) for length, stride in zip(shape, strides or (), strict=False) if length > 1]
-    evenly_spaced = all(outer == length * inner for (_, outer), (length, inner) in zip(steps, steps[1:], strict=False))
+    evenly_spaced = all(outer == length * inner for (_, outer), (length, inner) in pairwise(steps))
     if size and not evenly_spaced:
         raise rtcx.ArgumentError(
             f"{role} needs evenly spaced items in C order, got shape {tuple(shape)} with strides {strides}. "

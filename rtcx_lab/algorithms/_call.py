@@ -40,10 +40,11 @@ class Call:
             self.most_segments = count if count in (0, NO_END) else count - 1
         elif offsets is None and begin is not None and end is not None:
             self.bounds = {"begin": begin, "end": end}
-            bounds, counts = zip(arguments.add(begin, "begin"), arguments.add(end, "end"), strict=True)
-            if counts[0] != counts[1] and NO_END not in counts:
-                raise rtcx.ArgumentError(f"begin has {counts[0]:,} items and end has {counts[1]:,}: they must match.")
-            self.most_segments = min(counts)
+            (begin_form, begins), (end_form, ends) = arguments.add(begin, "begin"), arguments.add(end, "end")
+            bounds = begin_form, end_form
+            if begins != ends and NO_END not in (begins, ends):
+                raise rtcx.ArgumentError(f"begin has {begins:,} items and end has {ends:,}: they must match.")
+            self.most_segments = min(begins, ends)
         else:
             raise rtcx.ArgumentError("Give either offsets, or both begin and end.")
 

@@ -75,7 +75,7 @@ class Binding:
             return self._gather(self.output(form.parts[0], dtype, role), form, role)
         if not _dtypes.same_layout(dtype, form.dtype) or _dtypes.alignment(form.dtype) < _dtypes.alignment(dtype):
             raise rtcx.ArgumentError(
-                f"{role} needs {dtype}, the type of the results, got {form.dtype}. "
+                f"{role} needs {_dtypes.shown(dtype)}, the type of the results, got {_dtypes.shown(form.dtype)}. "
                 "To reduce in another type, give init as a NumPy scalar or record of it."
             )
         return self._array(form, item, "void*", role)
@@ -87,7 +87,7 @@ class Binding:
         assignments = self._assignments("from", source, "to", target)
         if assignments is None:
             raise rtcx.ArgumentError(
-                f"values of {source} cannot be converted to {target}, the type of init. Use transform(values, fragment)."
+                f"values of {source} cannot be converted to {target}, the type of init. Use a transform."
             )
         body = f"INLINE {item} operator()({source_item} from) const {{ {item} to; {assignments}return to; }}"
         return _transform(item, iterator, (self.declarations.add("Convert", f"struct @ {{ {body} }};"), "{}"))
@@ -124,6 +124,11 @@ class Binding:
             return rtcx.link(inputs, name=name, arch=arch, options=options)
         except rtcx.AbiError as error:
             raise self._explained(error) from None
+        except rtcx.LinkError as error:
+            if "link's own options" not in error.args[0]:
+                raise
+            advice = "Here those are SegmentedReduce(..., options=...)."
+            raise rtcx.LinkError(f"{error.args[0]} {advice}", error.diagnostics) from None
 
     def _explained(self, error: rtcx.AbiError) -> rtcx.AbiError:
         """Says what the adapters stand for, and unmangles the names that they call."""
@@ -132,7 +137,7 @@ class Binding:
         for function, adapter, inputs, result in self._calls:
             symbol = function.symbol
             if any(diagnostic.file == adapter for diagnostic in diagnostics):
-                lines.append(f"{symbol} must take {inputs} and return {result}.")
+                lines.append(f"{symbol} must take {_dtypes.shown(inputs)} and return {_dtypes.shown(result)}.")
                 if len(function.inputs) == 2:
                     lines[-1] += " That is the type of init if it is a NumPy scalar or record, and else of the values."
             diagnostics = [
@@ -166,7 +171,7 @@ class Binding:
         return f"Gather<{source[0]}, {indices[0]}>", f"{{{source[1]}, {indices[1]}, {size}}}"
 
     def _assignments(self, source: str, source_dtype: DType, target: str, dtype: DType) -> str | None:
-        """Records convert field by field: by name if the names agree, and else in order. None where there is no conversion."""
+        """None where there is no conversion. Fields go by name if the names agree, and else in order."""
         if source_dtype == dtype:
             return f"{target} = {source}; "
         if dtype.names and source_dtype.names and len(dtype.names) == len(source_dtype.names):

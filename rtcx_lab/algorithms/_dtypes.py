@@ -51,6 +51,11 @@ def fields(dtype: DType) -> list[tuple[str, DType, int]]:
     return [(name, field[0], field[1]) for name in dtype.names or () for field in [dict(dtype.fields or {})[name]]]
 
 
+def shown(dtype: DType) -> str:
+    members = ", ".join(f"{name}: {shown(member)}" for name, member, _ in fields(dtype))
+    return f"records of {dtype.itemsize} bytes ({members})" if members else str(dtype)
+
+
 def record(names: list[str], formats: list[DType], offsets: list[int], size: int) -> DType:
     layout: Any = {"names": names, "formats": formats, "offsets": offsets, "itemsize": size}
     dtype: DType = np.dtype(layout)

@@ -59,7 +59,7 @@ def _fitted(value: Any, dtype: DType, role: str) -> Any:
         raise rtcx.ArgumentError(
             f"{role} is {value!r}, which {dtype} cannot hold. Give a NumPy scalar of a type that can."
         )
-    return int(value.real) if dtype.kind in "biu" else value
+    return int(value) if dtype.kind in "biu" and isinstance(value, int | float) else value
 
 
 def _holds(dtype: DType, value: Any) -> bool:

@@ -14,7 +14,7 @@ from rtcx_lab.algorithms._dtypes import DType
 from rtcx_lab.algorithms._functions import Function
 from rtcx_lab.algorithms._host_values import words_of
 from rtcx_lab.algorithms._iterators import Form
-from rtcx_lab.algorithms._schedule import LANES, Schedule, schedule_for, tuning_for
+from rtcx_lab.algorithms._schedule import LANES, LIST_BYTES, MOST_WARPS, Schedule, schedule_for, tuning_for
 
 BUILT_IN = ("sum", "prod", "min", "max")
 
@@ -47,13 +47,13 @@ class Signature(NamedTuple):
 class Plan:
     def __init__(self, signature: Signature, arch: str | int | None, options: tuple[str, ...]) -> None:
         self.dtype = signature.accumulator
-        self.tuning = tuning_for(_loaded_bytes(signature.values), self.dtype.itemsize)
+        is_plain = signature.values == Form("array", self.dtype)
+        self.tuning = tuning_for(_loaded_bytes(signature.values), self.dtype.itemsize, is_plain)
         self._identity = None if isinstance(signature.op, Function) else _identity(signature.op, self.dtype)
         self._may_overlap = len(signature.bounds) > 1
         self._last_init: tuple[str, tuple[int, ...]] = ("", ())
         self.library = self._build(signature, arch, options)
         self._reduce, self._sum_deferred = self.library["segmented_reduce"], self.library["sum_deferred"]
-        self._threads = self.tuning.warps * LANES
 
     def init_words(self, init: Any) -> tuple[int, ...]:
         if init is None:
@@ -74,11 +74,12 @@ class Plan:
 
     def launch(self, schedule: Schedule, arguments: tuple[Any, ...], stream: Any) -> None:
         """The last of `arguments` is the temporary memory."""
-        self._reduce[schedule.blocks, self._threads, 0, stream](*arguments, *schedule.own_steps)
+        threads, shared = schedule.warps * LANES, schedule.warps * LIST_BYTES
+        self._reduce[schedule.blocks, threads, shared, stream](*arguments, *schedule.own_steps)
         if schedule.shares:
             for blocks, level, count in schedule.sums:
                 self._sum_deferred[blocks, LANES * LANES, 0, stream](arguments[-1], level, count)
-            self._reduce[schedule.share_blocks, self._threads, 0, stream](*arguments, *schedule.shares)
+            self._reduce[schedule.share_blocks, threads, shared, stream](*arguments, *schedule.shares)
 
     def _build(self, signature: Signature, arch: str | int | None, options: tuple[str, ...]) -> rtcx.Library:
         binding, dtype, tuning = Binding(), self.dtype, self.tuning
@@ -104,13 +105,10 @@ class Plan:
             f"{{{', '.join(braces)}, {init}, size}}",
             "PACK": tuning.pack,
             "TINY": tuning.tiny,
-            "TINY_BATCH": min(tuning.tiny_batch, tuning.tiny),
             "PIECE_WORDS": tuning.piece_words,
-            "ROWS": tuning.rows,
-            "WARPS": tuning.warps,
+            "LIST_BYTES": LIST_BYTES,
+            "MOST_WARPS": MOST_WARPS,
             "RESIDENT_BLOCKS": tuning.resident_blocks,
-            "LOAD": tuning.load,
-            "SOLID": tuning.solid,
         }
         return binding.build("segmented_reduce", macros, arch, options)
 
@@ -128,6 +126,8 @@ def _identity(op: str, dtype: DType) -> tuple[int, ...]:
         raise rtcx.ArgumentError(f"op={op!r} is not defined for {dtype}. Pass a fragment that provides T op(T, T).")
     if dtype.kind == "b" and op == "sum":
         raise rtcx.ArgumentError('A sum cannot be held in a bool. Pass init=numpy.int64(0) to count, or op="max".')
+    lowest: float
+    highest: float
     if dtype.kind in "iu":
         lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
     else:

@@ -6,12 +6,21 @@ import functools
 from typing import NamedTuple
 
 LANES = 32
-OWN_STEPS, SHARES, BOTH_IN_BLOCK = range(3)  # `Pass` in segmented_reduce.cuh
+MOST_WARPS = 16
+"""In a block. A small problem gets that many, as one block may have to take all of a long segment."""
+
+_WARPS = 8
+_STEP_SEGMENTS = 128
+LIST_BYTES = 18 * _STEP_SEGMENTS
+
+_OWN_STEPS, _SHARES, _BOTH_IN_BLOCK = range(3)  # `Pass` in segmented_reduce.cuh
+_SLOT_BITS = 5
+_SMALL_BLOCKS = 128
 _WORD_BYTES = 8
 
 
 class Tuning(NamedTuple):
-    """The defaults were found by sweeps on an H100."""
+    """The first four are compiled in. The defaults of the rest come from sweeps on an H200."""
 
     pack: int
     """Items that a lane reduces in a round."""
@@ -20,23 +29,23 @@ class Tuning(NamedTuple):
     piece_words: int
     """Room for a `Piece` of pieces.cuh."""
     resident_blocks: int
-    warps: int = 8
-    rows: int = 4
-    tiny_batch: int = 4
+    """Of MOST_WARPS, on one multiprocessor. It caps the registers."""
     small: int = 1 << 17
     """Up to this many items and segments, there is one launch and no temporary memory."""
-    most_shares: int = 1 << 14
+    most_blocks: int = 1 << 15
+    """With more steps than these have warps, a warp takes several."""
     most_rounds: int = 40
     """A step with more is deferred."""
-    most_blocks: int = 1 << 15
-    load: str = "__ldcs"
-    solid: int = 1
-    small_rounds: int = 2
-    small_blocks: int = 128
-    step_items: int = 0
+    most_shares: int = 1 << 14
+    resident_warps: int = 4096
+    """About what a large GPU runs at one time."""
+    share_rounds: int = 8
+    """What a share should have, once there are more shares than that."""
+    taper: int = 8
 
 
 class Schedule(NamedTuple):
+    warps: int
     blocks: int
     own_steps: tuple[int, ...]
     """The last arguments of the first launch."""
@@ -44,58 +53,65 @@ class Schedule(NamedTuple):
     """The blocks, level and count of each launch of `sum_deferred`."""
     share_blocks: int = 0
     shares: tuple[int, ...] = ()
+    """The last arguments of the last launch."""
     temp_bytes: int = 0
 
 
-def tuning_for(loaded_bytes: int, item_bytes: int) -> Tuning:
-    """A pack loads up to 64 bytes. Wide accumulators get fewer items to a pack, and more registers."""
+def tuning_for(loaded_bytes: int, item_bytes: int, is_plain: bool) -> Tuning:
+    """A pack loads up to 64 bytes. Only a plain array of 4-byte items does with 40 registers."""
     widest = max(loaded_bytes, item_bytes // 2, 2)
-    pack = 1 << max(64 // widest, 1).bit_length() - 1
-    piece_words = 2 + 2 * _ceil(item_bytes, _WORD_BYTES)
-    resident_blocks = 6 if item_bytes <= 4 else 4 if item_bytes <= 8 else 3 if item_bytes <= 16 else 1
-    return Tuning(pack, max(min(32 // widest, 8), 1), piece_words, resident_blocks)
+    return Tuning(
+        pack=1 << (max(64 // widest, 1).bit_length() - 1),
+        tiny=max(min(32 // widest, 8), 1),
+        piece_words=2 + 2 * _ceil(item_bytes, _WORD_BYTES),
+        resident_blocks=3 if item_bytes == 4 and is_plain else 2 if item_bytes <= 8 else 1,
+    )
 
 
 @functools.lru_cache(maxsize=1024)
 def schedule_for(tuning: Tuning, segments: int, size: int, may_overlap: bool) -> Schedule:
-    if max(segments, size) <= tuning.small:
-        return _in_one_launch(tuning, segments)
+    if max(segments, size) <= tuning.small or not segments:
+        return _in_one_launch(segments)
 
-    step_segments = tuning.rows * LANES
-    if tuning.step_items:
-        step_segments = min(max(tuning.step_items * segments // size, 1), step_segments)
-    steps = _ceil(segments, step_segments)
-    block_steps = min(_ceil(steps, tuning.warps * tuning.most_blocks) * tuning.warps, LANES)
+    steps = _ceil(segments, _STEP_SEGMENTS)
+    block_steps = min(_ceil(steps, _WARPS * tuning.most_blocks) * _WARPS, LANES)
     blocks = _ceil(steps, block_steps)
     # The slowest warp sets the time, so the fewer steps there are, the less each may take.
-    most_packs = LANES * min(max(steps // 256, step_segments // LANES), tuning.most_rounds)
+    most_packs = LANES * min(max(steps // 256, _STEP_SEGMENTS // LANES), tuning.most_rounds)
 
     leaves = blocks * LANES
-    level, count, shift, sums = leaves, blocks, 5, []
+    level, count, shift, sums = leaves, blocks, _SLOT_BITS, []
     while count > LANES:
         sums.append((_ceil(count, LANES * LANES), level, count))
         for _ in range(2):
             if count > LANES:
-                level, count, shift = level + count, _ceil(count, LANES), shift + 5
+                level, count, shift = level + count, _ceil(count, LANES), shift + _SLOT_BITS
 
-    most_items = size * segments if may_overlap else size
-    wanted = _ceil(most_items, tuning.pack * LANES * 2)
-    shares = max(min(1 << (wanted - 1).bit_length(), tuning.most_shares), tuning.warps)
+    shares = _share_count(tuning, size * segments if may_overlap else size)
+    taper = tuning.taper if shares > tuning.resident_warps else 0
+    # After the sums come a counter for each node of the tree of pieces, and the pieces.
     nodes = shares // (LANES - 1) + 4
     words = level + 2 * LANES + nodes + (shares + nodes) * tuning.piece_words
 
-    common = (step_segments, block_steps, most_packs, leaves, level, shift, nodes)
+    common = (_STEP_SEGMENTS, block_steps, most_packs, taper, leaves, level, shift, nodes)
     return Schedule(
-        blocks, (OWN_STEPS, *common), tuple(sums), shares // tuning.warps, (SHARES, *common), words * _WORD_BYTES
+        _WARPS, blocks, (_OWN_STEPS, *common), tuple(sums), shares // _WARPS, (_SHARES, *common), words * _WORD_BYTES
     )
 
 
-def _in_one_launch(tuning: Tuning, segments: int) -> Schedule:
-    block_segments = max(_ceil(segments, tuning.small_blocks), 1)
-    step_segments = min(_ceil(block_segments, tuning.warps), tuning.rows * LANES)
-    block_steps = min(_ceil(block_segments, step_segments), tuning.warps)
+def _share_count(tuning: Tuning, most_items: int) -> int:
+    """A power of two."""
+    rounds = _ceil(most_items, tuning.pack * LANES)
+    wanted = max(min(_ceil(rounds, 2), tuning.resident_warps), rounds // tuning.share_rounds, _WARPS)
+    return min(1 << (wanted - 1).bit_length(), tuning.most_shares)
+
+
+def _in_one_launch(segments: int) -> Schedule:
+    block_segments = max(_ceil(segments, _SMALL_BLOCKS), 1)
+    step_segments = min(_ceil(block_segments, MOST_WARPS), _STEP_SEGMENTS)
+    block_steps = min(_ceil(block_segments, step_segments), MOST_WARPS)
     blocks = _ceil(segments, step_segments * block_steps)
-    return Schedule(blocks, (BOTH_IN_BLOCK, step_segments, block_steps, tuning.small_rounds * LANES, 0, 0, 0, 0))
+    return Schedule(MOST_WARPS, blocks, (_BOTH_IN_BLOCK, step_segments, block_steps, 2 * LANES, 0, 0, 0, 0, 0))
 
 
 def _ceil(number: int, divisor: int) -> int:

@@ -56,7 +56,7 @@ struct Array {
         for (int v = 0; v < sizeof(items) / VECTOR_BYTES; ++v) {
           const int k = v * VECTOR_BYTES / sizeof(T);
           const uint4* shifted = reinterpret_cast<const uint4*>(source + k / RUN * GAP);
-          if (k == 0 || at.wanted >> k) vectors[v] = LOAD(shifted + v);
+          if (k == 0 || at.wanted >> k) vectors[v] = __ldcs(shifted + v);  // read once: let the offsets stay cached
         }
         memcpy(items, vectors, sizeof(items));
         return;

@@ -2,13 +2,13 @@
 #include "binding.cuh"
 #include "segmented_reduce.cuh"
 
-extern "C" __global__ void __launch_bounds__(WARPS * LANES, RESIDENT_BLOCKS)
+extern "C" __global__ void __launch_bounds__(MOST_WARPS * LANES, RESIDENT_BLOCKS)
 segmented_reduce(PARAMETERS, Index size, Index segments, void* temp, int pass, int step_segments, int block_steps,
-                 int most_packs, Index leaves, Index top_level, int top_shift, int nodes) {
+                 int most_packs, int taper, Index leaves, Index top_level, int top_shift, int nodes) {
   Count* const sums = static_cast<Count*>(temp);
   Count* const arrivals = sums + top_level + 2 * LANES;
-  reduce_segments(PROBLEM, {Pass(pass), segments, step_segments, block_steps, most_packs, sums, leaves, top_level,
-                            top_shift, reinterpret_cast<unsigned*>(arrivals), nodes, arrivals + nodes});
+  reduce_segments(PROBLEM, {Pass(pass), segments, step_segments, block_steps, most_packs, taper, sums, leaves,
+                            top_level, top_shift, reinterpret_cast<unsigned*>(arrivals), nodes, arrivals + nodes});
 }
 
 // Adds two levels to the tree of sums, above the one that has `count` sums from `level` on.

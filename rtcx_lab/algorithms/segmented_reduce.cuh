@@ -1,10 +1,12 @@
 // The whole reduction. A warp first reduces steps of its own, but defers each one that has too many packs. The
-// deferred packs are then dealt out in equal shares, whatever steps and segments they belong to.
+// deferred packs are then dealt out in shares, whatever steps and segments they belong to.
 #pragma once
 #include "step.cuh"
 
 // A block has 32 slots for steps. Their deferred packs are the leaves of a tree of sums, with 32 children to a node.
 constexpr int SLOT_BITS = 5;
+
+constexpr unsigned FULL_TAPER = 8;
 
 enum Pass : int {
   OWN_STEPS,    // the first launch of a large problem
@@ -32,6 +34,7 @@ struct Schedule {
   Index segments;
   int step_segments, block_steps;
   int most_packs;   // that a step may have and not be deferred
+  int taper;        // from 0, for equal shares, to FULL_TAPER, for the last to have one round
   Count* sums;      // the tree's levels, from the leaves up
   Index leaves, top_level;
   int top_shift;    // the top level has a sum for each 1 << top_shift leaves
@@ -71,21 +74,25 @@ INLINE bool find_deferred(const Schedule& schedule, const Count* block_leaves, P
 }
 
 INLINE unsigned share_index(const Schedule& schedule, int warp) {
-  return schedule.pass == BOTH_IN_BLOCK ? warp : blockIdx.x * WARPS + warp;
+  return schedule.pass == BOTH_IN_BLOCK ? warp : blockIdx.x * block_warps() + warp;
 }
 
-// A warp's part of the deferred packs. All have as many rounds, give or take one.
+// A warp's part of the deferred packs, in whole rounds.
 struct Share {
   Count start, size;
   unsigned count;  // of the shares that are not empty
 
-  // There is a power of two of warps, which spares a 64-bit division.
+  // Each has one round, and the rest are dealt along a parabola. With a taper the last shares are the smallest, so
+  // that the GPU does not idle while a few late warps finish. There is a power of two of warps.
   static INLINE Share of(const Schedule& schedule, int warp, Count total) {
-    const unsigned warps = schedule.pass == BOTH_IN_BLOCK ? WARPS : gridDim.x * WARPS;
+    const unsigned warps = schedule.pass == BOTH_IN_BLOCK ? block_warps() : gridDim.x * block_warps();
+    const Count rounds = (total + LANES - 1) / LANES, rest = rounds - min(rounds, Count(warps));
+    const auto start_of = [&](unsigned index) {
+      const Count part = Count(index) * (FULL_TAPER * warps + schedule.taper * (warps - index));
+      return (index + __umul64hi(rest * 2, part << (__clzll(FULL_TAPER * Count(warps) * warps)))) * LANES;
+    };
     const unsigned index = share_index(schedule, warp);
-    const Count rounds = (total + LANES - 1) / LANES, each = rounds >> (31 - __clz(warps));
-    const unsigned longer = rounds & (warps - 1);
-    return {(index * each + min(index, longer)) * LANES, (each + (index < longer)) * LANES, each ? warps : longer};
+    return {start_of(index), start_of(index + 1) - start_of(index), unsigned(rounds - rest)};
   }
 };
 
@@ -97,7 +104,7 @@ INLINE void publish_deferred(const Schedule& schedule, const Count* block_leaves
   }
   if (blockIdx.x == 0) {
 #pragma unroll 1
-    for (int node = threadIdx.x; node < schedule.nodes; node += WARPS * LANES) schedule.arrivals[node] = 0;
+    for (int node = threadIdx.x; node < schedule.nodes; node += blockDim.x) schedule.arrivals[node] = 0;
   }
 }
 
@@ -120,11 +127,12 @@ INLINE void join_shares(const Problem& problem, const Schedule& schedule, Piece<
 template <class Problem>
 INLINE void reduce_segments(const Problem& problem, const Schedule& schedule) {
   using T = typename Problem::Item;
-  __shared__ List lists[WARPS];
-  __shared__ Piece<T> pieces[WARPS];
+  extern __shared__ List lists[];  // one for each warp
+  __shared__ Piece<T> pieces[MOST_WARPS];
   __shared__ Count block_leaves[LANES];
 
   const int warp = warp_in_block();
+  List& list = in_every_lane(lists[warp]);
   bool sharing = schedule.pass == SHARES;
   int own_slot = warp;
   Count shared_so_far = 0;
@@ -151,7 +159,7 @@ INLINE void reduce_segments(const Problem& problem, const Schedule& schedule) {
 
     const unsigned block = place.slot / LANES, block_segments = schedule.block_steps * schedule.step_segments;
     const Index first = Count(block) * block_segments + unsigned(place.slot % LANES) * schedule.step_segments;
-    Step<Problem> step{problem, lists[warp], first};
+    Step<Problem> step{problem, list, first};
     step.survey(min(schedule.segments - first, Index(schedule.step_segments)), !sharing);
 
     Count packs = step.packs - place.pack;
@@ -164,7 +172,7 @@ INLINE void reduce_segments(const Problem& problem, const Schedule& schedule) {
       const bool defers = packs > schedule.most_packs;
       if (lane() == 0) block_leaves[own_slot] = defers ? packs : 0;
       if (defers) packs = 0;
-      own_slot += WARPS;
+      own_slot += block_warps();
     }
     step.reduce(place.pack, place.pack + packs, pieces[warp]);
     if (is_last) break;

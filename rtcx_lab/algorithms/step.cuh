@@ -6,7 +6,9 @@
 #include "packs.cuh"
 #include "pieces.cuh"
 
+constexpr int ROWS = 4;  // segments to a lane
 constexpr int STEP_SEGMENTS = ROWS * LANES;
+constexpr int TINY_BATCH = TINY < 2 ? TINY : 2;
 
 // From this many lanes with a tiny segment, a loop in every lane costs less than a pack for each of them.
 constexpr int TINY_LANES = 20;
@@ -17,6 +19,8 @@ struct List {
   Index origins[STEP_SEGMENTS];  // its pack p starts at item origin + p * PACK
   unsigned short tags[STEP_SEGMENTS];
 };
+
+static_assert(sizeof(List) == LIST_BYTES);
 
 // A tag holds a segment's place in its step, and the first and last item that it has in its first and last pack.
 INLINE unsigned make_tag(unsigned place, unsigned first, unsigned last) { return place << 9 | first << 5 | last; }
@@ -59,8 +63,8 @@ struct Step {
     for (int row = 0; row < ROWS; ++row) {
       const bool is_listed = unsigned(brief[row]) > longest_unlisted;
       const unsigned lanes = __ballot_sync(ALL_LANES, is_listed);
-      const int entry = listed + __popc(lanes & earlier_lanes());
       if (is_listed) {
+        const int entry = listed + __popc(lanes & earlier_lanes());
         list.origins[entry] = begins[row];
         list.ends[entry] = lengths[row];
         list.tags[entry] = row * LANES + lane();
@@ -108,7 +112,7 @@ struct Step {
       const bool is_solid = __all_sync(ALL_LANES, (wanted == low_bits(PACK)) & (origin == list.origins[done]));
 
       const Packs<Problem> round{problem};
-      T value = SOLID && round.RUNS > 1 && is_solid ? round.reduce_solid(start) : round.reduce(start, first, wanted);
+      T value = round.RUNS > 1 && is_solid ? round.reduce_solid(start) : round.reduce(start, first, wanted);
       if (lane() == 0 && !at_head && base != from) value = problem.op(carry, value);
       value = segmented_scan(value, heads | ~low_bits(busy), problem.op);
       if (is_tail) {

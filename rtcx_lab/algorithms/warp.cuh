@@ -10,11 +10,19 @@ constexpr int LANES = 32;
 constexpr unsigned ALL_LANES = 0xffffffffu;
 
 INLINE int lane() { return threadIdx.x % LANES; }
+INLINE int block_warps() { return blockDim.x / LANES; }
 INLINE unsigned earlier_lanes() { return (1u << lane()) - 1; }
 INLINE bool bit(unsigned mask, int position) { return mask & (1u << position); }
 
 // The shuffle shows the compiler that all lanes agree. Branches on the result then need no code for divergence.
 INLINE int warp_in_block() { return __shfl_sync(ALL_LANES, threadIdx.x / LANES, 0); }
+
+// The same for a variable in shared memory. Its address then stays in a register, and is not worked out at each use.
+template <class T>
+INLINE T& in_every_lane(T& shared) {
+  const unsigned address = __cvta_generic_to_shared(&shared);
+  return *static_cast<T*>(__cvta_shared_to_generic(__shfl_sync(ALL_LANES, address, 0)));
+}
 
 // The lowest `count` bits, for a count of 1 to 32.
 INLINE unsigned low_bits(int count) { return ALL_LANES >> (32 - count); }

@@ -104,6 +104,12 @@ def test_pytorch_tensors_and_streams(device):
             assert torch.equal(out, offsets.diff().float())
 
 
+def test_every_launch_may_be_guarded(device, monkeypatch):
+    values, offsets = device.xp.ones(SKEWED[-1], "i4"), device.array(SKEWED)
+    monkeypatch.setattr(rtcx.settings, "guard", True)
+    assert (segmented_reduce(values, offsets).get() == np.diff(SKEWED)).all()
+
+
 def test_host_arrays_and_false_streams_are_refused(device):
     with pytest.raises(rtcx.ArgumentError, match=r"cupy.asarray\(offsets\)"):
         segmented_reduce(device.xp.ones(4, "i4"), np.array([0, 4]))
@@ -167,7 +173,9 @@ print("checked")
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "initcheck", "synccheck"])
 def test_compute_sanitizer_finds_nothing(device, tool):
-    command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "9", sys.executable, "-c", SANITIZED]
+    # cuda-bindings asks the driver for functions that it may lack, which is no error of ours.
+    options = ["--tool", tool, "--error-exitcode", "9", "--report-api-errors", "no"]
+    command = ["compute-sanitizer", *options, sys.executable, "-c", SANITIZED]
     result = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
     assert "checked" in result.stdout

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -46,7 +48,7 @@ def test_argmax_of_zipped_values_into_zipped_outputs(device):
     best, where = (device.array(np.zeros(len(offsets) - 1, dtype)) for dtype in ("f4", "i8"))
     items = zipped(device.array(values)[1:], counting())
     segmented_reduce(items, device.array(offsets), fragment(ARGMAX), (-1, -1), zipped(best, where))
-    pairs = zip(offsets[:-1], offsets[1:], strict=True)
+    pairs = pairwise(offsets)
     assert where.tolist() == [b + values[1:][b:e].argmax() if e > b else -1 for b, e in pairs]
     assert best.tolist() == list(reduced(np.maximum, values[1:], offsets, np.float32(-1)))
 

@@ -1,12 +1,15 @@
 """The user's own operators: how they are found, checked, given state and followed through edits."""
 
+import re
+
 import numpy as np
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
+from traitlets.config import Config
 
 import rtcx_lab as rtcx
 from rtcx_lab.algorithms import SegmentedReduce, segmented_reduce
-from tests.algorithms.support import AFFINE, COMPOSE, fragment
+from tests.algorithms.support import AFFINE, COMPOSE, SEED, fragment
 
 ADD = "__device__ int op(int a, int b) { return a + b; }"
 STATES = {
@@ -34,7 +37,12 @@ def test_a_new_operator_is_inlined_and_compiles_the_kernels_no_second_time():
     before = rtcx.cache.stats().fragments.disk_misses
     kernel = SegmentedReduce("i4", op=other, init=0).library.segmented_reduce
     assert rtcx.cache.stats().fragments.disk_misses - before == 1  # its adapter
-    assert "call" not in kernel.ptx.replace("call_op", "")
+    assert not re.search(r"\bcall\b", kernel.ptx)
+
+
+def test_an_operator_on_structs_is_inlined():
+    kernel = SegmentedReduce(AFFINE, op=fragment(COMPOSE), init=SEED).library.segmented_reduce
+    assert not re.search(r"\bcall\b", kernel.ptx)
 
 
 def test_an_operator_may_need_other_fragments(device):
@@ -58,7 +66,7 @@ def test_an_operator_may_need_other_fragments(device):
 def test_the_abi_check_covers_the_operator(source, dtype, message):
     with pytest.raises(rtcx.AbiError, match=message) as raised:
         SegmentedReduce(dtype, op=fragment(source))
-    assert f"must take {np.dtype(dtype)}" in str(raised.value)
+    assert f"must take {'int32' if dtype == 'i4' else 'records of 8 bytes (scale: uint32'}" in str(raised.value)
     assert "_Z" not in str(raised.value)
 
 
@@ -78,8 +86,16 @@ def test_operators_that_are_refused(source, named, message):
         segmented_reduce(np.zeros(4, "i4"), np.array([0, 4]), fragment(source), **named)
 
 
-def test_a_live_operator_is_followed_and_never_stale(device):
-    shell = InteractiveShell.instance()
+def test_a_fast_math_operator_needs_the_option_on_the_link():
+    op = rtcx.compile(ADD, options="--use_fast_math")
+    with pytest.raises(rtcx.LinkError, match=r"SegmentedReduce\(..., options=...\)"):
+        SegmentedReduce("i4", op=op)
+    assert "segmented_reduce" in SegmentedReduce("i4", op=op, options="--use_fast_math").library.kernels
+
+
+def test_a_live_operator_is_followed_and_never_stale(device, tmp_path, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
     try:
         shell.run_line_magic("load_ext", "rtcx_lab")
         shell.run_cell_magic("cuda_fragment", "op --quiet", ADD)
@@ -98,4 +114,5 @@ def test_a_live_operator_is_followed_and_never_stale(device):
             reduce(*arrays)
     finally:
         shell.run_line_magic("unload_ext", "rtcx_lab")
+        shell.restore_sys_module_state()
         InteractiveShell.clear_instance()

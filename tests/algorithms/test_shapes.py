@@ -17,6 +17,7 @@ SCHEDULES = {
     "one launch": {},
     "shared by the grid": {"small": 0},
     "few shares": {"small": 0, "most_shares": 8, "most_rounds": 0},
+    "tapered shares": {"small": 0, "most_shares": 64, "resident_warps": 8},
     "several steps to a warp": {"small": 0, "most_blocks": 1, "most_rounds": 1},
 }
 LENGTHS = {
@@ -122,8 +123,9 @@ def test_a_temporary_buffer_may_hold_anything_and_is_not_overrun(device):
     assert (device.numpy(buffer)[needed:] == after).all()
 
 
-def test_no_segments(device):
-    values = device.array(affine_items(np.random.default_rng(0), 4))
+@pytest.mark.parametrize("size", [0, 4, 200_000])
+def test_no_segments(device, size):
+    values = device.array(affine_items(np.random.default_rng(0), size))
     none = device.array([], "i8")
     for bounds in ({"offsets": device.array([2])}, {"offsets": none}, {"begin": none, "end": none}):
         result = segmented_reduce(values, op=fragment(COMPOSE), init=SEED, **bounds)
