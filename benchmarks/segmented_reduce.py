@@ -5,6 +5,7 @@ A peer that is not installed is left out: CUB needs nvcc, and the others the pac
 
 import argparse
 import ctypes
+import functools
 import importlib
 import shutil
 import statistics
@@ -13,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -98,19 +100,24 @@ def optional(module: str) -> Any:
 
 class Peers:
     def __init__(self, folder: Path) -> None:
-        library, build = folder / "segmented_cub.so", None
+        """CUB is built in the background, until it is first needed."""
+        self._cub_library, self._cub_build = folder / "segmented_cub.so", None
         if nvcc := shutil.which("nvcc"):
-            arch = f"-arch=sm_{xp.cuda.Device().compute_capability}"
+            options = ["-O3", f"-arch=sm_{xp.cuda.Device().compute_capability}", "-shared", "-Xcompiler=-fPIC"]
             source = HERE / "kernels" / "segmented_cub.cu"
-            build = subprocess.Popen([nvcc, "-O3", arch, "-shared", "-Xcompiler=-fPIC", source, "-o", library])
+            self._cub_build = subprocess.Popen([nvcc, *options, source, "-o", self._cub_library])
         self.compute, self.torch = optional("cuda.compute"), optional("torch")
-        self._cub = ctypes.CDLL(str(library)).segmented_sum if build and build.wait() == 0 else None
-        if self._cub is None:
-            print("Leaving out CUB: nvcc is missing, or failed.", file=sys.stderr)
+
+    @functools.cached_property
+    def _cub(self) -> Any:
+        if self._cub_build and self._cub_build.wait() == 0:
+            return ctypes.CDLL(str(self._cub_library)).segmented_sum
+        print("Leaving out CUB: nvcc is missing, or failed.", file=sys.stderr)
+        return None
 
     def sums(self, values: Any, offsets: Any, out: Any) -> dict[str, Run]:
         """Each is built, and has its temporary memory. All write to `out`, but for PyTorch, which returns its own."""
-        runs = {"CUB": self._cub_sum(values, offsets, out)} if self._cub else {}
+        runs = {}
         if self.compute:
             longest = int(xp.diff(offsets).max())
             runs["cuda.compute"] = self.compute_sum(values, offsets, out, None)
@@ -118,7 +125,7 @@ class Peers:
         if self.torch:
             data, bounds = self.torch.from_dlpack(values), self.torch.from_dlpack(offsets)
             runs["torch"] = lambda: self.torch.segment_reduce(data, "sum", offsets=bounds, unsafe=True)
-        return runs
+        return {"CUB": self._cub_sum(values, offsets, out), **runs} if self._cub else runs
 
     def compute_arguments(self, values: Any, offsets: Any, out: Any, op: Any = None) -> dict[str, Any]:
         bounds = {"start_offsets_in": offsets[:-1], "end_offsets_in": offsets[1:]}
@@ -324,6 +331,20 @@ def plot(measured: list[Shape], path: Path) -> None:
         figure.savefig(path, dpi=150, metadata={"Date": None} if path.suffix == ".svg" else None)
 
 
+def fill_cache() -> None:
+    """Builds what `Shape` times, while the peers load."""
+    SegmentedReduce("f4", begin="i8", end="i8")
+    for dtype, op in (
+        ("f4", "sum"),
+        ("f4", rtcx.compile(ADD, name="add")),
+        ("i4", "sum"),
+        ("f8", "sum"),
+        ("f4", "max"),
+    ):
+        SegmentedReduce(dtype, op=op)
+    SegmentedReduce(BEST, op=rtcx.compile(ARGMAX))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     default = HERE.parent / "docs" / "images" / "segmented-reduce.svg"
@@ -332,14 +353,15 @@ def main() -> None:
     if xp is np:
         sys.exit("This benchmark needs a GPU.")
 
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
+        pool.submit(fill_cache)
         peers = Peers(Path(folder))
-    values = xp.random.default_rng(1).random(ITEMS, "f4")
-    bandwidth = values.nbytes / gpu_ms(values.sum)
-    measured = []
-    for name, offsets in shapes(ITEMS):
-        print(name, file=sys.stderr)
-        measured.append(Shape(name, values, offsets, bandwidth, peers))
+        values = xp.random.default_rng(1).random(ITEMS, "f4")
+        bandwidth = values.nbytes / gpu_ms(values.sum)
+        measured = []
+        for name, offsets in shapes(ITEMS):
+            print(name, file=sys.stderr)
+            measured.append(Shape(name, values, offsets, bandwidth, peers))
     report(measured)
     plot(measured, path)
     if peers.compute:

@@ -53,7 +53,7 @@ class Plan:
         self._may_overlap = len(signature.bounds) > 1
         self._last_init: tuple[str, tuple[int, ...]] = ("", ())
         self.library = self._build(signature, arch, options)
-        self._reduce, self._sum_deferred = self.library["segmented_reduce"], self.library["sum_deferred"]
+        self.kernel, self._sum_deferred = self.library["segmented_reduce"], self.library["sum_deferred"]
 
     def init_words(self, init: Any) -> tuple[int, ...]:
         if init is None:
@@ -74,12 +74,13 @@ class Plan:
 
     def launch(self, schedule: Schedule, arguments: tuple[Any, ...], stream: Any) -> None:
         """The last of `arguments` is the temporary memory."""
-        threads, shared = schedule.warps * LANES, schedule.warps * LIST_BYTES
-        self._reduce[schedule.blocks, threads, shared, stream](*arguments, *schedule.own_steps)
+        blocks, threads, shared, numbers = schedule.own_steps
+        self.kernel[blocks, threads, shared, stream](*arguments, *numbers)
         if schedule.shares:
             for blocks, level, count in schedule.sums:
                 self._sum_deferred[blocks, LANES * LANES, 0, stream](arguments[-1], level, count)
-            self._reduce[schedule.share_blocks, threads, shared, stream](*arguments, *schedule.shares)
+            blocks, threads, shared, numbers = schedule.shares
+            self.kernel[blocks, threads, shared, stream](*arguments, *numbers)
 
     def _build(self, signature: Signature, arch: str | int | None, options: tuple[str, ...]) -> rtcx.Library:
         binding, dtype, tuning = Binding(), self.dtype, self.tuning

@@ -10,7 +10,7 @@ from rtcx_lab.algorithms._call import Call
 from rtcx_lab.algorithms._memory import check_temporary, memory_for
 from rtcx_lab.algorithms._plan import Plan
 from rtcx_lab.algorithms._repeats import fingerprint
-from rtcx_lab.algorithms._schedule import Schedule
+from rtcx_lab.algorithms._schedule import Launch, Schedule
 from rtcx_lab.algorithms._validation import validate_call
 
 _MOST_PLANS = 128
@@ -25,6 +25,8 @@ class _Checked(NamedTuple):
     segments: int
     numbers: tuple[int, ...]
     """The kernel's arguments between `out` and `temp`."""
+    only_launch: Launch | None
+    """Where there is just one: that launch, with all its arguments after `out`."""
 
 
 class Reducer:
@@ -65,8 +67,13 @@ class Reducer:
         values, offsets, begin, end, out, temp = sources
         memory = memory_for(self._settings.device)
         is_plain = state is None and num_segments is None and not validate
-        key = (known, memory.device()) if is_plain and (known := fingerprint(sources, op, init)) else None
+        key = fingerprint(sources, op, init, memory.device()) if is_plain else None
         if checked := self._repeats.get(key):
+            if checked.only_launch and offsets is not None and out is not None:  # the commonest call in a loop
+                blocks, threads, shared, numbers = checked.only_launch
+                launch = checked.plan.kernel[blocks, threads, shared, stream]
+                launch(values, values.size, offsets, offsets.size, out, out.size, *numbers)
+                return out
             arguments = [values, values.size]
             arguments += (begin, begin.size, end, end.size) if offsets is None else (offsets, offsets.size)
             arguments += () if out is None else (out, out.size)
@@ -79,7 +86,7 @@ class Reducer:
                 self._repeats = {} if len(self._repeats) >= _MOST_REPEATS else self._repeats
                 self._repeats[key] = checked
 
-        plan, schedule, segments, numbers = checked
+        plan, schedule, segments, numbers, _ = checked
         if out is None:
             out = memory.empty(segments, plan.dtype, stream)
             arguments += out, segments
@@ -95,4 +102,6 @@ class Reducer:
         segments, plan = call.segments(num_segments), self.plan(call)
         schedule = plan.schedule(segments, call.size)
         call.refuse_overlap(None if temp is None else check_temporary(temp, schedule.temp_bytes))
-        return _Checked(plan, schedule, segments, (*plan.init_words(call.init), call.size, segments))
+        numbers, first = (*plan.init_words(call.init), call.size, segments), schedule.own_steps
+        only = first._replace(numbers=(*numbers, None, *first.numbers)) if segments and not schedule.shares else None
+        return _Checked(plan, schedule, segments, numbers, only)

@@ -44,16 +44,23 @@ class Tuning(NamedTuple):
     taper: int = 8
 
 
-class Schedule(NamedTuple):
-    warps: int
+class Launch(NamedTuple):
     blocks: int
-    own_steps: tuple[int, ...]
-    """The last arguments of the first launch."""
+    threads: int
+    shared_bytes: int
+    numbers: tuple[int | None, ...]
+    """The kernel's last arguments."""
+
+    @staticmethod
+    def of(blocks: int, warps: int, *numbers: int) -> Launch:
+        return Launch(blocks, warps * LANES, warps * LIST_BYTES, numbers)
+
+
+class Schedule(NamedTuple):
+    own_steps: Launch
     sums: tuple[tuple[int, int, int], ...] = ()
     """The blocks, level and count of each launch of `sum_deferred`."""
-    share_blocks: int = 0
-    shares: tuple[int, ...] = ()
-    """The last arguments of the last launch."""
+    shares: Launch | None = None
     temp_bytes: int = 0
 
 
@@ -74,7 +81,11 @@ def schedule_for(tuning: Tuning, segments: int, size: int, may_overlap: bool) ->
         return _in_one_launch(segments)
 
     steps = _ceil(segments, _STEP_SEGMENTS)
-    block_steps = min(_ceil(steps, _WARPS * tuning.most_blocks) * _WARPS, LANES)
+    # Larger blocks are worth it where 32 of them then suffice: their sums need no launch of `sum_deferred`.
+    warps, most_blocks = (
+        (MOST_WARPS, LANES) if _WARPS * LANES < steps <= LANES * LANES else (_WARPS, tuning.most_blocks)
+    )
+    block_steps = min(_ceil(steps, warps * most_blocks) * warps, LANES)
     blocks = _ceil(steps, block_steps)
     # The slowest warp sets the time, so the fewer steps there are, the less each may take.
     most_packs = LANES * min(max(steps // 256, _STEP_SEGMENTS // LANES), tuning.most_rounds)
@@ -94,9 +105,8 @@ def schedule_for(tuning: Tuning, segments: int, size: int, may_overlap: bool) ->
     words = level + 2 * LANES + nodes + (shares + nodes) * tuning.piece_words
 
     common = (_STEP_SEGMENTS, block_steps, most_packs, taper, leaves, level, shift, nodes)
-    return Schedule(
-        _WARPS, blocks, (_OWN_STEPS, *common), tuple(sums), shares // _WARPS, (_SHARES, *common), words * _WORD_BYTES
-    )
+    first, last = Launch.of(blocks, warps, _OWN_STEPS, *common), Launch.of(shares // _WARPS, _WARPS, _SHARES, *common)
+    return Schedule(first, tuple(sums), last, words * _WORD_BYTES)
 
 
 def _share_count(tuning: Tuning, most_items: int) -> int:
@@ -111,7 +121,7 @@ def _in_one_launch(segments: int) -> Schedule:
     step_segments = min(_ceil(block_segments, MOST_WARPS), _STEP_SEGMENTS)
     block_steps = min(_ceil(block_segments, step_segments), MOST_WARPS)
     blocks = _ceil(segments, step_segments * block_steps)
-    return Schedule(MOST_WARPS, blocks, (_BOTH_IN_BLOCK, step_segments, block_steps, 2 * LANES, 0, 0, 0, 0, 0))
+    return Schedule(Launch.of(blocks, MOST_WARPS, _BOTH_IN_BLOCK, step_segments, block_steps, 2 * LANES, 0, 0, 0, 0, 0))
 
 
 def _ceil(number: int, divisor: int) -> int:

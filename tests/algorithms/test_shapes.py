@@ -102,10 +102,11 @@ def test_a_segment_that_is_joined_through_three_levels(device):
     check(device, affine_items(np.random.default_rng(2), 700_000), offsets=np.array([0, 5, 699_000, 699_001, 700_000]))
 
 
-def test_long_segments_among_enough_empty_ones_for_a_tall_tree_of_sums(device):
+@pytest.mark.parametrize("count", [40_000, 131_072, 150_000, 1_200_000])
+def test_long_segments_among_empty_ones_in_trees_of_sums_of_each_height(device, count):
     rng = np.random.default_rng(3)
-    lengths = np.zeros(1_200_000, int)
-    lengths[[0, 500_000, 1_100_000, -1]] = 30_000, 20_001, 40_000, 9_999
+    lengths = np.zeros(count, int)
+    lengths[[0, count // 3, count - 2000, -1]] = 50_000, 40_001, 40_000, 9_999
     check(device, affine_items(rng, lengths.sum()), offsets=offsets_of(lengths))
 
 
