@@ -93,6 +93,11 @@ def peaks(*roots: psutil.Process) -> Iterator[list[int]]:
         watcher.join()
 
 
+def refuse_errors(message: dict[str, Any]) -> None:
+    """An output that fails to display leaves the cell's own status at "ok"."""
+    assert message["msg_type"] != "error", "\n".join(message["content"]["traceback"])
+
+
 def measure(server: Server, path: Path) -> tuple[float, int, int]:
     started = time.monotonic()
     session = server.ask("sessions", {"path": path.name, "type": "notebook", "kernel": {"name": "python3"}})
@@ -106,8 +111,7 @@ def measure(server: Server, path: Path) -> tuple[float, int, int]:
             client.wait_for_ready(PATIENCE)
             for cell in nbformat.read(path, 4).cells:
                 if cell.cell_type == "code":
-                    reply = client.execute_interactive(cell.source, timeout=PATIENCE, output_hook=lambda message: None)
-                    assert reply["content"]["status"] == "ok", (path.name, cell.id, reply["content"].get("evalue"))
+                    client.execute_interactive(cell.source, timeout=PATIENCE, output_hook=refuse_errors)
     finally:
         client.stop_channels()
     return time.monotonic() - started, highest[0], highest[1]
