@@ -20,6 +20,8 @@ export async function listingView({ ask, target, function: name, preferences, wi
   const listing = answer.problem ? { files: [], frames: [], places: [[]], ptx: lacking, sass: lacking } : answer;
   const map = lineMap(listing, { files: sources.files ?? [] });
   const data = { ptx: { ...NO_ROWS, ...listing.ptx }, sass: { ...NO_ROWS, ...listing.sass } };
+  const sizes = { ptx: listing.places.map(() => 0), sass: listing.places.map(() => 0) };
+  for (const key of ["ptx", "sass"]) for (const place of data[key].place) sizes[key][place]++;
   const status = el("div", { class: "rtcx-i-status", "aria-live": "polite" });
   const columns = el("div", { class: "rtcx-i-panes" });
   let pinned = null;
@@ -30,7 +32,7 @@ export async function listingView({ ask, target, function: name, preferences, wi
   function explain({ key, row }, focus) {
     if (key === "source") {
       const { file, line } = map.rows[row];
-      const share = (other) => data[other].place.reduce((sum, place) => sum + focus.places[place], 0);
+      const share = (other) => sizes[other].reduce((sum, size, place) => sum + size * focus.places[place], 0);
       const shares = ["ptx", "sass"].filter((other) => !data[other].problem).map((other) => [other, share(other)]);
       const made = shares.map(([other, number]) => counted(number, `${TITLES[other]} instruction`)).join(", ");
       if (!line) return [file.path, "", ""];
@@ -102,7 +104,8 @@ export async function listingView({ ask, target, function: name, preferences, wi
       kind: (row) => kind[row],
       gutter: (row) => (position[row] === null ? "" : format(position[row])),
       hue: (row) => map.hueOfPlace(place[row]),
-      isLit: (row, focus) => focus.places[place[row]],
+      groups: place,
+      isLit: (group, focus) => focus.places[group],
     };
     return makePane(key, lines, { problem, aside: problem ? "" : counted(kind.split("i").length - 1, "instruction") });
   }
@@ -115,7 +118,8 @@ export async function listingView({ ask, target, function: name, preferences, wi
         kind: (row) => (map.rows[row].line ? "s" : "f"),
         gutter: (row) => gutter(map.rows[row]),
         hue: map.hueOfRow,
-        isLit: (row, focus) => focus.rows.includes(row),
+        groups: [...map.rows.keys()],
+        isLit: (group, focus) => focus.rows.includes(group),
       },
       { problem: !map.rows.length && "There is no source, and no line information." },
     ),
@@ -142,7 +146,7 @@ export async function listingView({ ask, target, function: name, preferences, wi
     const pattern = searchPattern(box.value);
     matches = Object.entries(panes).flatMap(([key, item]) => item.search(pattern).map((row) => ({ key, row })));
     current = -1;
-    pin(null);
+    if (!matches.length) pin(null);
     goToMatch(1);
   }
 

@@ -7,7 +7,8 @@ import { virtualRows } from "./rows.js";
 const RULER_STEPS = 150;
 
 /**
- * `lines` has, for each row of the data: `text`, and the functions `kind`, `gutter`, `hue` and `isLit(row, focus)`.
+ * `lines` has, for each row of the data: `text`, `groups`, and the functions `kind`, `gutter` and `hue`. A group's rows
+ * light up together, where `isLit(group, focus)`.
  * Rows that are hidden are left out, so the list's indices are not the data's. All that leaves here is the data's.
  */
 export function pane({ title, aside, problem, lines, signal, onHover, onPick }) {
@@ -18,9 +19,11 @@ export function pane({ title, aside, problem, lines, signal, onHover, onPick }) 
   let shown = [];
   let focuses = [];
   let pattern = null;
+  let members = new Map();
+  // The list's indices, in order, for each group that is lit.
   let lit = [];
 
-  const isLit = (row) => focuses.some((focus) => lines.isLit(row, focus));
+  const isLit = (group) => focuses.some((focus) => lines.isLit(group, focus));
 
   function draw(index) {
     const row = shown[index];
@@ -39,7 +42,7 @@ export function pane({ title, aside, problem, lines, signal, onHover, onPick }) 
     label: title,
     draw,
     signal,
-    restyle: (row, index) => row.classList.toggle("rtcx-i-lit", isLit(shown[index])),
+    restyle: (row, index) => row.classList.toggle("rtcx-i-lit", isLit(lines.groups[shown[index]])),
     onHover: (index) => onHover(index < 0 ? null : shown[index]),
     onPick: (index, again) => onPick(shown[index], again),
   });
@@ -53,10 +56,14 @@ export function pane({ title, aside, problem, lines, signal, onHover, onPick }) 
   }
 
   function drawRuler() {
-    const steps = new Set(lit.map((index) => Math.floor((index / shown.length) * RULER_STEPS)));
-    const needed = !list.isVisible(0) || !list.isVisible(shown.length - 1);
-    const mark = (step) => el("span", { style: `top:${(100 * step) / RULER_STEPS}%` });
-    ruler.replaceChildren(...(needed ? [...steps].map(mark) : []));
+    const steps = Array(RULER_STEPS).fill(" ");
+    if (list.isScrollable()) {
+      for (const indices of lit)
+        for (const index of indices) steps[Math.floor((index / shown.length) * RULER_STEPS)] = "x";
+    }
+    const percent = (step) => `${(100 * step) / RULER_STEPS}%`;
+    const mark = (run) => el("span", { style: `top:${percent(run.index)};height:${percent(run[0].length)}` });
+    ruler.replaceChildren(...[...steps.join("").matchAll(/x+/g)].map(mark));
   }
 
   const indexOf = (row) => shown.findIndex((other) => other >= row);
@@ -65,23 +72,30 @@ export function pane({ title, aside, problem, lines, signal, onHover, onPick }) 
     node,
     size: () => shown.length,
     showDirectives(wanted) {
-      const top = shown[list.firstVisible()];
+      const top = shown[list.visible()[0]];
       shown = [...lines.text.keys()].filter((row) => wanted || lines.kind(row) !== "d");
+      members = new Map();
+      shown.forEach((row, index) => {
+        const group = lines.groups[row];
+        (members.get(group) ?? members.set(group, []).get(group)).push(index);
+      });
       list.setRows(shown.length, longest(shown.map((row) => texts[row])) + gutterWidth + (lines.samples ? 14 : 6));
       if (top) list.reveal(indexOf(top), 0);
     },
     light(next) {
       focuses = next;
       lit = [];
-      if (focuses.length) shown.forEach((row, index) => isLit(row) && lit.push(index));
-      list.restyle();
+      if (focuses.length) members.forEach((indices, group) => isLit(group) && lit.push(indices));
       drawRuler();
+      list.restyle();
     },
     /** Brings what is lit into view. With `onward`, the next stretch of it. */
     follow(onward = false) {
-      if (!lit.length || (!onward && lit.some(list.isVisible))) return;
-      const next = onward && lit.find((index) => index >= list.firstVisible() && !list.isVisible(index));
-      list.reveal(next || lit[0]);
+      const [top, end] = list.visible();
+      const firstFrom = (start) =>
+        lit.reduce((least, indices) => Math.min(least, indices.find((index) => index >= start) ?? Infinity), Infinity);
+      if (!lit.length || (!onward && firstFrom(top) < end)) return;
+      list.reveal(onward && firstFrom(end) < Infinity ? firstFrom(end) : firstFrom(0));
     },
     reveal: (row) => list.reveal(indexOf(row)),
     select(row) {

@@ -3,7 +3,7 @@ import { el } from "../dom.js";
 import { onResize } from "./parts.js";
 
 export const ROW_HEIGHT = 19;
-const SPARE_ROWS = 6;
+const SPARE_ROWS = 4;
 
 /**
  * `draw(index)` makes a row, and `restyle(node, index)` updates what changes while it exists.
@@ -14,6 +14,8 @@ export function virtualRows({ label, draw, signal, restyle = () => {}, onHover =
   const sheet = el("div", { class: "rtcx-i-sheet" });
   const node = el("div", { class: "rtcx-i-rows", role: "listbox", tabindex: 0, "aria-label": label }, sheet);
   const drawn = new Map();
+  // Reading it from the node would force a layout.
+  let height = 0;
   let total = 0;
   let cursor = -1;
   let hovered = -1;
@@ -22,10 +24,10 @@ export function virtualRows({ label, draw, signal, restyle = () => {}, onHover =
   let isPointing = false;
 
   const firstVisible = () => Math.ceil(node.scrollTop / ROW_HEIGHT);
-  const pageSize = () => Math.floor(node.clientHeight / ROW_HEIGHT);
+  const pageSize = () => Math.floor(height / ROW_HEIGHT);
 
   function style(row, index) {
-    row.setAttribute("aria-selected", index === cursor);
+    if (row.ariaSelected !== String(index === cursor)) row.ariaSelected = index === cursor;
     restyle(row, index);
   }
 
@@ -51,8 +53,8 @@ export function virtualRows({ label, draw, signal, restyle = () => {}, onHover =
 
   /** Scrolls a row that is out of sight to `share` of the way down, or with null no further than it must. */
   function reveal(index, share = 1 / 3) {
-    if (!node.clientHeight) return void (owed = index);
-    const [top, room] = [index * ROW_HEIGHT, node.clientHeight - ROW_HEIGHT];
+    if (!height) return void (owed = index);
+    const [top, room] = [index * ROW_HEIGHT, height - ROW_HEIGHT];
     if (top >= node.scrollTop && top <= node.scrollTop + room) return;
     const above = room * (share ?? (top < node.scrollTop ? 0 : 1));
     isPointing = false;
@@ -99,6 +101,7 @@ export function virtualRows({ label, draw, signal, restyle = () => {}, onHover =
     pick(index);
   });
   onResize(node, signal, () => {
+    height = node.clientHeight;
     if (owed !== null) reveal(owed, 0.1);
     owed = null;
     update();
@@ -116,9 +119,9 @@ export function virtualRows({ label, draw, signal, restyle = () => {}, onHover =
     reveal,
     redraw,
     setCursor,
-    firstVisible,
     cursor: () => cursor,
-    isVisible: (index) => index >= firstVisible() && index < firstVisible() + pageSize(),
+    visible: () => [firstVisible(), firstVisible() + pageSize()],
+    isScrollable: () => total > pageSize(),
     restyle: () => drawn.forEach(style),
     /** `characters` is the width of the longest row, where rows scroll sideways. */
     setRows(rows, characters = 0) {
