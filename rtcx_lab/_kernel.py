@@ -88,7 +88,7 @@ class Kernel:
     @cached_property
     def ptx(self) -> str:
         """This kernel and the functions that it calls."""
-        return ptx_of_kernel(self._library.ptx, self._code.symbol)
+        return ptx_of_kernel(self._library._ptx_modules, self._code.symbol)
 
     @cached_property
     def sass(self) -> str:

@@ -194,3 +194,10 @@ def test_a_prebuilt_kernel_of_unknown_types_still_has_its_sizes_checked(device, 
     for value, message in ((4, "needs a NumPy scalar"), (np.int64(4), "has 4 bytes, got 8"), (out, "no pointer")):
         with pytest.raises(rtcx.ArgumentError, match=message):
             kernel[1, 1](out, value)
+
+
+def test_a_kernels_ptx_goes_past_a_brace_in_inline_assembly():
+    source = r"""__global__ void k(int* x) { asm volatile("{\n.reg .b32 t;\n}\n"); *x = 12345; }
+                 __global__ void other(int* x) { *x = 777; }"""
+    ptx = rtcx.compile(source).k.ptx
+    assert "12345" in ptx and "777" not in ptx and ptx.count("{") == ptx.count("}")

@@ -9,21 +9,31 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
+from rtcx_lab.analysis._ptx import parse_module
+from rtcx_lab.analysis._ptx_syntax import PtxSyntaxError
 from rtcx_lab.analysis._sass import sections, without_repeated_marks
 from rtcx_lab.errors import ToolchainError
 
-_PTX_FUNCTION = re.compile(
-    r"^(?:\.(?:visible|weak)\s+)?\.(?:entry|func)\s+(?:\([^)]*\)\s*)?([\w$.]+)[^;{]*\{.*?^\}\n?",
-    re.MULTILINE | re.DOTALL,
-)
 _WORD = re.compile(r"[\w$]+")
 _SECONDS = 300
 
 
-def ptx_of_kernel(ptx: str, symbol: str) -> str:
-    return _with_callees({match[1]: match[0] for match in _PTX_FUNCTION.finditer(ptx)}, symbol)
+def ptx_of_kernel(modules: Sequence[str], symbol: str) -> str:
+    """All of the PTX, if some of it is past the parser."""
+    try:
+        bodies = {name: body for text in modules for name, body in _ptx_functions(text).items()}
+    except PtxSyntaxError:
+        return "\n".join(modules)
+    return _with_callees(bodies, symbol)
+
+
+@functools.lru_cache(maxsize=4)
+def _ptx_functions(text: str) -> dict[str, str]:
+    lines = text.split("\n")
+    defined = (function for function in parse_module(text).functions.values() if function.body is not None)
+    return {f.name: "\n".join(lines[f.first_line - 1 : f.last_line]) + "\n" for f in defined}
 
 
 def sass_of_kernel(sass: str, symbol: str) -> str:
