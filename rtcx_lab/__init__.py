@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from rtcx_lab._api import compile, link, synchronize
     from rtcx_lab._bundle import Bundle, load
     from rtcx_lab._fragment import Fragment
+    from rtcx_lab._guarding._profile import Profile
     from rtcx_lab._kernel import Kernel
     from rtcx_lab._library import Library
     from rtcx_lab._matrix import compile_matrix
@@ -36,10 +37,9 @@ if TYPE_CHECKING:
     from rtcx_lab._measuring._compare import Comparison, compare
     from rtcx_lab._measuring._sweep import Sweep, sweep
     from rtcx_lab._memories import pointer
-    from rtcx_lab._profile import Profile
     from rtcx_lab._settings import settings
     from rtcx_lab._symbols import Param, Symbol, Type
-    from rtcx_lab._timeline import Timeline, timeline
+    from rtcx_lab._timelines._timeline import Timeline, timeline
     from rtcx_lab.engine._cache import Cache
     from rtcx_lab.simulator._trace import Trace
 
@@ -100,10 +100,10 @@ _HOMES = {
     "Kernel": "_kernel",
     "Library": "_library",
     "Param": "_symbols",
-    "Profile": "_profile",
+    "Profile": "_guarding._profile",
     "Sweep": "_measuring._sweep",
     "Symbol": "_symbols",
-    "Timeline": "_timeline",
+    "Timeline": "_timelines._timeline",
     "Timing": "_measuring._bench",
     "Trace": "simulator._trace",
     "Type": "_symbols",
@@ -117,7 +117,7 @@ _HOMES = {
     "settings": "_settings",
     "sweep": "_measuring._sweep",
     "synchronize": "_api",
-    "timeline": "_timeline",
+    "timeline": "_timelines._timeline",
 }
 # Looked up each time, because they follow the settings.
 _CURRENT = {"cache": "default_cache", "xp": "array_module"}

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from rtcx_lab import _defaults, _signatures
-from rtcx_lab._guarded import Guarded, Profiled
+from rtcx_lab._guarding._guarded import Guarded, Profiled
 from rtcx_lab._kernel_notes import kernel_notes
 from rtcx_lab._memories import memory_for
 from rtcx_lab._settings import settings

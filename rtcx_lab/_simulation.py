@@ -28,7 +28,8 @@ Progress = Callable[[float], None]
 _DEFAULT_SECONDS = 60.0
 
 progress_display: Callable[[str], AbstractContextManager[Progress | None]] = lambda name: nullcontext()  # noqa: E731
-"""The notebook puts its own here."""
+notice_display: Callable[[str], None] = lambda text: print(text, file=sys.stderr)  # noqa: E731
+"""The notebook puts its own in these two."""
 
 
 class Simulation:
@@ -100,4 +101,4 @@ def _with_current_globals(library: Library) -> Iterator[None]:
 @functools.cache
 def tell_once() -> None:
     reason = "the device setting (RTCX_DEVICE) is cpu" if settings.device == "cpu" else no_gpu_reason()
-    print(f"Kernels run on the CPU simulator, because {reason}. Its speed says nothing of a GPU's.", file=sys.stderr)
+    notice_display(f"Kernels run on the CPU simulator, because {reason}. Its speed says nothing of a GPU's.")

@@ -150,8 +150,9 @@ def _advice(found: FanOut, lines: dict[str, list[str]]) -> list[Diagnostic]:
         text = "".join(lines[place.file][place.line - 1 : place.line]) if with_line else None
         return Diagnostic("note", message, place.file, place.line, None, text)
 
+    crowd = ", with up to {} call sites in one function"
     blamed = [
-        note(place, f"{place.name} is inlined about {copies:,} times, with up to {sites} call sites in one function")
+        note(place, f"{place.name} is inlined about {copies:,} times" + crowd.format(sites) * (sites > 1))
         for place, copies, sites in found.blamed[:_MAX_BLAMED]
     ]
     cure = (

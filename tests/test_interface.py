@@ -8,11 +8,11 @@ from pathlib import Path
 import rtcx_lab as rtcx
 from rtcx_lab import algorithms
 from rtcx_lab._cli import _parser
-from rtcx_lab._guarded import Guarded, Profiled
+from rtcx_lab._guarding._guarded import Guarded, Profiled
 from rtcx_lab._measuring._compare_table import ComparisonRow
 from rtcx_lab._measuring._sweep_table import SweepRow
 from rtcx_lab._simulation import Simulation
-from rtcx_lab._timeline_event import Event
+from rtcx_lab._timelines._event import Event
 from rtcx_lab.engine._cache_records import CacheEntry
 from rtcx_lab.engine._options import _BY_NAME
 from rtcx_lab.notebook import _bench_magic

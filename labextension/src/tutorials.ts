@@ -29,13 +29,13 @@ async function copyTutorials(folder: string, settings: ServerConnection.ISetting
 
 export const tutorialsPlugin: JupyterFrontEndPlugin<void> = {
   id: "rtcx-lab:tutorials",
-  description: "A launcher card that copies the tutorials into the current folder.",
+  description: "A launcher card that copies the tutorials to a new folder in the current one.",
   autoStart: true,
   optional: [ILauncher, IDefaultFileBrowser, ICommandPalette],
   activate(app, launcher: ILauncher | null, files: IDefaultFileBrowser | null, palette: ICommandPalette | null) {
     app.commands.addCommand(OPEN_TUTORIALS, {
       label: ({ isPalette }) => (isPalette ? "Open the CUDA Tutorials" : "CUDA Tutorials"),
-      caption: "Copy rtcx-lab's tutorials into this folder, and open the first",
+      caption: "Copy rtcx-lab's tutorials to rtcx-tutorials in this folder, and open the first",
       icon: ({ isPalette }) => (isPalette ? undefined : chipIcon),
       async execute({ cwd }): Promise<unknown> {
         const folder = typeof cwd === "string" ? cwd : (files?.model.path ?? "");

@@ -6,13 +6,14 @@ import argparse
 from pathlib import Path
 
 from rtcx_lab._commands._lab import open_lab
+from rtcx_lab._tutorials import DEFAULT_FOLDER, copy_tutorials
 
 HELP = "copy the tutorials, never over your changes, and open the first"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "directory", nargs="?", default="rtcx-tutorials", metavar="DIR", help="where to; by default ./%(default)s"
+        "directory", nargs="?", default=DEFAULT_FOLDER, metavar="DIR", help="where to; by default ./%(default)s"
     )
     parser.add_argument("--no-open", action="store_true", help="only copy them")
     parser.add_argument("--no-solutions", action="store_true", help="leave out the solutions to the exercises")
@@ -21,8 +22,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rtcx_lab._tutorials import copy_tutorials
-
     first = copy_tutorials(Path(arguments.directory), solutions=not arguments.no_solutions).absolute()
     print(f"The tutorials are in {first.parent}. Files that you had changed there were kept.")
     if not arguments.no_open:

@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from rtcx_lab._durations import time_text
 from rtcx_lab._kernel import Kernel
 from rtcx_lab._measuring import _statistics
 from rtcx_lab._measuring._session import Session, Subject, listed, measuring, preparation, view_of
 from rtcx_lab._measuring._statistics import StoppingRule, checked_number
-from rtcx_lab._measuring._tables import percent_text, rate_text, time_text
+from rtcx_lab._measuring._tables import percent_text, rate_text
 from rtcx_lab.analysis._arrays import describe
 from rtcx_lab.errors import RtcxWarning
 from rtcx_lab.runtime._peaks import PRECISIONS, peak_bandwidth, peak_flop_rate

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from rtcx_lab._durations import time_text
 from rtcx_lab._measuring import _tables as tables
 from rtcx_lab._measuring._bench import Timing
 from rtcx_lab._measuring._statistics import Status
-from rtcx_lab._measuring._tables import ExportPath, label, percent_text, time_text
+from rtcx_lab._measuring._tables import ExportPath, label, percent_text
 
 _COLUMNS = ("Ref Time", "Ref Noise", "Cmp Time", "Cmp Noise", "Diff", "%Diff", "Status")
 _CSV_COLUMNS = ("ref_seconds", "ref_noise", "cmp_seconds", "cmp_noise", "diff_seconds", "relative_diff", "status")

@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from rtcx_lab._cache_report import counted
+from rtcx_lab._durations import time_text
 from rtcx_lab._kernel import Kernel
 from rtcx_lab._measuring import _tables as tables
 from rtcx_lab._measuring._bench import Timing
-from rtcx_lab._measuring._tables import ExportPath, label, percent_text, point_text, time_text
+from rtcx_lab._measuring._tables import ExportPath, label, percent_text, point_text
 from rtcx_lab.analysis._launch import Dim3
 from rtcx_lab.errors import RtcxError, UnknownNameError
 

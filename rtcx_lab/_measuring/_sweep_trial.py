@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rtcx_lab._guard_messages import interrupted
+from rtcx_lab._guarding._messages import interrupted
 from rtcx_lab._kernel import Kernel
 from rtcx_lab._library import Library
 from rtcx_lab._measuring._bench import timings

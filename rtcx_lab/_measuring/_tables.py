@@ -22,15 +22,6 @@ ExportPath = str | os.PathLike[str] | None
 _MARKDOWN_MARKS = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
 
-def time_text(seconds: float, sign: str = "") -> str:
-    size = float(f"{abs(seconds):.4g}")
-    scale, unit = (1.0, "s") if size >= 1 else (1e-3, "ms") if size >= 1e-3 else (1e-6, "µs")
-    # Events tick in tens of nanoseconds at best.
-    most = 2 if unit == "µs" else 3
-    decimals = min(most, max(0, 3 - math.floor(math.log10(size / scale) + 1e-9))) if size else most
-    return f"{round(seconds / scale, decimals) + 0.0:{sign}.{decimals}f} {unit}"
-
-
 def percent_text(fraction: float, sign: str = "") -> str:
     return f"{round(fraction, 4) + 0.0:{sign}.2%}"
 

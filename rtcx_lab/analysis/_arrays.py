@@ -37,6 +37,13 @@ class ArrayView:
     def byte_strides(self) -> tuple[int, ...]:
         return self.strides if self.strides is not None else dense_strides(self.shape, self.dtype.itemsize)
 
+    @property
+    def bounds(self) -> tuple[int, int]:
+        """Its lowest address, and the one past its highest. It must not be empty."""
+        reaches = [(length - 1) * stride for length, stride in zip(self.shape, self.byte_strides, strict=True)]
+        lowest = self.address + sum(min(0, reach) for reach in reaches)
+        return lowest, lowest + sum(map(abs, reaches)) + self.dtype.itemsize
+
     def is_dense(self, order: str = "C") -> bool:
         dense = dense_strides(self.shape, self.dtype.itemsize, order)
         pairs = zip(self.shape, self.byte_strides, dense, strict=True)

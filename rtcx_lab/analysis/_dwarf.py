@@ -6,8 +6,6 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from rtcx_lab.analysis._ptx import file_table as file_table
-
 _DATA = re.compile(r"^\s*\.b(8|16|32|64)\s+(.+)$", re.MULTILINE)
 
 _FIXED_SIZES = {

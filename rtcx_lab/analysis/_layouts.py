@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from rtcx_lab.analysis._dwarf import Entry, file_table, read_entries
+from rtcx_lab.analysis._dwarf import Entry, read_entries
 from rtcx_lab.analysis._dwarf_types import Attribute, Tag, TypeReader
 from rtcx_lab.analysis._interface import Declaration, Interface
+from rtcx_lab.analysis._ptx import file_table
 from rtcx_lab.analysis._type_text import parse_function, template_parts
 from rtcx_lab.analysis._types import CType, types_within
 from rtcx_lab.engine._demangle import demangle

@@ -166,7 +166,9 @@ def _flags(unit: Unit) -> list[str]:
     target = str(request.arch).replace("sm_", "compute_") if request.output == "ptx" else request.arch
     flags = [f"--gpu-architecture={target}", *own.flags(), "--no-cache", "--time=-"]
     flags += [f"--include-path={folder}" for folder in (*search.user_dirs, *search.toolkit_dirs)]
-    if request.options.get("generate-line-info") != "false" and not own.has("device-debug"):
+    # The compiler writes a path's quotes into its line information unescaped, which the linker cannot read.
+    can_have_lines = not any('"' in name for name in (request.path or "", *unit.includes.files))
+    if can_have_lines and request.options.get("generate-line-info") != "false" and not own.has("device-debug"):
         flags.append("--generate-line-info")
     if request.relocatable:
         flags.append("--relocatable-device-code=true")

@@ -5,17 +5,25 @@ from __future__ import annotations
 import atexit
 import os
 import threading
+from pathlib import Path
 
 from rtcx_lab.engine._jobs import CompileJob, Job, LinkJob, Outcome
 from rtcx_lab.engine._worker import JobNotTaken, Limits, Worker
 
+_CPU_QUOTA = "/sys/fs/cgroup/cpu.max"
 _MAX_RESTING_BYTES = 2**30
 _KEPT_AFTER_A_BATCH = 2
 _SECONDS_BEFORE_SHRINKING = 20.0
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0))
+    """A container, as on Binder or JupyterHub, sees all the host's cores but has a quota."""
+    allowed = len(os.sched_getaffinity(0))
+    try:
+        quota, period = Path(_CPU_QUOTA).read_text().split()
+        return min(allowed, -(-int(quota) // int(period)))
+    except (OSError, ValueError):  # it is "max" where there is none
+        return allowed
 
 
 class Pool:

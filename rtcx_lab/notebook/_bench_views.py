@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rtcx_lab._durations import time_text
 from rtcx_lab._measuring._bench import Timing
 from rtcx_lab._measuring._compare_table import Comparison, ComparisonRow
-from rtcx_lab._measuring._tables import percent_text, point_text, time_text
+from rtcx_lab._measuring._tables import percent_text, point_text
 from rtcx_lab.notebook._html import ACCENT, BAD, GOOD, RULE, WARN, Html, coloured, frame, join, muted, tag
 
 GREY = "#8a919c"

@@ -127,7 +127,12 @@ def _kernel_row(kernel: Kernel, before: Kernel | None) -> Row:
         if value is not None
     )
     is_full = now["occupancy", "%"] == 100
-    return Row("kernel", str(kernel._quick_signature), tuple(amounts), "" if is_full else f"limited by {limiter}")
+    return Row(
+        "kernel",
+        str(kernel._quick_signature),
+        tuple(amounts),
+        "" if is_full else f"at the best block size, limited by {limiter}",
+    )
 
 
 def _resources(kernel: Kernel) -> tuple[dict[tuple[str, str], int | None], str]:

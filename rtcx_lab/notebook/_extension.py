@@ -65,10 +65,13 @@ def load(shell: Any) -> None:
     _cell_ranges.install(shell, undo)
     if hasattr(shell, "kernel"):
         _panel.install(shell, workspace, undo)
-        undo.callback(setattr, _simulation, "progress_display", _simulation.progress_display)
-        _simulation.progress_display = _progress.simulation_progress
-        undo.callback(setattr, _slow_builds, "status_display", _slow_builds.status_display)
-        _slow_builds.status_display = _progress.status_line
+        for module, hook, display in (
+            (_simulation, "progress_display", _progress.simulation_progress),
+            (_simulation, "notice_display", _progress.notice),
+            (_slow_builds, "status_display", _progress.status_line),
+        ):
+            undo.callback(setattr, module, hook, getattr(module, hook))
+            setattr(module, hook, display)
     watch.cell_started()  # the cell that loads the extension may launch too
 
 

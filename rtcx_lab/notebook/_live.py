@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from rtcx_lab._fragment import Fragment
-from rtcx_lab._guarded import Guarded, Profiled
+from rtcx_lab._guarding._guarded import Guarded, Profiled
 from rtcx_lab._kernel import Kernel, Launcher
 from rtcx_lab._library import Library
 from rtcx_lab._settings import settings

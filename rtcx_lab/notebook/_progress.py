@@ -1,4 +1,4 @@
-"""One line of progress under a cell, for work that turns out to be long."""
+"""One line under a cell: the progress of work that turns out to be long, or a notice."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from typing import Any
 from IPython.display import display
 
 from rtcx_lab._measuring._progress import bar_text
+from rtcx_lab.notebook import _html
+from rtcx_lab.notebook._display import show
 
 _QUIET_SECONDS = 1.0
 
@@ -47,3 +49,8 @@ def simulation_progress(kernel: str) -> Iterator[Callable[[float], None]]:
             update(f"Simulating {kernel} {bar_text(fraction)} {fraction:.0%}")
 
         yield report
+
+
+def notice(text: str) -> None:
+    """Not on stderr, which a notebook shows as if it were an error."""
+    show(text, _html.frame(_html.muted(text)))

@@ -12,6 +12,7 @@ from jupyter_server.base.handlers import APIHandler
 from jupyter_server.utils import url_path_join
 from tornado import web
 
+from rtcx_lab._tutorials import DEFAULT_FOLDER, copy_tutorials
 from rtcx_lab.errors import RtcxError
 
 
@@ -22,8 +23,6 @@ class TutorialsHandler(APIHandler):
     @authorized
     async def post(self) -> None:
         """Takes `{"folder": ...}`, and answers with the `path` of the first notebook. Both are relative to the root."""
-        from rtcx_lab._tutorials import copy_tutorials
-
         root, folder = self._root_and_folder()
         try:
             first = await asyncio.to_thread(copy_tutorials, folder)
@@ -38,9 +37,10 @@ class TutorialsHandler(APIHandler):
             raise web.HTTPError(400, "The request names no folder.")
         root = Path(self.settings["server_root_dir"]).expanduser().resolve()
         folder = (root / name.strip("/")).resolve()
-        if not (folder.is_relative_to(root) and os.path.isdir(folder)):
+        course = folder if folder.name == DEFAULT_FOLDER else Path(os.path.realpath(folder / DEFAULT_FOLDER))
+        if not (folder.is_relative_to(root) and course.is_relative_to(root) and os.path.isdir(folder)):
             raise web.HTTPError(400, "%r is not a folder inside the server's own. Go to one that is.", name)
-        return root, folder
+        return root, course
 
 
 def _jupyter_server_extension_points() -> list[dict[str, str]]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 
+from rtcx_lab._durations import time_text
 from rtcx_lab._measuring._sweep_table import HeatMap, Sweep, SweepRow
-from rtcx_lab._measuring._tables import label, point_text, time_text
+from rtcx_lab._measuring._tables import label, point_text
 from rtcx_lab.notebook._bench_views import box, footer, grid
 from rtcx_lab.notebook._html import ACCENT, BAD, GOOD, RULE, WARN, Html, coloured, frame, join, muted, pre, tag
 

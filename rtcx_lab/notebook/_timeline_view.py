@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rtcx_lab._timeline_chart import Chart, Row, Section, clock, duration, verb
+from rtcx_lab._timelines._chart import Chart, Row, Section, clock, duration, verb
 from rtcx_lab._tracing import COLORS
 from rtcx_lab.notebook._html import BAD, GOOD, MONO, MUTED, RULE, WASH, Html, frame, join, mono, muted, tag
 

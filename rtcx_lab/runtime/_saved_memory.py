@@ -22,8 +22,8 @@ def extent_of(view: ArrayView) -> Extent:
     """From its lowest byte to its highest."""
     if view.size == 0:
         return Extent(view.address, 0)
-    reaches = [(length - 1) * stride for length, stride in zip(view.shape, view.byte_strides, strict=True)]
-    return Extent(view.address + sum(min(0, reach) for reach in reaches), sum(map(abs, reaches)) + view.dtype.itemsize)
+    start, end = view.bounds
+    return Extent(start, end - start)
 
 
 def allocate(size: int, purpose: str) -> Any:

@@ -98,11 +98,11 @@ class Group:
     __slots__ = ("_blocks", "_warp_count", "batch", "frame", "lanes", "rows", "size", "temporaries")
 
     def __init__(self, batch: Batch, frame: Frame, rows: Array | None = None) -> None:
-        self.batch = batch
+        self.batch: Batch = batch
         self.frame = frame
         self.rows = None if rows is None or len(rows) == len(frame.lanes) else rows
         """Their positions in the frame, or None for all of it."""
-        self.lanes = frame.lanes if self.rows is None else frame.lanes.take(self.rows)
+        self.lanes: Array = frame.lanes if self.rows is None else frame.lanes.take(self.rows)
         self.size = len(self.lanes)
         self.temporaries = [_NO_VALUE] * frame.routine.temporary_count
         self._blocks: Array | None = None

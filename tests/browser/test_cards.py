@@ -102,6 +102,8 @@ def test_the_cache_widget_follows_sorts_evicts_and_clears(lab, expect):
     cache.get_by_role("button", name="name").press("Enter")
     cache.get_by_role("button", name="name").press("Enter")
     expect(names.first).to_have_text("wave")
+    cache.get_by_role("button", name="name").press("a")  # the notebook's shortcut for a new cell
+    assert len(lab.sources()) == len(CELLS)
     cache.get_by_label("Choose wave").press("Space")
     pictures(lab, "cache", lab.cell(CACHE))
     cache.get_by_role("button", name="Evict 1").click()

@@ -166,7 +166,7 @@ def test_the_launchers_card_opens_the_tutorials(lab, expect):
     lab.page.locator(".jp-LauncherCard", has_text="CUDA Tutorials").click()
     expect(lab.page.locator(".jp-NotebookPanel h1").first).to_be_visible()
     path = lab.page.evaluate("jupyterapp.shell.currentWidget.context.path")
-    assert lab.server.root / path == min(lab.folder.glob("*.ipynb"))
+    assert lab.server.root / path == min(lab.folder.glob("rtcx-tutorials/*.ipynb"))
 
 
 @pytest.mark.parametrize(
@@ -177,13 +177,13 @@ def test_the_server_copies_only_into_its_own_folders(server, tmp_path, folder):
     (server.root / "way out").symlink_to(tmp_path)
     with pytest.raises(urllib.error.HTTPError, match="400"):
         server.request("POST", "rtcx-lab/tutorials", {"folder": folder})
-    assert [*tmp_path.iterdir(), *server.folder.glob("*.ipynb")] == []
+    assert [*tmp_path.iterdir(), *server.folder.glob("rtcx-tutorials")] == []
 
 
 def test_the_server_copies_nothing_without_its_token(server):
     with pytest.raises(urllib.error.HTTPError, match="403"):
         server.request("POST", "rtcx-lab/tutorials", {"folder": ""}, token=False)
-    assert list(server.root.glob("*.ipynb")) == []
+    assert list(server.root.glob("rtcx-tutorials")) == []
 
 
 def test_notebook_7_has_it_all(new_lab, expect):

@@ -80,3 +80,12 @@ def test_too_much_source_and_too_many_inputs_are_refused(tmp_path):
             rtcx.compile(source)
     with pytest.raises(rtcx.LinkError, match="1 to 4,096 inputs, not 4,097"):
         rtcx.link(["absent.o"] * 4097)
+
+
+@pytest.mark.parametrize("name", ['a"b', "a'b", "a\\b"])
+def test_a_folder_may_have_any_name(device, tmp_path, name):
+    (folder := tmp_path / name).mkdir()
+    (folder / "seven.h").write_text("__device__ int seven() { return 7; }")
+    (folder / "k.cu").write_text('#include "seven.h"\n__global__ void k(int* x) { *x = seven(); }')
+    device.launch(rtcx.compile(folder / "k.cu").k, 1, 1, x := device.array([0], "int32"))
+    assert x[0] == 7

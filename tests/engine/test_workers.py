@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 import rtcx_lab as rtcx
+from rtcx_lab.engine import _pool
 
 ENDLESS = Path(__file__).parent.parent / "kernels" / "endless_compile.cu"
 
@@ -147,3 +148,11 @@ def test_a_busy_worker_ends_when_its_parent_is_killed():
     assert orphans
     _, alive = psutil.wait_procs(orphans, timeout=5)
     assert [worker for worker in alive if worker.status() != "zombie"] == []
+
+
+@pytest.mark.parametrize(("quota", "expected"), [("max 100000", 32), ("150000 100000", 2), ("5000 100000", 1)])
+def test_a_containers_quota_bounds_the_workers(tmp_path, monkeypatch, quota, expected):
+    (tmp_path / "cpu.max").write_text(quota + "\n")
+    monkeypatch.setattr(_pool, "_CPU_QUOTA", tmp_path / "cpu.max")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(32))
+    assert _pool.cores() == expected

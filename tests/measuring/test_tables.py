@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
+from rtcx_lab._durations import time_text
 from rtcx_lab._measuring._compare_table import ComparisonRow
 from rtcx_lab._measuring._sweep_table import SweepRow
-from rtcx_lab._measuring._tables import label, rate_text, time_text
+from rtcx_lab._measuring._tables import label, rate_text
 
 HOSTILE = "<script>|*x*</script>"
 

@@ -51,7 +51,9 @@ def test_a_card_gives_resources_and_their_change():
 
 def test_a_card_names_what_limits_occupancy():
     source = (TILE % 12000).replace("void", "void __launch_bounds__(64)")
-    assert "9% occupancy · limited by shared memory" in as_text(build_card(rtcx.compile(source, arch=80)))
+    assert "9% occupancy · at the best block size, limited by shared memory" in as_text(
+        build_card(rtcx.compile(source, arch=80))
+    )
 
 
 def test_a_card_makes_no_ptx_or_sass():

@@ -140,3 +140,9 @@ def test_each_overload_has_a_name_that_finds_it(notebook):
 def test_the_extension_has_the_packages_version():
     package = json.loads((Path(__file__).parents[2] / "labextension" / "package.json").read_text())
     assert package["version"] == rtcx.__version__
+
+
+def test_the_snapshot_names_the_device(device, notebook):
+    notebook.run("%%cuda_fragment f\n__global__ void k() {}")
+    shown = json.dumps(snapshot(notebook.shell._rtcx_lab_workspace))
+    assert notebook["f"].arch in shown and ("NVIDIA" in shown) == (device.name == "gpu")

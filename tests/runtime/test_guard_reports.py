@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab._guard_messages import AFTERWARDS, found_by_sanitizer, judge_check
+from rtcx_lab._guarding._messages import AFTERWARDS, found_by_sanitizer, judge_check
+from rtcx_lab._guarding._profile_launch import describe, measurements
 from rtcx_lab._places import Places
-from rtcx_lab._profile_launch import describe, measurements
 from rtcx_lab.analysis._profiler_report import one_pass_of, read_profiler_report
 from rtcx_lab.analysis._sanitizer_report import read_sanitizer_report
 from rtcx_lab.runtime._guard._cargo import Extent

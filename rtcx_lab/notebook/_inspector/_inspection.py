@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from rtcx_lab import _defaults
 from rtcx_lab._fragment import Fragment
+from rtcx_lab._guarding._profile import Profile
 from rtcx_lab._kernel import Kernel
 from rtcx_lab._library import Library
-from rtcx_lab._profile import Profile
 from rtcx_lab.engine._arch import Arch
 from rtcx_lab.engine._toolchain import toolchain
 from rtcx_lab.errors import RtcxError

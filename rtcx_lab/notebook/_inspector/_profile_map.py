@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from rtcx_lab._measuring._tables import time_text
-from rtcx_lab._profile import Profile
+from rtcx_lab._durations import time_text
+from rtcx_lab._guarding._profile import Profile
 from rtcx_lab.notebook._inspector._build import Build, Entry
 from rtcx_lab.notebook._inspector._heat import Cell, finding, heat_lines
 

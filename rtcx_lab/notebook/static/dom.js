@@ -16,5 +16,7 @@ export function el(tag, attributes = {}, ...children) {
 
 /** The outermost element of a widget. Inside it, keys go to the widget and not to the notebook's shortcuts. */
 export function root(className, ...children) {
-  return el("div", { class: `rtcx ${className}`, "data-lm-suppress-shortcuts": "true" }, ...children);
+  // The shortcuts match whatever has the focus, before Lumino looks at what holds it.
+  const onfocusin = ({ target }) => target.setAttribute("data-lm-suppress-shortcuts", "true");
+  return el("div", { class: `rtcx ${className}`, onfocusin }, ...children);
 }

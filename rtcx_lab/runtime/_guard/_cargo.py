@@ -177,7 +177,7 @@ class Cargo:
             if view.size == 0:
                 self._empty.add(view.address)
                 continue
-            span, target = _span_of(view), targets.get(argument.offset)
+            span, target = Span(*view.bounds), targets.get(argument.offset)
             self._arrays.append(span)
             self._extents.append(Extent(argument.name, span, view.address, argument.element_size))
             if target and target.size and target.kind != "opaque" and (inside := pointers_in(target)):
@@ -252,9 +252,3 @@ class Cargo:
 def _addresses(words: Words) -> list[int]:
     found: list[int] = np.unique(words[(words >= _LOWEST_ADDRESS) & (words < _HIGHEST_ADDRESS)]).tolist()
     return found
-
-
-def _span_of(view: ArrayView) -> Span:
-    reaches = [(length - 1) * stride for length, stride in zip(view.shape, view.byte_strides, strict=True)]
-    below, above = sum(reach for reach in reaches if reach < 0), sum(reach for reach in reaches if reach > 0)
-    return Span(view.address + below, view.address + above + view.dtype.itemsize)

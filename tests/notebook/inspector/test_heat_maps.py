@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab._profile_launch import describe
+from rtcx_lab._guarding._profile_launch import describe
 from rtcx_lab.analysis._profiler_report import read_profiler_report
 from rtcx_lab.notebook._inspector import Inspector
 

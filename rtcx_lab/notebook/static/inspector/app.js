@@ -128,7 +128,5 @@ export function inspector({ ask, hasKernel, signal, standIn = () => "" }) {
   }
 
   const node = root("rtcx-inspector", header, outdated, retargeted, body);
-  // The notebook's shortcuts match whatever has the focus, before Lumino reaches the root's attribute.
-  node.addEventListener("focusin", ({ target }) => target.setAttribute("data-lm-suppress-shortcuts", "true"));
   return { node, open, markOutdated };
 }

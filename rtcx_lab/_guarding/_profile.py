@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from rtcx_lab._durations import time_text
+
 if TYPE_CHECKING:
     from rtcx_lab._kernel import Kernel
-
-_TIME_UNITS = ((1.0, "s"), (1e-3, "ms"), (1e-6, "µs"))
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,9 +39,8 @@ class Profile:
         return Inspector(self)
 
     def __repr__(self) -> str:
-        scale, unit = next((pair for pair in _TIME_UNITS if self.duration >= pair[0]), _TIME_UNITS[-1])
         facts = [
-            f"{self.duration / scale:.4g} {unit}",
+            time_text(self.duration),
             f"memory {self.memory_throughput:.0%}",
             f"compute {self.compute_throughput:.0%}",
             f"occupancy {self.achieved_occupancy:.0%} of a possible {self.theoretical_occupancy:.0%}",

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from rtcx_lab._timeline_event import Event
+from rtcx_lab._timelines._event import Event
 
 EMPTY = "Nothing has been built or launched."
 _MAX_SECTIONS = 12

@@ -13,8 +13,8 @@ from rtcx_lab.analysis._shapes import split_config
 from rtcx_lab.errors import ArgumentError, LaunchError
 
 if TYPE_CHECKING:
+    from rtcx_lab._guarding._profile import Profile
     from rtcx_lab._kernel import Kernel
-    from rtcx_lab._profile import Profile
 
 Check = Literal["memcheck", "racecheck"]
 Result = TypeVar("Result")
@@ -104,7 +104,7 @@ class Guarded(_Apart[None]):
         return launch
 
     def _run(self, kernel: Kernel, shape: LaunchShape, stream: Any, args: Sequence[Any]) -> None:
-        from rtcx_lab._guard_launch import guard, simulate
+        from rtcx_lab._guarding._launch import guard, simulate
 
         if _defaults.on_gpu():
             guard(kernel, shape, stream, args, self._timeout, self._check)
@@ -138,6 +138,6 @@ class Profiled(_Apart["Profile"]):
         return super()._choose(args)
 
     def _run(self, kernel: Kernel, shape: LaunchShape, stream: Any, args: Sequence[Any]) -> Profile:
-        from rtcx_lab._profile_launch import profile
+        from rtcx_lab._guarding._profile_launch import profile
 
         return profile(kernel, shape, stream, args, self._timeout)

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
-from rtcx_lab import _guard_messages
-from rtcx_lab._guard_job import launch_apart
+from rtcx_lab._guarding import _messages
+from rtcx_lab._guarding._job import launch_apart
 from rtcx_lab._simulation import Simulation, tell_once
 from rtcx_lab._tracing import span
 from rtcx_lab.analysis._launch import LaunchShape
@@ -29,9 +29,9 @@ def guard(
         outcome = launch_apart(kernel, shape, stream, args, seconds, tool, exact=check == "memcheck")
         sys.stdout.write(outcome.output)
         if check:
-            _guard_messages.judge_check(kernel, outcome, read_sanitizer_report(outcome.report), tool[0])
+            _messages.judge_check(kernel, outcome, read_sanitizer_report(outcome.report), tool[0])
         options = f'check="{check}", ' if check else ""
-        _guard_messages.judge(kernel, outcome, seconds, f".guarded({options}timeout=SECONDS)", bool(check))
+        _messages.judge(kernel, outcome, seconds, f".guarded({options}timeout=SECONDS)", bool(check))
 
 
 def simulate(kernel: Kernel, shape: LaunchShape, args: Sequence[Any], seconds: float, check: str | None) -> None:
@@ -43,9 +43,9 @@ def simulate(kernel: Kernel, shape: LaunchShape, args: Sequence[Any], seconds: f
                 warnings.filterwarnings("ignore", ".*shared-memory race", RtcxWarning)
             trace = Simulation(kernel, seconds)._run(shape, args, counters=False)
     except KernelFault as fault:
-        fault.args = (f"{str(fault).replace('.simulate(timeout', '.guarded(timeout')}\n{_guard_messages.AFTERWARDS}",)
+        fault.args = (f"{str(fault).replace('.simulate(timeout', '.guarded(timeout')}\n{_messages.AFTERWARDS}",)
         raise
     except KeyboardInterrupt:
-        raise _guard_messages.interrupted(kernel) from None
+        raise _messages.interrupted(kernel) from None
     if check == "racecheck" and trace.races:
-        raise _guard_messages.simulated_races(kernel, trace.races)
+        raise _messages.simulated_races(kernel, trace.races)

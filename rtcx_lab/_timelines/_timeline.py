@@ -8,9 +8,9 @@ import time
 import weakref
 
 from rtcx_lab import _tracing
-from rtcx_lab._timeline_chart import EMPTY, Chart, as_text, chart
-from rtcx_lab._timeline_chrome import chrome_trace
-from rtcx_lab._timeline_event import Event, event_of
+from rtcx_lab._timelines._chart import EMPTY, Chart, as_text, chart
+from rtcx_lab._timelines._chrome import chrome_trace
+from rtcx_lab._timelines._event import Event, event_of
 from rtcx_lab.engine._archive import _replace
 from rtcx_lab.errors import ArgumentError, RtcxError
 from rtcx_lab.runtime import _gpu_clock

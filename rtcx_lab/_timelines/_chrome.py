@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from rtcx_lab._timeline_event import Event
+from rtcx_lab._timelines._event import Event
 
 _VERSION = 1
 _HOST = 1

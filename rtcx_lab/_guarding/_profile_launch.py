@@ -9,10 +9,10 @@ from dataclasses import replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from rtcx_lab._guard_job import launch_apart
-from rtcx_lab._guard_messages import judge, user_line
+from rtcx_lab._guarding._job import launch_apart
+from rtcx_lab._guarding._messages import judge, user_line
+from rtcx_lab._guarding._profile import Profile
 from rtcx_lab._places import Places
-from rtcx_lab._profile import Profile
 from rtcx_lab._tracing import span
 from rtcx_lab.analysis._launch import LaunchShape
 from rtcx_lab.analysis._profiler_report import Measurements, one_pass_of, profiler_errors, read_profiler_report

@@ -1,0 +1,1 @@
+"""`k.guarded` and `k.profile`: launches in another process."""

@@ -1,0 +1,1 @@
+"""`rtcx.timeline`: what was built and launched, and when."""
