@@ -15,6 +15,7 @@ from rtcx_lab.notebook._assembler._arguments import describe, size_of
 from rtcx_lab.notebook._assembler._plan import Plan
 from rtcx_lab.notebook._gpu_watch import GpuWatch
 from rtcx_lab.notebook._live import LiveLibrary
+from rtcx_lab.runtime._device_output import device_output
 
 _VALUES_SHOWN = 8
 _POINTS_PLOTTED = 256
@@ -27,6 +28,7 @@ def launch(plan: Plan, library: LiveLibrary, variables: dict[str, Any]) -> dict[
     result: dict[str, Any] = {"problem": "", "arrays": []}
     with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
         watch.cell_started()
+        device_output.wanted = True
         try:
             plan.check()
             eval(plan.launch_line, {**variables, plan.name: library})
