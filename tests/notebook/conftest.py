@@ -21,7 +21,7 @@ class Jupyter:
                 or content.get("data", {}).get("text/plain")
                 or "\n".join(content.get("traceback", []))
             )
-            texts.append(text)
+            texts.append(text + "\n" * (message["msg_type"] == "display_data"))
             on_output(text)
 
         reply = self.client.execute_interactive(cell, output_hook=collect, timeout=120, stop_on_error=False)
