@@ -16,6 +16,8 @@ from collections.abc import Callable
 from pathlib import Path
 from unittest import mock
 
+from _tables import target
+
 _caches = tempfile.TemporaryDirectory()
 UNDER_PROFILER = sys.argv[1:] == ["--launch"]
 if not UNDER_PROFILER:
@@ -62,10 +64,6 @@ def fresh_library() -> rtcx.Library:
     return rtcx.link(rtcx.compile(KERNELS / "timed.cu"))
 
 
-def verdict(target: str, is_met: bool) -> str:
-    return target if is_met else f"{target}, **missed**"
-
-
 def profiled_seconds() -> list[float]:
     """For each workload. Empty where the profiler cannot run."""
     if not shutil.which("ncu"):
@@ -89,8 +87,8 @@ def agreement() -> None:
             print(f"| {name} | {ours * 1e6:,.1f} µs | could not run | | |")
             continue
         off = ours / peer - 1
-        target = verdict("within 5%", abs(off) <= 0.05)
-        print(f"| {name} | {ours * 1e6:,.1f} µs | {peer * 1e6:,.1f} µs | {off:+.1%} | {target} |")
+        goal = target("within 5%", abs(off) <= 0.05)
+        print(f"| {name} | {ours * 1e6:,.1f} µs | {peer * 1e6:,.1f} µs | {off:+.1%} | {goal} |")
     cp.testing.assert_allclose(y[: BLOCKS * THREADS], 2 * x[: BLOCKS * THREADS], rtol=1e-5)
 
 
@@ -108,8 +106,8 @@ def verdicts() -> None:
 
     for name, sides in pairs.items():
         same = count(sides, "SAME")
-        target = verdict("19 in 20", 20 * same >= 19 * SAME_TRIALS)
-        print(f"| {name}, against a second load of itself | {same} SAME of {SAME_TRIALS} | {target} |")
+        goal = target("19 in 20", 20 * same >= 19 * SAME_TRIALS)
+        print(f"| {name}, against a second load of itself | {same} SAME of {SAME_TRIALS} | {goal} |")
     more = ours["20,000 multiply-adds a thread"], lambda: second.halve[BLOCKS, THREADS](x, y, 20_200)
     print(f"| 20,000 multiply-adds, against 1% more | {count(more, 'SLOW')} SLOW of {SAME_TRIALS} | |")
 
@@ -165,10 +163,10 @@ def sweeps() -> None:
         print(side.__name__, f"took {seconds[side]:.2f} s", file=sys.stderr)
     picks = {side: min(found, key=found.get) for side, found in times.items()}
     ratio = seconds[theirs] / seconds[ours]
-    target = verdict("4×", ratio >= 4)
+    goal = target("4×", ratio >= 4)
     print(f"\n| 64 variants of a matrix product, on {len(os.sched_getaffinity(0))} cores ", end="")
     print(f"| `rtcx.sweep` | Kernel Tuner {kernel_tuner.__version__} | Faster by | Target |\n|---|---|---|---|---|")
-    print(f"| Built, checked and timed | {seconds[ours]:.2f} s | {seconds[theirs]:.2f} s | {ratio:.1f}× | {target} |")
+    print(f"| Built, checked and timed | {seconds[ours]:.2f} s | {seconds[theirs]:.2f} s | {ratio:.1f}× | {goal} |")
     chosen = (f"{times[side][pick] * 1e6:.0f} µs for {pick}" for side, pick in picks.items())
     print(f"| The best, as ({', '.join(AXES)}) | {' | '.join(chosen)} | | |")
 

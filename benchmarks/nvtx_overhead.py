@@ -111,8 +111,7 @@ def main() -> None:
     if "--attached" in sys.argv:
         compare("A profiler attached, which discards what it hears", sides, nullcontext, 250, 20, target=False)
         return
-    gpu = cp.cuda.runtime.getDeviceProperties(0)["name"].decode()
-    print(f"| Host time of a launch, {gpu} | rtcx-lab | No tracing code | Ratio | Target |\n|---|---|---|---|---|")
+    print("| Host time of a launch | rtcx-lab | No tracing code | Ratio | Target |\n|---|---|---|---|---|")
     compare("No profiler", sides, nullcontext, 250, 200, target=True)
     compare("No profiler, a cell of 1,000 launches", sides, new_cell, 1000, 60, target=True)
     first = _tracing.FIRST_LAUNCHES

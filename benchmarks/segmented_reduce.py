@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from _tables import heading, row
 
 import rtcx_lab as rtcx
 from rtcx_lab.algorithms import SegmentedReduce, segmented_reduce
@@ -85,8 +86,9 @@ def verdict(ratio: float, target: float, at_least: bool = False) -> str:
 
 
 def table(header: list[str], rows: list[list[str]]) -> None:
-    for row in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(row)} |")
+    heading(*header)
+    for cells in rows:
+        row(*cells)
     print(flush=True)
 
 
@@ -294,8 +296,8 @@ def new_operators(values: Any, peers: Peers) -> None:
             assert out.item() == cap
             taken.append((time.perf_counter() - started) * 1e3)
     ours_ms, theirs_ms = map(statistics.median, samples.values())
-    row = ["A new operator", f"{ours_ms:,.0f} ms", f"{theirs_ms:,.0f} ms", verdict(theirs_ms / ours_ms, 5, True)]
-    table(["From source to result", OURS, "cuda.compute", "Sooner by (target: 5×)"], [row])
+    cells = ["A new operator", f"{ours_ms:,.0f} ms", f"{theirs_ms:,.0f} ms", verdict(theirs_ms / ours_ms, 5, True)]
+    table(["From source to result", OURS, "cuda.compute", "Sooner by (target: 5×)"], [cells])
 
 
 def plot(measured: list[Shape], path: Path) -> None:
@@ -309,8 +311,8 @@ def plot(measured: list[Shape], path: Path) -> None:
     rows = np.arange(len(measured))
     figure = Figure(figsize=(8, 5.4), layout="constrained")
     axes = figure.subplots()
-    for row in rows[::2]:
-        axes.axhspan(row - 0.5, row + 0.5, color="#f3f4f6", linewidth=0, zorder=0)
+    for band in rows[::2]:
+        axes.axhspan(band - 0.5, band + 0.5, color="#f3f4f6", linewidth=0, zorder=0)
     axes.axvline(1, color="#555555", linewidth=1)
     axes.scatter([shape.ours / shape.floor for shape in measured], rows, 70, "#0072b2", label=OURS, zorder=4)
     for name, marker, colour, shift in styles:
