@@ -175,6 +175,8 @@ def split_reference(word: str) -> tuple[str, str | None]:
 def write_bundle(
     path: FilePath, fragments: Iterable[Fragment] | Mapping[Any, Fragment], headers: Mapping[str, str], with_texts: bool
 ) -> None:
+    if not isinstance(headers, Mapping):
+        raise TypeError(f"headers maps include names to text, and cannot be a {type(headers).__name__}.")
     writer = ArchiveWriter(_file_name(path))
     texts = {name: _checked_header(name, text) for name, text in headers.items()}
     chosen = _distinct(fragments)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import math
+import numbers
 import os
 from types import ModuleType
 from typing import Literal
@@ -32,8 +32,12 @@ def on_gpu() -> bool:
     return reason is None
 
 
+def why_no_gpu() -> str | None:
+    return "the device setting (RTCX_DEVICE) is cpu" if settings.device == "cpu" else _driver.no_gpu_reason()
+
+
 def gpu_arch() -> Arch | None:
-    return None if settings.device == "cpu" or _driver.no_gpu_reason() else _driver.current_device().arch
+    return None if why_no_gpu() else _driver.current_device().arch
 
 
 def array_module() -> ModuleType:
@@ -58,9 +62,9 @@ def chosen_cache(cache: CacheChoice) -> Cache:
 
 
 def limits(timeout: float | None) -> Limits:
-    if timeout is not None and (not isinstance(timeout, int | float) or math.isnan(timeout) or timeout <= 0):
+    if timeout is not None and not (isinstance(timeout, numbers.Real) and float(timeout) > 0):
         raise ValueError(f"timeout takes a positive number of seconds, not {timeout!r}.")
-    return Limits(timeout or settings.timeout, settings.memory_limit_mb << 20)
+    return Limits(float(timeout or settings.timeout), settings.memory_limit_mb << 20)
 
 
 @functools.cache

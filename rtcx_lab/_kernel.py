@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import warnings
 from collections.abc import Callable, Sequence
@@ -20,7 +21,7 @@ from rtcx_lab.analysis._arguments import Signature
 from rtcx_lab.analysis._cubin import KernelCode
 from rtcx_lab.analysis._launch import LaunchShape
 from rtcx_lab.analysis._listings import ptx_of_kernel, sass_of_kernel
-from rtcx_lab.analysis._shapes import launch_shape, split_config, whole_number
+from rtcx_lab.analysis._shapes import dimensions, launch_shape, split_config, whole_number
 from rtcx_lab.analysis._type_text import parse_function
 from rtcx_lab.engine._demangle import demangle
 from rtcx_lab.errors import ArgumentError, Diagnostic, LaunchError, LinkError, RtcxWarning
@@ -123,10 +124,7 @@ class Kernel:
 
     def occupancy(self, block: int | Sequence[int], shared: int = 0) -> float:
         """The share of a multiprocessor's warps, from 0 to 1, that blocks of this size can fill."""
-        sizes = block if isinstance(block, Sequence) else (block,)
-        threads = 1
-        for size in sizes:
-            threads *= whole_number(self.name, "block", size, 1)
+        threads = math.prod(dimensions(self.name, "block", block))
         dynamic = whole_number(self.name, "dynamic shared memory", shared, 0)
         return _occupancy.occupancy(self._code, self._library._code.arch, threads, dynamic).fraction
 
@@ -174,11 +172,7 @@ class Kernel:
     def forall(self, n: int, *, shared_mem: int = 0, stream: Any = None) -> Launcher:
         """At least `n` threads, in blocks of the size with the best occupancy. The kernel must check its index."""
         count = n if type(n) is int and n > 0 else whole_number(self.name, "number of threads", n, 0)
-        block = (
-            self._best_block
-            if not shared_mem
-            else _occupancy.best_block(self._code, self._library._code.arch, shared_mem)
-        )
+        block = self._best_block_with(shared_mem) if shared_mem else self._best_block
         if count == 0:
             return self._check_only
         return self[-(-count // block), block, shared_mem, stream]
@@ -229,8 +223,12 @@ class Kernel:
 
     def _covering(self, n: int, shared: int) -> tuple[int, int]:
         """The grid and the block of `forall`."""
-        block = _occupancy.best_block(self._code, self._library._code.arch, shared) if shared else self._best_block
+        block = self._best_block_with(shared) if shared else self._best_block
         return -(-whole_number(self.name, "number of threads", n, 0) // block), block
+
+    def _best_block_with(self, shared: int) -> int:
+        dynamic = whole_number(self.name, "dynamic shared memory", shared, 0)
+        return _occupancy.best_block(self._code, self._library._code.arch, dynamic)
 
     def _check_only(self, *args: Any) -> None:
         self._choose(args, _defaults.on_gpu())._signature.pack(args, memory_for(_defaults.on_gpu()))

@@ -93,6 +93,12 @@ def _rows(key: Any, values: Iterable[Any]) -> list[tuple[Any, ...]]:
     # 1, 1.0 and True are three macros, but would be one key of the result.
     first: dict[tuple[Any, ...], tuple[Any, ...]] = {}
     for row in rows:
+        try:
+            hash(row)
+        except TypeError as error:
+            raise TypeError(
+                f"An axis holds numbers, strings, tuples or types, not lists or arrays ({key}: {error})."
+            ) from None
         if list(map(str, first.setdefault(row, row))) != list(map(str, row)):
             raise CompileError(f"The axis {key} has values that Python takes for equal. Give them as strings.")
     return list(first)

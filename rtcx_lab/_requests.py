@@ -48,7 +48,9 @@ def compile_request(
     text, path = _source(source, name)
     name = checked_name(name) or (os.path.splitext(os.path.basename(path))[0] if path else f"source_{digest(text)[:6]}")
     listed = as_list(include_dirs)
-    words = [*macro_options(defines or {}), *(f"-I={os.fspath(f)}" for f in listed if not isinstance(f, Bundle))]
+    macros = macro_options(as_mapping("defines", defines, 'macro names to values, as in {"N": 4}'))
+    texts = as_mapping("headers", headers, "include names to text")
+    words = [*macros, *(f"-I={os.fspath(f)}" for f in listed if not isinstance(f, Bundle))]
     parsed = Options(parse_options(options, "compile").items + parse_options(words, "compile").items)
     if debug and not parsed.has("device-debug"):
         parsed = parsed.plus("device-debug")
@@ -64,7 +66,7 @@ def compile_request(
         arch=target or _supported(_defaults.gpu_arch() or _defaults.ARCH_WITHOUT_GPU, cache, CompileError),
         output=output,
         options=Options(tuple(absolute)),
-        headers={header_name(key): _header_text(key, value) for key, value in (headers or {}).items()},
+        headers={header_name(key): _header_text(key, value) for key, value in texts.items()},
         instantiate=tuple(dict.fromkeys(map(instance_name, as_list(instantiate)))),
         path=path,
     )
@@ -126,6 +128,12 @@ def as_list(values: Any) -> list[Any]:
     return list(values) if isinstance(values, Iterable) and not isinstance(values, str | bytes) else [values]
 
 
+def as_mapping(argument: str, given: Mapping[str, Any] | None, meaning: str) -> Mapping[str, Any]:
+    if given and not isinstance(given, Mapping):
+        raise TypeError(f"{argument} maps {meaning}, and cannot be a {type(given).__name__}.")
+    return given or {}
+
+
 def _supported(value: object, cache: Cache, error: type[CompileError | LinkError]) -> Arch:
     try:
         return toolchain(cache).target(value)
@@ -135,7 +143,7 @@ def _supported(value: object, cache: Cache, error: type[CompileError | LinkError
 
 def _source(source: FilePath, name: str | None) -> tuple[str, str | None]:
     if isinstance(source, os.PathLike):
-        path = os.path.abspath(source)
+        path = os.path.abspath(os.path.expanduser(source))
         return read_source(path), path
     if not isinstance(source, str):
         raise TypeError(f"source is a str of code or a pathlib.Path, not {type(source).__name__}.")

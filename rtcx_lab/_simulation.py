@@ -11,12 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from rtcx_lab import _defaults
 from rtcx_lab._memories import HostMemory
-from rtcx_lab._settings import settings
 from rtcx_lab.analysis._launch import LaunchShape
 from rtcx_lab.analysis._occupancy import multiprocessor
 from rtcx_lab.analysis._shapes import check_shared, split_config
 from rtcx_lab.errors import KernelFault
-from rtcx_lab.runtime._driver import no_gpu_reason
 from rtcx_lab.runtime._faults import earlier_fault
 
 if TYPE_CHECKING:
@@ -100,5 +98,5 @@ def _with_current_globals(library: Library) -> Iterator[None]:
 
 @functools.cache
 def tell_once() -> None:
-    reason = "the device setting (RTCX_DEVICE) is cpu" if settings.device == "cpu" else no_gpu_reason()
+    reason = _defaults.why_no_gpu()
     notice_display(f"Kernels run on the CPU simulator, because {reason}. Its speed says nothing of a GPU's.")

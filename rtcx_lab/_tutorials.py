@@ -13,8 +13,8 @@ from pathlib import Path
 from rtcx_lab.errors import RtcxError
 
 FIRST_NOTEBOOK = "01-first-kernel.ipynb"
-# What was copied, by digest. It tells a file that a newer release may replace from one that the user has changed.
 DEFAULT_FOLDER = "rtcx-tutorials"
+# What was copied, by digest. It tells a file that a newer release may replace from one that the user has changed.
 _RECORD = ".rtcx-tutorials.json"
 _RECORD_VERSION = 1
 

@@ -28,6 +28,7 @@ class _Apart(Generic[Result]):
     """A launch in another process. A live kernel is looked up anew for each."""
 
     _attribute: str
+    _options: str
 
     def __init__(self, kernel: Kernel, timeout: float) -> None:
         self._kernel = kernel
@@ -50,9 +51,12 @@ class _Apart(Generic[Result]):
         stream: Any = None,
         cluster: Any = None,
         cooperative: bool = False,
+        **unknown: Any,
     ) -> Result:
+        name = f"{self._kernel.name}.{self._attribute}"
+        if unknown:
+            raise ArgumentError(f"{name} has no option {next(iter(unknown))!r}. It takes {self._options}.")
         if not isinstance(args, tuple | list):
-            name = f"{self._kernel.name}.{self._attribute}"
             raise ArgumentError(
                 f"{name}: a launch needs a grid, a block and arguments. Write {name}[grid, block](x, ...), "
                 f"{name}(timeout=5)[grid, block](x, ...) or {name}(grid, block, (x, ...))."
@@ -78,6 +82,7 @@ class Guarded(_Apart[None]):
     """`k.guarded[grid, block](*args)`, or `k.guarded(timeout=5, check="memcheck")[grid, block](*args)`."""
 
     _attribute = "guarded"
+    _options = "timeout= and check="
 
     def __init__(self, kernel: Kernel, timeout: float = _GUARD_SECONDS, check: Check | None = None) -> None:
         super().__init__(kernel, timeout)
@@ -116,6 +121,7 @@ class Profiled(_Apart["Profile"]):
     """`k.profile[grid, block](*args)`, or `k.profile(timeout=120)[grid, block](*args)`."""
 
     _attribute = "profile"
+    _options = "timeout="
 
     def __init__(self, kernel: Kernel, timeout: float = _PROFILE_SECONDS) -> None:
         super().__init__(kernel, timeout)

@@ -22,10 +22,6 @@ def points(axes: Axes | None) -> list[Point]:
         return combinations(axes or {}, None)
     except CompileError as error:
         raise RtcxError(str(error).replace("The macro", "The name").replace("The matrix", "The table")) from None
-    except TypeError as error:
-        if "unhashable" not in str(error):
-            raise
-        raise TypeError(f"An axis holds numbers, strings, tuples or types, not lists or arrays ({error}).") from None
 
 
 def asked_for(given: Any, known: Collection[str], after: int = 0) -> list[str]:

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from rtcx_lab import _api, _simulation, _tracing
+from rtcx_lab import _api, _defaults, _simulation, _tracing
 from rtcx_lab._library import Library
 from rtcx_lab._measuring._statistics import StoppingRule
 from rtcx_lab._memories import memory_for
@@ -20,7 +20,7 @@ from rtcx_lab._settings import settings
 from rtcx_lab.analysis._arrays import ArrayView, Misfit, Pointer, describe
 from rtcx_lab.errors import ArgumentError, LaunchError, RtcxError
 from rtcx_lab.runtime import _faults
-from rtcx_lab.runtime._driver import Device, enter_current_device, no_gpu_reason
+from rtcx_lab.runtime._driver import Device, enter_current_device
 from rtcx_lab.runtime._saved_memory import SavedMemory, allocate, extent_of
 from rtcx_lab.runtime._stopwatch import Stopwatch
 from rtcx_lab.runtime._streams import stream_handle
@@ -39,7 +39,7 @@ _timing_thread: int | None = None
 
 
 def why_no_timing() -> str | None:
-    reason = "the device setting (RTCX_DEVICE) is cpu" if settings.device == "cpu" else no_gpu_reason()
+    reason = _defaults.why_no_gpu()
     return reason and f"Timing needs a GPU, and {reason}. The simulator's speed says nothing of a GPU's."
 
 

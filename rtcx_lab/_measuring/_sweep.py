@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from rtcx_lab._kernel import Kernel
 from rtcx_lab._matrix import Axes
 from rtcx_lab._measuring._axes import asked_for, at_point
 from rtcx_lab._measuring._checks import Tolerance
@@ -14,10 +15,12 @@ from rtcx_lab._measuring._progress import Report, progress_bar
 from rtcx_lab._measuring._session import Session, listed, measuring, require_gpu, view_of
 from rtcx_lab._measuring._statistics import StoppingRule, checked_number
 from rtcx_lab._measuring._sweep_build import Builds, KernelMaker, Order
+from rtcx_lab._measuring._sweep_globals import StartingGlobals
 from rtcx_lab._measuring._sweep_table import Sweep, SweepRow
 from rtcx_lab._measuring._sweep_trial import Rules, Trials, row_of, start_guard
 from rtcx_lab._measuring._sweep_variants import Variant, plan_variants
 from rtcx_lab._measuring._tables import point_text
+from rtcx_lab._requests import as_mapping
 from rtcx_lab.analysis._arrays import describe
 from rtcx_lab.errors import KernelFault, RtcxError, RtcxWarning
 from rtcx_lab.runtime import _faults
@@ -85,9 +88,12 @@ def sweep(
     seconds = checked_number("launch_timeout", launch_timeout, "a positive number of seconds")
     if not callable(args):
         _checked_args(args)
+    if isinstance(kernel, Kernel):
+        raise TypeError(f"kernel takes a name, such as {kernel.name!r}. A kernel itself can be the source.")
+    assigned = as_mapping("globals", globals, "variables' names to values")
     require_gpu()
     maker = KernelMaker(source, compile_options)
-    rules = Rules(reference, tolerance, stopping, seconds if guard else None, maker.original, globals or {})
+    rules = Rules(reference, tolerance, stopping, seconds if guard else None, StartingGlobals(maker.original, assigned))
     orders = [maker.order(variant.macros, at_point(kernel, variant.names, "kernel")) for variant in variants]
     used = [
         name for given in (args, block, grid, threads, shared, kernel) for name in asked_for(given, variants[0].names)

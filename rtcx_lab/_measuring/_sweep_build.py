@@ -73,7 +73,7 @@ class KernelMaker:
 
     def order(self, macros: Point, kernel: object) -> Order:
         if kernel is not None and not isinstance(kernel, str):
-            raise TypeError(f"kernel takes a name, not {kernel!r}. A kernel itself can be the source.")
+            raise TypeError(f"kernel takes a name, not {kernel!r}.")
         macro_options(macros)  # a bad name is no one variant's fault
         return Order(tuple(macros.items()), kernel or self._kernel_name)
 

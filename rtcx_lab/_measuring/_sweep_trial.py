@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from rtcx_lab._guarding._messages import interrupted
 from rtcx_lab._kernel import Kernel
-from rtcx_lab._library import Library
 from rtcx_lab._measuring._bench import timings
 from rtcx_lab._measuring._checks import Tolerance
 from rtcx_lab._measuring._session import Session, Subject
 from rtcx_lab._measuring._statistics import StoppingRule
+from rtcx_lab._measuring._sweep_globals import StartingGlobals
 from rtcx_lab._measuring._sweep_reference import Reference
 from rtcx_lab._measuring._sweep_table import Outcome, SweepRow
 from rtcx_lab._measuring._sweep_variants import Variant
@@ -39,8 +39,7 @@ class Rules:
     stopping: StoppingRule
     guard_seconds: float | None
     """None for no guard."""
-    original: Library | None
-    globals: Mapping[str, Any]
+    globals: StartingGlobals
 
 
 def start_guard(session: Session) -> None:
@@ -135,10 +134,7 @@ class Trials:
         for view in written:
             self._saved.add(extent_of(view))
         library = kernel._library._owner or kernel._library
-        if original := self._rules.original:
-            _copy_globals(original, library)
-        for name, value in self._rules.globals.items():
-            library.globals[name] = value
+        self._rules.globals.set_in(library)
         variables = SavedMemory(self._session.stream)
         linked, module = library._on(self._session.device)
         for variable in linked.globals._state:
@@ -150,11 +146,3 @@ class Trials:
             variables.restore()
 
         return prepare
-
-
-def _copy_globals(original: Library, variant: Library) -> None:
-    source = original.globals
-    for theirs, ours in source._twins(variant):
-        if theirs.type.size == ours.type.size:
-            data = source._store().read_global(theirs.symbol)
-            variant.globals._write(ours.name, data, source._arrays_in_use.get(theirs.name, ()))

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
-from rtcx_lab._matrix import Axes
+from rtcx_lab._matrix import MAX_VARIANTS, Axes
 from rtcx_lab._measuring._axes import Point, at_point, points
 from rtcx_lab.analysis._launch import Dim3
 from rtcx_lab.analysis._shapes import dimensions, whole_number
@@ -38,6 +39,9 @@ def plan_variants(
 ) -> list[Variant]:
     if (grid is None) == (threads is None):
         raise TypeError("Give the launch's size as either grid= (in blocks) or threads= (in threads).")
+    if isinstance(axes, Mapping):
+        # They are gone through twice, and a generator gives its values once.
+        axes = {k: list(islice(v, MAX_VARIANTS + 1)) if isinstance(v, Iterator) else v for k, v in axes.items()}
     on_an_axis = BLOCK in points(axes)[0]
     if on_an_axis == (block is not None):
         raise TypeError("Give the block once: block=256, block=(16, 16), or a list of sizes to try.")

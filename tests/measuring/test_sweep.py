@@ -8,6 +8,7 @@ import pytest
 
 import rtcx_lab as rtcx
 from rtcx_lab._measuring._sweep_build import KernelMaker
+from rtcx_lab._measuring._sweep_globals import StartingGlobals
 from rtcx_lab._measuring._sweep_variants import plan_variants
 
 SOURCE = Path(__file__).parents[1] / "kernels" / "measured.cu"
@@ -37,6 +38,7 @@ def test_a_list_of_blocks_is_an_axis_and_threads_are_rounded_up():
     ("axes", "block"),
     [
         ({"B": [32, 64]}, "B"),
+        ({"B": (2**power for power in (5, 6))}, "B"),
         ({"B": [16, 32]}, lambda B: 2 * B),
         ({"block": [32, 64]}, None),
         (None, range(32, 65, 32)),
@@ -111,6 +113,48 @@ def test_an_axis_can_be_a_template_argument(device, compiled):
     source = "template <int value> __global__ void k(int* y) { *y = value; }"
     kernels = built(rtcx.compile(source) if compiled else source, "N", [2, 3], "k<N>")
     assert [result_of(device, kernel) for kernel in kernels] == [2, 3]
+
+
+def test_a_kernel_is_no_kernels_name():
+    kernel = rtcx.compile(SOURCE).twice
+    with pytest.raises(TypeError, match="such as 'twice'"):
+        rtcx.sweep(SOURCE, kernel=kernel, args=(), block=1, grid=1)
+
+
+def started(source, name, values, given=None):
+    kernels = built(source, name, values)
+    starting = StartingGlobals(KernelMaker(source, {}).original, given or {})
+    for kernel in kernels * 2:  # as for two block sizes
+        starting.set_in(kernel._library)
+    return kernels
+
+
+def test_globals_carry_over_but_an_axis_keeps_its_initial_value(device):
+    source = """
+        __device__ int items = N, assigned = N, written;
+        __global__ void fill() { written = 500; }
+        __global__ void k(int* y) { *y = written + assigned + items; }"""
+    fragment = rtcx.compile(source, defines={"N": 1})
+    fragment.globals["assigned"] = 70
+    device.launch(fragment.fill, 1, 1)
+    assert [result_of(device, kernel) for kernel in started(fragment.k, "N", [0, 1, 2])] == [570, 571, 572]
+
+
+def test_an_assigned_global_is_converted_to_a_variants_type_or_refused(device):
+    fragment = rtcx.compile("__constant__ T step; __global__ void k(int* y) { *y = step; }", defines={"T": "float"})
+    fragment.globals["step"] = 3
+    assert [result_of(device, kernel) for kernel in started(fragment, "T", ["float", "int", "double"])] == [3] * 3
+    fragment.globals["step"] = 0.5
+    with pytest.raises(rtcx.ArgumentError, match="int step"):
+        started(fragment, "T", ["int"])
+    assert result_of(device, *started(fragment, "T", ["int"], {"step": 4})) == 4
+
+
+def test_a_template_instance_starts_with_the_globals_of_its_library(device):
+    source = "__device__ int base; template <class T> __global__ void k(T* y) { *y = base + N; }"
+    fragment = rtcx.compile(source, defines={"N": 1})
+    fragment.globals["base"] = 40
+    assert [result_of(device, kernel) for kernel in started(fragment["k<int>"], "N", [2, 3])] == [42, 43]
 
 
 @pytest.fixture
