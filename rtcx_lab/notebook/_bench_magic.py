@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
 
 from rtcx_lab.errors import RtcxError
-from rtcx_lab.notebook._expressions import _is_expression
+from rtcx_lab.notebook._expressions import parsed_expression
 
 if TYPE_CHECKING:
     from rtcx_lab._measuring._bench import Timing
@@ -85,6 +85,6 @@ def _leading_expression(flag: str, line: str) -> tuple[str, str]:
         text = re.sub(r"^\{(.*)\}$|^\$(.*)", r"(\1\2)", line[: end.start()])
         rest = line[end.end() :]
         goes_on = text.endswith(",") or re.match(r"[*/+]|-\s", rest)
-        if not goes_on and not text.startswith("--") and _is_expression(text):
+        if not goes_on and not text.startswith("--") and parsed_expression(text):
             return text, rest
     raise RtcxError(f"{flag} takes a Python expression, such as 2*x.nbytes, and then comes the statement to time.")

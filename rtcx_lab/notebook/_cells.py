@@ -137,7 +137,11 @@ class FragmentCell(Cell[Fragment]):
             return
         started, cache = time.perf_counter(), _defaults.default_cache()
         with self.attempt():
-            unit = self._resolve(self._request)
+            try:
+                unit = self._resolve(self._request)
+            except RtcxError:
+                self.inputs_seen = None  # so that headers which come back unchanged end the failure
+                raise
             self._header_files = [name for name in unit.includes.files if os.path.isabs(name)]
             self._verdict = self._header_states(), None
             self._stands_alone = unit.includes.are_none

@@ -1,4 +1,4 @@
-"""Splits a magic's line into Python expressions."""
+"""Reads the Python expressions on a magic's line or in a widget's field."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ def split_expressions(line: str) -> list[str]:
     found, pending = [], ""
     for piece in _PIECE.findall(line.replace("\ufeff", "")):
         pending += "" if piece.startswith("#") else piece
-        if pending and _is_expression(text := pending.rstrip().rstrip(",").rstrip()):
+        if pending and parsed_expression(text := pending.rstrip().rstrip(",").rstrip()):
             found.append(text)
             pending = ""
     if pending:
@@ -23,9 +23,8 @@ def split_expressions(line: str) -> list[str]:
     return found
 
 
-def _is_expression(text: str) -> bool:
+def parsed_expression(text: str) -> ast.expr | None:
     try:
-        ast.parse(text, mode="eval")
+        return ast.parse(text, mode="eval").body
     except (SyntaxError, ValueError):
-        return False
-    return True
+        return None

@@ -1,4 +1,4 @@
-"""A widget that keeps up with the notebook without slowing its cells."""
+"""Widgets that keep up with the notebook without slowing its cells."""
 
 from __future__ import annotations
 
@@ -10,7 +10,24 @@ from rtcx_lab.notebook._widget import LabWidget
 from rtcx_lab.notebook._workspace import Workspace
 
 
-class FollowingWidget(LabWidget):
+class ListeningWidget(LabWidget):
+    """Until it is closed, `_follow` is called after each cell, and after a widget has built something."""
+
+    def __init__(self, workspace: Workspace | None, **values: Any) -> None:
+        self._listeners = workspace.listeners if workspace else []
+        super().__init__(**values)
+        self._listeners.append(self._follow)
+
+    def close(self) -> None:
+        if self._follow in vars(self).get("_listeners", ()):  # `__del__` also comes here after a failed `__init__`
+            self._listeners.remove(self._follow)
+        super().close()
+
+    def _follow(self) -> None:
+        raise NotImplementedError
+
+
+class FollowingWidget(ListeningWidget):
     """After each cell it does only `_follow`. What is slow waits for `_refresh`, which the browser asks for once the
     widget is `outdated` and in view. Any other message `{"do": "x"}` calls `_do_x(message)`.
     """
@@ -18,15 +35,8 @@ class FollowingWidget(LabWidget):
     outdated = traitlets.Bool().tag(sync=True)
 
     def __init__(self, workspace: Workspace | None, **values: Any) -> None:
-        self._listeners = workspace.listeners if workspace else []
-        super().__init__(**values)
-        self._listeners.append(self._follow)
+        super().__init__(workspace, **values)
         self.on_msg(self._answer)
-
-    def close(self) -> None:
-        if self._follow in vars(self).get("_listeners", ()):  # `__del__` also comes here after a failed `__init__`
-            self._listeners.remove(self._follow)
-        super().close()
 
     def _follow(self) -> None:
         self.outdated = True

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from IPython.core.magic import Magics, cell_magic, line_cell_magic, magics_class
@@ -25,6 +25,7 @@ from rtcx_lab.notebook._live import LiveFragment, LiveLibrary
 from rtcx_lab.notebook._workspace import Workspace
 
 _UNNAMED = "cell"
+_FAILED_HEADER = '#error "this header\'s cell failed: fix it, and run it again"\n'
 
 
 @magics_class
@@ -65,7 +66,12 @@ class CudaMagics(Magics):
         with self._failure_shown(state), state.redefining():
             parsed = parse_line(line)
             if stray := parsed.words[bool(name) :]:
-                raise RtcxError(f"Unexpected {stray[0]!r}: write %%cuda_fragment NAME [options], with the name first.")
+                # A name after the options was still meant to replace its earlier code.
+                meant = None if name else self.workspace.fragments.get(stray[0])
+                with meant.redefining() if meant else nullcontext():
+                    raise RtcxError(
+                        f"Unexpected {stray[0]!r}: write %%cuda_fragment NAME [options], with the name first."
+                    )
             request = compile_request(
                 cell,
                 name=state.name,
@@ -132,13 +138,14 @@ class CudaMagics(Magics):
 
         Fragments that include it are compiled again when they are next used. No file is written.
         """
-        parsed = parse_line(line)
-        if len(parsed.words) != 1 or parsed.options or parsed.instantiate or parsed.timeout:
-            raise RtcxError(
-                "Write %%cuda_header NAME.cuh, with one name and no options: a header is not compiled alone."
-            )
-        name = header_name(parsed.words[0])
-        self.workspace.set_header(name, clean_source(cell, name), self._lines_above())
+        with self._header_retired_on_failure(line):
+            parsed = parse_line(line)
+            if len(parsed.words) != 1 or parsed.options or parsed.instantiate or parsed.timeout:
+                raise RtcxError(
+                    "Write %%cuda_header NAME.cuh, with one name and no options: a header is not compiled alone."
+                )
+            name = header_name(parsed.words[0])
+            self.workspace.set_header(name, clean_source(cell, name), self._lines_above())
         if not parsed.quiet:
             include = f'#include "{name}"'
             html = _html.frame(_html.tag("b", name), " ", _html.muted("use it with "), _html.mono(include))
@@ -151,6 +158,17 @@ class CudaMagics(Magics):
         except RtcxError as error:
             if self.cards.show_failure(state, error):
                 _tracebacks.leave_out_messages(error)
+            raise
+
+    @contextmanager
+    def _header_retired_on_failure(self, line: str) -> Iterator[None]:
+        """What includes the header must not go on with its earlier text."""
+        try:
+            yield
+        except RtcxError:
+            words = (word.strip("\"'") for word in line.split())
+            if name := next((word for word in words if word in self.workspace.headers), None):
+                self.workspace.set_header(name, _FAILED_HEADER, self._lines_above())
             raise
 
     def _bind(self, name: str, kind: type[LiveFragment | LiveLibrary], state: Any) -> None:
@@ -179,6 +197,7 @@ class CudaMagics(Magics):
         raise LinkError(f"{word!r} {what}. {hint} The fragments so far: {', '.join(names) or 'none'}.")
 
     def _lines_above(self) -> int:
-        """The magic's own line, and the blank ones that IPython drops before it."""
+        """The magic's own line, and the blank lines and magics such as `%%time` before it."""
         above, found, _ = self.raw_cell.partition("%%cuda_")
-        return 1 + (above.count("\n") if found and not above.strip() else 0)
+        is_its_cell = found and all(line.startswith("%%") for line in map(str.strip, above.split("\n")) if line)
+        return 1 + (above.count("\n") if is_its_cell else 0)

@@ -95,11 +95,9 @@ class PanelComm:
         self._workspace.announce()  # what was stale has been built
 
     def _do_update_inspector(self, panel: _Panel, request: dict[str, Any]) -> None:
-        from rtcx_lab.notebook._inspector._inspection import Question
-
         if panel.inspector is not None:
             self._workspace.cell_started()  # so that header files are read again
-            panel.inspector._answer(Question("refresh"))
+            panel.inspector._refresh()
 
     def _inspector_of(self, subject: dict[str, Any]) -> Inspector:
         from rtcx_lab.notebook._inspector import Inspector

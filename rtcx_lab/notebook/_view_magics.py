@@ -78,18 +78,17 @@ class ViewMagics(Magics):
 
             display(CacheWidget(self._workspace))
 
-    def _subject(self, name: str) -> Any:
+    def _subject(self, expression: str) -> Any:
         workspace = self._workspace
         # A cell's name still works after a Python variable has taken it.
         cells = {
             **{name: LiveFragment(cell) for name, cell in workspace.fragments.items()},
             **{name: LiveLibrary(cell) for name, cell in workspace.libraries.items()},
         }
-        if name in cells and not hasattr(type(self._variables.get(name)), "inspect"):
-            return cells[name]
+        hidden = {name: live for name, live in cells.items() if not hasattr(type(self._variables.get(name)), "inspect")}
         try:
-            return eval(name, self._variables)
+            return eval(compile(expression, "<rtcx %cuda_inspect>", "eval"), {**self._variables, **hidden})
         except NameError as error:
             raise RtcxError(
-                f"Cannot inspect {name}: {error}. The cells so far: {', '.join(cells) or 'none'}."
+                f"Cannot inspect {expression}: {error}. The cells so far: {', '.join(cells) or 'none'}."
             ) from None

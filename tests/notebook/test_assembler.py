@@ -107,3 +107,13 @@ def test_the_magic(notebook):
     assert '%%link assembled2\nplain\n\nassembled2["ptx"]' in notebook.run("%cuda_assemble")
     assert '["k<3>"]' in notebook.run("%cuda_assemble first")
     assert "Those that have one: first, plain" in str(notebook.fail("%cuda_assemble xp")[0])
+
+
+def test_a_variable_that_only_points_at_device_memory_is_left_out(hands):
+    hands.notebook.run("class Bare: __cuda_array_interface__ = {}\nbare = Bare()")
+    assert [array["name"] for array in hands.do("refresh").form["arguments"][0]["arrays"]] == ["ints", "y", "x", "odd"]
+
+
+def test_a_block_of_no_threads_is_refused_by_the_launch(hands):
+    hands.choose("block", "0")
+    assert hands.do("launch").result["problem"].startswith("LaunchError")

@@ -232,3 +232,39 @@ def test_the_doctors_notes_show_in_the_summary(notebook):
     cell = "%%cuda_fragment f\n__global__ void k(float* x) {\n  *x = *x * 0.1 + 1;\n}"
     assert "f:3: note: k computes in double precision" in notebook.run(cell)
     assert "note" not in notebook.run(cell.replace("0.1", "0.1f"))
+
+
+USES_K = '%%cuda_fragment op\n#include "k.cuh"\n__device__ float op(float x) { return x + K; }'
+
+
+def test_a_name_after_the_options_is_refused_and_its_earlier_code_never_runs(prog):
+    assert "with the name first" in str(prog.fail(OP.replace("op\n", "-G op\n"))[0])
+    assert "'op' has no code to run" in str(prog.fail("prog.apply[1, 1](None)")[0])
+    prog.run(OP)
+    assert of_three(prog) == 9
+
+
+@pytest.mark.parametrize("broken", ["k.cuh -DA\n#define K 2", "'k.cuh\n#define K 2", "k.cuh\n#define K 2\0"])
+def test_after_a_failed_header_cell_its_earlier_text_is_never_used(prog, broken):
+    prog.run("%%cuda_header k.cuh\n#define K 1")
+    prog.run(USES_K)
+    prog.fail(f"%%cuda_header {broken}")
+    assert "this header's cell failed" in str(prog.fail("prog.apply[1, 1](None)")[0])
+    prog.run("%%cuda_header k.cuh\n#define K 2")
+    assert of_three(prog) == 5
+
+
+def test_a_fragment_recovers_once_its_headers_can_be_read_again(prog, tmp_path):
+    bundle, moved = tmp_path / "k.rtcx", tmp_path / "moved"
+    rtcx.Bundle.write(bundle, headers={"k.cuh": "#define K 1"})
+    prog.run(USES_K.replace("op\n", "op -Ik.rtcx\n"))
+    bundle.rename(moved)
+    bundle.write_bytes(moved.read_bytes()[:20])
+    assert isinstance(prog.fail("prog.apply[1, 1](None)")[0], rtcx.BundleError)
+    moved.replace(bundle)
+    assert of_three(prog) == 4
+
+
+def test_a_magic_above_counts_as_a_line(notebook):
+    _, shown = notebook.fail("%%time\n%%cuda_fragment bad\n__device__ int a = oops;")
+    assert "bad:3:20: error" in shown

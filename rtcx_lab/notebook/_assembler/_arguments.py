@@ -54,7 +54,9 @@ def arguments(kernel: Declaration, variables: Mapping[str, Any], choices: Mappin
 
 
 def is_array(value: Any) -> bool:
-    return issubclass(type(value), np.ndarray) or hasattr(type(value), "__cuda_array_interface__")
+    if hasattr(type(value), "__cuda_array_interface__"):
+        return hasattr(value, "dtype") and hasattr(value, "shape")
+    return issubclass(type(value), np.ndarray)
 
 
 def describe(array: Any) -> str:

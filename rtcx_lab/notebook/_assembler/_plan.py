@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import json
 import keyword
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import count
@@ -17,6 +18,7 @@ from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook._assembler import _parts
 from rtcx_lab.notebook._assembler._arguments import Argument, arguments
 from rtcx_lab.notebook._assembler._parts import Need, Part
+from rtcx_lab.notebook._expressions import parsed_expression
 from rtcx_lab.notebook._live import LiveLibrary
 
 _BLOCK = "256"
@@ -56,7 +58,7 @@ class Plan:
         for label, text in fields.items():
             if not text and label != "shared":
                 raise RtcxError(f"Nothing was launched: {label} needs a value.")
-            if text and _parsed(text) is None:
+            if text and parsed_expression(text) is None:
                 raise RtcxError(f"Nothing was launched: {label} takes a Python expression, and {text!r} is none.")
 
 
@@ -70,7 +72,8 @@ def make_plan(parts: Mapping[str, Part], variables: Mapping[str, Any], choices: 
     given = arguments(kernel, variables, choices)
     block = choices.get("block", _BLOCK)
     array = next((argument.value for argument in given if argument.arrays and argument.value not in ("", "None")), "")
-    covering = f"({array}.size + {int(block) - 1}) // {int(block)}" if array and block.isdecimal() else "1"
+    threads = int(block) if re.fullmatch("[0-9]{1,9}", block) else 0
+    covering = f"({array}.size + {threads - 1}) // {threads}" if array and threads else "1"
     shape = {"grid": choices.get("grid", covering), "block": block, "shared": choices.get("shared", "0")}
     names = ("assembled" + (str(number) if number > 1 else "") for number in count(1))
     name = next(one for one in names if one not in variables or type(variables[one]) is LiveLibrary)
@@ -86,14 +89,7 @@ def _chosen_kernel(kernels: Mapping[str, Any], wanted: str) -> str:
 
 def _operand(text: str) -> str:
     """The text as one item of a list: `4, 4` gets brackets, and a comment is left out."""
-    node = _parsed(text)
+    node = parsed_expression(text)
     if node is None:
         return text or "..."
     return ast.unparse(node) if isinstance(node, ast.Tuple) or "#" in text else text
-
-
-def _parsed(text: str) -> ast.expr | None:
-    try:
-        return ast.parse(text, mode="eval").body
-    except (SyntaxError, ValueError):
-        return None

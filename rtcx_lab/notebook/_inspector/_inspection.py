@@ -80,7 +80,7 @@ class Inspection:
         build = self.build
         known = {Arch(number) for number in toolchain(_defaults.default_cache()).archs}
         before = self.before.name if self.before else None
-        if before == build.name:
+        if self.before and before == build.name and self.before.holder is not build.holder:
             before = f"the {'previous' if self._is_previous else 'first'} {before}"
         return {
             "version": VERSION,

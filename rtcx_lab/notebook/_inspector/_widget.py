@@ -10,14 +10,14 @@ import traitlets
 
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook._assets import script, styles
+from rtcx_lab.notebook._following_widget import ListeningWidget
 from rtcx_lab.notebook._inspector import _forms
 from rtcx_lab.notebook._inspector._export import exported_page
 from rtcx_lab.notebook._inspector._inspection import Inspection, Question
 from rtcx_lab.notebook._inspector._subject import Subject
-from rtcx_lab.notebook._widget import LabWidget
 
 
-class Inspector(LabWidget):
+class Inspector(ListeningWidget):
     """Source, PTX and SASS side by side, resources, the difference between two builds, and the link graph.
 
     Args:
@@ -39,24 +39,18 @@ class Inspector(LabWidget):
         self._given = subject, other, previous, view
         self._edition = 0
         overview = self._take_builds()
-        super().__init__(_overview=overview)
+        self._workspace = next((subject.cell.workspace for subject in self._subjects if subject.cell), None)
+        super().__init__(self._workspace, _overview=overview)
         self.on_msg(self._reply)
-        for workspace in self._workspaces():
-            workspace.listeners.append(self._check_builds)
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Writes the inspector as one HTML file that needs no kernel and no network."""
         page = self._page()
         try:
             Path(path).expanduser().write_text(page, encoding="utf-8", errors="replace")
-        except (OSError, ValueError) as error:
-            raise RtcxError(f"Cannot write {os.fspath(path)[:300]}: {getattr(error, 'strerror', error)}.") from None
-
-    def close(self) -> None:
-        for workspace in self._workspaces():
-            if self._check_builds in workspace.listeners:
-                workspace.listeners.remove(self._check_builds)
-        super().close()
+        except (OSError, ValueError, TypeError, RuntimeError) as error:  # the last is for an unknown ~user
+            reason = str(getattr(error, "strerror", error)).rstrip(".")
+            raise RtcxError(f"Cannot write {str(path)[:300]}: {reason}.") from None
 
     def _take_builds(self) -> dict[str, Any]:
         subject, other, previous, view = self._given
@@ -71,10 +65,7 @@ class Inspector(LabWidget):
         self._summary: list[_forms.Block] = []
         return {**overview, "edition": self._edition}
 
-    def _workspaces(self) -> set[Any]:
-        return {subject.cell.workspace for subject in self._subjects if subject.cell}
-
-    def _check_builds(self) -> None:
+    def _follow(self) -> None:
         self._outdated = next(filter(None, (subject.outdated() for subject in self._subjects)), "")
 
     def _reply(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
@@ -87,15 +78,17 @@ class Inspector(LabWidget):
     def _answer(self, question: Question) -> dict[str, Any]:
         if question.topic == "export":
             return {"page": self._page()}
-        if question.topic != "refresh":
-            return self._inspection.answer(question)
+        return self._refresh() if question.topic == "refresh" else self._inspection.answer(question)
+
+    def _refresh(self) -> dict[str, Any]:
+        """Moves on to the current builds. Where they fail, it stays, and the answer's `problem` says why."""
         try:
             self._overview = self._take_builds()
         except RtcxError as error:
             return {"problem": str(error)}
         finally:
-            for workspace in self._workspaces():
-                workspace.announce()
+            if self._workspace:
+                self._workspace.announce()
         return {}
 
     def _page(self) -> str:
@@ -103,7 +96,7 @@ class Inspector(LabWidget):
         return exported_page(self._inspection, self._outdated, static)
 
     def _blocks(self) -> list[_forms.Block]:
-        self._check_builds()
+        self._follow()
         self._summary = self._summary or _forms.blocks(self._inspection)
         return _forms.marked(self._summary, self._outdated)
 

@@ -119,3 +119,21 @@ def test_an_export_holds_every_kernel_and_the_targets_that_were_looked_at(prog, 
     assert data["overview"]["targets"] == ["sm_75", "sm_80"]
     with pytest.raises(rtcx.RtcxError, match=r"Cannot write .*No such file"):
         inspector.export(tmp_path / "missing" / "page.html")
+
+
+def test_the_magic_finds_a_kernel_by_its_cells_name_after_the_variable_is_gone(cells):
+    for taking in "prog = 3", "del prog":
+        cells.run(taking)
+        assert "The SASS of apply" in cells.run("%cuda_inspect prog.apply")
+    _, shown = cells.fail("%cuda_inspect prog.aply")
+    assert "Did you mean apply?" in shown and "line 1" not in shown
+
+
+def test_two_kernels_of_one_build_are_both_said_to_be_in_it(prog):
+    assert "From clear in prog to reduce in prog:" in Inspector(prog.clear, prog.reduce)._text()
+
+
+@pytest.mark.parametrize("path", [3, None, "~nobody-of-this-name/page.html", "a\0b"])
+def test_an_export_to_no_path_is_refused(op, path):
+    with pytest.raises(rtcx.RtcxError, match="Cannot write"):
+        Inspector(op).export(path)
