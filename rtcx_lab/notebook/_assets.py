@@ -8,6 +8,7 @@ from pathlib import Path
 
 _FOLDER = Path(__file__).parent / "static"
 _IMPORT = re.compile(r'^import\s*\{([^}]*)\}\s*from\s*["\'](\.[^"\']*)["\'];?$', re.MULTILINE)
+_STYLE_IMPORT = re.compile(r'^@import "(\.[^"]*)";$', re.MULTILINE)
 _EXPORT = re.compile(r"^export (?=(?:async function|function\*?|const|class) ([\w$]+))", re.MULTILINE)
 
 
@@ -40,4 +41,13 @@ def script(entry: str) -> str:
 
 @cache
 def styles(*names: str) -> str:
-    return "\n".join((_FOLDER / name).read_text(encoding="utf-8") for name in names)
+    """One style sheet. Each `@import "./x.css";` is replaced by its file."""
+
+    def joined(name: str) -> str:
+        return _STYLE_IMPORT.sub(lambda found: joined(str(Path(name).parent / found[1])), static_text(name))
+
+    return "\n".join(map(joined, names))
+
+
+def static_text(name: str) -> str:
+    return (_FOLDER / name).read_text(encoding="utf-8")

@@ -6,7 +6,7 @@ import html
 import json
 import re
 
-from rtcx_lab.notebook._assets import script, styles
+from rtcx_lab.notebook._assets import script, static_text, styles
 from rtcx_lab.notebook._inspector._inspection import Inspection
 
 _SLOT = re.compile(r"\{\{(\w+)\}\}")
@@ -27,4 +27,4 @@ def exported_page(inspection: Inspection, outdated: str, static: str) -> str:
         "data": json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
         "static": static,
     }
-    return _SLOT.sub(lambda slot: slots[slot[1]], styles("inspector/page.html"))
+    return _SLOT.sub(lambda slot: slots[slot[1]], static_text("inspector/page.html"))
