@@ -114,6 +114,7 @@ def test_it_hosts_one_inspector_at_a_time(shared_lab, expect):
     panel.heading("Inspector").click()
     expect(panel.heading("Inspector")).to_contain_text("prog.apply")
     expect(panel.inspector).to_contain_text("blockIdx")
+    expect(panel.inspector.locator(".rtcx-i-status")).to_be_in_viewport(ratio=0.9)
 
     lab.select(1)
     expect(panel.inspector).to_contain_text("x * x")
