@@ -155,21 +155,32 @@ def _uniform_scalar(record: CType) -> np.dtype[Any] | None:
 
 
 def record_difference(got: np.dtype[Any], wanted: np.dtype[Any]) -> str | None:
-    """The first way in which two record types lay out memory differently. Fields may be named otherwise."""
+    """The first way in which two record types differ in layout. A field may be renamed, but not moved."""
     if got.itemsize != wanted.itemsize:
         return f"its records have {got.itemsize} bytes, not {wanted.itemsize}"
     if got.names is None or wanted.names is None:
         return None  # raw bytes of the right size
     ours, theirs = _flat_fields(wanted, "", 0), _flat_fields(got, "", 0)
-    if set(got.names) == set(wanted.names):
-        for name in wanted.names:
-            offsets = [dict(dtype.fields or {})[name][1] for dtype in (got, wanted)]
-            if offsets[0] != offsets[1]:
-                return f"its field {name} is at byte {offsets[0]}, not {offsets[1]}"
+    if moved := _moved_field(got, wanted, "", 0):
+        return moved
     for (name, offset, dtype), (_, their_offset, their_dtype) in zip(ours, theirs, strict=False):
         if (offset, dtype) != (their_offset, their_dtype):
             return f"where {name} is {dtype} at byte {offset}, it has {their_dtype} at byte {their_offset}"
     return None if len(ours) == len(theirs) else f"its records hold {len(theirs)} values, not {len(ours)}"
+
+
+def _moved_field(got: np.dtype[Any], wanted: np.dtype[Any], owner: str, start: int) -> str | None:
+    theirs = dict(got.fields or {})
+    by_offset = {field[1]: field[0] for field in theirs.values()}
+    for name, field in (wanted.fields or {}).items():
+        member, offset = field[:2]
+        if name in theirs and theirs[name][1] != offset:
+            return f"its field {owner}{name} is at byte {start + theirs[name][1]}, not {start + offset}"
+        if member.base.names and offset in by_offset:
+            twin = theirs[name][0] if name in theirs else by_offset[offset]
+            if moved := _moved_field(twin.base, member.base, f"{owner}{name}.", start + offset):
+                return moved
+    return None
 
 
 def _flat_fields(dtype: np.dtype[Any], name: str, offset: int) -> list[tuple[str, int, np.dtype[Any]]]:

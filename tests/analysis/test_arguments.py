@@ -125,6 +125,24 @@ def test_a_struct_is_laid_out_as_the_compiler_does(device, kernels):
             kernels.job[1, 1](out, 1, value, 9)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "message"),
+    [
+        ([("at", [("y", "f4"), ("x", "f4")]), ("mass", "f4"), ("charge", "f4")], r"at\.x is at byte 4, not 0"),
+        ([("position", "f4", 2), ("charge", "f4"), ("mass", "f4")], "mass is at byte 12, not 8"),
+    ],
+)
+def test_a_field_may_be_renamed_but_not_moved(device, dtype, message):
+    kernel = rtcx.compile("""
+        struct Body { float2 at; float mass, charge; };
+        __global__ void weigh(Body* body) { body->mass = 1; }""").weigh
+    renamed = device.array(np.zeros(1, [("position", [("u", "f4"), ("v", "f4")]), ("m", "f4"), ("charge", "f4")]))
+    kernel[1, 1](renamed)
+    assert device.numpy(renamed)["m"] == 1
+    with pytest.raises(rtcx.ArgumentError, match=message):
+        kernel[1, 1](device.array(np.zeros(1, dtype)))
+
+
 def test_numpy_records_by_value_and_in_arrays(device, kernels):
     out, packed = device.array([0], "float64"), np.dtype(RANGE.descr[:1] + RANGE.descr[2:])
     for dtype in (RANGE, packed):
