@@ -135,7 +135,7 @@ class Removal:
         program = self.program
         self._pending = [*program.outside_words, *(w for one in program.launches for w in WORD.findall(one.instance))]
         self._waiting: dict[str, list[Found]] = {}
-        primaries = {name for file, one in program.entities if not self._specialises(file, one) for name in one.names}
+        primaries = {name for _, one in program.entities if not _specialises(one) for name in one.names}
         for found in program.entities:
             self._decide(found, self._is_root(found, primaries))
         pastes = False
@@ -188,7 +188,7 @@ class Removal:
                     return None
                 if entity.kind == "function" and fate == "kept" and not is_host_code:
                     return None
-                last = fate == "declared" and not (entity.is_function or self._specialises(found.file, entity))
+                last = fate == "declared" and not (entity.is_function or _specialises(entity))
                 return None if last or self.refusals[found.place] > 1 else found.place
         return None
 
@@ -196,10 +196,6 @@ class Removal:
         specifiers = set(WORD.findall(entity.head))
         by_macro = specifiers & self.program.macros.device or any("DEVICE" in word for word in specifiers)
         return bool(by_macro) and entity.item.form != "macro" and "__global__" not in entity.words
-
-    def _specialises(self, file: str, entity: Entity) -> bool:
-        is_template = entity.item.after_template > entity.item.start or entity.head.lstrip().startswith("template")
-        return is_template and not entity.is_function and "<" in entity.head.partition("=")[0]
 
     def _is_root(self, found: Found, primaries: set[str]) -> bool:
         """Whether it may matter even if nothing names it."""
@@ -214,7 +210,7 @@ class Removal:
                 or name in self.program.announced
                 or (self.program.default_device and entity.kind == "constexpr")
             )
-        if self._specialises(found.file, entity) and primaries.isdisjoint(entity.names):
+        if _specialises(entity) and primaries.isdisjoint(entity.names):
             return True
         kinds = {one.kind for one in entity.walk()}
         return entity.kind == "device" or ("device" in kinds and "function" not in kinds)
@@ -240,7 +236,7 @@ class Removal:
         planned = _FATES.index(self._planned(found, owner))
         fate = _FATES[min(2, planned + self.refusals[found.place])]
         # A definition outside its class cannot be cut down to a declaration, and needs none.
-        needless = entity.is_qualified and not self._specialises(found.file, entity)
+        needless = entity.is_qualified and not _specialises(entity)
         if fate == "declared" and (needless or not entity.names):
             fate = "dropped"
         self.fates[found.place] = fate
@@ -355,6 +351,11 @@ def _directive_left(text: str, directive: Directive) -> str:
     spelling = text[directive.start : directive.end]
     is_local = directive.name in INCLUDING or (directive.name == "pragma" and "_macro" not in directive.argument)
     return "#" + _blank(spelling[1:]) if is_local else spelling
+
+
+def _specialises(entity: Entity) -> bool:
+    is_template = entity.item.after_template > entity.item.start or entity.head.lstrip().startswith("template")
+    return is_template and not entity.is_function and "<" in entity.head.partition("=")[0]
 
 
 def _is_primary_template(outline: Outline, entity: Entity) -> bool:

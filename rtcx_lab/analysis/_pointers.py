@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rtcx_lab.analysis._types import CType, plain_name
+from rtcx_lab.analysis._types import TENSOR_MAP, CType, plain_name
 
 Words = np.ndarray[Any, np.dtype[np.uint64]]
 Offsets = np.ndarray[Any, np.dtype[np.int64]]
@@ -15,7 +15,6 @@ Offsets = np.ndarray[Any, np.dtype[np.int64]]
 _WORD = 8
 # Anything larger whose type is unknown is taken for plain data.
 _MAX_UNTYPED_BYTES = 256
-_TENSOR_MAP = "CUtensorMap_st"
 
 
 class Pointers(NamedTuple):
@@ -46,7 +45,7 @@ def _walk(ctype: CType, at: Offsets, integers: bool, enclosing: Mapping[str, CTy
     elif ctype.kind == "array":
         for inner in _walk(ctype.target, at, integers, enclosing):
             yield inner._replace(offsets=repeated(inner.offsets, ctype.count or 0, ctype.target.size or 0))
-    elif plain_name(ctype.name) == _TENSOR_MAP:
+    elif plain_name(ctype.name) == TENSOR_MAP:
         yield Pointers(at, None)
     elif ctype.kind in ("record", "union"):
         for member in ctype.members:

@@ -12,6 +12,7 @@ import numpy as np
 
 Kind = Literal["void", "scalar", "enum", "pointer", "reference", "array", "record", "union", "function", "opaque"]
 DYNAMIC_EXTENT = 2**64 - 1
+TENSOR_MAP = "CUtensorMap_st"
 
 # Where two share a NumPy type, the first is the one suggested.
 _SCALARS: dict[str, Any] = {
@@ -220,6 +221,6 @@ def named_type(name: str) -> CType:
         alignment = int(vector[3] or (step if count == 3 else min(step * count, 16)))
         members = tuple(Member(axis, element, index * step) for index, axis in enumerate("xyzw"[:count]))
         return CType("record", name, step * count, alignment, members=members, alignment_is_exact=True)
-    if plain == "CUtensorMap_st":
+    if plain == TENSOR_MAP:
         return CType("record", name, 128, 64, members=(Member("opaque", array_of(named_type("unsigned long"), 16), 0),))
     return CType("opaque", name)

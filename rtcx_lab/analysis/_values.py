@@ -22,10 +22,8 @@ from rtcx_lab.analysis._arrays import (
 )
 from rtcx_lab.analysis._launch import ArrayArgument
 from rtcx_lab.analysis._scalars import integer_value, scalar_bytes
-from rtcx_lab.analysis._types import CType, Member, plain_name
+from rtcx_lab.analysis._types import TENSOR_MAP, CType, Member, plain_name
 from rtcx_lab.analysis._view_types import ViewType, view_type
-
-_TENSOR_MAP = "CUtensorMap_st"
 
 
 class ValueWriter:
@@ -123,7 +121,7 @@ class ValueWriter:
         name, wanted = plain_name(ctype.name), ctype.dtype
         if isinstance(value, np.ndarray) and value.size == 1 and value.dtype.kind == "V":
             value = value.reshape(-1)[0]
-        if name == _TENSOR_MAP or isinstance(value, bytes | bytearray):
+        if name == TENSOR_MAP or isinstance(value, bytes | bytearray):
             return self._raw(offset, ctype.size or 0, value)
         if isinstance(value, np.void) and wanted is not None:
             difference = record_difference(value.dtype, wanted)
@@ -160,7 +158,7 @@ class ValueWriter:
         return self._pointer(offset, None, value)
 
     def _raw(self, offset: int, size: int, value: Any) -> None:
-        if type(value).__name__ in (_TENSOR_MAP, "CUtensorMap"):  # cuda-python's
+        if type(value).__name__ in (TENSOR_MAP, "CUtensorMap"):  # cuda-python's
             import ctypes
 
             value = ctypes.string_at(value.getPtr(), size)
