@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from itertools import pairwise
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -25,6 +26,23 @@ class Layout(NamedTuple):
     address: int
     stride: int | None
     """In bytes. None where the items follow one another."""
+
+
+Span = tuple[int, int, int, int]
+"""An array's address, length, stride and item size."""
+
+
+def overlap(one: Span, other: Span) -> bool:
+    """Whether they have a byte in common. Two columns of one matrix do not."""
+    (start, size, stride, width), (other_start, other_size, other_stride, other_width) = one, other
+    if stride == width and other_stride == other_width:
+        return max(start, other_start) < min(start + size * width, other_start + other_size * other_width)
+    return bool(size and other_size) and np.shares_memory(_never_read(*one), _never_read(*other))
+
+
+def _never_read(address: int, size: int, stride: int, width: int) -> Any:
+    interface = {"version": 3, "data": (address, True), "shape": (size,), "strides": (stride,), "typestr": f"|V{width}"}
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
 
 
 def is_array(value: Any) -> bool:

@@ -6,6 +6,7 @@ import operator
 from typing import Any
 
 import rtcx_lab as rtcx
+from rtcx_lab.algorithms._arrays import Span, overlap
 from rtcx_lab.algorithms._functions import find_function
 from rtcx_lab.algorithms._host_values import own_dtype
 from rtcx_lab.algorithms._iterators import NO_END, Arguments, Counting
@@ -36,6 +37,8 @@ class Call:
         if offsets is not None and begin is None and end is None:
             self.bounds = {"offsets": offsets}
             form, count = arguments.add(offsets, "offsets")
+            if form.kind in ("array", "strided") and count not in (0, NO_END):
+                _refuse_table(offsets, count)
             bounds: tuple[Any, ...] = (form,)
             self.most_segments = count if count in (0, NO_END) else count - 1
         elif offsets is None and begin is not None and end is not None:
@@ -48,8 +51,9 @@ class Call:
         else:
             raise rtcx.ArgumentError("Give either offsets, or both begin and end.")
 
+        init_dtype = None if init is None else own_dtype(init)
         if type(op) is not str:
-            op = find_function(op, 2, state, "op")
+            op = find_function(op, 2, state, "op", values_form.dtype if init_dtype is None else init_dtype)
             if state is not None:
                 arguments.values.append(state)
         elif op not in BUILT_IN:
@@ -60,7 +64,7 @@ class Call:
 
         self.inputs = len(arguments.spans)
         out_form, self.out_size = (None, NO_END) if out is None else arguments.add(out, "out")
-        self.signature = Signature(values_form, bounds, op, None if init is None else own_dtype(init), out_form)
+        self.signature = Signature(values_form, bounds, op, init_dtype, out_form)
 
     def segments(self, given: Any) -> int:
         """How many there are. `given` is the caller's `num_segments`."""
@@ -77,13 +81,15 @@ class Call:
         forms = self.signature.values, *self.signature.bounds, self.signature.out
         return all(form is None or form.kind == "array" for form in forms)
 
-    def refuse_overlap(self, temp: tuple[int, int] | None) -> None:
+    def refuse_overlap(self, temp: Span | None) -> None:
         """Other warps would still be reading what is written."""
         spans = self.arguments.spans if temp is None else [*self.arguments.spans, temp]
         for number in range(self.inputs, len(spans)):
-            start, stop = spans[number]
-            for other_start, other_stop in spans[:number]:
-                if max(start, other_start) < min(stop, other_stop):
+            _, size, stride, width = span = spans[number]
+            if size > 1 and abs(stride) < width:
+                raise rtcx.ArgumentError("out has items that share memory, as a broadcast array does. Pass a copy.")
+            for other in spans[:number]:
+                if overlap(span, other):
                     raise rtcx.ArgumentError("out and temp must not share memory with each other or with an input.")
 
     def _checked_count(self, given: Any) -> int:
@@ -106,4 +112,14 @@ class Call:
             )
         raise rtcx.ArgumentError(
             "The offsets have no end, so the number of segments is unknown. Pass num_segments or out."
+        )
+
+
+def _refuse_table(offsets: Any, count: int) -> None:
+    """Pairs of bounds, read as one row, would give segments that nobody asked for."""
+    shape = getattr(offsets, "shape", ())
+    if len(shape) > 1 and count not in shape:
+        raise rtcx.ArgumentError(
+            f"offsets needs one row of n + 1 integers, got shape {tuple(shape)}. "
+            "For pairs, pass begin=offsets[:, 0] and end=offsets[:, 1]."
         )

@@ -109,7 +109,11 @@ class Binding:
         return f"Linked<{self.declarations.item(result)}, {state_type}, {adapter}>", f"{{{state}}}"
 
     def build(
-        self, name: str, macros: Mapping[str, object], arch: str | int | None = None, options: tuple[str, ...] = ()
+        self,
+        name: str,
+        macros: Mapping[str, object],
+        arch: str | int | None = None,
+        options: str | tuple[str, ...] = (),
     ) -> rtcx.Library:
         """Compiles `name`.cu, and links it with the user's functions."""
         defines = "".join(f"#define {macro} {value}\n" for macro, value in macros.items())

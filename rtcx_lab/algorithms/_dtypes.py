@@ -104,9 +104,16 @@ def checked(dtype: DType, role: str) -> DType:
 
 def same_layout(one: DType, other: DType) -> bool:
     """Whether both hold the same numbers at the same offsets. A field may be renamed, but not moved."""
+    return one.itemsize == other.itemsize and not _has_moved(one, other) and _numbers(one, 0) == _numbers(other, 0)
+
+
+def _has_moved(one: DType, other: DType) -> bool:
     offsets = {name: offset for name, _, offset in fields(one)}
-    has_moved = any(offsets.get(name, offset) != offset for name, _, offset in fields(other))
-    return one.itemsize == other.itemsize and not has_moved and _numbers(one, 0) == _numbers(other, 0)
+    members = {offset: member for _, member, offset in fields(one)}
+    return any(
+        offsets.get(name, offset) != offset or (offset in members and _has_moved(members[offset].base, member.base))
+        for name, member, offset in fields(other)
+    )
 
 
 def _numbers(dtype: DType, offset: int) -> set[tuple[int, DType]]:

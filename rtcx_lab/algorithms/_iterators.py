@@ -12,7 +12,7 @@ import numpy as np
 
 import rtcx_lab as rtcx
 from rtcx_lab.algorithms import _dtypes
-from rtcx_lab.algorithms._arrays import cupy_array, layout_of
+from rtcx_lab.algorithms._arrays import Span, cupy_array, layout_of
 from rtcx_lab.algorithms._dtypes import DType
 from rtcx_lab.algorithms._functions import Function, find_function
 from rtcx_lab.algorithms._host_values import own_dtype, words_of
@@ -21,6 +21,7 @@ NO_END = 1 << 56
 """Stands for the length of an iterator that has none."""
 
 _WORD = (1 << 64) - 1
+_INT64: DType = np.dtype(np.int64)
 
 
 class Form(NamedTuple):
@@ -39,8 +40,7 @@ class Arguments:
 
     def __init__(self) -> None:
         self.values: list[Any] = []
-        self.spans: list[tuple[int, int]] = []
-        """The addresses that the contiguous arrays cover."""
+        self.spans: list[Span] = []
         self.lacking: str | None = None
         """The role in which a dtype stands for an array. That is enough to build, but not to launch."""
 
@@ -51,7 +51,7 @@ class Arguments:
         elif isinstance(source, Iterator):
             return source._bind(self, role)
         elif isinstance(source, range):
-            return Counting(source.start, source.step, None, len(source))._bind(self, role)
+            return _counting_through(source, role)._bind(self, role)
         elif isinstance(source, np.dtype | type | str):
             self.lacking = role
             return _array_form(_as_dtype(source, role), role)[0], NO_END
@@ -63,11 +63,11 @@ class Arguments:
             raise rtcx.ArgumentError(
                 f"{role} has {dtype} items that are not aligned to {alignment} bytes. Pass a copy."
             )
+        self.spans.append((address, size, dtype.itemsize if stride is None else stride, dtype.itemsize))
         if stride is not None:
             self.values += rtcx.pointer(source), stride
             return Form("strided", dtype), size
         self.values += source, size
-        self.spans.append((address, address + size * dtype.itemsize))
         return form, size
 
 
@@ -118,6 +118,17 @@ class Counting(Iterator):
         return Form("counting", dtype), self.size
 
 
+def _counting_through(given: range, role: str) -> Counting:
+    if given[NO_END - 1 :] or (given and not (_fits(given[0], _INT64) and _fits(given[-1], _INT64))):
+        raise rtcx.ArgumentError(f"{role} is a range with 2**56 items or more, or with one that int64 cannot hold.")
+    return Counting(given.start, given.step, None, len(given))
+
+
+def _fits(number: float, dtype: DType) -> bool:
+    limits = np.iinfo(dtype)
+    return bool(limits.min <= number <= limits.max)
+
+
 @dataclass(frozen=True, eq=False)
 class Constant(Iterator):
     dtype: DType
@@ -136,16 +147,16 @@ class Transform(Iterator):
 
     def _bind(self, arguments: Arguments, role: str) -> tuple[Form, int]:
         function = find_function(self.function, 1, self.state, f"the transform of {role}")
-        inner, size = arguments.add(self._source_for(function.input_dtype), role)
+        inner, size = arguments.add(self._source_for(function.input_dtype, role), role)
         if self.state is not None:
             arguments.values.append(self.state)
         return Form("transform", function.result_dtype, (inner,), function), size
 
-    def _source_for(self, wanted: DType | None) -> Any:
+    def _source_for(self, wanted: DType | None, role: str) -> Any:
         """Whole numbers that were given no type count in the one that the function takes."""
         source = self.source
         if isinstance(source, range):
-            source = Counting(source.start, source.step, None, len(source))
+            source = _counting_through(source, role)
         is_untyped = isinstance(source, Counting) and source.dtype is None
         if is_untyped and wanted is not None and (_dtypes.is_real(wanted) or _counts_whole(source, wanted)):
             return replace(source, dtype=wanted)
@@ -157,7 +168,8 @@ class Transform(Iterator):
 
 def _counts_whole(source: Counting, dtype: DType) -> bool:
     is_whole = isinstance(source.start, int) and isinstance(source.step, int)
-    return is_whole and dtype.kind in "iu" and np.iinfo(dtype).min <= source.start <= np.iinfo(dtype).max
+    last = source.start if source.size == NO_END else source.start + max(source.size - 1, 0) * source.step
+    return is_whole and dtype.kind in "iu" and _fits(source.start, dtype) and _fits(last, dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,7 +194,7 @@ class Gather(Iterator):
 
     def _bind(self, arguments: Arguments, role: str) -> tuple[Form, int]:
         source, source_size = arguments.add(self.source, role)
-        indices, size = arguments.add(self.indices, role)
+        indices, size = arguments.add(self.indices, "indices")
         if indices.dtype.kind not in "iu":
             raise rtcx.ArgumentError(f"{role} must be gathered by integers, got {indices.dtype}.")
         if size and not source_size:
@@ -206,8 +218,11 @@ def counting(start: Any = 0, step: Any = 1, dtype: Any = None) -> Iterator:
     if chosen is not None and chosen.kind not in "iu" and not _dtypes.is_real(chosen):
         raise rtcx.ArgumentError(f"counting needs an integer or floating-point type, got {chosen}.")
     if chosen.kind in "iu" if chosen is not None else isinstance(start, int) and isinstance(step, int):
-        words_of(start, np.dtype(np.int64) if chosen is None else chosen, "the start of counting")
-        words_of(step, np.dtype(np.int64), "the step of counting")
+        start_type, step_type = _INT64 if chosen is None else chosen, _INT64
+    else:
+        start_type = step_type = np.dtype(np.float64)
+    words_of(start, start_type, "the start of counting")
+    words_of(step, step_type, "the step of counting")
     return Counting(start, step, chosen)
 
 

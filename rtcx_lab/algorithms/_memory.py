@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import rtcx_lab as rtcx
-from rtcx_lab.algorithms._arrays import layout_of
+from rtcx_lab.algorithms._arrays import Span, layout_of
 from rtcx_lab.algorithms._dtypes import DType
 
 _BYTE = np.dtype(np.uint8)
@@ -90,11 +90,11 @@ def memory_for(device_setting: str) -> HostMemory | GpuMemory:
     return HostMemory() if rtcx.xp is np else GpuMemory(rtcx.xp)
 
 
-def check_temporary(temp: Any, needed: int) -> tuple[int, int]:
-    """Gives the addresses that a call will write to."""
+def check_temporary(temp: Any, needed: int) -> Span:
+    """Gives the bytes that a call will write to."""
     dtype, size, address, stride = layout_of(temp, "temp")
     if size * dtype.itemsize < needed:
         raise rtcx.ArgumentError(f"temp has {size * dtype.itemsize:,} bytes, and this call needs {needed:,}.")
     if needed and (stride is not None or address % _TEMP_ALIGNMENT):
         raise rtcx.ArgumentError(f"temp must be contiguous, and start at a multiple of {_TEMP_ALIGNMENT} bytes.")
-    return address, address + needed
+    return address, needed, 1, 1

@@ -45,7 +45,7 @@ class Signature(NamedTuple):
 
 
 class Plan:
-    def __init__(self, signature: Signature, arch: str | int | None, options: tuple[str, ...]) -> None:
+    def __init__(self, signature: Signature, arch: str | int | None, options: str | tuple[str, ...]) -> None:
         self.dtype = signature.accumulator
         is_plain = signature.values == Form("array", self.dtype)
         self.tuning = tuning_for(_loaded_bytes(signature.values), self.dtype.itemsize, is_plain)
@@ -82,7 +82,7 @@ class Plan:
             blocks, threads, shared, numbers = schedule.shares
             self.kernel[blocks, threads, shared, stream](*arguments, *numbers)
 
-    def _build(self, signature: Signature, arch: str | int | None, options: tuple[str, ...]) -> rtcx.Library:
+    def _build(self, signature: Signature, arch: str | int | None, options: str | tuple[str, ...]) -> rtcx.Library:
         binding, dtype, tuning = Binding(), self.dtype, self.tuning
         values = binding.converted(binding.input(signature.values, "values"), signature.values.dtype, dtype)
 

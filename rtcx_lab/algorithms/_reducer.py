@@ -30,7 +30,7 @@ class _Checked(NamedTuple):
 
 
 class Reducer:
-    def __init__(self, arch: str | int | None = None, options: tuple[str, ...] = ()) -> None:
+    def __init__(self, arch: str | int | None = None, options: str | tuple[str, ...] = ()) -> None:
         self._arch = arch
         self._options = options
         self._settings = rtcx.settings

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rtcx_lab.algorithms._arrays import cupy_array
-from rtcx_lab.algorithms._functions import find_function
+from rtcx_lab.algorithms._functions import identity_of
 
 
 def fingerprint(arrays: tuple[Any, ...], op: Any, init: Any, device: int | None) -> tuple[Any, ...] | None:
@@ -31,5 +31,5 @@ def fingerprint(arrays: tuple[Any, ...], op: Any, init: Any, device: int | None)
         else:
             return None
     if type(op) is not str:
-        key[2] = find_function(op, 2, None, "op")
+        key[2] = identity_of(op)
     return tuple(key)

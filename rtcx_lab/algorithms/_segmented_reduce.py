@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 import rtcx_lab as rtcx
+from rtcx_lab.algorithms import _dtypes
 from rtcx_lab.algorithms._call import Call
+from rtcx_lab.algorithms._functions import needs_state
+from rtcx_lab.algorithms._host_values import own_dtype
 from rtcx_lab.algorithms._iterators import without_data
 from rtcx_lab.algorithms._reducer import Reducer
 
@@ -56,7 +58,8 @@ class SegmentedReduce:
     """`segmented_reduce`, built once for one operator and one set of types, and then called with arrays of any size.
 
     It takes the arguments of `segmented_reduce`, with a dtype allowed in the place of any array, and keeps none of
-    the arrays but `state`. Without `offsets`, `begin` and `end`, it builds for int64 offsets.
+    the arrays but `state`. Without `offsets`, `begin` and `end`, it builds for int64 offsets. `state` may be left
+    to the calls.
 
     Args:
         arch: The target, such as `"sm_90"`. Building needs no GPU.
@@ -80,10 +83,8 @@ class SegmentedReduce:
         if offsets is None and begin is None and end is None:
             offsets = np.int64
         self._op, self._init, self._state = op, init, state
-        self._reducer: Reducer | None = Reducer(
-            arch, tuple(shlex.split(options) if isinstance(options, str) else options)
-        )
-        call = Call(values, offsets, begin, end, op, state, init, out)
+        self._reducer: Reducer | None = Reducer(arch, options if isinstance(options, str) else tuple(options))
+        call = Call(values, offsets, begin, end, op, self._state_to_build(), init, out)
         plan = self._reducer.plan(call)
         if init is not None:
             plan.init_words(init)
@@ -94,7 +95,8 @@ class SegmentedReduce:
     def library(self) -> rtcx.Library:
         """The linked kernels. It follows edits to a live fragment."""
         reducer, (values, offsets, begin, end, out) = self._open(), self._sources
-        return reducer.plan(Call(values, offsets, begin, end, self._op, self._state, self._init, out)).library
+        call = Call(values, offsets, begin, end, self._op, self._state_to_build(), self._init, out)
+        return reducer.plan(call).library
 
     def __call__(
         self,
@@ -132,7 +134,7 @@ class SegmentedReduce:
     ) -> int:
         """The temporary memory that this call needs. It depends on the arrays' lengths, not on what they hold."""
         reducer = self._open()
-        call = self._read(values, offsets, begin, end, self._op, self._state, self._init, out)
+        call = self._read(values, offsets, begin, end, self._op, self._state_to_build(), self._init, out)
         return reducer.temp_bytes(call, num_segments)
 
     def close(self) -> None:
@@ -155,12 +157,22 @@ class SegmentedReduce:
             raise rtcx.RtcxError("This SegmentedReduce is closed. Make a new one.")
         return self._reducer
 
+    def _state_to_build(self) -> Any:
+        """The operator's signature says all that a build needs, so any dtype can stand for a state still to come."""
+        return np.uint8 if self._state is None and needs_state(self._op) else self._state
+
     def _read(self, values: Any, offsets: Any, begin: Any, end: Any, op: Any, state: Any, init: Any, out: Any) -> Call:
-        """The accumulator keeps the type that it was built with, whatever this call's `init` is."""
+        """The accumulator keeps the type that it was built with."""
         call = Call(values, offsets, begin, end, op, state, self._init, out)
         if call.signature.values.dtype != self._values_dtype:
             raise rtcx.ArgumentError(
                 f"This SegmentedReduce was built for values of {self._values_dtype}, got {call.signature.values.dtype}."
+            )
+        dtype = own_dtype(init)
+        if dtype is not None and dtype != self._dtype and not _dtypes.same_layout(dtype, self._dtype):
+            raise rtcx.ArgumentError(
+                f"This SegmentedReduce was built to reduce in {self._dtype}, but init is {dtype}. "
+                "Build one with that init, or pass a Python value."
             )
         call.init = init
         return call

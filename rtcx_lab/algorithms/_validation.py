@@ -17,7 +17,7 @@ _THREADS = 256
 _MOST_BLOCKS = 2048
 
 
-def validate_call(call: Call, segments: int, stream: Any, options: tuple[str, ...]) -> None:
+def validate_call(call: Call, segments: int, stream: Any, options: str | tuple[str, ...]) -> None:
     validator, count = _Validator(stream, options), segments + (len(call.bounds) == 1)
     for role, source in call.bounds.items():
         validator.check_indices(source, count, role)
@@ -27,7 +27,7 @@ def validate_call(call: Call, segments: int, stream: Any, options: tuple[str, ..
 
 
 class _Validator:
-    def __init__(self, stream: Any, options: tuple[str, ...]) -> None:
+    def __init__(self, stream: Any, options: str | tuple[str, ...]) -> None:
         self._stream = stream
         self._options = options
         self._memory = memory_for(rtcx.settings.device)
@@ -74,6 +74,6 @@ class _Validator:
 
 
 @functools.lru_cache(maxsize=32)
-def _library(form: Form, options: tuple[str, ...], device: int | None) -> rtcx.Library:
+def _library(form: Form, options: str | tuple[str, ...], device: int | None) -> rtcx.Library:
     binding = Binding()
     return binding.build("validate", {"ITERATOR": "".join(binding.input(form, "offsets"))}, options=options)

@@ -21,6 +21,12 @@ def test_the_result_goes_to_out(device, arrays):
     assert out.tolist() == [7, 40]
 
 
+def test_out_may_lie_between_the_items_of_an_input(device):
+    table = device.array([[1, 0], [2, 0], [3, 0]], "f4")
+    segmented_reduce(table[:, 0], device.array([[0], [2], [3], [3]]), out=table[:, 1])
+    assert table.tolist() == [[1, 3], [2, 3], [3, 0]]
+
+
 def test_a_repeated_call_notices_what_has_changed(device, arrays):
     (values, offsets), out = arrays, device.array([0, 0], "f4")
     for _ in range(2):
@@ -72,6 +78,10 @@ def test_validation_names_the_first_bad_offset_and_writes_nothing(device, arrays
         (lambda x, o: {"out": x.copy()}, "out has 10 items, but there are 2 segments"),
         (lambda x, o: {"out": o[:2].copy()}, "out needs float32"),
         (lambda x, o: {"out": x[8:]}, "must not share memory"),
+        (lambda x, o: {"out": x[::5]}, "must not share memory"),
+        (lambda x, o: {"values": x[::-3], "out": x[5:7]}, "must not share memory"),
+        (lambda x, o: {"out": rtcx.xp.broadcast_to(x[:1].copy(), (2,))}, "as a broadcast array does"),
+        (lambda x, o: {"offsets": o.repeat(2).reshape(3, 2)}, r"begin=offsets\[:, 0\]"),
         (lambda x, o: {"num_segments": 3}, "the offsets give 2"),
         (lambda x, o: {"num_segments": 1.0}, "whole number"),
     ],
@@ -106,6 +116,18 @@ def test_it_refuses_values_of_another_type_and_a_buffer_that_does_not_fit(device
     for temp, message in [(buffer[2:], f"needs {needed:,}"), (buffer[1:], "multiple of 8"), (large[0], "share memory")]:
         with pytest.raises(rtcx.ArgumentError, match=message):
             reduce(*large, temp=temp)
+
+
+def test_it_refuses_an_init_that_asks_for_another_accumulator(arrays):
+    reduce = SegmentedReduce(*arrays)
+    assert reduce(*arrays, init=np.float32(1)).tolist() == reduce(*arrays, init=1).tolist() == [7, 40]
+    with pytest.raises(rtcx.ArgumentError, match="built to reduce in float32, but init is float64"):
+        reduce(*arrays, init=np.float64(1))
+
+
+def test_options_that_cannot_be_read_are_refused():
+    with pytest.raises(rtcx.LinkError, match="quotation"):
+        SegmentedReduce("f4", options='"-O3')
 
 
 def test_closing_frees_the_library(arrays):

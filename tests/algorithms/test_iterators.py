@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.algorithms import constant, counting, gather, segmented_reduce, transform, zipped
+from rtcx_lab.algorithms import SegmentedReduce, constant, counting, gather, segmented_reduce, transform, zipped
 from tests.algorithms.support import fragment, mixed_offsets, reduced
 
 pytestmark = pytest.mark.filterwarnings("error::rtcx_lab.RtcxWarning")
@@ -88,6 +88,11 @@ def test_a_transform_sees_each_item_of_a_segment_once_and_no_other(device, resch
     assert (device.numpy(visits) == expected).all()
 
 
+def test_a_range_never_wraps_to_fit_a_transform():
+    with pytest.raises(rtcx.AbiError, match="must take int64"):
+        SegmentedReduce(transform(range(2**31 + 1), (fragment(MANY), "triangle")))
+
+
 def test_gather_and_scatter(device):
     rng, offsets = np.random.default_rng(12), mixed_offsets()
     table, indices = rng.integers(0, 99, 50), rng.integers(-50, 50, offsets[-1], "i4")
@@ -132,6 +137,10 @@ def test_strided_views(device):
         (lambda x: transform(fragment(MANY), x), "iterator first"),
         (lambda x: transform(x, fragment(MANY), 1), "several functions"),
         (lambda x: counting(0.5, dtype="i4"), "int32 cannot hold"),
+        (lambda x: counting(10**400, 0.5), "float64 cannot hold"),
+        (lambda x: segmented_reduce(range(2**70), range(3)), "values is a range with"),
+        (lambda x: segmented_reduce(range(2**63, 2**63 + 2), range(3)), "int64 cannot hold"),
+        (lambda x: segmented_reduce(gather(x, [0, 1]), range(3)), r"asarray\(indices\)"),
         (lambda x: counting("a"), "two real numbers"),
         (lambda x: constant(300, "u1"), "uint8 cannot hold"),
         (lambda x: constant((1, 2)), "or a dtype"),

@@ -31,6 +31,34 @@ def test_state_comes_first_and_may_change_between_calls(device, kind):
     assert reduce(values, offsets, state=state(device, 97), init=2).tolist() == [2 * pow(3, 500, 97) % 97]
 
 
+@pytest.mark.parametrize("stand_in", [None, np.int32])
+def test_it_builds_before_the_state_exists(device, stand_in):
+    op = fragment("__device__ int op(int* most, int a, int b) { return min(a + b, *most); }")
+    reduce = SegmentedReduce("i4", op=op, init=0, state=stand_in)
+    arrays, most = (device.array([4, 4], "i4"), device.array([0, 2])), device.array([5], "i4")
+    assert reduce.temp_bytes(*arrays) == 0
+    for state in (most, rtcx.pointer(most)):
+        assert reduce(*arrays, state=state).tolist() == [5]
+    with pytest.raises(rtcx.ArgumentError, match="state"):
+        reduce(*arrays)
+
+
+def test_a_state_that_comes_with_the_call_runs_the_library_that_was_built(device):
+    op = fragment("__device__ int most; __device__ int op(int more, int a, int b) { return min(a + b, most + more); }")
+    reduce = SegmentedReduce("i4", op=op, init=0)
+    reduce.library.globals["most"] = 5
+    assert reduce(device.array([4, 4], "i4"), device.array([0, 2]), state=1).tolist() == [6]
+
+
+def test_the_accumulator_chooses_among_overloads(device):
+    op = fragment(ADD + "__device__ float op(const float& a, const float& b) { return a * b; }")
+    values, offsets = device.array([3, 4], "i4"), device.array([0, 2])
+    assert segmented_reduce(values, offsets, op, 1).tolist() == [8]
+    assert segmented_reduce(values, offsets, op, np.float32(1)).tolist() == [12]
+    with pytest.raises(rtcx.ArgumentError, match="Exactly one of them must take int64"):
+        segmented_reduce(values, offsets, op, np.int64(1))
+
+
 def test_a_new_operator_is_inlined_and_compiles_the_kernels_no_second_time():
     SegmentedReduce("i4", op=fragment(ADD), init=0)
     other = rtcx.compile('extern "C" __device__ int unlike(const int& a, const int& b) { return a ^ b; }')
@@ -68,6 +96,12 @@ def test_the_abi_check_covers_the_operator(source, dtype, message):
         SegmentedReduce(dtype, op=fragment(source))
     assert f"must take {'int32' if dtype == 'i4' else 'records of 8 bytes (scale: uint32'}" in str(raised.value)
     assert "_Z" not in str(raised.value)
+
+
+def test_members_that_changed_places_in_an_inner_struct_are_refused():
+    op = fragment("struct P { int x, y; }; struct Box { P low; }; __device__ Box op(Box a, Box b) { return a; }")
+    with pytest.raises(rtcx.AbiError, match="member 1 of record is y"):
+        SegmentedReduce(np.dtype([("low", [("y", "i4"), ("x", "i4")])]), op=op)
 
 
 @pytest.mark.parametrize(
