@@ -39,8 +39,9 @@ class CardWidget(FollowingWidget):
         self.card = self._describe(notes)
         with self.hold_sync():
             self.html, self.can_open, self.outdated = str(as_html(self.card)), not self.card.failed, not notes
-            if self.inspector and (self.card.failed or build_was is not self._state[0]):
-                self._set_open(not self.card.failed)
+        # It keeps its tab and its kernel. After a failure it stays too, and says that it is out of date.
+        if self.inspector and build_was is not self._state[0] and not self.card.failed:
+            self.inspector._refresh()
 
     def close(self) -> None:
         if self.inspector:
@@ -58,21 +59,19 @@ class CardWidget(FollowingWidget):
         return (self._cell.latest, self._cell.failure, self._cell.stale()) if self._cell else (None,)
 
     def _do_toggle(self, message: dict[str, Any]) -> None:
-        self._set_open(self.inspector is None)
+        from rtcx_lab.notebook._inspector import Inspector
+
+        was_open, self.inspector, self.problem = self.inspector, None, ""
+        if was_open:
+            was_open.close()
+            return
+        try:
+            self.inspector = Inspector(self._subject).kept()
+        except RtcxError as error:
+            self.problem = str(error)
         if self._cell:
             self._state = self._cell_state()  # opening a stale card builds it
             self._cell.workspace.announce()
-
-    def _set_open(self, wanted: bool) -> None:
-        from rtcx_lab.notebook._inspector import Inspector
-
-        old = self.inspector
-        try:
-            self.inspector, self.problem = Inspector(self._subject).kept() if wanted else None, ""
-        except RtcxError as error:
-            self.inspector, self.problem = None, str(error)
-        if old:
-            old.close()
 
     def _text(self) -> str:
         return as_text(self.card)

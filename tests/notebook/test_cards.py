@@ -169,7 +169,15 @@ def test_a_card_opens_into_the_inspector_and_closes_it(page):
     assert {f"anywidget:{model}" for model in set(page.widgets) - before} == {first}
     page.run("op", OP.replace("x * x", "x + 9"))
     page.run("launch", LAUNCH)
-    assert page.state("link")["inspector"] not in (None, first) and len(page.widgets) == len(before) + 1
+    inspector = page.widgets[first.removeprefix("anywidget:")]
+    assert (page.state("link")["inspector"], inspector["_overview"]["edition"], inspector["_outdated"]) == (
+        first,
+        2,
+        "",
+    )
+    page.run("op", OP.replace("op(", "other("))
+    page.run("launch", LAUNCH)
+    assert inspector["_outdated"] and len(page.widgets) == len(before) + 1
     page.press("link", "toggle")
     assert page.state("link")["inspector"] is None and set(page.widgets) == before
 

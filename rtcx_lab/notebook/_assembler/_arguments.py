@@ -44,7 +44,9 @@ def arguments(kernel: Declaration, variables: Mapping[str, Any], choices: Mappin
             preferred = (choices.get(key), name, *(one for one in fitting if one not in taken))
             value = next((one for one in preferred if one and one in (*fitting, "None")), "")
             found[key] = Argument(key, ctype.declare(name), value, offered, not ctype.target.const)
-    length = next((f"{argument.value}.size" for argument in found.values() if argument.value in arrays), "")
+    length = next(
+        (size_expression(argument.value, arrays) for argument in found.values() if argument.value in arrays), ""
+    )
     for key, name, ctype in params:
         if key not in found:
             is_length = name.lower() in _NAMES_OF_A_LENGTH and ctype.kind == "scalar" and is_integer(ctype)
@@ -61,6 +63,17 @@ def is_array(value: Any) -> bool:
 
 def describe(array: Any) -> str:
     return f"{array.dtype}[{', '.join(map(str, array.shape))}]"
+
+
+def size_expression(name: str, variables: Mapping[str, Any]) -> str:
+    size = getattr(variables[name], "size", None)
+    return (
+        f"{name}.size"
+        if isinstance(size, int)
+        else f"{name}.numel()"
+        if callable(size)
+        else str(size_of(variables[name]))
+    )
 
 
 def size_of(array: Any) -> int:

@@ -16,7 +16,7 @@ from rtcx_lab._library import Library
 from rtcx_lab.analysis._interface import Declaration
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook._assembler import _parts
-from rtcx_lab.notebook._assembler._arguments import Argument, arguments
+from rtcx_lab.notebook._assembler._arguments import Argument, arguments, size_expression
 from rtcx_lab.notebook._assembler._parts import Need, Part
 from rtcx_lab.notebook._expressions import parsed_expression
 from rtcx_lab.notebook._live import LiveLibrary
@@ -73,7 +73,7 @@ def make_plan(parts: Mapping[str, Part], variables: Mapping[str, Any], choices: 
     block = choices.get("block", _BLOCK)
     array = next((argument.value for argument in given if argument.arrays and argument.value not in ("", "None")), "")
     threads = int(block) if re.fullmatch("[0-9]{1,9}", block) else 0
-    covering = f"({array}.size + {threads - 1}) // {threads}" if array and threads else "1"
+    covering = f"({size_expression(array, variables)} + {threads - 1}) // {threads}" if array and threads else "1"
     shape = {"grid": choices.get("grid", covering), "block": block, "shared": choices.get("shared", "0")}
     names = ("assembled" + (str(number) if number > 1 else "") for number in count(1))
     name = next(one for one in names if one not in variables or type(variables[one]) is LiveLibrary)

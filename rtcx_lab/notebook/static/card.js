@@ -10,7 +10,7 @@ function render({ model, el: output, host, signal }) {
 
   const draw = () => {
     facts.innerHTML = model.get("html"); // made by the kernel, with all text escaped
-    toggle.hidden = !model.get("can_open");
+    toggle.hidden = !model.get("can_open") && !model.get("inspector");
     problem.textContent = model.get("problem");
     problem.hidden = !model.get("problem");
   };
@@ -29,7 +29,7 @@ function render({ model, el: output, host, signal }) {
     if (!mine.signal.aborted) await inspector.render({ el: place, signal: mine.signal });
   };
 
-  for (const name of ["html", "can_open", "problem"]) model.on(`change:${name}`, draw);
+  for (const name of ["html", "can_open", "problem", "inspector"]) model.on(`change:${name}`, draw);
   model.on("change:inspector", drawInspector);
   signal.addEventListener("abort", () => shown.abort());
   refreshWhenOutdated(model, facts, signal);
