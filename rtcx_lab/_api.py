@@ -103,7 +103,7 @@ def link(
     listed = as_list(inputs)
     if not 1 <= len(listed) <= MAX_INPUTS:
         raise LinkError(f"A link takes 1 to {MAX_INPUTS:,} inputs, not {len(listed):,}.")
-    parsed = parse_options(options, "link")
+    parsed = parse_options(options or (), "link")
     target = chosen_target(arch, parsed, chosen, LinkError)
     # An input listed twice is linked once.
     parts = tuple({link_input(part).digest: part for part in _parts(listed, target)}.values())

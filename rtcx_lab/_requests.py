@@ -47,11 +47,11 @@ def compile_request(
         raise CompileError(f"Unknown output {output!r}: it is one of {', '.join(get_args(Output))}.")
     text, path = _source(source, name)
     name = checked_name(name) or (os.path.splitext(os.path.basename(path))[0] if path else f"source_{digest(text)[:6]}")
-    listed = as_list(include_dirs)
+    listed = as_list(include_dirs or ())
     macros = macro_options(as_mapping("defines", defines, 'macro names to values, as in {"N": 4}'))
     texts = as_mapping("headers", headers, "include names to text")
     words = [*macros, *(f"-I={os.fspath(f)}" for f in listed if not isinstance(f, Bundle))]
-    parsed = Options(parse_options(options, "compile").items + parse_options(words, "compile").items)
+    parsed = Options(parse_options(options or (), "compile").items + parse_options(words, "compile").items)
     if debug and not parsed.has("device-debug"):
         parsed = parsed.plus("device-debug")
     target = chosen_target(arch, parsed, cache, CompileError)
@@ -67,7 +67,7 @@ def compile_request(
         output=output,
         options=Options(tuple(absolute)),
         headers={header_name(key): _header_text(key, value) for key, value in texts.items()},
-        instantiate=tuple(dict.fromkeys(map(instance_name, as_list(instantiate)))),
+        instantiate=tuple(dict.fromkeys(map(instance_name, as_list(instantiate or ())))),
         path=path,
     )
     return with_bundle_headers(request, listed)

@@ -201,3 +201,8 @@ def test_a_kernels_ptx_goes_past_a_brace_in_inline_assembly():
                  __global__ void other(int* x) { *x = 777; }"""
     ptx = rtcx.compile(source).k.ptx
     assert "12345" in ptx and "777" not in ptx and ptx.count("{") == ptx.count("}")
+
+
+def test_none_stands_for_an_empty_list():
+    fragment = rtcx.compile("__global__ void k() {}", options=None, include_dirs=None, instantiate=None)
+    assert list(rtcx.link([fragment], options=None).kernels) == ["k"]
