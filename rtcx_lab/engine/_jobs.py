@@ -7,6 +7,7 @@ from typing import Literal
 
 Output = Literal["ltoir", "ptx", "cubin", "fatbin"]
 
+OLDEST_CUDA = (12, 9)
 FRONT_END, OPTIMISER, CODE_GENERATION = "front end", "optimiser", "code generation"
 BACK_END = "optimiser or code generation"
 STAGES = (FRONT_END, OPTIMISER, CODE_GENERATION, BACK_END)

@@ -61,6 +61,12 @@ def set_precompile_heap(library: str, size: int) -> None:
     _call(library, "SetPCHHeapSize", ctypes.c_size_t(size))
 
 
+def release(library: str) -> tuple[int, int]:
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    _call(library, "Version", ctypes.byref(major), ctypes.byref(minor))
+    return major.value, minor.value
+
+
 def supported_archs(library: str) -> list[int]:
     _call(library, "GetNumSupportedArchs", ctypes.byref(count := ctypes.c_int()))
     _call(library, "GetSupportedArchs", archs := (ctypes.c_int * count.value)())

@@ -9,7 +9,7 @@ from typing import Any
 
 from rtcx_lab.engine import _nvjitlink, _nvrtc
 from rtcx_lab.engine._digest import digest
-from rtcx_lab.engine._jobs import CompileJob
+from rtcx_lab.engine._jobs import OLDEST_CUDA, CompileJob
 
 
 def survey() -> dict[str, Any]:
@@ -46,6 +46,8 @@ def _library(name: str) -> dict[str, Any] | None:
 def _compiler() -> dict[str, Any] | None:
     if (library := _library("nvrtc")) is None:
         return None
+    if (release := _nvrtc.release(library["path"])) < OLDEST_CUDA:
+        return {**library, "version": "{}.{}".format(*release)}  # it lacks functions that every compile calls
     # Only its output tells the compiler's build number.
     ptx = _nvrtc.compile_program(CompileJob(library["path"], "version.cu", "", ("--minimal",), "ptx")).data or b""
     version = re.search(rb", V([0-9.]+)", ptx)
@@ -55,7 +57,10 @@ def _compiler() -> dict[str, Any] | None:
 def _linker() -> dict[str, Any] | None:
     if (library := _library("nvJitLink")) is None:
         return None
-    return {**library, "version": _nvjitlink.version(library["path"])}
+    try:
+        return {**library, "version": _nvjitlink.version(library["path"])}
+    except AttributeError:  # too old even to tell its version
+        return None
 
 
 def _cuda_headers() -> str | None:

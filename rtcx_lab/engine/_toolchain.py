@@ -14,8 +14,9 @@ from rtcx_lab.engine import _pool
 from rtcx_lab.engine._arch import Arch
 from rtcx_lab.engine._cache import Cache
 from rtcx_lab.engine._digest import digest_json
-from rtcx_lab.engine._jobs import SurveyJob
+from rtcx_lab.engine._jobs import OLDEST_CUDA, SurveyJob
 from rtcx_lab.engine._stamps import stamp
+from rtcx_lab.engine._wheels import wheel_folders
 from rtcx_lab.engine._worker import Limits, WorkerCrash
 from rtcx_lab.errors import ToolchainError
 
@@ -82,7 +83,8 @@ def survey() -> dict[str, Any]:
 
 def _remembered_survey(cache: Cache) -> dict[str, Any]:
     # Installing or removing a package changes the stamp of the folder that holds it.
-    folders = [*site.getsitepackages(), site.getusersitepackages(), "/usr/local/cuda", "/etc/ld.so.cache"]
+    packages = [*site.getsitepackages(), site.getusersitepackages(), *wheel_folders()]
+    folders = [*packages, "/usr/local/cuda", "/etc/ld.so.cache"]
     topic = digest_json(["toolchain", sys.executable, [os.environ.get(name) for name in _SEARCH_VARIABLES]])
 
     def stamps(found: dict[str, Any]) -> str:
@@ -102,9 +104,13 @@ def _from_survey(found: dict[str, Any]) -> Toolchain:
     for part, name in (("bindings", "cuda-bindings"), ("compiler", "NVRTC"), ("linker", "nvJitLink")):
         if not found.get(part):
             raise ToolchainError(f"{name} is not installed. {INSTALL_HINT}")
+    compiler = Tool(**found["compiler"])
+    if compiler.release < OLDEST_CUDA:
+        oldest = "{}.{}".format(*OLDEST_CUDA)
+        raise ToolchainError(f"{compiler.path} is NVRTC {compiler.version}, and {oldest} is needed. {INSTALL_HINT}")
     folders = (found["cccl_headers"], found["cuda_headers"], *found.get("more_headers", ()), STAND_IN_HEADERS)
     return Toolchain(
-        compiler=Tool(**found["compiler"]),
+        compiler=compiler,
         linker=Tool(**found["linker"]),
         archs=tuple(found["archs"]),
         include_dirs=tuple(dict.fromkeys(folder for folder in folders if folder)),

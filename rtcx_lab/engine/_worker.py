@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
+import pickle
 import secrets
 import select
 import shutil
@@ -18,6 +20,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
+from typing import Any
 
 from rtcx_lab.engine._jobs import STAGES, Job, Outcome
 from rtcx_lab.engine._nameless_file import nameless_file
@@ -81,7 +84,7 @@ class Worker:
         """After any exception the worker is in an unknown state, and must be stopped."""
         deadline = time.monotonic() + limits.seconds
         try:
-            self._connection.send(job)
+            self._connection.send_bytes(_pickled(job))
             pass_time()
             while not self._poller.poll(min(_POLL_MILLISECONDS, limits.seconds * 1000)):
                 self._enforce(limits, deadline, what)
@@ -148,6 +151,18 @@ def cause_of_death(process: subprocess.Popen[bytes], stderr: int) -> str:
     start = max(0, os.fstat(stderr).st_size - 500)
     last_words = os.pread(stderr, 500, start).decode(errors="replace").strip()
     return f"{cause}: {last_words}" if last_words else cause
+
+
+class _PlainTextPickler(pickle.Pickler):
+    """A name may be a member of the user's own string enum, whose class a worker cannot import."""
+
+    def reducer_override(self, value: object) -> Any:
+        return (str, (str.__str__(value),)) if isinstance(value, str) else NotImplemented
+
+
+def _pickled(job: Job) -> memoryview:
+    _PlainTextPickler(buffer := io.BytesIO()).dump(job)
+    return buffer.getbuffer()
 
 
 def _working_folder() -> str:

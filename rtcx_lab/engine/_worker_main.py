@@ -69,4 +69,7 @@ def _find_packages() -> None:
     """A worker starts without `site`, which runs other packages' hooks. Only NVIDIA's Python packages need it."""
     import site
 
+    from rtcx_lab.engine._wheels import show_wheels_to_pathfinder
+
     site.main()
+    show_wheels_to_pathfinder()

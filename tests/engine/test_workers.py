@@ -1,8 +1,10 @@
 import os
 import signal
+import site
 import subprocess
 import sys
 import threading
+import venv
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import pytest
 
 import rtcx_lab as rtcx
 from rtcx_lab.engine import _pool
+from rtcx_lab.engine._toolchain import _from_survey, survey, toolchain
 
 ENDLESS = Path(__file__).parent.parent / "kernels" / "endless_compile.cu"
 
@@ -156,3 +159,32 @@ def test_a_containers_quota_bounds_the_workers(tmp_path, monkeypatch, quota, exp
     monkeypatch.setattr(_pool, "_CPU_QUOTA", tmp_path / "cpu.max")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(32))
     assert _pool.cores() == expected
+
+
+def test_a_name_may_be_of_a_string_class_that_no_worker_can_import():
+    class Word(str):
+        pass
+
+    fragment = rtcx.compile("__global__ void k() {}", name=Word("mine"), output=Word("ptx"), cache=False)
+    assert list(fragment.kernels) == ["k"]
+
+
+def test_wheels_are_found_through_a_pth_file(tmp_path):
+    venv.create(tmp_path / "bare", symlinks=True)
+    (packages,) = (tmp_path / "bare").glob("lib/*/site-packages")
+    lines = [f"import site; site.addsitedir({folder!r})" for folder in site.getsitepackages()]
+    (packages / "outer.pth").write_text("\n".join([*lines, str(Path(rtcx.__file__).parents[1])]))
+    script = """if True:
+        import rtcx_lab as rtcx
+        from rtcx_lab.engine._toolchain import toolchain
+        rtcx.compile("#include <cuda_fp16.h>", output="fatbin")
+        print(toolchain(rtcx.cache).compiler.path)"""
+    said = subprocess.check_output([tmp_path / "bare/bin/python", "-c", script], cwd=tmp_path, text=True)
+    assert said.strip() == toolchain(rtcx.cache).compiler.path
+
+
+def test_an_old_compiler_is_refused_by_its_version():
+    found = survey()
+    found["compiler"]["version"] = "12.4"
+    with pytest.raises(rtcx.ToolchainError, match=r"is NVRTC 12\.4, and 12\.9 is needed"):
+        _from_survey(found)
