@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rtcx_lab._tracing import span
 from rtcx_lab.engine import _pool
 from rtcx_lab.engine._arch import Arch
 from rtcx_lab.engine._cache import Cache
+from rtcx_lab.engine._empty_headers import empty_header_note
 from rtcx_lab.engine._includes import MAIN, PRELUDE, Includes, SearchPath, find_includes
 from rtcx_lab.engine._jobs import CompileJob, Outcome, Output
 from rtcx_lab.engine._options import Options
@@ -133,6 +134,8 @@ def run_compiler(
         raise CompileError(f"The compiler crashed on '{request.name}' ({crash}).") from None
     if header := unit.includes.changed_on_disk():
         raise CompileError(f"'{request.name}' cannot be built as it was: {header} has changed. Compile it again.")
+    if outcome.data is None:
+        return replace(outcome, log=outcome.log + empty_header_note(outcome.log, unit.includes.stand_ins))
     return outcome
 
 

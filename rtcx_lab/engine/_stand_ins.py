@@ -156,10 +156,10 @@ _HOST_LIBRARIES = re.compile(
     r"(?:cublas(?:_v2|_api|Lt|Xt)?|cudnn\w*|cufft(?:Xt|w)?|cusolver\w+|cusparse(?:_v2)?|cutensor|npp\w*"
     r"|cuda_(?:profiler_api|gl_interop|occupancy)|cuda(?:Profiler|GL|Typedefs)|nvml|nvrtc|nvToolsExt\w*)\.h"
     r"|nvtx3/.*|cub/(?:device/device_\w+|util_allocator)\.cuh"
-    r"|thrust/(?:(?:device|host|universal)_\w+|adjacent_difference|binary_search|copy|count|equal|execution_policy"
-    r"|extrema|fill|find|for_each|gather|generate|inner_product|logical|memory|merge|partition|random|reduce|remove"
-    r"|replace|reverse|scan|scatter|sequence|set_operations|shuffle|sort|system_error|system/cuda/\w+|tabulate"
-    r"|transform|transform_reduce|transform_scan|unique)\.h"
+    r"|thrust/(?:(?:device|host|uninitialized|universal)_\w+|adjacent_difference|allocate_unique|binary_search|copy"
+    r"|count|equal|execution_policy|extrema|fill|find|for_each|gather|generate|inner_product|logical|memory|merge"
+    r"|mismatch|partition|random|random/\w+|reduce|remove|replace|reverse|scan|scatter|sequence|set_operations|shuffle"
+    r"|sort|system_error|system/cuda/\w+|tabulate|transform|transform_reduce|transform_scan|unique)\.h"
 )
 _REPLACED = ("cuda.h", "cub/cub.cuh", "thrust/complex.h")
 FOR_TOOLKIT = ("assert.h", "limits.h", "math.h", "memory.h", "stddef.h", "stdint.h", "stdio.h", "stdlib.h", "string.h")

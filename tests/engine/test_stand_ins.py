@@ -89,3 +89,31 @@ def test_cub_beside_the_headers_that_it_asks_about(device):
     out = device.array([0], "float32")
     device.launch(rtcx.compile(source).k, 1, 32, out)
     assert device.numpy(out)[0] == 496
+
+
+@pytest.mark.parametrize(
+    ("headers", "statement", "named"),
+    [
+        (["thrust/sort.h", "thrust/device_ptr.h"], "thrust::device_ptr<int> q(p);", "<thrust/device_ptr.h>"),
+        (["thrust/complex.h", "thrust/random.h"], "thrust::default_random_engine e;", "<thrust/random.h>"),
+        (["thrust/random/normal_distribution.h"], "using namespace thrust;", "<thrust/random/normal_distribution.h>"),
+        (["iostream", "vector"], "std::vector<int> v;", "<vector>"),
+        (["thrust/sort.h", "vector"], "mine::f(p);", None),
+    ],
+)
+@pytest.mark.parametrize("host_code", ["", "int main() { k<<<1, 1>>>(nullptr); }"])
+def test_an_error_names_the_header_that_was_left_empty(headers, statement, named, host_code):
+    opening = "".join(f"#include <{name}>\n" for name in headers)
+    with pytest.raises(rtcx.CompileError) as caught:
+        rtcx.compile(f"{opening}__global__ void k(int* p) {{ {statement} }}\n{host_code}")
+    notes = [one.message.partition(" would")[0] for one in caught.value.diagnostics if "left empty" in one.message]
+    assert notes == ([f"device code cannot use what {named}"] if named else [])
+
+
+def test_host_code_may_include_thrusts_rarer_headers():
+    source = """#include <thrust/random/linear_congruential_engine.h>
+        #include <thrust/mismatch.h>
+        #include <thrust/uninitialized_copy.h>
+        __global__ void k(int seed) {}
+        int main() { thrust::minstd_rand engine; k<<<1, 1>>>(engine()); }"""
+    assert list(rtcx.compile(source).kernels) == ["k"]
