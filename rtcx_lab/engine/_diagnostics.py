@@ -58,6 +58,12 @@ def parse_log(log: str) -> list[Diagnostic]:
     return _trimmed(found)
 
 
+def has_error(log: str) -> bool:
+    # Most logs hold only statistics, a few lines for each kernel, and need no parsing.
+    lowered = log.lower()
+    return ("error" in lowered or "fatal" in lowered) and any(found.severity == "error" for found in parse_log(log))
+
+
 def stage_seconds(log: str) -> dict[str, float]:
     seconds: dict[str, float] = {}
     for stage, milliseconds in _STAGE.findall(log) + _LINK_STAGE.findall(log):

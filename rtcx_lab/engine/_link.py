@@ -12,7 +12,7 @@ from typing import Literal
 from rtcx_lab.engine import _pool
 from rtcx_lab.engine._arch import Arch
 from rtcx_lab.engine._codegen_settings import linker_flags
-from rtcx_lab.engine._diagnostics import parse_log
+from rtcx_lab.engine._diagnostics import has_error
 from rtcx_lab.engine._jobs import LinkJob, LinkPart, Outcome
 from rtcx_lab.engine._link_inputs import LinkInput, choose_parts
 from rtcx_lab.engine._options import Options
@@ -90,7 +90,7 @@ def _run(request: LinkRequest, parts: list[LinkPart], output: str, limits: Limit
             "It does so on a damaged input, and on inputs that declare one function in two ways."
         ) from None
     # It reports success after some errors, and makes up a variable that no input defines.
-    if UNDEFINED.search(outcome.log) or any(d.severity == "error" for d in parse_log(outcome.log)):
+    if UNDEFINED.search(outcome.log) or has_error(outcome.log):
         if outcome.data is not None:
             _pool.linkers.close()
         return replace(outcome, data=None)
