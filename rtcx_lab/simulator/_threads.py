@@ -37,7 +37,7 @@ class Batch:
     """Consecutive blocks of the grid that run together, with their shared and local memory."""
 
     def __init__(self, run: Run, first_block: int, block_count: int) -> None:
-        self.run = run
+        self.run: Run = run
         self.first_block = first_block
         self.block_count = block_count
         self.lane_count = block_count * run.lanes_per_block
