@@ -15,12 +15,12 @@ from typing import Any, Literal
 import rtcx_lab
 from rtcx_lab import _defaults
 from rtcx_lab.analysis._listings import find_tool
+from rtcx_lab.engine._jobs import OLDEST_CUDA
 from rtcx_lab.engine._toolchain import INSTALL_HINT, survey
 from rtcx_lab.runtime import _driver
 from rtcx_lab.runtime._guard import _tools
 
 Release = tuple[int, int]
-_OLDEST: Release = (12, 9)
 _TRIAL = "#include <cuda_fp16.h>\n__global__ void trial(int* out) { *out = int(__half2float(__half(42.0f))); }"
 
 
@@ -106,7 +106,7 @@ def _toolchain(facts: Facts, compiler: dict[str, str], release: Release) -> Iter
     def wheels(extras: str) -> str:
         return f'pip install "cuda-toolkit[{extras}]=={spelled}.*"'
 
-    too_old = release < _OLDEST and "rtcx-lab needs 12.9 or newer"
+    too_old = release < OLDEST_CUDA and "rtcx-lab needs 12.9 or newer"
     yield _finding("NVRTC", f"{compiler['version']}  {compiler['path']}", too_old, INSTALL_HINT)
     other_major = _release(facts.bindings or "")[0] != major and f"it is not for CUDA {major}"
     yield _finding("cuda-bindings", str(facts.bindings), other_major, f'pip install "cuda-bindings=={major}.*"')

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import subprocess
@@ -32,6 +33,7 @@ hypothesis_settings.load_profile("seeded")
 
 
 def pytest_runtest_setup(item):
+    gc.callbacks.clear()  # Hypothesis leaves one, in which a test's Ctrl-C could be lost
     if item.get_closest_marker("gpu") and (reason := no_gpu_reason()):
         pytest.skip(f"needs a GPU: {reason}")
 

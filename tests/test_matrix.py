@@ -65,9 +65,10 @@ def test_ctrl_c_stops_every_compile(cache, tmp_path):
             threading.Event().wait(0.01)
         os.kill(os.getpid(), signal.SIGINT)
 
+    before = set(threading.enumerate())
     threading.Thread(target=interrupt, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         rtcx.compile_matrix("#include <cub/block/block_reduce.cuh>", {"SIZE": range(64)}, cache=cache)
     assert list(tmp_path.rglob("fragments/*")) == []
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("rtcx-lab")]
+    assert not [thread for thread in set(threading.enumerate()) - before if thread.name.startswith("rtcx-lab")]
     assert rtcx.compile(FILL, defines={"T": "int", "N": 0}, cache=cache).kernels

@@ -10,10 +10,12 @@ import tempfile
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from rtcx_lab.analysis._ptx import parse_module
 from rtcx_lab.analysis._ptx_syntax import PtxSyntaxError
 from rtcx_lab.analysis._sass import sections, without_repeated_marks
+from rtcx_lab.engine._wheels import wheel_folders
 from rtcx_lab.errors import ToolchainError
 
 _WORD = re.compile(r"[\w$]+")
@@ -81,7 +83,8 @@ def _nvdisasm(cubin: bytes, *options: str) -> str:
 def find_tool(name: str) -> str | None:
     from cuda import pathfinder
 
-    return pathfinder.find_nvidia_binary_utility(name) or shutil.which(name)
+    in_wheels = (str(path) for folder in wheel_folders() for path in Path(folder).glob(f"nvidia/*/bin/{name}"))
+    return pathfinder.find_nvidia_binary_utility(name) or shutil.which(name) or next(in_wheels, None)
 
 
 def _with_callees(bodies: Mapping[str, str], symbol: str) -> str:

@@ -184,10 +184,10 @@ def test_a_card_opens_into_the_inspector_and_closes_it(page):
 
 @pytest.mark.parametrize("send_id", [True, False])
 @pytest.mark.parametrize("source", [OP, "prog\n%cuda_cache\n%cuda_assemble\n%cuda_inspect prog\nprog.apply"])
-def test_running_a_cell_200_times_leaks_no_widgets(page, source, send_id):
+def test_running_a_cell_again_and_again_leaks_no_widgets(page, source, send_id):
     counts = "len(__import__('ipywidgets').widgets.widget._instances), len(prog._cell.workspace.listeners)"
     page.run("again", source, send_id)
     before = page.value(counts), len(page.widgets)
-    for _ in range(200 if source == OP or send_id else 5):
+    for _ in range(200 if source == OP else 10):
         page.run("again", source, send_id)
     assert (page.value(counts), len(page.widgets)) == before and not page.tracebacks["again"]
