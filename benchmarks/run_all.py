@@ -9,6 +9,7 @@ A benchmark that fails, or that needs a GPU where there is none, keeps the table
 import argparse
 import os
 import re
+import shlex
 import subprocess
 import sys
 import time
@@ -36,6 +37,11 @@ def processor() -> str:
     return f"{len(os.sched_getaffinity(0))} cores of {name}"
 
 
+def revision() -> str:
+    commit = subprocess.getoutput(f"git -C {shlex.quote(str(FOLDER))} rev-parse --short HEAD 2>/dev/null")
+    return commit and f" at `{commit}`"
+
+
 def with_tables(page: str, name: str, tables: str) -> str:
     return SECTION.sub(lambda found: f"{found[1]}{tables}\n{found[4]}" if found[2] == name else found[0], page)
 
@@ -54,7 +60,8 @@ def main() -> int:
             continue
         started = time.monotonic()
         if tables := output_of(str(FOLDER / f"{name}.py")):
-            tables = f"`python benchmarks/{name}.py`, on {gpu or 'no GPU'} and {processor()}:\n\n{tables}"
+            machine = f"{gpu}, and {processor()}" if gpu else f"{processor()}, with no GPU"
+            tables = f"`python benchmarks/{name}.py`{revision()}, on {machine}:\n\n{tables}"
             PAGE.write_text(with_tables(PAGE.read_text(encoding="utf-8"), name, tables), encoding="utf-8")
         else:
             failed.append(name)
