@@ -83,7 +83,7 @@ class SegmentedReduce:
         if offsets is None and begin is None and end is None:
             offsets = np.int64
         self._op, self._init, self._state = op, init, state
-        self._reducer: Reducer | None = Reducer(arch, options if isinstance(options, str) else tuple(options))
+        self._reducer: Reducer | None = Reducer(arch, options if isinstance(options, str) else tuple(options or ()))
         call = Call(values, offsets, begin, end, op, self._state_to_build(), init, out)
         plan = self._reducer.plan(call)
         if init is not None:
