@@ -50,7 +50,12 @@ def disassemble(cubin: bytes) -> str:
 def life_ranges(cubin: bytes, symbol_index: int | None = None) -> str:
     """SASS with counts of live registers, for one function or for all. It cannot have source lines too."""
     only = () if symbol_index is None else ("--cuda-function-index", str(symbol_index))
-    return _nvdisasm(cubin, "--life-range-mode", "count", *only)
+    try:
+        return _nvdisasm(cubin, "--life-range-mode", "count", *only)
+    except ToolchainError as error:
+        if "switching to Old format" in str(error):
+            raise ToolchainError("This nvdisasm finds no live registers in CUDA 12's code. They need cu13.") from None
+        raise
 
 
 def _nvdisasm(cubin: bytes, *options: str) -> str:

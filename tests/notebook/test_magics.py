@@ -265,6 +265,7 @@ def test_a_fragment_recovers_once_its_headers_can_be_read_again(prog, tmp_path):
     assert of_three(prog) == 4
 
 
-def test_a_magic_above_counts_as_a_line(notebook):
-    _, shown = notebook.fail("%%time\n%%cuda_fragment bad\n__device__ int a = oops;")
-    assert "bad:3:20: error" in shown
+def test_a_magic_above_counts_as_a_line(notebook, capsys):
+    # IPython 8's %%time shows the error without failing the cell.
+    notebook.shell.run_cell("%%time\n%%cuda_fragment bad\n__device__ int a = oops;")
+    assert "bad:3:20: error" in capsys.readouterr().out

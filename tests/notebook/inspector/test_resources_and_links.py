@@ -1,4 +1,7 @@
+import pytest
+
 import rtcx_lab as rtcx
+from rtcx_lab.engine._toolchain import toolchain
 from rtcx_lab.notebook._inspector import Inspector, _code
 
 HUNGRY = """
@@ -10,6 +13,13 @@ __global__ void hungry(float* x) {
   for (int i = 0; i < 80; ++i) y[i] = kept[79 - i];
 }
 """
+
+
+@pytest.fixture
+def has_live_registers(ask):
+    if toolchain(rtcx.cache).linker.release[0] < 13:
+        assert "need cu13" in ask(Inspector(rtcx.compile(HUNGRY, arch=80).hungry), "pressure")["problem"]
+        pytest.skip("nvdisasm finds no live registers in CUDA 12's code")
 
 
 def fates(graph):
@@ -26,7 +36,7 @@ def test_the_mix_counts_each_instruction_once(prog, ask, instructions):
     assert {"name": "Shared memory", "value": "1,024 B", "warn": False} in data["tiles"]
 
 
-def test_live_registers_peak_between_the_loads_and_the_stores(ask):
+def test_live_registers_peak_between_the_loads_and_the_stores(ask, has_live_registers):
     kernel = rtcx.compile(HUNGRY, name="h", arch=80).hungry
     data = ask(Inspector(kernel), "pressure")
     peak = data["live"].index(max(data["live"]))
@@ -35,7 +45,7 @@ def test_live_registers_peak_between_the_loads_and_the_stores(ask):
     assert data["live"][0] < 4 and data["live"][-1] < 4
 
 
-def test_long_code_has_its_live_registers_found_only_on_request(op, body, ask, monkeypatch):
+def test_long_code_has_its_live_registers_found_only_on_request(op, body, ask, monkeypatch, has_live_registers):
     library = rtcx.link([rtcx.compile(op.source, name="op", arch=80, output="ptx"), body], arch=80)
     expected = ask(Inspector(library.reduce), "pressure")
     monkeypatch.setattr(_code, "_QUICK_INSTRUCTIONS", 40)
