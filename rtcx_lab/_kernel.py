@@ -171,11 +171,8 @@ class Kernel:
 
     def forall(self, n: int, *, shared_mem: int = 0, stream: Any = None) -> Launcher:
         """At least `n` threads, in blocks of the size with the best occupancy. The kernel must check its index."""
-        count = n if type(n) is int and n > 0 else whole_number(self.name, "number of threads", n, 0)
-        block = self._best_block_with(shared_mem) if shared_mem else self._best_block
-        if count == 0:
-            return self._check_only
-        return self[-(-count // block), block, shared_mem, stream]
+        grid, block = self._covering(n, shared_mem)
+        return self[grid, block, shared_mem, stream] if grid else self._check_only
 
     def __repr__(self) -> str:
         return f"<Kernel {self._quick_signature}>"
@@ -223,8 +220,9 @@ class Kernel:
 
     def _covering(self, n: int, shared: int) -> tuple[int, int]:
         """The grid and the block of `forall`."""
+        count = n if type(n) is int and n > 0 else whole_number(self.name, "number of threads", n, 0)
         block = self._best_block_with(shared) if shared else self._best_block
-        return -(-whole_number(self.name, "number of threads", n, 0) // block), block
+        return -(-count // block), block
 
     def _best_block_with(self, shared: int) -> int:
         dynamic = whole_number(self.name, "dynamic shared memory", shared, 0)

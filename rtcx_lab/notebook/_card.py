@@ -46,7 +46,7 @@ class Card:
 
 
 def build_card(build: Fragment | Library, before: Fragment | Library | None = None, notes: bool = True) -> Card:
-    earlier = vars(before).get("_alone") if isinstance(before, Fragment) else before
+    earlier = _linked_already(before)
     if isinstance(build, Fragment):
         return _fragment_card(build, earlier, notes)
     rows = _kernel_rows(build._table.kernels, earlier) or [Row("", "", remark="no kernels")]
@@ -57,7 +57,7 @@ def build_card(build: Fragment | Library, before: Fragment | Library | None = No
 def kernel_card(kernel: Kernel, before: Fragment | Library | None = None) -> Card:
     library = kernel._library
     kernels = kernel._candidates if isinstance(kernel, Overloads) else [kernel]
-    rows = _kernel_rows(kernels, vars(before).get("_alone") if isinstance(before, Fragment) else before)
+    rows = _kernel_rows(kernels, _linked_already(before))
     facts = (str(library._code.arch), f"in {library._builder.name}")
     return Card(kernel.name, facts, tuple(rows), _distinct(note for one in kernels for note in one.notes))
 
@@ -72,6 +72,11 @@ def failure_card(name: str, error: BaseException | None) -> Card:
     if diagnostics := getattr(error, "diagnostics", ()):
         return replace(card, messages=_distinct(diagnostics))
     return replace(card, messages=(Diagnostic("error", str(error or "") or "It was interrupted."),))
+
+
+def _linked_already(build: Fragment | Library | None) -> Library | None:
+    """An earlier fragment is not linked just to be compared with."""
+    return vars(build).get("_alone") if isinstance(build, Fragment) else build
 
 
 def _fragment_card(fragment: Fragment, earlier: Library | None, notes: bool) -> Card:
@@ -120,7 +125,8 @@ def _kernel_rows(kernels: Iterable[Kernel], earlier: Library | None) -> list[Row
 
 
 def _kernel_row(kernel: Kernel, before: Kernel | None) -> Row:
-    (now, limiter), (then, _) = _resources(kernel), _resources(before or kernel)
+    now, limiter = _resources(kernel)
+    then = _resources(before)[0] if before else now
     amounts = (
         Amount(what, value, unit, 0 if (old := then[what, unit]) is None else value - old)
         for (what, unit), value in now.items()

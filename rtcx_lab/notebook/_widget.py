@@ -25,15 +25,15 @@ class LabWidget(anywidget.AnyWidget):
     """Subclasses set `_esm` and `_css`, and give `_text` and `_html`.
 
     One that is made by a cell is closed when a later run of that cell makes one. One that is made in answer to a
-    message from the browser, or with `kept=True`, is its maker's to close.
+    message from the browser, or that is `kept()`, is its maker's to close.
     """
 
     # A layout would be a second widget, with a comm of its own.
     layout = traitlets.Any(None).tag(sync=True)
 
-    def __init__(self, *, kept: bool = False, **values: Any) -> None:
+    def __init__(self, **values: Any) -> None:
         super().__init__(**values)
-        if not kept and (owner := _running_cell()):
+        if owner := _running_cell():
             with _lock:
                 outdated = [other for other, (cell, run) in _owners.items() if cell == owner[0] and run != owner[1]]
                 _owners[self] = owner
