@@ -32,6 +32,7 @@ import rtcx_lab as rtcx  # noqa: E402
 
 KERNELS = Path(__file__).parent / "kernels"
 N = 4096
+TOOL_STAGES = "front end", "optimiser", "code generation"
 OP = "__device__ float op(float a, float b) { return a + b + EDIT; }"
 
 shell = InteractiveShell.instance()
@@ -109,18 +110,28 @@ def cub_edits() -> float:
 
 def small_edits(unchanged_cub: float) -> None:
     launch = f"small.axpb[{N // 256}, 256](x, out, 2.0, {N})"
+    in_tools = []
+
+    def edit(number: int) -> float:
+        seconds = cells(f"%%cuda_fragment small\n{kernel_text('axpb', number)}", launch)
+        builds = shell.user_ns["small"].snapshot(), shell.user_ns["small"].snapshot()._library
+        in_tools.append(sum(build.timings.get(stage, 0) for build in builds for stage in TOOL_STAGES))
+        return seconds
+
     ours, peer = medians(
         41,
         lambda number: 2 + number,
-        lambda number: cells(f"%%cuda_fragment small\n{kernel_text('axpb', number)}", launch),
+        edit,
         lambda number: raw_kernel(kernel_text("axpb", number), "axpb", x, out, np.float32(2), np.int32(N)),
     )
     race("Edit of a three-line kernel", ours, peer, 1.2)
+    race("What NVRTC and nvJitLink report of that time", statistics.median(in_tools), peer)
     cell = f"%%cuda_fragment small\n{kernel_text('axpb')}"
     cells(cell, launch)
     unchanged = statistics.median(cells(cell, launch) for _ in range(51))
     race("Unchanged three-line cell and its launch, against that compile", unchanged, peer, 10)
     race("Unchanged CUB cell and its launch, against that compile", unchanged_cub, peer, 10)
+    race("Two cells of `pass`, likewise", statistics.median(cells("pass", "pass") for _ in range(51)), peer)
 
 
 def launch_cost() -> None:

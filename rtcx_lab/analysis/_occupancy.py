@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 from rtcx_lab.analysis._cubin import KernelCode
@@ -9,6 +10,7 @@ from rtcx_lab.engine._arch import Arch
 
 WARP = 32
 MAX_BLOCK_THREADS = 1024
+_USUAL_BLOCK = 256
 _REGISTERS, _PARTITIONS, _REGISTER_GRAIN = 65536, 4, 256
 
 
@@ -55,6 +57,7 @@ class Occupancy(NamedTuple):
     """`warps`, `blocks`, `registers` or `shared memory`."""
 
 
+@functools.cache
 def multiprocessor(arch: Arch) -> Multiprocessor:
     return _MULTIPROCESSORS[max((n for n in _MULTIPROCESSORS if n <= arch.number), default=50)]
 
@@ -80,7 +83,10 @@ def occupancy(code: KernelCode, arch: Arch, threads: int, dynamic_shared: int = 
 def best_block(code: KernelCode, arch: Arch, dynamic_shared: int = 0) -> int:
     """The block size with the highest occupancy; among equals, the one nearest to 256."""
     sizes = range(WARP, max_threads(code) + 1, WARP) or [max_threads(code)]
-    return max(sizes, key=lambda size: (occupancy(code, arch, size, dynamic_shared).fraction, -abs(size - 256)))
+    # Every card asks, and most kernels need no search.
+    if _USUAL_BLOCK in sizes and occupancy(code, arch, _USUAL_BLOCK, dynamic_shared).fraction == 1:
+        return _USUAL_BLOCK
+    return max(sizes, key=lambda n: (occupancy(code, arch, n, dynamic_shared).fraction, -abs(n - _USUAL_BLOCK)))
 
 
 def _warps_by_registers(code: KernelCode) -> int:

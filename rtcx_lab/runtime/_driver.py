@@ -73,6 +73,12 @@ def driver_version() -> tuple[int, int]:
 
 
 @functools.cache
+def has_context_events() -> bool:
+    """Whether one event can stand for the work of all streams."""
+    return driver_version() >= (12, 5)
+
+
+@functools.cache
 def device(index: int) -> Device:
     handle = call("cuDeviceGet", index)
 

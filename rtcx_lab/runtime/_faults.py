@@ -45,6 +45,7 @@ FATAL = {
 }
 _ASSERT = re.compile(r"^(.+?):(\d+): (.*?): block: (\[.*?\]), thread: (\[.*?\]) Assertion `(.*)` failed", re.MULTILINE)
 _MAX_REMEMBERED = 32
+_BRIEF_SECONDS = 200e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +121,7 @@ def wait_for_device(index: int, seconds: float = math.inf) -> bool:
         api().cuCtxSetCurrent(context)
         return int(api().cuCtxSynchronize()[0])
 
-    status = call_apart(synchronize, seconds)
+    status = 0 if _finishes_at_once(context) else call_apart(synchronize, seconds)
     with reported():
         if status:
             raise DriverError("cuCtxSynchronize", status)
@@ -151,6 +152,26 @@ def explain(code: int, tags: Sequence[KernelTag], errors: str) -> KernelFault:
     names = list(dict.fromkeys(tag.name for tag in tags))
     who = f"Kernel {names[0]}" if len(names) == 1 else f"One of the kernels {', '.join(names)}" if names else "A kernel"
     return KernelFault(f"{who} {what}.", file, line)
+
+
+def _finishes_at_once(context: Any) -> bool:
+    """Most kernels are done sooner than another thread wakes up to wait for them. False after a fault, too."""
+    if not _driver.has_context_events() or api().cuCtxGetCurrent()[1] != context:
+        return False
+    status, event = api().cuEventCreate(api().CUevent_flags.CU_EVENT_DISABLE_TIMING)
+    if status:
+        return False
+    try:
+        if api().cuCtxRecordEvent(context, event)[0]:
+            return False
+        deadline = time.monotonic() + _BRIEF_SECONDS
+        while api().cuEventQuery(event)[0] == _NOT_READY:
+            if time.monotonic() > deadline:
+                return False
+        # A query alone does not make the driver write what the kernels printed.
+        return not api().cuEventSynchronize(event)[0]
+    finally:
+        api().cuEventDestroy(event)
 
 
 def _fault(code: int) -> KernelFault:

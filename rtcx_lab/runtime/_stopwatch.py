@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rtcx_lab.runtime import _faults
-from rtcx_lab.runtime._driver import Device, api, call, driver_version
+from rtcx_lab.runtime._driver import Device, api, call, has_context_events
 from rtcx_lab.runtime._peaks import attribute
 
 _PORTABLE_AND_MAPPED = 3
@@ -55,7 +54,7 @@ class Stopwatch:
                 if patience:
                     _launch(self._gate, 1, 1, stream, self._opened_on_gpu, ticket, round(patience * 1e9))
                 call("cuEventRecord", self._start, stream)
-                if _sees_every_stream():
+                if has_context_events():
                     call("cuCtxWaitEvent", self._context, self._start)
                 work()
                 self.join(stream)
@@ -74,14 +73,9 @@ class Stopwatch:
 
     def join(self, stream: int) -> None:
         """Makes the stream wait for all work on the device, without blocking the host."""
-        if _sees_every_stream():
+        if has_context_events():
             call("cuCtxRecordEvent", self._context, self._everything)
             call("cuStreamWaitEvent", stream, self._everything, 0)
-
-
-@functools.cache
-def _sees_every_stream() -> bool:
-    return driver_version() >= (12, 5)
 
 
 def _launch(function: Any, grid: int, block: int, stream: int, *words: int) -> None:
