@@ -6,10 +6,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import rtcx_lab as rtcx
+from rtcx_lab.algorithms._arrays import cupy_array
 from rtcx_lab.algorithms._call import Call
 from rtcx_lab.algorithms._memory import check_temporary, memory_for
 from rtcx_lab.algorithms._plan import Plan
-from rtcx_lab.algorithms._repeats import fingerprint
+from rtcx_lab.algorithms._repeats import LastCall, fingerprint, operation_of
 from rtcx_lab.algorithms._schedule import Launch, Schedule
 from rtcx_lab.algorithms._validation import validate_call
 
@@ -36,6 +37,7 @@ class Reducer:
         self._settings = rtcx.settings
         self._plans: dict[Any, Plan] = {}
         self._repeats: dict[Any, _Checked] = {}
+        self._last: LastCall | None = None
         self._held_for_graphs: list[Any] = []
 
     def plan(self, call: Call) -> Plan:
@@ -45,7 +47,8 @@ class Reducer:
             plain = call.signature.without_plain_out()
             plan = self._plans.get((plain, device)) or Plan(plain, self._arch, self._options)
             if len(self._plans) >= _MOST_PLANS:
-                self._plans, self._repeats = dict(list(self._plans.items())[_MOST_PLANS // 2 :]), {}
+                self._plans = dict(list(self._plans.items())[_MOST_PLANS // 2 :])
+                self._repeats, self._last = {}, None
             plan = self._plans[call.signature, device] = self._plans.setdefault((plain, device), plan)
         return plan
 
@@ -65,14 +68,17 @@ class Reducer:
     ) -> Any:
         """`sources` are the values, offsets, begin, end, out and temp. `read` takes the arguments of `Call`."""
         values, offsets, begin, end, out, temp = sources
+        operation = operation_of(op, init) if state is None and num_segments is None and not validate else None
+        is_loop_form = type(values) is type(offsets) is type(out) is cupy_array[0] and begin is end is temp is None
+        if is_loop_form and operation and self._last and self._last.repeated(operation, values, offsets, out, stream):
+            return out
+
         memory = memory_for(self._settings.device)
-        is_plain = state is None and num_segments is None and not validate
-        key = fingerprint(sources, op, init, memory.device()) if is_plain else None
+        key = fingerprint(sources, operation, memory.device()) if operation else None
         if checked := self._repeats.get(key):
-            if checked.only_launch and offsets is not None and out is not None:  # the commonest call in a loop
-                blocks, threads, shared, numbers = checked.only_launch
-                launch = checked.plan.kernel[blocks, threads, shared, stream]
-                launch(values, values.size, offsets, offsets.size, out, out.size, *numbers)
+            if is_loop_form and operation and checked.only_launch:
+                self._last = last = LastCall(checked.plan.kernel, checked.only_launch, operation, values, offsets, out)
+                last.repeated(operation, values, offsets, out, stream)
                 return out
             arguments = [values, values.size]
             arguments += (begin, begin.size, end, end.size) if offsets is None else (offsets, offsets.size)

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import Any
 
 import numpy as np
 
+import rtcx_lab as rtcx
 from rtcx_lab.algorithms._arrays import cupy_array
 from rtcx_lab.algorithms._functions import identity_of
+from rtcx_lab.algorithms._schedule import Launch
+
+Operation = tuple[Any, Any]
 
 
-def fingerprint(arrays: tuple[Any, ...], op: Any, init: Any, device: int | None) -> tuple[Any, ...] | None:
-    """All that the checks look at. None unless each of `arrays` is CuPy's, NumPy's or None, and `init` is a scalar."""
+def operation_of(op: Any, init: Any) -> Operation | None:
+    """Equal for calls that compute the same. None unless `init` is a scalar."""
     if init is None or type(init) is int:
         init_key: Any = init
     elif type(init) is float:
@@ -20,7 +25,12 @@ def fingerprint(arrays: tuple[Any, ...], op: Any, init: Any, device: int | None)
         init_key = init.dtype, init.tobytes()
     else:
         return None
-    key, on_gpu = [device, init_key, op], cupy_array[0]
+    return op if type(op) is str else identity_of(op), init_key
+
+
+def fingerprint(arrays: tuple[Any, ...], operation: Operation, device: int | None) -> tuple[Any, ...] | None:
+    """All that the checks look at. None unless each of `arrays` is CuPy's, NumPy's or None."""
+    key, on_gpu = [device, *operation], cupy_array[0]
     for array in arrays:
         if array is None:
             key.append(None)
@@ -30,6 +40,24 @@ def fingerprint(arrays: tuple[Any, ...], op: Any, init: Any, device: int | None)
             key += array.ctypes.data, array.dtype, array.shape, array.strides
         else:
             return None
-    if type(op) is not str:
-        key[2] = identity_of(op)
     return tuple(key)
+
+
+class LastCall:
+    """A call of one launch, known by its arrays' identity: a CuPy array cannot change its memory, size or dtype."""
+
+    __slots__ = ("_arrays", "_kernel", "_launch", "_operation")
+
+    def __init__(self, kernel: rtcx.Kernel, launch: Launch, operation: Operation, values: Any, offsets: Any, out: Any):
+        self._kernel, self._launch, self._operation = kernel, launch, operation
+        self._arrays: tuple[Any, ...] = weakref.ref(values), weakref.ref(offsets), weakref.ref(out)
+
+    def repeated(self, operation: Operation, values: Any, offsets: Any, out: Any, stream: Any) -> bool:
+        """Launches it, if this is the same call. An array that is gone reads as None, so none of them may be None."""
+        same_values, same_offsets, same_out = self._arrays
+        if values is same_values() and offsets is same_offsets() and out is same_out() and operation == self._operation:
+            blocks, threads, shared, numbers = self._launch
+            launch = self._kernel[blocks, threads, shared, stream]
+            launch(values, values.size, offsets, offsets.size, out, out.size, *numbers)
+            return True
+        return False

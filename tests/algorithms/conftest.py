@@ -12,7 +12,7 @@ def reschedule(monkeypatch):
 
     def change(**thresholds):
         monkeypatch.setattr(_segmented_reduce, "_shared", copy.copy(_segmented_reduce._shared))
-        _segmented_reduce._shared._repeats = {}
+        _segmented_reduce._shared._repeats, _segmented_reduce._shared._last = {}, None
         monkeypatch.setattr(
             _plan, "schedule_for", lambda tuning, *sizes: schedule_for(tuning._replace(**thresholds), *sizes)
         )

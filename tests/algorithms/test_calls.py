@@ -37,6 +37,36 @@ def test_a_repeated_call_notices_what_has_changed(device, arrays):
         assert segmented_reduce(values[::2], offsets, out=out).tolist() == [12, 8]
 
 
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        (lambda x, o: {"init": 1}, [7, 40]),
+        (lambda x, o: {"op": "max"}, [3, 9]),
+        (lambda x, o: {"values": x[:5]}, [6, 4]),
+        (lambda x, o: {"values": x * 2}, [12, 78]),
+        (lambda x, o: {"offsets": o // 2}, [1, 9]),
+        (lambda x, o: {"out": x[:2] * 0}, [6, 39]),
+        (lambda x, o: {"out": None}, [6, 39]),
+    ],
+)
+def test_a_loop_of_one_call_may_be_followed_by_any_other(device, arrays, change, expected):
+    call = {"values": arrays[0], "offsets": arrays[1], "out": device.array([0, 0], "f4")}
+    for _ in range(3):
+        call["out"].fill(0)
+        assert segmented_reduce(**call).tolist() == [6, 39]
+    assert segmented_reduce(**{**call, **change(*arrays)}).tolist() == expected
+
+
+def test_a_loop_keeps_none_of_its_arrays(device, arrays):
+    out = device.array([0, 0], "f4")
+    for _ in range(3):
+        segmented_reduce(*arrays, out=out)
+    gone = weakref.ref(out)
+    del out
+    assert gone() is None
+    assert segmented_reduce(*arrays).tolist() == [6, 39]
+
+
 def test_the_library_is_the_one_that_runs(device):
     op = rtcx.compile("__device__ int most; __device__ int op(int a, int b) { return min(a + b, most); }")
     reduce, out = SegmentedReduce("i4", op=op, init=0), device.array([0], "i4")
