@@ -5,6 +5,7 @@ Needs a GPU to itself, `ncu` on the PATH, and the package `kernel_tuner`. Every 
 
 import contextlib
 import csv
+import math
 import os
 import shutil
 import statistics
@@ -16,7 +17,7 @@ from collections.abc import Callable
 from pathlib import Path
 from unittest import mock
 
-from _tables import target
+from _tables import heading, row, target
 
 _caches = tempfile.TemporaryDirectory()
 UNDER_PROFILER = sys.argv[1:] == ["--launch"]
@@ -64,15 +65,15 @@ def fresh_library() -> rtcx.Library:
     return rtcx.link(rtcx.compile(KERNELS / "timed.cu"))
 
 
-def profiled_seconds() -> list[float]:
+def profiled_seconds(cache_control: str) -> list[float]:
     """For each workload. Empty where the profiler cannot run."""
     if not shutil.which("ncu"):
         return []
     command = ["ncu", "--clock-control=none", "--metrics=gpu__time_duration.sum", "--csv", "--print-units=base"]
-    command += ["--kernel-name=regex:^(scale|largest|halve)$", sys.executable, __file__, "--launch"]
-    result = subprocess.run(command, capture_output=True, text=True)
+    command += [f"--cache-control={cache_control}", "--kernel-name=regex:^(scale|largest|halve)$"]
+    result = subprocess.run([*command, sys.executable, __file__, "--launch"], capture_output=True, text=True)
     rows = csv.DictReader(line for line in result.stdout.splitlines() if line.startswith('"'))
-    times = [float(row["Metric Value"].replace(",", "")) / 1e9 for row in rows]
+    times = [float(found["Metric Value"].replace(",", "")) / 1e9 for found in rows]
     if not times:
         print(result.stdout, result.stderr, file=sys.stderr)
     return [statistics.median(times[i : i + PROFILED_LAUNCHES]) for i in range(0, len(times), PROFILED_LAUNCHES)]
@@ -80,15 +81,16 @@ def profiled_seconds() -> list[float]:
 
 def agreement() -> None:
     work = workloads(fresh_library())
-    print("| Kernel | `rtcx.bench` | Nsight Compute | Difference | Target |\n|---|---|---|---|---|")
-    for (name, launch), peer in zip(work.items(), profiled_seconds() or [None] * len(work), strict=True):
+    peers = [profiled_seconds(cache_control) or [math.nan] * len(work) for cache_control in ("all", "none")]
+    heading("Kernel", "`rtcx.bench`", "Nsight Compute", "Difference", "Target", "With the same flush", "Difference")
+    for (name, launch), default, alike in zip(work.items(), *peers, strict=True):
         ours = rtcx.bench(launch).median
-        if peer is None:
-            print(f"| {name} | {ours * 1e6:,.1f} µs | could not run | | |")
-            continue
-        off = ours / peer - 1
-        goal = target("within 5%", abs(off) <= 0.05)
-        print(f"| {name} | {ours * 1e6:,.1f} µs | {peer * 1e6:,.1f} µs | {off:+.1%} | {goal} |")
+        goal = target("within 5%", abs(ours / default - 1) <= 0.05)
+        cells = [
+            ("could not run", "") if math.isnan(peer) else (f"{peer * 1e6:,.1f} µs", f"{ours / peer - 1:+.1%}")
+            for peer in (default, alike)
+        ]
+        row(name, f"{ours * 1e6:,.1f} µs", *cells[0], "" if math.isnan(default) else goal, *cells[1])
     cp.testing.assert_allclose(y[: BLOCKS * THREADS], 2 * x[: BLOCKS * THREADS], rtol=1e-5)
 
 
@@ -129,8 +131,8 @@ def sweeps() -> None:
             reference=answer,
             progress=False,
         )
-        assert all(row.status == "ok" for row in sweep.rows), sweep
-        return {tuple(row.values.values()): row.timing.median for row in sweep.rows}
+        assert all(variant.status == "ok" for variant in sweep.rows), sweep
+        return {tuple(variant.values.values()): variant.timing.median for variant in sweep.rows}
 
     def theirs(source: str, axes: dict[str, list[int]]) -> dict[tuple[int, ...], float]:
         # Its CuPy backend notes the GPU's UUID, and fails on the one that CuPy gives. Nothing timed uses it.
@@ -173,8 +175,10 @@ def sweeps() -> None:
 
 def main() -> None:
     if UNDER_PROFILER:
+        filler = cp.zeros(2 * cp.cuda.Device().attributes["L2CacheSize"] // 4, "float32")
         for launch in workloads(fresh_library()).values():
             for _ in range(PROFILED_LAUNCHES):
+                filler.max()  # evicts as `bench` does, for the run in which the profiler leaves the caches alone
                 launch()
         rtcx.synchronize()
         return

@@ -356,10 +356,11 @@ def main() -> None:
         sys.exit("This benchmark needs a GPU.")
 
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
+        values = xp.random.default_rng(1).random(ITEMS, "f4")
+        # Before any other thread runs: a sum that waited for the host would make the floor too easy.
+        bandwidth = values.nbytes / min(gpu_ms(values.sum) for _ in range(5))
         pool.submit(fill_cache)
         peers = Peers(Path(folder))
-        values = xp.random.default_rng(1).random(ITEMS, "f4")
-        bandwidth = values.nbytes / gpu_ms(values.sum)
         measured = []
         for name, offsets in shapes(ITEMS):
             print(name, file=sys.stderr)
