@@ -14,7 +14,7 @@ from rtcx_lab._guarding._guarded import Guarded, Profiled
 from rtcx_lab._kernel_notes import kernel_notes
 from rtcx_lab._memories import memory_for
 from rtcx_lab._settings import settings
-from rtcx_lab._simulation import Simulation, tell_once
+from rtcx_lab._simulation import Simulation, run_simulated, tell_once
 from rtcx_lab._symbols import Param, public_type
 from rtcx_lab.analysis import _occupancy
 from rtcx_lab.analysis._arguments import Signature
@@ -207,7 +207,7 @@ class Kernel:
 
         def launch(*args: Any) -> None:
             tell_once()
-            Simulation(self)._run(shape, args, counters=False)
+            run_simulated(self, shape, args)
 
         return launch
 

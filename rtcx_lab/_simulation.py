@@ -10,10 +10,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rtcx_lab import _defaults
+from rtcx_lab._launch_forms import LaunchForms
 from rtcx_lab._memories import HostMemory
 from rtcx_lab.analysis._launch import LaunchShape
 from rtcx_lab.analysis._occupancy import multiprocessor
-from rtcx_lab.analysis._shapes import check_shared, split_config
+from rtcx_lab.analysis._shapes import check_shared
 from rtcx_lab.errors import KernelFault
 from rtcx_lab.runtime._faults import earlier_fault
 
@@ -30,52 +31,70 @@ notice_display: Callable[[str], None] = lambda text: print(text, file=sys.stderr
 """The notebook puts its own in these two."""
 
 
-class Simulation:
+class Simulation(LaunchForms["Trace"]):
     """`k.simulate[grid, block](*args)`, or `k.simulate(timeout=5)[grid, block](*args)`."""
 
+    _attribute = "simulate"
+    _options = "timeout="
+
     def __init__(self, kernel: Kernel, timeout: float = _DEFAULT_SECONDS) -> None:
-        self._kernel = kernel
-        self._timeout = timeout
+        super().__init__(kernel, timeout)
 
-    def __call__(self, *, timeout: float = _DEFAULT_SECONDS) -> Simulation:
-        return Simulation(self._kernel, _defaults.limits(timeout).seconds)
+    def __call__(self, *launch: Any, timeout: float = _DEFAULT_SECONDS, **named: Any) -> Any:
+        """Sets the timeout. Given a grid, a block and arguments too, it launches as `cupy.RawKernel` does."""
+        is_given = timeout is not _DEFAULT_SECONDS
+        simulation = Simulation(self._kernel, _defaults.limits(timeout).seconds) if is_given else self
+        return simulation._launch(*launch, **named) if launch or named else simulation
 
-    def __getitem__(self, config: Any) -> Callable[..., Trace]:
-        grid, block, shared, _ = split_config(self._kernel.name, config)
+    def forall(self, n: int, *, shared_mem: int = 0, stream: Any = None) -> Callable[..., Trace]:
+        """As `Kernel.forall`."""
 
         def launch(*args: Any) -> Trace:
-            kernel = self._kernel._snapshot()._choose(args, on_gpu=False)
-            trace = Simulation(kernel, self._timeout)._run(kernel._shape(grid, block, shared), args, counters=True)
-            return replace(trace, _kernel=kernel)
+            from rtcx_lab.simulator._trace import Trace
+
+            kernel = self._choose(args)
+            grid, block = kernel._covering(n, shared_mem)
+            if grid:
+                return self._run(kernel, kernel._shape(grid, block, shared_mem), stream, args)
+            kernel._signature.pack(args, HostMemory())
+            return Trace(kernel.name)
 
         return launch
 
-    def _run(self, shape: LaunchShape, args: Sequence[Any], counters: bool) -> Trace:
-        kernel = self._kernel
-        library, arch = kernel._library, kernel._library._code.arch
-        check_shared(kernel.name, kernel._code, shape, multiprocessor(arch).max_block_shared, str(arch))
-        memory = HostMemory()
-        arguments = kernel._checked_signature.pack(args, memory)
-        program = library._program()
-        try:
-            with _with_current_globals(library), progress_display(kernel.name) as progress:
-                trace = program.launch(
-                    kernel._code.symbol,
-                    shape,
-                    arguments,
-                    name=kernel.name,
-                    counters=counters,
-                    timeout=self._timeout,
-                    progress=progress,
-                    place=library._builder.places.place,
-                )
-        except KernelFault as fault:
-            sys.stdout.write(getattr(fault, "output", ""))
-            raise
-        finally:
-            memory.copy_back()
-        sys.stdout.write(trace.output)
-        return trace
+    def _choose(self, args: Sequence[Any]) -> Kernel:
+        return self._kernel._snapshot()._choose(args, on_gpu=False)
+
+    def _run(self, kernel: Kernel, shape: LaunchShape, stream: Any, args: Sequence[Any]) -> Trace:
+        return replace(run_simulated(kernel, shape, args, self._timeout, counters=True), _kernel=kernel)
+
+
+def run_simulated(
+    kernel: Kernel, shape: LaunchShape, args: Sequence[Any], timeout: float = _DEFAULT_SECONDS, counters: bool = False
+) -> Trace:
+    library, arch = kernel._library, kernel._library._code.arch
+    check_shared(kernel.name, kernel._code, shape, multiprocessor(arch).max_block_shared, str(arch))
+    memory = HostMemory()
+    arguments = kernel._checked_signature.pack(args, memory)
+    program = library._program()
+    try:
+        with _with_current_globals(library), progress_display(kernel.name) as progress:
+            trace = program.launch(
+                kernel._code.symbol,
+                shape,
+                arguments,
+                name=kernel.name,
+                counters=counters,
+                timeout=timeout,
+                progress=progress,
+                place=library._builder.places.place,
+            )
+    except KernelFault as fault:
+        sys.stdout.write(getattr(fault, "output", ""))
+        raise
+    finally:
+        memory.copy_back()
+    sys.stdout.write(trace.output)
+    return trace
 
 
 @contextmanager

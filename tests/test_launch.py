@@ -145,3 +145,21 @@ def test_threads_share_a_kernel_without_mixing_arguments(device):
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(work, range(6)))
     assert [int(total[0]) for total in totals] == [n * rounds for n in range(6)]
+
+
+def test_simulate_takes_every_launch_form():
+    k = rtcx.compile("__global__ void k(int* x, int n) { if (threadIdx.x < n) x[threadIdx.x]++; }").k
+    x = np.zeros(3, "int32")
+    traces = [k.simulate((1,), (32,), (x, 3)), k.simulate(1, 3, args=(x, 3), timeout=5), k.simulate.forall(3)(x, 3)]
+    traces.append(k.simulate.forall(0)(x, 3))
+    assert ([trace.total.global_requests for trace in traces], x.tolist()) == ([2, 2, 2, 0], [3, 3, 3])
+    with pytest.raises(rtcx.ArgumentError, match="needs int32"):
+        k.simulate.forall(0)(np.zeros(3), 3)
+    with pytest.raises(rtcx.ArgumentError, match=r"Write k.simulate\[grid, block\]"):
+        k.simulate(x, 3)
+
+
+def test_a_simulations_timeout_holds_for_the_call_form():
+    k = rtcx.compile("__global__ void k(volatile int* x) { while (!*x) {} }").k
+    with pytest.raises(rtcx.KernelFault, match=r"timed out after 0\.05 s"):
+        k.simulate(timeout=0.05)(1, 1, (np.zeros(1, "int32"),))

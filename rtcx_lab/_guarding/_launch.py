@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from rtcx_lab._guarding import _messages
 from rtcx_lab._guarding._job import launch_apart
-from rtcx_lab._simulation import Simulation, tell_once
+from rtcx_lab._simulation import run_simulated, tell_once
 from rtcx_lab._tracing import span
 from rtcx_lab.analysis._launch import LaunchShape
 from rtcx_lab.analysis._sanitizer_report import read_sanitizer_report
@@ -41,7 +41,7 @@ def simulate(kernel: Kernel, shape: LaunchShape, args: Sequence[Any], seconds: f
         with warnings.catch_warnings() if check == "racecheck" else nullcontext():
             if check == "racecheck":
                 warnings.filterwarnings("ignore", ".*shared-memory race", RtcxWarning)
-            trace = Simulation(kernel, seconds)._run(shape, args, counters=False)
+            trace = run_simulated(kernel, shape, args, seconds)
     except KernelFault as fault:
         fault.args = (f"{str(fault).replace('.simulate(timeout', '.guarded(timeout')}\n{_messages.AFTERWARDS}",)
         raise
