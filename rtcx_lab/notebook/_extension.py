@@ -12,6 +12,7 @@ from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook import _cell_ranges, _panel, _progress, _tracebacks
 from rtcx_lab.notebook._bench_magic import BenchMagics
 from rtcx_lab.notebook._completion import make_matcher
+from rtcx_lab.notebook._empty_cells import with_blank_body
 from rtcx_lab.notebook._gpu_watch import GpuWatch
 from rtcx_lab.notebook._magics import CudaMagics
 from rtcx_lab.notebook._readbacks import WaitBeforeReading
@@ -50,6 +51,7 @@ def load(shell: Any) -> None:
         shell.events.register(event, callback)
         undo.callback(shell.events.unregister, event, callback)
     additions = (
+        (shell.input_transformers_post, with_blank_body),
         (shell.ast_transformers, waits),
         (shell.Completer.custom_matchers, make_matcher(workspace)),
         (shell.configurables, settings),

@@ -269,3 +269,21 @@ def test_a_magic_above_counts_as_a_line(notebook, capsys):
     # IPython 8's %%time shows the error without failing the cell.
     notebook.shell.run_cell("%%time\n%%cuda_fragment bad\n__device__ int a = oops;")
     assert "bad:3:20: error" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("empty", ["%%cuda_fragment op", "%%cuda_fragment op -DA='1'\n", "%%time\n%%cuda_fragment op"])
+def test_an_emptied_fragment_cell_drops_its_earlier_code(prog, empty):
+    prog.run(empty)
+    assert "needs op(float)" in str(prog.fail("prog.apply[1, 1](None)")[0])
+
+
+def test_emptied_header_and_link_cells_drop_theirs(prog):
+    prog.run("%%cuda_header k.cuh\n#define K 1")
+    prog.run(USES_K)
+    prog.run("%%cuda_header k.cuh")
+    assert '"K" is undefined' in str(prog.fail("prog.apply[1, 1](None)")[0])
+    prog.run(OP)
+    assert "lists 0 inputs" in str(prog.fail("%%link prog")[0])
+    assert "has no code to run" in str(prog.fail("prog.apply[1, 1](None)")[0])
+    prog.run("%%link prog body op")
+    assert of_three(prog) == 9
