@@ -13,12 +13,15 @@ from rtcx_lab.analysis._entities import WORD
 from rtcx_lab.analysis._host_code import Found, Program, Removal
 from rtcx_lab.analysis._host_messages import (
     explained_errors,
+    is_about_empty_header,
     is_about_host_code,
     is_missing_body,
     left_out_note,
     without_host_noise,
+    without_misread_function,
 )
 from rtcx_lab.analysis._messages import MISSING_HEADER, UNKNOWN_INSTANCE, compile_diagnostics, file_key
+from rtcx_lab.analysis._missing_names import with_advice
 from rtcx_lab.analysis._probes import Probes, plan_probes
 from rtcx_lab.engine._compile import Unit
 from rtcx_lab.engine._jobs import Outcome
@@ -65,6 +68,8 @@ class Attempts:
     file_names: Mapping[str, str]
     """From the compiler's paths to the names that messages use."""
     _forms: int = field(default=1, init=False)
+    _header_notes: dict[Diagnostic, Diagnostic] = field(default_factory=dict, init=False)
+    """For each error, the note on an empty header that its compile gave."""
 
     def result(self) -> Result:
         form = Form(self.unit)
@@ -76,11 +81,13 @@ class Attempts:
                 found = compile_diagnostics(outcome.log, self.unit, self.file_names)
                 if outcome.data is not None:
                     return Result(form, outcome, probed, self._on_success(form, found))
+                for note in filter(is_about_empty_header, found):
+                    self._header_notes.update((one, note) for one in found if one.severity == "error")
                 if self._forms < _MAX_FORMS and (following := self._after(form, found, certain=not probed)):
                     form, self._forms = following, self._forms + 1
                     break
             else:
-                return Result(form, outcome, False, self._on_failure(form, found))
+                return Result(form, outcome, False, with_advice(self._on_failure(form, found)))
 
     @cached_property
     def _program(self) -> Program:
@@ -159,6 +166,7 @@ class Attempts:
         return [*left_out_note(form.removal, self.unit.request.name), *without_host_noise(found, form.removal)]
 
     def _on_failure(self, form: Form, found: list[Diagnostic]) -> list[Diagnostic]:
+        found = without_misread_function(found)
         if form.removal is None:
             if any(map(is_about_host_code, found)):
                 return [next(filter(is_about_host_code, found))]
@@ -169,4 +177,7 @@ class Attempts:
         first = {found.place: (found.entity.names, error) for found, error in reversed(form.causes)}
         causes = [error for names, error in reversed(first.values()) if not words.isdisjoint(names)]
         causes = [error for error in causes if not is_about_host_code(error)]
-        return explained_errors(causes or without_host_noise(found, form.removal), form.removal, self.unit.request.name)
+        name = self.unit.request.name
+        explained = explained_errors(causes or without_host_noise(found, form.removal), form.removal, name)
+        notes = dict.fromkeys(self._header_notes[one] for one in explained if one in self._header_notes)
+        return explained + [note for note in notes if note not in explained]

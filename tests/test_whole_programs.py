@@ -262,3 +262,40 @@ def test_a_header_cell_is_on_disk_where_line_information_points(cache):
     assert ("lib/my store.cuh", 2) in fragment.k.simulate[1, 1](np.zeros(1, "int32")).lines
     (error,) = failure(source, headers={"lib/my store.cuh": header.replace("1", "oops")}, cache=cache)
     assert (error.file, error.line) == ("lib/my store.cuh", 2)
+
+
+@pytest.mark.parametrize("host_code", ["", MAIN])
+@pytest.mark.parametrize(
+    "opening",
+    ["__global__ void k(", "__global__ void k(\n", "__device__ void f(", "template <int N>\n__global__\nvoid k("],
+)
+def test_an_unknown_type_of_the_first_parameter_is_named(opening, host_code):
+    found = failure(f"{opening}flaot* p,\nint n) {{ p[n] = 1; }}{host_code}")
+    assert [one.message for one in found] == ['identifier "flaot" is undefined']
+
+
+@pytest.mark.parametrize(
+    ("source", "advice"),
+    [
+        ("__global__ void k(half* p) {}", "half needs #include <cuda_fp16.h>"),
+        ("__global__ void k(int n, __nv_bfloat16* p) {}", "needs #include <cuda_bf16.h>"),
+        ("__global__ void k(curandState* s) {}", "needs #include <curand_kernel.h>"),
+        ("namespace cg = cooperative_groups;", "needs #include <cooperative_groups.h>"),
+        ("__global__ void k(int* p) { *p = __shfl_down(*p, 1); }", "write __shfl_down_sync(0xffffffff, ...)"),
+        ("#include <stdlib.h>\n__global__ void k(int* p) { *p = rand() + rand(); }", "use curand_uniform"),
+        ("#include <iostream>\n__global__ void k() { std::cout << 1; }", "no std::cout: use printf"),
+        ("#include <thrust/device_ptr.h>\n__global__ void k(thrust::device_ptr<int> p) {}", "<thrust/device_ptr.h>"),
+        (
+            "#include <thrust/device_ptr.h>\nstruct S { thrust::device_ptr<int> p; };\n__global__ void k(S) {}" + MAIN,
+            "<thrust/device_ptr.h>",
+        ),
+    ],
+)
+def test_a_well_known_missing_name_gets_advice(source, advice):
+    assert sum(advice in one.message for one in failure(source) if one.severity == "note") == 1
+
+
+def test_thrusts_swap_works_in_a_kernel(device):
+    opening = "".join(f"#include <thrust/{name}.h>\n" for name in ("pair", "swap", "tuple", "zip_function"))
+    kernel = "__global__ void k(int* out) { int a = 1, b = 2; thrust::swap(a, b); *out = 10 * a + b; }"
+    assert value(device, opening + kernel) == 21

@@ -19,11 +19,17 @@ _UNUSED = re.compile(
 _MISSED = re.compile(r'identifier "(\w+)" is undefined|has no member "(\w+)"|incomplete type "(?:[^"]*::)?(\w+)"')
 _DECLARED_ONLY = re.compile(r'(function ".*") was declared deprecated \("rtcx: host code"\)')
 _STD_NAME = re.compile(r"(?:std|thrust)::\w+")
+_NOT_A_KERNEL = 'attribute "__global__" does not apply here'
+_NOT_A_VARIABLE = 'incomplete type "void" is not allowed'
 _MAX_NAMES = 12
 
 
 def is_about_host_code(diagnostic: Diagnostic) -> bool:
     return diagnostic.severity == "error" and diagnostic.message.startswith(HOST_CODE)
+
+
+def is_about_empty_header(diagnostic: Diagnostic) -> bool:
+    return diagnostic.severity == "note" and diagnostic.message.endswith("so it is left empty")
 
 
 def left_out_note(removal: Removal, name: str) -> list[Diagnostic]:
@@ -59,6 +65,32 @@ def without_host_noise(diagnostics: list[Diagnostic], removal: Removal) -> list[
 
 def is_missing_body(diagnostic: Diagnostic) -> bool:
     return diagnostic.message.endswith("was referenced but not defined")
+
+
+def without_misread_function(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+    """With an unknown `T`, the compiler reads `void k(T* p)` as a variable, and is lost from there on."""
+    void = next(filter(_is_misread_function, diagnostics), None)
+    if void is None:
+        return diagnostics
+    later = [one for one in diagnostics if one.file == void.file and _position(one) > _position(void)]
+    cause = min((one for one in later if one.severity == "error"), key=_position, default=None)
+    if cause is None:
+        return diagnostics
+    earlier = [
+        one
+        for one in diagnostics[: diagnostics.index(void)]
+        if one not in later and one.message != _NOT_A_KERNEL and _position(one) != _position(void)
+    ]
+    return [*earlier, cause, *filter(is_about_empty_header, diagnostics)]
+
+
+def _is_misread_function(diagnostic: Diagnostic) -> bool:
+    after = (diagnostic.source_line or "")[(diagnostic.column or 1) - 1 :]
+    return diagnostic.message == _NOT_A_VARIABLE and re.match(r"\w+\s*\(", after) is not None
+
+
+def _position(diagnostic: Diagnostic) -> tuple[int, int]:
+    return diagnostic.line or 0, diagnostic.column or 0
 
 
 def explained_errors(diagnostics: list[Diagnostic], removal: Removal, name: str) -> list[Diagnostic]:

@@ -116,6 +116,7 @@ PARTS = {
     "cufft": Part("rtcx/cufft.h", globals="cufft(?:Double)?(?:Complex|Real)"),
     "cub": Part("rtcx/cub.h", "cub/cub.cuh"),
     "thrust": Part("rtcx/thrust_complex.h", "thrust/complex.h"),
+    "thrust_swap": Part("rtcx/thrust_swap.h", "thrust/swap.h"),
 }
 # Every program that nvcc builds has these, whatever it includes.
 _ALWAYS = ("c", "math")
@@ -159,9 +160,10 @@ _HOST_LIBRARIES = re.compile(
     r"|thrust/(?:(?:device|host|uninitialized|universal)_\w+|adjacent_difference|allocate_unique|binary_search|copy"
     r"|count|equal|execution_policy|extrema|fill|find|for_each|gather|generate|inner_product|logical|memory|merge"
     r"|mismatch|partition|random|random/\w+|reduce|remove|replace|reverse|scan|scatter|sequence|set_operations|shuffle"
-    r"|sort|system_error|system/cuda/\w+|tabulate|transform|transform_reduce|transform_scan|unique)\.h"
+    r"|sort|system_error|system/cuda/\w+|tabulate|transform|transform_reduce|transform_scan|unique"
+    r"|iterator/retag|mr/\w+|per_device_resource|zip_function)\.h"
 )
-_REPLACED = ("cuda.h", "cub/cub.cuh", "thrust/complex.h")
+_REPLACED = ("cuda.h", "cub/cub.cuh", "thrust/complex.h", "thrust/swap.h")
 FOR_TOOLKIT = ("assert.h", "limits.h", "math.h", "memory.h", "stddef.h", "stdint.h", "stdio.h", "stdlib.h", "string.h")
 """What CUDA's own headers include even under NVRTC. They ask `__has_include` about none of these."""
 
