@@ -49,7 +49,7 @@ def read_inputs(words: Sequence[str]) -> tuple[list[Source], dict[str, str]]:
     """The sources to compile, and the headers to ship."""
     sources: dict[str, Source] = {}
     headers: dict[str, str] = {}
-    for path in dict.fromkeys(Path(word).expanduser() for word in words):
+    for path in dict.fromkeys(Path(os.path.expanduser(word)) for word in words):
         found, texts = _read_input(path)
         for source in found:
             if (first := sources.setdefault(source.name, source)) is not source:
@@ -105,16 +105,16 @@ def build(builders: Sequence[FragmentBuilder], progress: Callable[[], object]) -
 
 def _read_input(path: Path) -> tuple[list[Source], dict[str, str]]:
     if path.is_dir():
-        files = sorted(file for file in path.rglob("*") if file.suffix in _HEADER_SUFFIXES and file.is_file())
+        files = sorted(file for file in path.rglob("*") if file.suffix.lower() in _HEADER_SUFFIXES and file.is_file())
         names = {file.relative_to(path).as_posix(): file for file in files}
         # Jupyter keeps copies in .ipynb_checkpoints.
         texts = {name: read_source(file) for name, file in names.items() if "/." not in f"/{name}"}
         if not texts:
             raise RtcxError(f"{path} holds no headers. A folder ships its headers: list .cu files one by one.")
         return [], texts
-    if path.suffix in _HEADER_SUFFIXES:
+    if path.suffix.lower() in _HEADER_SUFFIXES:
         return [], {path.name: read_source(path)}
-    if path.suffix == ".ipynb":
+    if path.suffix.lower() == ".ipynb":
         cells, headers = read_cells(path)
         return [Source(name, cell.source, path, cell.line) for name, cell in cells.items()], headers
     return [Source(path.stem, path, path)], {}

@@ -140,7 +140,7 @@ def _opened(item: object) -> Part | tuple[Bundle, str]:
         bundle = Bundle(path)
         return bundle, name or bundle._only_name()
     try:
-        data = Path(path).expanduser().read_bytes()
+        data = Path(os.path.expanduser(path)).read_bytes()
     except (OSError, ValueError) as error:
         raise LinkError(f"Cannot read the link input {path[:300]}: {getattr(error, 'strerror', error)}.") from None
     if data.startswith(MAGIC):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -26,11 +27,11 @@ def describe(
     """`others` are linked with each fragment. `listings` holds `ptx`, `sass`, both or neither."""
     if arch is not None and Arch.parse(arch) is None:
         raise RtcxError(f"--arch takes one target, such as sm_90, not {arch!r}.")
-    if options and not any(file.endswith(_SOURCES) for file in (word, *others)):
+    if options and not any(file.lower().endswith(_SOURCES) for file in (word, *others)):
         raise RtcxError(f"Unexpected {options[0]}: compiler options are for .cu files, and {word} is compiled already.")
 
     def compiled(file: str, target: str | None) -> Fragment | str:
-        return _api.compile(Path(file), arch=target, options=options) if file.endswith(_SOURCES) else file
+        return _api.compile(Path(file), arch=target, options=options) if file.lower().endswith(_SOURCES) else file
 
     def described(part: Fragment | str) -> dict[str, Any]:
         target = arch or (part.arch if isinstance(part, Fragment) else None)
@@ -83,7 +84,7 @@ def _facts(
         "target": str(library._code.arch) if library else fragment and fragment.arch,
         "output": fragment and fragment._request.output,
         "compiler": fragment and fragment._compiler_version,
-        "size": len(part.data) if isinstance(part, Fragment) else Path(part).expanduser().stat().st_size,
+        "size": len(part.data) if isinstance(part, Fragment) else os.path.getsize(os.path.expanduser(part)),
         "provides": [str(symbol) for symbol in fragment.provides] if fragment else [],
         "needs": [str(symbol) for symbol in fragment.needs] if fragment else [],
         "kernels": [

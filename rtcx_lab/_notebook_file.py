@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import json
+import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from rtcx_lab._magic_line import MagicLine, leading_name, parse_line
+from rtcx_lab.engine._options import Options, parse_options
 from rtcx_lab.engine._text import clean_source, decode
 from rtcx_lab.errors import RtcxError
 
-_MAGIC_CELL = re.compile(r"\s*%%cuda_(fragment|header)(?=\s|$)([^\n]*)\n?(.*)", re.DOTALL)
+# These magics run the cell below them. Others, such as %%writefile and %%script, do not.
+_WRAPPERS = r"(?:%%(?:time|timeit|capture|prun)(?:[ \t][^\n]*)?\n\s*)*"
+_MAGIC_CELL = re.compile(rf"\s*{_WRAPPERS}%%cuda_(fragment|header)(?=\s|$)([^\n]*)\n?(.*)", re.DOTALL)
 _PYTHON_VALUE = re.compile(r"\{[^{}]+\}|\$[A-Za-z_]\w*")
 
 
@@ -26,23 +33,45 @@ def read_cells(path: Path) -> tuple[dict[str, FragmentCell], dict[str, str]]:
     for number, text in _code_cells(path):
         if cell := _MAGIC_CELL.fullmatch(text.removeprefix("\ufeff").replace("\r\n", "\n")):
             kind, line, source = cell.groups()
-            name = leading_name(line) if kind == "fragment" else next(iter(parse_line(line).words), None)
+            with _in_cell(path, number):
+                name = leading_name(line) if kind == "fragment" else next(iter(parse_line(line).words), None)
             if name is not None:
                 lines[kind, name] = number, line, source
     fragments, headers = {}, {}
     for (kind, name), (number, line, source) in lines.items():
-        if value := _PYTHON_VALUE.search(re.sub(r"\s#.*", "", line)):
-            raise RtcxError(
-                f"{path}, cell {number}: {value[0]} is a Python value, and a build runs no Python. "
-                "Write the value in the cell, or give the macro with -D or --matrix."
-            )
-        if kind == "header":
-            headers[name] = clean_source(source, name)
-        else:
-            fragments[name] = FragmentCell(parse_line(line), source)
+        with _in_cell(path, number):
+            if value := _PYTHON_VALUE.search(re.sub(r"\s#.*", "", line)):
+                raise RtcxError(
+                    f"{value[0]} is a Python value, and a build runs no Python. "
+                    "Write the value in the cell, or give the macro with -D or --matrix."
+                )
+            if kind == "header":
+                headers[name] = clean_source(source, name)
+            else:
+                fragments[name] = FragmentCell(_fragment_line(line, path.parent), source)
     if not fragments and not headers:
         raise RtcxError(f"{path} has no %%cuda_fragment cell with a name, and no %%cuda_header cell.")
     return fragments, headers
+
+
+def _fragment_line(line: str, folder: Path) -> MagicLine:
+    """A notebook runs in its own folder, so its `-I` folders start there."""
+    parsed = parse_line(line)
+    if parsed.words[1:]:
+        raise RtcxError(f"Unexpected {parsed.words[1]!r}: write %%cuda_fragment NAME [options].")
+    items = (
+        (name, os.path.join(folder, os.path.expanduser(value)) if name == "include-path" else value)
+        for name, value in parse_options(parsed.options, "compile").items
+    )
+    return replace(parsed, options=Options(tuple(items)).flags())
+
+
+@contextmanager
+def _in_cell(path: Path, number: int) -> Iterator[None]:
+    try:
+        yield
+    except RtcxError as error:
+        raise RtcxError(f"{path}, cell {number}: {error}") from None
 
 
 def _code_cells(path: Path) -> list[tuple[int, str]]:

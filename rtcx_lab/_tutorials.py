@@ -21,7 +21,7 @@ _RECORD_VERSION = 1
 
 def copy_tutorials(directory: Path, *, solutions: bool = True) -> Path:
     """Adds the files that are missing, updates those that nobody has changed, and gives the first notebook."""
-    source, directory = _shipped_folder(), Path(directory).expanduser()
+    source, directory = _shipped_folder(), Path(os.path.expanduser(directory))
     try:
         if directory.resolve() != source:
             _copy(source, directory, solutions)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
 import sys
 
@@ -43,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     if arguments.timeout is not None and not arguments.timeout > 0:
         raise RtcxError(f"--timeout takes a positive number of seconds, not {arguments.timeout:g}.")
-    output = Path(arguments.output or Path(arguments.inputs[0]).resolve().stem + SUFFIX).expanduser()
+    output = Path(os.path.expanduser(arguments.output or Path(arguments.inputs[0]).resolve().stem + SUFFIX))
     if output.exists() and output.suffix != SUFFIX and not is_bundle(output):
         raise RtcxError(f"{output} exists and is not a bundle, so it is left alone. Name a {SUFFIX} file after -o.")
     if not output.parent.is_dir():

@@ -109,3 +109,31 @@ def test_bad_input_is_named_and_no_file_is_written(command, tmp_path, words, mes
     notebook("python.ipynb", "%%cuda_fragment k -DN={n}\n")
     assert message in command("build", *words.split(), status=1).err
     assert not list(tmp_path.glob("*.rtcx")) and Path("k.cu").read_text() == files["k.cu"]
+
+
+def test_a_notebook_is_read_as_it_would_run(command):
+    for folder, value in (("inc", 1), ("course/inc", 7)):
+        Path(folder).mkdir(parents=True)
+        Path(folder, "value.cuh").write_text(f"#define VALUE {value}")
+    notebook(
+        "course/lesson.ipynb",
+        "%%cuda_fragment set\n__global__ void old() {}",
+        "%%capture out\n%%time\n%%cuda_fragment set -I inc\n" + SET,
+        "%%script false\n%%cuda_fragment set\nswitched off",
+    )
+    command("build", "course/lesson.ipynb")
+    assert value_of(rtcx.Bundle.open("lesson.rtcx").fragment("set")) == 7
+
+
+@pytest.mark.parametrize("line", ["2x", "k --bogus", "k other", "k 'open"])
+def test_a_bad_line_in_a_notebook_names_its_cell(command, line):
+    notebook("k.ipynb", "pass", f"%%cuda_fragment {line}\n")
+    assert "k.ipynb, cell 2: " in command("build", "k.ipynb", status=1).err
+
+
+def test_names_in_capitals_or_with_a_tilde(command):
+    Path("~old.CU").write_text("__global__ void k() {}")
+    Path("API.H").write_text("#define VALUE 1")
+    assert "1 fragment" in command("build", "~old.CU", "API.H").out
+    for file in ("~old.rtcx", "~old.CU"):
+        assert "void k()" in command("inspect", file).out
