@@ -50,7 +50,16 @@ class Variable:
         return not (self.type.const or innermost.const or self.symbol.startswith(_CLASS_TABLES))
 
 
-class Globals(Mapping[str, Any]):
+class ByName(Mapping[str, Any]):
+    """Refuses `globals.n = 3`, which would set a Python attribute and leave the device's variable as it was."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):
+            raise UnknownNameError(f"A device variable is not an attribute. Write .globals[{name!r}] = ...")
+        super().__setattr__(name, value)
+
+
+class Globals(ByName):
     """Reading gives a read-only NumPy copy. Assigning checks the value as a launch checks an argument."""
 
     def __init__(self, library: Library) -> None:

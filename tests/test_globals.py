@@ -51,6 +51,8 @@ def test_bad_assignments_change_nothing(device):
         variables["weights"][0, 0] = 1
     with pytest.raises(KeyError, match="Its variables: affine, bias"):
         variables["wieghts"]
+    with pytest.raises(AttributeError, match=r"Write .globals\['bias'\] ="):
+        variables.bias = 3
     assert (variables["weights"].sum(), variables["bias"]) == (0, 100)
 
 

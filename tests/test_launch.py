@@ -163,3 +163,13 @@ def test_a_simulations_timeout_holds_for_the_call_form():
     k = rtcx.compile("__global__ void k(volatile int* x) { while (!*x) {} }").k
     with pytest.raises(rtcx.KernelFault, match=r"timed out after 0\.05 s"):
         k.simulate(timeout=0.05)(1, 1, (np.zeros(1, "int32"),))
+
+
+def test_rows_and_text_get_advice_that_works(device):
+    k = rtcx.compile("__global__ void k(float** rows, const char* text) {}").k
+    with pytest.raises(rtcx.ArgumentError, match="needs an array of addresses") as caught:
+        k[1, 1](device.array([[1.0]], "float32"), None)
+    assert "astype" not in str(caught.value)
+    with pytest.raises(rtcx.ArgumentError, match=r"""array\(list\(text.encode\(\) \+ b"\\0"\), "uint8"\)"""):
+        k[1, 1](None, "hi")
+    k[1, 1](None, device.array(list(b"hi\0"), "uint8"))

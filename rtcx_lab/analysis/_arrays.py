@@ -127,6 +127,11 @@ def _check_dtype(view: ArrayView, element: CType, wanted: np.dtype[Any]) -> None
     if element.kind not in ("record", "union"):
         if element.kind == "pointer" and got == np.int64:
             return None
+        if element.kind == "pointer":
+            raise Misfit(
+                f"needs an array of addresses, as uint64, got {got}. "
+                "An array of rows holds no addresses: declare one pointer, and index it as [row * columns + column]."
+            )
         raise Misfit(f'needs {wanted}, got {got}. Use {{}}.astype("{wanted}").')
     if got.names is not None or (got.kind == "V" and got.type is np.void):
         if difference := record_difference(got, wanted):

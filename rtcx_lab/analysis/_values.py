@@ -75,6 +75,9 @@ class ValueWriter:
             is_address = isinstance(value, numbers.Integral) and not isinstance(value, bool)
             fix = "If it is an address, pass rtcx.pointer({})." if is_address else ""
             fix = f"Use {self._memory.module}.asarray({{}})." if isinstance(value, list | tuple) else fix
+            if isinstance(value, str | bytes) and element is not None and element.size == 1:
+                text = '{}.encode() + b"\\0"' if isinstance(value, str) else "{}"
+                fix = f'Use {self._memory.module}.array(list({text}), "uint8").'
             raise Misfit(f"needs an array, or None for a null pointer, got {describe(target)}. {fix}".strip())
         if not isinstance(value, Pointer):
             if element is not None:

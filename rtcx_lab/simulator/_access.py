@@ -155,7 +155,8 @@ def _check_each(
         raise Fault(f"out-of-bounds {access.verb} of shared memory, of which the kernel has none", lane)
     extent = min(extents, key=lambda extent: extent.distance(address))
     if extent.start <= address <= extent.end - access.size:
-        raise Fault(f"{access.verb} of {extent.element(address)}, which is read-only", lane)
+        advice = "" if extent.parameter_offset is None else "\nNumPy marks this array as not writeable: pass a copy."
+        raise Fault(f"{access.verb} of {extent.element(address)}, which is read-only{advice}", lane)
     outside = address if address < extent.start else max(address, extent.end)
     advice = "\nIts size is the third value of kernel[grid, block, shared]." if "dynamic" in extent.name else ""
     raise Fault(f"out-of-bounds {access.verb} of {extent.element(outside)} ({extent.capacity()}){advice}", lane)
