@@ -173,3 +173,14 @@ def test_rows_and_text_get_advice_that_works(device):
     with pytest.raises(rtcx.ArgumentError, match=r"""array\(list\(text.encode\(\) \+ b"\\0"\), "uint8"\)"""):
         k[1, 1](None, "hi")
     k[1, 1](None, device.array(list(b"hi\0"), "uint8"))
+
+
+def test_rows_of_another_length_are_refused(device):
+    k = rtcx.compile("__global__ void k(float x[][2][3], float* out) { *out = x[1][0][1]; }").k
+    x, out = device.array(np.arange(12), "float32"), device.array([0], "float32")
+    for shape in ((12,), (2, 6), (2, 2, 3)):
+        out[0] = 0
+        k[1, 1](x.reshape(shape), out)
+        assert float(out[0]) == 7
+    with pytest.raises(rtcx.ArgumentError, match=r"needs rows of 6 values, got shape \(3, 4\)"):
+        k[1, 1](x.reshape(3, 4), out)

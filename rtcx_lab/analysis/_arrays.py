@@ -105,6 +105,8 @@ def check_elements(view: ArrayView, element: CType) -> None:
         raise Misfit("may be written to, but got a read-only array. Declare it const, or pass a copy.")
     if element.dtype is not None:
         _check_dtype(view, element, element.dtype)
+    if element.kind == "array":
+        _check_rows(view, element)
     alignment = element.alignment or 1
     if view.size and view.address % alignment:
         raise Misfit(
@@ -149,6 +151,17 @@ def _check_whole_items(view: ArrayView, element: CType) -> None:
     if element.size and view.size * view.dtype.itemsize % element.size:
         count = element.size // view.dtype.itemsize
         raise Misfit(f"needs a multiple of {count} values, to make whole items of {element.spelling}, got {view.size}.")
+
+
+def _check_rows(view: ArrayView, row: CType) -> None:
+    """A flat array may hold any rows. One with rows of another length would be indexed wrongly."""
+    if len(view.shape) < 2 or not view.size or not row.size:
+        return
+    if all(math.prod(view.shape[axis:]) * view.dtype.itemsize != row.size for axis in range(len(view.shape))):
+        raise Misfit(
+            f"needs rows of {row.size // view.dtype.itemsize} values, got shape {view.shape}. "
+            "If that is meant, pass {}.ravel()."
+        )
 
 
 def _uniform_scalar(record: CType) -> np.dtype[Any] | None:
