@@ -40,10 +40,9 @@ class Simulation(LaunchForms["Trace"]):
     def __init__(self, kernel: Kernel, timeout: float = _DEFAULT_SECONDS) -> None:
         super().__init__(kernel, timeout)
 
-    def __call__(self, *launch: Any, timeout: float = _DEFAULT_SECONDS, **named: Any) -> Any:
+    def __call__(self, *launch: Any, timeout: float | None = None, **named: Any) -> Any:
         """Sets the timeout. Given a grid, a block and arguments too, it launches as `cupy.RawKernel` does."""
-        is_given = timeout is not _DEFAULT_SECONDS
-        simulation = Simulation(self._kernel, _defaults.limits(timeout).seconds) if is_given else self
+        simulation = Simulation(self._kernel, self._seconds(timeout))
         return simulation._launch(*launch, **named) if launch or named else simulation
 
     def forall(self, n: int, *, shared_mem: int = 0, stream: Any = None) -> Callable[..., Trace]:

@@ -83,7 +83,7 @@ def json_text(kind: str, content: Mapping[str, Any]) -> str:
 def exported(text: str, path: ExportPath) -> str:
     if path is not None:
         try:
-            Path(path).expanduser().write_text(text, encoding="utf-8")
+            Path(os.path.expanduser(path)).write_text(text, encoding="utf-8")
         except OSError as error:
             raise RtcxError(f"Cannot write {os.fspath(path)}: {error.strerror}.") from None
     return text

@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from rtcx_lab._fragment import Fragment
+from rtcx_lab._globals import ByName
 from rtcx_lab._guarding._guarded import Guarded, Profiled
 from rtcx_lab._kernel import Kernel, Launcher
 from rtcx_lab._library import Library
@@ -215,7 +216,7 @@ def _retire_launchers_when_guarded(workspace: Workspace) -> None:
     settings.observe(lambda _: workspace.edited(), "guard")
 
 
-class LiveGlobals(Mapping[str, Any]):
+class LiveGlobals(ByName):
     """What is assigned here is assigned again after each relink, until it is deleted."""
 
     def __init__(self, cell: FragmentCell | LinkCell) -> None:

@@ -117,6 +117,7 @@ def test_a_linked_file_is_followed(prog, tmp_path):
 
 def test_assigned_globals_survive_a_relink_and_a_new_type_raises(device, prog):
     prog.run(GAIN)
+    assert "Write .globals['gain'] =" in str(prog.fail("prog.globals.gain = 5")[0])
     prog.run("prog.globals['gain'] = 5")
     prog.run(GAIN.replace("x * gain", "x + gain"))
     assert of_three(prog) == 8

@@ -47,8 +47,8 @@ class Inspector(ListeningWidget):
         """Writes the inspector as one HTML file that needs no kernel and no network."""
         page = self._page()
         try:
-            Path(path).expanduser().write_text(page, encoding="utf-8", errors="replace")
-        except (OSError, ValueError, TypeError, RuntimeError) as error:  # the last is for an unknown ~user
+            Path(os.path.expanduser(path)).write_text(page, encoding="utf-8", errors="replace")
+        except (OSError, ValueError, TypeError) as error:
             reason = str(getattr(error, "strerror", error)).rstrip(".")
             raise RtcxError(f"Cannot write {str(path)[:300]}: {reason}.") from None
 
