@@ -168,7 +168,9 @@ def _flags(unit: Unit) -> list[str]:
     own = request.options.without("include-path", "pre-include", "generate-line-info", "relocatable-device-code")
     target = str(request.arch).replace("sm_", "compute_") if request.output == "ptx" else request.arch
     flags = [f"--gpu-architecture={target}", *own.flags(), "--no-cache", "--time=-"]
-    flags += [f"--include-path={folder}" for folder in (*search.user_dirs, *search.toolkit_dirs)]
+    # Headers in the snapshot need no search. One that the snapshot lacks must not be found, for no key covers it.
+    user_dirs = search.user_dirs if unit.includes.from_disk else ()
+    flags += [f"--include-path={folder}" for folder in (*user_dirs, *search.toolkit_dirs)]
     # The compiler writes a path's quotes into its line information unescaped, which the linker cannot read.
     can_have_lines = not any('"' in name for name in (request.path or "", *unit.includes.files))
     if can_have_lines and request.options.get("generate-line-info") != "false" and not own.has("device-debug"):

@@ -6,17 +6,18 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-# Literals are matched so that a comment opener inside one is not taken for a comment.
+# Literals are matched so that a comment opener inside one is not taken for a comment. One that is left open, as by
+# the apostrophe in `#warning don't`, runs to the end of its line. Between two digits, an apostrophe opens none.
 LEXEMES = re.compile(
-    r"""(?P<comment>//[^\n\\]*(?:\\.[^\n\\]*)*|/\*.*?(?:\*/|\Z))
+    r"""(?P<comment>//[^\n\\]*(?:\\.[^\n\\]*)*|/\*.*?(?:\*(?:\\\n)*/|\Z))
       | (?P<header>(?<=include)[ \t]*<[^>\n]{0,1024}>)
-      | (?P<raw>R"(?P<tag>[^\s()\\]{0,16})\(.*?(?:\)(?P=tag)"|\Z))
+      | (?P<raw>R(?:(?<!\wR)|(?<=\b[LuU]R)|(?<=\bu8R))"(?P<tag>[^\s()\\]{0,16})\(.*?(?:\)(?P=tag)"|\Z))
       | (?P<string>"[^"\\\n]*(?:\\.[^"\\\n]*)*"?)
-      | (?P<char>(?:(?<![0-9A-Fa-f])|(?<=u8))'(?:[^'\\\n]|\\.){1,10}')""",
+      | (?P<char>'(?:(?<![0-9A-Fa-f]')|(?![0-9A-Fa-f])|(?<=u8')|(?<=case'))[^'\\\n]*(?:\\.[^'\\\n]*)*'?)""",
     re.VERBOSE | re.DOTALL,
 )
 _DIRECTIVE = re.compile(
-    r"^[ \t\f\v]*(?:#|%:)[ \t]*(?:\\\n[ \t]*)*(\w*(?:\\\n\w*)*)([^\n\\]*(?:\\.[^\n\\]*)*)", re.MULTILINE | re.DOTALL
+    r"^[ \t\f\v]*(?:#|%:)[ \t\f\v]*(?:\\\n[ \t]*)*(\w*(?:\\\n\w*)*)([^\n\\]*(?:\\.[^\n\\]*)*)", re.MULTILINE | re.DOTALL
 )
 _HEADER_NAME = re.compile(r'"([^"\n]+)"|<([^>\n]+)>')
 _HAS_INCLUDE = re.compile(r'has_include\w{0,8}\s*\(\s*("[^"\n]+"|<[^>\n]{1,1024}>|\w+)', re.IGNORECASE)
@@ -65,6 +66,16 @@ def directives(code: str) -> Iterator[Directive]:
     for match in _DIRECTIVE.finditer(code):
         name, argument = (part.replace("\\\n", "") for part in match.groups())
         yield Directive(name, argument.strip(), match.start(), match.start(2), match.end())
+
+
+def defined_names(text: str) -> frozenset[str]:
+    found = directives(without_comments(text)) if "define" in text else ()
+    return frozenset(macro_name(directive.argument) for directive in found if directive.name == "define")
+
+
+def macro_name(definition: str) -> str:
+    """Of what follows `#define` or `-D`."""
+    return re.split(r"\W", definition, maxsplit=1)[0]
 
 
 def header_name(spelling: str) -> tuple[str, str] | None:

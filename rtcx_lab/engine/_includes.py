@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from rtcx_lab.engine._cache import Cache
 from rtcx_lab.engine._digest import digest, digest_json
-from rtcx_lab.engine._directives import IncludeSite, include_sites, without_comments
+from rtcx_lab.engine._directives import IncludeSite, defined_names, include_sites, macro_name, without_comments
 from rtcx_lab.engine._macro_includes import Macros, Unknowable, macros_of, may_ask_indirectly
 from rtcx_lab.engine._stamps import Stamp, settled, stamp
 from rtcx_lab.engine._stand_ins import FOR_TOOLKIT, PARTS, parts_for, parts_used, stands_in
@@ -29,6 +29,7 @@ MAIN = ""
 """Stands for the source itself, wherever texts are listed by file."""
 PRELUDE = "__rtcx_prelude.h"
 """An in-memory header of this name is read before the source."""
+_UNSPELLABLE = re.compile('["\n\ud800-\udfff]')
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Text(NamedTuple):
     text: str
     digest: str
     sites: tuple[IncludeSite, ...]
+    macros: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -84,9 +86,15 @@ class Includes:
 
     def texts(self) -> dict[str, str]:
         """What the compiler is given, for the source and for each header that it does not read from disk."""
-        if self.from_disk:
-            return {name: f.text for name, f in self.files.items() if name == MAIN or name in self.search.memory}
-        return {name: _rewritten(file.text, self.links[name]) for name, file in self.files.items()}
+        if not self.from_disk:
+            return {name: _rewritten(file.text, self.links[name]) for name, file in self.files.items()}
+        # The compiler finds an in-memory header only by its full name, and not as the neighbour of another.
+        memory = self.search.memory
+        return {
+            name: _rewritten(file.text, {s: to for s, to in self.links[name].items() if to in memory and to != s.name})
+            for name, file in self.files.items()
+            if name == MAIN or name in memory
+        }
 
     def asked_about(self) -> set[str]:
         """The names that the user's code tests with `__has_include`."""
@@ -168,6 +176,8 @@ class _Walk:
                 self.from_disk = self.from_disk or name not in self.search.memory
                 self._visit_unlinked(name)
             if len(self.files) == known:
+                if toolkit and self._steers(toolkit, macros):
+                    self.from_disk = self.unknowable = True
                 if toolkit and self.not_macros and not self.not_macros.isdisjoint(macros_of(toolkit)):
                     self.unknowable = True
                 return toolkit
@@ -203,7 +213,7 @@ class _Walk:
                 self.from_disk = self.from_disk or site.directive not in ("include", "has_include")
                 targets = self._resolve(site.name, site.form, name, every=site.directive == "include_next")
                 if targets:
-                    self.from_disk = self.from_disk or '"' in targets[0] or "\n" in targets[0]
+                    self.from_disk = self.from_disk or bool(_UNSPELLABLE.search(targets[0]))
                     self.links[name][site] = targets[0]
                     self.unlinked.update(targets[1:])
                     pending += targets
@@ -213,7 +223,7 @@ class _Walk:
     def _resolve(self, name: str, form: str, includer: str, every: bool = False) -> list[str]:
         """The user's files that `name` finds. A toolkit header becomes a root instead."""
         memory = self.search.memory
-        if includer in memory and form == '"' and not self.from_disk:
+        if includer in memory and form == '"' and not every:
             beside = posixpath.normpath(posixpath.join(posixpath.dirname(includer), name))
             if beside in memory:
                 return [beside]
@@ -259,6 +269,15 @@ class _Walk:
                 for target in targets:
                     self._visit_unlinked(target)
 
+    def _steers(self, toolkit: ToolkitHeaders, options: list[str]) -> bool:
+        """Whether a macro of the user's may go into the name of a file that a toolkit header includes."""
+        if not toolkit.steering:
+            return False
+        defined = [map(macro_name, options), *(file.macros for file in self.files.values())]
+        words = {word for names in defined for word in toolkit.steering.intersection(names)}
+        # A word in lower case, such as `h`, is a piece of a relative path: only a search on disk can find another file.
+        return any(self.from_disk or not word.islower() for word in words)
+
     def _shadowing(self, toolkit: ToolkitHeaders) -> list[str]:
         groups = toolkit.names_by_top_folder
         found = [name for name in self.search.memory if name in groups.get(name.partition("/")[0], ())]
@@ -297,7 +316,7 @@ def _part_header(key: str, toolkit_dirs: tuple[str, ...]) -> str | None:
 
 @functools.lru_cache(maxsize=32)
 def _scanned(text: str) -> Text:
-    return Text(text, digest(text), include_sites(text))
+    return Text(text, digest(text), include_sites(text), defined_names(text))
 
 
 def _read(path: str) -> Text:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -19,7 +20,9 @@ from rtcx_lab.engine._stamps import Stamp, settled, stamp
 
 # Looser and much faster than the scan of user code. A name seen in a comment only adds a dependency.
 _NAMED = re.compile(rb'(?:include|INCLUDE)\w*[ \t(]*([<"])([^>"\n]+)[>"]')
-_COMPUTED = re.compile(rb"^[ \t]*#[ \t]*include[ \t]+[A-Za-z_]", re.MULTILINE)
+_COMPUTED = re.compile(rb"^[ \t]*#[ \t]*include[ \t]+([A-Za-z_](?:.*\\\n)*.*)", re.MULTILINE)
+_DEFINITION = re.compile(rb"#[ \t]*define[ \t]+(\w+)((?:.*\\\n)*.*)")
+_WORD = re.compile(rb"//.*|/\*.*?\*/|([A-Za-z_]\w*)")
 _MAX_REMEMBERED = 64
 _MAX_WATCHES = 4
 _watches: dict[str, FileWatch | None] = {}
@@ -33,6 +36,8 @@ class ToolkitHeaders:
     watched: tuple[str, ...]
     """The files, and the folders in which a new file would change what a name finds."""
     stamps: str
+    steering: frozenset[str]
+    """The words that can go into a name that these headers include through a macro."""
 
     @cached_property
     def names_by_top_folder(self) -> dict[str, list[str]]:
@@ -61,13 +66,16 @@ _remembered: dict[str, ToolkitHeaders] = {}
 
 
 def toolkit_headers(roots: frozenset[str], include_dirs: tuple[str, ...], cache: Cache) -> ToolkitHeaders:
-    topic = digest_json(["toolkit headers", sorted(roots), include_dirs])
+    topic = digest_json(["toolkit headers", 2, sorted(roots), include_dirs])
     known = _remembered.get(topic)
     if known is None and (note := cache._recall(topic)):
-        known = ToolkitHeaders(note["digest"], tuple(note["names"]), tuple(note["watched"]), note["stamps"])
+        known = ToolkitHeaders(
+            note["digest"], tuple(note["names"]), tuple(note["watched"]), note["stamps"], frozenset(note["steering"])
+        )
     if known is None or not known.unchanged():
         known = _scan(roots, include_dirs)
-        cache._remember(topic, {part: getattr(known, part) for part in ("digest", "names", "watched", "stamps")})
+        parts = {part: getattr(known, part) for part in ("digest", "names", "watched", "stamps")}
+        cache._remember(topic, {**parts, "steering": sorted(known.steering)})
     if len(_remembered) >= _MAX_REMEMBERED:
         _remembered.clear()
     _remembered[topic] = known
@@ -81,7 +89,8 @@ def _fingerprint(stamps: list[Stamp | None]) -> str:
 
 def _scan(roots: frozenset[str], include_dirs: tuple[str, ...]) -> ToolkitHeaders:
     stamps: dict[str, Stamp | None] = {}
-    digests: dict[str, str] = {}
+    texts: dict[str, bytes] = {}
+    operands: list[bytes] = []
     names: set[str] = set()
     lookups: dict[str, bool] = {}
     swept: set[str] = set()
@@ -98,14 +107,14 @@ def _scan(roots: frozenset[str], include_dirs: tuple[str, ...]) -> ToolkitHeader
     pending = list(roots)
     while pending:
         path = pending.pop()
-        if path in digests:
+        if path in texts:
             continue
         stamps[path] = stamp(path)
         try:
             content = Path(path).read_bytes()
         except OSError:
             content = b""
-        digests[path] = digest(content)
+        texts[path] = content
         for form, raw_name in _NAMED.findall(content):
             name = os.fsdecode(raw_name)
             beside = os.path.normpath(os.path.join(os.path.dirname(path), name))
@@ -116,14 +125,33 @@ def _scan(roots: frozenset[str], include_dirs: tuple[str, ...]) -> ToolkitHeader
                 candidates = (os.path.normpath(os.path.join(folder, name)) for folder in include_dirs)
                 pending += islice(filter(exists, candidates), 1)
         # Thrust picks its back ends through macros: take the whole library as reached.
-        if _COMPUTED.search(content) and (library := _library_folder(path, include_dirs)) not in swept:
+        operands += (computed := _COMPUTED.findall(content))
+        if computed and (library := _library_folder(path, include_dirs)) not in swept:
             swept.add(library)
             pending += [str(file) for file in Path(library).rglob("*") if exists(str(file))]
 
-    contents = sorted((_relative(path, include_dirs), value) for path, value in digests.items())
+    libraries = tuple(f"{folder}/" for folder in swept)
+    names.update(_relative(path, include_dirs) for path in texts if path.startswith(libraries))
+    contents = sorted((_relative(path, include_dirs), digest(text)) for path, text in texts.items())
     trusted = all(map(settled, stamps.values()))
     fingerprint = _fingerprint(list(stamps.values())) if trusted else ""
-    return ToolkitHeaders(digest_json(contents), tuple(sorted(names)), tuple(stamps), fingerprint)
+    steering = _words_behind(operands, texts.values()) if operands else frozenset()
+    return ToolkitHeaders(digest_json(contents), tuple(sorted(names)), tuple(stamps), fingerprint, steering)
+
+
+def _words_behind(operands: list[bytes], texts: Iterable[bytes]) -> frozenset[str]:
+    """The words in `operands`, in the definitions of those words, and so on."""
+    bodies: dict[bytes, list[bytes]] = {}
+    for text in texts:
+        for name, body in _DEFINITION.findall(text):
+            bodies.setdefault(name, []).append(body)
+    words: set[bytes] = set()
+    pending = list(operands)
+    while pending:
+        for word in set(filter(None, _WORD.findall(pending.pop()))) - words:
+            words.add(word)
+            pending += bodies.get(word, ())
+    return frozenset(word.decode() for word in words)
 
 
 def _relative(path: str, include_dirs: tuple[str, ...]) -> str:

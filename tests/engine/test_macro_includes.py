@@ -109,3 +109,54 @@ def test_the_same_headers_found_in_another_order_are_another_key(build, tmp_path
         fragment = build(f'#define NAME "v.h"\n#if 0\n{both}#endif\n#include {spelling}')
         assert value_of(fragment) == int(os.path.basename(folder))
     assert fragment.cache_reason == "an include now finds another file"
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "#warning don't use src/*.h\n#",
+        "#if 0\nwe're in /* no comment\n#endif\n#",
+        '#define ERROR "e"\n__device__ const char* format = ERROR"(%d)\\n";\n#',
+        "/* ended *\\\n/\n#",
+        "__device__ int n = 1'000; /* it's\n#include <absent.h> */\n#",
+        "#\f",
+    ],
+)
+def test_an_include_is_seen_after_what_only_looks_like_a_comment_or_a_string(build, header, opening):
+    for value in (1, 2):
+        header.write_text(f"#define VALUE {value}")
+        assert value_of(build(f"{opening}include <ops/my_op.h>")) == value
+
+
+def test_the_compiler_finds_no_header_that_the_key_lacks(build, header):
+    header.write_text("#define VALUE 1")
+    with pytest.raises(rtcx.CompileError, match="cannot find the header"):
+        build("??=include <ops/my_op.h>", options="-std=c++14")
+
+
+def test_a_header_in_memory_finds_its_neighbour_whatever_else_is_included(build, tmp_path):
+    (tmp_path / "b.h").write_text("#define VALUE 1")
+    headers = {"lib/a.h": '#include "b.h"', "lib/b.h": "#define VALUE 2", "empty.h": ""}
+    for more in ("", '#define NAME "empty.h"\n#include NAME'):
+        assert value_of(build(f'#include "lib/a.h"\n{more}', headers=headers)) == 2
+
+
+THRUST_TAG = "#include <thrust/iterator/detail/device_system_tag.h>"
+
+
+@pytest.mark.parametrize(
+    ("system", "opening"),
+    [("cuda", ""), ("mine", "#define THRUST_DEVICE_SYSTEM 99\n#define __THRUST_DEVICE_SYSTEM_NAMESPACE mine\n")],
+)
+def test_a_header_that_the_toolkit_names_by_a_macro(build, tmp_path, system, opening):
+    policy = tmp_path / "thrust" / "system" / system / "detail" / "execution_policy.h"
+    policy.parent.mkdir(parents=True)
+    tag = f"THRUST_NAMESPACE_BEGIN namespace system::{system} {{ struct tag; }} THRUST_NAMESPACE_END"
+    for value in (1, 2):
+        policy.write_text(f"{tag}\n#define VALUE {value}")
+        assert value_of(build(opening + THRUST_TAG)) == value
+
+
+def test_a_macro_that_only_shares_a_word_with_a_toolkit_path_is_still_cached(build):
+    source = f"{THRUST_TAG}\n#define h 1\n#define VALUE h"
+    assert [build(source).cache_state for _ in range(2)] == ["miss", "memory"]
