@@ -25,7 +25,7 @@ IncludeDir = FilePath | Bundle
 
 _MACRO_NAME = re.compile(r"[A-Za-z_]\w*(\([\w\s,.]*\))?", re.ASCII)
 _FILE_NAME = re.compile(r"[^\n;{}#]{1,4096}\.(cu|cuh|cpp|h)")
-_NOT_IN_A_NAME = re.compile(r'[;#"\\\0]|//|/\*')
+_NOT_IN_A_NAME = re.compile(r'[;#"\\\0\ud800-\udfff]|//|/\*')
 _SPACE_BY_PUNCTUATION = re.compile(r" ?([^\w ]) ?")
 
 

@@ -72,8 +72,8 @@ class ArchiveWriter:
         header = _HEADER.pack(MAGIC, FORMAT_VERSION, len(stored), len(text), hashlib.sha256(stored).digest())
         try:
             _replace(os.path.realpath(self._path), [header, stored, *blobs])
-        except OSError as error:
-            raise BundleError(f"Cannot write {self._path}: {error.strerror}.") from None
+        except (OSError, ValueError) as error:
+            raise BundleError(f"Cannot write {self._path}: {getattr(error, 'strerror', error)}.") from None
 
 
 class Archive:

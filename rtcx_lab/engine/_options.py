@@ -70,6 +70,8 @@ _BY_NAME = {name: option for option in _TABLE for name in (option.long, option.s
 _BY_NAME["fma"] = _BY_NAME["fmad"]  # nvJitLink's spelling
 _ATTACHED = re.compile(r"-([DUIO])(?!=)(.+)", re.DOTALL)
 _NAMED = re.compile(r"--?([\w-]+)(?:(?:=|\s+)(.*))?", re.DOTALL)
+# The other surrogates are how Python holds the bytes of a path or a command line that is not UTF-8.
+_HALF_A_PAIR = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 _SWITCH = {"true": "true", "1": "true", "false": "false", "0": "false"}
 _FAST_MATH = {"ftz": "true", "prec-div": "false", "prec-sqrt": "false", "fmad": "true"}
 
@@ -165,6 +167,8 @@ def _checked_value(option: _Option, value: str | None, word: str) -> str:
         return switch
     if not isinstance(value, str) or not value:
         raise ValueError(f"The option -{option.short} needs a value.")
+    if _HALF_A_PAIR.search(value):
+        raise ValueError(f"The option -{option.short} takes text, and {value!r} holds half of a surrogate pair.")
     if "\0" in value or not re.fullmatch(option.pattern, value):
         hint = f"a value such as {option.example}" if option.example else "one line of text"
         raise ValueError(f"The option -{option.short} takes {hint}, not {value!r}.")

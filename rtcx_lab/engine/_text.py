@@ -23,8 +23,8 @@ def read_source(path: str | os.PathLike[str]) -> str:
     try:
         with open(name, "rb") as file:
             data = file.read(MAX_SOURCE_BYTES + 1)
-    except OSError as error:
-        raise CompileError(f"Cannot read {name}: {error.strerror}.") from None
+    except (OSError, ValueError) as error:
+        raise CompileError(f"Cannot read {name}: {getattr(error, 'strerror', error)}.") from None
     _check_size(len(data), name)
     return clean_source(decode(data), name)
 
@@ -41,7 +41,7 @@ def decode(data: bytes) -> str:
     try:
         return data.decode("utf-8")
     except UnicodeDecodeError:
-        return data.decode("latin-1").translate(_WINDOWS_1252)
+        return data.removeprefix(codecs.BOM_UTF8).decode("latin-1").translate(_WINDOWS_1252)
 
 
 def clean_source(text: str, name: str) -> str:

@@ -24,6 +24,19 @@ def test_encodings_and_line_endings(tmp_path, encoding, ending):
     assert read_source(path) == TEXT
 
 
+def test_a_mark_is_dropped_from_a_file_that_is_not_all_utf_8(tmp_path):
+    (tmp_path / "k.cu").write_bytes(codecs.BOM_UTF8 + TEXT.encode("latin-1"))
+    assert read_source(tmp_path / "k.cu") == TEXT
+
+
+def test_a_header_in_a_folder_whose_name_is_not_utf_8(tmp_path):
+    folder = tmp_path / "donn\udce9es"
+    folder.mkdir()
+    for name in ("first", "second"):
+        (folder / "k.h").write_text(f"__global__ void {name}() {{}}")
+        assert list(rtcx.compile('#include "k.h"', include_dirs=folder).kernels) == [name]
+
+
 def test_a_windows_program_in_any_script(device, tmp_path):
     folder = tmp_path / "mes données"
     folder.mkdir()
