@@ -16,6 +16,7 @@ import rtcx_lab as rtcx
 from course._answers import code_of
 from course._comparing import Slip, compare
 from course._mistake import Mistake
+from course._unset import stores_unset_value
 
 SECONDS = 10.0
 _PRINTED_LINES = 8
@@ -83,6 +84,7 @@ class Trial:
                     )
                 elif not np.array_equal(before, after[name]):
                     raise Mistake(f"{case}, the kernel changed `{name}`.", f"`{name}` is an input: only read it.")
+            self._require_set_variables()
         except Mistake as mistake:
             if lines := printed.getvalue().splitlines()[:_PRINTED_LINES]:
                 mistake.listing = "\n".join([mistake.listing, "The kernel began by printing:", *lines]).strip()
@@ -94,13 +96,7 @@ class Trial:
         assert self._answer
         source = re.sub(r"\b__syncthreads\s*\(\s*\)", _COUNTED_BARRIER, code_of(self._answer))
         source = re.sub(r"(?<!asm )\bvolatile\b", "", source)
-        try:
-            kernel = rtcx.compile(source, name=self._answer.name)[self._name]
-        except (rtcx.CompileError, rtcx.LinkError):
-            raise Mistake(
-                "The checker compiles your source once more, and it does not build alone.",
-                "Keep the whole answer in its cell, with no options on the first line and no header cells.",
-            ) from None
+        kernel = self._rebuilt(source)
         case = _describe(grid, block, arguments)
         try:
             with contextlib.redirect_stdout(io.StringIO()):
@@ -114,11 +110,37 @@ class Trial:
             ) from None
         self._require_ordered(trace, case, " `volatile` orders nothing between threads.")
 
+    def count_calls(self, atomic: str, grid: Any, block: Any, arguments: Mapping[str, Any]) -> int:
+        """How many times threads call this atomic on `out`."""
+        assert self._answer
+        source = re.sub(rf"(::)?\b{atomic}\b", "[](int* to, int) { return atomicAdd(to, 1); }", code_of(self._answer))
+        counted = {**arguments, "out": np.zeros(1, "int32")}
+        with contextlib.redirect_stdout(io.StringIO()):
+            _launch(self._rebuilt(source), grid, block, list(counted.values()))
+        return int(counted["out"][0])
+
     def quote(self, file: str | None, line: int | None) -> str:
         """A line of the learner's code. Empty if the place is elsewhere."""
         if not self._answer or file != self._answer.name or not line:
             return ""
         return "".join(self._answer.source.split("\n")[line - 1 : line]).strip()
+
+    def _rebuilt(self, source: str) -> rtcx.Kernel:
+        assert self._answer
+        try:
+            return rtcx.compile(source, name=self._answer.name)[self._name]
+        except (rtcx.CompileError, rtcx.LinkError):
+            raise Mistake(
+                "The checker compiles your source once more, and it does not build alone.",
+                "Keep the whole answer in its cell, with no options on the first line and no header cells.",
+            ) from None
+
+    def _require_set_variables(self) -> None:
+        if stores_unset_value(self.kernel.ptx):
+            raise Mistake(
+                "The result is right by luck: it rests on a variable that was never given a value.",
+                "On a GPU a variable starts with leftovers. Give a sum `= 0`, and an array of counters `= {}`.",
+            )
 
     def _simulate(self, grid: Any, block: Any, arguments: Mapping[str, Any], case: str, outside: str) -> rtcx.Trace:
         try:
@@ -137,6 +159,8 @@ class Trial:
             parameters = re.findall(r"(\w+)[,)]", self._signature)
             array = re.search(r"\((\w+) has ", message)
             in_shared = "shared" in message or (array and array[1] not in parameters)
+            if in_shared and self._answer and re.search(r"\bextern\s+__shared__", code_of(self._answer)):
+                return "The checker's launch gives no dynamic shared memory. Drop `extern`, and give the array a size."
             return self._hints.outside_shared if in_shared else outside
         known = (hint for words, hint in _FAULT_HINTS.items() if re.search(words, message, re.IGNORECASE))
         return next(known, "Work out by hand what the thread that the message names does on that line.")

@@ -6,6 +6,10 @@ ROUND = "partial[t + stride];\n    __syncthreads();"
 SHUFFLES = "for (int offset = 16;"
 A_GUARD, B_GUARD = "row < m && start + x < k ? ", "start + y < k && col < n ? "
 SHARED_COUNTS = "__shared__ int c[320]; int* count = c + 10 * threadIdx.x; for (int d = 0; d < 10; ++d) count[d] = 0;"
+COPY_AND_SWAP = """if (i < n) y[i] = x[i];
+    __syncthreads();
+    if (i < n / 2) { int first = y[i]; y[i] = y[n - 1 - i]; y[n - 1 - i] = first; }"""
+BLOCK_PER_ROW = "for (row = blockIdx.x; row < rows; row += gridDim.x) for (col = threadIdx.x; col < cols; col += 256)"
 CUT, INLINED = "__noinline__ float of27", "__forceinline__ float of27"
 
 # The exercise, what its hint must say, and the edits.
@@ -31,6 +35,7 @@ WRONG = [
     ("1.2", "a copy", "y[i]", "y[n - 1 - i]"),
     ("1.2", "Each block is reversed", "n - 1 - i", "i + blockDim.x - 1 - 2 * threadIdx.x"),
     ("1.2", "Every element", "i < n", "i < n / 2"),
+    ("1.2", "several threads", "if (i < n) y[i] = x[n - 1 - i];", COPY_AND_SWAP),
     ("1.3", "Loop", STRIDE, "n"),
     ("1.3", "more than once", STRIDE, "blockDim.x"),
     ("1.3", "more than once", STRIDE, "gridDim.x"),
@@ -54,6 +59,15 @@ WRONG = [
     ("3.2", "run-time index", "count[d] += digit == d", "count[digit] += d == 0"),
     ("3.2", "start at 0", "count[10] = {}", "count[10] = {1}"),
     ("3.2", "result as it was", "+= digit == d", "= digit == d"),
+    ("3.2", "starts with leftovers", "count[10] = {}", "count[10]"),
+    ("4.1", "by the factor of its row", "factor[row]", "int(factor[row])"),
+    (
+        "4.1",
+        "one thread",
+        "if (i < rows * cols)",
+        "if (i == 0) for (row = 0; row < rows; ++row) for (col = 0; col < cols; ++col)",
+    ),
+    ("4.1", "spare threads rest", "if (i < rows * cols)", "row %= rows;"),
     ("4.1", "neighbouring columns", "row = i / cols, col = i % cols", "row = i % rows, col = i / rows"),
     ("4.1", "need not be square", "i / cols, col = i % cols", "i / rows, col = i % rows"),
     ("4.1", "to spare", "if (i < rows * cols) ", ""),
@@ -71,6 +85,9 @@ WRONG = [
     ("5.1", "leftovers", "partial[t] = i < n ?", "if (i >= n) return; partial[t] = i < n ?"),
     ("5.1", "store 0", "i < n ? a[i] * b[i] : 0", "a[i] * b[i]"),
     ("5.1", "Use `atomicAdd`", "atomicAdd(out, partial[0])", "*out += partial[0]"),
+    ("5.1", "Do not set `*out`", "partial[t] = i", "if (i == 0) *out = 0; partial[t] = i"),
+    ("5.1", "of every block", "t == 0", "i == 0"),
+    ("5.1", "no dynamic shared memory", "__shared__ int partial[256]", "extern __shared__ int partial[]"),
     ("5.1", "24 bits", "__shared__ int", "__shared__ float"),
     ("5.1", "only thread 0", "if (t == 0) ", ""),
     ("5.1", "a round early", "stride > 0", "stride > 1"),
@@ -88,6 +105,8 @@ WRONG = [
     ("5.2", "needs `INT_MAX`", "INT_MAX", "0"),
     ("5.2", "needs `INT_MAX`", "INT_MAX", "1000000"),
     ("5.2", "not `return`", SHUFFLES, f"if (i >= n) return; {SHUFFLES}"),
+    ("5.2", "Do not set `*out`", "int value", "if (i == 0) *out = INT_MAX; int value"),
+    ("5.2", "lane 0", "if (threadIdx.x % 32 == 0) ", ""),
     ("5.2", "every warp", "threadIdx.x % 32", "threadIdx.x"),
     ("5.2", "16, 8, 4, 2 and 1", "offset = 16", "offset = 8"),
     ("5.2", "`atomicMin`", "atomicMin(out, value)", "*out = min(*out, value)"),
@@ -95,6 +114,10 @@ WRONG = [
     ("6.1", "Guard each load", "if (row < m && col < n) ", ""),
     ("6.1", "Guard each load", B_GUARD, "col < n ? "),
     ("6.1", "has `k` elements", "row * k", "row * n"),
+    ("6.1", "not along `n`", "start < k;", "start < n;"),
+    ("6.1", "Fractions", "float sum", "int sum"),
+    ("6.1", "starts with leftovers", "float sum = 0", "float sum"),
+    ("6.2", "Fractions", "__shared__ float", "__shared__ int"),
     ("6.1", "partial tile", "start < k", "start + TILE <= k"),
     ("6.1", "leftovers", "float sum = 0;", "if (row >= m || col >= n) return; float sum = 0;"),
     ("6.1", "must hold 0", A_GUARD, "row < m && col < n && start + x < k ? "),
@@ -148,6 +171,8 @@ WRONG = [
     ("9.2", "NaN", "if (count == 0) return {0, 0};", ""),
     ("9.2", "counts add up", "/ count, count}", "/ count, a.count}"),
     ("9.2", "all in `float`", "b.mean * b.count)", "b.mean)"),
+    ("9.2", "its count is 0", "if (count == 0) return {0, 0};", "if (!a.mean) return b; if (!b.mean) return a;"),
+    ("9.2", "all in `float`", "(a.mean * a.count", "(int(a.mean * a.count)"),
     ("9.2", "Keep the struct", "float mean; int count;", "double mean; int count;"),
     ("10.1", "Start from the first", "= x[row * cols];", "= 0;", "col = 1", "col = 0"),
     ("10.1", "used twice", "col = 1", "col = 0"),
@@ -172,6 +197,8 @@ ALSO_RIGHT = [
     ("3.1", "expf", "__expf", "/ sqrtf(2 * 3.14159265f)", "* 0.39894228f  /* not 0.5 or double */"),
     ("3.2", "count[d] += digit == d", "if (digit == d) ++count[d]"),
     ("4.1", "m[row * cols + col] *=", "m[i] = m[i] *"),
+    ("4.1", "if (i < rows * cols)", BLOCK_PER_ROW),
+    ("4.1", "if (i < rows * cols)", "if ((row = i / 32) < rows) for (col = i % 32; col < cols; col += 32)"),
     ("4.2", "(x + y) % 32", "x ^ y", "(y + x) % 32", "y ^ x"),
     (
         "5.1",
@@ -183,6 +210,18 @@ ALSO_RIGHT = [
     ("5.1", ROUND, "partial[t + stride];\n    if (stride > 32) __syncthreads(); else __syncwarp();"),
     ("5.1", "if (t == 0)", 'if (n < 0) printf("a // b"); if (t == 0)'),
     ("5.2", "__shfl_down_sync", "__shfl_xor_sync"),
+    ("5.2", "atomicMin(out, value)", "if (value < *out) atomicMin(out, value)"),
+    ("6.1", "float sum = 0;", "float sum; sum = 0;"),
     ("6.2", "TILE + 1", "TILE", "b_tile[y][x]", "b_tile[y][x ^ y]", "b_tile[x][k]", "b_tile[x][k ^ x]"),
+    ("8.2", "MAYBE_INLINE __noinline__", "MAYBE_INLINE"),
     ("9.2", "(a.mean * a.count + b.mean * b.count) / count", "a.mean + (b.mean - a.mean) * b.count / count"),
+    (
+        "10.1",
+        "result = x[row * cols];",
+        "result;",
+        "col = 1",
+        "col = 0",
+        "result = op(result, x[row * cols + col]);",
+        "{ ELEMENT next = x[row * cols + col]; if (col) result = op(result, next); else result = next; }",
+    ),
 ]

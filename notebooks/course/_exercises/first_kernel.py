@@ -54,7 +54,7 @@ def reverse(answer: Any) -> str:
             within_blocks = x.reshape(grid, block)[:, ::-1].ravel()
             slips.append((within_blocks, "Each block is reversed by itself. Mirror the index in the whole array."))
         trace = trial.run(grid, block, {"x": x, "y": y, "n": n}, {"y": x[::-1]}, slips, outside)
-        require_requests(trace, 4 * blocks_for(n, 32), _ONE_THREAD_EACH)
+        require_requests(trace, 3 * blocks_for(n, 32) + 1, _ONE_THREAD_EACH)
     return "It matches NumPy for even and odd lengths, and stays inside its arrays."
 
 

@@ -51,7 +51,7 @@ def debug_only(answer: Any) -> str:
         "Define a macro that is `__noinline__` in a debug build and `__forceinline__` elsewhere, and put it on the "
         f"function that you chose in 8.1. {macro}"
     )
-    if "noinline" not in code_of(fragment):
+    if not re.search("noinline|__CUDACC_DEBUG__", code_of(fragment)):
         raise Mistake("Every build inlines every function.", cure)
     sizes = _sizes(rtcx.compile(fragment.source, name=fragment.name, debug=True).ptx)
     if sum(sizes) > _ENOUGH_IN_DEBUG:

@@ -12,6 +12,7 @@ from course._indexing import blocks_for
 from course._trial import Hints, Trial
 
 _ASSIGN = "`c` does not start at zero. Assign the sum to it, and do not add."
+_WHOLE = (lambda found: not (found % 1).any(), "Fractions were lost. The tiles and the sum are `float`.")
 
 
 def any_shape(answer: Any) -> str:
@@ -23,13 +24,16 @@ def any_shape(answer: Any) -> str:
         outside=f"Tiles reach past the edges. Guard each load and the store by its own row and column. {strides}",
     )
     trial = Trial(fragment_of(answer), "matmul(const float* a, const float* b, float* c, int m, int n, int k)", hints)
-    for m, n, k in (32, 32, 32), (20, 37, 41), (35, 18, 5):
-        a, b, c = samples((m, k), -9, 10), samples((k, n), -8, 9), blank((m, n))
+    for m, n, k in (32, 32, 32), (20, 37, 41), (35, 18, 5), (5, 7, 35):
+        a, b, c = samples((m, k), -9, 10) / 4, samples((k, n), -8, 9), blank((m, n))
         arguments, whole = {"a": a, "b": b, "c": c, "m": m, "n": n, "k": k}, k // 16 * 16
         grid = (blocks_for(n, 16), blocks_for(m, 16))
+        by_n = 16 * grid[0]
         slips = [
             (a[:, :whole] @ b[:whole], "The last, partial tile is left out. Loop while the tile starts below `k`."),
+            (a[:, :by_n] @ b[:by_n], "The walk goes along `k`, and not along `n`."),
             (c + a @ b, _ASSIGN),
+            _WHOLE,
         ]
         trace = trial.run(grid, (16, 16), arguments, {"c": a @ b}, slips)
         _require_tiled(trace, warps=8 * grid[0] * grid[1], tiles=blocks_for(k, 16))
@@ -44,12 +48,13 @@ def transposed(answer: Any) -> str:
     )
     trial = Trial(fragment_of(answer), "matmul_nt(const float* a, const float* b, float* c, int n)", hints)
     for n in 64, 96:
-        a, b, c, grid = samples((n, n), -9, 10), samples((n, n), -8, 9), blank((n, n)), (n // 32, n // 32)
+        a, b, c, grid = samples((n, n), -9, 10) / 4, samples((n, n), -8, 9), blank((n, n)), (n // 32, n // 32)
         arguments = {"a": a, "b": b, "c": c, "n": n}
         slips = [
             (a @ b, f"That is `a @ b`. {rows}"),
             (b @ a.T, "That is the transpose of the result. `threadIdx.y` picks the row of `a`."),
             (c + a @ b.T, _ASSIGN),
+            _WHOLE,
         ]
         trace = trial.run(grid, (32, 32), arguments, {"c": a @ b.T}, slips, outside=rows)
         _require_tiled(trace, warps=32 * grid[0] * grid[1], tiles=n // 32)

@@ -24,11 +24,13 @@ def scale_rows(answer: Any) -> str:
     )
     trial = Trial(fragment_of(answer), "scale_rows(float* m, const float* factor, int rows, int cols)", hints)
     for rows, cols, grid in (40, 100, 16), (70, 33, 10), (2, 3, 8):
-        m, factor = samples((rows, cols)), samples(rows, 2, 50)
+        m, factor = samples((rows, cols)), samples(rows, 2, 50) / 4
         arguments = {"m": m, "factor": factor, "rows": rows, "cols": cols}
         trace = trial.run(grid, 256, arguments, {"m": m * factor[:, None]})
         require_coalesced(trial, trace, "Neighbouring threads should have neighbouring columns, and not rows.")
-        require_requests(trace, 4 * blocks_for(m.size, 32), "Give each element one thread, and let spare threads rest.")
+        # A warp may keep to one row, and so have spare lanes at the end of each, and in each unrolled round.
+        enough = 6 * rows * blocks_for(cols, 32)
+        require_requests(trace, enough, "Give each element one thread, and let spare threads rest.")
     return "It matches NumPy, and every request is coalesced."
 
 
@@ -45,7 +47,7 @@ def swizzle(answer: Any) -> str:
     )
     trial = Trial(fragment_of(answer), "transpose(const float* in, float* out, int n)", hints)
     for n in 64, 96:
-        matrix, grid = samples((n, n), 0, 10**6), (n // 32, n // 32)
+        matrix, grid = samples((n, n), 0, 10**6) / 4, (n // 32, n // 32)
         arguments = {"in": matrix, "out": blank((n, n)), "n": n}
         slips = [(matrix, "That is a copy. The read takes its row from `x`, and the write from `y`.")]
         trace = trial.run(grid, (32, 32), arguments, {"out": matrix.T}, slips)

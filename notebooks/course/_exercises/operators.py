@@ -35,11 +35,12 @@ def latest(answer: Any) -> str:
 def mean(answer: Any) -> str:
     hint = f"Keep the struct as it was. {definition_hint('__device__ Mean op(Mean a, Mean b)')}"
     library = linked(fragment_of(answer), supplied("pairs.cu", VALUE="Mean"), hint)
-    for a, b, found in _on_all_pairs(library, [(2, 1), (7, 1), (-1.5, 6), (40.25, 100_000), (0, 0)], _MEAN):
+    values = [(2, 1), (7.25, 1), (-1.5, 6), (40.25, 100_000), (0, 3), (0, 0)]
+    for a, b, found in _on_all_pairs(library, values, _MEAN):
         count = a["count"] + b["count"]
         average = np.average([a["mean"], b["mean"]], weights=[a["count"], b["count"]]) if count else 0.0
         if found["count"] != count:
-            hint = "The result stands for the items of both sides, so the counts add up."
+            hint = "The result stands for both sides' items, so the counts add up. A side is empty if its count is 0."
         elif agrees(found["mean"], average):
             continue
         elif not count:

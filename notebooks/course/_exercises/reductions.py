@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from course._answers import fragment_of
+from course._answers import code_of, fragment_of
 from course._comparing import samples
 from course._costs import require_requests
 from course._indexing import blocks_for
@@ -16,7 +16,10 @@ from course._trial import Hints, Trial
 
 _BLOCK = 256
 _TREE_REQUESTS = 200  # for a block. The least tidy tree makes about 150, and one thread alone over 256.
-_LOST_UPDATE = "Several blocks update the result at once, and overwrite each other. Use `{}`."
+_EARLIER = 1000  # what `*out` holds before a dot product is added to it
+_LOST_UPDATE = "Several blocks update the result at once, and overwrite each other. Use `atomicAdd`."
+_ONE_BLOCK = "Only one block's sum arrived. Thread 0 of every block adds its own: test `threadIdx.x`, and not `i`."
+_NO_RESET = "Do not set `*out` in the kernel: another block may have updated it already. Only the atomic may touch it."
 
 
 def dot(answer: Any) -> str:
@@ -26,23 +29,32 @@ def dot(answer: Any) -> str:
         outside="The last block has threads to spare. They must not read, but store 0: `i < n ? ... : 0`.",
         outside_shared="The stride starts at half the block, and only threads below the stride add.",
     )
-    trial = Trial(fragment_of(answer), "dot(const int* a, const int* b, int* out, int n)", hints)
+    fragment = fragment_of(answer)
+    trial = Trial(fragment, "dot(const int* a, const int* b, int* out, int n)", hints)
+    one_part = _ONE_BLOCK if "atomicAdd" in code_of(fragment) else _LOST_UPDATE
     for n in 1024, 1000, 3:
         a, b, grid = samples(n, 1, 3000, "int32"), samples(n, -3000, 3000, "int32"), blocks_for(n, _BLOCK)
         products = np.pad(a * b, (0, -n % _BLOCK)).reshape(grid, _BLOCK)
-        arguments, total = {"a": a, "b": b, "out": np.zeros(1, "int32"), "n": n}, products.sum()
+        arguments, total = {"a": a, "b": b, "out": np.array([_EARLIER], "int32"), "n": n}, products.sum()
         slips = [
-            *((part, _LOST_UPDATE.format("atomicAdd")) for part in products.sum(axis=1)),
+            (total, _NO_RESET),
+            *((start + part, one_part) for part in products.sum(axis=1) for start in (_EARLIER, 0)),
             (
-                (total * _BLOCK).astype("int32"),
+                (_EARLIER + total * _BLOCK).astype("int32"),
                 "Every thread of the block added the block's sum. Let only thread 0 do it.",
             ),
-            (products[:, ::2].sum(), "The tree stops a round early. Its last stride is 1."),
-            (products[:, : _BLOCK // 2].sum(), "Half of each block is left out. The first stride is half the block."),
-            (lambda found, to=total: abs(found[0] - to) < 100, "Digits were lost. A `float` holds only 24 bits."),
-            (a.sum(), "That is the sum of `a`. Each thread's value is `a[i] * b[i]`."),
+            (_EARLIER + products[:, ::2].sum(), "The tree stops a round early. Its last stride is 1."),
+            (
+                _EARLIER + products[:, : _BLOCK // 2].sum(),
+                "Half of each block is left out. The first stride is half the block.",
+            ),
+            (
+                lambda found, to=_EARLIER + total: abs(found[0] - to) < 100,
+                "Digits were lost. A `float` holds only 24 bits.",
+            ),
+            (_EARLIER + a.sum(), "That is the sum of `a`. Each thread's value is `a[i] * b[i]`."),
         ]
-        trace = trial.run(grid, _BLOCK, arguments, {"out": np.array([total])}, slips)
+        trace = trial.run(grid, _BLOCK, arguments, {"out": np.array([_EARLIER + total])}, slips)
         require_requests(trace, grid * 18, "Add within the block first, and make one `atomicAdd` for each block.")
         if trace.total.shared_requests > grid * _TREE_REQUESTS or re.search(r"\b(atom|red)\.shared", trial.kernel.ptx):
             raise Mistake(
@@ -87,4 +99,9 @@ def smallest(answer: Any) -> str:
                 "The result is right, but it was not found by shuffles alone.",
                 "Combine the 32 values of a warp with `__shfl_down_sync`, and use no shared memory.",
             )
+        if "st.global" in trial.kernel.ptx:
+            raise Mistake("The result is right by luck: the kernel stores into `*out`.", _NO_RESET)
+    arguments = {"x": np.arange(-_BLOCK, 0, dtype="int32"), "out": None, "n": _BLOCK}
+    if (calls := trial.count_calls("atomicMin", 1, _BLOCK, arguments)) > _BLOCK // 32:
+        raise Mistake(f"The result is right, but {_BLOCK // 32} warps call `atomicMin` {calls} times.", hints.wrong)
     return "It found the minimum wherever it was hidden, with shuffles alone."
