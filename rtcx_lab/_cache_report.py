@@ -1,12 +1,13 @@
-"""A cache's state as plain text, for `rtcx-lab cache` and `%cuda_cache`."""
+"""A cache's state as plain text and data, for `rtcx-lab cache`, `%cuda_cache` and the side panel."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import astuple
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rtcx_lab.engine._cache import Cache
+from rtcx_lab.engine._cache_records import CacheEntry
 from rtcx_lab.engine._resident import MAX_BYTES
 
 _LATEST = 20
@@ -19,23 +20,38 @@ class Meter(NamedTuple):
     text: str
 
 
-def meters(cache: Cache, entries: int) -> list[Meter]:
+class Holdings(NamedTuple):
+    """What takes a walk of the cache's folder to find."""
+
+    entries: list[CacheEntry]
+    bytes_on_disk: int
+
+
+def holdings(cache: Cache) -> Holdings:
+    return Holdings(cache.entries(), sum(file.size for file in cache._store.files()) if cache._store else 0)
+
+
+def usage(cache: Cache, held: Holdings) -> dict[str, Any]:
+    """For a front end to draw."""
     sizes = [("in memory", cache._builds.size, MAX_BYTES)]
     if cache._store:
-        sizes.insert(0, ("on disk", _bytes_on_disk(cache), cache._store.limit.size))
-    return [
-        Meter("entries", entries, cache._max_entries, f"{entries:,} of {cache._max_entries:,}"),
+        sizes.insert(0, ("on disk", held.bytes_on_disk, cache._store.limit.size))
+    count = len(held.entries)
+    meters = [
+        Meter("entries", count, cache._max_entries, f"{count:,} of {cache._max_entries:,}"),
         *(Meter(name, used, limit, f"{size_text(used)} of {size_text(limit)}") for name, used, limit in sizes),
     ]
+    saved = sum(entry.time_saved for entry in held.entries)
+    return {"place": place(cache), "saved": saved, "meters": [meter._asdict() for meter in meters]}
 
 
-def contents(cache: Cache, every: bool = False) -> str:
-    entries = cache.entries()
+def contents(cache: Cache, every: bool = False, held: Holdings | None = None) -> str:
+    entries, bytes_on_disk = held or holdings(cache)
     fragments = sum(entry.kind == "fragment" for entry in entries)
     heading = (
         f"Cache in {place(cache)}\n"
         f"{counted(fragments, 'fragment')}, {counted(len(entries) - fragments, 'library', 'libraries')}, "
-        f"{size_text(_bytes_on_disk(cache))} on disk, {sum(entry.time_saved for entry in entries):.1f} s saved"
+        f"{size_text(bytes_on_disk)} on disk, {sum(entry.time_saved for entry in entries):.1f} s saved"
     )
     if not entries:
         return heading
@@ -85,7 +101,3 @@ def size_text(size: int) -> str:
 
 def place(cache: Cache) -> str:
     return cache._store.directory if cache._store else "memory"
-
-
-def _bytes_on_disk(cache: Cache) -> int:
-    return sum(file.size for file in cache._store.files()) if cache._store else 0

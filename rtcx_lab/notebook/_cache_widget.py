@@ -34,13 +34,11 @@ class CacheWidget(FollowingWidget):
 
     def _refresh(self) -> None:
         cache = _defaults.default_cache()
-        self._entries = cache.entries()
+        self._held = _cache_report.holdings(cache)
         self.counters = asdict(cache.stats())
         self.contents = {
-            "place": _cache_report.place(cache),
-            "saved": sum(entry.time_saved for entry in self._entries),
-            "meters": [meter._asdict() for meter in _cache_report.meters(cache, len(self._entries))],
-            "entries": [{**vars(entry), "last_use": entry.last_use.timestamp()} for entry in self._entries],
+            **_cache_report.usage(cache, self._held),
+            "entries": [{**vars(entry), "last_use": entry.last_use.timestamp()} for entry in self._held.entries],
         }
 
     def _do_preload(self, message: dict[str, Any]) -> None:
@@ -54,14 +52,14 @@ class CacheWidget(FollowingWidget):
 
     def _text(self) -> str:
         cache = _defaults.default_cache()
-        return f"{_cache_report.contents(cache)}\n\n{_cache_report.counters(cache)}"
+        return f"{_cache_report.contents(cache, held=self._held)}\n\n{_cache_report.counters(cache)}"
 
     def _html(self) -> str:
         sizes = [f"{meter['name']}: {meter['text']}" for meter in self.contents["meters"]]
         facts = " · ".join([*sizes, f"{self.contents['saved']:.1f} s saved"])
         heading, *counts = _cache_report.counter_rows(_defaults.default_cache())
         parts = [_html.tag("div", _html.tag("b", "Cache"), " ", _html.muted(facts)), _html.table(heading, counts)]
-        if shown := self._entries[:_ENTRIES_IN_HTML]:
+        if shown := self._held.entries[:_ENTRIES_IN_HTML]:
             rows = [(e.name, e.kind, e.target, size_text(e.size), e.hits, f"{e.time_saved:.2f} s") for e in shown]
             parts.append(_html.table(("latest entries", "kind", "target", "size", "hits", "time saved"), rows, left=3))
         return _html.frame(*parts)

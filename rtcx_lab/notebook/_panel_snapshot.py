@@ -35,12 +35,7 @@ def snapshot(workspace: Workspace) -> dict[str, Any]:
 def cache_usage() -> dict[str, Any]:
     """This walks the cache's folder, so the panel asks for it apart."""
     cache = _defaults.default_cache()
-    entries = cache.entries()
-    return {
-        "place": _cache_report.place(cache),
-        "saved": sum(entry.time_saved for entry in entries),
-        "meters": [meter._asdict() for meter in _cache_report.meters(cache, len(entries))],
-    }
+    return _cache_report.usage(cache, _cache_report.holdings(cache))
 
 
 def _environment() -> dict[str, Any]:

@@ -15,6 +15,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from rtcx_lab.analysis._arrays import ArrayView
 from rtcx_lab.analysis._launch import ArrayArgument
 from rtcx_lab.simulator._types import Array, DType, align
 
@@ -169,8 +170,4 @@ def _owner(array: Array) -> Array:
 
 def _host_range(array: Array) -> tuple[int, int]:
     start = array.__array_interface__["data"][0]
-    if array.size == 0:
-        return start, start
-    reaches = [(extent - 1) * stride for extent, stride in zip(array.shape, array.strides, strict=True)]
-    below = sum(reach for reach in reaches if reach < 0)
-    return start + below, start + sum(reaches) - below + array.itemsize
+    return ArrayView(start, array.dtype, array.shape, array.strides, array).bounds if array.size else (start, start)

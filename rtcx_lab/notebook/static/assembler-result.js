@@ -1,6 +1,4 @@
-import { el } from "./dom.js";
-
-const SVG = "http://www.w3.org/2000/svg";
+import { el, svg } from "./dom.js";
 
 /** The array's values along its length. A gap is a value that is not finite. */
 function outline(name, points) {
@@ -8,16 +6,13 @@ function outline(name, points) {
   const [low, high] = [Math.min(...finite), Math.max(...finite)];
   const height = (value) => (high === low ? 0.5 : (high - value) / (high - low));
   const steps = points.map((value, i) => (value === null ? "" : `${(points[i - 1] ?? null) === null ? "M" : "L"}${i} ${height(value)}`));
-  const svg = document.createElementNS(SVG, "svg");
   const attributes = {
     viewBox: `0 -0.05 ${points.length - 1} 1.1`,
     preserveAspectRatio: "none",
     role: "img",
     "aria-label": `${points.length} evenly spaced items of ${name}`,
   };
-  for (const [key, value] of Object.entries(attributes)) svg.setAttribute(key, value);
-  svg.appendChild(document.createElementNS(SVG, "path")).setAttribute("d", steps.join(""));
-  return svg;
+  return svg("svg", attributes, svg("path", { d: steps.join("") }));
 }
 
 export function resultView({ problem, printed, arrays }) {

@@ -14,6 +14,13 @@ export function el(tag, attributes = {}, ...children) {
   return node;
 }
 
+export function svg(tag, attributes = {}, ...children) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children.flat());
+  return node;
+}
+
 /** The outermost element of a widget. Inside it, keys go to the widget and not to the notebook's shortcuts. */
 export function root(className, ...children) {
   // The shortcuts match whatever has the focus, before Lumino looks at what holds it.

@@ -1,15 +1,8 @@
 // A chart of a series of values, with a cursor for the pointer and the arrow keys.
-import { el } from "../dom.js";
+import { el, svg } from "../dom.js";
 import { onResize } from "./parts.js";
 
 const [HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [150, 38, 12, 10, 22];
-
-export function svg(tag, attributes = {}, ...children) {
-  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children.flat());
-  return node;
-}
 
 /**
  * Item `i` of `size` spans x(i) to x(i + 1). `plot(x, y)` gives the shapes, and ticks are [value, label].

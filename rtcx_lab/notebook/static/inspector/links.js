@@ -1,6 +1,5 @@
 // The link graph: each input with the symbols that it provides, and a curve to each input that needs one.
-import { el } from "../dom.js";
-import { svg } from "./chart.js";
+import { el, svg } from "../dom.js";
 import { notice, onResize } from "./parts.js";
 
 const HINT = "Point at a symbol to see what the link did with it.";

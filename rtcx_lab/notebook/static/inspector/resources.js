@@ -1,6 +1,6 @@
 // What a kernel uses: amounts, the instruction mix, occupancy, and live registers.
-import { el } from "../dom.js";
-import { chart, roundSteps, svg } from "./chart.js";
+import { el, svg } from "../dom.js";
+import { chart, roundSteps } from "./chart.js";
 import { count, counted, footnote, meter, notice, section, tiles } from "./parts.js";
 
 const LIMITERS = {
