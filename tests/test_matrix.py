@@ -5,6 +5,7 @@ import threading
 import pytest
 
 import rtcx_lab as rtcx
+from rtcx_lab._requests import compile_request
 
 FILL = "__global__ void fill(T* out) { *out = N + sizeof(T); }"
 
@@ -72,3 +73,7 @@ def test_ctrl_c_stops_every_compile(cache, tmp_path):
     assert list(tmp_path.rglob("fragments/*")) == []
     assert not [thread for thread in set(threading.enumerate()) - before if thread.name.startswith("rtcx-lab")]
     assert rtcx.compile(FILL, defines={"T": "int", "N": 0}, cache=cache).kernels
+
+
+def test_a_matrix_a_sweep_and_a_cell_have_the_defaults_of_compile():
+    assert compile_request.__kwdefaults__ | {"timeout": None, "cache": None} == rtcx.compile.__kwdefaults__

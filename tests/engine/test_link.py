@@ -7,12 +7,25 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
+from rtcx_lab.engine._cache import NO_CACHE
+from rtcx_lab.engine._toolchain import toolchain
 
 KERNELS = Path(__file__).parent.parent / "kernels"
 OP = "__device__ float op(float x) { return x * x; }"
 BODY = "__device__ float op(float);\n__global__ void apply(float* x) { x[threadIdx.x] = op(x[threadIdx.x]); }"
 OTHER = "__global__ void other(float* x) { *x = 1; }"
-needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc on the PATH")
+needs_nvcc = pytest.mark.usefixtures("linkable_nvcc")
+
+
+@pytest.fixture(scope="module")
+def linkable_nvcc():
+    if not shutil.which("nvcc"):
+        pytest.skip("needs nvcc on the PATH")
+    about = subprocess.run(["nvcc", "--version"], capture_output=True, text=True, check=True).stdout
+    release = tuple(map(int, re.search(r"release (\d+)\.(\d+)", about).groups()))
+    linker = toolchain(NO_CACHE).linker
+    if release[0] != linker.release[0] or release > linker.release[:2]:
+        pytest.skip(f"nvJitLink {linker.version} cannot link the output of nvcc {release[0]}.{release[1]}")
 
 
 def applied(device, library):

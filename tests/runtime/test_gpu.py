@@ -267,23 +267,9 @@ def test_clusters_tensor_cores_and_sm_90a(cp, hopper):
     np.testing.assert_array_equal(c.get(), a.astype("float32") @ b.astype("float32"))
 
 
-def test_a_tensor_map_by_value(cp, hopper):
-    driver, matrix, out = api(), cp.arange(256, dtype="int32").reshape(16, 16), cp.zeros((4, 8), "int32")
-    tensor_map = call(
-        "cuTensorMapEncodeTiled",
-        driver.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_INT32,
-        2,
-        matrix.data.ptr,
-        [driver.cuuint64_t(16)] * 2,
-        [driver.cuuint64_t(64)],
-        [driver.cuuint32_t(8), driver.cuuint32_t(4)],
-        [driver.cuuint32_t(1)] * 2,
-        driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-        driver.CUtensorMapSwizzle.CU_TENSOR_MAP_SWIZZLE_NONE,
-        driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_NONE,
-        driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
-    )
-    rtcx.compile(KERNELS / "tensor_map.cu").fetch_tile[1, 1](tensor_map, out)
+def test_a_tensor_map_by_value(cp, hopper, tensor_map_of):
+    matrix, out = cp.arange(256, dtype="int32").reshape(16, 16), cp.zeros((4, 8), "int32")
+    rtcx.compile(KERNELS / "tensor_map.cu").fetch_tile[1, 1](tensor_map_of(matrix), out)
     assert out.tolist() == matrix[2:6, 8:].tolist()
 
 

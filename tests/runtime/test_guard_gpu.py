@@ -12,7 +12,6 @@ import psutil
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.runtime._driver import api, call
 from rtcx_lab.runtime._guard import _launch
 
 pytestmark = pytest.mark.gpu
@@ -209,7 +208,7 @@ def test_big_shared_memory_grid_sync_and_child_launches(cp, lib, cases):
     assert x.tolist() == [1, 2, 3, 4]
 
 
-def test_clusters_tensor_maps_and_a_relink(cp):
+def test_clusters_tensor_maps_and_a_relink(cp, tensor_map_of):
     if cp.cuda.Device().compute_capability != "90":
         pytest.skip("needs a GPU of compute capability 9.0")
     library, out = rtcx.link([rtcx.compile(KERNELS / "hopper.cu", arch="sm_90a")]), cp.zeros(32, "int32")
@@ -219,22 +218,8 @@ def test_clusters_tensor_maps_and_a_relink(cp):
     assert out[:16].tolist() == [*range(1, 16), 0]
     rtcx.compile("__global__ void k(int* x) { *x = 75; }", arch=75).k.guarded[1, 1](out)
     assert int(out[0]) == 75
-    driver, matrix = api(), cp.arange(256, dtype="int32").reshape(16, 16)
-    tensor_map = call(
-        "cuTensorMapEncodeTiled",
-        driver.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_INT32,
-        2,
-        matrix.data.ptr,
-        [driver.cuuint64_t(16)] * 2,
-        [driver.cuuint64_t(64)],
-        [driver.cuuint32_t(8), driver.cuuint32_t(4)],
-        [driver.cuuint32_t(1)] * 2,
-        driver.CUtensorMapInterleave(0),
-        driver.CUtensorMapSwizzle(0),
-        driver.CUtensorMapL2promotion(0),
-        driver.CUtensorMapFloatOOBfill(0),
-    )
-    rtcx.compile(KERNELS / "tensor_map.cu").fetch_tile.guarded[1, 1](tensor_map, out)
+    matrix = cp.arange(256, dtype="int32").reshape(16, 16)
+    rtcx.compile(KERNELS / "tensor_map.cu").fetch_tile.guarded[1, 1](tensor_map_of(matrix), out)
     assert out.tolist() == matrix[2:6, 8:].ravel().tolist()
 
 
