@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from rtcx_lab._attempts import Attempts, Form, Result
@@ -117,7 +117,7 @@ class FragmentBuilder:
         answers = outcome.lowered[count:] if result.probed and asks(result.form) else None
         meta = {
             "file": self._file,
-            "diagnostics": [astuple(diagnostic) for diagnostic in (*result.diagnostics, *watch.warnings())],
+            "diagnostics": [diagnostic._row() for diagnostic in (*result.diagnostics, *watch.warnings())],
             "interface": result.form.probes.interface(answers, outcome.lowered[:count]).to_json(),
             "spills": spills(outcome.log),
             "precompiled": outcome.precompiled,

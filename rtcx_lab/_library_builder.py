@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -137,7 +137,7 @@ class LibraryBuilder:
             raise LinkError(f"'{self.name}' did not link.", self.places.shown(diagnostics))
         meta = {
             "diagnostics": [
-                astuple(diagnostic) for diagnostic in (*_link_messages.warnings(outcome.log), *watch.warnings())
+                diagnostic._row() for diagnostic in (*_link_messages.warnings(outcome.log), *watch.warnings())
             ],
             "spills": {**{k: v for f in self.fragments for k, v in f._meta["spills"].items()}, **spills(outcome.log)},
             "timings": {**stages, "link": max(0.0, seconds - sum(stages.values())), "total": seconds},

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from rtcx_lab.errors import Diagnostic
+
+# As in "(declared at line 3)" and "(previous definition at line 3 of point.cuh)".
+_CITED_LINE = re.compile(r"(?<= at line )(\d{1,9})(?=(?: of ([^()\n]{1,300}))?\))")
 
 
 @dataclass(frozen=True)
@@ -32,4 +36,13 @@ class Places:
         return f"{file}:{line + self.lines_above.get(file, 0)}"
 
     def shown(self, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
-        return tuple(replace(item, _lines_above=self.lines_above.get(item.file or "", 0)) for item in diagnostics)
+        return tuple(
+            replace(item, _lines_above=self.lines_above.get(item.file or "", 0), _shown_message=self._message(item))
+            for item in diagnostics
+        )
+
+    def _message(self, item: Diagnostic) -> str:
+        def as_in_editor(cited: re.Match[str]) -> str:
+            return str(int(cited[1]) + self.lines_above.get(cited[2] or item.file or "", 0))
+
+        return _CITED_LINE.sub(as_in_editor, item.message)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import astuple
 from typing import Any, NoReturn
 
 from rtcx_lab import _defaults
@@ -69,7 +68,7 @@ class SavedFragment(Fragment):
             options=Options(tuple((option, value) for option, value in record["options"])),
             instantiate=tuple(record["instantiate"]),
         )
-        diagnostics = [astuple(Diagnostic(*stored)) for stored in record["diagnostics"]]
+        diagnostics = [Diagnostic(*stored)._row() for stored in record["diagnostics"]]
         self._meta = {"diagnostics": diagnostics, "spills": dict(record["spills"])}
         self._built = Built(record["key"], Artifact(parts["code"], self._meta), "disk")
         self._seconds = seconds

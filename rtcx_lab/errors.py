@@ -41,11 +41,17 @@ class Diagnostic:
     column: int | None = None
     source_line: str | None = None
     _lines_above: int = field(default=0, repr=False, compare=False)
+    _shown_message: str | None = field(default=None, repr=False, compare=False)
+    """With the lines that it cites counted as their cells' editors count."""
+
+    def _row(self) -> tuple[str | int | None, ...]:
+        """As the cache stores it."""
+        return self.severity, self.message, self.file, self.line, self.column, self.source_line
 
     def __str__(self) -> str:
         line = None if self.line is None else self.line + self._lines_above
         place = ":".join(str(part) for part in (self.file, line, self.column) if part is not None)
-        first, _, details = self.message.partition("\n")
+        first, _, details = (self._shown_message or self.message).partition("\n")
         rows = [f"{place}: {self.severity}: {first}" if place else f"{self.severity}: {first}"]
         if self.source_line is not None:
             gutter = f"{line or '':>5}"

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from IPython.core.completer import provisionalcompleter
 
@@ -270,6 +272,14 @@ def test_a_magic_above_counts_as_a_line(notebook, capsys):
     # IPython 8's %%time shows the error without failing the cell.
     notebook.shell.run_cell("%%time\n%%cuda_fragment bad\n__device__ int a = oops;")
     assert "bad:3:20: error" in capsys.readouterr().out
+
+
+def test_a_line_that_a_message_cites_is_counted_as_in_its_editor(notebook):
+    notebook.run("\n%%cuda_header a.cuh\n__device__ int a;")
+    source = '#include "a.cuh"\n__device__ int a, b;\n__device__ int b;'
+    error = notebook.fail(f"%%cuda_fragment twice\n{source}")[0]
+    assert re.findall(r"previous definition at (.*)\)", str(error)) == ["line 3 of a.cuh", "line 3"]
+    assert "at line 2)" in error.diagnostics[1].message
 
 
 @pytest.mark.parametrize("empty", ["%%cuda_fragment op", "%%cuda_fragment op -DA='1'\n", "%%time\n%%cuda_fragment op"])
