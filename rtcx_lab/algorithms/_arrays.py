@@ -66,6 +66,10 @@ def layout_of(array: Any, role: str) -> Layout:
 
 def _describe(array: Any, role: str) -> tuple[DType, tuple[int, ...], tuple[int, ...] | None, int]:
     if isinstance(array, np.ndarray):
+        if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
+            raise rtcx.ArgumentError(
+                f"{role} is a masked array, and a reduction reads no mask. Use {role}.filled(...)."
+            )
         return array.dtype, array.shape, array.strides, array.ctypes.data
     if (cupy := sys.modules.get("cupy")) and isinstance(array, cupy.ndarray):
         cupy_array[0] = cupy.ndarray

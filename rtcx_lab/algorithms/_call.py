@@ -75,6 +75,9 @@ class Call:
             count = self._rows() if self.out_size == NO_END else self.out_size
         if self.out_size not in (count, NO_END):
             raise rtcx.ArgumentError(f"out has {self.out_size:,} items, but there are {count:,} segments.")
+        for role, bound in self.bounds.items():
+            if type(bound) is Counting:
+                bound.refuse_wrapping(count + (role == "offsets"), role)
         return count
 
     def has_only_dense_arrays(self) -> bool:

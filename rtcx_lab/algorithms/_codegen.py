@@ -144,6 +144,8 @@ class Binding:
                 lines.append(f"{symbol} must take {_dtypes.shown(inputs)} and return {_dtypes.shown(result)}.")
                 if len(function.inputs) == 2:
                     lines[-1] += " That is the type of init if it is a NumPy scalar or record, and else of the values."
+                if _dtypes.has_gaps(inputs):
+                    lines.append('For some of an array\'s fields, pass zipped(array["a"], array["b"]).')
             diagnostics = [
                 rtcx.Diagnostic(d.severity, _plain(d.message, symbol, adapter)) if d.file is None else d
                 for d in diagnostics

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -80,6 +81,7 @@ class Declarations:
             )
             for number, (name, member, offset) in enumerate(_dtypes.fields(dtype))
         ]
+        members += _unused_bytes(members, dtype)
         return self._struct("record", members, _dtypes.alignment(dtype), dtype.itemsize)
 
     def mirror(self, theirs: rtcx.Type) -> str:
@@ -128,7 +130,7 @@ class Declarations:
         return self.add("Record", f"struct @ {{ {' '.join(lines)} }};")
 
     def _struct(self, name: str, members: list[_Member], alignment: int, size: int) -> str:
-        """It has no members for padding, which the ABI check would count. `alignas` makes the gaps."""
+        """It adds no members for padding, which the ABI check would count. `alignas` makes the gaps."""
         is_union = len(members) > 1 and not any(member.offset for member in members)
         lines, end = [], 0
         for member in sorted(members, key=lambda member: member.offset):
@@ -141,3 +143,13 @@ class Declarations:
         return self.add("in", f"namespace @ {{ {keyword} alignas({alignment}) {name} {{ {' '.join(lines)} }}; }}") + (
             f"::{name}"
         )
+
+
+def _unused_bytes(members: list[_Member], dtype: DType) -> Iterator[_Member]:
+    """Members for the gaps that `array[["b", "d"]]` leaves. Without them it could pass for a struct that has none."""
+    record_end = _Member("", "", dtype.itemsize, 0, _dtypes.alignment(dtype))
+    end = 0
+    for member in [*sorted(members, key=lambda member: member.offset), record_end]:
+        if (gap := member.offset - end) >= member.alignment:
+            yield _Member(f"unused{end}[{gap}]", "char", end, gap, 1)
+        end = member.offset + member.size

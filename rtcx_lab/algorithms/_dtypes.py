@@ -52,8 +52,17 @@ def fields(dtype: DType) -> list[tuple[str, DType, int]]:
 
 
 def shown(dtype: DType) -> str:
-    members = ", ".join(f"{name}: {shown(member)}" for name, member, _ in fields(dtype))
+    gaps = has_gaps(dtype)
+    members = ", ".join(f"{name}: {shown(member)}{f' at byte {at}' * gaps}" for name, member, at in fields(dtype))
     return f"records of {dtype.itemsize} bytes ({members})" if members else str(dtype)
+
+
+def has_gaps(dtype: DType) -> bool:
+    """Whether a record is laid out otherwise than a plain C++ struct of its fields."""
+    if not dtype.names:
+        return False
+    plain = record_of(tuple(member for _, member, _ in fields(dtype)))
+    return plain.itemsize != dtype.itemsize or [f[2] for f in fields(plain)] != [f[2] for f in fields(dtype)]
 
 
 def record(names: list[str], formats: list[DType], offsets: list[int], size: int) -> DType:

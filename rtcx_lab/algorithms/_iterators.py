@@ -117,6 +117,11 @@ class Counting(Iterator):
             arguments.values += float(self.start), float(self.step)
         return Form("counting", dtype), self.size
 
+    def refuse_wrapping(self, count: int, role: str) -> None:
+        last = self.start + max(count - 1, 0) * self.step
+        if self.dtype is not None and self.dtype.kind in "iu" and not _fits(last, self.dtype):
+            raise rtcx.ArgumentError(f"{role} counts to {last:,}, which {self.dtype} cannot hold. Count in int64.")
+
 
 def _counting_through(given: range, role: str) -> Counting:
     if given[NO_END - 1 :] or (given and not (_fits(given[0], _INT64) and _fits(given[-1], _INT64))):

@@ -124,7 +124,9 @@ def _loaded_bytes(form: Form) -> int:
 
 def _identity(op: str, dtype: DType) -> tuple[int, ...]:
     if dtype.names or (dtype.kind == "c" and op in ("min", "max")):
-        raise rtcx.ArgumentError(f"op={op!r} is not defined for {dtype}. Pass a fragment that provides T op(T, T).")
+        raise rtcx.ArgumentError(
+            f"op={op!r} is not defined for {_dtypes.shown(dtype)}. Pass a fragment that provides T op(T, T)."
+        )
     if dtype.kind == "b" and op == "sum":
         raise rtcx.ArgumentError('A sum cannot be held in a bool. Pass init=numpy.int64(0) to count, or op="max".')
     lowest: float

@@ -141,6 +141,8 @@ def test_strided_views(device):
         (lambda x: segmented_reduce(range(2**70), range(3)), "values is a range with"),
         (lambda x: segmented_reduce(range(2**63, 2**63 + 2), range(3)), "int64 cannot hold"),
         (lambda x: segmented_reduce(gather(x, [0, 1]), range(3)), r"asarray\(indices\)"),
+        (lambda x: segmented_reduce(range(256), counting(np.uint8(0), 128)), "offsets counts to 256, which uint8"),
+        (lambda x: segmented_reduce(x, begin=range(3), end=counting(0, 64, "i1")), "end counts to 128"),
         (lambda x: counting("a"), "two real numbers"),
         (lambda x: constant(300, "u1"), "uint8 cannot hold"),
         (lambda x: constant((1, 2)), "or a dtype"),

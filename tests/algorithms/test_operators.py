@@ -8,7 +8,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 import rtcx_lab as rtcx
-from rtcx_lab.algorithms import SegmentedReduce, segmented_reduce
+from rtcx_lab.algorithms import SegmentedReduce, segmented_reduce, zipped
 from tests.algorithms.support import AFFINE, COMPOSE, SEED, fragment
 
 ADD = "__device__ int op(int a, int b) { return a + b; }"
@@ -96,6 +96,38 @@ def test_the_abi_check_covers_the_operator(source, dtype, message):
         SegmentedReduce(dtype, op=fragment(source))
     assert f"must take {'int32' if dtype == 'i4' else 'records of 8 bytes (scale: uint32'}" in str(raised.value)
     assert "_Z" not in str(raised.value)
+
+
+@pytest.mark.parametrize("names", ["bc", "ad", "ab", "ac", "cd", "d"])
+def test_some_of_an_arrays_fields_do_not_pass_for_a_struct_with_no_gaps(names):
+    picked = np.zeros(4, [(name, "f4") for name in "abcd"])[list(names)]
+    op = fragment(f"struct R {{ float {', '.join(names)}; }}; __device__ R op(R x, R y) {{ return y; }}")
+    with pytest.raises(rtcx.AbiError, match=rf"{names[0]}: float32 at byte \d.*pass zipped"):
+        SegmentedReduce(picked.dtype, op=op)
+    with pytest.raises(rtcx.AbiError, match="at byte"):
+        SegmentedReduce(
+            np.dtype([("inner", picked.dtype)]),
+            op=fragment(
+                op.source.replace("__device__ R op(R x, R y)", "struct O { R inner; }; __device__ O op(O x, O y)")
+            ),
+        )
+
+
+def test_some_of_an_arrays_fields_reduce_zipped_or_converted(device):
+    table = device.array(np.arange(12), "f4").view([(name, "f4") for name in "abcd"])
+    op = fragment("struct R { float a, d; }; __device__ R op(R x, R y) { return {x.a + y.a, x.d + y.d}; }")
+    picked = table.view(np.dtype({"names": ["a", "d"], "formats": ["f4", "f4"], "offsets": [0, 12]}))
+    columns = table.view("f4").reshape(3, 4)
+    for values in (picked, zipped(columns[:, 0], columns[:, 3])):
+        out = device.array([0, 0], "f4")
+        zero = np.zeros((), [("a", "f4"), ("d", "f4")])
+        segmented_reduce(values, range(0, 4, 3), op, zero, out=zipped(out[:1], out[1:]))
+        assert out.tolist() == [12, 21]
+
+
+def test_a_masked_array_is_refused():
+    with pytest.raises(rtcx.ArgumentError, match="values is a masked array"):
+        segmented_reduce(np.ma.array([1, 2], mask=[0, 1]), range(3))
 
 
 def test_members_that_changed_places_in_an_inner_struct_are_refused():
