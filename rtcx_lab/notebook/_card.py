@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from rtcx_lab._fragment import Fragment
@@ -67,11 +67,13 @@ def warnings_card(build: Fragment | Library) -> Card | None:
     return Card(name, messages=messages) if any(message.severity == "warning" for message in messages) else None
 
 
-def failure_card(name: str, error: BaseException | None) -> Card:
-    card = Card(name, ("the build failed",), failed=True)
-    if diagnostics := getattr(error, "diagnostics", ()):
-        return replace(card, messages=_distinct(diagnostics))
-    return replace(card, messages=(Diagnostic("error", str(error or "") or "It was interrupted."),))
+def failure_card(name: str, error: BaseException | None, traceback_follows: bool = False) -> Card:
+    messages = _distinct(getattr(error, "diagnostics", ()))
+    # A timeout has only notes, which do not say what happened.
+    if not traceback_follows and all(message.severity != "error" for message in messages):
+        headline = error.args[0] if error and messages else str(error or "")
+        messages = (Diagnostic("error", headline or "It was interrupted."), *messages)
+    return Card(name, ("the build failed",), messages=messages, failed=True)
 
 
 def _linked_already(build: Fragment | Library | None) -> Library | None:
@@ -94,7 +96,8 @@ def _fragment_card(fragment: Fragment, earlier: Library | None, notes: bool) -> 
         except LinkError as error:
             messages += error.diagnostics if interface.complete else ()
     provides = [Row("provides", d.signature) for d in declarations if d.defined and d.exported and d.kind != "kernel"]
-    templates = [Row("template", n, remark=f'build one with {fragment.name}["{n}<...>"]') for n in interface.templates]
+    holder = "its library's " if needs else fragment.name
+    templates = [Row("template", n, remark=f'build one with {holder}["{n}<...>"]') for n in interface.templates]
     if templates and not kernels and not provides:
         templates.insert(
             0, Row("", "", remark="only templates, so no code yet: name an instance, or add --instantiate")

@@ -61,7 +61,7 @@ class Cards:
     def show_failure(self, cell: Cell[Any], error: RtcxError) -> bool:
         """Whether the error's messages are now shown. A terminal has them in the traceback."""
         has_messages = bool(getattr(error, "diagnostics", ()))
-        card = failure_card(cell.name, error) if has_messages and has_front_end() else None
+        card = failure_card(cell.name, error, traceback_follows=True) if has_messages and has_front_end() else None
         self._publish(cell, card, None)
         return card is not None
 
@@ -115,7 +115,7 @@ def _bundle(subject: Any, describe: Describe, cell: Cell[Any] | None, marks: Seq
 def _describe(cell: Cell[Any], kernel: str | None, notes: bool) -> Card:
     """A live object's card. It builds nothing anew: what is out of date says so."""
     if cell.failure or cell.latest is None:
-        return failure_card(cell.name, cell.failure)
+        return replace(failure_card(cell.name, cell.failure), stale=cell.stale())
     try:
         card = (
             kernel_card(cell.latest[kernel], cell.previous) if kernel else build_card(cell.latest, cell.previous, notes)

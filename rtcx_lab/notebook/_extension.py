@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from contextlib import ExitStack
 from typing import Any
 
@@ -36,8 +37,14 @@ def load(shell: Any) -> None:
     def cell_started(info: Any) -> None:
         magics.raw_cell, waits.armed = info.raw_cell, True
         workspace.running_cell, workspace.is_running = info.cell_id, True
+        workspace.disown(info.cell_id)
         workspace.cell_started()
         watch.cell_started()
+
+    def code_started() -> None:
+        # The cells of a notebook under `%run` send only this event. So do widgets' messages, on other threads.
+        if workspace.is_running and threading.current_thread() is threading.main_thread():
+            workspace.cell_started()
 
     def cell_ended(result: Any) -> None:
         watch.cell_ended(result)
@@ -47,7 +54,11 @@ def load(shell: Any) -> None:
     def device_changed(change: Any) -> None:
         workspace.edited()
 
-    for event, callback in (("pre_run_cell", cell_started), ("post_run_cell", cell_ended)):
+    for event, callback in (
+        ("pre_execute", code_started),
+        ("pre_run_cell", cell_started),
+        ("post_run_cell", cell_ended),
+    ):
         shell.events.register(event, callback)
         undo.callback(shell.events.unregister, event, callback)
     additions = (

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import difflib
 import os
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from IPython.core.magic import Magics, cell_magic, line_cell_magic, magics_class
+from IPython.core.magic import Magics, cell_magic, line_cell_magic, magics_class, needs_local_scope
 
 from rtcx_lab import _defaults
 from rtcx_lab._fragment import Fragment
+from rtcx_lab._library import Library
 from rtcx_lab._magic_line import leading_name, parse_inputs, parse_line
 from rtcx_lab._requests import compile_request, header_name
 from rtcx_lab.engine._link import MAX_INPUTS
@@ -22,6 +24,7 @@ from rtcx_lab.notebook._cards import Cards
 from rtcx_lab.notebook._cells import Cell, FragmentCell, LinkDefinition
 from rtcx_lab.notebook._display import show
 from rtcx_lab.notebook._live import LiveFragment, LiveLibrary
+from rtcx_lab.notebook._order_notes import order_notes
 from rtcx_lab.notebook._workspace import Workspace
 
 _UNNAMED = "cell"
@@ -79,15 +82,17 @@ class CudaMagics(Magics):
                 instantiate=parsed.instantiate,
                 cache=_defaults.default_cache(),
             )
-            state.define(request, parsed.timeout, self._lines_above())
+            with order_notes(line, self._variables):
+                state.define(request, parsed.timeout, self._lines_above())
         if name:
             self.cards.show(LiveFragment(state), parsed.quiet)
             return None
         self.cards.show_unnamed(state, parsed.quiet)
         return state.current()
 
+    @needs_local_scope
     @line_cell_magic
-    def link(self, line: str, cell: str = "") -> None:
+    def link(self, line: str, cell: str = "", local_ns: dict[str, Any] | None = None) -> None:
         """Link fragments and files into a library, and bind it to NAME.
 
         Usage: ``%%link NAME [options]``, or ``%link NAME INPUT... [options]``::
@@ -122,7 +127,9 @@ class CudaMagics(Magics):
                 words = [*on_the_line, *parse_inputs(cell)]
                 if not 1 <= len(words) <= MAX_INPUTS:
                     raise LinkError(f"'{name}' lists {len(words):,} inputs, and a link takes 1 to {MAX_INPUTS:,}.")
-                state.define(LinkDefinition(tuple(map(self._link_input, words)), tuple(parsed.options), parsed.timeout))
+                variables = ChainMap(local_ns or {}, self._variables)
+                inputs = tuple(self._link_input(word, variables) for word in words)
+                state.define(LinkDefinition(inputs, tuple(parsed.options), parsed.timeout))
         finally:
             self._bind(name, LiveLibrary, state)
         self.cards.show(LiveLibrary(state), parsed.quiet)
@@ -175,8 +182,8 @@ class CudaMagics(Magics):
         if type(self._variables.get(name)) is not kind or self._variables[name]._cell is not state:
             self._variables[name] = kind(state)
 
-    def _link_input(self, word: str) -> FragmentCell | Fragment | str:
-        value = self._variables.get(word)
+    def _link_input(self, word: str, variables: Mapping[str, Any]) -> FragmentCell | Fragment | str:
+        value = variables.get(word)
         if type(value) is LiveFragment and isinstance(value._cell, FragmentCell):
             return value._cell
         if isinstance(value, Fragment):
@@ -186,11 +193,13 @@ class CudaMagics(Magics):
         path = os.path.abspath(os.path.expanduser(word))
         if os.path.exists(path) or not word.isidentifier():
             return path
+        if isinstance(value, Library):
+            raise LinkError(f"{word!r} is a Library, which cannot be linked again. List its fragments instead.")
         names = list(self.workspace.fragments)
         close = difflib.get_close_matches(word, names, 1)
         what = (
             f"is a {value.__class__.__name__}, not a fragment"
-            if word in self._variables
+            if word in variables
             else "is neither a fragment nor a file"
         )
         hint = f"Did you mean {close[0]}?" if close else "Has its %%cuda_fragment cell been run?"

@@ -10,7 +10,7 @@ from typing import Any
 from IPython.display import display
 
 from rtcx_lab._measuring._progress import bar_text
-from rtcx_lab.notebook import _html
+from rtcx_lab.notebook import _html, _tracebacks
 from rtcx_lab.notebook._display import show
 
 _QUIET_SECONDS = 1.0
@@ -36,6 +36,9 @@ def status_line() -> Iterator[Callable[[str], None]]:
 
     try:
         yield update
+    except KeyboardInterrupt as interrupt:
+        _tracebacks.shorten(interrupt)
+        raise
     finally:
         if handle is not None:
             handle.update({"text/plain": ""}, raw=True)

@@ -16,7 +16,7 @@ _COLOURS: dict[str, str] = {
 }
 _CELL = "border:none;padding:1px 10px 1px 0;vertical-align:middle;white-space:nowrap;line-height:19px"
 _CLIPPED = f"{_CELL};text-align:left;overflow:hidden;text-overflow:ellipsis"
-_WIDTHS = (29, 55, 10, 6)
+_WIDTHS = ("36%", "auto", "64px", "40px")
 
 
 def as_html(shown: Chart) -> Html:
@@ -38,7 +38,7 @@ def as_html(shown: Chart) -> Html:
 
 def _section(section: Section) -> Html:
     # The first row of a fixed table decides the widths of its columns.
-    widths = _line(*(tag("td", style=f"width:{width}%;padding:0;border:none") for width in _WIDTHS))
+    widths = _line(*(tag("td", style=f"width:{width};padding:0;border:none") for width in _WIDTHS))
     rule = f";border-bottom:1px solid {RULE}"
     title = tag("td", tag("b", section.title), "\u2003", muted(mono(section.code)), colspan=2, style=_CLIPPED + rule)
     heading = _line(title, *_time(tag("b", duration(section.seconds)), "", rule))

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import traceback
+from functools import partial
 from typing import Any
 
 import IPython
+from IPython.core.getipython import get_ipython
 
 import rtcx_lab
 
@@ -19,9 +21,18 @@ def leave_out_messages(error: BaseException) -> None:
     vars(error)["_headline"] = error.args[0]
 
 
+def shorten(interrupt: KeyboardInterrupt) -> None:
+    """Where in the package a build or a simulation was stopped is of no use to its user."""
+    vars(interrupt)["_render_traceback_"] = partial(render, get_ipython(), interrupt)
+
+
 def render(shell: Any, error: BaseException) -> list[str]:
     rows = []
-    for frame in traceback.extract_tb(error.__traceback__):
+    frames = traceback.extract_tb(error.__traceback__)
+    # An interrupt lands in whatever the package had called, such as NumPy or a wait on a pipe.
+    while isinstance(error, KeyboardInterrupt) and frames and not frames[-1].filename.startswith(_HIDDEN_FOLDERS):
+        frames.pop()
+    for frame in frames:
         line = frame.line or ""
         if (
             frame.filename.startswith(_HIDDEN_FOLDERS)
@@ -31,4 +42,4 @@ def render(shell: Any, error: BaseException) -> list[str]:
             continue
         label = shell.compile.format_code_name(frame.filename)
         rows.append(f"{' '.join(label) if label else frame.filename}, line {frame.lineno}\n    {line}")
-    return [*rows, f"{_RED}{type(error).__name__}{_PLAIN}: {vars(error).pop('_headline', error)}"]
+    return [*rows, f"{_RED}{type(error).__name__}{_PLAIN}: {vars(error).pop('_headline', error)}".removesuffix(": ")]

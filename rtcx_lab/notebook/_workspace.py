@@ -45,6 +45,14 @@ class Workspace:
         self.runs += 1
         self.edited()
 
+    def disown(self, cell_id: str | None) -> None:
+        """A cell that is run again defines only what it then defines: its fragment may have been renamed."""
+        cells: list[FragmentCell | LinkCell] = [*self.fragments.values(), *self.libraries.values()]
+        for cell in cells:
+            if cell.cell_id == cell_id:
+                cell.cell_id = None
+        self.header_cells = {name: None if held == cell_id else held for name, held in self.header_cells.items()}
+
     def announce(self) -> None:
         for listener in list(self.listeners):
             listener()

@@ -62,6 +62,9 @@ def test_it_follows_the_builds_and_the_active_cell(shared_lab, expect):
     assert lab.active_index() == 2
     lab.command("notebook:delete-cell")
     expect(panel.row("body")).to_have_attribute("data-mark", "no cell")
+    lab.run(1, OP.replace("op\n", "renamed\n"))
+    lab.run(1, OP.replace("op\n", "renamed_again\n"))
+    expect(panel.row("renamed")).to_have_attribute("data-mark", "no cell")
     assert lab.errors == lab.outside_requests == [] and lab.page.evaluate("window.attacked") is None
 
 

@@ -5,7 +5,7 @@ import pytest
 from jupyter_client.manager import start_new_kernel
 
 import rtcx_lab as rtcx
-from rtcx_lab.notebook._card import build_card
+from rtcx_lab.notebook._card import build_card, failure_card
 from rtcx_lab.notebook._card_forms import as_html, as_text
 from rtcx_lab.notebook._display import VIEW_TYPE, WIDGET_TYPE
 from tests.notebook.front_end import FrontEnd
@@ -135,6 +135,26 @@ def test_a_relink_that_fails_shows_on_the_links_card(page):
     page.run("op", OP.replace("op(", "other("))
     page.run("launch", LAUNCH)
     assert "needs op(float)" in words(page.state("link")["html"]) and not page.state("link")["can_open"]
+
+
+def test_a_failed_card_says_when_its_cause_has_changed(page):
+    page.run("op", OP.replace("op(", "other("))
+    page.run("launch", LAUNCH)
+    assert "stale" not in page.state("link")["html"]
+    page.run("op", OP)
+    assert "stale op changed" in words(page.state("link")["html"])
+
+
+def test_a_card_says_that_a_build_ran_out_of_time():
+    error = rtcx.CompileTimeout("It took too long.", [rtcx.Diagnostic("note", "why")])
+    assert as_text(failure_card("slow", error)).splitlines()[1:] == ["error: It took too long.", "note: why"]
+
+
+def test_a_template_that_needs_another_fragment_is_built_through_its_library():
+    source = "__device__ int f(); template <int N> __global__ void k(int* x) { *x = N; }"
+    assert 'with t["k<...>"]' in as_text(build_card(rtcx.compile(source, name="t")))
+    source += "__device__ int g() { return f(); }"
+    assert 'with its library\'s ["k<...>"]' in as_text(build_card(rtcx.compile(source, name="t")))
 
 
 def test_a_cell_that_takes_a_name_leaves_the_earlier_card_as_it_was(page):

@@ -71,7 +71,7 @@ def test_long_builds_and_simulations_show_progress_and_can_be_stopped(device, ju
             jupyter.manager.interrupt_kernel()
 
     status, text = jupyter.run(f"%%cuda_fragment slow\n{source}", interrupt)
-    assert status == "error" and "KeyboardInterrupt" in text
+    assert status == "error" and "KeyboardInterrupt" in text and ".py" not in text
     assert jupyter.run("%%cuda_fragment spin\n__global__ void k(volatile int* p) { for (;;) ++*p; }")[0] == "ok"
     status, text = jupyter.run("spin.k.simulate(timeout=2.5)[1, 1](xp.zeros(1, 'int32'))")
     assert status == "error" and "Simulating k" in text and "KernelFault" in text

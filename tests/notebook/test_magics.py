@@ -1,5 +1,6 @@
 import re
 
+import nbformat
 import pytest
 from IPython.core.completer import provisionalcompleter
 
@@ -58,6 +59,30 @@ def test_editing_the_small_cell_never_recompiles_the_big_one(prog):
     prog.run(OP.replace("x * x", "x + 2"))
     assert of_three(prog) == 5
     assert prog["body"].snapshot() is before
+
+
+def test_a_link_in_a_function_takes_its_local_fragment(prog):
+    prog.run("def use(op):\n    %link prog body op\nuse(rtcx.compile(op.source.replace('x * x', '-x')))")
+    assert of_three(prog) == -3
+    assert "cannot be linked again" in str(prog.fail("%link again prog")[0])
+
+
+def test_each_cell_of_a_notebook_under_run_sees_a_header_file_as_it_is(prog):
+    launch = "x = xp.ones(1, 'float32'); prog.apply[1, 1](x); seen.append(float(x[0]))"
+    write = "%%writefile k.h\n#define K {}".format
+    cells = [write(1), OP.replace("\n", '\n#include "k.h"\n').replace("x * x", "K"), launch, write(2), launch]
+    nbformat.write(nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells))), "other.ipynb")
+    prog.run("seen = []\n%run other.ipynb")
+    assert prog["seen"] == [1, 2]
+
+
+def test_a_failure_points_to_a_cell_that_was_not_run(notebook):
+    scaled = OP.replace("op\n", "op -DK={factor}\n").replace("x * x", "K * x")
+    assert "Python has no variable factor" in str(notebook.fail(scaled)[0])
+    notebook.run("factor = 2")
+    assert "note" not in str(notebook.fail(scaled + " oops")[0])
+    assert "if k.cuh is a %%cuda_header cell" in str(notebook.fail(OP + '\n#include "k.cuh"')[0])
+    assert "%%cuda_header" not in str(notebook.fail(OP + "\n#include <k.cuh>")[0])
 
 
 def test_live_objects_serve_wherever_plain_ones_do(prog):

@@ -60,7 +60,7 @@ def as_html(found: Sequence[Block]) -> str:
         if not isinstance(content, Cell):
             return content
         if content.detail == "code":
-            return _html.tag("span", content.text, style=f"{_html.MONO};white-space:pre")
+            return _html.tag("span", content.text, style=f"{_html.MONO};white-space:pre-wrap")
         tint = f"background:rgba(240,96,32,{0.6 * content.heat:.2f});padding:1px 6px"
         return _html.tag("span", content.text, style=tint) if content.heat else content.text
 
