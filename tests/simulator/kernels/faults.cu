@@ -81,8 +81,9 @@ KERNEL call_nothing(unsigned long long address) { reinterpret_cast<void (*)()>(a
 
 KERNEL tensor_core(double* x) {
   x[0] = 1;
-  asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%2}, {%0, %1};"
-               : "+d"(x[1]), "+d"(x[2]) : "d"(x[3]));  // [mma]
+  // Compilers differ on which line of a statement they name.
+#define MMA "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%2}, {%0, %1};"
+  asm volatile(MMA : "+d"(x[1]), "+d"(x[2]) : "d"(x[3]));  // [mma]
 }
 
 __device__ __noinline__ float fetch(unsigned long long texture) {
