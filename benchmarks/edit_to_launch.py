@@ -52,11 +52,11 @@ def with_c_linkage(source: str) -> str:
     return source.replace("__global__", 'extern "C" __global__')
 
 
-def cells(*texts: str) -> float:
+def cells(*texts: str, history: bool = True) -> float:
     with capture_output():
         started = time.perf_counter()
         for text in texts:
-            shell.run_cell(text, store_history=True).raise_error()
+            shell.run_cell(text, store_history=history).raise_error()
         cp.cuda.Device().synchronize()
         return time.perf_counter() - started
 
@@ -79,7 +79,13 @@ def medians(rounds: int, expected: Callable[[int], float], *sides: Callable[[int
     return [statistics.median(times) for times in samples]
 
 
-def cub_edits() -> float:
+def reruns(*texts: str) -> list[float]:
+    """With IPython's history, as users have it, and without."""
+    cells(*texts)
+    return [statistics.median(cells(*texts, history=history) for _ in range(51)) for history in (True, False)]
+
+
+def cub_edits() -> list[float]:
     launch = f"prog.reduce[{N // 256}, 256](x, out, {N})"
     body = f"%%cuda_fragment body\n{kernel_text('block_reduce')}"
     cells(body, f"%%cuda_fragment op\n{edited(OP, 0)}", "%link prog body op", launch)
@@ -104,11 +110,10 @@ def cub_edits() -> float:
     )
     race("Edit of the CUB kernel's cell, from the second on", ours, peer, 5)
     row("Its first edit, which makes the precompiled header", duration(first_edit), "", "", "")
-    cells(body, launch)
-    return statistics.median(cells(body, launch) for _ in range(51))
+    return reruns(body, launch)
 
 
-def small_edits(unchanged_cub: float) -> None:
+def small_edits(unchanged_cub: list[float]) -> None:
     launch = f"small.axpb[{N // 256}, 256](x, out, 2.0, {N})"
     in_tools = []
 
@@ -126,12 +131,10 @@ def small_edits(unchanged_cub: float) -> None:
     )
     race("Edit of a three-line kernel", ours, peer, 1.2)
     race("What NVRTC and nvJitLink report of that time", statistics.median(in_tools), peer)
-    cell = f"%%cuda_fragment small\n{kernel_text('axpb')}"
-    cells(cell, launch)
-    unchanged = statistics.median(cells(cell, launch) for _ in range(51))
-    race("Unchanged three-line cell and its launch, against that compile", unchanged, peer, 10)
-    race("Unchanged CUB cell and its launch, against that compile", unchanged_cub, peer, 10)
-    race("Two cells of `pass`, likewise", statistics.median(cells("pass", "pass") for _ in range(51)), peer)
+    unchanged_small = reruns(f"%%cuda_fragment small\n{kernel_text('axpb')}", launch)
+    for kernel, (with_history, without) in (("three-line", unchanged_small), ("CUB", unchanged_cub)):
+        race(f"Unchanged {kernel} cell and its launch, against that compile", with_history, peer, 10)
+        race("The same, with IPython's history off", without, peer)
 
 
 def launch_cost() -> None:
