@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from rtcx_lab import _defaults, _signatures
+from rtcx_lab._copying import CopiedAsItself
 from rtcx_lab._guarding._guarded import Guarded, Profiled
 from rtcx_lab._kernel_notes import kernel_notes
 from rtcx_lab._memories import memory_for
@@ -46,7 +47,7 @@ _guarding = [True] * settings.guard
 settings.observe(lambda change: _guarding.__setitem__(slice(None), [True] * change.new), "guard")
 
 
-class Kernel:
+class Kernel(CopiedAsItself):
     """Launch it as `k[grid, block](*args)`, `k(grid, block, args)` or `k.forall(n)(*args)`."""
 
     def __init__(self, library: Library, code: KernelCode) -> None:

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from rtcx_lab._copying import CopiedAsItself
 from rtcx_lab.engine._cache import Built, CacheState
 from rtcx_lab.errors import Diagnostic, LinkError, UnknownNameError
 
@@ -31,7 +32,7 @@ class unless_kernel(Generic[Value]):
         return found  # type: ignore[no-any-return]
 
 
-class KernelHolder:
+class KernelHolder(CopiedAsItself):
     _built: Built
     _meta: dict[str, Any]
     _seconds: float

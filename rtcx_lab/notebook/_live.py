@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
+from rtcx_lab._copying import CopiedAsItself
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._globals import ByName
 from rtcx_lab._guarding._guarded import Guarded, Profiled
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 _MAX_LAUNCHERS = 256
 
 
-class _Live:
+class _Live(CopiedAsItself):
     _plain_type: type
 
     def __init__(self, cell: FragmentCell | LinkCell) -> None:
