@@ -106,4 +106,4 @@ def _rows(key: Any, values: Iterable[Any]) -> list[tuple[Any, ...]]:
 
 def _in_a_name(value: object) -> str:
     """With no space or comma, so that `%%link` can list it."""
-    return re.sub(r"[^\w.-]+", "_", str(value)).strip("_")
+    return re.sub(r"[^\w.-]+", "_", value.__name__ if isinstance(value, type) else str(value)).strip("_")

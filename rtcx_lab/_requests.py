@@ -10,6 +10,7 @@ from typing import Any, get_args
 
 from rtcx_lab import _defaults
 from rtcx_lab._bundle import SUFFIX, Bundle
+from rtcx_lab.analysis._types import scalar_spelling
 from rtcx_lab.engine._arch import Arch
 from rtcx_lab.engine._cache import Cache
 from rtcx_lab.engine._compile import CompileRequest
@@ -163,6 +164,11 @@ def macro_options(defines: Mapping[str, Any]) -> list[str]:
     for name, value in defines.items():
         if not isinstance(name, str) or not _MACRO_NAME.fullmatch(name):
             raise CompileError(f"{name!r} is not a macro's name.")
-        text = str(value).lower() if str(value) in ("True", "False") and not isinstance(value, str) else value
-        words.append(f"-D={name}" if value is None else f"-D={name}={text}")
+        words.append(f"-D={name}" if value is None else f"-D={name}={_macro_text(value)}")
     return sorted(words)
+
+
+def _macro_text(value: object) -> str:
+    if not isinstance(value, str) and str(value) in ("True", "False"):
+        return str(value).lower()
+    return scalar_spelling(value) or f"{value}"

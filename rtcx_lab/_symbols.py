@@ -37,6 +37,11 @@ class Type(str):
         ctype = self._ctype
         return public_type(ctype.target) if ctype.kind in ("pointer", "reference", "array") else None
 
+    @property
+    def underlying(self) -> Type | None:
+        """For an enum, an integer of its size. It is unsigned only where an enumerator needs that."""
+        return public_type(self._ctype.target) if self._ctype.kind == "enum" else None
+
 
 @dataclass(frozen=True)
 class Param:

@@ -164,7 +164,7 @@ def dtype_of(ctype: rtcx.Type) -> DType | None:
         if element is None:
             return None
         return np.dtype((element.base, (ctype.size // element.itemsize, *element.shape)))
-    if (known := BY_SPELLING.get(unqualified(ctype))) is not None:
+    if (known := BY_SPELLING.get(unqualified(ctype.underlying or ctype))) is not None:
         return known
     if not ctype.members:
         return np.dtype(f"i{ctype.size}") if ctype.size <= 8 and "fp8" not in ctype else None

@@ -224,3 +224,10 @@ def named_type(name: str) -> CType:
     if plain == TENSOR_MAP:
         return CType("record", name, 128, 64, members=(Member("opaque", array_of(named_type("unsigned long"), 16), 0),))
     return CType("opaque", name)
+
+
+def scalar_spelling(value: object) -> str | None:
+    """`float` for `numpy.float32` and for its dtype. None for all else."""
+    if not (isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic))):
+        return None
+    return next((name for name, known in _SCALARS.items() if dtype_of(known) == value), None)

@@ -21,6 +21,13 @@ __device__ double divide(double by, int total) { return total / by; }
 """
 
 
+@pytest.mark.parametrize(("stored", "value"), [("unsigned char", 200), ("signed char", -56), ("unsigned", 2**32 - 1)])
+def test_an_enum_keeps_its_value(device, stored, value):
+    code = fragment(f"enum class Kind : {stored} {{ one = {value} }}; __device__ Kind f(int) {{ return Kind::one; }}")
+    kinds = transform(device.array([0, 0], "i4"), code)
+    assert segmented_reduce(kinds, device.array([0, 2]), init=np.int64(0)).tolist() == [2 * value]
+
+
 def test_row_sums_need_no_offsets_array(device):
     matrix = np.arange(60, dtype="i4").reshape(5, 12)
     values, sums = device.array(matrix), matrix.sum(axis=1).tolist()

@@ -2,6 +2,7 @@ import os
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
@@ -23,6 +24,12 @@ def test_every_output_runs(device, output, start):
     assert fragment.data.startswith(start)
     assert [(p.name, p.type) for p in fragment.set.params] == [("out", "int*")]
     assert value_of(fragment) == 7
+
+
+@pytest.mark.parametrize(("value", "spelling"), [(np.float32, "float"), (np.dtype("u2"), "unsigned short")])
+def test_a_numpy_type_as_a_macros_value_is_its_cpp_type(value, spelling):
+    kernel = rtcx.compile("__global__ void k(T* x) { *x = V; }", defines={"T": value, "V": np.float32(2)}).k
+    assert kernel.params[0].type == f"{spelling}*"
 
 
 def test_line_information_is_on_unless_turned_off():
