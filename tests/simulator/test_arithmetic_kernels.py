@@ -1,3 +1,6 @@
+import math
+from fractions import Fraction
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -38,6 +41,29 @@ def test_64_bit_hash(kernels, launch, rng):
     z = (z ^ (z >> 27)) * np.uint64(0x94D049BB133111EB)
     launch(kernels["split_mix"], 1, 128, x)
     assert_array_equal(x, (z ^ (z >> 31)) % 1000000007)
+
+
+def test_128_bit_division(kernels, launch, rng):
+    """The compiler's routine for it passes the carry flag from a subtraction to an addition."""
+    a, b = (
+        [int.from_bytes(rng.bytes(16), "little") >> int(n) | 1 for n in rng.integers(-40, 128, 64).clip(0)]
+        for _ in "ab"
+    )
+    x, y = (np.frombuffer(bytearray().join(n.to_bytes(16, "little") for n in each), np.uint8) for each in (a, b))
+    out = np.zeros((64, 4, 16), np.uint8)
+    launch(kernels["divide_128"], 1, 64, x, y, out)
+    for top, bottom, row in zip(a, b, out.tolist(), strict=True):
+        p, q = (n - (n >> 127 << 128) for n in (top, bottom))
+        signed = math.trunc(Fraction(p, q))
+        expected = [*divmod(top, bottom), signed % 2**128, (p - signed * q) % 2**128]
+        assert [int.from_bytes(item, "little") for item in row] == expected
+
+
+def test_distance_of_halfwords(kernels, launch, rng):
+    a, b = rng.integers(0, 2**16, (2, 64, 2), np.uint16)
+    out = np.zeros(64, np.uint32)
+    launch(kernels["halfword_distance"], 1, 64, a.view(np.uint32), b.view(np.uint32), out)
+    assert_array_equal(out, abs(a.astype(int) - b).sum(axis=1))
 
 
 def test_128_bit_product(kernels, launch, rng):

@@ -1,4 +1,8 @@
-"""Extended-precision integer arithmetic, through the carry flag."""
+"""Extended-precision integer arithmetic, through the carry flag.
+
+A subtraction adds the complement, so it leaves the flag set if it did not borrow. The PTX ISA speaks of a borrow,
+but the compiler's own 128-bit division reads the flag of a `subc.cc` with `addc`, and needs it this way round.
+"""
 
 from __future__ import annotations
 
@@ -26,13 +30,9 @@ def _with_carry(decoder: Decoder) -> Step:
     def step(group: Group) -> None:
         values = [source(group) for source in sources]
         a = as_bits(multiply(values[0], values[1]) if multiplies else values[0])
-        b = as_bits(values[-1])
-        partial = a - b if subtracts else a + b
-        carry = a < b if subtracts else partial < a
-        result = partial
-        if carry_in is not None:
-            result = partial - carry_in(group) if subtracts else partial + carry_in(group)
-            carry = carry | (result > partial if subtracts else result < partial)
+        partial = a + (~as_bits(values[-1]) if subtracts else as_bits(values[-1]))
+        result = partial + (a.dtype.type(subtracts) if carry_in is None else carry_in(group))
+        carry = (partial < a) | (result < partial)
         write(group, result)
         if carry_out is not None:
             carry_out(group, carry)

@@ -29,18 +29,20 @@ def _pairwise(decoder: Decoder) -> Step:
     return decoder.compute(compute, "b32", "b32", "b32")
 
 
-def _byte_differences(decoder: Decoder) -> Step:
-    _, a_type, b_type = (decoder.require("u32", "s32")[0] + "8" for _ in range(3))
+def _differences(decoder: Decoder) -> Step:
+    bits = 32 // int(decoder.opcode[-1])
+    _, a_type, b_type = (f"{decoder.require('u32', 's32')[0]}{bits}" for _ in range(3))
+    part = DTYPES[f"u{bits}"]
     adds = decoder.flag("add")
 
     def compute(a: Array, b: Array, total: Array) -> Array:
-        sizes: Array = np.abs(_parts(a, a_type).astype(np.int16) - _parts(b, b_type))
-        return np.asarray(total + sizes.sum(axis=1) if adds else sizes.astype(np.uint8).ravel().view(np.uint32))
+        sizes: Array = np.abs(_parts(a, a_type).astype(np.int32) - _parts(b, b_type))
+        return np.asarray(total + sizes.sum(axis=1) if adds else sizes.astype(part).ravel().view(np.uint32))
 
     return decoder.compute(compute, *["b32"] * 4)
 
 
 OPCODES: dict[str, Callable[[Decoder], Step]] = {
     **dict.fromkeys(_OPERATIONS, _pairwise),
-    "vabsdiff4": _byte_differences,
+    **dict.fromkeys(("vabsdiff2", "vabsdiff4"), _differences),
 }

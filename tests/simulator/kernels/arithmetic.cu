@@ -27,6 +27,20 @@ KERNEL split_mix(unsigned long long* x) {
   x[global_index()] = (z ^ (z >> 31)) % 1000000007ull;
 }
 
+KERNEL divide_128(const void* tops, const void* bottoms, void* results) {
+  auto a = (const unsigned __int128*)tops, b = (const unsigned __int128*)bottoms;
+  auto out = (unsigned __int128*)results;
+  int i = threadIdx.x;
+  out[4 * i] = a[i] / b[i];
+  out[4 * i + 1] = a[i] % b[i];
+  out[4 * i + 2] = (__int128)a[i] / (__int128)b[i];
+  out[4 * i + 3] = (__int128)a[i] % (__int128)b[i];
+}
+
+KERNEL halfword_distance(const unsigned* a, const unsigned* b, unsigned* out) {
+  out[threadIdx.x] = __vsadu2(a[threadIdx.x], b[threadIdx.x]);
+}
+
 KERNEL multiply_128(const unsigned long long* a, const unsigned long long* b, unsigned long long* out) {
   int i = global_index();
   unsigned __int128 product = (unsigned __int128)a[i] * b[i] + a[i];
