@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -99,6 +99,12 @@ def _side(name: str, side: Any, launch: object) -> Any:
     return side
 
 
+class _Results(NamedTuple):
+    copies: dict[str, Any]
+    returned: list[ArrayView]
+    """Held, or a memory pool would hand ref's answer to cmp as a new, empty array."""
+
+
 @dataclass(frozen=True)
 class _Plan:
     sides: list[Any]
@@ -138,30 +144,32 @@ class _Plan:
         subjects[0].prepare()
         before = {name: contents(view) for name, view in outputs.items()}
         expected, got = (self._results(session, subject, outputs, []) for subject in subjects)
-        if problem := self._first_difference(got, expected):
+        if problem := self._first_difference(got.copies, expected.copies):
             return problem
         # An answer left by an earlier launch would hide the items that one side never writes.
-        if stale := [
-            view for name, view in outputs.items() if self.tolerance.holds_already(before[name], expected[name])
-        ]:
-            expected, got = (self._results(session, subject, outputs, stale) for subject in subjects)
-            if problem := self._first_difference(got, expected, nan_is_wrong=False):
+        stale = [outputs[name] for name in outputs if self.tolerance.holds_already(before[name], expected.copies[name])]
+        theirs = {view.address for view in expected.returned if view.size}
+        stale += [view for view in got.returned if view.address in theirs]
+        if stale:
+            with session.restoring(stale):
+                expected, got = (self._results(session, subject, outputs, stale) for subject in subjects)
+            if problem := self._first_difference(got.copies, expected.copies, nan_is_wrong=False):
                 return f"{problem} Both started from zeros, since the output held the answer already."
         return None
 
     def _results(
         self, session: Session, subject: Subject, outputs: dict[str, ArrayView], zeroed: list[ArrayView]
-    ) -> dict[str, Any]:
+    ) -> _Results:
         subject.prepare()
         for view in zeroed:
             fill_with_zeros(view)
         returned = session.run(subject.work)
         if callable(returned):
             raise TypeError("ref and cmp must launch the work, not return a function. To make data, use inputs=.")
-        results = {name: contents(view) for name, view in outputs.items()}
-        if any(isinstance(item, str) and item == _RETURNED for item in listed(self.outputs)):
-            results.update(_returned(returned))
-        return results
+        is_checked = any(isinstance(item, str) and item == _RETURNED for item in listed(self.outputs))
+        named = _returned(returned) if is_checked else {}
+        copies = {name: contents(x) if isinstance(x, ArrayView) else x for name, x in {**outputs, **named}.items()}
+        return _Results(copies, [item for item in named.values() if isinstance(item, ArrayView)])
 
     def _first_difference(self, got: dict[str, Any], expected: dict[str, Any], nan_is_wrong: bool = True) -> str | None:
         if got.keys() != expected.keys():
@@ -194,6 +202,6 @@ def _returned(value: Any) -> dict[str, Any]:
     names = ["result"] if len(items) == 1 else [f"result[{number}]" for number in range(len(items))]
     on_host = np.ndarray | np.generic | int | float | complex
     return {
-        name: np.array(item) if isinstance(item, on_host) else contents(view_of(item, "what is returned"))
+        name: np.array(item) if isinstance(item, on_host) else view_of(item, "what is returned")
         for name, item in zip(names, items, strict=True)
     }

@@ -222,6 +222,23 @@ def test_compare_is_not_fooled_by_an_answer_that_was_there_already(lib, step):
 
 
 @gpu
+def test_what_ref_returns_does_not_hide_what_cmp_leaves_unwritten(lib):
+    x = rtcx.xp.arange(64, dtype="float32") + 0.375
+    y = rtcx.xp.zeros_like(x)
+
+    def twice(n, out):
+        lib.twice[1, 64](x, out, n)
+        return out
+
+    with pytest.raises(rtcx.RtcxError, match="started from zeros"):
+        rtcx.compare(64, 63, launch=lambda n: twice(n, y), outputs="return")
+    assert len(rtcx.compare(64, 64, launch=lambda n: twice(n, y), outputs="return", **QUICK).rows) == 1
+    x += 1
+    with pytest.raises(rtcx.RtcxError, match=r"result\[63\]"):
+        rtcx.compare(64, 63, launch=lambda n: twice(n, rtcx.xp.empty_like(x)), outputs="return")
+
+
+@gpu
 def test_compare_checks_work_in_place_and_what_is_returned(lib):
     x = rtcx.xp.arange(64, dtype="float32")
     rtcx.compare(lambda: lib.twice[1, 64](x, x, 64), lambda: x.__iadd__(x), outputs=x, **QUICK)
