@@ -13,8 +13,9 @@ from rtcx_lab import _defaults
 from rtcx_lab._memories import memory_for
 from rtcx_lab.analysis._arrays import Misfit, describe
 from rtcx_lab.analysis._type_text import parse_function
-from rtcx_lab.analysis._types import CType
+from rtcx_lab.analysis._types import BIT_FIELDS, CType
 from rtcx_lab.analysis._values import ValueWriter
+from rtcx_lab.analysis._view_types import view_type
 from rtcx_lab.engine._demangle import demangle
 from rtcx_lab.errors import ArgumentError, UnknownNameError
 from rtcx_lab.runtime._driver import enter_current_device
@@ -23,7 +24,8 @@ from rtcx_lab.runtime._gpu_memory import KeptViews
 if TYPE_CHECKING:
     from rtcx_lab._library import Library
 
-_NOT_THE_USERS = ("$", "__rtcx", "__nv_", "__cuda", "__unnamed", "__const$", "cuda::", "cub::", "thrust::", "nv::")
+_TOOLKIT_NAMESPACES = ("cuda::", "cub::", "thrust::", "nv::", "nvcuda::", "cooperative_groups::", "__cccl")
+_NOT_THE_USERS = ("$", "__rtcx", "__nv_", "__cuda", "__unnamed", "__const$", *_TOOLKIT_NAMESPACES)
 _CLASS_TABLES = "_ZT"  # virtual tables and the like
 
 
@@ -69,7 +71,7 @@ class Globals(ByName):
     def __getitem__(self, name: str) -> Any:
         variable = self._variable(name)
         data = self._store().read_global(variable.symbol)
-        dtype = variable.type.dtype
+        dtype = _with_bit_fields(variable.type)
         return (
             np.frombuffer(data, np.uint8)
             if dtype is None or variable.type.kind == "opaque"
@@ -102,7 +104,8 @@ class Globals(ByName):
         try:
             if ctype.const:
                 raise Misfit("is const, and kernels may have its value built in.")
-            if ctype.kind != "pointer" and hasattr(value, "__cuda_array_interface__"):
+            points = ctype.kind == "pointer" or (ctype.kind == "record" and view_type(ctype) is not None)
+            if not points and hasattr(value, "__cuda_array_interface__"):
                 value = _defaults.array_module().asarray(value).get()
             if ctype.kind != "opaque":
                 writer.write(0, ctype, value)
@@ -172,6 +175,24 @@ class Globals(ByName):
             if found and found.defined:
                 ctype = found.type if found.type.size == size else replace(ctype, const=found.type.const)
         return Variable(name, symbol, ctype)
+
+
+def _with_bit_fields(ctype: CType) -> np.dtype[Any] | None:
+    """Its dtype, with fields for the bytes of bit fields: NumPy would take them for padding, which a copy loses."""
+    dtype = ctype.dtype
+    if dtype is not None and ctype.kind == "array":
+        return np.dtype((_with_bit_fields(ctype.target), dtype.shape[:1]))
+    if dtype is None or dtype.names is None:
+        return dtype
+    fields: dict[str, tuple[Any, int]] = {}
+    for field in ctype.fields:
+        if field.bits is not None:
+            for offset in range(field.offset + field.bits[0] // 8, field.offset + (sum(field.bits) + 7) // 8):
+                fields[f"{BIT_FIELDS}{offset}"] = np.uint8, offset
+        elif field.name in dtype.names:
+            fields[field.name] = _with_bit_fields(field.type), field.offset
+    formats, offsets = zip(*fields.values(), strict=True)
+    return np.dtype({"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": dtype.itemsize})
 
 
 def _holds_pointers(ctype: CType) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import enum
+import operator
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -11,7 +13,7 @@ from rtcx_lab import _defaults
 from rtcx_lab._kernel import Kernel, Launcher
 from rtcx_lab._memories import memory_for
 from rtcx_lab.analysis._arguments import Slot
-from rtcx_lab.analysis._scalars import is_integer
+from rtcx_lab.analysis._scalars import enumerators_like, is_integer
 from rtcx_lab.analysis._shapes import split_config
 from rtcx_lab.errors import ArgumentError, RtcxError
 
@@ -46,18 +48,23 @@ class Overloads(Kernel):
         return afterwards
 
     def _choose(self, args: Sequence[Any], on_gpu: bool) -> Kernel:
-        scores: dict[Kernel, int] = {}
+        scores: dict[Kernel, list[int]] = {}
         refusals = []
         for kernel in self._candidates:
             try:
                 kernel._signature.pack(args, memory_for(on_gpu))
-                scores[kernel] = sum(map(_closeness, kernel._signature.slots, args))
+                scores[kernel] = list(map(_closeness, kernel._signature.slots, args))
             except ArgumentError as error:
                 reason = str(error).splitlines()[0].removeprefix(f"{self.name}: ")
                 refusals.append(f"\n  {kernel._signature}: {reason}")
         if not scores:
             raise ArgumentError(f"{self.name}: no overload takes these arguments.{''.join(refusals)}")
-        best = [kernel for kernel, score in scores.items() if score == max(scores.values())]
+        # As in C++, one overload beats another only if no argument is closer to the other.
+        best = [
+            kernel
+            for kernel, ours in scores.items()
+            if not any(theirs != ours and all(map(operator.ge, theirs, ours)) for theirs in scores.values())
+        ]
         if len(best) > 1:
             raise ArgumentError(f"{self.name}: these arguments fit {len(best)} overloads.{self._listed(best)}")
         return best[0]
@@ -72,8 +79,12 @@ def _closeness(slot: Slot, value: Any) -> int:
     """A value's own type beats its own kind of number, which beats a conversion."""
     if slot.type.kind == "pointer":
         return {"void": 0, "scalar": 2}.get(slot.type.target.kind, 1)
+    if slot.type.kind == "enum" and isinstance(value, enum.Enum):
+        return 2 * bool(enumerators_like(slot.type, value))
     if slot.type.kind != "scalar" or slot.type.dtype is None:
         return 0
+    if isinstance(value, np.ndarray):  # with no dimensions, since it fits
+        value = value[()]
     if isinstance(value, np.generic | bool) and np.dtype(type(value)) == slot.type.dtype:
         return 2
-    return int(is_integer(slot.type) == isinstance(value, int | np.integer) and slot.type.dtype.kind != "b")
+    return int(is_integer(slot.type) == isinstance(value, int | np.integer | np.bool_) and slot.type.dtype.kind != "b")

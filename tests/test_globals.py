@@ -77,3 +77,43 @@ def test_simulate_works_on_the_current_devices_arrays_and_globals(device):
     library.globals["bias"] = 7
     library.weigh.simulate[1, 1](out[1:])
     assert (out.tolist(), library.globals["lab::calls"]) == ([0, 8], 1)
+
+
+def test_what_is_read_can_be_edited_and_assigned_back(device):
+    library = rtcx.compile(
+        """
+        struct Cell { int x; unsigned low : 3, high : 9; };
+        struct Grid { Cell cells[2][1]; };
+        __device__ Grid grid = {{{{1, 5, 300}}, {{2, 6, 400}}}};
+        __device__ Cell row[2] = {{1, 5, 300}, {2, 6, 400}};
+        __device__ __int128 wide = -7;
+        __global__ void look(int* out) {
+          out[0] = row[0].x, out[1] = row[0].low, out[2] = row[0].high;
+          out[3] = grid.cells[1][0].high, out[4] = wide;
+        }""",
+        options=["--device-int128"],
+    )
+    row = library.globals["row"].copy()
+    row["x"] = 9
+    library.globals["row"] = row[::-1]
+    library.globals["grid"] = {"cells": library.globals["grid"]["cells"][::-1].copy()}
+    library.globals["wide"] = library.globals["wide"]
+    out = device.array([0] * 5, "int32")
+    library.look[1, 1](out)
+    assert out.tolist() == [9, 6, 400, 300, -7]
+
+
+def test_the_toolkits_own_variables_are_not_listed():
+    headers = "".join(f"#include <{name}>\n" for name in ("cuda/std/complex", "cuda_fp16.h", "cooperative_groups.h"))
+    assert list(rtcx.compile(headers + "__device__ int n; __global__ void count() { n++; }").globals) == ["n"]
+
+
+@pytest.mark.gpu
+def test_a_span_variable_takes_an_array():
+    library = rtcx.compile("""
+        #include <cuda/std/span>
+        __device__ cuda::std::span<int> items;
+        __global__ void mark() { items[1] = items.size(); }""")
+    library.globals["items"] = items = rtcx.xp.zeros(3, "int32")
+    library.mark[1, 1]()
+    assert items.tolist() == [0, 3, 0]

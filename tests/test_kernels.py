@@ -1,5 +1,6 @@
 """Finding kernels by name, and what they say about themselves. None of it needs a GPU."""
 
+import enum
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,22 @@ def test_overloads_on_scalars_go_by_the_kind_of_number(device):
     for value, expected in ((5, 0), (2.0, 1), (np.float32(3), 1), (True, 2)):
         kernel.forall(1)(out, value)
         assert int(out[0]) == expected
+
+
+def test_overloads_are_chosen_as_in_cpp(device):
+    kernels = rtcx.compile("""
+        enum Color { Red, Green };
+        __global__ void f(int* o, int) { *o = 1; }
+        __global__ void f(int* o, float) { *o = 2; }
+        __global__ void f(int* o, Color) { *o = 3; }
+        __global__ void g(int, int, int) {}
+        __global__ void g(float, float, float) {}""")
+    out, green, unrelated = device.array([0], "int32"), enum.IntEnum("C", "GREEN").GREEN, enum.IntEnum("N", "ONE").ONE
+    for value, expected in ((np.array(3), 1), (np.array(3.0), 2), (np.True_, 1), (green, 3), (unrelated, 1)):
+        kernels.f[1, 1](out, value)
+        assert int(out[0]) == expected
+    with pytest.raises(rtcx.ArgumentError, match="fit 2 overloads"):
+        kernels.g[1, 1](1, 2, 3.0)
 
 
 def test_template_instances_ahead_and_on_demand(device, cache):

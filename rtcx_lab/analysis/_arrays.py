@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from rtcx_lab.analysis._types import CType, plain_name
+from rtcx_lab.analysis._types import BIT_FIELDS, CType, plain_name
 
 _BYTE_TYPES = (np.dtype(np.int8), np.dtype(np.uint8), np.dtype("S1"))
 _COMPLEX_PAIRS = {"float2": np.dtype(np.complex64), "double2": np.dtype(np.complex128)}
@@ -136,7 +136,7 @@ def _check_dtype(view: ArrayView, element: CType, wanted: np.dtype[Any]) -> None
             )
         raise Misfit(f'needs {wanted}, got {got}. Use {{}}.astype("{wanted}").')
     if got.names is not None or (got.kind == "V" and got.type is np.void):
-        if difference := record_difference(got, wanted):
+        if difference := record_difference(got, element):
             raise Misfit(f"needs records laid out as {name}, but {difference}. Make the array with dtype={wanted}.")
         return None
     uniform = _uniform_scalar(element)
@@ -157,11 +157,15 @@ def _check_rows(view: ArrayView, row: CType) -> None:
     """A flat array may hold any rows. One with rows of another length would be indexed wrongly."""
     if len(view.shape) < 2 or not view.size or not row.size:
         return
-    if all(math.prod(view.shape[axis:]) * view.dtype.itemsize != row.size for axis in range(len(view.shape))):
+    sizes = [math.prod(view.shape[axis:]) * view.dtype.itemsize for axis in range(len(view.shape))]
+    if row.size not in sizes:
         raise Misfit(
             f"needs rows of {row.size // view.dtype.itemsize} values, got shape {view.shape}. "
             "If that is meant, pass {}.ravel()."
         )
+    inner = row.target
+    if inner.kind == "array" and inner.count != 1 and any(view.dtype.itemsize < size < row.size for size in sizes):
+        _check_rows(view, inner)
 
 
 def _uniform_scalar(record: CType) -> np.dtype[Any] | None:
@@ -172,8 +176,12 @@ def _uniform_scalar(record: CType) -> np.dtype[Any] | None:
     return leaves[0] if leaves[0].itemsize * len(leaves) == record.size else None
 
 
-def record_difference(got: np.dtype[Any], wanted: np.dtype[Any]) -> str | None:
+def record_difference(got: np.dtype[Any], record: CType) -> str | None:
     """The first way in which two record types differ in layout. A field may be renamed, but not moved."""
+    wanted = record.dtype
+    assert wanted is not None
+    if packed := [field.name for field in record.fields if field.bits and field.name in (got.names or ())]:
+        return f"{packed[0]} is a bit field, which no NumPy field can be"
     if got.itemsize != wanted.itemsize:
         return f"its records have {got.itemsize} bytes, not {wanted.itemsize}"
     if got.names is None or wanted.names is None:
@@ -202,6 +210,8 @@ def _moved_field(got: np.dtype[Any], wanted: np.dtype[Any], owner: str, start: i
 
 
 def _flat_fields(dtype: np.dtype[Any], name: str, offset: int) -> list[tuple[str, int, np.dtype[Any]]]:
+    if BIT_FIELDS in name:
+        return []
     if dtype.subdtype:
         base, shape = dtype.subdtype
         parts = [(f"{name}[{i}]", base, i * base.itemsize) for i in range(math.prod(shape))]

@@ -5,6 +5,8 @@ from __future__ import annotations
 import enum
 import math
 import numbers
+import re
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from rtcx_lab.analysis._types import CType, plain_name
 
 # CuPy's objects whose `ptr` is the 64-bit handle that a kernel takes.
 _HANDLE_CLASSES = ("TextureObject", "SurfaceObject")
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^A-Za-z_]+")
 
 
 def is_integer(ctype: CType) -> bool:
@@ -22,6 +25,8 @@ def is_integer(ctype: CType) -> bool:
 
 def scalar_bytes(ctype: CType, value: Any) -> bytes:
     assert ctype.size is not None and ctype.dtype is not None
+    if isinstance(value, np.void) and value.dtype == ctype.dtype:  # an __int128, as `globals` gives it
+        return value.tobytes()
     if is_integer(ctype):
         whole = integer_value(ctype, value, 8 * ctype.size)
         return whole.to_bytes(ctype.size, "little", signed=whole < 0)
@@ -52,7 +57,7 @@ def integer_value(ctype: CType, value: Any, bits: int) -> int:
     if ctype.name == "unsigned long long" and type(value).__name__ in _HANDLE_CLASSES:
         return int(value.ptr)
     number = _number(ctype, value)
-    if isinstance(number, complex) or (isinstance(number, float) and not number.is_integer()):
+    if isinstance(number, complex) or number % 1 != 0:
         raise Misfit(f"needs a whole number, got {describe(value)}.")
     signed = ctype.name == "__int128" or (ctype.dtype is not None and ctype.dtype.kind == "i")
     low, high = (
@@ -63,11 +68,25 @@ def integer_value(ctype: CType, value: Any, bits: int) -> int:
     return int(number)
 
 
+def enumerators_like(ctype: CType, member: enum.Enum) -> list[str]:
+    """Those that it may stand for. Each language has its style: `MUL_ADD` is `MulAdd`, `kMulAdd` or `OP_MUL_ADD`."""
+
+    def words(name: str) -> str:
+        return "".join(f"_{word.lower()}" for word in _WORD.findall(name))
+
+    names, ours = [name for name, _ in ctype.enumerators], member.name
+    if not ours:  # a combination of flags
+        return []
+    alike = {name: words(name).count("_") for name in names if words(name).endswith(words(ours))}
+    return [ours] if ours in names else [name for name in alike if alike[name] == min(alike.values())]
+
+
 def _enum_value(ctype: CType, value: Any, bits: int) -> int:
     names = dict(ctype.enumerators)
     if isinstance(value, enum.Enum):
-        if value.name in names and isinstance(value.value, int) and value.value != names[value.name]:
-            raise Misfit(f"has {value.name} = {names[value.name]}, but the Python enum has {value.value}.")
+        alike = enumerators_like(ctype, value)
+        if alike and isinstance(value.value, int) and value.value not in map(names.get, alike):
+            raise Misfit(f"has {alike[0]} = {names[alike[0]]}, but the Python enum has {value.value}.")
         value = value.name if value.name in names else value.value
     if isinstance(value, str):
         if (number := names.get(value.rpartition("::")[2])) is None:
@@ -76,13 +95,16 @@ def _enum_value(ctype: CType, value: Any, bits: int) -> int:
     return integer_value(ctype.target, value, bits)
 
 
-def _number(ctype: CType, value: Any) -> int | float | complex:
+def _number(ctype: CType, value: Any) -> int | Fraction | float | complex:
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
     if isinstance(value, np.generic) and not isinstance(value, np.datetime64 | np.timedelta64):
         value = value.item()
     if isinstance(value, numbers.Integral):
         return int(value)
+    # A float would round these.
+    if isinstance(value, Fraction) or (isinstance(value, np.longdouble) and np.isfinite(value) and value):
+        return Fraction(*value.as_integer_ratio())
     if isinstance(value, numbers.Real):
         return float(value)
     if isinstance(value, numbers.Complex):

@@ -13,6 +13,8 @@ import numpy as np
 Kind = Literal["void", "scalar", "enum", "pointer", "reference", "array", "record", "union", "function", "opaque"]
 DYNAMIC_EXTENT = 2**64 - 1
 TENSOR_MAP = "CUtensorMap_st"
+BIT_FIELDS = "bit fields at "
+"""With an offset, the name of a NumPy field that holds their bytes."""
 
 # Where two share a NumPy type, the first is the one suggested.
 _SCALARS: dict[str, Any] = {

@@ -39,6 +39,8 @@ class ValueWriter:
     def write(self, offset: int, ctype: CType, value: Any) -> None:
         if ctype.kind in ("pointer", "reference"):
             self._pointer(offset, ctype.target, value)
+        elif hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray):
+            raise Misfit("got a masked array, and a kernel sees no mask. Use {}.filled(...).")
         elif ctype.kind in ("scalar", "enum"):
             self._put(offset, scalar_bytes(ctype, value))
         elif ctype.kind == "array":
@@ -107,7 +109,7 @@ class ValueWriter:
             if value.shape not in (dtype.shape, (dtype.itemsize // dtype.base.itemsize,)):
                 raise Misfit(f"needs shape {dtype.shape}, got {value.shape}.")
             return self._put(offset, value.tobytes())
-        if isinstance(value, str | bytes) and element.size == 1:
+        if isinstance(value, str | bytes) and element.dtype in (np.int8, np.uint8):
             text = value.encode() if isinstance(value, str) else value
             if len(text) + isinstance(value, str) > (ctype.count or 0):
                 raise Misfit(f"holds {ctype.count} bytes, too few for {value!r}.")
@@ -121,13 +123,13 @@ class ValueWriter:
         return None
 
     def _record(self, offset: int, ctype: CType, value: Any) -> None:
-        name, wanted = plain_name(ctype.name), ctype.dtype
+        name = plain_name(ctype.name)
         if isinstance(value, np.ndarray) and value.size == 1 and value.dtype.kind == "V":
             value = value.reshape(-1)[0]
         if name == TENSOR_MAP or isinstance(value, bytes | bytearray):
             return self._raw(offset, ctype.size or 0, value)
-        if isinstance(value, np.void) and wanted is not None:
-            difference = record_difference(value.dtype, wanted)
+        if isinstance(value, np.void) and ctype.dtype is not None:
+            difference = record_difference(value.dtype, ctype)
             if difference is None:
                 return self._put(offset, value.tobytes())
             if set(value.dtype.names or ()) != {field.name for field in ctype.fields}:
@@ -211,6 +213,9 @@ def _field_values(ctype: CType, value: Any) -> list[tuple[Member, Any]]:
     if items is None or len(items) != len(ordered):
         got = describe(value) if items is None else f"{len(items)} values"
         raise Misfit(f"needs a tuple, dict or NumPy record for {listed}, got {got}.")
+    for field, label in zip(ordered, getattr(value, "_fields", ()), strict=False):
+        if label != field.name and label in fields:
+            raise Misfit(f"is a {listed}, but the named tuple has {label} in the place of {field.name}.")
     return list(zip(ordered, items, strict=True))
 
 

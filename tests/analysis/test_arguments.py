@@ -1,6 +1,8 @@
 """Every kind of argument arrives as the kernel's own code reads it."""
 
 import enum
+from collections import namedtuple
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +56,64 @@ def test_reals_and_complex_numbers(device, kernels):
     z = device.array([1 + 2j, 3], "complex128")
     kernels.rotate[1, 2](z)
     assert z.tolist() == [-2 + 1j, 3j]
+
+
+LOOK_ALIKES = """
+    enum class Op { kAdd, kMulAdd };
+    struct Flags { unsigned a : 3, b : 5; };
+    struct Pair { float w[2]; };
+    struct Switches { bool on[2]; };
+    __global__ void op(long long* out, Op v) { *out = (int)v; }
+    __global__ void whole(long long* out, long long v) { *out = v; }
+    __global__ void real(long long* out, double v) { *out = v; }
+    __global__ void flags(long long* out, Flags v) { *out = 10 * v.a + v.b; }
+    __global__ void many_flags(long long* out, const Flags* v) { *out = v->b; }
+    __global__ void point(long long* out, int3 v) { *out = v.x; }
+    __global__ void pair(long long* out, Pair v) { *out = v.w[1]; }
+    __global__ void switches(long long* out, Switches v) { *out = v.on[0]; }
+    __global__ void tiles(long long* out, const float (*v)[2][3]) { *out = v[0][1][0]; }"""
+FLAGS = np.array([(1, 2)], [("a", "u2"), ("b", "u2")])
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "expected"),
+    [
+        ("op", enum.Enum("Op", "ADD MUL_ADD", start=0).MUL_ADD, 1),
+        ("op", enum.Enum("Op", "ADD MUL_ADD").ADD, "has kAdd = 0, but the Python enum has 1"),
+        ("op", enum.Enum("Op", "MUL_ADD", start=0).MUL_ADD, "has kMulAdd = 1"),
+        ("op", enum.Enum("Op", "OTHER").OTHER, 1),
+        ("whole", Fraction(2**60 + 1), 2**60 + 1),
+        ("whole", np.longdouble(2**60) + 1, 2**60 + 1),
+        ("whole", Fraction(2**61 + 1, 2), "needs a whole number"),
+        ("whole", np.inf, "needs a whole number"),
+        ("real", Fraction(10**400), "too large"),
+        ("real", np.longdouble("1e400"), "too large"),
+        ("flags", FLAGS[0], 12),
+        ("point", namedtuple("Point", "y x w")(1, 2, 3), "has y in the place of x"),
+        ("point", namedtuple("Point", "x y w")(1, 2, 3), 1),
+        ("pair", np.ma.array([1, 2], "float32", mask=[0, 1]), "masked"),
+        ("switches", "A", "needs 2 values"),
+    ],
+)
+def test_a_value_arrives_as_it_was_meant_or_is_refused(device, name, value, expected):
+    kernel, out = rtcx.compile(LOOK_ALIKES)[name], device.array([0], "int64")
+    if isinstance(expected, str):
+        with pytest.raises(rtcx.ArgumentError, match=expected):
+            kernel[1, 1](out, value)
+    else:
+        kernel[1, 1](out, value)
+        assert int(out[0]) == expected
+
+
+def test_arrays_of_the_right_size_and_another_layout_are_refused():
+    kernels, out, x = rtcx.compile(LOOK_ALIKES), np.zeros(1, "int64"), np.arange(24, dtype="float32")
+    with pytest.raises(rtcx.ArgumentError, match="a is a bit field"):
+        kernels.many_flags.simulate[1, 1](out, FLAGS)
+    with pytest.raises(rtcx.ArgumentError, match="needs rows of 3 values"):
+        kernels.tiles.simulate[1, 1](out, x.reshape(4, 3, 2))
+    for shape in ((4, 2, 3), (4, 6), (24,)):
+        kernels.tiles.simulate[1, 1](out, x.reshape(shape))
+        assert out[0] == 3
 
 
 def test_enums_by_name_number_or_python_enum(device, kernels):
