@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import threading
 import warnings
 from collections import Counter
@@ -13,7 +14,10 @@ from rtcx_lab._fragment import Fragment
 from rtcx_lab._link_messages import at, known_interface
 from rtcx_lab._places import Places
 from rtcx_lab.analysis._file_symbols import Sizes, file_symbols, ptx_symbols, sizes_of
+from rtcx_lab.analysis._inline_clashes import inline_clashes
 from rtcx_lab.analysis._interface import Declaration
+from rtcx_lab.analysis._memory_spaces import GLOBAL, SHARED, likely_spaces, spaces_in_ptx
+from rtcx_lab.analysis._probes import TOO_OLD
 from rtcx_lab.analysis._type_difference import Comparison
 from rtcx_lab.analysis._unstable_types import (
     WHY_TAGS_DIFFER,
@@ -24,8 +28,9 @@ from rtcx_lab.analysis._unstable_types import (
     without_tags,
 )
 from rtcx_lab.engine._demangle import demangle
+from rtcx_lab.engine._elf import MalformedInput
 from rtcx_lab.engine._link_inputs import LinkInput
-from rtcx_lab.errors import AbiError, Diagnostic, RtcxError, RtcxWarning
+from rtcx_lab.errors import AbiError, Diagnostic, RtcxError, RtcxWarning, Severity
 
 _MAX_READERS = 4
 
@@ -77,6 +82,9 @@ def check_abi(name: str, parts: Sequence[Fragment | LinkInput], places: Places) 
     found = [
         *(diagnostic for group in views.values() for diagnostic in _one_symbol(group)),
         *_header_versions(fragments),
+        *_headers_of_bundles(fragments),
+        *_inline_definitions(fragments),
+        *_memory_spaces(fragments, files, views),
         *(_files(files, views) if files else ()),
     ]
     found = list(dict.fromkeys(found))
@@ -147,7 +155,13 @@ def _two_views(user: _View, reference: _View) -> Iterator[Diagnostic]:
     for unstable in unstable_types(user.declaration.type, reference.declaration.type):
         yield at(*user, "warning", advice(name, unstable))
     if not is_typed:
-        yield at(*user, "note", f"{name} cannot be named from outside its scope, so only its sizes were checked.")
+        yield at(*user, "note", f"{name} {_why_untyped(user, reference)}, so only its sizes were checked.")
+
+
+def _why_untyped(*views: _View) -> str:
+    if any(view.fragment._request.options.get("std") in TOO_OLD for view in views):
+        return "has no known type before C++17"
+    return "cannot be named from outside its scope"
 
 
 def _as_in_ptx(view: _View) -> _Side:
@@ -192,6 +206,74 @@ def _two_definitions(header: str, name: str, *sides: tuple[Fragment, int]) -> It
         yield Diagnostic(
             "note", f"as '{fragment.name}' has it", header, line, None, fragment._source_line(header, line)
         )
+
+
+def _headers_of_bundles(fragments: Sequence[Fragment]) -> Iterator[Diagnostic]:
+    """A bundle knows a header by the path that it had when it was built, so only the file's name can match."""
+    shipped = {
+        (os.path.basename(header), name): (fragment, header, digest)
+        for fragment in fragments
+        if not fragment._texts
+        for header, named in (fragment._interface.definitions or {}).items()
+        for name, (digest, _) in named.items()
+    }
+    for fragment in fragments if shipped else ():
+        for header, named in (fragment._interface.definitions or {}).items():
+            for name, (digest, line) in named.items():
+                other, its_header, its_digest = shipped.get((os.path.basename(header), name), (fragment, header, ""))
+                if other is not fragment and its_header != header and its_digest != digest:
+                    message = (
+                        f"{name} in '{fragment.name}' differs from the one that '{other.name}' took from {its_header}. "
+                        "If it is inline, one copy serves both. Use the header and the macros of the bundle's build."
+                    )
+                    yield Diagnostic("warning", message, header, line, None, fragment._source_line(header, line))
+
+
+def _inline_definitions(fragments: Sequence[Fragment]) -> Iterator[Diagnostic]:
+    for name, *places in inline_clashes([fragment._inline_source for fragment in fragments]):
+        who = " and ".join(f"'{fragments[place.source].name}'" for place in places)
+        message = (
+            f"{who} each define {name}, differently, and the linker keeps one copy for both. "
+            "Rename one, or put it in an unnamed namespace."
+        )
+        severities: tuple[tuple[Severity, str], ...] = (("warning", message), ("note", f"the other {name}"))
+        for (source, file, line), (severity, text) in zip(places, severities, strict=True):
+            yield Diagnostic(severity, text, file, line, None, fragments[source]._source_line(file, line))
+
+
+def _memory_spaces(
+    fragments: Sequence[Fragment], files: Sequence[LinkInput], views: dict[str, list[_View]]
+) -> Iterator[Diagnostic]:
+    """The texts raise the suspicion, and the PTX, which may cost a compile, has the last word."""
+    variables = {name: group for name, group in views.items() if group[0].declaration.kind == "variable"}
+    if not variables and not files:
+        return
+    known: dict[str, dict[str, str]] = {}
+    for module in (module for file in files for module in file.modules):
+        for code in [code for code in module.forms if code.kind == "ptx"][:1]:
+            with contextlib.suppress(MalformedInput):  # the linker will say what is wrong with it
+                for name, space in spaces_in_ptx(code.load().decode(errors="replace")).items():
+                    known.setdefault(name, {})[module.name] = space
+    suspects: dict[str, dict[Fragment, str]] = {
+        name: {view.fragment: GLOBAL for view in group} for name, group in variables.items()
+    }
+    by_word: dict[str, list[str]] = {}
+    for name in variables:
+        by_word.setdefault(name.rpartition("::")[2], []).append(name)
+    for fragment in fragments if variables else ():
+        guesses = [*map(likely_spaces, fragment._texts.values())] or [spaces_in_ptx(fragment.ptx)]
+        for word, space in (pair for guess in guesses for pair in guess.items()):
+            for name in by_word.get(word.rpartition("::")[2], ()):
+                if space == SHARED or fragment in suspects[name]:
+                    suspects[name][fragment] = space
+    for name in dict.fromkeys([*suspects, *known]):
+        spaces, guessed = known.get(name, {}), suspects.get(name, {})
+        if len({*spaces.values(), *guessed.values()}) > 1:
+            spaces |= {f"'{f.name}'": real for f in guessed if (real := spaces_in_ptx(f.ptx).get(name))}
+        if len(sides := {space: who for who, space in spaces.items()}) > 1:
+            (ours, one), (theirs, other), *_ = sides.items()
+            yield Diagnostic("error", f"{name} is {ours} in {one}, but {theirs} in {other}.")
+            yield from (view.shown() for view in variables.get(name, ()))
 
 
 def _files(files: Sequence[LinkInput], views: dict[str, list[_View]]) -> Iterator[Diagnostic]:

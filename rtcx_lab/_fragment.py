@@ -15,6 +15,7 @@ from rtcx_lab._header_timings import header_timings
 from rtcx_lab._kernel_holder import KernelHolder, collision_notes, unless_kernel
 from rtcx_lab._places import Places
 from rtcx_lab._symbols import Symbol, public_symbol
+from rtcx_lab.analysis._inline_clashes import Source
 from rtcx_lab.analysis._interface import Interface
 from rtcx_lab.engine._cache import Cache
 from rtcx_lab.engine._digest import digest
@@ -132,6 +133,11 @@ class Fragment(KernelHolder):
         """The source and the user's headers that it reached, by the names that messages give them."""
         files = self._builder.unit.includes.files
         return {**{name: files[name].text for name in self._header_digests}, self.name: self.source}
+
+    @cached_property
+    def _inline_source(self) -> Source:
+        kernels = [name.rpartition("::")[2] for name in self._interface.templates]
+        return Source(self.name, self._texts, self._request.options.all("define-macro"), kernels)
 
     @cached_property
     def _header_digests(self) -> Mapping[str, str]:

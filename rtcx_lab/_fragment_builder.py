@@ -27,9 +27,13 @@ from rtcx_lab.engine._diagnostics import spills, stage_seconds
 from rtcx_lab.engine._digest import digest
 from rtcx_lab.engine._includes import MAIN
 from rtcx_lab.engine._jobs import Outcome
+from rtcx_lab.engine._options import without_forced_inlining
 from rtcx_lab.engine._store import Artifact
 from rtcx_lab.engine._worker import Limits
 from rtcx_lab.errors import CompileError, Diagnostic
+
+_MAX_POINTER_DEPTH = 8
+_DEBUG_MACRO = "__CUDACC_DEBUG__"
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,11 @@ class FragmentBuilder:
         request = self.unit.request
         options = request.options.without("relocatable-device-code", "ptxas-options")
         if debug:
+            # A struct may have other members in a debug build, and the layout must be that of this one.
+            is_optimised = options.has("dopt") or not options.has("device-debug")
+            if is_optimised and any(_DEBUG_MACRO in file.text for file in self.unit.includes.files.values()):
+                # The macro may be all that keeps a debug build from inlining for minutes.
+                options = without_forced_inlining(options.plus("undefine-macro", _DEBUG_MACRO))
             options = options.without("dopt", "device-debug").plus("device-debug")
         return replace(self, unit=replace(self.unit, request=replace(request, output="ptx", options=options)))
 
@@ -148,18 +157,26 @@ class FragmentBuilder:
             )
 
         found = with_layouts(interface, data.decode(), samples, user_file)
+        if not (result.probed and probes.possible):
+            return Artifact(b"", found.to_json())
         # Now that their names are known, it can ask for what macros declare and for structs that members point to.
         hidden = [item for item in found.declarations if not item.is_typed]
-        classes = class_expressions(found)
-        if result.probed and probes.possible and (hidden or classes):
-            asked_again = [*(declaration for declaration, _ in samples), *hidden]
-            questions = [*sample_expressions(len(samples)), *map(sample_expression_for, hidden)]
-            for more in [classes, []] if classes else [[]]:  # a class may be out of reach by its bare name
-                outcome = self._run(result.form, probes.texts(), [*more, *questions])
+        asked_again = [*(declaration for declaration, _ in samples), *hidden]
+        questions = [*sample_expressions(len(samples)), *map(sample_expression_for, hidden)]
+        classes: list[str] = []
+        tried: set[str] = set()
+        for depth in range(_MAX_POINTER_DEPTH):  # each answer may show members that point further
+            choices = [fresh for way in class_expressions(found) if (fresh := [c for c in way if c not in tried])]
+            tried.update(*choices)
+            for more in [*choices, []] if hidden and not depth else choices:
+                outcome = self._run(result.form, probes.texts(), [*classes, *more, *questions])
                 if outcome.data is not None:
+                    classes += more
                     samples = list(zip(asked_again, outcome.lowered[-len(questions) :], strict=False))
                     found = with_samples(found, outcome.data.decode(), samples)
                     break
+            else:
+                break
         return Artifact(b"", found.to_json())
 
     def _compile(self, run: Callable[[Form, bool], Outcome]) -> tuple[Result, bytes]:

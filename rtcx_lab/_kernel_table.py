@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING
 from rtcx_lab._kernel import Kernel
 from rtcx_lab._overloads import Overloads
 from rtcx_lab._requests import instance_name
+from rtcx_lab.analysis._scan import scan
 from rtcx_lab.analysis._type_text import parse_function, template_parts
 from rtcx_lab.engine._demangle import demangle
 from rtcx_lab.errors import UnknownNameError
 
 if TYPE_CHECKING:
+    from rtcx_lab._fragment import Fragment
     from rtcx_lab._library import Library
 
 
@@ -70,10 +72,14 @@ class KernelTable:
         ]
         if not homes:
             raise self._unknown(name)
-        fragment = homes[0]._with_instance(spelling)
-        extended = type(library)(library._builder.replacing(homes[0], fragment), time.perf_counter(), owner=library)
-        identity = fragment._interface.instances[spelling]
-        return next(kernel for kernel in extended._table.kernels if demangle(kernel._code.symbol) == identity)
+        # Through a header, a fragment may only declare it.
+        for home in sorted(homes, key=lambda home: not _defines(home, template)):
+            fragment = home._with_instance(spelling)
+            extended = type(library)(library._builder.replacing(home, fragment), time.perf_counter(), owner=library)
+            for kernel in extended._table.kernels:
+                if demangle(kernel._code.symbol) == fragment._interface.instances[spelling]:
+                    return kernel
+        raise UnknownNameError(f"'{homes[0].name}' declares the template {template}, but no input defines it.")
 
     def _unknown(self, name: str) -> UnknownNameError:
         builder = self._library._builder
@@ -90,6 +96,11 @@ class KernelTable:
         )
         hint = f" Did you mean {close[0]}?" if close else ""
         return UnknownNameError(f"'{builder.name}' has no kernel {name!r}.{hint} Its kernels: {', '.join(names)}.")
+
+
+def _defines(fragment: Fragment, template: str) -> bool:
+    sites = (site for text in fragment._texts.values() for site in scan(text, False).sites)
+    return any(site.defined and site.qualified == template for site in sites)
 
 
 def _squeezed(name: str) -> str:

@@ -17,6 +17,7 @@ from rtcx_lab._tracing import span
 from rtcx_lab.analysis._listings import disassemble, find_tool
 from rtcx_lab.engine._arch import Arch
 from rtcx_lab.engine._cache import Built, Cache
+from rtcx_lab.engine._codegen_settings import unreached
 from rtcx_lab.engine._diagnostics import spills, stage_seconds
 from rtcx_lab.engine._link import LinkRequest, run_linker
 from rtcx_lab.engine._link_inputs import LinkInput
@@ -58,7 +59,13 @@ class LibraryBuilder:
         return Places.of_all(fragment._places for fragment in self.fragments)
 
     def build(self) -> tuple[Built, list[Diagnostic]]:
-        """The cubin, and the warnings and notes of the ABI check, which runs on a cache hit too."""
+        """The cubin, and the warnings and notes that no cache holds."""
+        built, findings = self._checked()
+        inputs = [(item.name, item.options, item.kind) for item in self._request.inputs] if self.options.items else []
+        return built, [*findings, *(Diagnostic("warning", text) for text in unreached(self.options, inputs))]
+
+    def _checked(self) -> tuple[Built, list[Diagnostic]]:
+        """The ABI check runs on a cache hit too."""
         _link_messages.check_compilers(self.fragments, toolchain(self.cache).linker)
         if not self.check_abi:
             return self._fetch(), []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterator, Sequence
 
@@ -12,6 +13,7 @@ from rtcx_lab.analysis._scan import scan
 from rtcx_lab.analysis._type_text import parse_function
 from rtcx_lab.engine._demangle import demangle
 from rtcx_lab.engine._diagnostics import parse_log
+from rtcx_lab.engine._elf import Elf, MalformedInput
 from rtcx_lab.engine._link import DUPLICATE, UNDEFINED
 from rtcx_lab.engine._link_inputs import LinkInput
 from rtcx_lab.engine._toolchain import Tool
@@ -101,6 +103,10 @@ def _near_misses(wanted: str, parts: Parts) -> Iterator[Diagnostic]:
     for file, identity in _definitions_in_files(parts):
         if _last_word(identity) == word:
             yield Diagnostic("note", _near_miss(wanted, identity, file))
+    for module in (module for part in parts if isinstance(part, LinkInput) for module in part.modules):
+        with contextlib.suppress(MalformedInput):  # in a form that the link did not use
+            if any(code.kind == "cubin" and not Elf(code.load()).relocatable for code in module.forms):
+                yield Diagnostic("note", f"{module.name} exports only kernels: it was compiled without -rdc=true")
     for fragment in (part for part in parts if isinstance(part, Fragment)):
         for file, text in fragment._texts.items():
             for site in scan(text, False).sites if word in text else ():

@@ -16,6 +16,7 @@ from rtcx_lab.analysis._entities import WORD, find_macros
 from rtcx_lab.analysis._inlining import FanOut, Function, Place, fan_out, read_functions
 from rtcx_lab.engine._includes import MAIN
 from rtcx_lab.engine._jobs import FRONT_END
+from rtcx_lab.engine._options import without_forced_inlining
 from rtcx_lab.engine._worker import stage_watcher
 from rtcx_lab.errors import CompileTimeout, Diagnostic, RtcxError
 
@@ -138,7 +139,7 @@ def _call_graph(source: FragmentBuilder) -> dict[str, Function]:
     """From a debug compile, with forced inlining defined away: nothing is inlined, so it is quick."""
     request = source.unit.request
     options = request.options.without("dopt", "device-debug").plus("device-debug")
-    options = options.plus("define-macro", "always_inline=unused").plus("define-macro", "__always_inline__=unused")
+    options = without_forced_inlining(options)
     limits = replace(source.limits, seconds=max(source.limits.seconds, 10))
     plain = replace(source, unit=replace(source.unit, request=replace(request, options=options)), limits=limits)
     ptx = plain.relocatable_ptx()

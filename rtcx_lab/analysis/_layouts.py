@@ -12,7 +12,7 @@ from rtcx_lab.analysis._dwarf_types import Attribute, Tag, TypeReader
 from rtcx_lab.analysis._interface import Declaration, Interface
 from rtcx_lab.analysis._ptx import file_table
 from rtcx_lab.analysis._type_text import parse_function, template_parts
-from rtcx_lab.analysis._types import CType, types_within
+from rtcx_lab.analysis._types import CType
 from rtcx_lab.engine._demangle import demangle
 
 # Only the heads are wanted, and parsing the whole of a debug build takes over twice as long.
@@ -34,11 +34,31 @@ def sample_expression_for(declaration: Declaration) -> str:
     return f"&__rtcx_sample_of<({address})>"
 
 
-def class_expressions(interface: Interface) -> list[str]:
-    """Debug information leaves out the members of a class that is only pointed to, until its size is asked for."""
-    types = types_within(declaration.type for declaration in interface.declarations if declaration.exported)
-    names = {ctype.name for ctype in types if ctype.kind == "opaque" and ctype.size is None} - {"", "auto"}
-    return [f"&__rtcx_sample_of<({name}*)nullptr>" for name in sorted(names)]
+def class_expressions(interface: Interface) -> tuple[list[str], list[str]]:
+    """Debug information leaves out the members of a class that is only pointed to, until its size is asked for.
+
+    There are two ways to ask. The one through the members that lead to it fails if one is private, and the one by
+    its name fails if that lacks a namespace.
+    """
+    roots = [declaration.type for declaration in interface.declarations if declaration.exported]
+    pending: list[tuple[CType, str | None]] = [(root, None) for root in reversed(roots)]
+    seen, by_path, by_name = set(), set(), set()
+    while pending:
+        ctype, value = pending.pop()
+        if ctype in seen:
+            continue
+        seen.add(ctype)
+        if ctype.kind in ("record", "union", "opaque"):
+            value = value or f"(*({ctype.name}*)nullptr)"
+            pending += [(m.type, f"{value}.{m.name}") for m in ctype.fields if m.name.isidentifier()]
+            if ctype.kind == "opaque" and ctype.size is None and ctype.name not in ("", "auto"):
+                by_path.add(f"&__rtcx_sample_of<(decltype(&{value}))nullptr>")
+                by_name.add(f"&__rtcx_sample_of<({ctype.name}*)nullptr>")
+        elif ctype.kind == "function":
+            pending += [(part, None) for part in (ctype.target, *ctype.params)]
+        elif ctype.element is not None:
+            pending.append((ctype.element, value if ctype.kind == "reference" else value and f"(*{value})"))
+    return sorted(by_path), sorted(by_name)
 
 
 def sample_expressions(count: int) -> list[str]:

@@ -31,7 +31,7 @@ _MANGLED_TOKEN = re.compile(r"(?P<length>\d+)|L[a-z]n?\d+E|A\d+_|T\d*_|S[tabsiod
 _DIGITS = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 # Their cost grows with the square of their number. Past this, a debug compile answers when asked.
 _MAX_PROBES = 400
-_TOO_OLD = ("c++03", "c++11", "c++14")
+TOO_OLD = ("c++03", "c++11", "c++14")
 
 
 @functools.cache
@@ -52,7 +52,7 @@ class Probes:
 
     @property
     def possible(self) -> bool:
-        return self.unit.request.options.get("std") not in _TOO_OLD
+        return self.unit.request.options.get("std") not in TOO_OLD
 
     def texts(self, without_bodies: bool = False) -> dict[str, str]:
         """Each probe follows its declaration on the same line, so line numbers hold."""

@@ -96,12 +96,15 @@ def _read_item(
     if any(child.has_error for child in node.children if child != body):
         return not anywhere
     members = specifier.child_by_field_name("body") if specifier else None
+    has_methods = members is not None and bool(anywhere) and _declares_methods(members)
     qualifiers = syntax.qualifiers(start, members.start_byte if members else head_end)
     qualifiers |= syntax.qualifiers(members.end_byte, head_end) if members else set()
     words = {syntax.text_of(child) for child in node.children if child.type.endswith(("_specifier", "_qualifier"))}
     # A body that was misread may have swallowed the declarations after it.
     understood = not (body and body.has_error and syntax.qualifiers(head_end, node.end_byte) & _ON_DEVICE)
-    understood = understood and not _DECLARED_IN_A_BLOCK.search(syntax.code, head_end, node.end_byte)
+    understood = (
+        understood and not has_methods and not _DECLARED_IN_A_BLOCK.search(syntax.code, head_end, node.end_byte)
+    )
 
     for declarator in node.children_by_field_name("declarator"):
         name, function = declared(declarator)
@@ -158,7 +161,14 @@ def _parameters(syntax: Syntax, function: Node) -> tuple[str | None, tuple[str, 
 
 
 def _declares_methods(node: Node) -> bool:
-    """A method without a body may be defined by another fragment."""
-    body = node.child_by_field_name("body")
-    members = (child for child in body.named_children if child.type != "function_definition") if body else ()
-    return any(declared(member.child_by_field_name("declarator"))[1] for member in members)
+    """A method or a friend without a body may be defined by another fragment. One of an inner class may be too."""
+    pending = [node]
+    while pending:
+        member = pending.pop()
+        declarator = member.child_by_field_name("declarator")
+        is_function = declarator is not None and (declarator.type == "operator_cast" or declared(declarator)[1])
+        if is_function and member.type in ("field_declaration", "declaration"):
+            return True
+        if member.type != "function_definition":
+            pending += member.named_children
+    return False

@@ -5,31 +5,20 @@ The linker keeps one copy of an inline function, whichever it meets first, so al
 
 from __future__ import annotations
 
-import functools
 import re
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from tree_sitter import Node
-
+from rtcx_lab.analysis._definitions import MAX_CHARACTERS, Definition, definitions, macro_definition
 from rtcx_lab.analysis._entities import WORD
-from rtcx_lab.analysis._syntax import Syntax, declared
-from rtcx_lab.engine._digest import digest, digest_json
+from rtcx_lab.engine._digest import digest_json
 from rtcx_lab.engine._directives import without_comments
 from rtcx_lab.engine._includes import MAIN
 
-_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*"|\w+|\S')
-_TYPES = ("struct_specifier", "class_specifier", "union_specifier", "enum_specifier")
-_MAX_HEADER_CHARACTERS = 2**20
-
-
-class _Definition(NamedTuple):
-    name: str
-    line: int
-    digest: str
-    words: frozenset[str]
-    is_shared: bool
-    """False for what each fragment has its own copy of: macros, constants, aliases and `static` functions."""
+ByName = Mapping[str, Sequence[Definition]]
+_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include\b", re.MULTILINE)
+_NOT_A_DIRECTIVE = re.compile(r"^[ \t]*(?:[^#\s]|#[ \t]*define)", re.MULTILINE)
+_PLAIN_MACRO = re.compile(r"# ?define (\w+)(?: (.*))?")
 
 
 def shared_definitions(
@@ -40,69 +29,76 @@ def shared_definitions(
     None for headers too large to read for every compile.
     """
     headers = {name: text for name, text in texts.items() if name != MAIN}
-    if sum(map(len, headers.values())) > _MAX_HEADER_CHARACTERS:
+    if sum(map(len, headers.values())) > MAX_CHARACTERS:
         return None
-    by_word: dict[str, list[tuple[str, _Definition]]] = {}
-    for header, text in headers.items():
-        for definition in _definitions(text):
-            by_word.setdefault(definition.name, []).append((header, definition))
-
-    for define in defines if by_word else ():
-        words = WORD.findall(define)
-        by_word.setdefault(words[0] if words else "", []).append(
-            ("", _Definition("", 0, define, frozenset(words), False))
-        )
-
-    def reached(words: frozenset[str]) -> set[str]:
-        found, pending = set(), [word for word in words if word in by_word]
-        while pending:
-            if (word := pending.pop()) not in found:
-                found.add(word)
-                pending += [used for _, one in by_word[word] for used in one.words if used in by_word]
-        return found
-
-    shared: dict[str, dict[str, tuple[str, int]]] = {}
-    used = reached(frozenset(WORD.findall(without_comments(texts[MAIN])))) if by_word else set()
+    by_header = {header: by_name(definitions(text)) for header, text in headers.items()}
+    every = [one for named in by_header.values() for group in named.values() for one in group]
+    if not every:
+        return {}
+    source = without_comments(texts[MAIN])
+    named = by_name([*every, *_before_the_includes(source), *map(macro_definition, defines)])
+    used = used_words(WORD.findall(source), named)
     # Another shared definition is compared by itself, so only private ones are followed.
-    private = {word for word in used if not any(one.is_shared for _, one in by_word[word])}
-    for word in sorted(used - private):
-        parts, pending = {word}, [word]
-        while pending:
-            fresh = {name for _, one in by_word[pending.pop()] for name in one.words & private} - parts
-            parts |= fresh
-            pending += fresh
-        header, first = by_word[word][0]
-        digests = sorted(one.digest for part in parts for _, one in by_word[part])
-        shared.setdefault(header, {})[word] = (digest_json(digests)[:16], first.line)
+    private = {word for word, group in named.items() if not any(one.is_shared for one in group)}
+    shared: dict[str, dict[str, tuple[str, int]]] = {}
+    for header, own in by_header.items():
+        for word in sorted(own.keys() & used - private):
+            reached = dependencies(words_used_by(own[word]), named, private.__contains__)
+            digests = sorted(one.digest for one in (*own[word], *reached))
+            shared.setdefault(header, {})[word] = (digest_json(digests)[:16], own[word][0].line)
     return shared
 
 
-@functools.lru_cache(maxsize=256)
-def _definitions(text: str) -> tuple[_Definition, ...]:
-    syntax, found = Syntax(text), []
-    for item, _, scope in syntax.items():
-        node = item
-        while node.type in ("linkage_specification", "template_declaration") and node.named_children:
-            node = node.named_children[-1]
-        code = syntax.text_of(item)
-        for name, is_shared in _names(syntax, node):
-            tokens = digest(" ".join(_TOKEN.findall(code)))
-            line, words = syntax.line(name.start_byte), frozenset(WORD.findall(code))
-            found.append(_Definition(syntax.text_of(name), line, tokens, words, is_shared and "" not in scope))
-    return tuple(found)
+def by_name(found: Iterable[Definition]) -> dict[str, list[Definition]]:
+    named: dict[str, list[Definition]] = {}
+    for one in found:
+        named.setdefault(one.name, []).append(one)
+    return named
 
 
-def _names(syntax: Syntax, node: Node) -> list[tuple[Node, bool]]:
-    is_static = any(syntax.text_of(child) == "static" for child in node.children if child.type.startswith("storage"))
-    specifier = node if node.type in _TYPES else node.child_by_field_name("type")
-    has_type = specifier is not None and specifier.type in _TYPES and specifier.child_by_field_name("body")
-    names = [(specifier.child_by_field_name("name"), True)] if specifier and has_type else []
-    if node.type in ("preproc_def", "preproc_function_def", "alias_declaration"):
-        names.append((node.child_by_field_name("name"), False))
-    for declarator in node.children_by_field_name("declarator"):
-        name, function = declared(declarator, types_too=True)
-        if node.type == "function_definition":
-            names.append((name, not is_static))
-        elif function is None:
-            names.append((name, bool(has_type) and node.type == "type_definition"))
-    return [(name, is_shared) for name, is_shared in names if name is not None]
+def used_words(roots: Iterable[str], named: ByName) -> set[str]:
+    """The roots, all that their definitions mention, and the names of the operators of the types among them."""
+    nameless: dict[str, list[str]] = {}
+    for name, group in named.items():
+        for one in (one for one in group if one.used_with is not None):
+            for word in one.used_with or [""]:
+                nameless.setdefault(word, []).append(name)
+    found, pending = set(), ["", *roots]
+    while pending:
+        if (word := pending.pop()) not in found:
+            found.add(word)
+            pending += [*nameless.get(word, ()), *(used for one in named.get(word, ()) for used in one.words)]
+    return found
+
+
+def words_used_by(group: Sequence[Definition]) -> set[str]:
+    """An `#if` counts where it chooses among definitions, and not where it only leaves one out."""
+    rivals = Counter(one.signature for one in group)
+    return {word for one in group for word in (*one.words, *(one.conditions if rivals[one.signature] > 1 else ()))}
+
+
+def dependencies(words: Iterable[str], named: ByName, is_followed: Callable[[str], bool]) -> list[Definition]:
+    found: list[Definition] = []
+    seen, pending = set(), list(words)
+    while pending:
+        if (word := pending.pop()) not in seen and word in named and is_followed(word):
+            seen.add(word)
+            found += named[word]
+            pending += [used for one in named[word] for used in (*one.words, *one.conditions)]
+    return found
+
+
+def as_option(one: Definition) -> Definition:
+    """`#define N 1` in a source is the same as `-DN=1`."""
+    macro = _PLAIN_MACRO.fullmatch(one.code)
+    return (
+        macro_definition("=".join(filter(None, macro.groups())))._replace(conditions=one.conditions) if macro else one
+    )
+
+
+def _before_the_includes(source: str) -> list[Definition]:
+    """The macros, constants and types with which a source sets its headers up."""
+    start = source[: max((found.start() for found in _INCLUDE.finditer(source)), default=0)]
+    if len(start) > MAX_CHARACTERS or not _NOT_A_DIRECTIVE.search(start):
+        return []
+    return [as_option(one)._replace(is_shared=False) for one in definitions(start) if not one.signature]

@@ -80,7 +80,10 @@ class Comparison:
     def _records(self, a: CType, b: CType) -> str | None:
         name = plain_name(a.name) or "an unnamed struct"
         their_positions = {member.name: index for index, member in enumerate(b.fields)}
-        for index, (ours, theirs) in enumerate(zip(a.fields, b.fields, strict=False)):
+        their_fields = b.fields
+        if a.kind == "union" and their_positions.keys() == {member.name for member in a.fields}:
+            their_fields = tuple(b.fields[their_positions[member.name]] for member in a.fields)  # order means nothing
+        for index, (ours, theirs) in enumerate(zip(a.fields, their_fields, strict=False)):
             our_names = (member.name for member in a.fields)
             # A member that was only renamed keeps its meaning; one that moved does not.
             if ours.name != theirs.name and (ours.name in their_positions or theirs.name in our_names):

@@ -5,7 +5,7 @@ The linker applies each of them to all its inputs at once, so the fragments have
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rtcx_lab.engine._options import Options
@@ -30,6 +30,7 @@ _SETTINGS = (
     _Setting("maxrregcount", "maxrregcount", concerns=("ltoir", "ptx")),
     _Setting("jump-table-density", "jump-table-density"),
 )
+_COMPILER_DEFAULTS = {**{setting.name: setting.default for setting in _SETTINGS}, "fmad": "true"}
 _LINKER_VALUES = {"true": "1", "false": "0"}
 
 
@@ -41,9 +42,10 @@ def linker_flags(own: Options, fragments: Sequence[tuple[str, Options, str]]) ->
         value = own.get(setting.name) or _agreed(setting, concerned)
         if value is not None:
             flags.append(f"-{setting.linker_name}={_LINKER_VALUES.get(value, value)}")
-    everyone = [own, *(options for _, options, kind in fragments if kind != "cubin")]
-    ptxas = (word for options in everyone for value in options.all("ptxas-options") for word in value.split(","))
-    flags += [f"-Xptxas={word}" for word in dict.fromkeys(ptxas)]
+    everyone = [*(options for _, options, kind in fragments if kind != "cubin"), own]
+    # Of two values, ptxas takes the last, which has to be the link's own.
+    ptxas = dict.fromkeys(reversed([option for options in everyone for option in _ptxas_options(options)]))
+    flags += [f"-Xptxas={word}" for option in reversed(ptxas) for word in option]
     if any(options.has("device-debug") and not options.has("dopt") for options in everyone):
         flags += ["-g", "-O0"]
     elif own.get("generate-line-info") != "false":
@@ -51,6 +53,28 @@ def linker_flags(own: Options, fragments: Sequence[tuple[str, Options, str]]) ->
     if threads := own.get("split-compile"):
         flags.append(f"-split-compile={threads}")
     return flags
+
+
+def unreached(own: Options, inputs: Sequence[tuple[str, Options | None, str]]) -> Iterator[str]:
+    """Says which of the link's own options come too late for an input. A file has no options."""
+    for name, options, kind in inputs:
+        late = [
+            f"--{setting.name}={value}"
+            for setting in _SETTINGS
+            if (value := own.get(setting.name)) and kind not in setting.concerns
+            if options is None or value != (options.get(setting.name) or _COMPILER_DEFAULTS.get(setting.name))
+        ]
+        if late:
+            form = "PTX" if kind == "ptx" else "a cubin"
+            yield f"'{name}' is {form} already, so the link cannot apply {' '.join(late)} to it. Compile it that way."
+
+
+def _ptxas_options(options: Options) -> list[tuple[str, ...]]:
+    """Each with the words that are its value, as in `--opt-level,3`."""
+    found: list[tuple[str, ...]] = []
+    for word in (word for value in options.all("ptxas-options") for word in value.split(",")):
+        found.append((*found.pop(), word) if found and not word.startswith("-") else (word,))
+    return found
 
 
 def _agreed(setting: _Setting, fragments: Sequence[tuple[str, Options]]) -> str | None:

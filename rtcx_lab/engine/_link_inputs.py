@@ -134,6 +134,8 @@ def modules_in(name: str, data: bytes, arch: Arch | None) -> Iterator[Module]:
         for member_name, member in archive_members(data):
             if member.startswith((_elf.MAGIC, _fatbin.MAGIC, _LTOIR_MAGIC)):
                 yield from modules_in(f"{name}({member_name})", member, None)
+    elif data.startswith(b"!<thin>\n"):
+        raise MalformedInput("it is a thin archive, which only names its objects. Link those instead")
     elif target := _PTX_TARGET.search(text := _ptx_text(data)):
         yield Module(name, (Code("ptx", Arch.parse(target[1]), text.encode),))
     elif name.endswith((".cu", ".cuh", ".cpp", ".h")):

@@ -118,6 +118,11 @@ def parse_options(words: str | Iterable[str], stage: Literal["compile", "link"])
     return Options(tuple(kept)).without("device-c")
 
 
+def without_forced_inlining(options: Options) -> Options:
+    """A debug compile with these inlines nothing."""
+    return options.plus("define-macro", "always_inline=unused").plus("define-macro", "__always_inline__=unused")
+
+
 def takes_next_word(word: str) -> bool:
     """Whether this is an option whose value is the word after it."""
     named = _NAMED.fullmatch(word)

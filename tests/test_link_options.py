@@ -1,0 +1,54 @@
+import shutil
+import subprocess
+
+import pytest
+
+import rtcx_lab as rtcx
+
+FUSED = "__global__ void k(float* o) { *o = o[1] * o[2] + o[3]; }"
+
+
+def test_an_option_that_comes_too_late_for_an_input_gets_a_warning():
+    def warnings(options, **compiled):
+        return [
+            found.message for found in rtcx.link([rtcx.compile(FUSED, name="a", **compiled)], options=options)._messages
+        ]
+
+    assert warnings("--fmad=false", output="ptx") == [
+        "'a' is PTX already, so the link cannot apply --fmad=false to it. Compile it that way."
+    ]
+    assert warnings("--fmad=false") == warnings("--fmad=true -maxrregcount=32", output="ptx") == []
+    fragment = rtcx.compile(FUSED, output="ptx", options="--fmad=false")
+    assert rtcx.link([fragment], options="--fmad=false")._messages == ()
+
+
+def test_ptxas_options_keep_their_values_and_the_links_own_come_last():
+    fragment = rtcx.compile(FUSED, options="-Xptxas --opt-level,3,--minnctapersm,3 -Xptxas -dlcm=cg")
+    assert "STRONG" in rtcx.link([fragment]).sass
+    flags = rtcx.link([fragment], options="-Xptxas -dlcm=ca")._builder._request.flags
+    assert flags.index("-Xptxas=-dlcm=ca") > flags.index("-Xptxas=-dlcm=cg")
+
+
+def test_a_template_kernel_is_built_in_the_fragment_that_defines_it():
+    head = "template <int N> __global__ void k(int* o)"
+    declares, defines = rtcx.compile(head + ";", name="a"), rtcx.compile(head + " { *o = N; }", name="b")
+    out = rtcx.xp.zeros(1, "int32")
+    rtcx.link([declares, defines])["k<7>"][1, 1](out)
+    assert out[0] == 7
+    with pytest.raises(rtcx.UnknownNameError, match="'a' declares the template k, but no input defines it"):
+        rtcx.link([declares])["k<7>"]
+
+
+def test_a_thin_archive_is_named(tmp_path):
+    (tmp_path / "thin.a").write_bytes(b"!<thin>\n")
+    with pytest.raises(rtcx.LinkError, match="thin archive"):
+        rtcx.link([tmp_path / "thin.a"])
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc on the PATH")
+def test_an_object_built_without_rdc_is_named_beside_the_symbol_it_lacks(tmp_path):
+    (tmp_path / "f.cu").write_text("__device__ int f() { return 1; }\n__global__ void j(int* o) { *o = f(); }")
+    subprocess.run(["nvcc", "-arch=sm_80", "-c", "f.cu"], cwd=tmp_path, check=True)
+    user = rtcx.compile("__device__ int f();\n__global__ void k(int* o) { *o = f(); }")
+    with pytest.raises(rtcx.LinkError, match=r"f\.o exports only kernels: it was compiled without -rdc=true"):
+        rtcx.link([user, tmp_path / "f.o"])
