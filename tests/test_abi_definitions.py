@@ -79,6 +79,12 @@ def test_two_cells_that_define_one_inline_name_differently_get_a_warning(text, u
             102,
         ),
         ("__device__ inline int g() { return 1; }", "__device__ inline int g() { return 2; }", "3", 303),
+        (
+            "using T = int; __device__ inline int g(T) { return sizeof(T); }",
+            "using T = char; __device__ inline int g(T) { return sizeof(T); }",
+            "g(0)",
+            401,
+        ),
         ("struct P { int a = 1; };", "struct P { char b; int a = 2; };", "P().a", 102),
     ],
 )

@@ -1,6 +1,3 @@
-import shutil
-import subprocess
-
 import pytest
 
 import rtcx_lab as rtcx
@@ -43,12 +40,3 @@ def test_a_thin_archive_is_named(tmp_path):
     (tmp_path / "thin.a").write_bytes(b"!<thin>\n")
     with pytest.raises(rtcx.LinkError, match="thin archive"):
         rtcx.link([tmp_path / "thin.a"])
-
-
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc on the PATH")
-def test_an_object_built_without_rdc_is_named_beside_the_symbol_it_lacks(tmp_path):
-    (tmp_path / "f.cu").write_text("__device__ int f() { return 1; }\n__global__ void j(int* o) { *o = f(); }")
-    subprocess.run(["nvcc", "-arch=sm_80", "-c", "f.cu"], cwd=tmp_path, check=True)
-    user = rtcx.compile("__device__ int f();\n__global__ void k(int* o) { *o = f(); }")
-    with pytest.raises(rtcx.LinkError, match=r"f\.o exports only kernels: it was compiled without -rdc=true"):
-        rtcx.link([user, tmp_path / "f.o"])

@@ -71,6 +71,12 @@ class Source:
     def uses(self, one: Definition) -> bool:
         return not one.is_inline or one.name in self._used
 
+    def aliases_in(self, one: Definition) -> set[str]:
+        """What the macros and typedefs in a signature stand for, since `f(T)` is another symbol for another `T`."""
+        words = set(WORD.findall(one.signature)).difference(own_names(one.code))
+        reached = dependencies(words, self._named, lambda word: not any(d.is_shared for d in self._named[word]))
+        return {alias.digest for alias in reached}
+
     def meaning(self, group: Sequence[Definition]) -> list[str]:
         """The same for two that differ only in spacing and in the names of their parameters and variables."""
         spelled, words = [], words_used_by(group)
@@ -113,7 +119,8 @@ def inline_clashes(sources: Sequence[Source]) -> Iterator[tuple[str, Place, Plac
             first, its_file, its_group = firsts.setdefault(signature, (index, file, group))
             if first == index or its_file == file != source.name or not (group[0].is_inline or its_group[0].is_inline):
                 continue
-            if source.meaning(group) != sources[first].meaning(its_group):
+            is_one_symbol = source.aliases_in(group[0]) == sources[first].aliases_in(its_group[0])
+            if is_one_symbol and source.meaning(group) != sources[first].meaning(its_group):
                 yield group[0].name, Place(first, its_file, its_group[0].line), Place(index, file, group[0].line)
 
 

@@ -220,3 +220,11 @@ def test_bad_inputs_are_named(tmp_path):
             rtcx.link(inputs)
     with pytest.raises(rtcx.LinkError, match="give it to the fragment"):
         rtcx.link([rtcx.compile(OP)], options=["-DX"])
+
+
+def test_an_object_built_without_rdc_is_named_beside_the_symbol_it_lacks(tmp_path, linkable_nvcc):
+    (tmp_path / "f.cu").write_text("__device__ int f() { return 1; }\n__global__ void j(int* o) { *o = f(); }")
+    subprocess.run(["nvcc", "-arch=sm_80", "-c", "f.cu"], cwd=tmp_path, check=True)
+    user = rtcx.compile("__device__ int f();\n__global__ void k(int* o) { *o = f(); }")
+    with pytest.raises(rtcx.LinkError, match=r"f\.o exports only kernels: it was compiled without -rdc=true"):
+        rtcx.link([user, tmp_path / "f.o"])
