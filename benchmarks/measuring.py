@@ -17,7 +17,7 @@ from collections.abc import Callable
 from pathlib import Path
 from unittest import mock
 
-from _tables import heading, row, target
+from _tables import duration, heading, row, target
 
 _caches = tempfile.TemporaryDirectory()
 UNDER_PROFILER = sys.argv[1:] == ["--launch"]
@@ -101,17 +101,19 @@ def verdicts() -> None:
         name: (ours[name], theirs[name]) for name in ("Scale 44 MiB", "Scale 256 MiB", "1,700 multiply-adds a thread")
     }
     pairs["One block"] = lambda: first.scale[1, 32](x, y, 32), lambda: second.scale[1, 32](x, y, 32)
-    print("\n| `rtcx.compare`, with a tenth of its usual time | Right verdicts | Target |\n|---|---|---|")
+    print()
+    heading("`rtcx.compare`, with a tenth of its usual time", "Right verdicts", "Target", "Largest difference")
 
-    def count(sides: tuple[Callable[[], None], ...], status: str) -> int:
-        return sum(rtcx.compare(*sides, max_time=0.05).rows[0].status == status for _ in range(SAME_TRIALS))
+    def report(work: str, sides: tuple[Callable[[], None], ...], status: str) -> None:
+        found = [rtcx.compare(*sides, max_time=0.05).rows[0] for _ in range(SAME_TRIALS)]
+        right, largest = sum(one.status == status for one in found), max(abs(one.diff) for one in found)
+        goal = target("19 in 20", 20 * right >= 19 * SAME_TRIALS) if status == "SAME" else ""
+        row(work, f"{right} {status} of {SAME_TRIALS}", goal, duration(largest))
 
     for name, sides in pairs.items():
-        same = count(sides, "SAME")
-        goal = target("19 in 20", 20 * same >= 19 * SAME_TRIALS)
-        print(f"| {name}, against a second load of itself | {same} SAME of {SAME_TRIALS} | {goal} |")
+        report(f"{name}, against a second load of itself", sides, "SAME")
     more = ours["20,000 multiply-adds a thread"], lambda: second.halve[BLOCKS, THREADS](x, y, 20_200)
-    print(f"| 20,000 multiply-adds, against 1% more | {count(more, 'SLOW')} SLOW of {SAME_TRIALS} | |")
+    report("20,000 multiply-adds, against 1% more", more, "SLOW")
 
 
 def sweeps() -> None:

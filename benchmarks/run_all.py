@@ -38,7 +38,7 @@ def processor() -> str:
 
 
 def revision() -> str:
-    commit = subprocess.getoutput(f"git -C {shlex.quote(str(FOLDER))} rev-parse --short HEAD 2>/dev/null")
+    commit = subprocess.getoutput(f"git -C {shlex.quote(str(FOLDER))} describe --always --dirty 2>/dev/null")
     return commit and f" at `{commit}`"
 
 

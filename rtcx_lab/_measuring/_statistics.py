@@ -18,8 +18,8 @@ ENOUGH_TO_JUDGE_NOISE = 20
 MOST_SAMPLES = 100_000
 _QUARTILES_IN_SIGMAS = 1.349
 _SIGMAS_OF_95_PERCENT = 1.96
-# The same code, loaded at another address, can differ by this much.
-_LEAST_DIFFERENCE = 0.1e-6
+# The same code, loaded at another address, differs by tenths of a microsecond. This is the events' stated resolution.
+_LEAST_DIFFERENCE = 0.5e-6
 
 
 def median(samples: Sequence[float]) -> float:

@@ -114,7 +114,7 @@ def test_some_of_an_arrays_fields_do_not_pass_for_a_struct_with_no_gaps(names):
 
 
 def test_some_of_an_arrays_fields_reduce_zipped_or_converted(device):
-    table = device.array(np.arange(12), "f4").view([(name, "f4") for name in "abcd"])
+    table = device.array(np.arange(12), "f4").view(np.dtype([(name, "f4") for name in "abcd"]))
     op = fragment("struct R { float a, d; }; __device__ R op(R x, R y) { return {x.a + y.a, x.d + y.d}; }")
     picked = table.view(np.dtype({"names": ["a", "d"], "formats": ["f4", "f4"], "offsets": [0, 12]}))
     columns = table.view("f4").reshape(3, 4)

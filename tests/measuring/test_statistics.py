@@ -51,7 +51,8 @@ def test_one_distribution_is_the_same_as_itself_19_times_in_20(shape, count):
         (1e-3, 1.003, 0.0001, 0.005, "SAME"),
         (1e-3, 1.003, 0.0001, 0, "SLOW"),
         (1e-3, 1.02, 0.05, 0.005, "SAME"),
-        (2e-6, 1.03, 0.001, 0.005, "SAME"),
+        (3e-6, 1.1, 0.001, 0.005, "SAME"),
+        (3e-6, 1.2, 0.001, 0.005, "SLOW"),
     ],
 )
 def test_a_difference_counts_past_the_noise_and_the_threshold(before, factor, spread, threshold, verdict):
