@@ -128,6 +128,9 @@ def run_compiler(
         headers[path], headers[name] = headers[name], f'#include "{path}"'
     library = unit.toolchain.compiler.path
     job = CompileJob(library, file, texts[MAIN], tuple(flags), request.output, headers, tuple(expressions), preamble)
+    # A link follows nearly every first compile, and the two workers can start side by side.
+    _pool.compilers.start_if_unused(library)
+    _pool.linkers.start_if_unused(unit.toolchain.linker.path)
     try:
         outcome = _pool.compilers.run(job, limits, f"Compiling '{request.name}'")
     except WorkerCrash as crash:

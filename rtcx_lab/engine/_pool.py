@@ -34,8 +34,7 @@ class Pool:
     _used: bool
     _shrinker: threading.Timer | None
 
-    def __init__(self, next_stage: Pool | None = None) -> None:
-        self._next_stage = next_stage
+    def __init__(self) -> None:
         self._reset()
         atexit.register(self.close)
         os.register_at_fork(after_in_child=self._forget_parents_workers)
@@ -54,9 +53,6 @@ class Pool:
             worker = self._take(preamble)
             self._used = True
             try:
-                # A link follows nearly every first compile, and the two workers can start side by side.
-                if self._next_stage and not self._next_stage._used and isinstance(job, CompileJob):
-                    self._next_stage.start_one()
                 outcome = worker.run(job, limits, what)
             except BaseException:
                 worker.stop()
@@ -72,12 +68,16 @@ class Pool:
                 self._idle.append(worker)
         return outcome
 
-    def start_one(self) -> None:
+    def start_if_unused(self, library: str) -> None:
+        if not self._used:
+            self.start_one(library)
+
+    def start_one(self, library: str | None = None) -> None:
         """Starts a worker ahead of the first job, without waiting for it."""
         with self._lock:
             self._used = True
             if not self._idle:
-                self._idle.append(Worker())
+                self._idle.append(Worker(library))
 
     def shrink_soon(self) -> None:
         """After a batch, a worker for each core would hold its memory for nothing. Another batch may follow first."""
@@ -122,4 +122,4 @@ class Pool:
 
 # Apart, so that a linker crash costs no precompiled header.
 linkers = Pool()
-compilers = Pool(next_stage=linkers)
+compilers = Pool()

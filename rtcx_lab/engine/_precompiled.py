@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shutil
-import tempfile
 from collections import OrderedDict
 from dataclasses import replace
 from typing import IO
@@ -48,12 +46,14 @@ class PrecompiledHeaders:
         return file
 
     def _create(self, job: CompileJob, preamble: Preamble) -> IO[bytes] | None:
+        import shutil  # slow to import, and a worker's first job never needs it
+
         try:
             os.mkdir(self._scratch, 0o700)
         except OSError:
             return None
         try:
-            path = tempfile.mktemp(".pch", dir=self._scratch)
+            path = os.path.join(self._scratch, f"{os.urandom(8).hex()}.pch")
             log, heap_needed = _nvrtc.precompile(job, preamble.text, path)
             if heap_needed:
                 # A new heap voids every header made in the old one.

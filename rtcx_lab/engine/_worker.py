@@ -19,9 +19,9 @@ from collections import deque
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
 from typing import Any
 
+from rtcx_lab.engine._channel import Channel
 from rtcx_lab.engine._jobs import STAGES, Job, Outcome
 from rtcx_lab.engine._nameless_file import nameless_file
 from rtcx_lab.engine._waiting import pass_time
@@ -55,12 +55,13 @@ class JobNotTaken(WorkerCrash):
 
 
 class Worker:
-    def __init__(self) -> None:
+    def __init__(self, library: str | None = None) -> None:
+        """It loads `library` while it waits for its first job."""
         self.preambles: deque[str] = deque(maxlen=32)
         self._scratch = os.path.join(tempfile.gettempdir(), f"rtcx-lab-{secrets.token_hex(8)}")
         self._stderr, self._stage_file = nameless_file(), nameless_file()
         ours, theirs = socket.socketpair()
-        arguments = (theirs.fileno(), self._stage_file, os.getpid(), self._scratch)
+        arguments = (theirs.fileno(), self._stage_file, os.getpid(), self._scratch, library)
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-S", *serve_options("rtcx_lab.engine._worker_main", *arguments)],
@@ -72,9 +73,9 @@ class Worker:
                 # Ctrl-C goes to the parent alone, which then ends only the worker it is waiting for.
                 start_new_session=True,
             )
-        self._connection = Connection(ours.detach())
+        self._channel = Channel(ours.detach())
         self._poller = select.poll()
-        self._poller.register(self._connection, select.POLLIN)
+        self._poller.register(self._channel, select.POLLIN)
 
     @property
     def alive(self) -> bool:
@@ -84,12 +85,12 @@ class Worker:
         """After any exception the worker is in an unknown state, and must be stopped."""
         deadline = time.monotonic() + limits.seconds
         try:
-            self._connection.send_bytes(_pickled(job))
+            self._channel.send_pickled(_pickled(job))
             pass_time()
             while not self._poller.poll(min(_POLL_MILLISECONDS, limits.seconds * 1000)):
                 self._enforce(limits, deadline, what)
                 pass_time()
-            answer = self._connection.recv()
+            answer = self._channel.receive()
         except ConnectionError:
             raise JobNotTaken(cause_of_death(self._process, self._stderr)) from None
         except (EOFError, OSError):
@@ -107,7 +108,7 @@ class Worker:
     def disown(self) -> None:
         """Closes this side's files, and leaves the process alone."""
         self._process.poll()
-        self._connection.close()
+        self._channel.close()
         os.close(self._stderr)
         os.close(self._stage_file)
 

@@ -2,38 +2,42 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import json
 import os
 import resource
-import shutil
 import threading
 import time
-from multiprocessing.connection import Connection
 
 from rtcx_lab.engine import _stage
+from rtcx_lab.engine._c_library import load
+from rtcx_lab.engine._channel import Channel
 from rtcx_lab.engine._jobs import CompileJob, Job, LinkJob, Outcome
 from rtcx_lab.engine._nvjitlink import link_parts
 from rtcx_lab.engine._precompiled import PrecompiledHeaders
 
 
-def serve(descriptor: int, stage_file: int, parent: int, scratch: str) -> None:
+def serve(descriptor: int, stage_file: int, parent: int, scratch: str, library: str | None) -> None:
     _stage.descriptor = stage_file
     threading.Thread(target=_follow_parent, args=(parent, scratch), daemon=True).start()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     _keep_freed_memory()
-    connection = Connection(descriptor)
+    channel = Channel(descriptor)
     headers = PrecompiledHeaders(scratch)
+    if library:
+        with contextlib.suppress(OSError):  # the first job will say what is wrong
+            load(library)
     while True:
         try:
-            job = connection.recv()
+            job = channel.receive()
         except (EOFError, OSError):
             os._exit(0)
         try:
-            connection.send(_run(job, headers))
+            channel.send(_run(job, headers))
         except Exception as error:
-            connection.send(f"{type(error).__name__}: {error}")
+            channel.send(f"{type(error).__name__}: {error}")
 
 
 def _keep_freed_memory() -> None:
@@ -48,6 +52,8 @@ def _follow_parent(parent: int, scratch: str) -> None:
     while os.getppid() == parent:
         time.sleep(0.2)
         _stage.poll()
+    import shutil
+
     shutil.rmtree(scratch, ignore_errors=True)
     os._exit(0)
 

@@ -1,6 +1,7 @@
 import os
 import signal
 import site
+import socket
 import subprocess
 import sys
 import threading
@@ -25,6 +26,17 @@ def builds(value):
 def workers(process=None):
     children = (process or psutil.Process()).children()
     return [child for child in children if child.status() != "zombie" and "_worker_main" in " ".join(child.cmdline())]
+
+
+def test_a_default_timeout_for_sockets_does_not_end_idle_workers():
+    _pool.compilers.close()
+    socket.setdefaulttimeout(5)
+    try:
+        assert rtcx.compile(f"/* {'long ' * 400_000} */ __device__ int a;", cache=False).data
+    finally:
+        socket.setdefaulttimeout(None)
+    (worker,) = _pool.compilers._idle
+    assert builds(1) and _pool.compilers._idle == [worker]
 
 
 def once_busy(action):

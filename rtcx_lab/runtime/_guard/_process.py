@@ -14,11 +14,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
 
+from rtcx_lab.engine._channel import Channel
 from rtcx_lab.engine._nameless_file import nameless_file
 from rtcx_lab.engine._waiting import pass_time
 from rtcx_lab.engine._worker import cause_of_death, serve_options
@@ -65,7 +65,7 @@ class GuardProcess:
         os.ftruncate(window, WINDOW_BYTES)
         self._window = np.frombuffer(mmap.mmap(window, WINDOW_BYTES), np.uint8)
         ours, theirs = socket.socketpair()
-        self._connection = Connection(ours.detach())
+        self._channel = Channel(ours.detach())
         shared = theirs.fileno(), self._output, self._errors, window
         with theirs:
             try:
@@ -95,7 +95,7 @@ class GuardProcess:
         """Makes a request without waiting. If it fails, the next `ask` raises."""
         self._unanswered.append(method)
         with contextlib.suppress(OSError):
-            self._connection.send((method, arguments))
+            self._channel.send((method, arguments))
 
     def ask(self, method: str, *arguments: Any, seconds: float = _REQUEST_SECONDS) -> Any:
         while self._unanswered:
@@ -132,7 +132,7 @@ class GuardProcess:
         """Lets it exit by itself, so that the tool completes its report."""
         try:
             with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-                self._connection.send(None)
+                self._channel.send(None)
                 self._process.wait(_REPORT_SECONDS)
         finally:
             self.stop()
@@ -156,7 +156,7 @@ class GuardProcess:
 
     def _receive(self, seconds: float) -> Any:
         deadline, poller = time.monotonic() + seconds, select.poll()
-        poller.register(self._connection, select.POLLIN)
+        poller.register(self._channel, select.POLLIN)
         while not poller.poll(math.ceil(1000 * min(_POLL_SECONDS, seconds))):
             if time.monotonic() > deadline:
                 raise GuardTimeout(f"it gave no answer in {seconds:g} s")
@@ -164,7 +164,7 @@ class GuardProcess:
                 raise self._death()
             pass_time()
         try:
-            answer = self._connection.recv()
+            answer = self._channel.receive()
         except (EOFError, OSError):
             raise self._death() from None
         method = self._unanswered.pop(0)
@@ -184,7 +184,7 @@ class GuardProcess:
 
     def _close(self) -> None:
         _running.discard(self)
-        self._connection.close()
+        self._channel.close()
         for file in self._files:
             os.close(file)
 

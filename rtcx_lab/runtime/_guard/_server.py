@@ -10,10 +10,10 @@ import select
 import threading
 from collections.abc import Sequence
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
-from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 from rtcx_lab.analysis._launch import LaunchShape
+from rtcx_lab.engine._channel import Channel
 from rtcx_lab.runtime._launch_block import driver_library, launch_packed
 
 WINDOW_BYTES = 4 << 20
@@ -128,11 +128,11 @@ def serve(descriptor: int, output: int, errors: int, window: int) -> None:
     os.dup2(errors, 2)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     threading.Thread(target=_follow_parent, args=(descriptor,), daemon=True).start()
-    connection, server = Connection(os.dup(descriptor)), Server(window)
+    channel, server = Channel(os.dup(descriptor)), Server(window)
     try:
         # None asks for an orderly exit, which a tool needs to finish its report.
-        while (request := connection.recv()) is not None:
-            connection.send(_answer(server, *request))
+        while (request := channel.receive()) is not None:
+            channel.send(_answer(server, *request))
     except (EOFError, OSError):
         os._exit(0)
 
