@@ -28,8 +28,11 @@ from rtcx_lab.engine._waiting import pass_time
 from rtcx_lab.errors import CompileTimeout, ToolchainError
 
 # A fresh interpreter, not multiprocessing: that would run the user's script again, or fork CUDA's state.
+# It takes this very package, from the path's last folder, even if another release is installed in an earlier one.
 _BOOT = (
-    "import json, sys; path, *arguments = json.loads(sys.argv[1]); sys.path[:] = path; "
+    "import importlib.machinery, importlib.util, json, sys; sys.path[:], *arguments = json.loads(sys.argv[1]); "
+    "spec = importlib.machinery.PathFinder.find_spec('rtcx_lab', sys.path[-1:]); "
+    "spec.loader.exec_module(sys.modules.setdefault('rtcx_lab', importlib.util.module_from_spec(spec))); "
     "from {module} import serve; serve(*arguments)"
 )
 _POLL_MILLISECONDS = 50

@@ -16,6 +16,7 @@ import rtcx_lab as rtcx
 from rtcx_lab.engine import _pool
 from rtcx_lab.engine._toolchain import _from_survey, survey, toolchain
 
+# Compiled with no cache, or a test would wait for another process that is compiling the same.
 ENDLESS = Path(__file__).parent.parent / "kernels" / "endless_compile.cu"
 
 
@@ -39,6 +40,15 @@ def test_a_default_timeout_for_sockets_does_not_end_idle_workers():
     assert builds(1) and _pool.compilers._idle == [worker]
 
 
+def test_workers_run_the_parents_copy_of_the_package(tmp_path, monkeypatch):
+    (tmp_path / "rtcx_lab").mkdir()
+    (tmp_path / "rtcx_lab" / "__init__.py").write_text("raise ImportError('another release')")
+    monkeypatch.syspath_prepend(tmp_path)
+    _pool.compilers.close()
+    _pool.linkers.close()
+    assert builds(1)
+
+
 def once_busy(action):
     """Calls `action` with the worker that is compiling, once there is one."""
     before = {worker.pid: worker.cpu_times().user for worker in workers()}
@@ -57,7 +67,7 @@ def once_busy(action):
 def test_a_timeout_stops_the_worker_and_the_next_compile_works():
     busy = once_busy(lambda worker: None)
     with pytest.raises(rtcx.CompileTimeout, match="time limit of 4 s"):
-        rtcx.compile(ENDLESS, output="cubin", timeout=4)
+        rtcx.compile(ENDLESS, output="cubin", timeout=4, cache=False)
     assert not any(worker.is_running() for worker in busy)
     assert builds(1)
 
@@ -66,7 +76,7 @@ def test_the_memory_cap_stops_the_worker(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(rtcx.settings, "memory_limit_mb", 150)
         with pytest.raises(rtcx.CompileTimeout, match="memory limit of 150 MiB"):
-            rtcx.compile(ENDLESS, output="cubin")
+            rtcx.compile(ENDLESS, output="cubin", cache=False)
     assert builds(2)
 
 
@@ -77,7 +87,7 @@ def test_ctrl_c_stops_the_worker(run_python):
         busy = psutil.Process().children()
         threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
-            rtcx.compile(pathlib.Path(sys.argv[1]), output="cubin")
+            rtcx.compile(pathlib.Path(sys.argv[1]), output="cubin", cache=False)
         except KeyboardInterrupt:
             print(sorted(worker.is_running() for worker in busy), rtcx.compile("", cache=False).cache_state)
     """
@@ -88,7 +98,7 @@ def test_ctrl_c_stops_the_worker(run_python):
 def test_a_crash_is_an_error_and_the_next_compile_works():
     once_busy(lambda worker: worker.send_signal(signal.SIGSEGV))
     with pytest.raises(rtcx.CompileError, match=r"compiler crashed .*Segmentation fault"):
-        rtcx.compile(ENDLESS, output="cubin")
+        rtcx.compile(ENDLESS, output="cubin", cache=False)
     assert builds(3)
 
 
@@ -154,7 +164,7 @@ def test_a_script_needs_no_main_guard_and_may_fork_or_shadow_a_module(run_python
 
 def test_a_busy_worker_ends_when_its_parent_is_killed():
     script = "import pathlib, rtcx_lab as r; r.compile('', cache=False); print(flush=True); "
-    script += f"r.compile(pathlib.Path({str(ENDLESS)!r}), output='cubin')"
+    script += f"r.compile(pathlib.Path({str(ENDLESS)!r}), output='cubin', cache=False)"
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
         parent.stdout.readline()
         threading.Event().wait(0.5)
