@@ -53,7 +53,7 @@ def main() -> int:
     names = parser.parse_args().names or list(needs_gpu)
     if unknown := [name for name in names if name not in needs_gpu]:
         parser.error(f"there is no benchmark {unknown[0]}. There are: {', '.join(needs_gpu)}")
-    gpu, failed = output_of("-c", ASK_FOR_GPU), []
+    gpu, commit, failed = output_of("-c", ASK_FOR_GPU), revision(), []
     for name in names:
         if needs_gpu[name] and not gpu:
             print(f"{name}: skipped, since it needs a GPU", flush=True)
@@ -61,7 +61,7 @@ def main() -> int:
         started = time.monotonic()
         if tables := output_of(str(FOLDER / f"{name}.py")):
             machine = f"{gpu}, and {processor()}" if gpu else f"{processor()}, with no GPU"
-            tables = f"`python benchmarks/{name}.py`{revision()}, on {machine}:\n\n{tables}"
+            tables = f"`python benchmarks/{name}.py`{commit}, on {machine}:\n\n{tables}"
             PAGE.write_text(with_tables(PAGE.read_text(encoding="utf-8"), name, tables), encoding="utf-8")
         else:
             failed.append(name)
