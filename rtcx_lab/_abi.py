@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import threading
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from rtcx_lab._abi_definitions import definition_conflicts
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._link_messages import at, known_interface
 from rtcx_lab._places import Places
 from rtcx_lab.analysis._file_symbols import Sizes, file_symbols, ptx_symbols, sizes_of
-from rtcx_lab.analysis._inline_clashes import inline_clashes
 from rtcx_lab.analysis._interface import Declaration
 from rtcx_lab.analysis._memory_spaces import GLOBAL, SHARED, likely_spaces, spaces_in_ptx
 from rtcx_lab.analysis._probes import TOO_OLD
@@ -30,7 +29,7 @@ from rtcx_lab.analysis._unstable_types import (
 from rtcx_lab.engine._demangle import demangle
 from rtcx_lab.engine._elf import MalformedInput
 from rtcx_lab.engine._link_inputs import LinkInput
-from rtcx_lab.errors import AbiError, Diagnostic, RtcxError, RtcxWarning, Severity
+from rtcx_lab.errors import AbiError, Diagnostic, RtcxError, RtcxWarning
 
 _MAX_READERS = 4
 
@@ -81,9 +80,7 @@ def check_abi(name: str, parts: Sequence[Fragment | LinkInput], places: Places) 
     files = [part for part in parts if isinstance(part, LinkInput)]
     found = [
         *(diagnostic for group in views.values() for diagnostic in _one_symbol(group)),
-        *_header_versions(fragments),
-        *_headers_of_bundles(fragments),
-        *_inline_definitions(fragments),
+        *definition_conflicts(fragments),
         *_memory_spaces(fragments, files, views),
         *(_files(files, views) if files else ()),
     ]
@@ -172,73 +169,6 @@ def _as_in_ptx(view: _View) -> _Side:
         symbols = {}
     sizes = symbols.get(declaration.identity) or sizes_of(declaration.type)
     return _Side(f"'{fragment.name}'", declaration.identity, declaration.defined, sizes)
-
-
-def _header_versions(fragments: Sequence[Fragment]) -> Iterator[Diagnostic]:
-    first_versions: dict[str, Fragment] = {}
-    first_definitions: dict[tuple[str, str], tuple[Fragment, str, int]] = {}
-    for fragment in fragments:
-        for header, version in fragment._header_digests.items():
-            first = first_versions.setdefault(header, fragment)
-            if first._header_digests[header] != version and None in (
-                f._interface.definitions for f in (first, fragment)
-            ):
-                sides = f"'{first.name}' and '{fragment.name}'"
-                yield Diagnostic(
-                    "warning", f"{sides} have different versions of {header}, which could not be compared."
-                )
-            for name, (digest, line) in (fragment._interface.definitions or {}).get(header, {}).items():
-                other, its_digest, its_line = first_definitions.setdefault((header, name), (fragment, digest, line))
-                if its_digest != digest:
-                    yield from _two_definitions(header, name, (other, its_line), (fragment, line))
-
-
-def _two_definitions(header: str, name: str, *sides: tuple[Fragment, int]) -> Iterator[Diagnostic]:
-    who = " and ".join(f"'{fragment.name}'" for fragment, _ in sides)
-    if len({fragment._header_digests[header] for fragment, _ in sides}) == 1:
-        message = (
-            f"{who} give other values to a macro or constant that {name} uses. If it is inline, one copy serves both."
-        )
-        yield Diagnostic("warning", message, header, sides[0][1])
-        return
-    yield Diagnostic("error", f"{who} took {name} from different versions of {header}. Compile both again.")
-    for fragment, line in sides:
-        yield Diagnostic(
-            "note", f"as '{fragment.name}' has it", header, line, None, fragment._source_line(header, line)
-        )
-
-
-def _headers_of_bundles(fragments: Sequence[Fragment]) -> Iterator[Diagnostic]:
-    """A bundle knows a header by the path that it had when it was built, so only the file's name can match."""
-    shipped = {
-        (os.path.basename(header), name): (fragment, header, digest)
-        for fragment in fragments
-        if not fragment._texts
-        for header, named in (fragment._interface.definitions or {}).items()
-        for name, (digest, _) in named.items()
-    }
-    for fragment in fragments if shipped else ():
-        for header, named in (fragment._interface.definitions or {}).items():
-            for name, (digest, line) in named.items():
-                other, its_header, its_digest = shipped.get((os.path.basename(header), name), (fragment, header, ""))
-                if other is not fragment and its_header != header and its_digest != digest:
-                    message = (
-                        f"{name} in '{fragment.name}' differs from the one that '{other.name}' took from {its_header}. "
-                        "If it is inline, one copy serves both. Use the header and the macros of the bundle's build."
-                    )
-                    yield Diagnostic("warning", message, header, line, None, fragment._source_line(header, line))
-
-
-def _inline_definitions(fragments: Sequence[Fragment]) -> Iterator[Diagnostic]:
-    for name, *places in inline_clashes([fragment._inline_source for fragment in fragments]):
-        who = " and ".join(f"'{fragments[place.source].name}'" for place in places)
-        message = (
-            f"{who} each define {name}, differently, and the linker keeps one copy for both. "
-            "Rename one, or put it in an unnamed namespace."
-        )
-        severities: tuple[tuple[Severity, str], ...] = (("warning", message), ("note", f"the other {name}"))
-        for (source, file, line), (severity, text) in zip(places, severities, strict=True):
-            yield Diagnostic(severity, text, file, line, None, fragments[source]._source_line(file, line))
 
 
 def _memory_spaces(

@@ -33,6 +33,18 @@ class LaunchForms(Generic[Result]):
         grid, block, shared, stream = split_config(self._kernel.name, config)
         return lambda *args: self._launch(grid, block, args, shared, stream)
 
+    def forall(self, n: int, *, shared_mem: int = 0, stream: Any = None) -> Callable[..., Result]:
+        """As `Kernel.forall`."""
+
+        def launch(*args: Any) -> Result:
+            kernel = self._choose(args)
+            grid, block = kernel._covering(n, shared_mem)
+            if not grid:
+                return self._run_no_threads(kernel, args)
+            return self._run(kernel, kernel._shape(grid, block, shared_mem), stream, args)
+
+        return launch
+
     def __repr__(self) -> str:
         return f"<{self._kernel.name}.{self._attribute}: launch it with [grid, block](...)>"
 
@@ -69,4 +81,8 @@ class LaunchForms(Generic[Result]):
         return float(timeout)
 
     def _run(self, kernel: Kernel, shape: LaunchShape, stream: Any, args: Sequence[Any]) -> Result:
+        raise NotImplementedError
+
+    def _run_no_threads(self, kernel: Kernel, args: Sequence[Any]) -> Result:
+        """The arguments are checked all the same."""
         raise NotImplementedError

@@ -45,20 +45,11 @@ class Simulation(LaunchForms["Trace"]):
         simulation = Simulation(self._kernel, self._seconds(timeout))
         return simulation._launch(*launch, **named) if launch or named else simulation
 
-    def forall(self, n: int, *, shared_mem: int = 0, stream: Any = None) -> Callable[..., Trace]:
-        """As `Kernel.forall`."""
+    def _run_no_threads(self, kernel: Kernel, args: Sequence[Any]) -> Trace:
+        from rtcx_lab.simulator._trace import Trace
 
-        def launch(*args: Any) -> Trace:
-            from rtcx_lab.simulator._trace import Trace
-
-            kernel = self._choose(args)
-            grid, block = kernel._covering(n, shared_mem)
-            if grid:
-                return self._run(kernel, kernel._shape(grid, block, shared_mem), stream, args)
-            kernel._signature.pack(args, HostMemory())
-            return Trace(kernel.name)
-
-        return launch
+        kernel._signature.pack(args, HostMemory())
+        return Trace(kernel.name)
 
     def _choose(self, args: Sequence[Any]) -> Kernel:
         return self._kernel._snapshot()._choose(args, on_gpu=False)

@@ -38,18 +38,8 @@ class Guarded(LaunchForms[None]):
         guarded = Guarded(self._kernel, self._seconds(timeout), check or self._check)
         return guarded._launch(*launch, **named) if launch or named else guarded
 
-    def forall(self, n: int, *, shared_mem: int = 0, stream: Any = None) -> Callable[..., None]:
-        """As `Kernel.forall`."""
-
-        def launch(*args: Any) -> None:
-            kernel = self._choose(args)
-            grid, block = kernel._covering(n, shared_mem)
-            if grid:
-                self._run(kernel, kernel._shape(grid, block, shared_mem), stream, args)
-            else:
-                kernel._check_only(*args)
-
-        return launch
+    def _run_no_threads(self, kernel: Kernel, args: Sequence[Any]) -> None:
+        kernel._check_only(*args)
 
     def _run(self, kernel: Kernel, shape: LaunchShape, stream: Any, args: Sequence[Any]) -> None:
         from rtcx_lab._guarding._launch import guard, simulate

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from rtcx_lab.analysis._entities import WORD
-from rtcx_lab.analysis._syntax import Syntax, declared
+from rtcx_lab.analysis._syntax import Syntax, declared, end_before_default
 from rtcx_lab.engine._digest import digest
 
 MAX_CHARACTERS = 2**20
@@ -180,7 +180,7 @@ def _parameters(function: Node) -> list[Node]:
 
 def _parameter_type(syntax: Syntax, parameter: Node) -> str:
     name, _ = declared(parameter.child_by_field_name("declarator"))
-    end = next((child.start_byte for child in parameter.children if child.type == "="), parameter.end_byte)
+    end = end_before_default(parameter)
     cut = (name.start_byte, name.end_byte) if name else (end, end)
     tokens = TOKEN.findall(f"{syntax.text(parameter.start_byte, cut[0])} {syntax.text(cut[1], end)}")
     is_value = not {"*", "&", "["}.intersection(tokens)

@@ -12,7 +12,7 @@ from typing import Literal
 
 from tree_sitter import Node
 
-from rtcx_lab.analysis._syntax import Syntax, declared
+from rtcx_lab.analysis._syntax import Syntax, declared, end_before_default
 
 _ON_DEVICE = {"global", "device", "constant", "managed"}
 _INLINE = {"forceinline", "inline"}
@@ -152,8 +152,7 @@ def _parameters(syntax: Syntax, function: Node) -> tuple[str | None, tuple[str, 
     assert parameters is not None
     texts, names = [], []
     for parameter in parameters.named_children:
-        equals = next((child for child in parameter.children if child.type == "="), None)
-        texts.append(syntax.text(parameter.start_byte, equals.start_byte if equals else parameter.end_byte))
+        texts.append(syntax.text(parameter.start_byte, end_before_default(parameter)))
         name, _ = declared(parameter.child_by_field_name("declarator"))
         names.append(syntax.text_of(name) if name else "")
     variadic = any(child.type == "..." for child in parameters.children)

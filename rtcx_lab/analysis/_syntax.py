@@ -85,6 +85,10 @@ class Syntax:
         return " " * len(match[0])
 
 
+def end_before_default(parameter: Node) -> int:
+    return next((child.start_byte for child in parameter.children if child.type == "="), parameter.end_byte)
+
+
 def declared(declarator: Node | None, types_too: bool = False) -> tuple[Node | None, Node | None]:
     """The name that a declarator declares, and its function declarator if it declares a function."""
     function = None

@@ -51,6 +51,7 @@ def test_one_distribution_is_the_same_as_itself_19_times_in_20(shape, count):
         (1e-3, 1.003, 0.0001, 0.005, "SAME"),
         (1e-3, 1.003, 0.0001, 0, "SLOW"),
         (1e-3, 1.02, 0.05, 0.005, "SAME"),
+        (2e-6, 1.03, 0.001, 0.005, "SAME"),
         (3e-6, 1.1, 0.001, 0.005, "SAME"),
         (3e-6, 1.2, 0.001, 0.005, "SLOW"),
     ],
