@@ -44,6 +44,10 @@ class Diagnostic:
     _shown_message: str | None = field(default=None, repr=False, compare=False)
     """With the lines that it cites counted as their cells' editors count."""
 
+    @property
+    def _words(self) -> str:
+        return self._shown_message or self.message
+
     def _row(self) -> tuple[str | int | None, ...]:
         """As the cache stores it."""
         return self.severity, self.message, self.file, self.line, self.column, self.source_line
@@ -51,7 +55,7 @@ class Diagnostic:
     def __str__(self) -> str:
         line = None if self.line is None else self.line + self._lines_above
         place = ":".join(str(part) for part in (self.file, line, self.column) if part is not None)
-        first, _, details = (self._shown_message or self.message).partition("\n")
+        first, _, details = self._words.partition("\n")
         rows = [f"{place}: {self.severity}: {first}" if place else f"{self.severity}: {first}"]
         if self.source_line is not None:
             gutter = f"{line or '':>5}"

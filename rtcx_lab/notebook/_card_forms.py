@@ -24,12 +24,12 @@ def as_text(card: Card) -> str:
 
 
 def as_html(card: Card) -> Html:
-    # Messages that differ only in their cell's offset are equal.
-    return _html_of(card, *(message._lines_above for message in card.messages))
+    # Messages that differ only in how their cells count lines are equal.
+    return _html_of(card, *map(str, card.messages))
 
 
 @functools.lru_cache(maxsize=16)
-def _html_of(card: Card, *offsets: int) -> Html:
+def _html_of(card: Card, *as_shown: str) -> Html:
     parts = []
     if card.facts:
         facts = " · ".join(card.facts)
@@ -85,7 +85,7 @@ def _change(amount: Amount) -> str:
 
 def _message_html(message: Diagnostic) -> Html:
     heading, _, excerpt = str(message).partition("\n")
-    words = (message._shown_message or message.message).partition("\n")[0]
+    words = message._words.partition("\n")[0]
     place = heading.removesuffix(f"{message.severity}: {words}").removesuffix(": ")
     content = [muted(mono(place)), " ", words] if place else [words]
     return _labelled(

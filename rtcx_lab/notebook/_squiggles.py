@@ -21,7 +21,7 @@ def squiggles(messages: Iterable[Diagnostic], shown_under: Cell[Any]) -> list[di
         found += [
             {
                 "severity": message.severity,
-                "message": message._shown_message or message.message,
+                "message": message._words,
                 "line": message.line + message._lines_above,
                 "column": message.column,
                 "text": text,

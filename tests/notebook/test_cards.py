@@ -5,6 +5,7 @@ import pytest
 from jupyter_client.manager import start_new_kernel
 
 import rtcx_lab as rtcx
+from rtcx_lab._places import Places
 from rtcx_lab.notebook._card import build_card, failure_card
 from rtcx_lab.notebook._card_forms import as_html, as_text
 from rtcx_lab.notebook._display import VIEW_TYPE, WIDGET_TYPE
@@ -143,6 +144,13 @@ def test_a_failed_card_says_when_its_cause_has_changed(page):
     assert "stale" not in page.state("link")["html"]
     page.run("op", OP)
     assert "stale op changed" in words(page.state("link")["html"])
+
+
+def test_a_cited_line_follows_its_header_cell():
+    twice = rtcx.Diagnostic("error", "defined twice (previous definition at line 1 of a.cuh)", "k", 2)
+    for above in (1, 5):
+        error = rtcx.CompileError("It failed.", Places({}, {"a.cuh": above}).shown([twice]))
+        assert f"at line {1 + above} of a.cuh" in as_html(failure_card("k", error))
 
 
 def test_a_card_says_that_a_build_ran_out_of_time():
