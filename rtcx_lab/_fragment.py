@@ -11,6 +11,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from rtcx_lab._fragment_builder import FragmentBuilder
+from rtcx_lab._fragment_layouts import debug_interface
 from rtcx_lab._header_timings import header_timings
 from rtcx_lab._kernel_holder import KernelHolder, collision_notes, unless_kernel
 from rtcx_lab._places import Places
@@ -172,7 +173,7 @@ class Fragment(KernelHolder):
     @cached_property
     def _debug_interface(self) -> Interface:
         """Known from a second compile: every layout, and every kernel however it came to be."""
-        return self._builder.debug_interface(self._interface)
+        return debug_interface(self._builder, self._interface)
 
     @property
     def _full_interface(self) -> Interface:

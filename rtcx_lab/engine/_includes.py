@@ -68,6 +68,8 @@ class Includes:
     """The included names that have a stand-in, each with the toolkit's file that it replaces, if any."""
     by_macro: dict[str, list[str]] = field(default_factory=dict)
     """The files, in the order of the search, that each name made by a macro finds."""
+    searched: frozenset[str] = frozenset()
+    """Every path outside the toolkit at which a header was looked for, whether or not one was there."""
 
     @property
     def are_none(self) -> bool:
@@ -144,6 +146,7 @@ def find_includes(source: str, search: SearchPath, macros: Iterable[str], cache:
         unknowable,
         walk.stand_ins,
         walk.by_macro,
+        frozenset(walk.searched),
     )
 
 
@@ -160,6 +163,7 @@ class _Walk:
     computed: list[tuple[str, IncludeSite]] = field(default_factory=list)
     stand_ins: dict[str, str | None] = field(default_factory=dict)
     by_macro: dict[str, list[str]] = field(default_factory=dict)
+    searched: set[str] = field(default_factory=set)
     not_macros: set[str] = field(default_factory=set)
     """The words in those names that were taken as they stand."""
 
@@ -234,8 +238,9 @@ class _Walk:
             if found and not every:
                 break
             is_users = folder not in self.search.toolkit_dirs or os.path.isabs(name)
-            if is_users and os.path.isfile(path := os.path.join(folder, name)):
-                found.append(_one_name(path))
+            if is_users:
+                self.searched.add(path := os.path.join(folder, name))
+                found += [_one_name(path)] if os.path.isfile(path) else []
         if not found and os.path.isabs(name):
             return [_one_name(name)] if os.path.isfile(name) else []
         if every or not found:
