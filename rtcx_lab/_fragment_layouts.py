@@ -62,11 +62,8 @@ def _read_layouts(builder: FragmentBuilder, interface: Interface) -> Artifact:
 
     def user_file(path: str) -> str | None:
         name = places.file_name(path)
-        return (
-            name
-            if name == builder.unit.request.name or (name != MAIN and name in builder.unit.includes.files)
-            else None
-        )
+        is_header = name != MAIN and name in builder.unit.includes.files
+        return name if is_header or name == builder.unit.request.name else None
 
     found = with_layouts(interface, data.decode(), samples, user_file)
     if not (result.probed and probes.possible):
