@@ -1,3 +1,6 @@
+import shutil
+import subprocess
+
 import pytest
 
 import rtcx_lab as rtcx
@@ -40,3 +43,25 @@ def test_a_thin_archive_is_named(tmp_path):
     (tmp_path / "thin.a").write_bytes(b"!<thin>\n")
     with pytest.raises(rtcx.LinkError, match="thin archive"):
         rtcx.link([tmp_path / "thin.a"])
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_an_sm_90a_object_links_for_sm_90_by_its_ptx(tmp_path):
+    (tmp_path / "op.cu").write_text("__device__ float op(float x) { return 2 * x; }")
+    subprocess.run(["nvcc", "-arch=sm_90a", "-dc", "op.cu"], check=True, cwd=tmp_path)
+    body = rtcx.compile("__device__ float op(float); __global__ void k(float* y) { y[0] = op(y[1]); }", arch=90)
+    for arch in ("sm_90", "sm_90a", "sm_100"):
+        assert rtcx.link([body, tmp_path / "op.o"], arch=arch).arch == arch
+
+
+@pytest.mark.parametrize("output", ["ptx", "cubin"])
+def test_code_for_sm_90a_alone_says_so(output):
+    with pytest.raises(rtcx.LinkError, match="cannot be linked for sm_90: it was built for sm_90a"):
+        rtcx.link(rtcx.compile(FUSED, arch="sm_90a", output=output, options="-dc"), arch=90)
+    assert rtcx.link(rtcx.compile(FUSED, arch="sm_90a", output="cubin"), arch=90).arch == "sm_90a"
+
+
+def test_a_finished_cubin_for_sm_86_does_not_serve_sm_87():
+    with pytest.raises(rtcx.LinkError, match="cannot be linked for sm_87"):
+        rtcx.link(rtcx.compile(FUSED, arch=86, output="cubin"), arch=87)
+    assert rtcx.link(rtcx.compile(FUSED, arch=86, output="fatbin"), arch=87).arch == "sm_87"

@@ -21,19 +21,24 @@ class Multiprocessor(NamedTuple):
     reserved_shared: int = 1024
     """Bytes that the driver takes for each block."""
     shared_grain: int = 128
+    block_shared_kib: int | None = None
+    """Before sm_70, one block cannot have all the shared memory."""
+    block_registers: int = _REGISTERS
+    partitions: int = _PARTITIONS
 
     @property
     def max_block_shared(self) -> int:
-        return self.shared_kib * 1024 - self.reserved_shared
+        return (self.block_shared_kib or self.shared_kib) * 1024 - self.reserved_shared
 
 
 # From the CUDA programming guide's table of compute capabilities, and cuda_occupancy.h.
 _MULTIPROCESSORS = {
-    50: Multiprocessor(64, 32, 64, 0, 256),
-    52: Multiprocessor(64, 32, 96, 0, 256),
-    53: Multiprocessor(64, 32, 64, 0, 256),
-    61: Multiprocessor(64, 32, 96, 0, 256),
-    62: Multiprocessor(64, 32, 64, 0, 256),
+    50: Multiprocessor(64, 32, 64, 0, 256, 48),
+    52: Multiprocessor(64, 32, 96, 0, 256, 48),
+    53: Multiprocessor(64, 32, 64, 0, 256, 48, block_registers=32768),
+    60: Multiprocessor(64, 32, 64, 0, 256, 48, partitions=2),
+    61: Multiprocessor(64, 32, 96, 0, 256, 48),
+    62: Multiprocessor(64, 32, 64, 0, 256, 48, block_registers=32768),
     70: Multiprocessor(64, 32, 96, 0, 256),
     75: Multiprocessor(32, 16, 64, 0, 256),
     80: Multiprocessor(64, 32, 164),
@@ -70,11 +75,14 @@ def occupancy(code: KernelCode, arch: Arch, threads: int, dynamic_shared: int = 
     unit = multiprocessor(arch)
     warps = -(-threads // WARP)
     shared = _round_up(code.shared_bytes + dynamic_shared + unit.reserved_shared, unit.shared_grain)
+    # A block must fit into four partitions, even on sm_60, which has two.
+    has_registers = warps <= _warps_by_registers(code, unit.block_registers)
+    has_shared = shared <= unit.max_block_shared + unit.reserved_shared
     limits = {
         "warps": unit.warps // warps if threads <= (code.max_threads or MAX_BLOCK_THREADS) else 0,
         "blocks": unit.blocks,
-        "registers": _warps_by_registers(code) // warps,
-        "shared memory": unit.shared_kib * 1024 // max(shared, 1),
+        "registers": _warps_by_registers(code, partitions=unit.partitions) // warps if has_registers else 0,
+        "shared memory": unit.shared_kib * 1024 // max(shared, 1) if has_shared else 0,
     }
     limiter = min(limits, key=limits.__getitem__)
     return Occupancy(limits[limiter], limits[limiter] * warps / unit.warps, limiter)
@@ -89,9 +97,9 @@ def best_block(code: KernelCode, arch: Arch, dynamic_shared: int = 0) -> int:
     return max(sizes, key=lambda n: (occupancy(code, arch, n, dynamic_shared).fraction, -abs(n - _USUAL_BLOCK)))
 
 
-def _warps_by_registers(code: KernelCode) -> int:
+def _warps_by_registers(code: KernelCode, registers: int = _REGISTERS, partitions: int = _PARTITIONS) -> int:
     per_warp = _round_up(max(code.registers, 1) * WARP, _REGISTER_GRAIN)
-    return _REGISTERS // _PARTITIONS // per_warp * _PARTITIONS
+    return registers // partitions // per_warp * partitions
 
 
 def _round_up(value: int, grain: int) -> int:

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 _SPELLING = re.compile(r"(?:sm_?|compute_|lto_)?([0-9]{1,2})\.?([0-9])([af]?)")
 
+_TEGRA = (53, 62, 72, 87, 101)
+"""These share machine code with no other architecture."""
+
 
 class Arch(NamedTuple):
     number: int
@@ -27,6 +30,6 @@ class Arch(NamedTuple):
 
     def runs_on(self, device: Arch) -> bool:
         """Whether machine code for this architecture runs on `device`."""
-        if self.suffix == "a":
+        if self.suffix == "a" or self.number in _TEGRA or device.number in _TEGRA:
             return self.number == device.number
         return self.number // 10 == device.number // 10 and self.number <= device.number

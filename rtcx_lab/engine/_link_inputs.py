@@ -34,6 +34,17 @@ class Code:
     load: Callable[[], bytes]
     in_fatbin: bool = False
 
+    def runs_on(self, target: Arch) -> bool:
+        return self.kind == "cubin" and (self.arch is None or self.arch.runs_on(target))
+
+    def links_for(self, target: Arch) -> bool:
+        if self.arch is None:
+            return True
+        # The linker takes PTX and machine code for sm_90a only as sm_90a, though an sm_90 device runs the result.
+        if self.kind != "ltoir" and self.arch.suffix == "a":
+            return self.arch == target
+        return self.runs_on(target) if self.kind == "cubin" else self.arch.compiles_for(target)
+
 
 @dataclass(frozen=True)
 class Module:
@@ -43,10 +54,7 @@ class Module:
     forms: tuple[Code, ...]
 
     def best(self, kind: str, target: Arch) -> Code | None:
-        def fits(arch: Arch) -> bool:
-            return arch.runs_on(target) if kind == "cubin" else arch.compiles_for(target)
-
-        fitting = [code for code in self.forms if code.kind == kind and (code.arch is None or fits(code.arch))]
+        fitting = [code for code in self.forms if code.kind == kind and code.links_for(target)]
         return max(fitting, key=lambda code: code.arch or Arch(0), default=None)
 
 
@@ -98,15 +106,19 @@ def choose_parts(inputs: Sequence[LinkInput], target: Arch) -> list[LinkPart] | 
 def _choose(module: Module, target: Arch, alone: bool) -> LinkPart | bytes:
     if code := module.best("ltoir", target):
         return LinkPart(module.name, "fatbin" if code.in_fatbin else "ltoir", code.load())
-    if cubin := module.best("cubin", target):
+    finished = False
+    running = [code for code in module.forms if code.runs_on(target)]
+    for cubin in sorted(running, key=lambda code: (code.links_for(target), code.arch or Arch(0)), reverse=True):
         data = cubin.load()
-        if Elf(data).relocatable:
+        if not Elf(data).relocatable:
+            if alone:
+                return data
+            finished = True
+        elif cubin.links_for(target):
             return LinkPart(module.name, "cubin", data)
-        if alone:
-            return data
     if code := module.best("ptx", target):
         return LinkPart(module.name, "ptx", code.load())
-    if cubin:
+    if finished:
         raise LinkError(
             f"{module.name} is a finished cubin, and cannot be linked with other inputs. "
             "Compile it with -rdc=true, or load it alone."

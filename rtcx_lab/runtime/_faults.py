@@ -33,6 +33,7 @@ FIND_THE_LINE = 'To find the line, launch it with .guarded(check="memcheck")[gri
 _NOT_READY = 600
 # After any of these, the driver refuses all further work in the process.
 FATAL = {
+    226: "hit a hardware error, or made an invalid access to another GPU's memory",
     700: "accessed an illegal address",
     702: "ran past the display watchdog's time limit",
     710: "failed an assert",
@@ -42,6 +43,9 @@ FATAL = {
     717: "used an address in the wrong memory space",
     718: "jumped to an invalid address",
     719: "trapped or failed",
+    721: "ended without freeing its tensor memory",
+    810: "was stopped by the MPS server",
+    911: "waited for a device outside CUDA, which signalled an error",
 }
 _ASSERT = re.compile(r"^(.+?):(\d+): (.*?): block: (\[.*?\]), thread: (\[.*?\]) Assertion `(.*)` failed", re.MULTILINE)
 _MAX_REMEMBERED = 32
