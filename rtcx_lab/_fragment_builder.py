@@ -44,7 +44,7 @@ class FragmentBuilder:
         return built
 
     def places(self, file: str) -> Places:
-        names = {name: name for name in self.unit.request.headers}
+        names = {name: name for name in (*self.unit.request.headers, *self.unit.includes.digests())}
         names.update({path: name for name, path in self._header_paths.items()})
         return Places({**names, file: self.unit.request.name}, self.lines_above)
 

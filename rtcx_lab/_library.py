@@ -118,7 +118,7 @@ class Library(KernelHolder):
         with self._lock:
             if self._simulated is None:
                 try:
-                    self._simulated = Program(self._ptx_modules, self._builder.places.file_name)
+                    self._simulated = Program(self._ptx_modules, self._builder.places.user_file)
                 except LinkError as error:
                     raise LaunchError(f"The simulator runs PTX. {error}") from None
             return self._simulated

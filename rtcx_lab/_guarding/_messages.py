@@ -9,14 +9,12 @@ from rtcx_lab._places import Places
 from rtcx_lab.analysis._launch import Dim3
 from rtcx_lab.analysis._rows import Frame
 from rtcx_lab.analysis._sanitizer_report import Finding, SanitizerReport
-from rtcx_lab.engine._toolchain import STAND_IN_HEADERS
 from rtcx_lab.errors import KernelFault, LaunchError, ToolchainError
 from rtcx_lab.runtime import _faults
 from rtcx_lab.runtime._driver import DriverError
 from rtcx_lab.runtime._guard._cargo import Extent
 from rtcx_lab.runtime._guard._launch import Outcome
 from rtcx_lab.runtime._guard._tools import INSTALL_SANITIZER
-from rtcx_lab.simulator._source import _TOOLKIT_HEADER
 from rtcx_lab.simulator._trace import Line, Race
 
 if TYPE_CHECKING:
@@ -109,8 +107,8 @@ def simulated_races(kernel: Kernel, races: Sequence[Race]) -> KernelFault:
 def user_line(places: Places, frames: Sequence[Frame]) -> Line | None:
     """The innermost line outside CUDA's headers."""
     for path, line in frames:
-        if line and not _TOOLKIT_HEADER.search(path) and not path.startswith(STAND_IN_HEADERS):
-            return places.file_name(path), line
+        if line and (name := places.user_file(path)):
+            return name, line
     return None
 
 

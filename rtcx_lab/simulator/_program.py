@@ -32,10 +32,10 @@ class Program:
     """One library on the CPU. Its launches take turns, as they would on one stream.
 
     `modules` is the linked PTX, or each input's relocatable PTX. `file_name` turns a path in a
-    `.file` directive into the name that users see.
+    `.file` directive into the name that users see, or into None for one of CUDA's headers.
     """
 
-    def __init__(self, modules: Sequence[str], file_name: Callable[[str], str] = str) -> None:
+    def __init__(self, modules: Sequence[str], file_name: Callable[[str], str | None] = str) -> None:
         self._modules = tuple(modules)
         self._file_name = file_name
         self._decoder = KernelDecoder()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -11,11 +10,6 @@ from rtcx_lab.engine._demangle import demangle
 from rtcx_lab.simulator._trace import Line
 
 UNKNOWN_LINE: Line = ("<no line information>", 0)
-
-# CUDA's own headers, as wheels, conda and the toolkit installer lay them out.
-_TOOLKIT_HEADER = re.compile(
-    r"/(nvidia/\w+|cuda(-[\d.]+)?|targets/[\w-]+)/include/|/include/(cccl|cub|thrust|cuda)/|__nv_nvrtc_builtin"
-)
 
 
 @dataclass(eq=False)
@@ -30,10 +24,8 @@ class Site:
 
 
 class SourceMap:
-    def __init__(self, files: Mapping[int, str], file_name: Callable[[str], str]) -> None:
-        self._user_files = {
-            number: file_name(path) for number, path in files.items() if not _TOOLKIT_HEADER.search(path)
-        }
+    def __init__(self, files: Mapping[int, str], file_name: Callable[[str], str | None]) -> None:
+        self._user_files = {number: name for number, path in files.items() if (name := file_name(path)) is not None}
 
     def site(self, location: Location | None, previous: Site) -> Site:
         in_library = location is not None and location.file not in self._user_files

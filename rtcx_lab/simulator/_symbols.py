@@ -51,7 +51,7 @@ class Unit:
 
 
 class Symbols:
-    def __init__(self, modules: Sequence[str], file_name: Callable[[str], str]) -> None:
+    def __init__(self, modules: Sequence[str], file_name: Callable[[str], str | None]) -> None:
         self.exported: dict[str, Symbol] = {}
         self.regions: dict[int, Region] = {}
         self._units: list[Unit] = []
@@ -60,7 +60,7 @@ class Symbols:
         for text in modules:
             self._add_module(text, file_name)
 
-    def _add_module(self, text: str, file_name: Callable[[str], str]) -> None:
+    def _add_module(self, text: str, file_name: Callable[[str], str | None]) -> None:
         module = parse_module(text)
         unit = Unit(self, SourceMap(module.files, file_name))
         self._units.append(unit)

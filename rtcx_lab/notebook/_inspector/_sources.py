@@ -9,9 +9,7 @@ from typing import Any, NamedTuple
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._places import Places
 from rtcx_lab.analysis._rows import Frame
-from rtcx_lab.engine._toolchain import STAND_IN_HEADERS
 from rtcx_lab.notebook._inspector._colouring import coloured_source
-from rtcx_lab.simulator._source import _TOOLKIT_HEADER
 
 
 class File(NamedTuple):
@@ -54,8 +52,7 @@ class Sources:
             self._by_path.update({path: own.get(name, File(name)) for path, name in fragment._places.names.items()})
 
     def named(self, name: str) -> File:
-        is_toolkit = bool(_TOOLKIT_HEADER.search(name)) or name.startswith(STAND_IN_HEADERS)
-        return self._by_name.get(name) or File(name, toolkit=is_toolkit)
+        return self._by_name.get(name) or File(name, toolkit=self._places.user_file(name) is None)
 
     def at(self, path: str) -> File:
         if path not in self._by_path:
