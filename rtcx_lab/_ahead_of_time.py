@@ -1,4 +1,4 @@
-"""Plans and compiles what `rtcx-lab build` puts in a bundle."""
+"""Plans and compiles what `rtcx-lab build` puts in a bundle or a file of code."""
 
 from __future__ import annotations
 
@@ -20,8 +20,10 @@ from rtcx_lab._notebook_file import read_cells
 from rtcx_lab._parallel import map_over_cores
 from rtcx_lab._requests import compile_request, instance_name
 from rtcx_lab._saved_fragment import stored_parts
+from rtcx_lab._targets import buildable_targets
 from rtcx_lab.engine._compile import resolve
-from rtcx_lab.engine._options import parse_options
+from rtcx_lab.engine._directives import without_comments
+from rtcx_lab.engine._options import Options, parse_options
 from rtcx_lab.engine._portable import portable
 from rtcx_lab.engine._text import read_source
 from rtcx_lab.errors import RtcxError
@@ -73,12 +75,17 @@ def plan(
     cache = _defaults.default_cache()
     builders: list[FragmentBuilder] = []
     unused = set(instantiate)
+    shared = parse_options(options, "compile")
+    for target in targets:  # unlike the old targets in a pasted -gencode list, each of these must be built
+        buildable_targets(target, cache)
     for source in sources:
         own = parse_options(source.line.options, "compile")
-        # The list of targets wins over a cell's own.
-        words = [*(own.without("gpu-architecture") if targets else own).flags(), *options]
-        for target in dict.fromkeys(targets) or [None]:
-            request = compile_request(source.code, name=source.name, arch=target, options=words, cache=cache)
+        # The command's targets win over a cell's own.
+        named = [*targets, *shared.all("gpu-architecture")] or own.all("gpu-architecture")
+        words = Options(own.items + shared.items).without("gpu-architecture").words()
+        archs: Sequence[str | None] = [str(arch) for arch in buildable_targets(",".join(named), cache)]
+        for arch in archs or [None]:
+            request = compile_request(source.code, name=source.name, arch=arch, options=words, cache=cache)
             request = replace(
                 request, base=os.path.abspath(source.origin.parent), headers={**headers, **request.headers}
             )
@@ -94,13 +101,37 @@ def plan(
     return builders
 
 
-def build(builders: Sequence[FragmentBuilder], progress: Callable[[], object]) -> list[Fragment]:
+def build(builders: Sequence[FragmentBuilder], progress: Callable[[], object], for_a_bundle: bool) -> list[Fragment]:
     def compiled(builder: FragmentBuilder) -> Fragment:
         fragment = Fragment(builder, time.perf_counter())
-        stored_parts(fragment, with_texts=False)  # its further compiles belong under the progress bar
+        _check_instances(fragment)
+        if for_a_bundle:
+            stored_parts(fragment, with_texts=False)  # its further compiles belong under the progress bar
         return fragment
 
     return map_over_cores(compiled, builders, progress)
+
+
+def _check_instances(fragment: Fragment) -> None:
+    """Nobody can instantiate a template once its source is left behind."""
+    if not any("template" in text for text in fragment._texts.values()):
+        return
+    # Only the debug compile lists explicit instances of kernels.
+    provided = [d for d in fragment._debug_interface.declarations if d.defined and (d.exported or d.kind == "kernel")]
+    if any(declaration.kind == "kernel" for declaration in provided):
+        return
+    # A header's template kernels may be for other sources.
+    kernels = [name for name in fragment._interface.templates if not provided or _is_named_in([fragment.source], name)]
+    if kernels:
+        raise RtcxError(
+            f"'{fragment.name}' has the template kernel {kernels[0]} and no instance, so it would ship no kernel. "
+            f"Name one with --instantiate '{kernels[0]}<...>'."
+        )
+    if not provided and re.search(r"\btemplate\b", without_comments(fragment.source)) and ".func" not in fragment.ptx:
+        raise RtcxError(
+            f"'{fragment.name}' has templates and no instance of them, so it would ship no code. "
+            "Instantiate them explicitly in the source, or name the file .cuh to ship it as a header."
+        )
 
 
 def _read_input(path: Path) -> tuple[list[Source], dict[str, str]]:

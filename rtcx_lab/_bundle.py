@@ -15,6 +15,7 @@ from rtcx_lab._fragment import Fragment
 from rtcx_lab._parallel import map_over_cores
 from rtcx_lab._saved_fragment import PARTS, SavedFragment, stored_parts
 from rtcx_lab.engine._arch import Arch
+from rtcx_lab.engine._archive import SUFFIX as SUFFIX
 from rtcx_lab.engine._archive import Archive, ArchiveWriter, is_archive
 from rtcx_lab.engine._jobs import Output
 from rtcx_lab.engine._text import clean_source
@@ -22,7 +23,6 @@ from rtcx_lab.engine._toolchain import toolchain
 from rtcx_lab.errors import BundleError, UnknownNameError
 
 FilePath = str | os.PathLike[str]
-SUFFIX = ".rtcx"
 
 _REFERENCE = re.compile(r"(.*\.rtcx):(.+)")
 _NAMES_SHOWN = 20

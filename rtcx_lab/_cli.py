@@ -6,15 +6,15 @@ import argparse
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from rtcx_lab import __version__
 from rtcx_lab._commands import _audit, _build, _cache, _doctor, _inspect, _tutorials
 from rtcx_lab._commands._lab import open_lab
-from rtcx_lab.engine._options import takes_next_word
+from rtcx_lab.engine._options import is_option_name, takes_next_word
 from rtcx_lab.errors import RtcxError
 
-# Each has HELP, add_arguments(parser) and run(arguments).
+# Each has HELP, add_arguments(parser) and run(arguments). With OWN_OPTIONS, all other options are the compiler's.
 _COMMANDS = {
     "build": _build,
     "inspect": _inspect,
@@ -48,26 +48,40 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parse(words: list[str]) -> argparse.Namespace:
     parser = _parser()
-    # An option that argparse does not know must come in one word, or its value would be taken for a file.
-    rest = iter(words)
-    has_value = _JUPYTER_OPTION_WITH_VALUE.fullmatch if words[0] == "tutorials" else takes_next_word
-    joined = [f"{word}={next(rest, '')}" if has_value(word) else word for word in rest]
-    arguments, unknown = parser.parse_known_args(joined)
-    if hasattr(arguments, "compiler_options"):
-        # argparse takes a word with a space in it for a file, and stops collecting files at the first option.
-        loose = {*unknown, *getattr(arguments, "inputs", ())}
-        arguments.compiler_options = [word for word in joined if word in loose and word.startswith("-")]
-        unknown = [word for word in unknown if not word.startswith("-")]
-        if hasattr(arguments, "inputs"):
-            arguments.inputs, unknown = [word for word in (*arguments.inputs, *unknown) if not word.startswith("-")], []
-            if not arguments.inputs:
-                parser.error("no input was given")
+    options: list[str] = []
+    if words[0] == "tutorials":
+        # An option that argparse does not know must come in one word, or its value would be taken for the folder.
+        rest = iter(words)
+        words = [f"{word}={next(rest, '')}" if _JUPYTER_OPTION_WITH_VALUE.fullmatch(word) else word for word in rest]
+    elif own := getattr(_COMMANDS.get(words[0]), "OWN_OPTIONS", None):
+        words, options = _split_off_compiler_options(words, own)
+    arguments, unknown = parser.parse_known_args(words)
+    arguments.compiler_options = options
+    if hasattr(arguments, "inputs"):
+        # argparse stops collecting files at the first option.
+        arguments.inputs += [word for word in unknown if not word.startswith("-")]
+        unknown = [word for word in unknown if word.startswith("-")]
     if hasattr(arguments, "jupyter_options") and not arguments.no_open:
         arguments.jupyter_options = [word for word in unknown if word.startswith("-")]
         unknown = [word for word in unknown if not word.startswith("-")]
     if unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     return arguments
+
+
+def _split_off_compiler_options(words: list[str], own: Collection[str]) -> tuple[list[str], list[str]]:
+    """argparse would read `-odir` as `-o dir`, and an option's value as a file."""
+    kept: list[str] = []
+    options: list[str] = []
+    pending = words[::-1]
+    while pending and pending[-1] != "--":
+        word = pending.pop()
+        is_output = "-o" in own and word.startswith("-o") and not is_option_name(word)
+        if not word.startswith("-") or word.partition("=")[0] in ("-h", "--help", *own) or is_output:
+            kept.append(word)
+        else:
+            options += [word, pending.pop()] if pending and takes_next_word(word, pending[-1]) else [word]
+    return [*kept, *reversed(pending)], options
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import keyword
+import operator
 import os
 import re
 import shlex
@@ -42,7 +43,8 @@ def variable_name(word: str) -> str:
 
 
 def parse_line(line: str) -> MagicLine:
-    parsed, words = MagicLine(), _words(line.translate(_TYPED_AS))
+    parsed, listed = MagicLine(), list(_words(line.translate(_TYPED_AS)))
+    words = iter(listed)
     for word in words:
         flag, equals, attached = word.partition("=")
         if word == "--quiet":
@@ -52,7 +54,8 @@ def parse_line(line: str) -> MagicLine:
         elif flag == "--instantiate":
             parsed.instantiate.append(_instance(attached if equals else next(words, ""), words))
         elif word.startswith(("-", "\u2013", "\u2014")):
-            parsed.options += [word, next(words, "")] if takes_next_word(word) else [word]
+            following = listed[-left] if (left := operator.length_hint(words)) else None
+            parsed.options += [word, next(words, "")] if takes_next_word(word, following) else [word]
         else:
             parsed.words.append(word)
     return parsed

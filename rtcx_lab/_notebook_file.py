@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rtcx_lab._magic_line import MagicLine, leading_name, parse_line
-from rtcx_lab.engine._options import Options, parse_options
+from rtcx_lab.engine._options import parse_options
 from rtcx_lab.engine._text import clean_source, decode
 from rtcx_lab.errors import RtcxError
 
@@ -59,11 +58,7 @@ def _fragment_line(line: str, folder: Path) -> MagicLine:
     parsed = parse_line(line)
     if parsed.words[1:]:
         raise RtcxError(f"Unexpected {parsed.words[1]!r}: write %%cuda_fragment NAME [options].")
-    items = (
-        (name, os.path.join(folder, os.path.expanduser(value)) if name == "include-path" else value)
-        for name, value in parse_options(parsed.options, "compile").items
-    )
-    return replace(parsed, options=Options(tuple(items)).flags())
+    return replace(parsed, options=parse_options(parsed.options, "compile", str(folder)).words())
 
 
 @contextmanager

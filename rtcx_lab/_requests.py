@@ -10,16 +10,15 @@ from typing import Any, get_args
 
 from rtcx_lab import _defaults
 from rtcx_lab._bundle import SUFFIX, Bundle
+from rtcx_lab._targets import chosen_target, supported_target
 from rtcx_lab.analysis._types import scalar_spelling
-from rtcx_lab.engine._arch import Arch
 from rtcx_lab.engine._cache import Cache
 from rtcx_lab.engine._compile import CompileRequest
 from rtcx_lab.engine._digest import digest
 from rtcx_lab.engine._jobs import Output
 from rtcx_lab.engine._options import Options, parse_options
 from rtcx_lab.engine._text import clean_source, read_source
-from rtcx_lab.engine._toolchain import toolchain
-from rtcx_lab.errors import CompileError, LinkError
+from rtcx_lab.errors import CompileError
 
 FilePath = str | os.PathLike[str]
 IncludeDir = FilePath | Bundle
@@ -64,7 +63,7 @@ def compile_request(
         name=name,
         source=text,
         base=os.path.dirname(path) if path else os.getcwd(),
-        arch=target or _supported(_defaults.gpu_arch() or _defaults.ARCH_WITHOUT_GPU, cache, CompileError),
+        arch=target or supported_target(_defaults.gpu_arch() or _defaults.ARCH_WITHOUT_GPU, cache, CompileError),
         output=output,
         options=Options(tuple(absolute)),
         headers={header_name(key): _header_text(key, value) for key, value in texts.items()},
@@ -91,17 +90,6 @@ def with_bundle_headers(request: CompileRequest, listed: Sequence[IncludeDir] = 
             if not any(os.path.isfile(os.path.join(folder, name)) for folder in folders):
                 headers.setdefault(name, text)
     return replace(request, headers=headers)
-
-
-def chosen_target(
-    arch: str | int | None, options: Options, cache: Cache, error: type[CompileError | LinkError]
-) -> Arch | None:
-    """From the argument or from `-arch`. None if neither names one."""
-    named = (value for value in (arch, options.get("gpu-architecture")) if value not in (None, "native"))
-    targets = [_supported(value, cache, error) for value in named]
-    if len(set(targets)) > 1:
-        raise error(f"Two targets were given: arch={arch!r} and -arch={targets[1]}.")
-    return targets[0] if targets else None
 
 
 def checked_name(name: str | None) -> str | None:
@@ -133,13 +121,6 @@ def as_mapping(argument: str, given: Mapping[str, Any] | None, meaning: str) -> 
     if given and not isinstance(given, Mapping):
         raise TypeError(f"{argument} maps {meaning}, and cannot be a {type(given).__name__}.")
     return given or {}
-
-
-def _supported(value: object, cache: Cache, error: type[CompileError | LinkError]) -> Arch:
-    try:
-        return toolchain(cache).target(value)
-    except ValueError as cause:
-        raise error(str(cause)) from None
 
 
 def _source(source: FilePath, name: str | None) -> tuple[str, str | None]:

@@ -6,10 +6,10 @@ import contextlib
 import hashlib
 import json
 import os
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+from rtcx_lab.engine._saving import replace_file
 from rtcx_lab.errors import RtcxError
 
 FIRST_NOTEBOOK = "01-first-kernel.ipynb"
@@ -83,9 +83,4 @@ def _digest(content: bytes) -> str:
 def _write(path: Path, content: bytes) -> None:
     # Whole or not at all: half a file would later pass for the user's own version.
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        temporary.write_bytes(content)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+    replace_file(str(path), [content])

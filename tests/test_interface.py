@@ -14,7 +14,7 @@ from rtcx_lab._measuring._sweep_table import SweepRow
 from rtcx_lab._simulation import Simulation
 from rtcx_lab._timelines._event import Event
 from rtcx_lab.engine._cache_records import CacheEntry
-from rtcx_lab.engine._options import _BY_NAME
+from rtcx_lab.engine._nvcc_options import BY_NAME
 from rtcx_lab.notebook import _bench_magic
 from rtcx_lab.notebook._inspector import Inspector
 from rtcx_lab.notebook._live import LiveFragment, LiveKernel
@@ -83,7 +83,7 @@ def interface():
     for magics in (CudaMagics, ViewMagics, _bench_magic.BenchMagics):
         yield from (f"{kind} magic {name}" for kind, names in magics.magics.items() for name in names)
     yield from (f"%cuda_bench {flag}" for flag in (*_bench_magic._WITH_VALUES, "--no-flush"))
-    yield from (f"option {name}" for name in _BY_NAME)
+    yield from (f"option {name}" for name in BY_NAME)
     (commands,) = (action for action in _parser()._actions if isinstance(action, argparse._SubParsersAction))
     for name, command in commands.choices.items():
         yield from (f"rtcx-lab {name} {flag}" for action in command._actions for flag in action.option_strings)

@@ -6,16 +6,33 @@ import argparse
 import os
 import re
 import sys
+from pathlib import Path
 
+from rtcx_lab.engine._nvcc_options import OUTPUTS
 from rtcx_lab.errors import RtcxError
 
-HELP = "compile .cu files or a notebook's cells into a bundle"
+HELP = "compile .cu files or a notebook's cells into a bundle, a cubin, a fatbin or PTX"
+OWN_OPTIONS = (
+    *("-o", "--output", "--output-file", "--arch", "-arch", "--matrix", "--skip", "--instantiate"),
+    *("--timeout", "--quiet", *(f"{dashes}{form}" for form in OUTPUTS for dashes in ("-", "--"))),
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("inputs", nargs="+", metavar="INPUT", help=".cu files and notebooks; headers, and folders of them, to ship")
-    add("-o", "--output", metavar="FILE", help="the bundle; by default the first input's name, with .rtcx")
+    add(
+        "-o",
+        "--output",
+        "--output-file",
+        metavar="FILE",
+        help="a bundle, unless it ends in .cubin, .fatbin, .ptx or .ltoir; by default the first input's name",
+    )
+    forms = parser.add_mutually_exclusive_group()
+    for form in OUTPUTS:
+        forms.add_argument(
+            f"--{form}", f"-{form}", dest="form", action="store_const", const=form, help=f"write a .{form} file"
+        )
     add("--arch", "-arch", action="append", default=[], metavar="sm_80,sm_90", help="targets; by default the GPU's")
     add(
         "--matrix",
@@ -29,26 +46,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=float, metavar="SECONDS", help="for each compile")
     add("--quiet", action="store_true", help="show warnings and errors only")
     parser.epilog = "Other options are the compiler's, spelled as for nvcc: -D, -I, -std, --use_fast_math..."
-    parser.set_defaults(compiler_options=[])
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pathlib import Path
-
     from tqdm import tqdm
 
-    from rtcx_lab import _ahead_of_time
-    from rtcx_lab._bundle import SUFFIX, Bundle, is_bundle
+    from rtcx_lab import _ahead_of_time, _code_files
+    from rtcx_lab._bundle import Bundle
     from rtcx_lab._cache_report import counted, size_text
     from rtcx_lab._matrix import combinations
 
     if arguments.timeout is not None and not arguments.timeout > 0:
         raise RtcxError(f"--timeout takes a positive number of seconds, not {arguments.timeout:g}.")
-    output = Path(os.path.expanduser(arguments.output or Path(arguments.inputs[0]).resolve().stem + SUFFIX))
-    if output.exists() and output.suffix != SUFFIX and not is_bundle(output):
-        raise RtcxError(f"{output} exists and is not a bundle, so it is left alone. Name a {SUFFIX} file after -o.")
-    if not output.parent.is_dir():
-        raise RtcxError(f"Cannot write {output}: there is no folder {output.parent}.")
+    output, form = _output(arguments)
     axes = _axes(arguments.matrix)
     skipped = [_skipped(text, axes) for text in arguments.skip]
     chosen = combinations(axes, lambda macros: any(rule.items() <= macros.items() for rule in skipped))
@@ -59,16 +69,40 @@ def run(arguments: argparse.Namespace) -> int:
     builders = _ahead_of_time.plan(
         sources, headers, targets, chosen, arguments.compiler_options, arguments.instantiate, arguments.timeout
     )
+    if form:
+        builders = _code_files.plan(builders, form, len(chosen))
     with tqdm(total=len(builders), desc="Compiling", unit="fragment", disable=arguments.quiet) as bar:
-        fragments = _ahead_of_time.build(builders, bar.update)
+        fragments = _ahead_of_time.build(builders, bar.update, for_a_bundle=not form)
     for message in dict.fromkeys(str(diagnostic) for fragment in fragments for diagnostic in fragment.diagnostics):
         print(message, file=sys.stderr)
-    Bundle.write(output, fragments, headers)
+    if form:
+        kernels, warnings = _code_files.write(output, form, builders, fragments)
+        for message in warnings:
+            print(message, file=sys.stderr)
+        counts = [counted(kernels, "kernel")]
+    else:
+        Bundle.write(output, fragments, headers)
+        counts = [counted(len({fragment.name for fragment in fragments}), "fragment"), counted(len(headers), "header")]
     if not arguments.quiet:
-        built_for = ", ".join(dict.fromkeys(fragment.arch for fragment in fragments))
-        what = f"{counted(len({fragment.name for fragment in fragments}), 'fragment')} for {built_for or 'no target'}"
-        print(f"{output}: {what}, {counted(len(headers), 'header')}, {size_text(output.stat().st_size)}")
+        counts[0] += f" for {', '.join(dict.fromkeys(fragment.arch for fragment in fragments)) or 'no target'}"
+        print(f"{output}: {', '.join(counts)}, {size_text(output.stat().st_size)}")
     return 0
+
+
+def _output(arguments: argparse.Namespace) -> tuple[Path, str | None]:
+    """The file to write, and its form unless it is a bundle. It is checked before the first compile."""
+    from rtcx_lab._code_files import KINDS
+    from rtcx_lab.engine._archive import BUNDLE, SUFFIX
+    from rtcx_lab.engine._saving import check_replaceable
+
+    default = Path(arguments.inputs[0]).resolve().stem + (f".{arguments.form}" if arguments.form else SUFFIX)
+    output = Path(os.path.expanduser(arguments.output or default))
+    ending = output.suffix.lower().removeprefix(".")
+    if arguments.form and ending != arguments.form and (ending in KINDS or output.suffix == SUFFIX):
+        raise RtcxError(f"-{arguments.form} asks for one form, and -o {output} for another.")
+    form = arguments.form or (ending if ending in KINDS else None)
+    check_replaceable(output, KINDS[form] if form else BUNDLE)
+    return output, form
 
 
 def _axes(texts: list[str]) -> dict[tuple[str, ...], list[tuple[str, ...]]]:

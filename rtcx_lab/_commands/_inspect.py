@@ -9,6 +9,7 @@ import sys
 from rtcx_lab.errors import LinkError
 
 HELP = "print the resources, PTX or SASS of a bundle, a .cu file or compiled code"
+OWN_OPTIONS = ("--ptx", "--sass", "--json", "--arch", "-arch", "--link")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--arch", "-arch", metavar="sm_90", help="for this target; by default a bundle shows all its own")
     add("--link", action="append", default=[], metavar="FILE", help="link it with this, which defines what it needs")
     parser.epilog = "Other options are the compiler's, for .cu files."
-    parser.set_defaults(compiler_options=[])
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -11,9 +11,11 @@ from rtcx_lab import _tracing
 from rtcx_lab._timelines._chart import EMPTY, Chart, as_text, chart
 from rtcx_lab._timelines._chrome import chrome_trace
 from rtcx_lab._timelines._event import Event, event_of
-from rtcx_lab.engine._archive import _replace
+from rtcx_lab.engine._saving import FileKind, save
 from rtcx_lab.errors import ArgumentError, RtcxError
 from rtcx_lab.runtime import _gpu_clock
+
+_TRACE = FileKind("a saved timeline", rb'\{"traceEvents": ')
 
 
 def timeline() -> Timeline:
@@ -71,10 +73,7 @@ class Timeline:
         if not isinstance(path, str | os.PathLike):
             raise ArgumentError(f"A timeline is saved to a file's path, not to {type(path).__name__}.")
         text = json.dumps(chrome_trace(self.events, self._notes()), allow_nan=False)
-        try:
-            _replace(os.path.realpath(os.path.expanduser(os.fsdecode(path))), [text.encode()])
-        except (OSError, ValueError) as error:
-            raise RtcxError(f"Cannot save the timeline as {path}: {getattr(error, 'strerror', error)}.") from None
+        save(os.fsdecode(path), _TRACE, [text.encode()])
 
     def __enter__(self) -> Timeline:
         return self.start()

@@ -9,7 +9,6 @@ import contextlib
 import hashlib
 import json
 import os
-import secrets
 import stat
 import struct
 import weakref
@@ -19,10 +18,14 @@ from typing import Any
 
 import zstandard
 
+from rtcx_lab.engine._saving import FileKind, check_replaceable, save
 from rtcx_lab.errors import BundleError
 
 FORMAT_VERSION = 1
 MAGIC = b"\x89RTCX\r\n\x1a"
+SUFFIX = ".rtcx"
+# It may be cut short, or have damage in its first bytes.
+BUNDLE = FileKind("a bundle", rb"\x89(RTCX|R?T?C?\Z)|.{1,3}RTCX\r?\n\x1a|\x89.{4}\r\n\x1a", SUFFIX, BundleError)
 MAX_UNPACKED_BYTES = 2**30
 MAX_INDEX_BYTES = 16 * 2**20
 # magic, format version, bytes of the index as stored and unpacked, SHA-256 of the index as stored
@@ -47,6 +50,7 @@ def json_bytes(value: object) -> bytes:
 
 class ArchiveWriter:
     def __init__(self, path: str) -> None:
+        check_replaceable(path, BUNDLE)  # before the compiles that fill it
         self._path = path
         self._numbers: dict[bytes, int] = {}
         self._unpacked = 0
@@ -70,10 +74,7 @@ class ArchiveWriter:
             raise _too_large(self._path)
         stored = compress(text)
         header = _HEADER.pack(MAGIC, FORMAT_VERSION, len(stored), len(text), hashlib.sha256(stored).digest())
-        try:
-            _replace(os.path.realpath(self._path), [header, stored, *blobs])
-        except (OSError, ValueError) as error:
-            raise BundleError(f"Cannot write {self._path}: {getattr(error, 'strerror', error)}.") from None
+        save(self._path, BUNDLE, [header, stored, *blobs])
 
 
 class Archive:
@@ -161,19 +162,3 @@ def _too_large(path: str) -> BundleError:
         f"{path} is past the limit for one bundle: {MAX_UNPACKED_BYTES >> 20:,} MiB unpacked, "
         f"with an index of {MAX_INDEX_BYTES >> 20} MiB. Split it into several."
     )
-
-
-def _replace(path: str, pieces: list[bytes]) -> None:
-    if os.path.exists(path) and not os.path.isfile(path):
-        raise OSError(0, "it is not a regular file")
-    temporary = os.path.join(os.path.dirname(path), f".rtcx-{secrets.token_hex(8)}.tmp")
-    try:
-        with open(temporary, "xb") as file:
-            file.writelines(pieces)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, path)
-    except BaseException:
-        with contextlib.suppress(OSError):
-            os.unlink(temporary)
-        raise

@@ -12,6 +12,7 @@ from rtcx_lab.engine import _pool
 from rtcx_lab.engine._arch import Arch
 from rtcx_lab.engine._cache import Cache
 from rtcx_lab.engine._empty_headers import empty_header_note
+from rtcx_lab.engine._host_options import check_host_macros
 from rtcx_lab.engine._includes import MAIN, PRELUDE, Includes, SearchPath, find_includes
 from rtcx_lab.engine._jobs import CompileJob, Outcome, Output
 from rtcx_lab.engine._options import Options
@@ -87,7 +88,9 @@ def _resolve(request: CompileRequest, cache: Cache) -> Unit:
         memory = {**memory, PRELUDE: forced}
     search = SearchPath(request.base, memory, user_dirs, tools.include_dirs)
     macros = request.options.all("define-macro")
-    return Unit(request, tools, find_includes(request.source, search, macros, cache))
+    includes = find_includes(request.source, search, macros, cache)
+    check_host_macros(request.options.all("compiler-options"), (file.text for file in includes.files.values()))
+    return Unit(request, tools, includes)
 
 
 def run_compiler(

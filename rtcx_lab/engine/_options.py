@@ -3,77 +3,40 @@
 from __future__ import annotations
 
 import difflib
+import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from rtcx_lab.engine._host_options import is_host_option, read_host_options
+from rtcx_lab.engine._nvcc_options import BY_NAME, TABLE, Option
+from rtcx_lab.engine._text import read_source
 from rtcx_lab.errors import CompileError, LinkError
 
+Stage = Literal["compile", "link"]
+Item = tuple[str, str]
 
-@dataclass(frozen=True)
-class _Option:
-    long: str
-    short: str
-    takes: Literal["nothing", "switch", "value", "values"] = "nothing"
-    """A switch is true, or `=true` or `=false`. Only `values` can be given more than once."""
-    stage: Literal["compile", "link", "both", "host"] = "compile"
-    """`host` options concern nvcc's host compiler, or are always on here: they are accepted and dropped."""
-    pattern: str = r".+"
-    example: str = ""
-
-
-_COUNT = r"[0-9]{1,4}"
-_TABLE = (
-    _Option("gpu-architecture", "arch", "value", "both"),
-    _Option("define-macro", "D", "values"),
-    _Option("undefine-macro", "U", "values"),
-    _Option("include-path", "I", "values"),
-    _Option("pre-include", "include", "values"),
-    _Option("std", "std", "value", pattern=r"c\+\+(03|11|14|17|20|23)", example="c++17"),
-    _Option("relocatable-device-code", "rdc", "switch"),
-    _Option("device-c", "dc"),
-    _Option("dlink-time-opt", "dlto", stage="host"),
-    _Option("device-debug", "G", stage="both"),
-    _Option("dopt", "dopt", "value", pattern="on", example="on"),
-    _Option("generate-line-info", "lineinfo", "switch", "both"),
-    _Option("use_fast_math", "use_fast_math", stage="both"),
-    _Option("fmad", "fmad", "switch", "both"),
-    _Option("ftz", "ftz", "switch", "both"),
-    _Option("prec-div", "prec-div", "switch", "both"),
-    _Option("prec-sqrt", "prec-sqrt", "switch", "both"),
-    _Option("maxrregcount", "maxrregcount", "value", "both", _COUNT, "32"),
-    _Option("ptxas-options", "Xptxas", "values", "both"),
-    _Option("jump-table-density", "jtd", "value", "both", _COUNT, "50"),
-    _Option("split-compile", "split-compile", "value", "both", _COUNT, "4"),
-    _Option("extra-device-vectorization", "extra-device-vectorization"),
-    _Option("device-stack-protector", "device-stack-protector", "switch"),
-    _Option("device-as-default-execution-space", "default-device"),
-    _Option("device-int128", "device-int128"),
-    _Option("device-float128", "device-float128"),
-    _Option("restrict", "restrict"),
-    _Option("disable-warnings", "w"),
-    _Option("diag-error", "diag-error", "values"),
-    _Option("diag-suppress", "diag-suppress", "values"),
-    _Option("diag-warn", "diag-warn", "values"),
-    _Option("optimize", "O", "value", "host", "[0-3]", "3"),
-    _Option("debug", "g", stage="host"),
-    _Option("compiler-options", "Xcompiler", "values", "host"),
-    _Option("expt-relaxed-constexpr", "expt-relaxed-constexpr", stage="host"),
-    _Option("extended-lambda", "extended-lambda", stage="host"),
-    _Option("expt-extended-lambda", "expt-extended-lambda", stage="host"),
-    _Option("minimal", "minimal", stage="host"),
-    _Option("link-time-opt", "lto", stage="host"),
-)
-_BY_NAME = {name: option for option in _TABLE for name in (option.long, option.short)}
-_BY_NAME["fma"] = _BY_NAME["fmad"]  # nvJitLink's spelling
-_ATTACHED = re.compile(r"-([DUIO])(?!=)(.+)", re.DOTALL)
+_ATTACHED = re.compile(r"-([DUIOlL]|t(?=[0-9]))(?!=)(.+)", re.DOTALL)
 _NAMED = re.compile(r"--?([\w-]+)(?:(?:=|\s+)(.*))?", re.DOTALL)
 # The other surrogates are how Python holds the bytes of a path or a command line that is not UTF-8.
 _HALF_A_PAIR = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 _SWITCH = {"true": "true", "1": "true", "false": "false", "0": "false"}
 _FAST_MATH = {"ftz": "true", "prec-div": "false", "prec-sqrt": "false", "fmad": "true"}
+_SHORTHANDS = {"device-c": ("relocatable-device-code", "true"), "device-w": ("relocatable-device-code", "false")}
+_LISTS_OF_PATHS = ("include-path", "system-include", "pre-include", "options-file")
+_LIST_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\\,|<<|.""", re.DOTALL)
+_MACRO = re.compile(
+    r"(?!(?:void|bool|char|short|int|long|float|double|signed|unsigned|const|true|false)\b)"
+    r"[A-Za-z_]\w*((\([\w\s,.]*\))?=.*)?",
+    re.DOTALL,
+)
+_VIRTUAL_TARGET = re.compile(r"""\barch=["']?(\w+)""")
+_MAX_OPTIONS_FILES = 64
+_FOR_A_LINK = {option.long for option in TABLE if option.stage == "both"}.difference(
+    ("compiler-options", "default-stream", "relocatable-device-code")
+)
 
 
 @dataclass(frozen=True)
@@ -98,24 +61,35 @@ class Options:
         return Options((*self.items, (name, value)))
 
     def flags(self) -> list[str]:
-        return [f"--{name}={value}" if value else f"--{name}" for name, value in self.items]
+        """For NVRTC. What is left of the host compiler's options is for `check_host_macros` alone."""
+        items = self.without("compiler-options").items
+        return [f"--{name}={value}" if value else f"--{name}" for name, value in items]
+
+    def words(self) -> list[str]:
+        """What `parse_options` reads back as these very options, whatever commas their values hold."""
+        exact = {"define-macro": "-D", "undefine-macro": "-U", "include-path": "-I"}
+        return [f"{exact.get(name, f'--{name}')}={value}" if value else f"--{name}" for name, value in self.items]
 
 
-def parse_options(words: str | Iterable[str], stage: Literal["compile", "link"]) -> Options:
-    error = CompileError if stage == "compile" else LinkError
+def parse_options(words: str | Iterable[str], stage: Stage, folder: str = "") -> Options:
+    """Checks the options, and keeps those that matter to device code. Relative include paths start at `folder`.
+
+    `gpu-architecture` comes out as one value: all the targets that were named, with commas between them.
+    """
     try:
-        items = list(_read(iter(shlex.split(words) if isinstance(words, str) else words), stage))
+        listed = shlex.split(words) if isinstance(words, str) else list(words)
+        items = _with_targets_joined(_in_nvccs_order(list(_read(listed, stage, folder, [])), stage))
     except ValueError as cause:
-        raise error(str(cause)) from None
+        raise (CompileError if stage == "compile" else LinkError)(str(cause)) from None
     given = {name for name, _ in items}
     if "use_fast_math" in given:
         items += [item for item in _FAST_MATH.items() if item[0] not in given]
-    if "device-c" in given:
-        items.append(("relocatable-device-code", "true"))
+    if folder:
+        items = [(n, os.path.join(folder, os.path.expanduser(v)) if n == "include-path" else v) for n, v in items]
     # The last of a repeated option wins, as in nvcc; NVRTC would warn or refuse.
     last = {name: index for index, (name, _) in enumerate(items)}
-    kept = (item for i, item in enumerate(items) if _BY_NAME[item[0]].takes == "values" or last[item[0]] == i)
-    return Options(tuple(kept)).without("device-c")
+    kept = (item for i, item in enumerate(items) if BY_NAME[item[0]].takes == "values" or last[item[0]] == i)
+    return Options(tuple(kept))
 
 
 def without_forced_inlining(options: Options) -> Options:
@@ -123,45 +97,136 @@ def without_forced_inlining(options: Options) -> Options:
     return options.plus("define-macro", "always_inline=unused").plus("define-macro", "__always_inline__=unused")
 
 
-def takes_next_word(word: str) -> bool:
+def takes_next_word(word: str, following: str | None) -> bool:
     """Whether this is an option whose value is the word after it."""
     named = _NAMED.fullmatch(word)
-    option = _BY_NAME.get(named[1]) if named and named[2] is None else None
-    return option is not None and option.takes in ("value", "values")
+    option = BY_NAME.get(named[1]) if named and named[2] is None else None
+    if option is None or option.takes == "nothing":
+        return False
+    return option.takes != "switch" or following in ("true", "false")
 
 
-def option_spellings(stage: Literal["compile", "link"]) -> list[str]:
-    return [f"-{option.short}" for option in _TABLE if option.stage in (stage, "both")]
+def is_option_name(word: str) -> bool:
+    """Whether the word is one of nvcc's options by name, with or without a value after `=`."""
+    return bool((named := _NAMED.fullmatch(word)) and named[1] in BY_NAME)
 
 
-def _read(words: Iterator[str], stage: str) -> Iterator[tuple[str, str]]:
+def option_spellings(stage: Stage) -> list[str]:
+    return [f"-{option.short}" for option in TABLE if option.stage in (stage, "both")]
+
+
+def _read(words: Sequence[str], stage: Stage, folder: str, files_read: list[str]) -> Iterator[Item]:
     for word in words:
         if not isinstance(word, str):
             raise ValueError(f"An option is a string such as '-std=c++20', not {word!r}.")
+    pending = list(reversed(words))
+    while pending:
+        word = pending.pop()
         option, value = _find(word.strip())
-        if option.stage not in (stage, "both", "host"):
+        if option.refusal:
+            raise ValueError(f"The option {word} is not supported: {option.refusal}.")
+        if option.stage not in (stage, "both", "none"):
             raise ValueError(f"{word} is a compiler option: give it to the fragment, not to the link.")
-        if value is None and option.takes in ("value", "values"):
-            value = next(words, None)
+        if pending and takes_next_word(word.strip(), pending[-1]):
+            value = pending.pop()
         value = _checked_value(option, value, word)
-        if option.stage != "host":
-            yield option.long, value
+        if option.stage == "none":
+            continue
+        # `-D=` and the like take one value as it is, for `defines` and `include_dirs`.
+        for part in [value] if word.startswith(("-D=", "-U=", "-I=")) else _parts(option, value, folder):
+            if option.long == "options-file":
+                yield from _read(_words_in(os.path.join(folder, part), files_read), stage, folder, files_read)
+            elif option.long == "optimize":
+                yield "compiler-options", f"-O{part}"
+            else:
+                yield _SHORTHANDS.get(option.long, (option.long, part))
 
 
-def _find(word: str) -> tuple[_Option, str | None]:
+def _find(word: str) -> tuple[Option, str | None]:
     named = _NAMED.fullmatch(word)
-    if named and named[1] in _BY_NAME:
-        return _BY_NAME[named[1]], named[2]
+    if named and named[1] in BY_NAME:
+        return BY_NAME[named[1]], named[2]
     if attached := _ATTACHED.fullmatch(word):
-        return _BY_NAME[attached[1]], attached[2]
-    name = named[1] if named else word
-    if name in ("gencode", "generate-code", "code"):
-        raise ValueError(f"The option {word} is not supported: name one target, as in -arch=sm_90.")
-    close = difflib.get_close_matches(name[:40], _BY_NAME, 1)
+        return BY_NAME[attached[1]], attached[2]
+    if is_host_option(word):
+        return BY_NAME["compiler-options"], f"'{word}'"
+    if word == "nvcc" or re.fullmatch(r"[^-].*\.(cu|cpp|cc|c|o|a|so)", word):
+        raise ValueError(f"{word} is not an option. Of an nvcc command line, leave out nvcc and the input files.")
+    close = difflib.get_close_matches((named[1] if named else word)[:40], BY_NAME, 1)
     raise ValueError(f"Unknown option {word}" + (f": did you mean -{close[0]}?" if close else "."))
 
 
-def _checked_value(option: _Option, value: str | None, word: str) -> str:
+def _parts(option: Option, value: str, folder: str) -> list[str]:
+    """The items of a list, which nvcc splits at commas. A value that nvcc could not take apart stays whole."""
+    if option.long in ("define-macro", "undefine-macro"):
+        parts = _split_at_commas(value)
+        return parts if all(map(_MACRO.fullmatch, parts[1:])) else [",".join(parts)]
+    if option.long in _LISTS_OF_PATHS and "," in value:
+        is_one_path = os.path.exists(os.path.join(folder, os.path.expanduser(value)))
+        return [value] if is_one_path else list(filter(None, _split_at_commas(value)))
+    if option.long == "compiler-options":
+        # nvcc hands them to a shell.
+        parts = [value] if value.startswith("-Wl,") else _split_at_commas(value)
+        return [word for part in parts for word in shlex.split(part)]
+    return [",".join(value.split())] if option.long == "ptxas-options" else [value]
+
+
+def _split_at_commas(value: str) -> list[str]:
+    """Not at one that is quoted, in brackets, or written with a backslash before it."""
+    parts: list[list[str]] = [[]]
+    depth = 0
+    for token in _LIST_TOKEN.findall(value):
+        depth = max(0, depth + (token in ("<", "(", "[", "{")) - (token in (">", ")", "]", "}")))
+        if token == "," and depth == 0:
+            parts.append([])
+        else:
+            parts[-1].append("," if token == "\\," else token)
+    return list(map("".join, parts))
+
+
+def _words_in(path: str, files_read: list[str]) -> list[str]:
+    files_read.append(path)
+    if len(files_read) > _MAX_OPTIONS_FILES:
+        raise ValueError(f"More than {_MAX_OPTIONS_FILES} options files were read: does {path} name itself?")
+    try:
+        return shlex.split(read_source(os.path.expanduser(path)))
+    except (CompileError, ValueError) as error:
+        raise ValueError(f"The options file {path} cannot be used. {error}") from None
+
+
+def _in_nvccs_order(items: list[Item], stage: Stage) -> list[Item]:
+    """The host compiler's options come first, and system folders are searched last."""
+    host = read_host_options(value for name, value in items if name == "compiler-options")
+    checked = [(name, _checked_value(BY_NAME[name], value, name)) for name, value in host]
+    items = [*checked, *(item for item in items if item[0] != "compiler-options")]
+    if stage == "link":
+        return [item for item in items if item[0] in _FOR_A_LINK]
+    if dict(items).get("default-stream") == "per-thread":
+        items.append(("define-macro", "CUDA_API_PER_THREAD_DEFAULT_STREAM=1"))
+    system = [("include-path", value) for name, value in items if name == "system-include" and not _is_toolkit(value)]
+    return [item for item in items if item[0] not in ("default-stream", "system-include")] + system
+
+
+def _is_toolkit(folder: str) -> bool:
+    """CMake lists these with -isystem. The headers that belong to the compiler come before them, as under nvcc."""
+    return any(os.path.isfile(os.path.join(folder, name)) for name in ("cuda_runtime.h", "../cuda_runtime.h"))
+
+
+def _with_targets_joined(items: list[Item]) -> list[Item]:
+    """Code means what its virtual architecture makes of it, so `code=` says nothing more."""
+    targets = [value for name, value in items if name == "gpu-architecture"][-1:]
+    for name, value in items:
+        if name == "generate-code":
+            if not (found := _VIRTUAL_TARGET.findall(value)):
+                raise ValueError(f"The option -gencode takes arch=compute_90,code=sm_90 or the like, not {value!r}.")
+            targets += found
+        elif name == "gpu-code" and "gpu-architecture" not in dict(items):
+            raise ValueError(f"The option -code={value} needs -arch beside it.")
+    rest = [item for item in items if item[0] not in ("gpu-architecture", "generate-code", "gpu-code")]
+    return [*rest, ("gpu-architecture", ",".join(dict.fromkeys(targets)))] if targets else rest
+
+
+def _checked_value(option: Option, value: str | None, word: str) -> str:
     if option.takes == "nothing":
         if value is not None:
             raise ValueError(f"The option -{option.short} takes no value, but was given as {word}.")

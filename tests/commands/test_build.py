@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 import zstandard
 
@@ -137,3 +138,95 @@ def test_names_in_capitals_or_with_a_tilde(command):
     assert "1 fragment" in command("build", "~old.CU", "API.H").out
     for file in ("~old.rtcx", "~old.CU"):
         assert "void k()" in command("inspect", file).out
+
+
+SCALE = "__device__ int op(int);\n__device__ int base = 40;\n__global__ void set(int* out) { *out = op(base); }"
+OP = "__device__ int op(int x) { return x + 2; }"
+
+
+@pytest.mark.parametrize(("name", "start"), [("k.cubin", b"\x7fELF"), ("k.fatbin", b"P\xedU\xba"), ("K.PTX", b"//")])
+def test_the_outputs_ending_chooses_its_form(command, name, start):
+    Path("set.cu").write_text(SCALE)
+    Path("op.cu").write_text(OP)
+    for _ in range(2):
+        assert command("build", "set.cu", "op.cu", "-o", name).out.startswith(f"{name}: 1 kernel for sm_")
+    assert Path(name).read_bytes().startswith(start)
+    library = rtcx.link(name)
+    assert list(library.kernels) == ["set"] and list(library.globals) == ["base"]
+    if name != "k.cubin":
+        out = np.zeros(1, "int32")
+        library["set"].simulate[1, 1](out)
+        assert out[0] == 42
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("form", ["cubin", "fatbin", "ptx"])
+def test_cupy_loads_what_was_built(command, form):
+    Path("k.cu").write_text('extern "C" __global__ void set(int* out) { *out = 42; }')
+    command("build", "k.cu", f"-{form}")
+    out = rtcx.xp.zeros(1, "int32")
+    rtcx.xp.RawModule(path=f"k.{form}").get_function("set")((1,), (1,), (out,))
+    assert int(out[0]) == 42
+
+
+@pytest.mark.parametrize("form", ["cubin", "fatbin", "ptx", "ltoir"])
+def test_relocatable_code_is_left_for_a_later_link(command, form):
+    Path("op.cu").write_text(OP)
+    command("build", "op.cu", "-rdc", "true", f"--{form}")
+    assert list(rtcx.link([f"op.{form}", rtcx.compile(SCALE)]).kernels) == ["set"]
+
+
+def test_an_nvcc_command_line_builds_each_of_its_targets(command):
+    Path("k.cu").write_text("__global__ void set(int* out) { *out = __CUDA_ARCH__ + A + B; }")
+    line = (
+        "-ccbin g++ -m64 -odir obj -Xcompiler -fPIC,-DA=1 -DB=2,C -x cu -c k.cu -l curand -opt-info inline "
+        "-gencode arch=compute_35,code=sm_35 -gencode arch=compute_75,code=sm_75 "
+        "--generate-code=arch=compute_90,code=[sm_90,compute_90] -o"
+    )
+    for name in ("k.fatbin", "k.rtcx"):
+        assert "for sm_75, sm_90" in command("build", *line.split(), name).out
+    for arch in (75, 90):
+        for holder in (rtcx.link("k.fatbin", arch=arch), rtcx.Bundle.open("k.rtcx").fragment("k", arch)):
+            holder["set"].simulate[1, 1](out := np.zeros(1, "int32"))
+            assert out[0] == arch * 10 + 3
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("k.cu -o k.cubin --arch 80,90", "for one target"),
+        ("k.cu -o k.ptx --matrix N=1,2", "one build of a source"),
+        ("k.cu -cubin -o k.ptx", "asks for one form"),
+        ("k.cu -ptx -o op.cu", "is not PTX"),
+        ("k.cu op.cu -dc -o k.cubin", "holds one source"),
+        ("op.cu -o k.cubin", "add -rdc=true"),
+        ("api.cuh -o k.cubin", "all headers"),
+        ("fill.cu", "--instantiate 'fill<...>'"),
+        ("fill.cu k.cu -o k.fatbin", "--instantiate 'fill<...>'"),
+        ("only.cu", "--instantiate 'fill<...>'"),
+        ("twice.cu", "would ship no code"),
+    ],
+)
+def test_a_file_that_would_not_hold_what_was_meant_is_refused(command, tmp_path, words, message):
+    fill = "template <class T> __global__ void fill(T* out) { *out = 1; }\n"
+    files = {"k.cu": "__global__ void k() {}", "op.cu": OP, "fill.cu": OP + fill, "api.cuh": fill}
+    files |= {"only.cu": '#include "api.cuh"', "twice.cu": "template <class T> __device__ T f(T x) { return x; }"}
+    for name, text in files.items():
+        Path(name).write_text(text)
+    assert message in command("build", *words.split(), status=1).err
+    assert {path.name: path.read_text() for path in tmp_path.iterdir() if path.is_file()} == files
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "template <class T> __global__ void k(T*) {}\ntemplate __global__ void k<int>(int*);",
+        "template <class T> __global__ void k(T*) {}\nint main() { k<float><<<1, 1>>>(nullptr); }",
+        "template <class T> __device__ T f(T x) { return x; }\ntemplate __device__ int f<int>(int);",
+        '#include "api.cuh"\n' + OP,
+    ],
+)
+def test_templates_with_an_instance_or_beside_other_code_are_shipped(command, source):
+    Path("api.cuh").write_text("template <class T> __global__ void fill(T* out) { *out = 1; }")
+    Path("k.cu").write_text(source)
+    assert "1 fragment" in command("build", "k.cu").out

@@ -165,7 +165,7 @@ def test_an_empty_timeline_says_so_and_saves(tmp_path):
         pass
     assert "Nothing has been built or launched" in repr(timeline) and not saved(timeline, tmp_path)
     for path in (tmp_path, tmp_path / "missing" / "trace.json", "a\0b"):
-        with pytest.raises(rtcx.RtcxError, match="Cannot save the timeline"):
+        with pytest.raises(rtcx.RtcxError, match="Cannot write"):
             timeline.save(path)
 
 
