@@ -99,7 +99,7 @@ class BuildWatch:
         return self._found
 
     def _shown(self, diagnostics: list[Diagnostic]) -> tuple[Diagnostic, ...]:
-        return Places.of_all(source.places(source._file) for source in self._sources).shown(diagnostics)
+        return Places.of_all(source.places(source.file) for source in self._sources).shown(diagnostics)
 
     def _look_for_fan_out(self) -> None:
         stage_watcher.set(lambda stage: None)
