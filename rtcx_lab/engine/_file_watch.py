@@ -28,7 +28,7 @@ class FileWatch:
         folders = {os.path.dirname(path) for path in paths}
         above = {folder[:index] for folder in folders for index in range(1, len(folder)) if folder[index] == "/"}
         masks = {**dict.fromkeys(above | folders, 0x400 | 0x800), **dict.fromkeys(paths, _ANY_CHANGE)}
-        if all(_is_local(libc, folder) for folder in folders) and all(
+        if all(is_local(libc, folder) for folder in folders) and all(
             libc.inotify_add_watch(descriptor, os.fsencode(path), mask) >= 0 for path, mask in masks.items()
         ):
             self._poller = select.poll()
@@ -49,6 +49,6 @@ class FileWatch:
             return False
 
 
-def _is_local(libc: ctypes.CDLL, folder: str) -> bool:
+def is_local(libc: ctypes.CDLL, folder: str) -> bool:
     status = (ctypes.c_ulong * 32)()  # a `struct statfs`, which starts with the type
     return libc.statfs(os.fsencode(folder), status) == 0 and status[0] & 0xFFFFFFFF in _LOCAL_FILE_SYSTEMS

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from rtcx_lab import _api, _defaults
-from rtcx_lab._bundle import split_reference
+from rtcx_lab._bundle import SUFFIX, split_reference
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._fragment_builder import FragmentBuilder
 from rtcx_lab._library import Library
@@ -19,9 +19,10 @@ from rtcx_lab._link_messages import NEEDS
 from rtcx_lab._requests import with_bundle_headers
 from rtcx_lab.engine._compile import CompileRequest, Unit, resolve
 from rtcx_lab.engine._recipe import explain_miss
-from rtcx_lab.engine._stamps import Stamp, settled, stamp
+from rtcx_lab.engine._stamps import settled, stamp
 from rtcx_lab.errors import CompileError, CompileTimeout, Diagnostic, LaunchError, LinkError, RtcxError
 from rtcx_lab.notebook._assignments import Assignments
+from rtcx_lab.notebook._watched_files import Expiry, WatchedFiles, expiry
 
 if TYPE_CHECKING:
     from rtcx_lab.notebook._workspace import Workspace
@@ -43,10 +44,15 @@ class Cell(Generic[Build]):
         self.assignments = Assignments(name)
         self.inputs_seen: Any = None
         """What the last attempt was made from. A failed one is repeated only once this has changed."""
+        self.files = WatchedFiles()
+        """Those that the last attempt read or looked for."""
+        self.expired: list[bool] | Expiry = [True]
+        """False for as long as the last attempt is known to be up to date."""
 
     def current(self) -> Build:
         with self.workspace.lock:
-            self.refresh()
+            if self.expired:
+                self.refresh()
             if self.failure is not None or self.latest is None:
                 raise _refusal(self.name, self.failure)
             return self.latest
@@ -73,6 +79,7 @@ class Cell(Generic[Build]):
         return build
 
     def refresh(self) -> None:
+        """Builds again if an input has changed, and renews `expired`."""
         raise NotImplementedError
 
     def stale(self) -> str | None:
@@ -114,9 +121,8 @@ class FragmentCell(Cell[Fragment]):
         self._request: CompileRequest | None = None
         self._timeout: float | None = None
         self._lines_above = 0
-        self._checked: tuple[int, int] | None = None
+        self._header_edits = -1
         self._stands_alone = False
-        self._header_files: list[str] = []
         self._verdict: tuple[object, str | None] = None, None
 
     @property
@@ -124,7 +130,7 @@ class FragmentCell(Cell[Fragment]):
         return self._request.source if self._request else ""
 
     def forget_definition(self) -> None:
-        self._request = self._checked = None
+        self._request, self._stands_alone = None, False
 
     def define(self, request: CompileRequest, timeout: float | None, lines_above: int) -> None:
         self._request, self._timeout, self._lines_above = request, timeout, lines_above
@@ -132,35 +138,79 @@ class FragmentCell(Cell[Fragment]):
 
     def refresh(self) -> None:
         workspace = self.workspace
-        moment = (workspace.runs, workspace.header_edits)
-        if self._request is None or self._checked == moment or (self._checked and self._stands_alone):
-            return
-        started, cache = time.perf_counter(), _defaults.default_cache()
-        with self.attempt():
+        if self._request is not None and not self._stands_alone:
+            with self.attempt():
+                self._build_if_changed(self._request)
+        self.expired = expiry(workspace.expired, [self.files])
+
+    def _build_if_changed(self, request: CompileRequest) -> None:
+        workspace, is_new = self.workspace, self.inputs_seen is None
+        if self.files.changed_paths():
+            workspace.edited()
+            self.files, self.inputs_seen = WatchedFiles(self.files.paths), None
+        # Only the compiler knows every header, so after any edit the cache is asked, and not just the recipe.
+        if self._header_edits != workspace.header_edits:
+            self._header_edits, self.inputs_seen = workspace.header_edits, None
+        # A file counts as read only if it was watched first, so each step that finds new ones is taken again.
+        paths = {path for path in request.options.all("include-path") if path.endswith(SUFFIX)}
+        bundles = {path for path in paths if not os.path.isdir(path)}
+        self._watch(bundles)
+        while True:
+            started = time.perf_counter()
             try:
-                unit = self._resolve(self._request)
+                unit = self._resolve(request)
             except RtcxError:
                 self.inputs_seen = None  # so that headers which come back unchanged end the failure
                 raise
-            self._header_files = [name for name in unit.includes.files if os.path.isabs(name)]
-            self._verdict = self._header_states(), None
-            self._stands_alone = unit.includes.are_none
-            if (recipe := unit.recipe()) != self.inputs_seen:
-                self.inputs_seen = recipe
-                lines_above = {**workspace.header_lines_above, self.name: self._lines_above}
-                self.accept(
-                    Fragment(FragmentBuilder(unit, cache, _defaults.limits(self._timeout), lines_above), started)
-                )
-        self._checked = moment
+            if self._watch(_paths_of(unit)):
+                continue
+            if (recipe := unit.recipe()) == self.inputs_seen:
+                return
+            self.inputs_seen, self._verdict = recipe, (None, None)
+            fragment = self._compile(unit, started)
+            if is_new or self.failure or self.latest is None or self.latest.key != fragment.key:
+                self.accept(fragment)
+            is_new, built = False, fragment._builder.unit
+            self._stands_alone = built.includes.are_none
+            needed = bundles | _paths_of(unit) | _paths_of(built)
+            if not self._watch(needed):
+                self.files.keep_only(needed)
+                return
+            self.inputs_seen = None
+
+    def _compile(self, unit: Unit, started: float) -> Fragment:
+        lines_above = {**self.workspace.header_lines_above, self.name: self._lines_above}
+        builder = FragmentBuilder(unit, _defaults.default_cache(), _defaults.limits(self._timeout), lines_above)
+        try:
+            return Fragment(builder, started)
+        except CompileError as error:
+            # The fault may lie in a header that only the compiler found.
+            self._watch({each.file for each in error.diagnostics if each.file and os.path.isabs(each.file)})
+            raise
+
+    def _watch(self, paths: set[str]) -> bool:
+        """Adds these to the watched files, and returns whether any is new."""
+        if paths <= self.files.paths:
+            return False
+        self.files.add(paths)
+        return True
 
     def stale(self) -> str | None:
-        request, seen, states = self._request, self.inputs_seen, self._header_states()
+        request, seen = self._request, self.inputs_seen
         if request is None or seen is None or "unknowable" in seen:
             return None
+        changed, edits = sorted(self.files.changed_paths()), self.workspace.header_edits
+        if not changed and edits == self._header_edits:
+            return None
+        states = edits, [_file_state(path) for path in changed]
         if states != self._verdict[0]:
             try:
-                recipe = self._resolve(request).recipe()
-                self._verdict = states, None if recipe == seen else explain_miss(seen, recipe)
+                unit = self._resolve(request)
+                if (recipe := unit.recipe()) != seen:
+                    self._verdict = states, explain_miss(seen, recipe)
+                else:
+                    unseen = [path for path in changed if path not in _paths_of(unit)]
+                    self._verdict = states, f"header {unseen[0]} changed" if unseen else None
             except RtcxError:
                 self._verdict = states, "a header cannot be read"
         return self._verdict[1]
@@ -168,9 +218,6 @@ class FragmentCell(Cell[Fragment]):
     def _resolve(self, request: CompileRequest) -> Unit:
         with_headers = with_bundle_headers(replace(request, headers=dict(self.workspace.headers)))
         return resolve(with_headers, _defaults.default_cache())
-
-    def _header_states(self) -> object:
-        return self.workspace.header_edits, [_file_state(path) for path in self._header_files]
 
     def accept(self, build: Fragment) -> None:
         # A cell that is run again unchanged keeps its kernels loaded, and its globals as they are.
@@ -190,41 +237,44 @@ class LinkCell(Cell[Library]):
     def __init__(self, workspace: Workspace, name: str) -> None:
         super().__init__(workspace, name)
         self.definition: LinkDefinition | None = None
-        self._checked = -1
-        self._stamps: dict[str, Stamp | None] = {}
+        self._is_relink = False
 
     def forget_definition(self) -> None:
-        self.definition, self._checked = None, -1
+        self.definition, self._is_relink, self.files = None, False, WatchedFiles()
 
     def define(self, definition: LinkDefinition) -> None:
         self.definition = definition
+        self.files = WatchedFiles(split_reference(item)[0] for item in definition.inputs if isinstance(item, str))
         self.refresh()
 
     def refresh(self) -> None:
-        definition, epoch = self.definition, self.workspace.epoch
-        if definition is None or self._checked == epoch:
+        if (definition := self.definition) is None:
             return
         parts = [item.current() if isinstance(item, FragmentCell) else item for item in definition.inputs]
-        seen = [_file_state(part) if isinstance(part, str) else part.key for part in parts]
+        if self.files.changed_paths():
+            self.workspace.edited()
+            self.files, self.inputs_seen = WatchedFiles(self.files.paths), None
+        seen = [part if isinstance(part, str) else part.key for part in parts]
         if seen != self.inputs_seen:
             with self.attempt():
                 self.inputs_seen = seen
-                self._stamps = {part: stamp(split_reference(part)[0]) for part in parts if isinstance(part, str)}
                 library = self._link(definition, parts)
                 # A file that was only touched must not cost the library its globals.
-                if self._checked < 0 or self.failure or not self.latest or self.latest._built.key != library._built.key:
+                is_same = self.latest is not None and self.latest._built.key == library._built.key
+                if not (self._is_relink and is_same) or self.failure:
                     self.accept(library)
-        self._checked = epoch
+        cells = [self, *(item for item in definition.inputs if isinstance(item, FragmentCell))]
+        self._is_relink, self.expired = True, expiry(self.workspace.expired, [cell.files for cell in cells])
 
     def stale(self) -> str | None:
-        definition, seen = self.definition, self.inputs_seen
+        definition, seen, changed = self.definition, self.inputs_seen, self.files.changed_paths()
         for item, was in zip(definition.inputs, seen, strict=False) if definition and seen else ():
             if isinstance(item, FragmentCell):
                 if item.failure or item.latest is None:
                     return f"{item.name} did not compile"
                 if reason := (f"{item.name} changed" if item.latest.key != was else item.stale()):
                     return reason
-            elif isinstance(item, str) and stamp(split_reference(item)[0]) != self._stamps.get(item):
+            elif isinstance(item, str) and split_reference(item)[0] in changed:
                 return f"{os.path.basename(item)} changed"
         return None
 
@@ -236,7 +286,7 @@ class LinkCell(Cell[Library]):
             raise
         # A relink shows no summary, so what it newly warns of is printed.
         known = self.latest._messages if self.latest else ()
-        for message in library._messages if self._checked >= 0 else ():
+        for message in library._messages if self._is_relink else ():
             if message.severity == "warning" and message not in known:
                 print(message, file=sys.stderr)
         return library
@@ -254,8 +304,13 @@ def _library_of(build: Fragment | Library) -> Library:
     return build._library if isinstance(build, Fragment) else build
 
 
+def _paths_of(unit: Unit) -> set[str]:
+    """Returns the user's files that a compile reads, and the paths at which a new file would change it."""
+    return {*unit.includes.searched, *filter(os.path.isabs, unit.includes.files)}
+
+
 def _file_state(path: str) -> object:
-    file_stamp = stamp(split_reference(path)[0])
+    file_stamp = stamp(path)
     return file_stamp if settled(file_stamp) else object()
 
 

@@ -34,21 +34,30 @@ def load(shell: Any) -> None:
     undo = _loaded[shell] = ExitStack()
     undo.callback(magics.cards.close)
 
+    outer_run = None
+
     def cell_started(info: Any) -> None:
+        nonlocal outer_run
         magics.raw_cell, waits.armed = info.raw_cell, True
-        workspace.running_cell, workspace.is_running = info.cell_id, True
-        workspace.disown(info.cell_id)
-        workspace.cell_started()
+        # A magic such as `%%capture` runs its body as a cell with no id, which is still part of the outer one.
+        if info.cell_id is not None or not workspace.is_running:
+            outer_run, workspace.running_cell, workspace.is_running = info, info.cell_id, True
+            # JupyterLab sends, with each cell that it runs, those deleted since the one before.
+            for deleted in getattr(shell, "parent_header", {}).get("metadata", {}).get("deletedCells", ()):
+                workspace.withdraw_headers(deleted)
+            workspace.disown(info.cell_id)
+        workspace.edited()
         watch.cell_started()
 
     def code_started() -> None:
         # The cells of a notebook under `%run` send only this event. So do widgets' messages, on other threads.
         if workspace.is_running and threading.current_thread() is threading.main_thread():
-            workspace.cell_started()
+            workspace.edited()
 
     def cell_ended(result: Any) -> None:
         watch.cell_ended(result)
-        workspace.is_running = False
+        if result is None or result.info is outer_run:
+            workspace.is_running = False
         workspace.announce()
 
     def device_changed(change: Any) -> None:

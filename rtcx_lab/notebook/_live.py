@@ -165,12 +165,13 @@ class LiveKernel(_Live):
             return self._following("__getitem__", config)
         workspace = self._cell.workspace
         with workspace.lock:
+            following = self._following("__getitem__", config)
+            launcher = self.snapshot()._until(config, self._cell.expired, following)
             if len(self._launchers) >= _MAX_LAUNCHERS:
                 self._launchers.clear()
             elif not self._launchers:
                 workspace.launcher_caches.append(self._launchers)
-            following = self._following("__getitem__", config)
-            launcher = self._launchers[config] = self.snapshot()._until(config, workspace.expired, following)
+            self._launchers[config] = launcher
         return launcher
 
     def __call__(self, *args: Any, **named: Any) -> None:
@@ -197,16 +198,17 @@ class LiveKernel(_Live):
 
     def _following(self, method: str, *config: Any, **named: Any) -> Launcher:
         """A launcher that can be kept: it looks for edits each time it is called."""
-        workspace = self._cell.workspace
-        seen = workspace.epoch
-        plain: Launcher = getattr(self.snapshot(), method)(*config, **named)
+
+        def bind() -> tuple[Launcher, object]:
+            with self._cell.workspace.lock:
+                return getattr(self.snapshot(), method)(*config, **named), self._cell.expired
+
+        plain, expired = bind()
 
         def launch(*args: Any) -> None:
-            nonlocal plain, seen
-            if seen != workspace.epoch:
-                now = workspace.epoch
-                plain = getattr(self.snapshot(), method)(*config, **named)
-                seen = now
+            nonlocal plain, expired
+            if expired:
+                plain, expired = bind()
             plain(*args)
 
         return launch

@@ -115,7 +115,6 @@ class CudaMagics(Magics):
         if (name := leading_name(line)) is None:
             raise RtcxError("The library needs a name: write %%link NAME, and list the inputs below it.")
         state = self.workspace.link_cell(name)
-        self.workspace.cell_started()
         try:
             with self._failure_shown(state), state.redefining():
                 parsed = parse_line(line)
@@ -174,7 +173,8 @@ class CudaMagics(Magics):
             yield
         except RtcxError:
             words = (word.strip("\"'") for word in line.split())
-            if name := next((word for word in words if word in self.workspace.headers), None):
+            known = {*self.workspace.headers, *self.workspace.withdrawn_headers}
+            if name := next((word for word in words if word in known), None):
                 self.workspace.set_header(name, _FAILED_HEADER, self._lines_above())
             raise
 

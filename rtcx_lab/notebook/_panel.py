@@ -85,7 +85,7 @@ class PanelComm:
         panel.close_inspector()
         if not request.get("subject"):
             return
-        self._workspace.cell_started()  # so that header files are read again
+        self._workspace.edited()  # so that CUDA's own headers are looked at again
         try:
             panel.inspector = self._inspector_of(request["subject"])
             self._send("inspector", ticket=request["ticket"], bundle=panel.inspector._repr_mimebundle_())
@@ -96,7 +96,7 @@ class PanelComm:
 
     def _do_update_inspector(self, panel: _Panel, request: dict[str, Any]) -> None:
         if panel.inspector is not None:
-            self._workspace.cell_started()  # so that header files are read again
+            self._workspace.edited()  # so that CUDA's own headers are looked at again
             panel.inspector._refresh()
 
     def _inspector_of(self, subject: dict[str, Any]) -> Inspector:
