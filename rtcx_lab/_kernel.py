@@ -212,8 +212,8 @@ class Kernel(CopiedAsItself):
 
         return launch
 
-    def _until(self, config: Any, expired: list[bool], afterwards: Launcher) -> Launcher:
-        """A launcher that hands over to `afterwards` once `expired` is not empty, or at once if that is as fast."""
+    def _until(self, config: Any, expired: object, afterwards: Launcher) -> Launcher:
+        """A launcher that hands over to `afterwards` once `expired` is true, or at once if that is as fast."""
         if _guarding or not _defaults.on_gpu():
             return afterwards
         grid, block, shared, stream = split_config(self.name, config)

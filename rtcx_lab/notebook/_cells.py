@@ -263,8 +263,8 @@ class LinkCell(Cell[Library]):
                 is_same = self.latest is not None and self.latest._built.key == library._built.key
                 if not (self._is_relink and is_same) or self.failure:
                     self.accept(library)
-        cells = [self, *(item for item in definition.inputs if isinstance(item, FragmentCell))]
-        self._is_relink, self.expired = True, expiry(self.workspace.expired, [cell.files for cell in cells])
+        files = [item.files for item in definition.inputs if isinstance(item, FragmentCell)]
+        self._is_relink, self.expired = True, expiry(self.workspace.expired, [self.files, *files])
 
     def stale(self) -> str | None:
         definition, seen, changed = self.definition, self.inputs_seen, self.files.changed_paths()
