@@ -6,7 +6,7 @@ import contextlib
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rtcx_lab._abi_definitions import definition_conflicts
@@ -67,8 +67,13 @@ class _Side(NamedTuple):
         return None
 
 
-def check_abi(name: str, parts: Sequence[Fragment | LinkInput], places: Places) -> list[Diagnostic]:
-    """Raises AbiError, or gives the warnings, and notes on what could not be checked."""
+def check_abi(
+    name: str, parts: Sequence[Fragment | LinkInput], places: Places, adapted: Mapping[str, str]
+) -> list[Diagnostic]:
+    """Raises AbiError, or gives the warnings, and notes on what could not be checked.
+
+    `adapted` gives the identity of the definition that an adapter joins a needed one to.
+    """
     if len(parts) < 2:
         return []
     fragments = [part for part in parts if isinstance(part, Fragment)]
@@ -76,13 +81,14 @@ def check_abi(name: str, parts: Sequence[Fragment | LinkInput], places: Places) 
     for fragment in fragments:
         for declaration in known_interface(fragment).declarations:
             if declaration.exported:
-                views.setdefault(without_tags(declaration.identity), []).append(_View(fragment, declaration))
+                identity = adapted.get(declaration.identity, declaration.identity)
+                views.setdefault(without_tags(identity), []).append(_View(fragment, declaration))
     files = [part for part in parts if isinstance(part, LinkInput)]
     found = [
         *(diagnostic for group in views.values() for diagnostic in _one_symbol(group)),
         *definition_conflicts(fragments),
         *_memory_spaces(fragments, files, views),
-        *(_files(files, views) if files else ()),
+        *(_files(files, views, adapted) if files else ()),
     ]
     found = list(dict.fromkeys(found))
     if any(diagnostic.severity == "error" for diagnostic in found):
@@ -206,14 +212,16 @@ def _memory_spaces(
             yield from (view.shown() for view in variables.get(name, ()))
 
 
-def _files(files: Sequence[LinkInput], views: dict[str, list[_View]]) -> Iterator[Diagnostic]:
+def _files(
+    files: Sequence[LinkInput], views: dict[str, list[_View]], adapted: Mapping[str, str]
+) -> Iterator[Diagnostic]:
     sides: dict[str, list[_Side]] = {}
     for module in (module for file in files for module in file.modules):
         if (listed := file_symbols(module)) is None:
             yield Diagnostic("note", f"{module.name} shows no symbols or types, so nothing in it could be checked.")
         for symbol in listed or ():
             identity = demangle(symbol.mangled)
-            sides.setdefault(without_tags(identity), []).append(
+            sides.setdefault(without_tags(adapted.get(identity, identity)), []).append(
                 _Side(module.name, identity, symbol.defined, symbol.sizes)
             )
 

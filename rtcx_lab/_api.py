@@ -14,7 +14,8 @@ from rtcx_lab._defaults import CacheChoice
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._fragment_builder import FragmentBuilder
 from rtcx_lab._library import Library
-from rtcx_lab._library_builder import LibraryBuilder, Part, default_target, link_input
+from rtcx_lab._library_builder import LibraryBuilder, default_target
+from rtcx_lab._link_parts import Part, link_input
 from rtcx_lab._requests import FilePath, IncludeDir, as_list, checked_name, compile_request
 from rtcx_lab._targets import chosen_target
 from rtcx_lab.engine._arch import Arch

@@ -15,7 +15,8 @@ from rtcx_lab._globals import Globals
 from rtcx_lab._kernel import Kernel
 from rtcx_lab._kernel_holder import KernelHolder, collision_notes, unless_kernel
 from rtcx_lab._kernel_table import KernelTable
-from rtcx_lab._library_builder import LibraryBuilder, default_target, link_input
+from rtcx_lab._library_builder import LibraryBuilder, default_target
+from rtcx_lab._link_parts import link_input
 from rtcx_lab.analysis._cubin import read_cubin
 from rtcx_lab.engine._elf import MalformedInput
 from rtcx_lab.errors import Diagnostic, LaunchError, LinkError

@@ -11,6 +11,8 @@ from typing import Literal
 from rtcx_lab import _link_messages
 from rtcx_lab._abi import check_abi, start_reading_layouts
 from rtcx_lab._fragment import Fragment
+from rtcx_lab._link_parts import Part, compile_generated, translation_units, with_renames
+from rtcx_lab._long_adapters import Adapters, long_adapters
 from rtcx_lab._places import Places
 from rtcx_lab._slow_builds import BuildWatch
 from rtcx_lab._tracing import span
@@ -27,12 +29,6 @@ from rtcx_lab.engine._store import Artifact
 from rtcx_lab.engine._toolchain import toolchain
 from rtcx_lab.engine._worker import Limits
 from rtcx_lab.errors import Diagnostic, LinkError
-
-Part = Fragment | LinkInput
-
-
-def link_input(part: Part) -> LinkInput:
-    return part._link_input if isinstance(part, Fragment) else part
 
 
 @dataclass(frozen=True)
@@ -70,15 +66,18 @@ class LibraryBuilder:
         if not self.check_abi:
             return self._fetch(), []
         if not start_reading_layouts(self.parts):
-            findings = check_abi(self.name, self.parts, self.places)
+            findings = self._check()
             return self._fetch(), findings
         # The link goes on while the layouts are read. If it fails, a mismatch may be why.
         try:
             built = self._fetch()
         except LinkError:
-            check_abi(self.name, self.parts, self.places)
+            self._check()
             raise
-        return built, check_abi(self.name, self.parts, self.places)
+        return built, self._check()
+
+    def _check(self) -> list[Diagnostic]:
+        return check_abi(self.name, self.parts, self.places, self._adapters.definitions)
 
     def _fetch(self) -> Built:
         recipe = self._request.recipe("cubin")
@@ -94,14 +93,15 @@ class LibraryBuilder:
             return [built.artifact.data.decode()]
         modules = []
         for part in self.parts:
-            if isinstance(part, Fragment):
+            item = with_renames(part, self.arch, self._adapters.renames)
+            if isinstance(part, Fragment) and item is part._link_input:
                 modules.append(part.ptx)
                 continue
-            for module in part.modules:
+            for module in item.modules:
                 if (code := module.best("ptx", self.arch)) is None:
                     raise LinkError(f"'{self.name}' has no PTX, because its input {module.name} has none.")
                 modules.append(code.load().decode())
-        return modules
+        return [*modules, *(item.data.decode() for item in self._adapter_inputs("ptx"))]
 
     def sass(self, built: Built) -> str:
         tool = find_tool("nvdisasm")
@@ -115,9 +115,20 @@ class LibraryBuilder:
 
     @cached_property
     def _request(self) -> LinkRequest:
+        inputs = [with_renames(part, self.arch, self._adapters.renames) for part in self.parts]
         # Sorted, so that the order in which they were listed changes nothing.
-        inputs = tuple(sorted(map(link_input, self.parts), key=lambda item: (item.name, item.digest)))
-        return LinkRequest(self.name, inputs, self.arch, self.options, toolchain(self.cache), self._variables())
+        inputs.sort(key=lambda item: (item.name, item.digest))
+        inputs += self._adapter_inputs("ltoir" if any(item.kind == "ltoir" for item in inputs) else "ptx")
+        variables = None if self._adapters.renames else self._variables()
+        return LinkRequest(self.name, tuple(inputs), self.arch, self.options, toolchain(self.cache), variables)
+
+    @cached_property
+    def _adapters(self) -> Adapters:
+        return long_adapters(translation_units(self.parts, self.arch)) if len(self.parts) > 1 else Adapters()
+
+    def _adapter_inputs(self, output: Literal["ltoir", "ptx"]) -> list[LinkInput]:
+        source = self._adapters.source
+        return [compile_generated("adapters", source, output, self.arch, self.cache, self.limits)] if source else []
 
     def _variables(self) -> tuple[str, ...] | None:
         if not all(

@@ -17,7 +17,8 @@ from rtcx_lab._fragment_builder import FragmentBuilder
 from rtcx_lab._kernel import Kernel
 from rtcx_lab._kernel_holder import KernelHolder
 from rtcx_lab._library import Library
-from rtcx_lab._library_builder import LibraryBuilder, Part
+from rtcx_lab._library_builder import LibraryBuilder
+from rtcx_lab._link_parts import Part
 from rtcx_lab._matrix import variants
 from rtcx_lab._measuring._axes import Point
 from rtcx_lab._measuring._session import plain_object

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,6 +13,8 @@ from rtcx_lab.engine._elf import Elf, MalformedInput
 from rtcx_lab.engine._link_inputs import Module
 
 _REGISTER_BYTES = 4
+_HEAD = r"^[ \t]*\.%s\s+\.(\w+)\s+(?:\([^)]*\)\s*|\.[\w.()]+(?:\s+\d+)?\s+)*([\w$]+)"
+_WEAK, _VISIBLE = (re.compile(_HEAD % linkage, re.MULTILINE) for linkage in ("weak", "visible"))
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,15 @@ def ptx_symbols(text: str) -> Iterator[FileSymbol]:
         if variable.linkage in ("visible", "extern") and variable.space in ("global", "const"):
             sizes = Sizes(None, variable.size) if variable.size else None
             yield FileSymbol(variable.name, variable.linkage == "visible", sizes)
+
+
+def weak_symbols(ptx: str) -> dict[str, str]:
+    """The directive of each, such as `func`, `entry` or `global`. It reads no bodies, and so is quick."""
+    return {name: directive for directive, name in _WEAK.findall(ptx)}
+
+
+def visible_symbols(ptx: str) -> dict[str, str]:
+    return {name: directive for directive, name in _VISIBLE.findall(ptx)}
 
 
 def _cubin_symbols(data: bytes) -> Iterator[FileSymbol]:

@@ -88,6 +88,8 @@ def with_layouts(
         if known is None and (is_helper or is_foreign or (kind == "variable" and linkage != "extern" and not file)):
             continue
         item = known or _unprobed(symbol, kind, linkage)
+        if linkage == "visible":  # a probe may have seen the declaration alone
+            item = replace(item, defined=True)
         if entry is not None:
             full = reader.type_of(entry) if kind == "variable" else reader.function_type(entry)
             names = (

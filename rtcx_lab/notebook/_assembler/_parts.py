@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._link_messages import known_interface
+from rtcx_lab._long_adapters import with_one_long
 from rtcx_lab.analysis._interface import Declaration
 from rtcx_lab.notebook._cells import FragmentCell
 from rtcx_lab.notebook._live import LiveFragment
@@ -53,13 +54,14 @@ def needs(parts: Mapping[str, Part], first: str, choices: Mapping[str, str]) -> 
         for declaration in _declarations(part):
             if declaration.defined and declaration.exported:
                 providers.setdefault(declaration.identity, []).append(name)
+    alike = {with_one_long(identity): names for identity, names in providers.items()}
     found: dict[str, Need] = {}
     used = [first]
     for name in used:
         for wanted in _declarations(parts[name]):
             if wanted.defined or not wanted.exported or wanted.identity in found:
                 continue
-            able = providers.get(wanted.identity, [])
+            able = providers.get(wanted.identity) or alike.get(with_one_long(wanted.identity), [])
             # One that is linked anyway comes first, since a second definition would be an error.
             chosen = next((one for one in (choices.get(choice_key(wanted)), *used, *able) if one in able), None)
             found[wanted.identity] = Need(wanted, name, able, chosen)

@@ -11,7 +11,7 @@ from typing import Any
 
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._library import Library
-from rtcx_lab._library_builder import Part
+from rtcx_lab._link_parts import Part
 from rtcx_lab.analysis._file_symbols import file_symbols
 from rtcx_lab.analysis._ptx_rows import PtxModule, reached
 from rtcx_lab.engine._demangle import demangle
@@ -33,10 +33,11 @@ def link_graph(build: Build) -> dict[str, Any]:
     """`users` index `inputs`. `unresolved` are the needs that no input is known to provide."""
     parts = build.library._builder.parts if build.library else build.fragments
     inputs = [_read(part) for part in parts]
+    adapted = build.library._builder._adapters.definitions if build.library else {}
     users: dict[str, list[int]] = defaultdict(list)
     for index, item in enumerate(inputs):
         for identity in item.needs:
-            users[identity].append(index)
+            users[adapted.get(identity, identity)].append(index)
     fates = _Fates(build, build.library, parts) if build.library else None
 
     def symbol(identity: str, signature: str, fate: tuple[str, str]) -> dict[str, Any]:
@@ -46,6 +47,7 @@ def link_graph(build: Build) -> dict[str, Any]:
         return fates.of(identity, identity in users) if fates else ("unlinked", "A link decides what becomes of it.")
 
     provided = {identity for item in inputs for identity in item.provides}
+    provided |= adapted.keys()
     lacking = {key: text for item in inputs for key, text in item.needs.items() if key not in provided}
     missing = ("missing", "Another fragment must provide it.")
     return {
