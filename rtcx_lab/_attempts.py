@@ -23,6 +23,7 @@ from rtcx_lab.analysis._host_messages import (
 from rtcx_lab.analysis._messages import MISSING_HEADER, UNKNOWN_INSTANCE, compile_diagnostics, file_key
 from rtcx_lab.analysis._missing_names import with_advice
 from rtcx_lab.analysis._probes import Probes, plan_probes
+from rtcx_lab.analysis._sources import Sources
 from rtcx_lab.engine._compile import Unit
 from rtcx_lab.engine._jobs import Outcome
 from rtcx_lab.engine._stand_ins import is_host_only, parts_used
@@ -47,7 +48,7 @@ class Form:
 
     @cached_property
     def probes(self) -> Probes:
-        texts = self.removal.texts() if self.removal else self.unit.includes.texts()
+        texts = self.removal.texts() if self.removal else Sources.of(self.unit).texts
         return plan_probes(self.unit, texts, self.unit.request.options.has("device-as-default-execution-space"))
 
 
@@ -91,7 +92,7 @@ class Attempts:
 
     @cached_property
     def _program(self) -> Program:
-        return Program(self.unit)
+        return Program(Sources.of(self.unit))
 
     def _without_host_code(self) -> Form:
         if not self._program.has_device_code:

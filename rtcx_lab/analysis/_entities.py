@@ -19,11 +19,23 @@ Kind = Literal["device", "function", "constexpr", "variable", "constant", "type"
 """`function` and `variable` are the host's. `other` declares no name that is known."""
 
 WORD = re.compile(r"[^\W\d]\w*")
+UNEVALUATED = (
+    "sizeof",
+    "alignof",
+    "__alignof__",
+    "decltype",
+    "typeof",
+    "__typeof__",
+    "noexcept",
+    "requires",
+    "concept",
+)
+LASTING_PRAGMAS = ("pack", "push_macro", "pop_macro")
 _DEVICE_WORDS = frozenset(("__global__", "__device__", "__constant__", "__managed__", "__shared__"))
-_FOREIGN_DEVICE_MACRO = re.compile(r"(?:[A-Z_\d]*_)?(?:HOST_?)?DEVICE(?:_[A-Z_]*)?\s+(?=[\w~])")
+_FOREIGN_DEVICE_MACRO = re.compile(r"\b(?:[A-Z_\d]{0,60}_)?(?:HOST_?)?DEVICE(?:_[A-Z_]{0,60})?\s+(?=[\w~])")
 _ONLY_ON_DEVICE = re.compile(r"\bthreadIdx\s*\.|\b__syncthreads\b")
 _DEFINITION = re.compile(r"(\w+)(\([^)]*\))?(.*)", re.DOTALL)
-_SPECIFIERS = re.compile(r'\b(?:static|inline|extern|constexpr|__inline__|__declspec\s*\(.*\))|"[^"]*"')
+_SPECIFIERS = re.compile(r'\b(?:static|inline|extern|constexpr|__inline__|__declspec\s*\(.{0,200}\))|"[^"]*"')
 _CLASS_NAME = re.compile(
     r"\b(?:struct|class|union|enum)\b(?:\s+(?:class|struct)\b)?(?:\s|\[ *\]|\w+\s*\( *\))*((?:\w|::)*)"
 )
@@ -45,6 +57,13 @@ class Macros(NamedTuple):
     """Those that expand to whole declarations or statements."""
     specifiers: frozenset[str]
     """Those that expand to qualifiers or to nothing."""
+    typedef: frozenset[str]
+    pragmas: frozenset[str]
+    """Those that expand to `_Pragma` operators alone."""
+    packing: frozenset[str]
+    """Those that may expand to a pragma which lasts beyond the function that it stands in."""
+    asking: frozenset[str]
+    """Those that may ask the compiler about their arguments."""
 
 
 @dataclass(frozen=True)
@@ -91,18 +110,39 @@ def find_macros(texts: Iterable[str], options: Iterable[str]) -> Macros:
     whole = {name for name, body in found if body.endswith(("}", ";", "{"))}
     lone = {name for name, body in found if (call := _DEFINITION.match(body)) and call[1] in whole}
     bare = {name for name, body in found if not _SPECIFIERS.sub("", QUALIFIER.sub("", body)).strip()}
-    bare |= {name for name, body in found if set(body.split()) <= bare | _DEVICE_WORDS}
+    specifiers = bare | _DEVICE_WORDS
+    bare |= {name for name, body in found if specifiers.issuperset(body.split())}
     bodies = {name: "\n".join(parts) for name, parts in grouped.items()}
+    pragmas = expanding_to(["_Pragma"])
+    operators = pragmas | {"_Pragma", "__pragma"}
+    mixed = {name for name in pragmas if not operators.issuperset(_outside_brackets(bodies[name]).split())}
     return Macros(
-        bodies, expanding_to(_DEVICE_WORDS), expanding_to(["constexpr"]), frozenset(whole | lone), frozenset(bare)
+        bodies,
+        device=expanding_to(_DEVICE_WORDS),
+        constexpr=expanding_to(["constexpr"]),
+        declaring=frozenset(whole | lone),
+        specifiers=frozenset(bare),
+        typedef=expanding_to(["typedef"]) - whole,
+        pragmas=pragmas - mixed - expanding_to(mixed),
+        packing=expanding_to(LASTING_PRAGMAS),
+        asking=expanding_to([*UNEVALUATED, "template"]),
     )
+
+
+def _outside_brackets(text: str) -> str:
+    kept, depth = [], 0
+    for piece in re.split("([()])", text):
+        depth += (piece == "(") - (piece == ")")
+        kept.append(piece if depth == 0 and piece != ")" else " ")
+    return "".join(kept)
 
 
 def read_entities(text: str, macros: Macros, default_device: bool) -> tuple[Outline, tuple[Entity, ...]]:
     # Only the macros that the text names can matter, so an edit elsewhere keeps its result.
     words = words_of(text)
-    named = (group & words for group in (macros.device, macros.constexpr, macros.declaring, macros.specifiers))
-    return _read(text, words.intersection(macros.bodies), *named, default_device)
+    groups = (macros.device, macros.constexpr, macros.declaring, macros.specifiers, macros.typedef, macros.pragmas)
+    defined = frozenset(filter(macros.bodies.__contains__, words))
+    return _read(text, defined, *(group & defined for group in groups), default_device)
 
 
 @functools.lru_cache(maxsize=256)
@@ -124,11 +164,18 @@ def _read(
     constexpr: frozenset[str],
     declaring: frozenset[str],
     specifiers: frozenset[str],
+    typedef: frozenset[str],
+    pragmas: frozenset[str],
     default_device: bool,
 ) -> tuple[Outline, tuple[Entity, ...]]:
-    outline = Outline(text, declaring, macros)
+    outline = Outline(text, declaring, macros, pragmas)
     reader = _Reader(
-        outline, device | _DEVICE_WORDS, constexpr | {"constexpr", "consteval"}, specifiers, default_device
+        outline,
+        device | _DEVICE_WORDS,
+        constexpr | {"constexpr", "consteval"},
+        typedef | {"typedef", "using", "namespace", "concept"},
+        specifiers,
+        default_device,
     )
     return outline, tuple(reader.entity(item, is_member=False) for item in outline.items)
 
@@ -138,6 +185,7 @@ class _Reader:
     outline: Outline
     device_words: frozenset[str]
     constexpr_words: frozenset[str]
+    type_words: frozenset[str]
     specifier_macros: frozenset[str]
     default_device: bool
 
@@ -160,7 +208,7 @@ class _Reader:
             kind = "device"
         elif not names or (is_function and _DEFAULTED.search(head) and "__host__" not in specifiers):
             kind = "other"
-        elif not specifiers.isdisjoint(("typedef", "using", "namespace", "concept")):
+        elif not specifiers.isdisjoint(self.type_words):
             kind = "type"
         elif is_function:
             by_default = self.default_device and "__host__" not in specifiers and names != ("main",)

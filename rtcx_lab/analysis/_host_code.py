@@ -19,8 +19,8 @@ from rtcx_lab.analysis._characters import with_universal_names
 from rtcx_lab.analysis._entities import WORD, Entity, find_macros, read_entities, words_of
 from rtcx_lab.analysis._launches import Launch, launched_instances
 from rtcx_lab.analysis._outline import Outline
-from rtcx_lab.engine._compile import Unit
-from rtcx_lab.engine._directives import INCLUDING, Directive, header_name
+from rtcx_lab.analysis._sources import Sources
+from rtcx_lab.engine._directives import INCLUDING, Directive
 from rtcx_lab.engine._includes import MAIN
 
 Fate = Literal["kept", "declared", "dropped"]
@@ -58,19 +58,17 @@ class Found(NamedTuple):
 class Program:
     """The user's files, read once for all attempts to compile them."""
 
-    def __init__(self, unit: Unit) -> None:
-        options = unit.request.options
-        self.texts = unit.includes.texts()
-        self.default_device = options.has("device-as-default-execution-space")
-        every = {name: self.texts.get(name, file.text) for name, file in unit.includes.files.items()}
-        self.macros = find_macros(every.values(), options.all("define-macro"))
+    def __init__(self, sources: Sources) -> None:
+        self.sources, self.texts, self.default_device = sources, sources.texts, sources.default_device
+        every = {**sources.texts, **sources.unread}
+        self.macros = find_macros(every.values(), sources.defines)
         read = {name: read_entities(text, self.macros, self.default_device) for name, text in self.texts.items()}
         # A file that is included in the middle of a declaration holds no declarations of its own.
-        pasted = _pasted_files(unit, {name: outline for name, (outline, _) in read.items()})
+        pasted = _pasted_files(sources, {name: outline for name, (outline, _) in read.items()})
         self.outlines = {name: outline for name, (outline, _) in read.items() if name not in pasted}
         self.entities = [Found(name, entity) for name in self.outlines for entity in read[name][1]]
         untouched = [text for name, text in every.items() if name not in self.outlines]
-        self.outside_words = frozenset().union(*map(words_of, [*untouched, *unit.request.instantiate]))
+        self.outside_words = frozenset().union(*map(words_of, [*untouched, *sources.instances]))
         self.unread_device_code = any("__device__" in text or "__global__" in text for text in untouched)
 
         on_device = [one for found in self.entities for one in found.entity.walk() if one.kind == "device"]
@@ -349,6 +347,8 @@ def _blank(text: str) -> str:
 def _directive_left(text: str, directive: Directive) -> str:
     """Conditions and macros reach beyond the code around them. Other directives become the empty one."""
     spelling = text[directive.start : directive.end]
+    if directive.name == "_Pragma":
+        return _blank(spelling)
     is_local = directive.name in INCLUDING or (directive.name == "pragma" and "_macro" not in directive.argument)
     return "#" + _blank(spelling[1:]) if is_local else spelling
 
@@ -362,22 +362,19 @@ def _is_primary_template(outline: Outline, entity: Entity) -> bool:
     return WORD.search(outline.code[entity.item.start : entity.item.after_template].partition("<")[2]) is not None
 
 
-def _pasted_files(unit: Unit, outlines: Mapping[str, Outline]) -> set[str]:
-    includes = unit.includes
+def _pasted_files(sources: Sources, outlines: Mapping[str, Outline]) -> set[str]:
     pending: list[str] = []
     for name, outline in outlines.items():
         starts = [item.start for item in outline.items]
         for directive in outline.directives:
             before = bisect.bisect_right(starts, directive.start) - 1
             if directive.name in INCLUDING and before >= 0 and directive.start < outline.items[before].end:
-                header = header_name(directive.argument)
-                linked = [target for site, target in includes.links[name].items() if header and site.name == header[0]]
-                pending += [header[0], *linked] if header else includes.unlinked
+                pending += sources.included(name, directive.argument)
     pasted: set[str] = set()
     while pending:
-        if (name := pending.pop()) in includes.files and name not in pasted:
+        if (name := pending.pop()) not in pasted:
             pasted.add(name)
-            pending += includes.links[name].values()
+            pending += sources.links.get(name, {}).values()
     return pasted
 
 

@@ -15,6 +15,7 @@ _ADVICE = (
     (r"(?:__)?half2?|__(?:float2half|half2float)\w*", r"\g<0> needs #include <cuda_fp16.h>"),
     (r"(?:__)?nv_bfloat162?|__(?:float2bfloat16|bfloat162float)\w*", r"\g<0> needs #include <cuda_bf16.h>"),
     (r"curandState\w*|curand(?:_init|_uniform|_normal)?", r"\g<0> needs #include <curand_kernel.h>"),
+    (r"__COUNTER__\d*", "__COUNTER__ has no value where an #if, or a macro given to another, decides its count"),
     (r"cooperative_groups::", "cooperative_groups needs #include <cooperative_groups.h>"),
     (r"cub::", "cub needs #include <cub/cub.cuh>"),
     (r"__shfl(?:_up|_down|_xor)?|__any|__all|__ballot", r"\g<0> is gone from CUDA: write \g<0>_sync(0xffffffff, ...)"),

@@ -56,15 +56,26 @@ class Outline:
     """`code` is as long as the text, with comments, directives and the insides of literals as spaces.
 
     All branches of a conditional are read, unless their brackets do not balance: then only the first is.
+    A `_Pragma` operator, or a call of a macro that holds nothing else, counts as a directive named `_Pragma`.
     """
 
-    def __init__(self, text: str, declaring_macros: frozenset[str], macros: frozenset[str]) -> None:
+    def __init__(
+        self,
+        text: str,
+        declaring_macros: frozenset[str] = frozenset(),
+        macros: frozenset[str] = frozenset(),
+        pragma_macros: frozenset[str] = frozenset(),
+    ) -> None:
         self._declaring, self._macros = declaring_macros, macros
         plain = without_comments(text)
         self.directives = list(directives(plain))
         self._conditionals: list[tuple[int, int]] = []
         code = _blanked(plain, [(directive.start, directive.end) for directive in self.directives])
         self.all_branches = LEXEMES.sub(_emptied, code)
+        if pragma_macros or "_Pragma" in code:
+            operators = list(_pragma_operators(plain, self.all_branches, pragma_macros | {"_Pragma"}))
+            self.all_branches = _blanked(self.all_branches, [(one.start, one.end) for one in operators])
+            self.directives = sorted([*self.directives, *operators], key=lambda directive: directive.start)
         self.code = _blanked(self.all_branches, self._skipped_branches())
         self._closers = _matching_brackets(self.code)
         self.items = tuple(self._items(0, len(self.code), (), depth=0))
@@ -72,6 +83,9 @@ class Outline:
     def is_conditional(self, offset: int) -> bool:
         index = bisect.bisect_right(self._conditionals, (offset, len(self.code)))
         return index > 0 and offset < self._conditionals[index - 1][1]
+
+    def closer(self, opener: int) -> int | None:
+        return self._closers.get(opener)
 
     def flat(self, start: int, end: int) -> str:
         """The code between two offsets, with the insides of its brackets as spaces."""
@@ -187,6 +201,14 @@ class Outline:
         """As in `Point() : x{1} {}`."""
         before = self.code[max(head_end, brace - 200) : brace].rstrip()
         return self.code[head_end] == ":" and bool(before) and before[-1] not in ")}."
+
+
+def _pragma_operators(text: str, code: str, names: frozenset[str]) -> Iterator[Directive]:
+    closers, end = _matching_brackets(code), 0
+    for call in _WORD_AND_CALL.finditer(code):
+        if call[1] in names and call.start() >= end:
+            end = closers.get(call.end() - 1, call.end(1) - 1) + 1 if call[2] else call.end(1)
+            yield Directive("_Pragma", text[call.start() : end], call.start(), call.start(), end)
 
 
 def _template_end(head: str) -> int:

@@ -9,13 +9,11 @@ from hypothesis import strategies as st
 
 import rtcx_lab as rtcx
 from rtcx_lab._magic_line import leading_name, parse_inputs, parse_line
-from rtcx_lab._requests import compile_request
 from rtcx_lab.analysis._characters import stray_characters
 from rtcx_lab.analysis._host_code import INSERTED, Program, Removal
 from rtcx_lab.analysis._scan import scan
+from rtcx_lab.analysis._sources import Sources
 from rtcx_lab.analysis._type_text import parse_function, parse_type, split_arguments, template_parts
-from rtcx_lab.engine._cache import NO_CACHE
-from rtcx_lab.engine._compile import resolve
 from rtcx_lab.engine._demangle import demangle, demangle_within
 from rtcx_lab.engine._diagnostics import parse_log, spills, stage_seconds
 from rtcx_lab.engine._directives import include_sites, without_comments
@@ -150,7 +148,7 @@ def test_any_bytes_give_clean_text_or_a_clear_error(data):
 @settings(max_examples=400)
 @given(code_soup, st.integers(0, 2))
 def test_removal_only_blanks_and_keeps_every_line(text, refused):
-    program = Program(resolve(compile_request(text, cache=NO_CACHE, arch=80), NO_CACHE))
+    program = Program(Sources({"": text}, {}, {}, frozenset(), (), (), default_device=False))
     places = [(file, one.item.start) for file, entity in program.entities for one in entity.walk()]
     removal = Removal(program, Counter(dict.fromkeys(places, refused)) if refused else Counter())
     prepared = removal.texts()[""]

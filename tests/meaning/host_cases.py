@@ -128,7 +128,8 @@ DIRECTIVES = {
         58,
     ),
     "loop pragmas in a host function": (
-        MAIN + 'void f(int* p) {\n#pragma omp parallel for\nfor (int j = 0; j < 2; ++j) _Pragma("unroll") for (;;) {} }',
+        MAIN
+        + 'void f(int* p) {\n#pragma omp parallel for\nfor (int j = 0; j < 2; ++j) _Pragma("unroll") for (;;) {} }',
         "1",
         1,
     ),
@@ -273,7 +274,8 @@ OVERLOADS = {
         1,
     ),
     "SFINAE by a template argument": (
-        MAIN + "struct A { int size() { return 1; } };\ntemplate <class T, int (T::*)()> struct Check;"
+        MAIN
+        + "struct A { int size() { return 1; } };\ntemplate <class T, int (T::*)()> struct Check;"
         + void_detector("Check<T, &T::size>"),
         "has<A>",
         1,
@@ -299,7 +301,8 @@ OVERLOADS = {
         1,
     ),
     "SFINAE on an operator template": (
-        MAIN + "template <class> struct V {};\ntemplate <class U> bool operator<(V<U>, V<U>) { return true; }"
+        MAIN
+        + "template <class> struct V {};\ntemplate <class U> bool operator<(V<U>, V<U>) { return true; }"
         + detector("*t < *t"),
         "has<V<int>>(0)",
         1,
@@ -325,7 +328,11 @@ OVERLOADS = {
         "sizeof(f(1))",
         1,
     ),
-    "a host function beats a built-in one": (MAIN + "char max(short, short) { return 1; }", "sizeof(max(short(), short()))", 1),
+    "a host function beats a built-in one": (
+        MAIN + "char max(short, short) { return 1; }",
+        "sizeof(max(short(), short()))",
+        1,
+    ),
     "a host function hides an outer one": (
         MAIN + "__device__ long f(int);\nnamespace n { char f(long) { return 1; } const int v = sizeof(f(1)); }",
         "n::v",
@@ -402,7 +409,12 @@ REFUSED = {
         1,
         "std::vector",
     ),
-    "SFINAE on a static member": (MAIN + "struct A { static int count; };" + detector("T::count"), "has<A>(0)", 1, "count"),
+    "SFINAE on a static member": (
+        MAIN + "struct A { static int count; };" + detector("T::count"),
+        "has<A>(0)",
+        1,
+        "count",
+    ),
     "SFINAE on what a host member returns": (
         STRING + "struct A { std::string name(); };" + detector("t->name().size()"),
         "has<A>(0)",
@@ -455,14 +467,17 @@ REFUSED = {
         "vector",
     ),
     "SFINAE on a constant from host code": (
-        "#include <string_view>\n" + MAIN + 'struct A { static constexpr int n = std::string_view("ab").size(); };'
+        "#include <string_view>\n"
+        + MAIN
+        + 'struct A { static constexpr int n = std::string_view("ab").size(); };'
         + void_detector("char[T::n]"),
         "has<A>",
         1,
         "string_view",
     ),
     "SFINAE on a constexpr function with host code": (
-        "#include <string_view>\n" + MAIN
+        "#include <string_view>\n"
+        + MAIN
         + 'struct A { static constexpr int n() { return std::string_view("ab").size(); } };'
         + void_detector("char[T::n()]"),
         "has<A>",
