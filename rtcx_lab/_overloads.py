@@ -44,7 +44,7 @@ class Overloads(Kernel):
     def _bind(self, *config: Any, **named: Any) -> Launcher:
         return lambda *args: self._choose(args, _defaults.on_gpu())._bind(*config, **named)(*args)
 
-    def _until(self, config: Any, expired: list[bool], afterwards: Launcher) -> Launcher:
+    def _until(self, config: Any, expired: object, afterwards: Launcher) -> Launcher:
         return afterwards
 
     def _choose(self, args: Sequence[Any], on_gpu: bool) -> Kernel:

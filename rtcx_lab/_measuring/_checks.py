@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
-from rtcx_lab._measuring._differences import Differences, InKernels, OnHost, on_host
+from rtcx_lab._measuring._differences import Differences, InKernels, OnHost, Survey, on_host
 from rtcx_lab._measuring._statistics import checked_number
 from rtcx_lab.runtime._saved_memory import on_gpu_if_possible
 
@@ -17,11 +18,15 @@ Place = type[OnHost] | type[InKernels]
 # Of a type's epsilon: 7e-5 for float32, which leaves room for a long sum in another order.
 _TOLERANCE_POWER = 0.6
 _ITEMS_FOR_SCALE = 4096
+# How far an item near zero may pass the largest rounding error of the others.
+_ROUNDING_MARGIN = 8
+# So many items are enough to show how large rounding errors are, or that whole numbers are no accident.
+_ENOUGH_ITEMS = 16
 
 
 @dataclass(frozen=True)
 class Tolerance:
-    """Items agree within `atol + rtol * abs(expected)`. None means the default for their type and size."""
+    """Items agree within `atol + rtol * abs(expected)`. None means the default for their type and values."""
 
     rtol: float | None = None
     atol: float | None = None
@@ -45,13 +50,9 @@ class Tolerance:
         place = f"{name}[{index}]" if index else name
         return f"{place} is {ours!s}, not {theirs!s}; {count:,} of {got.size:,} items differ"
 
-    def holds_already(self, before: Any, expected: Any) -> bool:
-        """Whether most of the answer was there before the run, so that a kernel that writes nothing would pass."""
-        if before.size != expected.size or before.dtype.names != expected.dtype.names:
-            return False
-        if before.dtype.names:
-            return all(self.holds_already(before[field], expected[field]) for field in before.dtype.names)
-        return bool(2 * self._differences(before, expected).wrong < before.size)
+    def first_difference(self, got: Mapping[str, Any], expected: Mapping[str, Any]) -> str | None:
+        """Says how the first array that differs does so, of those that `expected` names."""
+        return next(filter(None, (self.difference(name, got[name], expected[name]) for name in expected)), None)
 
     def _difference_of_records(self, name: str, got: Any, expected: Any) -> str | None:
         if got.dtype.names != expected.dtype.names:
@@ -62,10 +63,19 @@ class Tolerance:
     def _differences(self, got: Any, expected: Any) -> Differences:
         if not got.size:
             return Differences(0, 0, 0)
-        rtol = self.rtol if self.rtol is not None else _default_rtol(got.dtype, expected.dtype)
+        epsilon = max(_epsilon(got.dtype), _epsilon(expected.dtype)) if _epsilon(got.dtype) else 0.0
+        rtol = self.rtol if self.rtol is not None else epsilon**_TOLERANCE_POWER
         place, (got, expected) = _side_by_side(got, expected)
-        atol = self.atol if self.atol is not None else rtol and rtol * _typical_size(place, expected)
-        return place.differences(got, expected, rtol, atol)
+        if self.atol is not None or not rtol:
+            return place.differences(got, expected, rtol, self.atol or 0.0)
+        # Sums and products of whole numbers are exact in any order, for as long as the type holds each of them.
+        whole_limit = 1 / epsilon if self.rtol is None else 0.0
+        survey = place.survey(got, expected, rtol, whole_limit, whole_limit / 4)
+        if not survey.inexact and survey.small >= _ENOUGH_ITEMS:
+            return place.differences(got, expected, 0.0, 0.0)
+        most = rtol * _typical_size(place, expected)
+        atol = max(_ROUNDING_MARGIN * _rounding_error(survey), most * _ENOUGH_ITEMS / got.size)
+        return place.differences(got, expected, rtol, min(atol, most))
 
 
 def is_all_nan(array: Any) -> bool:
@@ -81,12 +91,16 @@ def _epsilon(dtype: np.dtype[Any]) -> float:
         return 0.0
 
 
-def _default_rtol(got: np.dtype[Any], expected: np.dtype[Any]) -> float:
-    return float(max(_epsilon(got), _epsilon(expected)) ** _TOLERANCE_POWER) if _epsilon(got) else 0.0
+def _rounding_error(survey: Survey) -> float:
+    """Items near zero are often the difference of larger ones, and carry errors as large as theirs.
+
+    Where the answer never crosses zero, errors that all point one way are an offset, and excuse nothing.
+    """
+    errors = survey.over, survey.under
+    return max(errors) if survey.positive and survey.negative else min(errors)
 
 
 def _typical_size(place: Place, expected: Any) -> float:
-    """Items near zero are often the difference of larger ones, and carry their rounding."""
     some = place.sizes(expected, expected.size // _ITEMS_FOR_SCALE | 1)
     some = some[np.isfinite(some) & (some > 0)]
     return float(np.median(some)) if some.size else 0.0

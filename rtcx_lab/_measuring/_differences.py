@@ -24,6 +24,21 @@ class Differences(NamedTuple):
     expected_nans: int
 
 
+class Survey(NamedTuple):
+    """What the default tolerance is chosen from. Items whose expected value is not finite are left out."""
+
+    over: float
+    """The largest error upward among the items that agree within `rtol` alone."""
+    under: float
+    positive: int
+    """How many expected items are."""
+    negative: int
+    inexact: int
+    """How many items are, on either side, no whole number up to `whole_limit`."""
+    small: int
+    """How many expected items are not zero, and at most `small_limit`."""
+
+
 class OnHost:
     @staticmethod
     def differences(got: Any, expected: Any, rtol: float, atol: float) -> Differences:
@@ -38,6 +53,23 @@ class OnHost:
         return Differences(got.size - int(agrees.sum()), int(agrees.argmin()), int(is_nan.sum()))
 
     @staticmethod
+    def survey(got: Any, expected: Any, rtol: float, whole_limit: float, small_limit: float) -> Survey:
+        wide, finite = np.result_type(got.dtype, expected.dtype, np.float64), np.isfinite(expected)
+        got, expected = got[finite].astype(wide), expected[finite].astype(wide)
+        with np.errstate(all="ignore"):
+            errors, sizes = got - expected, abs(expected)
+            rounding = errors[abs(errors) <= rtol * sizes].view(np.finfo(wide).dtype)
+            whole = (got == got.round()) & (expected == expected.round()) & (np.fmax(abs(got), sizes) <= whole_limit)
+        counted = (
+            (expected.real > 0) | (expected.imag > 0),
+            (expected.real < 0) | (expected.imag < 0),
+            ~whole,
+            (sizes > 0) & (sizes <= small_limit),
+        )
+        over, under = float(rounding.max(initial=0)), -float(rounding.min(initial=0))
+        return Survey(over, under, *(int(items.sum()) for items in counted))
+
+    @staticmethod
     def sizes(array: Any, step: int) -> Sizes:
         return np.asarray(np.abs(array[::step].astype(np.complex128)))
 
@@ -47,11 +79,16 @@ class InKernels:
     def differences(got: Any, expected: Any, rtol: float, atol: float) -> Differences:
         found = _defaults.array_module().zeros(3, np.uint64)
         as_integers = not (rtol or atol) and got.dtype.kind in "biu" and expected.dtype.kind in "biu"
-        arrays = got, ord(got.dtype.char), expected, ord(expected.dtype.char)
-        launch = _kernels()["rtcx_differences"][min(_MOST_BLOCKS, -(-got.size // _BLOCK)), _BLOCK]
-        launch(*arrays, got.size, float(rtol), float(atol), as_integers, found)
+        _launch("rtcx_differences", got, expected, float(rtol), float(atol), as_integers, found)
         wrong, from_the_end, nans = map(int, on_host(found))
         return Differences(wrong, got.size - from_the_end, nans)
+
+    @staticmethod
+    def survey(got: Any, expected: Any, rtol: float, whole_limit: float, small_limit: float) -> Survey:
+        found = _defaults.array_module().zeros(6, np.uint64)
+        _launch("rtcx_survey", got, expected, float(rtol), whole_limit, small_limit, found)
+        fields = on_host(found)
+        return Survey(*fields[:2].view(np.float64).tolist(), *fields[2:].tolist())
 
     @staticmethod
     def sizes(array: Any, step: int) -> Sizes:
@@ -63,6 +100,11 @@ class InKernels:
 
 def on_host(array: Any) -> Any:
     return array if isinstance(array, np.ndarray) else array.get()
+
+
+def _launch(kernel: str, got: Any, expected: Any, *more: Any) -> None:
+    launch = _kernels()[kernel][min(_MOST_BLOCKS, -(-got.size // _BLOCK)), _BLOCK]
+    launch(got, ord(got.dtype.char), expected, ord(expected.dtype.char), got.size, *more)
 
 
 @functools.cache

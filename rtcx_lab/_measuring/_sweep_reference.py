@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from rtcx_lab._measuring._axes import arguments_for
 from rtcx_lab._measuring._checks import Tolerance, is_all_nan
+from rtcx_lab._measuring._differences import on_host
 from rtcx_lab._measuring._session import Session, view_of
+from rtcx_lab._measuring._unwritten import Arrays, WriteCheck
 from rtcx_lab.analysis._arrays import ArrayView
-from rtcx_lab.errors import RtcxError
-from rtcx_lab.runtime._saved_memory import contents, fill_with_zeros, on_gpu_if_possible
+from rtcx_lab.errors import KernelFault, RtcxError
+from rtcx_lab.runtime._saved_memory import assign, contents, on_gpu_if_possible
 
-Expected = dict[str, Any]
+Survives = Callable[[KernelFault], bool]
+"""Whether the sweep can go on after a fault."""
+
+_LEAVES_ITEMS = "If the kernel is meant to leave items as they are, make reference a function that starts from {}."
 
 
 @dataclass
@@ -27,39 +32,58 @@ class Reference:
     arrays: dict[str, ArrayView]
     written: list[str]
     """The names of the arrays that the kernel may write."""
-    _cases: dict[str | None, Expected] = field(default_factory=dict)
-    """By the array that starts as zeros, if any."""
+    tables: set[str]
+    """The names of those that hold pointers, which are never poisoned."""
+    given: Any
+    names: Mapping[str, Any]
+    """What `given` can ask for, if it is a function."""
+    restore: Callable[[], object]
 
-    def work_out(self, given: Any, names: Mapping[str, Any], restore: Callable[[], object]) -> None:
-        expected = self._cases[None] = {} if given is None else self._expected(given, names)
-        restore()
+    def __post_init__(self) -> None:
+        expected = {} if self.given is None else self._expected_from({})
         for name, values in expected.items():
             if is_all_nan(values):
                 raise RtcxError(f"The reference for {name} is nothing but NaN, so there is nothing to check against.")
-        # An answer left by an earlier launch would hide the items that a variant never writes.
-        if not self._difference(expected):
-            for name in filter(expected.__contains__, self.written):
-                fill_with_zeros(self.arrays[name])
-                self._cases[name] = self._expected(given, names) if callable(given) else expected
-                restore()
+        outputs = [name for name in self.written if name in expected and name not in self.tables]
+        before = {name: on_host(contents(self.arrays[name])) for name in outputs}
+        again = self._expected_from if callable(self.given) else None
+        self._check = WriteCheck(self.tolerance, before, expected, again)
 
-    def check(self, launch: Callable[[], object], prepare: Callable[[], object]) -> str | None:
+    def check(self, launch: Callable[[], object], prepare: Callable[[], object], survives: Survives) -> str | None:
         """Launches at least once, and says what came out wrong."""
-        for zeroed, expected in self._cases.items():
+
+        def run(start: Arrays) -> Arrays | None:
+            try:
+                return results(start)
+            except KernelFault as fault:
+                if survives(fault):
+                    return None
+                raise
+
+        def results(start: Arrays) -> Arrays:
             prepare()
-            if zeroed:
-                fill_with_zeros(self.arrays[zeroed])
+            self._start_from(start)
             self.session.run(launch)
-            if problem := self._difference(expected):
-                why = f"{zeroed} started as zeros, since it held the answer already. If it is an input too, reset it."
-                return f"{problem}\n{why}" if zeroed else problem
-        return None
+            return {name: contents(self.arrays[name]) for name in self._check.expected}
 
-    def _difference(self, expected: Expected) -> str | None:
-        found = (self.tolerance.difference(name, contents(self.arrays[name]), expected[name]) for name in expected)
-        return next(filter(None, found), None)
+        got = results({})
+        if difference := self.tolerance.first_difference(got, self._check.expected):
+            return difference
+        finding = self._check.finding(got, run)
+        return finding and f"{finding.message}\n{_LEAVES_ITEMS.format(finding.array)}"
 
-    def _expected(self, given: Any, names: Mapping[str, Any]) -> Expected:
+    def _start_from(self, start: Arrays) -> None:
+        for name, values in start.items():
+            assign(self.arrays[name], values)
+
+    def _expected_from(self, start: Arrays) -> Arrays:
+        self.restore()
+        self._start_from(start)
+        expected = self._expected(self.given, self.names)
+        self.restore()
+        return expected
+
+    def _expected(self, given: Any, names: Mapping[str, Any]) -> Arrays:
         if callable(given):
             given = self.session.run(functools.partial(given, **arguments_for(given, names, "reference")))
             if given is None:  # it wrote to the arrays itself

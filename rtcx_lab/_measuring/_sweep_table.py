@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from rtcx_lab._cache_report import counted
@@ -14,8 +15,9 @@ from rtcx_lab._kernel import Kernel
 from rtcx_lab._measuring import _tables as tables
 from rtcx_lab._measuring._bench import Timing
 from rtcx_lab._measuring._tables import ExportPath, label, percent_text, point_text
+from rtcx_lab._measuring._tuned_sizes import TunedSizes
 from rtcx_lab.analysis._launch import Dim3
-from rtcx_lab.errors import RtcxError, UnknownNameError
+from rtcx_lab.errors import LaunchError, RtcxError, UnknownNameError
 
 Outcome = Literal["ok", "wrong", "build failed", "launch failed", "fault", "not run"]
 
@@ -38,6 +40,7 @@ class SweepRow:
     error: str | None = None
     timing: Timing | None = None
     kernel: Kernel | None = field(default=None, repr=False)
+    _sizes: TunedSizes | None = field(default=None, repr=False, compare=False)
 
     @property
     def registers(self) -> int | None:
@@ -103,7 +106,7 @@ class Sweep:
         """The fastest first, and those that failed last."""
         return tuple(sorted(self._in_order, key=lambda row: row._seconds))
 
-    @property
+    @cached_property
     def best_row(self) -> SweepRow:
         row = min(self._in_order, key=lambda row: row._seconds)
         if row.timing is None:
@@ -118,8 +121,16 @@ class Sweep:
         return kernel
 
     def launch(self, *args: Any) -> None:
-        """Launches the fastest kernel, with the grid and the block that it was timed with."""
+        """Launches the fastest kernel, with the grid and the block that it was timed with.
+
+        Raises `LaunchError` for a larger problem than that, which the grid may not cover.
+        """
         row = self.best_row
+        if row._sizes and (excess := row._sizes.excess(args)):
+            raise LaunchError(
+                f"{self.best.name}: {excess}, so the grid that was tuned, {row.grid}, may not cover it.\n"
+                f"Give it a grid for this size: sweep.best[grid, {row.block}, {row.shared}](...)."
+            )
         self.best[row.grid, row.block, row.shared](*args)
 
     def heat_map(self, x: str | None = None, y: str | None = None) -> HeatMap:

@@ -18,8 +18,10 @@ from rtcx_lab._measuring._sweep_globals import StartingGlobals
 from rtcx_lab._measuring._sweep_reference import Reference
 from rtcx_lab._measuring._sweep_table import Outcome, SweepRow
 from rtcx_lab._measuring._sweep_variants import Variant
+from rtcx_lab._measuring._tuned_sizes import TunedSizes
 from rtcx_lab._memories import memory_for
 from rtcx_lab.analysis._arrays import ArrayView
+from rtcx_lab.analysis._types import CType
 from rtcx_lab.errors import ArgumentError, KernelFault, LaunchError
 from rtcx_lab.runtime import _faults
 from rtcx_lab.runtime._gpu_memory import KeptViews
@@ -70,14 +72,16 @@ class Trials:
             kernel = built._choose(self._args, on_gpu=True)
             kernel._shape(variant.grid, variant.block, variant.shared)
             self._saved.restore()
-            arrays, written = self._arrays_of(kernel)
+            arrays, written, tables = self._arrays_of(kernel)
             prepare = self._preparation(kernel, [arrays[name] for name in written])
         except (ArgumentError, LaunchError) as error:
             return row_of(variant, "launch failed", error, kernel)
         if self._reference is None:
             by_name = {slot.name: value for slot, value in zip(kernel._signature.slots, self._args, strict=True)}
-            self._reference = Reference(self._session, self._rules.tolerance, kernel.name, arrays, written)
-            self._reference.work_out(self._rules.reference, {**by_name, **variant.names}, self._saved.restore)
+            given, names, restore = self._rules.reference, {**by_name, **variant.names}, self._saved.restore
+            self._reference = Reference(
+                self._session, self._rules.tolerance, kernel.name, arrays, written, tables, given, names, restore
+            )
         row = self._checked_and_timed(variant, kernel, self._reference, prepare)
         if not _faults.earlier_fault():
             prepare()  # the next variant may be the same kernel, with the same variables
@@ -101,15 +105,22 @@ class Trials:
         self, variant: Variant, kernel: Kernel, reference: Reference, prepare: Callable[[], None]
     ) -> SweepRow:
         config, seconds = (variant.grid, variant.block, variant.shared), self._rules.guard_seconds
+
+        def is_interrupt(fault: KernelFault) -> bool:
+            """The guard reports Ctrl-C as a fault, but here it is meant for the whole sweep."""
+            return fault.args == interrupted(kernel).args
+
+        def survives(fault: KernelFault) -> bool:
+            return not (is_interrupt(fault) or _faults.earlier_fault())
+
         try:
             first = kernel[config] if seconds is None else kernel.guarded(timeout=seconds)[config]
-            if problem := reference.check(functools.partial(first, *self._args), prepare):
+            if problem := reference.check(functools.partial(first, *self._args), prepare, survives):
                 return row_of(variant, "wrong", problem, kernel)
             subject = Subject(functools.partial(kernel[config], *self._args), prepare)
             (timing,) = timings(self._session, [subject], self._stopping)
         except KernelFault as error:
-            # The guard reports Ctrl-C as a fault, but here it is meant for the whole sweep.
-            if error.args == interrupted(kernel).args:
+            if is_interrupt(error):
                 raise KeyboardInterrupt from None
             message = str(error).replace(".guarded(timeout=SECONDS)", "launch_timeout=SECONDS")
             return row_of(variant, "fault", message, kernel)
@@ -118,17 +129,22 @@ class Trials:
             return row_of(variant, "launch failed", f"{error}{hint}", kernel)
         if self._stopping.max_noise:
             self._stopping = replace(self._stopping, hopeless=min(self._stopping.hopeless, _HOPELESS * timing.median))
-        row = replace(row_of(variant, "ok", None, kernel), timing=timing)
+        sizes = TunedSizes(kernel, variant.grid, variant.block, self._args)
+        row = replace(row_of(variant, "ok", None, kernel), timing=timing, _sizes=sizes)
         self._subjects[id(row)] = subject
         return row
 
-    def _arrays_of(self, kernel: Kernel) -> tuple[dict[str, ArrayView], list[str]]:
-        """The arrays among the arguments, by their parameters' names, and the names of those that it may write."""
+    def _arrays_of(self, kernel: Kernel) -> tuple[dict[str, ArrayView], list[str], set[str]]:
+        """Returns the arrays among the arguments by name, those that it may write, and those that hold pointers."""
         packed = kernel._signature.pack(self._args, KeptViews(memory_for(on_gpu=True)))
         slots = kernel._signature.slots
         read_only = {slot.offset for slot in slots if slot.type.kind == "pointer" and slot.type.target.const}
-        views = {array.name: array.array for array in packed.arrays}
-        return views, [array.name for array in packed.arrays if array.offset not in read_only]
+        tables = {at for slot in slots for at, target in _pointers(slot.type, slot.offset) if _pointers(target, 0)}
+        return (
+            {array.name: array.array for array in packed.arrays},
+            [array.name for array in packed.arrays if array.offset not in read_only],
+            {array.name for array in packed.arrays if array.offset in tables},
+        )
 
     def _preparation(self, kernel: Kernel, written: list[ArrayView]) -> Callable[[], None]:
         for view in written:
@@ -146,3 +162,8 @@ class Trials:
             variables.restore()
 
         return prepare
+
+
+def _pointers(ctype: CType, offset: int) -> list[tuple[int, CType]]:
+    """Returns the offset and the target of each pointer in a type."""
+    return [(at, leaf.target) for at, leaf in ctype.leaves(offset) if leaf.kind == "pointer"]

@@ -6,7 +6,7 @@ import ctypes
 import functools
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,7 +69,7 @@ class GpuKernel:
         return self._load(enter_current_device()).function
 
     def bind(
-        self, shape: LaunchShape, stream: Any, expired: Sequence[bool] = (), general: Callable[..., None] | None = None
+        self, shape: LaunchShape, stream: Any, expired: object = (), general: Callable[..., None] | None = None
     ) -> Callable[..., None]:
         """`general` takes the launches that the fast path leaves, and all once `expired` is not empty."""
         general = general or functools.partial(self._launch, shape, stream)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +13,9 @@ from rtcx_lab.errors import LaunchError
 from rtcx_lab.runtime import _faults
 from rtcx_lab.runtime._driver import call, cupy
 from rtcx_lab.runtime._streams import stream_handle
+
+# Repeated, it is a large, finite number in every type.
+_POISON_BYTE = 0x7B
 
 
 class Extent(NamedTuple):
@@ -68,14 +73,34 @@ def on_gpu_if_possible(array: np.ndarray[Any, Any]) -> Any:
     return cupy().asarray(array, order="C") if _is_native(array.dtype) else array
 
 
-def fill_with_zeros(view: ArrayView) -> None:
+def assign(view: ArrayView, values: np.ndarray[Any, Any]) -> None:
+    if not view.size:
+        return
     extent = extent_of(view)
-    if extent.size == view.size * view.dtype.itemsize:
-        _bytes_at(extent).fill(0)
-    elif view.size:  # what lies between its items is someone else's
+    if view.is_dense():
+        raw = values.reshape(-1).view(np.uint8)
+    else:  # what lies between its items is someone else's
         raw = _bytes_at(extent).get()
-        np.ndarray(view.shape, view.dtype, raw, view.address - extent.address, view.byte_strides)[...] = 0
-        _bytes_at(extent).set(raw)
+        np.ndarray(view.shape, view.dtype, raw, view.address - extent.address, view.byte_strides)[...] = values
+    _bytes_at(extent).set(raw)
+
+
+@contextmanager
+def poisoned_allocations() -> Iterator[None]:
+    """Fills what CuPy allocates in this thread, since its pool hands out memory that may hold an earlier answer."""
+    cuda = cupy().cuda
+    allocator = cuda.get_allocator()
+
+    def allocate_poisoned(size: int) -> Any:
+        memory = allocator(size)
+        if size and not _faults.capture_in_progress():
+            stream = cuda.get_current_stream()
+            memory.memset_async(_POISON_BYTE, size, stream)
+            stream.synchronize()  # it may be used in another stream next
+        return memory
+
+    with cuda.using_allocator(allocate_poisoned):
+        yield
 
 
 def _copy(destination: int, source: int, size: int, stream: int) -> None:

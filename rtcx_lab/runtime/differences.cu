@@ -65,6 +65,35 @@ extern "C" __global__ void rtcx_differences(const void* got, char got_type, cons
   if (nans) atomicAdd(found + 2, nans);
 }
 
+__device__ bool is_whole(Number x, double limit) {
+  return x.real == rint(x.real) && x.imaginary == rint(x.imaginary) && size_of(x.real, x.imaginary) <= limit;
+}
+
+// `found` starts as zeros, and gets the fields of `Survey`. The bits of positive doubles are ordered as they are.
+extern "C" __global__ void rtcx_survey(const void* got, char got_type, const void* expected, char expected_type,
+                                       Count size, double rtol, double whole_limit, double small_limit, Count* found) {
+  double over = 0, under = 0;
+  Count counts[4] = {};
+  for (Count i = blockIdx.x * blockDim.x + threadIdx.x; i < size; i += gridDim.x * blockDim.x) {
+    Number a = number_at(got, got_type, i), b = number_at(expected, expected_type, i);
+    double scale = size_of(b.real, b.imaginary), real = a.real - b.real, imaginary = a.imaginary - b.imaginary;
+    if (!isfinite(scale)) continue;
+    if (size_of(real, imaginary) <= rtol * scale) {
+      if (fmax(real, imaginary) > over) over = fmax(real, imaginary);
+      if (-fmin(real, imaginary) > under) under = -fmin(real, imaginary);
+    }
+    counts[0] += b.real > 0 || b.imaginary > 0;
+    counts[1] += b.real < 0 || b.imaginary < 0;
+    counts[2] += !is_whole(a, whole_limit) || !is_whole(b, whole_limit);
+    counts[3] += scale > 0 && scale <= small_limit;
+  }
+  if (over > 0) atomicMax(found, (Count)__double_as_longlong(over));
+  if (under > 0) atomicMax(found + 1, (Count)__double_as_longlong(under));
+  for (int kind = 0; kind < 4; ++kind) {
+    if (counts[kind]) atomicAdd(found + 2 + kind, counts[kind]);
+  }
+}
+
 extern "C" __global__ void rtcx_sizes(const void* items, char type, Count step, int count, double* sizes) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i >= count) return;

@@ -216,7 +216,7 @@ def test_compare_makes_inputs_for_each_row_and_checks_them(lib):
 def test_compare_is_not_fooled_by_an_answer_that_was_there_already(lib, step):
     x = rtcx.xp.arange(64, dtype="float32")
     y, short = 2 * x, rtcx.compile(SOURCE, defines={"FLAW": 2})
-    with pytest.raises(rtcx.RtcxError, match="started from zeros"):
+    with pytest.raises(rtcx.RtcxError, match=r"1 of .* items are never written"):
         rtcx.compare(lib.twice, short.twice, launch=lambda k: k[1, 64](x, y, 64), outputs=y[step - 1 :: step])
     assert (y == 2 * x).all()
 
@@ -230,7 +230,7 @@ def test_what_ref_returns_does_not_hide_what_cmp_leaves_unwritten(lib):
         lib.twice[1, 64](x, out, n)
         return out
 
-    with pytest.raises(rtcx.RtcxError, match="started from zeros"):
+    with pytest.raises(rtcx.RtcxError, match=r"1 of .* items are never written"):
         rtcx.compare(64, 63, launch=lambda n: twice(n, y), outputs="return")
     assert len(rtcx.compare(64, 64, launch=lambda n: twice(n, y), outputs="return", **QUICK).rows) == 1
     x += 1
@@ -249,3 +249,34 @@ def test_compare_checks_work_in_place_and_what_is_returned(lib):
         rtcx.compare(lambda: x * np.nan, lambda: x * np.nan, outputs="return")
     with pytest.raises(TypeError, match="'size', and nothing has that name"):
         rtcx.compare(lambda size: x, lambda size: x, {"n": [1]})
+
+
+@gpu
+def test_memory_that_cmp_keeps_or_gets_from_the_pool_hides_nothing(lib):
+    x = rtcx.xp.arange(64, dtype="float32")
+    own = 2 * x
+
+    def short(out):
+        lib.twice[1, 64](x, out, 63)
+        return out
+
+    with pytest.raises(rtcx.RtcxError, match=r"result\[63\] only held its answer"):
+        rtcx.compare(lambda: 2 * x, lambda: short(own), outputs="return")
+    assert (own == 2 * x).all()
+    freed = [2 * x for _ in range(50)]
+    del freed
+    with pytest.raises(rtcx.RtcxError, match=r"result\[63\]"):
+        rtcx.compare(lambda: 2 * x, lambda: short(rtcx.xp.empty_like(x)), outputs="return")
+    rtcx.compare(x.copy, lambda: x[:], outputs="return", **QUICK)
+    assert x.tolist() == list(range(64))
+
+
+@gpu
+def test_compare_passes_a_side_that_accumulates():
+    count = rtcx.compile("__global__ void k(const int* x, int* bins) { atomicAdd(bins + x[threadIdx.x], 1); }").k
+    x, bins = rtcx.xp.arange(32, dtype="int32") % 5 * 2, rtcx.xp.zeros(16, "int32")
+    answer = rtcx.xp.asarray(np.bincount(x.get(), minlength=16), "int32")
+    comparison = rtcx.compare(
+        lambda: rtcx.xp.copyto(bins, answer), lambda: count[1, 32](x, bins), outputs=bins, **QUICK
+    )
+    assert "Outputs agree" in comparison.to_markdown() and not bins.any()

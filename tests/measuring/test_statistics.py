@@ -1,11 +1,8 @@
 import itertools
 
-import ml_dtypes
 import numpy as np
 import pytest
 
-from rtcx_lab._measuring._checks import Tolerance, is_all_nan
-from rtcx_lab._measuring._differences import InKernels, OnHost
 from rtcx_lab._measuring._statistics import StoppingRule, median_interval, noise, status
 
 
@@ -88,85 +85,3 @@ def test_the_sides_take_turns_at_going_first():
     series, order = sampled(StoppingRule(0.01, 1.0), [1.0], [2.0])
     assert order[:6] == [0, 1, 1, 0, 0, 1]
     assert series == [[1.0] * 20, [2.0] * 20]
-
-
-NAN, INF = np.nan, np.inf
-
-
-@pytest.mark.parametrize(
-    ("got", "expected", "dtype", "agrees"),
-    [
-        ([1.00001, 1e-6], [1, 0], "float32", True),
-        ([1.001], [1], "float32", False),
-        ([1.00001], [1], "float64", False),
-        ([2e-20, 2e-20], [1e-20, 1e-20], "float32", False),
-        ([1, 2, 3e38], [1, 1, 3e38], "float32", False),
-        ([NAN, INF, 1], [NAN, INF, 1], "float32", True),
-        ([NAN, 1], [1, 1], "float32", False),
-        ([1, 1], [NAN, 1], "float32", False),
-        ([1, 1], [INF, 1], "float32", False),
-        ([-INF, 1], [INF, 1], "float32", False),
-        ([60000], [-60000], "float16", False),
-        ([1.01], [1], ml_dtypes.bfloat16, True),
-        ([1.2], [1], ml_dtypes.bfloat16, False),
-        ([2**62 + 1], [2**62], "int64", False),
-        ([True], [False], "bool", False),
-        ([1 + 1j], [1 + 1.00001j], "complex64", True),
-        ([1 + 1j], [1 - 1j], "complex64", False),
-        ([], [], "float32", True),
-    ],
-)
-def test_what_agrees_by_default(got, expected, dtype, agrees):
-    assert (Tolerance().difference("y", np.array(got, dtype), np.array(expected, dtype)) is None) == agrees
-
-
-@pytest.mark.parametrize(
-    "types", ["??", "bb", "BB", "hh", "HH", "ii", "II", "ll", "QQ", "ee", "ff", "dd", "FF", "DD", "fd", "il"]
-)
-def test_the_gpus_check_finds_what_the_hosts_does(device, types):
-    random = np.random.default_rng(0)
-    values = random.integers(-100, 100, 300)
-    got, expected = (values.astype(code) for code in types)
-    got[[7, 290]] = ~got[[7, 290]] if got.dtype.kind == "b" else got[[7, 290]] + 1
-    if got.dtype.kind in "fc":
-        got[10:16], expected[10:16] = [NAN, NAN, 1, INF, INF, 1], [NAN, 1, NAN, INF, -INF, INF]
-    if got.dtype.kind == "c":
-        got[3] += 0.5j
-    if types in ("ll", "QQ"):
-        got[2], expected[2] = 2**62 + 1, 2**62
-    for tolerance in ((0, 0), (0.013, 0), (0, 1.5)):
-        found = InKernels.differences(device.array(got), device.array(expected), *tolerance)
-        wanted = OnHost.differences(got, expected, *tolerance)
-        assert found == wanted or (found.wrong, wanted.wrong) == (0, 0)
-    assert OnHost.differences(got, expected, 0, 0).wrong >= 2
-    np.testing.assert_allclose(InKernels.sizes(device.array(expected), 7), OnHost.sizes(expected, 7))
-
-
-def test_tolerances_can_be_chosen():
-    one, near = np.float32([1]), np.float32([1.00001])
-    assert Tolerance(rtol=0).difference("y", near, one)
-    assert not Tolerance(rtol=0).difference("y", np.float32([NAN]), np.float32([NAN]))
-    assert not Tolerance(atol=1).difference("y", np.uint8([1]), np.uint8([2]))
-    assert not Tolerance().difference("y", near, np.float64([1]))
-    with pytest.raises(ValueError, match="rtol"):
-        Tolerance(rtol=-1)
-
-
-def test_a_difference_names_the_first_item_and_counts_them():
-    expected = np.ones((3, 4), "float32")
-    got = expected.copy()
-    got[1, 2:] = 0.5
-    assert Tolerance().difference("y", got, expected) == "y[1, 2] is 0.5, not 1.0; 2 of 12 items differ"
-    assert Tolerance().difference("y", expected.ravel(), expected) is None
-    assert Tolerance().difference("y", expected.T, expected) == "y has the shape (4, 3), not (3, 4)"
-    records = np.zeros(2, [("id", "i4"), ("weight", "f4")])
-    other = records.copy()
-    other["weight"][1] = 1
-    assert Tolerance().difference("p", other, records).startswith("p['weight'][1] is 1.0, not 0.0")
-
-
-def test_checks_that_would_prove_nothing_are_seen():
-    answer = np.arange(1, 9, dtype="float32")
-    assert Tolerance().holds_already(np.where(answer > 1, answer, 0), answer)
-    assert not Tolerance().holds_already(np.zeros(8, "float32"), answer)
-    assert is_all_nan(np.full(3, NAN)) and not is_all_nan(np.array([NAN, 1])) and not is_all_nan(np.zeros(0))

@@ -10,6 +10,7 @@ import rtcx_lab as rtcx
 from rtcx_lab._measuring._sweep_build import KernelMaker
 from rtcx_lab._measuring._sweep_globals import StartingGlobals
 from rtcx_lab._measuring._sweep_variants import plan_variants
+from rtcx_lab._measuring._tuned_sizes import TunedSizes
 
 SOURCE = Path(__file__).parents[1] / "kernels" / "measured.cu"
 N = 256
@@ -157,6 +158,33 @@ def test_a_template_instance_starts_with_the_globals_of_its_library(device):
     assert [result_of(device, kernel) for kernel in started(fragment["k<int>"], "N", [2, 3])] == [42, 43]
 
 
+def zeros(*shape):
+    return np.zeros(shape, "float32")
+
+
+@pytest.mark.parametrize(
+    ("parameters", "tuned", "launched", "excess"),
+    [
+        ("float* y, int n", (zeros(1024), 1024), (zeros(4096), 4096), "y has the shape (4096,), and had (1024,)"),
+        ("float* y, int n", (zeros(4096), 1024), (zeros(4096), 4096), "n is 4,096, and was 1,024"),
+        ("float* y, int n", (zeros(1024), 1024), (zeros(100), 100), None),
+        ("float* y, int n", (zeros(1024), 1024), (zeros(32, 32), np.int32(1024)), None),
+        ("float* y", (zeros(16, 64),), (zeros(64, 16),), "y has the shape (64, 16)"),
+        ("float* y", (rtcx.pointer(zeros(1024)),), (zeros(1025),), "y has the shape"),
+        ("float* y, int rows, int cols", (zeros(1024), 16, 64), (zeros(1024), 64, 16), "rows is 64"),
+        ("float* y, int n, int rounds", (zeros(1024), 1024, 10), (zeros(1024), 1024, 20), None),
+        ("float* y, int seed, float a", (zeros(1024), 123_456, 5), (zeros(1024), 654_321, 6), None),
+        ("float* hits, int samples", (zeros(1), 4000), (zeros(1), 8000), "samples is 8,000"),
+        ("Span s", ({"y": zeros(1024), "n": 1024},), ((zeros(2048), 2048),), "s.y has the shape"),
+        ("Span s", ((zeros(2048), 1024),), ({"y": zeros(2048), "n": 2048},), "s.n is 2,048"),
+    ],
+)
+def test_a_problem_larger_than_the_tuned_one_is_seen(parameters, tuned, launched, excess):
+    kernel = rtcx.compile(f"struct Span {{ float* y; int n; }}; __global__ void k({parameters}) {{}}").k
+    found = TunedSizes(kernel, (4, 1, 1), (256, 1, 1), tuned).excess(launched)
+    assert found.startswith(excess) if excess else found is None
+
+
 @pytest.fixture
 def data():
     x = rtcx.xp.arange(N, dtype="float32")
@@ -270,3 +298,58 @@ def test_an_unguarded_fault_keeps_the_rows_so_far(run_python):
         SOURCE,
     )
     assert result.stdout == "['ok', 'fault', 'not run']\n" and "restart" in result.stderr
+
+
+@gpu
+@pytest.mark.parametrize("stale", [False, True])
+def test_small_flaws_in_a_large_array_are_wrong(stale):
+    source = """
+        __global__ void twice(const float* x, float* y, int n) {
+          int i = blockIdx.x * blockDim.x + threadIdx.x;
+          if (i < n && i >= SKIP) y[i] = 2 * x[i] + MORE;
+        }"""
+    n = 2**22
+    x = rtcx.xp.arange(n, dtype="float32")
+    y, flaws = 2 * x * stale, {("SKIP", "MORE"): [(0, 0), (128, 0), (1, 0), (0, 1)]}
+    sweep = rtcx.sweep(source, flaws, block=256, threads=n, args=(x, y, n), reference=2 * x)
+    assert [row.status for row in sweep._in_order] == ["ok", "wrong", "wrong", "wrong"]
+    assert (y == 2 * x * stale).all()
+
+
+@gpu
+def test_the_advice_for_a_kernel_that_leaves_items_works(data):
+    x, y = data
+    padded = rtcx.xp.where(x < 200, 2 * x, 0)
+    with pytest.warns(rtcx.RtcxWarning, match="a function that starts from y"):
+        sweep_of_twice({}, x, y, args=(x, y, 200), reference=padded)
+    sweep = sweep_of_twice(
+        {"FLAW": [0, 2]}, x, y, args=(x, y, 200), reference=lambda y: rtcx.xp.where(x < 200, 2 * x, y)
+    )
+    assert [row.status for row in sweep.rows] == ["ok", "wrong"]
+
+
+@gpu
+def test_a_fault_on_poisoned_input_is_not_the_variants():
+    source = "__global__ void k(int* state) { if (*state != 7) __trap(); state[1] = 3; }"
+    state = rtcx.xp.array([7, 0], "int32")
+    assert rtcx.sweep(source, block=1, grid=1, args=(state,), reference=[7, 3]).best_row.status == "ok"
+
+
+@gpu
+def test_a_table_of_pointers_is_never_poisoned():
+    source = "__global__ void k(float** rows, float* y) { *y = **rows; }"
+    row, y = rtcx.xp.ones(1, "float32"), rtcx.xp.zeros(1, "float32")
+    args = rtcx.xp.array([row.data.ptr], "uint64"), y
+    sweep = rtcx.sweep(source, block=1, grid=1, args=args, reference=lambda: y.fill(1), guard=False)
+    assert sweep.best_row.status == "ok"
+
+
+@gpu
+def test_launch_refuses_what_the_tuned_grid_may_not_cover(data):
+    x, y = data
+    sweep = sweep_of_twice({}, x[:64], y[:64], threads=64, args=(x[:64], y[:64], 64), guard=False)
+    with pytest.raises(rtcx.LaunchError, match=r"x has the shape \(256,\), and had \(64,\)"):
+        sweep.launch(x, y, N)
+    assert not y.any()
+    sweep.launch(x[:10], y[:10], 10)
+    assert float(y.sum()) == 90
