@@ -12,6 +12,7 @@ from rtcx_lab._guarding._messages import interrupted
 from rtcx_lab._kernel import Kernel
 from rtcx_lab._measuring._bench import timings
 from rtcx_lab._measuring._checks import Tolerance
+from rtcx_lab._measuring._overruns import OverrunCheck
 from rtcx_lab._measuring._session import Session, Subject
 from rtcx_lab._measuring._statistics import StoppingRule
 from rtcx_lab._measuring._sweep_globals import StartingGlobals
@@ -63,6 +64,7 @@ class Trials:
         self._args = args
         self._rules = rules
         self._reference: Reference | None = None
+        self._overruns: OverrunCheck | None = None
         self._stopping = rules.stopping
         self._subjects: dict[int, Subject] = {}
 
@@ -82,7 +84,10 @@ class Trials:
             self._reference = Reference(
                 self._session, self._rules.tolerance, kernel.name, arrays, written, tables, given, names, restore
             )
-        row = self._checked_and_timed(variant, kernel, self._reference, prepare)
+        if self._overruns is None:
+            # A table of pointers may point into an array, which then cannot be moved.
+            self._overruns = OverrunCheck(kernel._signature.slots, self._args, arrays, [] if tables else written)
+        row = self._checked_and_timed(variant, kernel, self._reference, self._overruns, prepare)
         if not _faults.earlier_fault():
             prepare()  # the next variant may be the same kernel, with the same variables
         return row
@@ -102,7 +107,12 @@ class Trials:
         return [new.get(id(row), row) for row in rows]
 
     def _checked_and_timed(
-        self, variant: Variant, kernel: Kernel, reference: Reference, prepare: Callable[[], None]
+        self,
+        variant: Variant,
+        kernel: Kernel,
+        reference: Reference,
+        overruns: OverrunCheck,
+        prepare: Callable[[], None],
     ) -> SweepRow:
         config, seconds = (variant.grid, variant.block, variant.shared), self._rules.guard_seconds
 
@@ -115,6 +125,9 @@ class Trials:
 
         try:
             first = kernel[config] if seconds is None else kernel.guarded(timeout=seconds)[config]
+            prepare()
+            if problem := overruns.overrun(lambda *args: self._session.run(functools.partial(first, *args))):
+                return row_of(variant, "fault", problem, kernel)
             if problem := reference.check(functools.partial(first, *self._args), prepare, survives):
                 return row_of(variant, "wrong", problem, kernel)
             subject = Subject(functools.partial(kernel[config], *self._args), prepare)

@@ -16,6 +16,7 @@ from rtcx_lab.runtime._streams import stream_handle
 
 # Repeated, it is a large, finite number in every type.
 _POISON_BYTE = 0x7B
+_MARGIN = 256 * 1024
 
 
 class Extent(NamedTuple):
@@ -54,6 +55,28 @@ class SavedMemory:
     def restore(self) -> None:
         for extent, copy in self._copies.items():
             _copy(extent.address, copy.ptr, extent.size, self._stream)
+
+
+class PaddedCopy:
+    """A copy of some device memory, between two margins of poison. It is used in the current stream."""
+
+    def __init__(self, source: Extent) -> None:
+        self._source = source
+        size = source.size + 2 * _MARGIN
+        self._all = cupy().ndarray(size, np.uint8, allocate(size, "for the copy of an output that is checked"))
+        self.inside = self._all[_MARGIN:-_MARGIN]
+
+    def reset(self) -> None:
+        for start in (0, self._all.size - _MARGIN):
+            (self._all.data + start).memset_async(_POISON_BYTE, _MARGIN, cupy().cuda.get_current_stream())
+        _copy(self.inside.data.ptr, self._source.address, self._source.size, stream_handle("", None))
+
+    def first_change_outside(self) -> int | None:
+        """Returns its offset in bytes from the start of the copy."""
+        for margin, offset in ((self._all[-_MARGIN:], self._source.size), (self._all[:_MARGIN], -_MARGIN)):
+            if (changed := margin.get() != _POISON_BYTE).any():
+                return offset + int(changed.argmax())
+        return None
 
 
 def contents(view: ArrayView) -> Any:

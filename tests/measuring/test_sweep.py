@@ -353,3 +353,20 @@ def test_launch_refuses_what_the_tuned_grid_may_not_cover(data):
     assert not y.any()
     sweep.launch(x[:10], y[:10], 10)
     assert float(y.sum()) == 90
+
+
+@gpu
+@pytest.mark.parametrize("guard", [True, False])
+def test_a_store_just_outside_an_output_is_a_fault_and_harms_nothing(guard):
+    source = "__global__ void k(float* y) { y[threadIdx.x] = 1; y[AT] = 1; }"
+    before, y, after = (rtcx.xp.zeros(128, "float32") for _ in range(3))
+    sweep = rtcx.sweep(source, {"AT": [0, 128, -1]}, block=128, grid=1, args=(y,), reference=1, guard=guard)
+    assert [row.status for row in sweep.rows] == ["ok", "fault", "fault"] and not (before.any() or after.any())
+    assert sweep.rows[1].error == "It writes y[128], outside the 128 items of y." and "y[-1]" in sweep.rows[2].error
+
+
+@gpu
+def test_a_kernel_may_reach_outside_a_slice():
+    source = "__global__ void k(float* y) { y[0] = y[1] = 1; }"
+    y = rtcx.xp.zeros(2, "float32")
+    assert rtcx.sweep(source, block=1, grid=1, args=(y[:1],), restore=y, reference=1).best_row.status == "ok"
