@@ -42,17 +42,20 @@ class WriteCheck:
     def finding(self, results: Arrays, run: Run) -> Finding | None:
         """`results` are what the work made of the caller's contents, and they agree with the reference."""
         for name, before in self._before.items():
-            if name not in self._inputs and (message := self._problem(name, before, on_host(results[name]), run)):
+            if name not in self._inputs and (message := self._problem(name, before, results[name], run)):
                 return Finding(name, message)
         return None
 
-    def _problem(self, name: str, before: Array, after: Array, run: Run) -> str | None:
+    def _problem(self, name: str, before: Array, first: Any, run: Run) -> str | None:
+        after = on_host(first)
         doubted = same_bits(before, after)
         if not _count(doubted):
             return None
         start = replaced(before, doubted, before, _poison.toward_zero)
         if (results := run({name: start})) is None:
             return None
+        if Tolerance(0, 0).difference(name, results[name], first) is None:
+            return None  # the common case, settled where the arrays are
         second = on_host(results[name])
         left = _both(doubted, same_bits(start, second))
         is_read = self._differs({**results, name: replaced(second, left, after)} if _count(left) else results)

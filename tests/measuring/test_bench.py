@@ -267,7 +267,7 @@ def test_memory_that_cmp_keeps_or_gets_from_the_pool_hides_nothing(lib):
     del freed
     with pytest.raises(rtcx.RtcxError, match=r"result\[63\]"):
         rtcx.compare(lambda: 2 * x, lambda: short(rtcx.xp.empty_like(x)), outputs="return")
-    rtcx.compare(x.copy, lambda: x[:], outputs="return", **QUICK)
+    rtcx.compare(x.copy, lambda: lib.spin[1, 1](5) or x[:], outputs="return", **QUICK)
     assert x.tolist() == list(range(64))
 
 
