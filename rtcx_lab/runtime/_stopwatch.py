@@ -29,6 +29,7 @@ class Stopwatch:
     def __init__(self, device: Device, gate: Any, flush: Any) -> None:
         """`gate` and `flush` are the functions in stopwatch.cu."""
         self._gate, self._flush = gate, flush
+        self._device = device.index
         self._flush_blocks = device.multiprocessors * _FLUSH_BLOCKS_EACH
         # No cache evicts in strict order of age.
         self.flush_bytes = 2 * attribute(device.index, "L2_CACHE_SIZE")
@@ -70,6 +71,8 @@ class Stopwatch:
         with _faults.reported():
             self.join(stream)
         _faults.wait_for_stream(stream)
+        if not has_context_events():  # or a check could read results that another stream is still writing
+            _faults.wait_for_device(self._device)
 
     def join(self, stream: int) -> None:
         """Makes the stream wait for all work on the device, without blocking the host."""
