@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
@@ -10,16 +11,17 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from rtcx_lab import _defaults
-from rtcx_lab._memories import memory_for
-from rtcx_lab.analysis._arrays import Misfit, describe
+from rtcx_lab._memories import as_numpy, memory_for
+from rtcx_lab.analysis._arrays import Memory, Misfit, describe
+from rtcx_lab.analysis._launch import ArrayArgument
+from rtcx_lab.analysis._store_kinds import Store
 from rtcx_lab.analysis._type_text import parse_function
 from rtcx_lab.analysis._types import BIT_FIELDS, CType
 from rtcx_lab.analysis._values import ValueWriter
 from rtcx_lab.analysis._view_types import view_type
 from rtcx_lab.engine._demangle import demangle
 from rtcx_lab.errors import ArgumentError, UnknownNameError
-from rtcx_lab.runtime._driver import enter_current_device
-from rtcx_lab.runtime._gpu_memory import KeptViews
+from rtcx_lab.runtime._driver import current_device, enter_current_device
 
 if TYPE_CHECKING:
     from rtcx_lab._library import Library
@@ -30,6 +32,7 @@ _CLASS_TABLES = "_ZT"  # virtual tables and the like
 
 
 class _Store(Protocol):
+    def variable(self, symbol: str, /) -> tuple[int, int]: ...
     def read_global(self, symbol: str, /) -> bytes: ...
     def write_global(self, symbol: str, data: bytes, /) -> None: ...
 
@@ -42,7 +45,7 @@ class Variable:
 
     @property
     def holds_pointers(self) -> bool:
-        return _holds_pointers(self.type)
+        return self.type.holds_pointers
 
     @property
     def can_change(self) -> bool:
@@ -66,7 +69,12 @@ class Globals(ByName):
 
     def __init__(self, library: Library) -> None:
         self._library = library
-        self._arrays_in_use: dict[str, Any] = {}
+        # By GPU, with None for the simulator.
+        self._assigned: dict[int | None, dict[str, Sequence[ArrayArgument]]] = {}
+        self._has_held_arrays = False
+        self._on_foreign_array: list[Callable[[], None]] = []
+        self._last_sent: dict[str, bytes] = {}
+        self._recovered: weakref.WeakSet[Library] = weakref.WeakSet()
 
     def __getitem__(self, name: str) -> Any:
         variable = self._variable(name)
@@ -96,25 +104,58 @@ class Globals(ByName):
     def _ipython_key_completions_(self) -> list[str]:
         return list(self)
 
-    def _encode(self, name: str, value: Any) -> tuple[bytes, Any]:
+    @property
+    def _arrays_in_use(self) -> dict[str, Sequence[ArrayArgument]]:
+        """For each variable that was assigned on the current device, the arrays that it was made to point to."""
+        return self._assigned.setdefault(current_device().index if _defaults.on_gpu() else None, {})
+
+    def _foreign_arrays(self, memory: Memory) -> list[tuple[str, ArrayArgument]]:
+        """Those whose libraries take part in each launch. Reading them through `memory` orders the launch with them."""
+        if not self._has_held_arrays:
+            return []
+        assigned = [(name, array) for name, arrays in self._arrays_in_use.items() for array in arrays]
+        foreign = [(name, array) for name, array in assigned if array.array.source is not None]
+        for _, array in foreign:
+            try:
+                view = memory.view(array.array.source)
+            except Misfit:
+                view = None
+            if view is None or view.address != array.array.address:
+                raise ArgumentError(
+                    f"{self._library._builder.name}: the array assigned to {array.name} has since been resized, "
+                    "moved or freed. Assign it again."
+                )
+        return foreign
+
+    def _kernels_can_change(self, variable: Variable) -> bool:
+        libraries = [self._library, *(kernel._library for kernel in self._library._table.instances)]
+        twins = [(each, each.globals._symbols.get(variable.name, ())) for each in libraries]
+        return any(library._stores.can_change(symbol) for library, symbols in twins for symbol in symbols)
+
+    def _recover_into(self, library: Library) -> None:
+        """After a fault the GPU cannot be read, so the simulator starts from the values that were last assigned."""
+        if library not in self._recovered:
+            self._recovered.add(library)
+            for theirs, ours in self._twins(library) if self._last_sent else ():
+                if theirs.name in self._last_sent:
+                    library._program().write_global(ours.symbol, self._last_sent[theirs.name])
+
+    def _encode(self, name: str, value: Any) -> tuple[bytes, Sequence[ArrayArgument]]:
         """The bytes to store, and the arrays that they point to."""
-        variable, on_gpu = self._variable(name), _defaults.on_gpu()
-        ctype = variable.type
-        writer = ValueWriter(ctype.size or 0, KeptViews(memory_for(on_gpu)))
+        ctype, memory = self._variable(name).type, memory_for(_defaults.on_gpu())
+        writer = ValueWriter(ctype.size or 0, memory, lambda offset, depth: Store.POSSIBLE)
+        writer.name = name
         try:
             if ctype.const:
                 raise Misfit("is const, and kernels may have its value built in.")
-            points = ctype.kind == "pointer" or (ctype.kind == "record" and view_type(ctype) is not None)
-            if not points and hasattr(value, "__cuda_array_interface__"):
-                value = _defaults.array_module().asarray(value).get()
+            if ctype.kind != "pointer" and not (ctype.kind == "record" and view_type(ctype) is not None):
+                value = as_numpy(value)
             if ctype.kind != "opaque":
                 writer.write(0, ctype, value)
             elif isinstance(value, np.ndarray | np.generic | bytes):
                 writer.write(0, ctype, value if isinstance(value, bytes) else value.tobytes())
             else:
                 raise Misfit(f"has an unknown type, so it needs NumPy data or bytes, got {describe(value)}.")
-            if writer.arrays and not on_gpu:
-                raise Misfit("would hold an array's address, which the simulator gives only to a launch's arguments.")
         except Misfit as misfit:
             inside = f", at {name}{''.join(writer.path)}," if writer.path else ""
             problem = str(misfit).replace("{}", "value")
@@ -123,19 +164,30 @@ class Globals(ByName):
             ) from None
         return bytes(writer.data), writer.arrays
 
-    def _write(self, name: str, data: bytes, arrays: Any) -> None:
+    def _write(self, name: str, data: bytes, arrays: Sequence[ArrayArgument]) -> None:
+        if _defaults.on_gpu() and any(array.array.device is None for array in arrays):
+            raise ArgumentError(
+                f"{self._library._builder.name}: {name} was assigned an array in host memory, which a GPU cannot "
+                "reach. Assign it one on the GPU."
+            )
         self._store().write_global(self._variable(name).symbol, data)
         self._arrays_in_use[name] = arrays
+        self._has_held_arrays |= bool(arrays)
+        if _defaults.on_gpu():
+            self._last_sent[name] = data
+        if any(array.array.source is not None for array in arrays):
+            for notify in self._on_foreign_array:
+                notify()
 
     def _store(self) -> _Store:
         library = self._library
         return library._on(enter_current_device())[1] if _defaults.on_gpu() else library._program()
 
-    def _twins(self, other: Library) -> list[tuple[Variable, Variable]]:
+    def _twins(self, other: Library, constants: bool = False) -> list[tuple[Variable, Variable]]:
         """Each variable that can change, with its counterpart in another link of the same sources."""
         names = [name for name, symbols in self._symbols.items() if len(symbols) == 1 and name in other.globals]
         pairs = [(self._variable(name), other.globals._variable(name)) for name in names]
-        return [pair for pair in pairs if not pair[0].type.const]
+        return [pair for pair in pairs if constants or not pair[0].type.const]
 
     @cached_property
     def _state(self) -> list[Variable]:
@@ -193,9 +245,3 @@ def _with_bit_fields(ctype: CType) -> np.dtype[Any] | None:
             fields[field.name] = _with_bit_fields(field.type), field.offset
     formats, offsets = zip(*fields.values(), strict=True)
     return np.dtype({"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": dtype.itemsize})
-
-
-def _holds_pointers(ctype: CType) -> bool:
-    if ctype.kind == "array":
-        return _holds_pointers(ctype.target)
-    return ctype.kind in ("pointer", "reference") or any(_holds_pointers(member.type) for member in ctype.members)

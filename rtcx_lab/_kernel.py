@@ -6,6 +6,7 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -19,10 +20,12 @@ from rtcx_lab._simulation import Simulation, run_simulated, tell_once
 from rtcx_lab._symbols import Param, public_type
 from rtcx_lab.analysis import _occupancy
 from rtcx_lab.analysis._arguments import Signature
+from rtcx_lab.analysis._arrays import ArrayView, Memory
 from rtcx_lab.analysis._cubin import KernelCode
-from rtcx_lab.analysis._launch import LaunchShape
+from rtcx_lab.analysis._launch import ArrayArgument, LaunchShape
 from rtcx_lab.analysis._listings import ptx_of_kernel, sass_of_kernel
 from rtcx_lab.analysis._shapes import dimensions, launch_shape, split_config, whole_number
+from rtcx_lab.analysis._store_kinds import Store
 from rtcx_lab.analysis._type_text import parse_function
 from rtcx_lab.engine._demangle import demangle
 from rtcx_lab.errors import ArgumentError, Diagnostic, LaunchError, LinkError, RtcxWarning
@@ -208,7 +211,7 @@ class Kernel(CopiedAsItself):
 
         def launch(*args: Any) -> None:
             tell_once()
-            run_simulated(self, shape, args)
+            run_simulated(self, shape, stream, args)
 
         return launch
 
@@ -242,7 +245,30 @@ class Kernel(CopiedAsItself):
 
     @cached_property
     def _signature(self) -> Signature:
-        return _signatures.kernel_signature(self._code, self._library._builder.fragments)
+        signature = _signatures.kernel_signature(self._code, self._library._builder.fragments)
+        return replace(signature, stores=self._store_through)
+
+    def _store_through(self, parameter: int, offset: int, depth: int) -> Store:
+        return self._library._stores.through_parameter(self._code.symbol, parameter, offset, depth)
+
+    def _variable_arrays(self, memory: Memory) -> list[ArrayView] | None:
+        """Reads again the other libraries' arrays that variables point to, and gives those that it can write.
+
+        None if there are no such arrays.
+        """
+        library = self._library
+        if not (assigned := (library._owner or library).globals._foreign_arrays(memory)):
+            return None
+        return [
+            array.array
+            for name, array in assigned
+            if array.array.note_write and name in library.globals and self._can_write(name, array)
+        ]
+
+    def _can_write(self, variable: str, array: ArrayArgument) -> bool:
+        symbol = self._library.globals._symbols[variable][0]
+        store = self._library._stores.through_variable(self._code.symbol, symbol, array.offset or 0, array.depth)
+        return store.counts(array.is_const)
 
     @cached_property
     def _checked_signature(self) -> Signature:
@@ -272,7 +298,9 @@ class Kernel(CopiedAsItself):
         if "malloc" in self._library._code.functions:
             heap_users.add(self.name)
         tag = KernelTag(self.name, places.file_name, places.place)
-        return GpuKernel(self._checked_signature, tag, self._library._code.prints, self._place_on)
+        gpu = GpuKernel(self._checked_signature, tag, self._library._code.prints, self._place_on, self._variable_arrays)
+        self._library.globals._on_foreign_array.append(gpu.leave_fast_path)
+        return gpu
 
     def _place_on(self, device: Device) -> Placement:
         library, module = self._library._on(device)

@@ -29,6 +29,11 @@ class KernelTable:
         self.by_name = {name: group[0] if len(group) == 1 else Overloads(group) for name, group in groups.items()}
         self._found = dict(self.by_name)
 
+    @property
+    def instances(self) -> list[Kernel]:
+        """Those of templates that were built on demand, each in a library of its own."""
+        return [kernel for kernel in self._found.values() if kernel._library is not self._library]
+
     def find(self, name: str) -> Kernel:
         if not isinstance(name, str):
             hint = " Launch shapes go after the kernel's name: library.kernel[grid, block](...)."

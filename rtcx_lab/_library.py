@@ -24,6 +24,7 @@ from rtcx_lab.runtime._driver import Device, enter_current_device
 from rtcx_lab.runtime._module import Module
 
 if TYPE_CHECKING:
+    from rtcx_lab.analysis._stores import Stores
     from rtcx_lab.simulator._program import Program
 
 
@@ -112,6 +113,15 @@ class Library(KernelHolder):
     @cached_property
     def _ptx_modules(self) -> list[str]:
         return self._builder.ptx_modules()
+
+    @cached_property
+    def _stores(self) -> Stores:
+        from rtcx_lab.analysis._stores import Stores
+
+        try:
+            return Stores(self._ptx_modules)
+        except LinkError:
+            return Stores([])
 
     def _program(self) -> Program:
         from rtcx_lab.simulator._program import Program

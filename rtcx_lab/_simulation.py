@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rtcx_lab import _defaults
 from rtcx_lab._launch_forms import LaunchForms
 from rtcx_lab._memories import HostMemory
+from rtcx_lab.analysis._arrays import note_writes
 from rtcx_lab.analysis._launch import LaunchShape
 from rtcx_lab.analysis._occupancy import multiprocessor
 from rtcx_lab.analysis._shapes import check_shared
 from rtcx_lab.errors import KernelFault
 from rtcx_lab.runtime._faults import earlier_fault
+from rtcx_lab.runtime._streams import stream_handle
 
 if TYPE_CHECKING:
     from rtcx_lab._kernel import Kernel
-    from rtcx_lab._library import Library
     from rtcx_lab.simulator._trace import Trace
 
 Progress = Callable[[float], None]
@@ -55,19 +56,29 @@ class Simulation(LaunchForms["Trace"]):
         return self._kernel._snapshot()._choose(args, on_gpu=False)
 
     def _run(self, kernel: Kernel, shape: LaunchShape, stream: Any, args: Sequence[Any]) -> Trace:
-        return replace(run_simulated(kernel, shape, args, self._timeout, counters=True), _kernel=kernel)
+        return replace(run_simulated(kernel, shape, stream, args, self._timeout, counters=True), _kernel=kernel)
 
 
 def run_simulated(
-    kernel: Kernel, shape: LaunchShape, args: Sequence[Any], timeout: float = _DEFAULT_SECONDS, counters: bool = False
+    kernel: Kernel,
+    shape: LaunchShape,
+    stream: Any,
+    args: Sequence[Any],
+    timeout: float = _DEFAULT_SECONDS,
+    counters: bool = False,
 ) -> Trace:
+    from rtcx_lab._simulated_memory import simulated_memory
+
+    if stream is not None:
+        stream_handle(kernel.name, stream)  # refused as on a GPU, and otherwise unused
     library, arch = kernel._library, kernel._library._code.arch
     check_shared(kernel.name, kernel._code, shape, multiprocessor(arch).max_block_shared, str(arch))
     memory = HostMemory()
-    arguments = kernel._checked_signature.pack(args, memory)
+    packed = kernel._checked_signature.pack(args, memory)
+    in_variables = None if _defaults.on_gpu() and earlier_fault() else kernel._variable_arrays(memory)
     program = library._program()
     try:
-        with _with_current_globals(library), progress_display(kernel.name) as progress:
+        with simulated_memory(library, packed) as arguments, progress_display(kernel.name) as progress:
             trace = program.launch(
                 kernel._code.symbol,
                 shape,
@@ -82,27 +93,9 @@ def run_simulated(
         sys.stdout.write(getattr(fault, "output", ""))
         raise
     finally:
-        memory.copy_back()
+        note_writes([*packed.written, *(in_variables or ())])
     sys.stdout.write(trace.output)
     return trace
-
-
-@contextmanager
-def _with_current_globals(library: Library) -> Iterator[None]:
-    """Where `globals` lives on the GPU, or in another library, the simulator works on a copy and hands it back."""
-    owner = library._owner or library
-    borrows = not earlier_fault() if _defaults.on_gpu() else owner is not library
-    pairs = [pair for pair in owner.globals._twins(library) if not pair[0].holds_pointers] if borrows else []
-    program = library._program()
-    before = [owner.globals._store().read_global(variable.symbol) for variable, _ in pairs]
-    for (_, twin), data in zip(pairs, before, strict=True):
-        program.write_global(twin.symbol, data)
-    try:
-        yield
-    finally:
-        for (variable, twin), data in zip(pairs, before, strict=True):
-            if (after := program.read_global(twin.symbol)) != data:
-                owner.globals._store().write_global(variable.symbol, after)
 
 
 @functools.cache

@@ -47,7 +47,7 @@ class Guarded(LaunchForms[None]):
         if _defaults.on_gpu():
             guard(kernel, shape, stream, args, self._timeout, self._check)
         else:
-            simulate(kernel, shape, args, self._timeout, self._check)
+            simulate(kernel, shape, stream, args, self._timeout, self._check)
 
 
 class Profiled(LaunchForms["Profile"]):

@@ -9,14 +9,15 @@ import weakref
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from rtcx_lab.analysis._arrays import note_writes
 from rtcx_lab.analysis._launch import LaunchShape
-from rtcx_lab.analysis._types import CType
+from rtcx_lab.analysis._types import CType, types_within
 from rtcx_lab.errors import LaunchError, LinkError, RtcxWarning
 from rtcx_lab.runtime import _driver, _faults
 from rtcx_lab.runtime._device_output import device_output
 from rtcx_lab.runtime._driver import Device, DriverError, enter_current_device
 from rtcx_lab.runtime._gpu_kernel import Placement
-from rtcx_lab.runtime._gpu_memory import GpuMemory, KeptViews
+from rtcx_lab.runtime._gpu_memory import GpuMemory
 from rtcx_lab.runtime._guard._cargo import DeviceVariable
 from rtcx_lab.runtime._guard._launch import Job, Outcome, run
 from rtcx_lab.runtime._guard._layout import Span
@@ -49,7 +50,8 @@ def launch_apart(
             )
         loaded = kernel._gpu._load(device)
         memory = GpuMemory(device.index, handle)
-        arguments = kernel._checked_signature.pack(args, KeptViews(memory))
+        arguments = kernel._checked_signature.pack(args, memory)
+        written = [*arguments.written, *(kernel._variable_arrays(memory) or ())]
         kernel._gpu._prepare(loaded, device, shape)
         variables = list(_variables(kernel, device, loaded.placement))
         _refuse_textures(kernel, variables)
@@ -58,6 +60,7 @@ def launch_apart(
         # What earlier kernels printed comes first.
         sys.stdout.write(device_output.take_output())
         linked = kernel._library._on(device)[0]
+        note_writes(written)
         outcome = run(
             Job(
                 signature=kernel._signature,
@@ -109,7 +112,7 @@ def _refuse_textures(kernel: Kernel, variables: Sequence[DeviceVariable]) -> Non
     """A handle means nothing in another process, and reading through it gives wrong numbers with no fault."""
     if kernel not in _uses_textures:
         types = [*(slot.type for slot in kernel._signature.slots), *(variable.type for variable in variables)]
-        _uses_textures[kernel] = any(map(_may_hold_a_handle, types)) and _has_texture_instructions(kernel)
+        _uses_textures[kernel] = any(map(_may_be_a_handle, types_within(types))) and _has_texture_instructions(kernel)
     if _uses_textures[kernel]:
         raise LaunchError(
             f"{kernel.name} uses a texture or a surface, which cannot be passed to the guard process. "
@@ -117,9 +120,8 @@ def _refuse_textures(kernel: Kernel, variables: Sequence[DeviceVariable]) -> Non
         )
 
 
-def _may_hold_a_handle(ctype: CType) -> bool:
-    parts = [*(member.type for member in ctype.members), *([ctype.element] if ctype.element else [])]
-    return ctype.kind == "opaque" or ctype.name == "unsigned long long" or any(map(_may_hold_a_handle, parts))
+def _may_be_a_handle(ctype: CType) -> bool:
+    return ctype.kind == "opaque" or ctype.name in ("unsigned long long", "unsigned long")
 
 
 def _has_texture_instructions(kernel: Kernel) -> bool:

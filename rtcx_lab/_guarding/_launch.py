@@ -34,14 +34,16 @@ def guard(
         _messages.judge(kernel, outcome, seconds, f".guarded({options}timeout=SECONDS)", bool(check))
 
 
-def simulate(kernel: Kernel, shape: LaunchShape, args: Sequence[Any], seconds: float, check: str | None) -> None:
+def simulate(
+    kernel: Kernel, shape: LaunchShape, stream: Any, args: Sequence[Any], seconds: float, check: str | None
+) -> None:
     """The simulator checks every access anyway. It only warns of races, which `racecheck` makes a fault."""
     tell_once()
     try:
         with warnings.catch_warnings() if check == "racecheck" else nullcontext():
             if check == "racecheck":
                 warnings.filterwarnings("ignore", ".*shared-memory race", RtcxWarning)
-            trace = run_simulated(kernel, shape, args, seconds)
+            trace = run_simulated(kernel, shape, stream, args, seconds)
     except KernelFault as fault:
         fault.args = (f"{str(fault).replace('.simulate(timeout', '.guarded(timeout')}\n{_messages.AFTERWARDS}",)
         raise

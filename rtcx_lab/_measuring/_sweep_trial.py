@@ -22,10 +22,8 @@ from rtcx_lab._measuring._sweep_variants import Variant
 from rtcx_lab._measuring._tuned_sizes import TunedSizes
 from rtcx_lab._memories import memory_for
 from rtcx_lab.analysis._arrays import ArrayView
-from rtcx_lab.analysis._types import CType
 from rtcx_lab.errors import ArgumentError, KernelFault, LaunchError
 from rtcx_lab.runtime import _faults
-from rtcx_lab.runtime._gpu_memory import KeptViews
 from rtcx_lab.runtime._guard import _launch as _guard_launch
 from rtcx_lab.runtime._guard._process import GuardFailure
 from rtcx_lab.runtime._saved_memory import Extent, SavedMemory, extent_of
@@ -149,14 +147,12 @@ class Trials:
 
     def _arrays_of(self, kernel: Kernel) -> tuple[dict[str, ArrayView], list[str], set[str]]:
         """Returns the arrays among the arguments by name, those that it may write, and those that hold pointers."""
-        packed = kernel._signature.pack(self._args, KeptViews(memory_for(on_gpu=True)))
-        slots = kernel._signature.slots
-        read_only = {slot.offset for slot in slots if slot.type.kind == "pointer" and slot.type.target.const}
-        tables = {at for slot in slots for at, target in _pointers(slot.type, slot.offset) if _pointers(target, 0)}
+        packed = kernel._signature.pack(self._args, memory_for(on_gpu=True))
+        arrays = [array for array in packed.arrays if not array.is_table]
         return (
-            {array.name: array.array for array in packed.arrays},
-            [array.name for array in packed.arrays if array.offset not in read_only],
-            {array.name for array in packed.arrays if array.offset in tables},
+            {array.name: array.array for array in arrays},
+            [array.name for array in arrays if not array.is_const],
+            {array.name for array in arrays if array.element and array.element.holds_pointers},
         )
 
     def _preparation(self, kernel: Kernel, written: list[ArrayView]) -> Callable[[], None]:
@@ -175,8 +171,3 @@ class Trials:
             variables.restore()
 
         return prepare
-
-
-def _pointers(ctype: CType, offset: int) -> list[tuple[int, CType]]:
-    """Returns the offset and the target of each pointer in a type."""
-    return [(at, leaf.target) for at, leaf in ctype.leaves(offset) if leaf.kind == "pointer"]

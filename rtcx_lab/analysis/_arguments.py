@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from rtcx_lab.analysis._arrays import Memory, Misfit
 from rtcx_lab.analysis._launch import PackedArguments
+from rtcx_lab.analysis._store_kinds import Store
 from rtcx_lab.analysis._types import CType
 from rtcx_lab.analysis._values import ValueWriter
 from rtcx_lab.errors import ArgumentError
@@ -26,6 +27,8 @@ class Slot:
 class Signature:
     name: str
     slots: tuple[Slot, ...]
+    stores: Callable[[int, int, int], Store] | None = field(default=None, compare=False)
+    """For a pointer, given its parameter's index, its offset in that, and the number of tables in between."""
 
     def __str__(self) -> str:
         return f"{self.name}({', '.join(slot.type.declare(slot.name) for slot in self.slots)})"
@@ -37,7 +40,7 @@ class Signature:
     def pack(self, args: Sequence[Any], memory: Memory) -> PackedArguments:
         if len(args) != len(self.slots):
             raise self._error(self._count_problem(args))
-        writer = ValueWriter(self.size, memory)
+        writer = ValueWriter(self.size, memory, self._store_at)
         for number, (slot, value) in enumerate(zip(self.slots, args, strict=True), 1):
             writer.name = slot.name or f"arg{number}"
             try:
@@ -47,7 +50,18 @@ class Signature:
                 inside = f", at {where}," if writer.path else ""
                 problem = str(misfit).replace("{}", where)
                 raise self._error(f"parameter {number} ({slot.type.declare(slot.name)}){inside} {problem}") from None
-        return PackedArguments(bytes(writer.data), tuple(writer.arrays))
+        return PackedArguments(bytes(writer.data), tuple(writer.arrays), writer.written)
+
+    def _store_at(self, offset: int, depth: int) -> Store:
+        if (store := self._known_stores.get((offset, depth))) is None:
+            index = max(index for index, slot in enumerate(self.slots) if slot.offset <= offset)
+            store = self.stores(index, offset - self.slots[index].offset, depth) if self.stores else Store.POSSIBLE
+            self._known_stores[offset, depth] = store
+        return store
+
+    @cached_property
+    def _known_stores(self) -> dict[tuple[int, int], Store]:
+        return {}
 
     def _count_problem(self, args: Sequence[Any]) -> str:
         wanted = len(self.slots)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import math
-import operator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
-from rtcx_lab.analysis._types import BIT_FIELDS, CType, plain_name
+from rtcx_lab.analysis._record_layouts import record_difference
+from rtcx_lab.analysis._types import CType, plain_name
 
+ANY_GPU = -1
+"""The device of managed and mapped memory, and of an empty array."""
 _BYTE_TYPES = (np.dtype(np.int8), np.dtype(np.uint8), np.dtype("S1"))
 _COMPLEX_PAIRS = {"float2": np.dtype(np.complex64), "double2": np.dtype(np.complex128)}
 
@@ -19,7 +22,7 @@ class Misfit(Exception):
     """A value does not fit its type. The message goes on from the parameter's name; `{}` stands for that name."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class ArrayView:
     address: int
     dtype: np.dtype[Any]
@@ -27,7 +30,19 @@ class ArrayView:
     strides: tuple[int, ...] | None
     """In bytes. None means C order."""
     owner: Any
+    """What keeps the memory alive."""
     read_only: bool = False
+    device: int | None = None
+    """A GPU's index or `ANY_GPU`. None for the host."""
+    allocation: tuple[int, int] | None = None
+    """The addresses of the buffer that it is a view of, where the simulator needs them."""
+    stream: int | None = None
+    """The stream on which its library works, where a launch has to be ordered with that."""
+    stream_is_unknown: bool = False
+    source: Any = None
+    """The array, if its library has to be asked about it again at every launch."""
+    note_write: Callable[[], None] | None = None
+    """Tells its library that it was written."""
 
     @property
     def size(self) -> int:
@@ -39,10 +54,16 @@ class ArrayView:
 
     @property
     def bounds(self) -> tuple[int, int]:
-        """Its lowest address, and the one past its highest. It must not be empty."""
+        """Its lowest address, and the one past its highest."""
+        if self.size == 0:
+            return self.address, self.address
         reaches = [(length - 1) * stride for length, stride in zip(self.shape, self.byte_strides, strict=True)]
         lowest = self.address + sum(min(0, reach) for reach in reaches)
         return lowest, lowest + sum(map(abs, reaches)) + self.dtype.itemsize
+
+    def misalignment(self, alignment: int) -> int:
+        """The simulator aligns each host buffer as a GPU does, so there a view is as aligned as its offset."""
+        return (self.address - (self.allocation[0] if self.device is None and self.allocation else 0)) % alignment
 
     def is_dense(self, order: str = "C") -> bool:
         dense = dense_strides(self.shape, self.dtype.itemsize, order)
@@ -58,6 +79,9 @@ class Memory(Protocol):
 
     def view(self, value: Any) -> ArrayView | None:
         """None if `value` is no array. Raises Misfit for an array that is somewhere else."""
+
+    def table(self, data: bytearray) -> ArrayView:
+        """An array of these bytes, which a launch can reach."""
 
 
 class Pointer:
@@ -76,9 +100,24 @@ class Pointer:
         )
 
 
+def note_writes(views: Iterable[ArrayView]) -> None:
+    for view in views:
+        if view.note_write is not None:
+            view.note_write()
+
+
 def dense_strides(shape: tuple[int, ...], itemsize: int, order: str = "C") -> tuple[int, ...]:
     axes = range(len(shape))
     return tuple(itemsize * math.prod(shape[axis + 1 :] if order == "C" else shape[:axis]) for axis in axes)
+
+
+def outermost_array(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """The array under a view. Stride tricks put another object in between."""
+    link: object = array
+    while (link := getattr(link, "base", None)) is not None:
+        if isinstance(link, np.ndarray):
+            array = link
+    return array
 
 
 def describe(value: Any) -> str:
@@ -101,16 +140,14 @@ def check_dense(view: ArrayView, module: str) -> None:
 
 def check_elements(view: ArrayView, element: CType) -> None:
     """Checks that the array's memory can be read as items of `element`."""
-    if view.read_only and not element.const:
-        raise Misfit("may be written to, but got a read-only array. Declare it const, or pass a copy.")
     if element.dtype is not None:
         _check_dtype(view, element, element.dtype)
     if element.kind == "array":
         _check_rows(view, element)
     alignment = element.alignment or 1
-    if view.size and view.address % alignment:
+    if (excess := view.misalignment(alignment)) and view.size:
         raise Misfit(
-            f"needs an address that is a multiple of {alignment}, got one that is {view.address % alignment} past it. "
+            f"needs an address that is a multiple of {alignment}, got one that is {excess} past it. "
             "Start the slice at an aligned item, or pass a copy."
         )
 
@@ -131,7 +168,7 @@ def _check_dtype(view: ArrayView, element: CType, wanted: np.dtype[Any]) -> None
             return None
         if element.kind == "pointer":
             raise Misfit(
-                f"needs an array of addresses, as uint64, got {got}. "
+                f"needs a list of arrays, or an array of addresses as uint64, got {got}. "
                 "An array of rows holds no addresses: declare one pointer, and index it as [row * columns + column]."
             )
         raise Misfit(f'needs {wanted}, got {got}. Use {{}}.astype("{wanted}").')
@@ -139,7 +176,7 @@ def _check_dtype(view: ArrayView, element: CType, wanted: np.dtype[Any]) -> None
         if difference := record_difference(got, element):
             raise Misfit(f"needs records laid out as {name}, but {difference}. Make the array with dtype={wanted}.")
         return None
-    uniform = _uniform_scalar(element)
+    uniform = element.uniform_scalar
     if uniform is None:
         raise Misfit(f"needs an array of {name} records, got {got}. Make the array with dtype={wanted}.")
     if got != uniform:
@@ -166,58 +203,3 @@ def _check_rows(view: ArrayView, row: CType) -> None:
     inner = row.target
     if inner.kind == "array" and inner.count != 1 and any(view.dtype.itemsize < size < row.size for size in sizes):
         _check_rows(view, inner)
-
-
-def _uniform_scalar(record: CType) -> np.dtype[Any] | None:
-    """The one scalar type that fills a record with no padding, as `float` fills `float4`."""
-    leaves = [leaf.dtype for _, leaf in record.leaves()]
-    if not leaves or leaves[0] is None or any(leaf != leaves[0] for leaf in leaves):
-        return None
-    return leaves[0] if leaves[0].itemsize * len(leaves) == record.size else None
-
-
-def record_difference(got: np.dtype[Any], record: CType) -> str | None:
-    """The first way in which two record types differ in layout. A field may be renamed, but not moved."""
-    wanted = record.dtype
-    assert wanted is not None
-    if packed := [field.name for field in record.fields if field.bits and field.name in (got.names or ())]:
-        return f"{packed[0]} is a bit field, which no NumPy field can be"
-    if got.itemsize != wanted.itemsize:
-        return f"its records have {got.itemsize} bytes, not {wanted.itemsize}"
-    if got.names is None or wanted.names is None:
-        return None  # raw bytes of the right size
-    ours, theirs = _flat_fields(wanted, "", 0), _flat_fields(got, "", 0)
-    if moved := _moved_field(got, wanted, "", 0):
-        return moved
-    for (name, offset, dtype), (_, their_offset, their_dtype) in zip(ours, theirs, strict=False):
-        if (offset, dtype) != (their_offset, their_dtype):
-            return f"where {name} is {dtype} at byte {offset}, it has {their_dtype} at byte {their_offset}"
-    return None if len(ours) == len(theirs) else f"its records hold {len(theirs)} values, not {len(ours)}"
-
-
-def _moved_field(got: np.dtype[Any], wanted: np.dtype[Any], owner: str, start: int) -> str | None:
-    theirs = dict(got.fields or {})
-    by_offset = {field[1]: field[0] for field in theirs.values()}
-    for name, field in (wanted.fields or {}).items():
-        member, offset = field[:2]
-        if name in theirs and theirs[name][1] != offset:
-            return f"its field {owner}{name} is at byte {start + theirs[name][1]}, not {start + offset}"
-        if member.base.names and offset in by_offset:
-            twin = theirs[name][0] if name in theirs else by_offset[offset]
-            if moved := _moved_field(twin.base, member.base, f"{owner}{name}.", start + offset):
-                return moved
-    return None
-
-
-def _flat_fields(dtype: np.dtype[Any], name: str, offset: int) -> list[tuple[str, int, np.dtype[Any]]]:
-    if BIT_FIELDS in name:
-        return []
-    if dtype.subdtype:
-        base, shape = dtype.subdtype
-        parts = [(f"{name}[{i}]", base, i * base.itemsize) for i in range(math.prod(shape))]
-    elif dtype.fields:
-        parts = [(f"{name}.{key}".lstrip("."), field[0], field[1]) for key, field in dtype.fields.items()]
-    else:
-        return [(name, offset, dtype)]
-    flat = [leaf for label, part, start in parts for leaf in _flat_fields(part, label, offset + start)]
-    return sorted(flat, key=operator.itemgetter(1))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ class Pointers(NamedTuple):
 
 def pointers_in(ctype: CType, integers: bool = False) -> list[Pointers]:
     """With `integers`, each 64-bit integer may be an address too."""
-    return list(_walk(ctype, np.zeros(1, np.int64), integers, {}))
+    return _pointers(ctype, integers, {}, {})
 
 
 def repeated(offsets: Offsets, count: int, step: int) -> Offsets:
@@ -37,22 +38,30 @@ def words_of(data: np.ndarray[Any, np.dtype[np.uint8]]) -> Words:
     return np.ndarray(max(data.size - _WORD + 1, 0), np.uint64, data, strides=(1,))
 
 
-def _walk(ctype: CType, at: Offsets, integers: bool, enclosing: Mapping[str, CType]) -> Iterator[Pointers]:
+def _pointers(
+    ctype: CType, integers: bool, enclosing: Mapping[str, CType], known: dict[CType, list[Pointers]]
+) -> list[Pointers]:
+    """One entry to a target, and one visit to a class, so that nested unions cost no more than their text."""
+    if ctype in known:
+        return known[ctype]
+    at_start = np.zeros(1, np.int64)
     if ctype.kind in ("pointer", "reference"):
         # Inside itself, as in a list's node, a class is known by name alone.
         target = ctype.target
-        yield Pointers(at, enclosing.get(target.name, target) if target.kind == "opaque" else target)
-    elif ctype.kind == "array":
-        for inner in _walk(ctype.target, at, integers, enclosing):
-            yield inner._replace(offsets=repeated(inner.offsets, ctype.count or 0, ctype.target.size or 0))
-    elif plain_name(ctype.name) == TENSOR_MAP:
-        yield Pointers(at, None)
-    elif ctype.kind in ("record", "union"):
+        return [Pointers(at_start, enclosing.get(target.name, target) if target.kind == "opaque" else target)]
+    if ctype.kind == "array":
+        inside = _pointers(ctype.target, integers, enclosing, known)
+        return [Pointers(repeated(at, ctype.count or 0, ctype.target.size or 0), target) for at, target in inside]
+    if plain_name(ctype.name) == TENSOR_MAP:
+        return [Pointers(at_start, None)]
+    if ctype.kind in ("record", "union"):
+        by_target: defaultdict[CType | None, list[Offsets]] = defaultdict(list)
         for member in ctype.members:
-            for inner in _walk(member.type, at + member.offset, integers, {**enclosing, ctype.name: ctype}):
-                yield inner._replace(target=None) if ctype.kind == "union" else inner
-    elif ctype.kind == "opaque":
-        if _WORD <= (ctype.size or 0) <= _MAX_UNTYPED_BYTES:
-            yield Pointers(repeated(at, (ctype.size or 0) // _WORD, _WORD), None)
-    elif integers and ctype.kind == "scalar" and ctype.dtype in (np.int64, np.uint64):
-        yield Pointers(at, None)
+            for at, pointee in _pointers(member.type, integers, {**enclosing, ctype.name: ctype}, known):
+                by_target[None if ctype.kind == "union" else pointee].append(at + member.offset)
+        known[ctype] = [Pointers(np.unique(np.concatenate(parts)), target) for target, parts in by_target.items()]
+        return known[ctype]
+    if ctype.kind == "opaque" and _WORD <= (ctype.size or 0) <= _MAX_UNTYPED_BYTES:
+        return [Pointers(repeated(at_start, (ctype.size or 0) // _WORD, _WORD), None)]
+    is_word = integers and ctype.kind == "scalar" and ctype.dtype in (np.int64, np.uint64)
+    return [Pointers(at_start, None)] if is_word else []

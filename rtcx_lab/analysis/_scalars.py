@@ -54,7 +54,7 @@ def integer_value(ctype: CType, value: Any, bits: int) -> int:
         return _enum_value(ctype, value, bits)
     if bits == 8 and ctype.name != "bool" and isinstance(value, str | bytes) and len(value) == 1 and ord(value) < 128:
         return ord(value)
-    if ctype.name == "unsigned long long" and type(value).__name__ in _HANDLE_CLASSES:
+    if type(value).__name__ in _HANDLE_CLASSES and ctype.dtype == np.uint64:
         return int(value.ptr)
     number = _number(ctype, value)
     if isinstance(number, complex) or number % 1 != 0:
@@ -98,7 +98,9 @@ def _enum_value(ctype: CType, value: Any, bits: int) -> int:
 def _number(ctype: CType, value: Any) -> int | Fraction | float | complex:
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value[()]
-    if isinstance(value, np.generic) and not isinstance(value, np.datetime64 | np.timedelta64):
+    if isinstance(value, np.generic):
+        if isinstance(value, np.datetime64 | np.timedelta64):
+            raise Misfit(f"needs a number, got {describe(value)}, which has a unit.")
         value = value.item()
     if isinstance(value, numbers.Integral):
         return int(value)

@@ -15,6 +15,10 @@ DYNAMIC_EXTENT = 2**64 - 1
 TENSOR_MAP = "CUtensorMap_st"
 BIT_FIELDS = "bit fields at "
 """With an offset, the name of a NumPy field that holds their bytes."""
+MAX_TYPE_DEPTH = 64
+"""How deep pointers, arrays and members may nest in a type that takes a value."""
+# Beyond this many more fields than bits, as nested unions give, a class's dtype is plain bytes.
+_MAX_OVERLAPPING_FIELDS = 4096
 
 # Where two share a NumPy type, the first is the one suggested.
 _SCALARS: dict[str, Any] = {
@@ -147,6 +151,37 @@ class CType:
             yield offset, self
 
     @cached_property
+    def path_count(self) -> int:
+        """How many `leaves` there would be if each array had one item. Nested unions make it exponential."""
+        if self.kind == "array":
+            return self.target.path_count
+        return sum(member.type.path_count for member in self.members) if self.kind in ("record", "union") else 1
+
+    @cached_property
+    def holds_pointers(self) -> bool:
+        if self.kind == "array":
+            return self.target.holds_pointers
+        return self.kind in ("pointer", "reference") or any(member.type.holds_pointers for member in self.members)
+
+    @cached_property
+    def uniform_scalar(self) -> np.dtype[Any] | None:
+        """The one scalar type that fills it with no padding, as `float` fills `float4`."""
+        if self.kind == "array":
+            return self.target.uniform_scalar
+        if self.kind not in ("record", "union"):
+            return self.dtype
+        members = sorted((member for member in self.members if member.type.path_count), key=lambda m: m.offset)
+        scalar, filled = members[0].type.uniform_scalar if members else None, 0
+        for member in members:
+            own, size = member.type.uniform_scalar, member.type.size or 0
+            if own is None or scalar is None or own != scalar or member.offset > filled:
+                return None
+            if member.bits and sum(each.type.size or 0 for each in members) != self.size:
+                return None
+            filled = max(filled, member.offset + size)
+        return scalar if filled == self.size else None
+
+    @cached_property
     def dtype(self) -> np.dtype[Any] | None:
         if self.kind == "scalar":
             return dtype_of(_SCALARS[plain_name(self.name)])
@@ -159,6 +194,9 @@ class CType:
             return None if element is None or self.count is None else np.dtype((element, (self.count,)))
         if self.size is None:
             return None
+        # NumPy compares, hashes and prints a record type along every path through it.
+        if self.path_count > 8 * self.size + _MAX_OVERLAPPING_FIELDS:
+            return np.dtype(f"V{self.size}")
         fields = {f.name: f for f in self.fields if f.bits is None and f.type.dtype is not None}
         layout: Any = {
             "names": list(fields),

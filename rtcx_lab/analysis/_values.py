@@ -4,24 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 import numbers
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from rtcx_lab.analysis._arrays import (
-    ArrayView,
-    Memory,
-    Misfit,
-    Pointer,
-    check_dense,
-    check_elements,
-    describe,
-    record_difference,
-)
+from rtcx_lab.analysis._arrays import ArrayView, Memory, Misfit, Pointer, check_dense, check_elements, describe
 from rtcx_lab.analysis._launch import ArrayArgument
+from rtcx_lab.analysis._record_layouts import record_difference
 from rtcx_lab.analysis._scalars import integer_value, scalar_bytes
+from rtcx_lab.analysis._store_kinds import Store
 from rtcx_lab.analysis._types import TENSOR_MAP, CType, Member, plain_name
 from rtcx_lab.analysis._view_types import ViewType, view_type
 
@@ -29,12 +23,16 @@ from rtcx_lab.analysis._view_types import ViewType, view_type
 class ValueWriter:
     """After a Misfit, `path` names the member or item at fault, such as `.body.mass` or `[2]`."""
 
-    def __init__(self, size: int, memory: Memory) -> None:
+    def __init__(self, size: int, memory: Memory, store_at: Callable[[int, int], Store]) -> None:
+        """`store_at` takes a pointer's offset and its depth in tables. It may read code, so it is seldom asked."""
         self.data = bytearray(size)
         self.arrays: list[ArrayArgument] = []
+        self.written: list[ArrayView] = []
         self.name = ""
         self.path: list[str] = []
         self._memory = memory
+        self._store_at = store_at
+        self._open_tables: list[int] = []
 
     def write(self, offset: int, ctype: CType, value: Any) -> None:
         if ctype.kind in ("pointer", "reference"):
@@ -61,10 +59,35 @@ class ValueWriter:
         yield
         self.path.pop()
 
-    def _address(self, offset: int, view: ArrayView, element: CType | None) -> None:
+    def _address(
+        self, offset: int, view: ArrayView, element: CType | None, is_table: bool = False, checked: bool = True
+    ) -> None:
         self._put(offset, view.address.to_bytes(8, "little"))
         size = (element and element.size) or view.dtype.itemsize
-        self.arrays.append(ArrayArgument(offset, self.name + "".join(self.path), view.owner, size))
+        depth = len(self._open_tables)
+        origin = self._open_tables[0] if depth else offset
+        argument = ArrayArgument(origin, self.name + "".join(self.path), view, size, element, depth, is_table)
+        self.arrays.append(argument)
+        if is_table and not argument.is_const and self._store_at(origin, depth) is Store.VISIBLE:
+            raise Misfit("is written to, and a list would not show that. Pass an array of addresses, as uint64.")
+        is_refusable = view.read_only and checked
+        if (is_refusable or view.note_write) and self._store_at(origin, depth).counts(argument.is_const):
+            if is_refusable:
+                fix = "Pass" if self._store_at(origin, depth) is Store.VISIBLE else "Declare it const, or pass"
+                raise Misfit(f"may be written to, but got a read-only array. {fix} {self._memory.module}.array({{}}).")
+            self.written.append(view)
+
+    def _table(self, offset: int, element: CType, items: Sequence[Any]) -> ArrayView:
+        """An array of `element`s, for a list of arrays or of structs that point to some."""
+        assert element.size is not None and element.dtype is not None
+        outer, self.data = self.data, bytearray(len(items) * element.size)
+        self._open_tables.append(offset)
+        for index, item in enumerate(items):
+            with self._inside(f"[{index}]"):
+                self.write(index * element.size, element, item)
+        self._open_tables.pop()
+        view, self.data = self._memory.table(self.data), outer
+        return dataclasses.replace(view, dtype=element.dtype, shape=(len(items),), strides=None)
 
     def _pointer(self, offset: int, element: CType | None, value: Any) -> None:
         if value is None:
@@ -73,8 +96,10 @@ class ValueWriter:
         if isinstance(value, Pointer) and isinstance(target, int):
             return self._put(offset, target.to_bytes(8, "little"))
         view = self._memory.view(target)
+        if view is None and element is not None and _is_table(element, value):
+            return self._address(offset, self._table(offset, element, value), element, is_table=True)
         if view is None:
-            is_address = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+            is_address = isinstance(value, numbers.Integral) and not isinstance(value, bool | np.timedelta64)
             fix = "If it is an address, pass rtcx.pointer({})." if is_address else ""
             fix = f"Use {self._memory.module}.asarray({{}})." if isinstance(value, list | tuple) else fix
             if isinstance(value, str | bytes) and element is not None and element.size == 1:
@@ -85,10 +110,11 @@ class ValueWriter:
             if element is not None:
                 check_elements(view, element)
             check_dense(view, self._memory.module)
-        return self._address(offset, view, element)
+        return self._address(offset, view, element, checked=not isinstance(value, Pointer))
 
     def _view(self, offset: int, layout: ViewType, value: Any) -> None:
-        view = self._memory.view(value)
+        at, is_table = offset + layout.pointer_offset, _is_table(layout.element, value)
+        view = self._table(at, layout.element, value) if is_table else self._memory.view(value)
         if view is None:
             raise Misfit(f"needs an array, got {describe(value)}.")
         values = layout.integer_values(view, self._memory.module)
@@ -101,7 +127,7 @@ class ValueWriter:
                     f"has the index type {index_type.spelling}, which cannot hold the shape {view.shape} "
                     f"with strides of {view.byte_strides} bytes. Declare it with a wider, signed one."
                 ) from None
-        self._address(offset + layout.pointer_offset, view, layout.element)
+        self._address(at, view, layout.element, is_table)
 
     def _array(self, offset: int, ctype: CType, value: Any) -> None:
         element, dtype = ctype.target, ctype.dtype
@@ -110,7 +136,10 @@ class ValueWriter:
                 raise Misfit(f"needs shape {dtype.shape}, got {value.shape}.")
             return self._put(offset, value.tobytes())
         if isinstance(value, str | bytes) and element.dtype in (np.int8, np.uint8):
-            text = value.encode() if isinstance(value, str) else value
+            try:
+                text = value.encode() if isinstance(value, str) else value
+            except UnicodeEncodeError:
+                raise Misfit("got text with half of a surrogate pair, which UTF-8 cannot hold.") from None
             if len(text) + isinstance(value, str) > (ctype.count or 0):
                 raise Misfit(f"holds {ctype.count} bytes, too few for {value!r}.")
             return self._put(offset, text)
@@ -167,7 +196,8 @@ class ValueWriter:
             import ctypes
 
             value = ctypes.string_at(value.getPtr(), size)
-        if not isinstance(value, np.generic | np.ndarray | bytes | bytearray):
+        is_data = isinstance(value, np.generic | np.ndarray) and not value.dtype.hasobject
+        if not (is_data or isinstance(value, bytes | bytearray)):
             raise Misfit(f"needs {size} bytes, got {describe(value)}.")
         data = bytes(value) if isinstance(value, bytes | bytearray) else value.tobytes()
         if len(data) != size:
@@ -175,9 +205,15 @@ class ValueWriter:
         self._put(offset, data)
 
 
-def _sequence(value: Any) -> list[Any] | None:
-    is_sequence = isinstance(value, tuple | list | range) or (isinstance(value, np.ndarray) and value.ndim > 0)
-    return list(value) if is_sequence else None
+def _is_table(element: CType, value: Any) -> bool:
+    return isinstance(value, list | tuple) and element.holds_pointers and element.dtype is not None
+
+
+def _sequence(value: Any) -> Any:
+    """Not listed, since it may be far too long. None if it is no sequence."""
+    if isinstance(value, range):
+        return value[: sys.maxsize]
+    return value if isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.ndim > 0) else None
 
 
 def _field_values(ctype: CType, value: Any) -> list[tuple[Member, Any]]:

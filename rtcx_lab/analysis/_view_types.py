@@ -58,6 +58,8 @@ def view_type(ctype: CType) -> ViewType | None:
     template = template.removeprefix("cuda::std::")
     if template not in ("span", "mdspan") or ctype.kind != "record" or not arguments:
         return None
+    if ctype.path_count > (ctype.size or 0):  # a class of the user's, with unions
+        return None
     leaves = sorted(ctype.leaves(), key=lambda leaf: leaf[0])
     if not leaves or leaves[0][1].kind != "pointer" or not _has_library_names(ctype):
         return None

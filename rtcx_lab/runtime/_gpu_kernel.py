@@ -12,6 +12,7 @@ from typing import Any
 
 from rtcx_lab._tracing import span
 from rtcx_lab.analysis._arguments import Signature
+from rtcx_lab.analysis._arrays import ArrayView, Memory, note_writes
 from rtcx_lab.analysis._cubin import KernelCode
 from rtcx_lab.analysis._launch import LaunchShape
 from rtcx_lab.analysis._shapes import check_shared
@@ -53,8 +54,15 @@ class _Loaded:
 
 class GpuKernel:
     def __init__(
-        self, signature: Signature, tag: _faults.KernelTag, prints: bool, place_on: Callable[[Device], Placement]
+        self,
+        signature: Signature,
+        tag: _faults.KernelTag,
+        prints: bool,
+        place_on: Callable[[Device], Placement],
+        variable_arrays: Callable[[Memory], Sequence[ArrayView] | None],
     ) -> None:
+        """`variable_arrays` gives those that the kernel can write, or None if no variable's array needs attention."""
+        self._variable_arrays = variable_arrays
         self._signature = signature
         self._tag = tag
         self._prints = prints
@@ -68,6 +76,11 @@ class GpuKernel:
     def handle(self) -> Any:
         return self._load(enter_current_device()).function
 
+    def leave_fast_path(self) -> None:
+        """Sends every launcher's next launch through the argument checker, which decides about those after it."""
+        for entries in list(self._ready.values()):
+            entries.clear()
+
     def bind(
         self, shape: LaunchShape, stream: Any, expired: object = (), general: Callable[..., None] | None = None
     ) -> Callable[..., None]:
@@ -78,6 +91,7 @@ class GpuKernel:
         if stream is not None and not isinstance(stream, cupy().cuda.Stream):
             stream = _ForeignStream(stream_handle(self._signature.name, stream), stream)
         if len(self._ready) > _MAX_SHARED_SIZES:
+            self.leave_fast_path()
             self._ready.clear()
         return self._fast(
             general=general,
@@ -98,6 +112,7 @@ class GpuKernel:
             handle = stream_handle(name, owner)
             memory = GpuMemory(device.index, handle)
             packed = self._signature.pack(args, memory)
+            in_variables = self._variable_arrays(memory)
             self._prepare(loaded, device, shape)
             if self._prints:
                 device_output.start()
@@ -112,11 +127,13 @@ class GpuKernel:
                 raise DriverError(f"to launch {name}", status)
             for theirs, ours, size in borrowed:
                 call("cuMemcpyDtoDAsync", theirs, ours, size, handle)
+            _faults.note_launch(self._tag, device.index)
+            if packed.written or in_variables:
+                note_writes([*packed.written, *(in_variables or ())])
             memory.after_launch()
-        _faults.note_launch(self._tag, device.index)
         if handle:
             self._note_stream(device.index, handle, owner)
-        if not borrowed:
+        if not borrowed and in_variables is None:
             self._ready.setdefault(shape.shared_bytes, {})[device.index] = loaded.probe.entry
 
     def _load(self, device: Device) -> _Loaded:

@@ -1,60 +1,78 @@
-"""Takes arrays from CuPy, DLPack and `__cuda_array_interface__`, and keeps their streams in order."""
+"""The arrays of one launch on a GPU: checks that they are there, and orders the launch with their libraries' work."""
 
 from __future__ import annotations
 
-import sys
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from rtcx_lab.analysis._arrays import ArrayView, Memory, Misfit
+from rtcx_lab.analysis._arrays import ANY_GPU, ArrayView, Misfit
 from rtcx_lab.errors import LaunchError
-from rtcx_lab.runtime._dlpack import view_capsule
-from rtcx_lab.runtime._driver import api, cupy
-from rtcx_lab.runtime._streams import LEGACY, is_capturing, order_after
+from rtcx_lab.runtime import _faults
+from rtcx_lab.runtime._array_views import IN_HOST_MEMORY, view_array
+from rtcx_lab.runtime._driver import cupy
+from rtcx_lab.runtime._module import relaxed_capture
+from rtcx_lab.runtime._streams import LEGACY, host_may_wait, is_capturing, order_after, stream_handle
 
-_ON_GPU, _MANAGED = 2, 13  # DLPack's device types
-_NO_WAIT = -1
-_ON_HOST = "needs an array on the GPU, got one in host memory. Use cupy.asarray({})."
+# A graph may run at any later time, and nothing says when it is gone.
+_tables_in_graphs: list[Any] = []
 
 
 class GpuMemory:
-    """Serves one launch."""
-
     module = "cupy"
 
     def __init__(self, device: int, stream: int) -> None:
         self._device = device
         self._stream = stream or LEGACY
         self._producers: set[int] = set()
+        self._has_unknown_stream = False
 
     def view(self, value: Any) -> ArrayView | None:
-        if isinstance(value, cupy().ndarray):
-            view = ArrayView(value.data.ptr, value.dtype, value.shape, value.strides, value)
-            return view if value.data.device_id == self._device else self._located(view)
-        if isinstance(value, np.ndarray):
-            raise Misfit(_ON_HOST)
-        if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
-            return self._from_torch(torch, value)
-        if (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
-            return self._from_interface(value, interface)
-        if hasattr(value, "__dlpack__"):
-            return self._from_dlpack(value, self._stream)
-        return None
+        if (view := view_array(value, self._device, self._stream)) is None:
+            return None
+        if view.device is None:
+            raise Misfit(IN_HOST_MEMORY)
+        if view.device != self._device and view.device != ANY_GPU:
+            raise Misfit(
+                f"is on GPU {view.device}, but the launch is on GPU {self._device}. "
+                f"Launch inside `with cupy.cuda.Device({view.device}):`, or copy it here with cupy.asarray({{}})."
+            )
+        if view.stream is not None:
+            self._producers.add(view.stream)
+        if view.stream_is_unknown:
+            self._has_unknown_stream = True
+        return view
+
+    def table(self, data: bytearray) -> ArrayView:
+        host = np.frombuffer(data, np.uint8)
+        if is_capturing(self._stream) or _faults.capture_in_progress():
+            # Made now, outside the graph, which would read the host's bytes again at each replay.
+            with relaxed_capture(), cupy().cuda.Stream(non_blocking=True) as side:
+                array = cupy().empty(host.shape, host.dtype)
+                array.set(host, side)
+                side.synchronize()
+            _tables_in_graphs.append(array)
+        else:
+            array = cupy().asarray(host)
+            self._producers.add(stream_handle("", None) or LEGACY)
+        return ArrayView(array.data.ptr, array.dtype, array.shape, None, array, device=self._device)
 
     def before_launch(self) -> None:
         for producer in self._other_streams():
             order_after(self._stream, producer)
 
     def after_launch(self) -> None:
-        """The arrays' owners go on in their own streams, and must see what the kernel wrote."""
+        """The arrays' libraries go on to read, overwrite or free them, and the kernel must be done by then."""
         for producer in self._other_streams():
             order_after(producer, self._stream)
+        if self._has_unknown_stream and host_may_wait(self._stream):
+            _faults.wait_for_stream(self._stream)
 
     def _other_streams(self) -> list[int]:
         others = self._producers - {self._stream}
-        if others and is_capturing(self._stream):
+        if not others:
+            return []
+        if is_capturing(self._stream):
             return [stream for stream in others if stream != LEGACY and is_capturing(stream)]
         if any(stream != LEGACY and is_capturing(stream) for stream in others) and self._stream == LEGACY:
             raise LaunchError(
@@ -62,71 +80,3 @@ class GpuMemory:
                 "Pass that stream: kernel[grid, block, 0, stream](...)."
             )
         return list(others)
-
-    def _from_torch(self, torch: Any, tensor: Any) -> ArrayView:
-        # PyTorch's array interface names no stream and lacks bfloat16; DLPack orders streams one way only.
-        view = self._from_dlpack(tensor.detach(), _NO_WAIT)
-        self._producers.add(torch.cuda.current_stream(tensor.device).cuda_stream or LEGACY)
-        return view
-
-    def _from_dlpack(self, value: Any, stream: int) -> ArrayView:
-        kind, index = value.__dlpack_device__()
-        if kind not in (_ON_GPU, _MANAGED):
-            raise Misfit(_ON_HOST)
-        if kind == _ON_GPU and index != self._device:
-            raise self._elsewhere(index)
-        try:
-            return view_capsule(value.__dlpack__(stream=stream))
-        except (BufferError, RuntimeError) as error:
-            raise Misfit(f"got an array that cannot be shared: {error}") from None
-
-    def _from_interface(self, value: Any, interface: dict[str, Any]) -> ArrayView:
-        if interface.get("mask") is not None:
-            raise Misfit("got a masked array. Pass its data and its mask as two arguments.")
-        address, read_only = interface["data"]
-        dtype, strides = np.dtype(interface["typestr"]), interface.get("strides")
-        view = ArrayView(address or 0, dtype, tuple(interface["shape"]), strides and tuple(strides), value, read_only)
-        # The interface spells records and bfloat16 as plain bytes.
-        own = getattr(value, "dtype", None)
-        if dtype.kind == "V" and isinstance(own, np.dtype) and own.itemsize == dtype.itemsize:
-            view = replace(view, dtype=own)
-        if interface.get("stream") is not None:
-            self._producers.add(interface["stream"] or LEGACY)
-        return self._located(view)
-
-    def _located(self, view: ArrayView) -> ArrayView:
-        if view.size == 0:
-            return view
-        kinds = api().CUpointer_attribute
-        asked = [
-            kinds.CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-            kinds.CU_POINTER_ATTRIBUTE_IS_MANAGED,
-            kinds.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-        ]
-        status, answers = api().cuPointerGetAttributes(len(asked), asked, view.address)
-        if status:
-            return view  # a kernel has faulted, and the launch will say so
-        memory_type, managed, index = answers
-        if not memory_type:
-            raise Misfit(_ON_HOST)
-        if index != self._device and not managed and memory_type == api().CUmemorytype.CU_MEMORYTYPE_DEVICE:
-            raise self._elsewhere(index)
-        return view
-
-    def _elsewhere(self, index: int) -> Misfit:
-        return Misfit(
-            f"is on GPU {index}, but the launch is on GPU {self._device}. "
-            f"Launch inside `with cupy.cuda.Device({index}):`, or copy it here with cupy.asarray({{}})."
-        )
-
-
-class KeptViews:
-    """Makes each packed argument's `array` its whole `ArrayView`, since a DLPack capsule does not show its extent."""
-
-    def __init__(self, memory: Memory) -> None:
-        self._memory = memory
-        self.module = memory.module
-
-    def view(self, value: Any) -> ArrayView | None:
-        view = self._memory.view(value)
-        return view and replace(view, owner=view)

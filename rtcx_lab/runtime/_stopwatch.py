@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from rtcx_lab.runtime import _faults
 from rtcx_lab.runtime._driver import Device, api, call, has_context_events
 from rtcx_lab.runtime._peaks import attribute
+from rtcx_lab.runtime._streams import held_back
 
 _PORTABLE_AND_MAPPED = 3
 _NO_TIMING = 2
@@ -50,6 +51,7 @@ class Stopwatch:
     def time(self, stream: int, work: Callable[[], object], patience: float) -> Reading:
         """The gate stays shut for `patience` seconds at most. With none, there is no gate."""
         ticket = self._opened.value + 1
+        holding = held_back.set(bool(patience))
         with _faults.reported():
             try:
                 if patience:
@@ -63,6 +65,7 @@ class Stopwatch:
                 held = bool(patience) and api().cuEventQuery(self._start)[0] == _NOT_READY
             finally:
                 self._opened.value = ticket
+                held_back.reset(holding)
             _faults.wait_for_stream(stream)
             return Reading(call("cuEventElapsedTime", self._start, self._end) / 1e3, held)
 

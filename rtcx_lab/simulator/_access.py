@@ -155,7 +155,7 @@ def _check_each(
         raise Fault(f"out-of-bounds {access.verb} of shared memory, of which the kernel has none", lane)
     extent = min(extents, key=lambda extent: extent.distance(address))
     if extent.start <= address <= extent.end - access.size:
-        advice = "" if extent.parameter_offset is None else "\nNumPy marks this array as not writeable: pass a copy."
+        advice = "" if extent.parameter_offset is None else "\nThis array is marked as not writeable: pass a copy."
         raise Fault(f"{access.verb} of {extent.element(address)}, which is read-only{advice}", lane)
     outside = address if address < extent.start else max(address, extent.end)
     advice = "\nIts size is the third value of kernel[grid, block, shared]." if "dynamic" in extent.name else ""
@@ -168,7 +168,8 @@ def _fail_unmapped(group: Group, access: Access, address: int) -> NoReturn:
     else:
         problem = (
             f"out-of-bounds {access.verb} of address {address % (1 << 64):#x}\n"
-            "The simulator can reach only this launch's arrays and the library's variables."
+            "The simulator can reach only this launch's arrays, the library's variables and the arrays assigned to "
+            "them. For a table of pointers, pass a list of arrays."
         )
     raise Fault(problem, group.lanes[0])
 

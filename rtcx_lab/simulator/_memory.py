@@ -15,13 +15,14 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from rtcx_lab.analysis._arrays import ArrayView
+from rtcx_lab.analysis._arrays import ArrayView, outermost_array
 from rtcx_lab.analysis._launch import ArrayArgument
 from rtcx_lab.simulator._types import Array, DType, align
 
 REGION_BITS = 40
 SHARED_REGION, LOCAL_REGION, PARAMETER_REGION, FUNCTION_REGION, GRID_SYNC_REGION = range(1, 6)
-FIRST_VARIABLE_REGION = 16
+# Above every real address, so that one which strays in reaches nothing.
+VARIABLE_REGIONS = range(1 << 17, 1 << 20)
 _ARRAY_REGIONS = range(1 << 20, 1 << 23)
 WIDEST_ACCESS = 32
 
@@ -124,9 +125,23 @@ _buffer_numbers = _BufferNumbers()
 
 def map_arrays(arguments: Sequence[ArrayArgument]) -> dict[int, Region]:
     """Gives each host buffer a region, in which its views keep their offsets."""
+    return dict(_map_buffer(owner, views) for owner, views in _buffers(arguments))
+
+
+def simulated_addresses(arguments: Sequence[ArrayArgument]) -> list[int]:
+    """Where a launch with these arrays finds item 0 of each."""
+    shifts = {
+        id(view): region_address(_buffer_numbers.of(owner)) - _host_range(owner)[0]
+        for owner, views in _buffers(arguments)
+        for view in views
+    }
+    return [argument.array.__array_interface__["data"][0] + shifts[id(argument)] for argument in arguments]
+
+
+def _buffers(arguments: Sequence[ArrayArgument]) -> list[tuple[Array, list[ArrayArgument]]]:
     buffers: list[tuple[Array, list[ArrayArgument]]] = []
     reach = 0
-    owned = [(_owner(argument.array), argument) for argument in arguments]
+    owned = [(outermost_array(argument.array), argument) for argument in arguments]
     for owner, argument in sorted(owned, key=lambda pair: _host_range(pair[0])):
         start, end = _host_range(owner)
         # Arrays made from one bytearray or mapped file overlap without having the same owner.
@@ -135,7 +150,7 @@ def map_arrays(arguments: Sequence[ArrayArgument]) -> dict[int, Region]:
         else:
             buffers.append((owner, [argument]))
         reach = max(reach, end)
-    return dict(_map_buffer(owner, views) for owner, views in buffers)
+    return buffers
 
 
 def _map_buffer(owner: Array, views: list[ArrayArgument]) -> tuple[int, Region]:
@@ -159,15 +174,6 @@ def _map_buffer(owner: Array, views: list[ArrayArgument]) -> tuple[int, Region]:
     return number, Region(Storage(data), origin, extents, is_global=True)
 
 
-def _owner(array: Array) -> Array:
-    """The outermost array under a view. Stride tricks put another object in between."""
-    link: object = array
-    while (link := getattr(link, "base", None)) is not None:
-        if isinstance(link, np.ndarray):
-            array = link
-    return array
-
-
 def _host_range(array: Array) -> tuple[int, int]:
     start = array.__array_interface__["data"][0]
-    return ArrayView(start, array.dtype, array.shape, array.strides, array).bounds if array.size else (start, start)
+    return ArrayView(start, array.dtype, array.shape, array.strides, array).bounds

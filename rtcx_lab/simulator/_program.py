@@ -17,6 +17,7 @@ from rtcx_lab.analysis._ptx_syntax import Function, PtxSyntaxError
 from rtcx_lab.errors import ArgumentError, LaunchError, RtcxWarning, UnknownNameError
 from rtcx_lab.simulator._grid import run_grid
 from rtcx_lab.simulator._kernel import DecodedKernel, KernelDecoder
+from rtcx_lab.simulator._memory import Region
 from rtcx_lab.simulator._run import Run
 from rtcx_lab.simulator._shared import OFFSET_BITS
 from rtcx_lab.simulator._symbols import FunctionSymbol, Symbols, VariableSymbol
@@ -40,7 +41,7 @@ class Program:
         self._file_name = file_name
         self._decoder = KernelDecoder()
         self._loaded: dict[str, tuple[Function, DecodedKernel]] = {}
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
 
     @cached_property
     def _symbols(self) -> Symbols:
@@ -63,7 +64,7 @@ class Program:
         `progress` receives the fraction of threads done, a few times a second. `place` spells a
         source position in messages. A `KernelFault` has what was printed so far as its `output`.
         """
-        with self._lock, np.errstate(all="ignore"):
+        with self.lock, np.errstate(all="ignore"):
             if entry not in self._loaded:
                 with span("load", name, "simulated"):
                     self._loaded[entry] = self._load(entry, name, place)
@@ -95,13 +96,22 @@ class Program:
             lines=run.tally.lines() if run.tally is not None else {},
         )
 
+    def variable(self, mangled: str) -> tuple[int, int]:
+        """Its simulated address and its size."""
+        (extent,) = self._region(mangled).extents
+        return extent.start, extent.end - extent.start
+
+    def variable_bytes(self, mangled: str) -> Array:
+        """Its own memory, to be used while `lock` is held."""
+        return self._region(mangled).storage.bytes[: self.variable(mangled)[1]]
+
     def read_global(self, mangled: str) -> bytes:
-        with self._lock:
-            return self._variable_bytes(mangled).tobytes()
+        with self.lock:
+            return self.variable_bytes(mangled).tobytes()
 
     def write_global(self, mangled: str, data: bytes) -> None:
-        with self._lock:
-            target = self._variable_bytes(mangled)
+        with self.lock:
+            target = self.variable_bytes(mangled)
             if len(data) != len(target):
                 raise ArgumentError(f"{mangled} has {len(target)} bytes, and the new value has {len(data)}.")
             target[:] = np.frombuffer(data, np.uint8)
@@ -115,12 +125,12 @@ class Program:
         except PtxSyntaxError as error:
             raise LaunchError(f"{name}: the simulator cannot read the library's PTX. {error}") from None
 
-    def _variable_bytes(self, mangled: str) -> Array:
+    def _region(self, mangled: str) -> Region:
         symbol = self._symbols.find(mangled)
         if not isinstance(symbol, VariableSymbol):
             raise UnknownNameError(f"The library's PTX has no variable {mangled}.")
         try:
-            return self._symbols.region_of(symbol).storage.bytes[: symbol.variable.size]
+            return self._symbols.region_of(symbol)
         except Unsupported as part:
             raise LaunchError(f"The simulator cannot hold {mangled}: it lacks {part}.") from None
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,9 +12,13 @@ import numpy as np
 from rtcx_lab.analysis._ptx import parse_body, parse_module
 from rtcx_lab.analysis._ptx_syntax import Function, Instruction, Name, Operand, Statement, Variable
 from rtcx_lab.simulator._literals import literal
-from rtcx_lab.simulator._memory import FIRST_VARIABLE_REGION, FUNCTION_REGION, Region, region_address
+from rtcx_lab.simulator._memory import FUNCTION_REGION, VARIABLE_REGIONS, Region, region_address
 from rtcx_lab.simulator._source import SourceMap, source_name
 from rtcx_lab.simulator._types import DTYPES, Unsupported, uniform
+
+# Shared by all libraries, so that an address from one means nothing in another.
+_function_numbers, _variable_numbers = itertools.count(), itertools.count()
+_MAX_FUNCTIONS = 1 << 32
 
 
 @dataclass(eq=False)
@@ -71,7 +76,7 @@ class Symbols:
                 self._define(unit, name, None if is_dynamic_shared else variable.linkage, self._variables[-1])
         for name, function in module.functions.items():
             if function.body is not None:
-                address = region_address(FUNCTION_REGION) + 16 * len(self._functions)
+                address = region_address(FUNCTION_REGION) + 16 * (next(_function_numbers) % _MAX_FUNCTIONS)
                 self._functions.append(FunctionSymbol(function, unit, address))
                 self._define(unit, name, function.linkage, self._functions[-1])
         for alias, name in module.aliases.items():
@@ -101,7 +106,7 @@ class Symbols:
         if variable.space not in ("global", "const") or variable.type not in DTYPES:
             raise Unsupported(f"the address of {variable.name}")
         # The region comes before its contents, which may point back at it.
-        symbol.region = FIRST_VARIABLE_REGION + len(self.regions)
+        symbol.region = VARIABLE_REGIONS[next(_variable_numbers) % len(VARIABLE_REGIONS)]
         region = self.regions[symbol.region] = Region.holding(
             symbol.region, source_name(variable.name), variable.size, writable=variable.space == "global"
         )

@@ -56,8 +56,6 @@ class _Held(NamedTuple):
 
 
 class Cargo:
-    """Its arguments are packed with `KeptViews`."""
-
     def __init__(
         self,
         signature: Signature,
@@ -177,7 +175,7 @@ class Cargo:
             if view.size == 0:
                 self._empty.add(view.address)
                 continue
-            span, target = Span(*view.bounds), targets.get(argument.offset)
+            span, target = Span(*view.bounds), argument.element if argument.depth else targets.get(argument.offset or 0)
             self._arrays.append(span)
             self._extents.append(Extent(argument.name, span, view.address, argument.element_size))
             if target and target.size and target.kind != "opaque" and (inside := pointers_in(target)):
