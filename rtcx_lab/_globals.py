@@ -232,7 +232,7 @@ class Globals(ByName):
 def _with_bit_fields(ctype: CType) -> np.dtype[Any] | None:
     """Its dtype, with fields for the bytes of bit fields: NumPy would take them for padding, which a copy loses."""
     dtype = ctype.dtype
-    if dtype is not None and ctype.kind == "array":
+    if dtype is not None and dtype.subdtype:
         return np.dtype((_with_bit_fields(ctype.target), dtype.shape[:1]))
     if dtype is None or dtype.names is None:
         return dtype

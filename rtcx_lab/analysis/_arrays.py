@@ -10,10 +10,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from rtcx_lab.analysis._record_layouts import record_difference
-from rtcx_lab.analysis._types import CType, plain_name
+from rtcx_lab.analysis._types import MAX_TYPE_DEPTH, CType, plain_name
 
 ANY_GPU = -1
 """The device of managed and mapped memory, and of an empty array."""
+TOO_DEEP = f"nests members and arrays more than {MAX_TYPE_DEPTH} deep, the limit for checking"
 _BYTE_TYPES = (np.dtype(np.int8), np.dtype(np.uint8), np.dtype("S1"))
 _COMPLEX_PAIRS = {"float2": np.dtype(np.complex64), "double2": np.dtype(np.complex128)}
 
@@ -43,6 +44,8 @@ class ArrayView:
     """The array, if its library has to be asked about it again at every launch."""
     note_write: Callable[[], None] | None = None
     """Tells its library that it was written."""
+    is_torch: bool = False
+    """For advice in errors."""
 
     @property
     def size(self) -> int:
@@ -132,17 +135,20 @@ def describe(value: Any) -> str:
 def check_dense(view: ArrayView, module: str) -> None:
     if not view.is_dense():
         layout = "Fortran-ordered" if view.is_dense("F") else "strided"
+        copy = "{}.contiguous()" if view.is_torch else f"{module}.ascontiguousarray({{}})"
         raise Misfit(
             f"needs a C-contiguous array, got a {layout} one (shape {view.shape}, strides {view.byte_strides}). "
-            f"Use {module}.ascontiguousarray({{}}), which copies, or rtcx.pointer({{}}) to pass it unchecked."
+            f"Use {copy}, which copies, or rtcx.pointer({{}}) to pass it unchecked."
         )
 
 
 def check_elements(view: ArrayView, element: CType) -> None:
     """Checks that the array's memory can be read as items of `element`."""
+    if element.is_too_deep and view.dtype != element.dtype:
+        raise Misfit(f"points to a type that {TOO_DEEP}. Use rtcx.pointer({{}}) to pass the array unchecked.")
     if element.dtype is not None:
         _check_dtype(view, element, element.dtype)
-    if element.kind == "array":
+    if element.kind == "array" and not element.is_too_deep:
         _check_rows(view, element)
     alignment = element.alignment or 1
     if (excess := view.misalignment(alignment)) and view.size:
@@ -168,10 +174,10 @@ def _check_dtype(view: ArrayView, element: CType, wanted: np.dtype[Any]) -> None
             return None
         if element.kind == "pointer":
             raise Misfit(
-                f"needs a list of arrays, or an array of addresses as uint64, got {got}. "
+                f"needs an array of addresses, as uint64, or a list of arrays, got {got}. "
                 "An array of rows holds no addresses: declare one pointer, and index it as [row * columns + column]."
             )
-        raise Misfit(f'needs {wanted}, got {got}. Use {{}}.astype("{wanted}").')
+        raise Misfit(f"needs {wanted}, got {got}. Use {_conversion(view, wanted)}.")
     if got.names is not None or (got.kind == "V" and got.type is np.void):
         if difference := record_difference(got, element):
             raise Misfit(f"needs records laid out as {name}, but {difference}. Make the array with dtype={wanted}.")
@@ -180,8 +186,13 @@ def _check_dtype(view: ArrayView, element: CType, wanted: np.dtype[Any]) -> None
     if uniform is None:
         raise Misfit(f"needs an array of {name} records, got {got}. Make the array with dtype={wanted}.")
     if got != uniform:
-        raise Misfit(f'needs {uniform}, the type of each member of {name}, got {got}. Use {{}}.astype("{uniform}").')
+        fix = _conversion(view, uniform)
+        raise Misfit(f"needs {uniform}, the type of each member of {name}, got {got}. Use {fix}.")
     return _check_whole_items(view, element)
+
+
+def _conversion(view: ArrayView, dtype: np.dtype[Any]) -> str:
+    return f"{{}}.to(torch.{dtype})" if view.is_torch else f'{{}}.astype("{dtype}")'
 
 
 def _check_whole_items(view: ArrayView, element: CType) -> None:

@@ -8,7 +8,7 @@ from enum import IntEnum
 
 from rtcx_lab.analysis._dwarf import Entry, member_offset
 from rtcx_lab.analysis._type_text import parse_function
-from rtcx_lab.analysis._types import VOID, CType, Member, array_of, named_type, pointer_to
+from rtcx_lab.analysis._types import MAX_TYPE_DEPTH, VOID, CType, Member, array_of, named_type, pointer_to
 from rtcx_lab.engine._demangle import demangle
 
 
@@ -51,10 +51,12 @@ class Attribute(IntEnum):
     MIPS_LINKAGE_NAME = 0x2007
 
 
+_TYPE_TAGS = frozenset(Tag) - {Tag.CONST}
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
 # The front end adds members of its own: base classes, and padding.
 _BASE_PREFIXES, _PADDING_PREFIX = ("__b_", "__v_"), "__nv_no_debug_dummy"
-_MAX_NESTING = 40
+# These keep every walk over a type within Python's stack. A class that was read before may be reused at any depth.
+_MAX_DEPTH, _MAX_HEIGHT = MAX_TYPE_DEPTH + 16, 2 * MAX_TYPE_DEPTH
 _LIBRARY_FOLDER = re.compile(r"/(?:include|cccl|thrust|cub)/(thrust|cub)/")
 
 
@@ -62,24 +64,43 @@ class TypeReader:
     def __init__(self, entries: dict[int, Entry], files: dict[int, str]) -> None:
         self._entries = entries
         self._files = files
-        self._types: dict[int, CType] = {}
+        self._classes: dict[int, tuple[CType, int]] = {}
         self._open: set[int] = set()
+        self._depth = 0
 
     def type_of(self, entry: Entry) -> CType:
-        offset = entry.attributes.get(Attribute.TYPE)
-        if offset is None:
-            return VOID
-        if offset not in self._types:
-            described = self._entries[offset]
-            if described.tag not in (Tag.STRUCT, Tag.CLASS, Tag.UNION):
-                return self._build(described)
-            # A struct that points to itself ends in a name.
-            if offset in self._open or len(self._open) > _MAX_NESTING:
-                return CType("opaque", _name(described), described.attributes.get(Attribute.BYTE_SIZE))
+        is_const = False
+        while (offset := entry.attributes.get(Attribute.TYPE)) is not None:
+            if (entry := self._entries[offset]).tag in _TYPE_TAGS:
+                break
+            is_const |= entry.tag == Tag.CONST  # all that a typedef or a qualifier adds
+        ctype = VOID if offset is None else self._described(offset, entry)
+        return replace(ctype, const=True) if is_const else ctype
+
+    def _described(self, offset: int, entry: Entry) -> CType:
+        levels = len(entry.children) if entry.tag == Tag.ARRAY else 1
+        known, read_at = self._classes.get(offset, (None, 0))
+        # Nearer the top, more of it may fit.
+        if known and known.is_too_deep and self._depth < read_at:
+            known = None
+        is_cut_off = self._depth + known.height > _MAX_HEIGHT if known else self._depth + levels > _MAX_DEPTH
+        # A struct that points to itself ends in a name.
+        if offset in self._open or (is_cut_off and entry.tag not in (Tag.BASE, Tag.ENUM)):
+            size = entry.attributes.get(Attribute.BYTE_SIZE)
+            return CType("opaque", _name(entry) or "<...>", size, is_cut_off=offset not in self._open)
+        if known:
+            return known
+        self._depth += levels
+        try:
+            if entry.tag not in (Tag.STRUCT, Tag.CLASS, Tag.UNION):
+                return self._build(entry)
             self._open.add(offset)
-            self._types[offset] = self._record(described)
-            self._open.remove(offset)
-        return self._types[offset]
+            record = self._record(entry)
+        finally:
+            self._depth -= levels
+            self._open.discard(offset)
+        self._classes[offset] = record, self._depth
+        return record
 
     def function_type(self, entry: Entry) -> CType:
         params = (self.type_of(self.origin(child)) for child in entry.children if child.tag == Tag.PARAMETER)
@@ -97,14 +118,12 @@ class TypeReader:
             return pointer_to(self.type_of(entry))
         if entry.tag in (Tag.REFERENCE, Tag.RVALUE_REFERENCE):
             return pointer_to(self.type_of(entry), "reference")
-        if entry.tag == Tag.CONST:
-            return replace(self.type_of(entry), const=True)
         if entry.tag == Tag.FUNCTION_TYPE:
             return self.function_type(entry)
         if entry.tag == Tag.ENUM:
             return self._enum(entry)
-        ctype = self.type_of(entry)  # all that a typedef, `volatile` or `restrict` comes to
-        for extent in reversed(entry.children) if entry.tag == Tag.ARRAY else ():
+        ctype = self.type_of(entry)
+        for extent in reversed(entry.children):
             bound = extent.attributes.get(Attribute.UPPER_BOUND)
             ctype = array_of(ctype, (extent.attributes.get(Attribute.COUNT) if bound is None else bound + 1) or None)
         return ctype

@@ -16,7 +16,7 @@ TENSOR_MAP = "CUtensorMap_st"
 BIT_FIELDS = "bit fields at "
 """With an offset, the name of a NumPy field that holds their bytes."""
 MAX_TYPE_DEPTH = 64
-"""How deep pointers, arrays and members may nest in a type that takes a value."""
+"""How deep members and array dimensions may nest in a type whose values are checked."""
 # Beyond this many more fields than bits, as nested unions give, a class's dtype is plain bytes.
 _MAX_OVERLAPPING_FIELDS = 4096
 
@@ -98,6 +98,8 @@ class CType:
     alignment_is_exact: bool = False
     """Whether a class's alignment is the compiler's word, and not worked out from its members."""
     passed_by_address: bool = False
+    is_cut_off: bool = False
+    """Whether it is opaque only because it lay too deep in another type."""
 
     @cached_property
     def spelling(self) -> str:
@@ -151,6 +153,22 @@ class CType:
             yield offset, self
 
     @cached_property
+    def height(self) -> int:
+        """The longest chain of types in it, through pointers too."""
+        parts = [*filter(None, [self.element]), *self.params, *(member.type for member in self.members)]
+        return 1 + max([part.height for part in parts], default=0)
+
+    @cached_property
+    def depth(self) -> int:
+        """How deep its members and array dimensions nest."""
+        parts = [self.target] if self.kind == "array" else [member.type for member in self.members]
+        return MAX_TYPE_DEPTH + 1 if self.is_cut_off else 1 + max([part.depth for part in parts], default=0)
+
+    @property
+    def is_too_deep(self) -> bool:
+        return self.depth > MAX_TYPE_DEPTH
+
+    @cached_property
     def path_count(self) -> int:
         """How many `leaves` there would be if each array had one item. Nested unions make it exponential."""
         if self.kind == "array":
@@ -169,7 +187,7 @@ class CType:
         if self.kind == "array":
             return self.target.uniform_scalar
         if self.kind not in ("record", "union"):
-            return self.dtype
+            return None if self.kind == "opaque" else self.dtype
         members = sorted((member for member in self.members if member.type.path_count), key=lambda m: m.offset)
         scalar, filled = members[0].type.uniform_scalar if members else None, 0
         for member in members:
@@ -189,6 +207,8 @@ class CType:
             return np.dtype(np.uint64)
         if self.kind == "enum":
             return self.target.dtype
+        if self.is_too_deep:
+            return np.dtype(f"V{self.size}") if self.size else None
         if self.kind == "array":
             element = self.target.dtype
             return None if element is None or self.count is None else np.dtype((element, (self.count,)))

@@ -11,7 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from rtcx_lab.analysis._arrays import ArrayView, Memory, Misfit, Pointer, check_dense, check_elements, describe
+from rtcx_lab.analysis._arrays import (
+    TOO_DEEP,
+    ArrayView,
+    Memory,
+    Misfit,
+    Pointer,
+    check_dense,
+    check_elements,
+    describe,
+)
 from rtcx_lab.analysis._launch import ArrayArgument
 from rtcx_lab.analysis._record_layouts import record_difference
 from rtcx_lab.analysis._scalars import integer_value, scalar_bytes
@@ -41,6 +50,10 @@ class ValueWriter:
             raise Misfit("got a masked array, and a kernel sees no mask. Use {}.filled(...).")
         elif ctype.kind in ("scalar", "enum"):
             self._put(offset, scalar_bytes(ctype, value))
+        elif ctype.is_too_deep:
+            if not isinstance(value, bytes | bytearray | np.void):
+                raise Misfit(f"has a type that {TOO_DEEP}. Pass its {ctype.size} bytes, as bytes.")
+            self._raw(offset, ctype.size or 0, value)
         elif ctype.kind == "array":
             self._array(offset, ctype, value)
         elif ctype.kind == "opaque":

@@ -31,7 +31,7 @@ class GpuMemory:
         if (view := view_array(value, self._device, self._stream)) is None:
             return None
         if view.device is None:
-            raise Misfit(IN_HOST_MEMORY)
+            raise Misfit(IN_HOST_MEMORY.replace("cupy.asarray({})", "{}.cuda()") if view.is_torch else IN_HOST_MEMORY)
         if view.device != self._device and view.device != ANY_GPU:
             raise Misfit(
                 f"is on GPU {view.device}, but the launch is on GPU {self._device}. "

@@ -29,7 +29,7 @@ def view_tensor(torch: Any, tensor: Any) -> ArrayView:
     # `data_ptr` is null for an empty view, which may mark the end of another.
     address = start + tensor.storage_offset() * size
     view = ArrayView(address, dtype, tuple(tensor.shape), tuple([step * size for step in tensor.stride()]), storage)
-    view.allocation, view.source = (start, start + storage.nbytes()), tensor
+    view.allocation, view.source, view.is_torch = (start, start + storage.nbytes()), tensor, True
     if tensor.is_cuda:
         view.device = tensor.get_device()
         view.stream = torch.cuda.current_stream(view.device).cuda_stream or LEGACY

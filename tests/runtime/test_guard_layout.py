@@ -72,5 +72,5 @@ def test_pointers_are_found_at_any_depth():
         __global__ void k(Bag bag) {}"""
     (slot,) = rtcx.compile(source).k._signature.slots
     found = [(each.offsets.tolist(), each.target and each.target.name) for each in pointers_in(slot.type, True)]
-    assert found == [([8, 16], "float"), ([24], None), ([40, 56], "Node"), ([64], None)]
+    assert found == [([8, 16], "float"), ([24, 64], None), ([40, 56], "Node")]
     assert pointers_in(pointers_in(slot.type)[1].target)[0].offsets.tolist() == [8]

@@ -84,7 +84,8 @@ def test_a_store_to_a_read_only_array(kernels):
     y.flags.writeable = False
     launcher = kernels["copy"].simulate[1, 4]
     assert "y[0], which is read-only" in fault_of(launcher, floats(4) + 1, rtcx.pointer(y), 0, 0, at="write")
-    assert "not writeable: pass a copy" in fault_of(launcher, floats(4) + 1, y, 0, 0, at="write")
+    with pytest.raises(rtcx.ArgumentError, match="read-only array"):
+        launcher(floats(4) + 1, y, 0, 0)
     assert not y.any()
 
 
