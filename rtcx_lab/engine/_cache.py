@@ -231,7 +231,8 @@ class Cache:
                 reason = "no cache is in use"
             elif topic:
                 previous = self._last_recipes.get(topic) or self._recall(digest_json(topic))
-                damaged = self._store is not None and os.path.lexists(self._store.path(kind, key))
+                store = self._store
+                damaged = store and os.path.lexists(store.path(kind, key)) and store.is_trusted(kind)
                 reason = "its entry on disk was damaged" if damaged else explain_miss(previous, recipe)
                 self._remember(digest_json(topic), recipe)
 
@@ -281,7 +282,7 @@ class Cache:
 
     def _source_path(self, file_name: str, text: str) -> str | None:
         """Puts a cell's text on disk, where profilers and sanitizers look for it."""
-        if (store := self._store) is None:
+        if (store := self._store) is None or not store.is_trusted("sources"):
             return None
         path = store.source_path(file_name, text)
         if not put_off(lambda: store.write_source(path, text)) and path not in self._sources:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import os
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 from rtcx_lab.engine._jobs import CompileJob, Job, LinkJob, Outcome
-from rtcx_lab.engine._worker import JobNotTaken, Limits, Worker
+from rtcx_lab.engine._worker import BusError, JobNotTaken, Limits, Worker
 
 _CPU_QUOTA = "/sys/fs/cgroup/cpu.max"
 _MAX_RESTING_BYTES = 2**30
@@ -36,10 +38,22 @@ class Pool:
 
     def __init__(self) -> None:
         self._reset()
+        self._crashing_preambles: set[str] = set()
         atexit.register(self.close)
         os.register_at_fork(after_in_child=self._forget_parents_workers)
 
     def run(self, job: Job, limits: Limits, what: str) -> Outcome:
+        if not (isinstance(job, CompileJob) and job.preamble):
+            return self._run_on_a_live_worker(job, limits, what)
+        # For a precompiled header NVRTC maps a temporary file, and dies of SIGBUS if the folder has no room for it.
+        if job.preamble.key not in self._crashing_preambles:
+            with contextlib.suppress(BusError):
+                return self._run_on_a_live_worker(job, limits, what)
+        outcome = self._run_on_a_live_worker(replace(job, preamble=None), limits, what)
+        self._crashing_preambles.add(job.preamble.key)
+        return outcome
+
+    def _run_on_a_live_worker(self, job: Job, limits: Limits, what: str) -> Outcome:
         try:
             return self._run(job, limits, what)
         except JobNotTaken:

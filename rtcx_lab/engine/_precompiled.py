@@ -14,6 +14,8 @@ from rtcx_lab.engine._jobs import CompileJob, Outcome, Preamble
 _MAX_BYTES = 600 * 2**20  # about three headers of CUB's size
 _MAX_KEYS = 32
 _ABOUT_PCH = re.compile(r"^.*precompiled header.*\n?", re.MULTILINE)
+# Reading one needs a temporary file too.
+_NO_ROOM = re.compile(r"mapped memory|temporary file|No space left")
 _COMPLAINT = re.compile(r"\b(warning|error|remark)\b[ :]", re.IGNORECASE)
 
 
@@ -30,6 +32,8 @@ class PrecompiledHeaders:
         if file is None:
             return _nvrtc.compile_program(job)
         outcome = _nvrtc.compile_program(job, [f"--use-pch=/proc/self/fd/{file.fileno()}"])
+        if outcome.data is None and _NO_ROOM.search(outcome.log):
+            return _nvrtc.compile_program(job)
         used = "using precompiled header" in outcome.log
         return replace(outcome, log=_ABOUT_PCH.sub("", outcome.log), precompiled=used)
 

@@ -20,6 +20,7 @@ from rtcx_lab.engine._digest import digest
 from rtcx_lab.engine._drafts import OPEN_FLAGS, Draft
 from rtcx_lab.engine._entry_file import FORMAT_VERSION, Entry, Label
 from rtcx_lab.engine._entry_file import Artifact as Artifact
+from rtcx_lab.engine._trust import SHARED_FOLDER, distrust
 from rtcx_lab.engine._usage import Usage, add_usage, lock_briefly, usage_bytes
 from rtcx_lab.errors import RtcxWarning
 
@@ -27,7 +28,6 @@ COUNTED_KINDS = ("fragments", "libraries")
 _KINDS = (*COUNTED_KINDS, "views", "notes", "sources")
 _KEY = re.compile(r"[0-9a-f]{32}")
 _DRAFT = re.compile(rf"([0-9a-f]{{32}}|usage)(\.[0-9a-f]{{16}})?{re.escape(_drafts.SUFFIX)}")
-_SHARED_FOLDER = stat.S_ISGID | stat.S_IWGRP
 
 
 class File(NamedTuple):
@@ -56,20 +56,32 @@ class Store:
 
     def read(self, kind: str, key: str) -> Entry | None:
         """None for an entry that is missing, damaged, or not what its name says."""
-        content = self._content(self.path(kind, key))
+        content = self._content(self.path(kind, key)) if self.is_trusted(kind) else None
         return None if content is None else _entry_file.decode(key, content)
 
+    def is_trusted(self, kind: str) -> bool:
+        """Entries are code, and notes name libraries to load. A folder can change hands, so each use asks."""
+        if reason := distrust(self.directory, self.root, f"{self.root}/{kind}"):
+            self._warn_once(
+                f"The cache in {self.directory} is not used, because {reason}: builds stay in memory only. "
+                "Set RTCX_CACHE_DIR to a folder of your own."
+            )
+        return reason is None
+
     def heading(self, file: File) -> tuple[Label, int] | None:
+        if not self.is_trusted(file.kind):
+            return None
         with contextlib.suppress(OSError), _opened(file.path, os.O_RDONLY) as descriptor:
             return _entry_file.read_heading(descriptor)
         return None
 
     def claim(self, kind: str, key: str, patience: float) -> Draft | None:
         """The right to build an entry. None if the folder cannot be written."""
-        return self._draft(self.path(kind, key), patience)
+        return self._draft(self.path(kind, key), patience) if self.is_trusted(kind) else None
 
     def write(self, kind: str, key: str, content: bytes, draft: Draft | None = None) -> None:
-        self._put(kind, self.path(kind, key), self.path(kind, key), content, draft)
+        if draft or self.is_trusted(kind):
+            self._put(kind, self.path(kind, key), self.path(kind, key), content, draft)
 
     def source_path(self, file_name: str, text: str) -> str:
         # The second half of the folder's name says which file in it is the cache's own.
@@ -84,6 +96,8 @@ class Store:
 
     def record_use(self, kind: str, key: str, hits: int, used_ns: int) -> None:
         """A file's time of last change is its entry's last use."""
+        if not self.is_trusted(kind):
+            return
         with contextlib.suppress(OSError), _opened(self.path(kind, key), os.O_RDWR) as descriptor:
             lock_briefly(descriptor)
             latest = max(used_ns, os.fstat(descriptor).st_mtime_ns)
@@ -190,7 +204,7 @@ class Store:
         """Whoever made the folder group-writable and set-group-ID meant it for the group."""
         if self._shared is None:
             try:
-                self._shared = os.stat(self.directory).st_mode & _SHARED_FOLDER == _SHARED_FOLDER
+                self._shared = os.stat(self.directory).st_mode & SHARED_FOLDER == SHARED_FOLDER
             except OSError:
                 self._shared = False
         return self._shared
@@ -213,14 +227,18 @@ class Store:
             with _opened(path, os.O_RDONLY) as descriptor:
                 status = os.fstat(descriptor)
                 fits = stat.S_ISREG(status.st_mode) and status.st_size <= self.limit.size
-                return os.read(descriptor, status.st_size) if fits else None
+                return os.read(descriptor, status.st_size) if fits and not status.st_mode & stat.S_IWOTH else None
         except OSError:
             return None
 
     def _warn(self, error: OSError) -> None:
+        self._warn_once(
+            f"Cannot write to the cache in {self.directory} ({error.strerror}): builds stay in memory only."
+        )
+
+    def _warn_once(self, message: str) -> None:
         if self._first_warning.acquire(blocking=False):
-            message = f"Cannot write to the cache in {self.directory} ({error.strerror}): builds stay in memory only."
-            warnings.warn(message, RtcxWarning, stacklevel=2)
+            warnings.warn(message, RtcxWarning, stacklevel=3)
 
 
 def _usage_of(kind: str, size: int) -> Usage:

@@ -13,7 +13,6 @@ import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from collections import deque
 from collections.abc import Callable
@@ -57,11 +56,16 @@ class JobNotTaken(WorkerCrash):
     """It died before it read the job."""
 
 
+class BusError(WorkerCrash):
+    """It died of SIGBUS, as when a file that it has mapped finds no room."""
+
+
 class Worker:
     def __init__(self, library: str | None = None) -> None:
         """It loads `library` while it waits for its first job."""
         self.preambles: deque[str] = deque(maxlen=32)
-        self._scratch = os.path.join(tempfile.gettempdir(), f"rtcx-lab-{secrets.token_hex(8)}")
+        # tempfile.gettempdir() raises when the disk is full, and a worker can do without this folder.
+        self._scratch = os.path.join("/", os.environ.get("TMPDIR") or "/tmp", f"rtcx-lab-{secrets.token_hex(8)}")
         self._stderr, self._stage_file = nameless_file(), nameless_file()
         ours, theirs = socket.socketpair()
         arguments = (theirs.fileno(), self._stage_file, os.getpid(), self._scratch, library)
@@ -97,7 +101,8 @@ class Worker:
         except ConnectionError:
             raise JobNotTaken(cause_of_death(self._process, self._stderr)) from None
         except (EOFError, OSError):
-            raise WorkerCrash(cause_of_death(self._process, self._stderr)) from None
+            cause = cause_of_death(self._process, self._stderr)
+            raise (BusError if self._process.returncode == -signal.SIGBUS else WorkerCrash)(cause) from None
         if not isinstance(answer, Outcome):
             raise ToolchainError(f"{what} could not start: {answer}. Run `rtcx-lab doctor` for the fix.")
         return answer

@@ -198,7 +198,7 @@ def test_a_flipped_bit_in_any_byte_is_noticed(cache, folder):
 
 
 @pytest.mark.parametrize(
-    ("mode", "folders", "files"), [(None, 0o700, 0o600), (0o777, 0o700, 0o600), (0o2770, 0o770, 0o660)]
+    ("mode", "folders", "files"), [(None, 0o700, 0o600), (0o775, 0o700, 0o600), (0o2770, 0o770, 0o660)]
 )
 def test_files_are_private_unless_the_folder_is_a_groups(cache, folder, mode, folders, files):
     if mode:
