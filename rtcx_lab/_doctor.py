@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib.metadata
 import os
 import re
-import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -14,13 +13,16 @@ from typing import Any, Literal
 
 import rtcx_lab
 from rtcx_lab import _defaults
-from rtcx_lab.analysis._listings import find_tool
+from rtcx_lab.analysis._tools import INSTALL_OLD_NVDISASM, OLDEST_SASS_IN_CUDA_13, find_tool, old_nvdisasm, tool_version
+from rtcx_lab.engine._installing import CUPY, EXTRAS, install_command, installed_versions, linker_requirement
 from rtcx_lab.engine._jobs import OLDEST_CUDA
-from rtcx_lab.engine._toolchain import INSTALL_HINT, survey
+from rtcx_lab.engine._toolchain import survey
+from rtcx_lab.engine._trust import distrust
 from rtcx_lab.runtime import _driver
 from rtcx_lab.runtime._guard import _tools
 
 Release = tuple[int, int]
+_OLDEST_GPU = 50
 _TRIAL = "#include <cuda_fp16.h>\n__global__ void trial(int* out) { *out = int(__half2float(__half(42.0f))); }"
 
 
@@ -33,7 +35,7 @@ class Finding:
 
     def __str__(self) -> str:
         row = f"{self.state:<8}{self.topic:<15}{self.text}"
-        return f"{row}\n{'':<23}Fix: {self.fix}" if self.fix else row
+        return f"{row}\nFix: {self.fix}".replace("\n", "\n" + " " * 23) if self.fix else row
 
 
 @dataclass(frozen=True)
@@ -48,14 +50,26 @@ class Facts:
     """Version and folder."""
     cccl_headers: tuple[str, str] | None = None
     nvdisasm: tuple[str, str] | None = None
+    old_nvdisasm: str | None = None
     driver: Release | None = None
     no_gpu_reason: str | None = None
     gpus: list[_driver.Device] = field(default_factory=list)
-    cupy: dict[str, str] = field(default_factory=dict)
-    """The version of each CuPy distribution."""
+    installed: dict[str, str] = field(default_factory=dict)
+    """The version of each distribution of CuPy and of CUDA 13."""
     jupyterlab: str | None = None
     sanitizer: tuple[str, str] | None = None
     profiler: tuple[str, str] | None = None
+
+    @property
+    def needs_cuda_12(self) -> bool:
+        has_old_gpu = any(gpu.arch.number < OLDEST_SASS_IN_CUDA_13 for gpu in self.gpus)
+        return has_old_gpu or (self.driver is not None and self.driver[0] < 13)
+
+    def install(self, major: int, *requirements: str) -> str:
+        """The command that installs these. Where only CUDA 12 can work, the fix for any other is to change to it."""
+        if major not in EXTRAS or (self.needs_cuda_12 and major != 12):
+            major, requirements = 12 if self.needs_cuda_12 else 13, ()
+        return install_command(major, *requirements, installed=self.installed)
 
 
 def examine() -> list[Finding]:
@@ -74,10 +88,11 @@ def gather() -> Facts:
         cuda_headers=_headers(found.get("cuda_headers"), "cuda_runtime_api.h", "CUDART_VERSION", (1000, 10)),
         cccl_headers=_headers(found.get("cccl_headers"), "cuda/std/__cccl/version.h", "CCCL_VERSION", (10**6, 1000)),
         nvdisasm=_program(find_tool("nvdisasm")),
+        old_nvdisasm=old_nvdisasm(),
         driver=None if reason else _driver.driver_version(),
         no_gpu_reason=reason,
         gpus=[] if reason else [_driver.device(index) for index in range(_driver.call("cuDeviceGetCount"))],
-        cupy={name: v for name in ("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x") if (v := _version(name))},
+        installed=installed_versions(),
         jupyterlab=_version("jupyterlab"),
         sanitizer=_program(_tools.find_sanitizer()),
         profiler=_program(_tools.find_profiler()),
@@ -86,9 +101,11 @@ def gather() -> Facts:
 
 def judge(facts: Facts) -> Iterator[Finding]:
     if facts.bindings is None:
-        yield Finding("cuda-bindings", "missing", "problem", INSTALL_HINT)
+        # Without it, the driver cannot be asked.
+        fix = f"{facts.install(13)}\nFor a driver before 580, or a GPU before sm_75: {facts.install(12)}"
+        yield Finding("cuda-bindings", "missing", "problem", fix)
     elif facts.compiler is None:
-        yield Finding("NVRTC", "missing", "problem", INSTALL_HINT)
+        yield Finding("NVRTC", "missing", "problem", facts.install(13))
     else:
         release = _release(facts.compiler["version"])
         yield from _toolchain(facts, facts.compiler, release)
@@ -103,24 +120,26 @@ def judge(facts: Facts) -> Iterator[Finding]:
 def _toolchain(facts: Facts, compiler: dict[str, str], release: Release) -> Iterator[Finding]:
     major, spelled = release[0], f"{release[0]}.{release[1]}"
 
-    def wheels(extras: str) -> str:
-        return f'pip install "cuda-toolkit[{extras}]=={spelled}.*"'
-
     too_old = release < OLDEST_CUDA and "rtcx-lab needs 12.9 or newer"
-    yield _finding("NVRTC", f"{compiler['version']}  {compiler['path']}", too_old, INSTALL_HINT)
+
+    def install(*requirements: str) -> str:
+        return facts.install(major) if too_old else facts.install(major, *requirements)
+
+    def wheels(extras: str) -> str:
+        return install(f"cuda-toolkit[{extras}]=={spelled}.*")
+
+    yield _finding("NVRTC", f"{compiler['version']}  {compiler['path']}", too_old, install())
     other_major = _release(facts.bindings or "")[0] != major and f"it is not for CUDA {major}"
-    yield _finding("cuda-bindings", str(facts.bindings), other_major, f'pip install "cuda-bindings=={major}.*"')
+    fix = install(f"cuda-bindings=={major}.*")
+    if major > 12 and not facts.needs_cuda_12:  # installing cu12 over cu13 leaves this mix
+        fix += f"\nOr, for CUDA 12: {facts.install(12)}"
+    yield _finding("cuda-bindings", str(facts.bindings), other_major, fix)
 
     linker = facts.linker and (facts.linker["version"], facts.linker["path"])
     unfit = (
         linker and not release <= _release(linker[0]) < (major + 1, 0) and f"it cannot link what NVRTC {spelled} makes"
     )
-    yield _part(
-        "nvJitLink",
-        linker,
-        unfit,
-        f'pip install --upgrade "nvidia-nvjitlink{"-cu12" * (major == 12)}>={spelled},<{major + 1}"',
-    )
+    yield _part("nvJitLink", linker, unfit, install(linker_requirement(*release)))
     headers = facts.cuda_headers
     unfit = headers and _release(headers[0])[0] != major and f"they are not for CUDA {major}"
     yield _part("CUDA headers", headers, unfit, wheels("cudart,crt" if major > 12 else "cudart,nvcc"))
@@ -138,19 +157,27 @@ def _gpus(facts: Facts, release: Release) -> Iterator[Finding]:
         return
     major = release[0]
     too_old = facts.driver[0] < major and f"it cannot run code from CUDA {major}"
-    fix = f"update the driver, or install rtcx-lab with the cu{facts.driver[0]} extra."
-    yield _finding("driver", f"supports CUDA {facts.driver[0]}.{facts.driver[1]}", too_old, fix)
+    fix = f"update the driver, or change to CUDA 12: {facts.install(12)}"
+    text = f"supports CUDA {facts.driver[0]}.{facts.driver[1]}"
+    yield _finding("driver", text, too_old, fix if facts.driver[0] >= 12 else "update the driver.")
     for gpu in facts.gpus:
         unknown = gpu.arch.number not in facts.archs and f"NVRTC {major}.{release[1]} cannot build for it"
-        older = gpu.arch.number < min(facts.archs)
-        fix = "install rtcx-lab with the cu12 extra." if older else "install a newer CUDA: the cu13 extra."
-        yield _finding(f"GPU {gpu.index}", f"{gpu.name}, {gpu.arch}", unknown, fix)
+        yield _finding(f"GPU {gpu.index}", f"{gpu.name}, {gpu.arch}", unknown, _compiler_for(gpu, facts, major))
+        if gpu.arch.number < OLDEST_SASS_IN_CUDA_13 and not facts.old_nvdisasm:
+            yield Finding("nvdisasm", f"only CUDA 12's shows SASS for {gpu.arch}", "note", INSTALL_OLD_NVDISASM)
     wanted = f"cupy-cuda{major}x"
-    others = sorted(facts.cupy.keys() - {wanted, "cupy"})
-    text = ", ".join(f"{name} {version}" for name, version in facts.cupy.items()) or "missing"
-    trouble = f"it must be {wanted}, alone" if others or not facts.cupy else None
-    fix = f"{'pip uninstall ' + ' '.join(others) + ' && ' if others else ''}pip install --force-reinstall {wanted}"
-    yield _finding("CuPy", text, trouble, fix)
+    cupy = {name: version for name, version in facts.installed.items() if name in CUPY}
+    text = ", ".join(f"{name} {version}" for name, version in cupy.items()) or "missing"
+    trouble = list(cupy) not in ([wanted], ["cupy"]) and f"it must be {wanted}, alone"
+    yield _finding("CuPy", text, trouble, facts.install(major, wanted))
+
+
+def _compiler_for(gpu: _driver.Device, facts: Facts, major: int) -> str:
+    if gpu.arch.number < _OLDEST_GPU:
+        return "no supported CUDA can. Set RTCX_DEVICE=cpu to launch on the simulator."
+    if gpu.arch.number < OLDEST_SASS_IN_CUDA_13:
+        return facts.install(12)
+    return facts.install(13) if major < 13 else f"pip install --upgrade '{EXTRAS[13][1].partition('==')[0]}<14'"
 
 
 def _optional_tools(facts: Facts) -> Iterator[Finding]:
@@ -179,6 +206,8 @@ def _part(topic: str, found: object, trouble: object, fix: str) -> Finding:
 def _cache() -> Finding:
     folder = _defaults.cache_folder()
     existing = next(path for path in (Path(folder), *Path(folder).parents) if path.exists())
+    if reason := distrust(folder):
+        return Finding("cache", f"{folder} is not used: {reason}", "note", "set RTCX_CACHE_DIR to a folder of yours.")
     if existing.is_dir() and os.access(existing, os.W_OK):
         return Finding("cache", folder)
     return Finding("cache", f"{folder} cannot be written to", "note", "set RTCX_CACHE_DIR to a folder of yours.")
@@ -191,7 +220,7 @@ def _trial() -> Finding:
         rtcx_lab.synchronize()
         result = int(out[0])
     except (rtcx_lab.RtcxError, RuntimeError) as error:
-        return Finding("trial kernel", str(error), "problem", f"reinstall in a new environment. {INSTALL_HINT}")
+        return Finding("trial kernel", str(error), "problem", "install rtcx-lab in a new environment.")
     text = f"compiled, linked and ran on the {'GPU' if _defaults.on_gpu() else 'simulator'}"
     return _finding("trial kernel", text, result != 42 and f"it gave {result}, not 42", "reinstall the driver.")
 
@@ -219,6 +248,4 @@ def _headers(folder: str | None, file: str, macro: str, scale: tuple[int, int]) 
 def _program(path: str | None) -> tuple[str, str] | None:
     if path is None:
         return None
-    said = subprocess.run([path, "--version"], capture_output=True, text=True).stdout
-    version = re.search(r"V(?:ersion )?(\d[\d.]+)", said)
-    return (version[1], path) if version else None
+    return (version, path) if (version := tool_version(path)) else None

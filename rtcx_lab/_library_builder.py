@@ -16,7 +16,8 @@ from rtcx_lab._long_adapters import Adapters, long_adapters
 from rtcx_lab._places import Places
 from rtcx_lab._slow_builds import BuildWatch
 from rtcx_lab._tracing import span
-from rtcx_lab.analysis._listings import disassemble, find_tool
+from rtcx_lab.analysis._listings import disassemble
+from rtcx_lab.analysis._tools import find_tool
 from rtcx_lab.engine._arch import Arch
 from rtcx_lab.engine._cache import Built, Cache
 from rtcx_lab.engine._codegen_settings import unreached

@@ -14,6 +14,7 @@ from rtcx_lab.analysis._type_text import parse_function
 from rtcx_lab.engine._demangle import demangle
 from rtcx_lab.engine._diagnostics import parse_log
 from rtcx_lab.engine._elf import Elf, MalformedInput
+from rtcx_lab.engine._installing import EXTRAS, install_command, linker_requirement
 from rtcx_lab.engine._link import DUPLICATE, UNDEFINED
 from rtcx_lab.engine._link_inputs import LinkInput
 from rtcx_lab.engine._toolchain import Tool
@@ -38,14 +39,20 @@ def check_compilers(fragments: Sequence[Fragment], linker: Tool) -> None:
     for fragment in fragments:
         major, minor = map(int, fragment._compiler_version.split(".")[:2])
         made = f"'{fragment.name}' was compiled by NVRTC {major}.{minor}, and the linker is nvJitLink {linker.version}"
-        if fragment._request.output == "ltoir" and major != linker.release[0]:
-            raise LinkError(
-                f"{made}. LTO-IR links only within one major version: compile it again, or use the cu{major} extra."
-            )
-        if (major, minor) > linker.release:
-            raise LinkError(
-                f"{made}. The linker must be at least as new: upgrade nvidia-nvjitlink, or compile it again."
-            )
+        is_other_major = major != linker.release[0]
+        if is_other_major and fragment._request.output == "ltoir":
+            rule = "LTO-IR links only within one major version"
+        elif (major, minor) > linker.release:
+            rule = "The linker must be at least as new"
+        else:
+            continue
+        advice = "Compile it again here."
+        if major in EXTRAS:
+            # The extra holds the linker to its own minor release, so a newer one is a step of its own.
+            steps = [install_command(major)] if is_other_major else []
+            command = " && ".join([*steps, install_command(major, linker_requirement(major, minor), installed=())])
+            advice = f"Compile it again here, or run this and restart Python: {command}"
+        raise LinkError(f"{made}. {rule}. {advice}")
 
 
 def warnings(log: str) -> list[Diagnostic]:

@@ -13,7 +13,7 @@ from rtcx_lab.errors import RtcxError
 
 def open_lab(words: Sequence[str]) -> NoReturn:
     if importlib.util.find_spec("jupyterlab") is None:
-        raise RtcxError('JupyterLab is not installed. Add the lab extra: pip install ".[lab]" in the checkout.')
+        raise RtcxError("JupyterLab is not installed. Install it with: pip install jupyterlab")
     # The kernel's command is plain `python`, which must mean this environment's.
     path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
     sys.stdout.flush()

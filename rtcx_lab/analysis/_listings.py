@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import functools
 import re
-import shutil
 import subprocess
-import tempfile
 import threading
 import time
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from rtcx_lab.analysis._ptx import parse_module
 from rtcx_lab.analysis._ptx_syntax import PtxSyntaxError
 from rtcx_lab.analysis._sass import sections, without_repeated_marks
-from rtcx_lab.engine._wheels import wheel_folders
+from rtcx_lab.analysis._tools import find_nvdisasm
+from rtcx_lab.engine._elf import Elf
+from rtcx_lab.engine._nameless_file import nameless_file
 from rtcx_lab.errors import ToolchainError
 
 _WORD = re.compile(r"[\w$]+")
@@ -59,14 +58,14 @@ def life_ranges(cubin: bytes, symbol_index: int | None = None) -> str:
 
 
 def _nvdisasm(cubin: bytes, *options: str) -> str:
-    with tempfile.NamedTemporaryFile(suffix=".cubin") as file, tempfile.TemporaryFile("w+", errors="replace") as errors:
+    tool = find_nvdisasm(Elf(cubin).arch)
+    with open(nameless_file(), "wb") as file, open(nameless_file(), "w+", errors="replace") as errors:
         file.write(cubin)
         file.flush()
-        command = [find_tool("nvdisasm") or "nvdisasm", "--print-code", *options, file.name]
-        try:
-            process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True, errors="replace")
-        except FileNotFoundError:
-            raise ToolchainError("SASS needs nvdisasm. Install it with: pip install nvidia-cuda-nvdisasm") from None
+        command = [tool, "--print-code", *options, "/proc/self/fd/0"]
+        process = subprocess.Popen(
+            command, stdin=file, stdout=subprocess.PIPE, stderr=errors, text=True, errors="replace"
+        )
         started, limit = time.monotonic(), threading.Timer(_SECONDS, process.kill)
         with process:
             try:
@@ -80,16 +79,8 @@ def _nvdisasm(cubin: bytes, *options: str) -> str:
         if process.returncode and time.monotonic() - started >= _SECONDS:
             raise ToolchainError(f"nvdisasm was stopped after {_SECONDS} s.")
         if process.returncode:
-            raise ToolchainError(f"nvdisasm failed: {errors.read().strip()}. It must be as new as the linker.")
+            raise ToolchainError(f"{tool} failed: {errors.read().strip()}. Run `rtcx-lab doctor`.")
     return sass
-
-
-@functools.cache
-def find_tool(name: str) -> str | None:
-    from cuda import pathfinder
-
-    in_wheels = (str(path) for folder in wheel_folders() for path in Path(folder).glob(f"nvidia/*/bin/{name}"))
-    return pathfinder.find_nvidia_binary_utility(name) or shutil.which(name) or next(in_wheels, None)
 
 
 def _with_callees(bodies: Mapping[str, str], symbol: str) -> str:

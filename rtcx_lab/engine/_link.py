@@ -13,6 +13,7 @@ from rtcx_lab.engine import _pool
 from rtcx_lab.engine._arch import Arch
 from rtcx_lab.engine._codegen_settings import linker_flags
 from rtcx_lab.engine._diagnostics import has_error
+from rtcx_lab.engine._installing import install_command
 from rtcx_lab.engine._jobs import LinkJob, LinkPart, Outcome
 from rtcx_lab.engine._link_inputs import LinkInput, choose_parts
 from rtcx_lab.engine._options import Options
@@ -103,7 +104,9 @@ def _device_runtime(request: LinkRequest) -> LinkPart:
             path = Path(os.path.dirname(folder), library_folder, "libcudadevrt.a")
             if path.is_file():
                 return LinkPart(path.name, "library", path.read_bytes())
+    major, minor = request.toolchain.compiler.release
+    command = install_command(major, f"cuda-toolkit[cudart]=={major}.{minor}.*")
     raise LinkError(
         f"'{request.name}' calls the CUDA runtime from the GPU, which needs libcudadevrt.a. "
-        "Install the nvidia-cuda-runtime wheel."
+        f"Run this, and restart Python: {command}"
     )

@@ -20,9 +20,7 @@ from rtcx_lab.engine._wheels import wheel_folders
 from rtcx_lab.engine._worker import Limits, WorkerCrash
 from rtcx_lab.errors import ToolchainError
 
-INSTALL_HINT = (
-    'Install rtcx-lab with its CUDA extra: pip install ".[cu13]" in its checkout (cu12 for a CUDA 12 driver).'
-)
+INSTALL_HINT = "`rtcx-lab doctor` gives the command that installs the cu13 or cu12 extra. Then restart Python."
 STAND_IN_HEADERS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "include")
 _SEARCH_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "LD_LIBRARY_PATH", "PYTHONPATH")
 

@@ -7,8 +7,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from rtcx_lab.analysis._listings import find_tool
 from rtcx_lab.analysis._profiler_report import METRICS
+from rtcx_lab.analysis._tools import find_tool
 from rtcx_lab.errors import ToolchainError
 
 # Earlier wheels lack the program through which the sanitizer starts its target.

@@ -1,0 +1,53 @@
+"""Writes the pip commands that errors and the doctor advise."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Collection
+
+EXTRAS = {
+    12: (
+        "cuda-bindings>=12.9.6,<13",
+        "cuda-toolkit[nvrtc,nvjitlink,cccl,cudart,nvfatbin,nvcc,curand]==12.9.*",
+        "cupy-cuda12x>=13.6",
+        "nvidia-cuda-nvdisasm",
+    ),
+    13: (
+        "cuda-bindings>=13.2,<14",
+        "cuda-toolkit[nvrtc,nvjitlink,cccl,cudart,nvfatbin,crt,curand]==13.0.*",
+        "cupy-cuda13x>=13.6",
+        "nvidia-cuda-nvdisasm",
+    ),
+}
+"""What `cu12` and `cu13` hold. Advice spells it out, since naming an extra needs rtcx-lab's checkout or URL."""
+CUPY = ("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x")
+# CUDA 12's wheels end in -cu12, so pip keeps both releases, and these are found first.
+_CUDA_13 = (
+    *("nvidia-cuda-nvrtc", "nvidia-nvjitlink", "nvidia-nvfatbin", "nvidia-cuda-runtime", "nvidia-cuda-cccl"),
+    *("nvidia-cuda-crt", "nvidia-cuda-nvcc", "nvidia-nvvm", "nvidia-curand"),
+)
+
+
+def installed_versions() -> dict[str, str]:
+    """Of the distributions that can stand in the way of an install."""
+    import importlib.metadata
+
+    names = (*CUPY, *_CUDA_13)
+    return {name: found.version for name in names for found in importlib.metadata.distributions(name=name)}
+
+
+def install_command(major: int, *requirements: str, installed: Collection[str] | None = None) -> str:
+    """Installs these for a major release of CUDA, by default all of its extra, and first removes what hides them."""
+    requirements = requirements or EXTRAS[major]
+    installed = installed_versions() if installed is None else installed
+    unwanted = [name for name in _CUDA_13 if name in installed and major == 12]
+    cupy = [name for name in CUPY if name in installed]
+    # They all own the same files, so removing one breaks the others.
+    if any(item.startswith("cupy") for item in requirements) and cupy != [f"cupy-cuda{major}x"]:
+        unwanted += cupy
+    install = shlex.join(["pip", "install", *requirements])
+    return f"pip uninstall -y {' '.join(unwanted)} && {install}" if unwanted else install
+
+
+def linker_requirement(major: int, minor: int) -> str:
+    return f"nvidia-nvjitlink{'-cu12' if major == 12 else ''}>={major}.{minor},<{major + 1}"
