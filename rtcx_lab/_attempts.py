@@ -148,10 +148,8 @@ class Attempts:
                 return True
             if _NVCC_ALLOWS.search(error.message):
                 return True
-            if error.message.startswith("#error") and any("__linux" in file.text for file in includes.files.values()):
-                return True
-            if missing := MISSING_HEADER.match(error.message):
-                return missing[1] in includes.stand_ins
+            if MISSING_HEADER.match(error.message):
+                return False
             if (unknown := _UNKNOWN_NAME.search(error.message)) and (
                 not unknown[1] or parts_used([unknown[1]], includes.stand_ins)
             ):

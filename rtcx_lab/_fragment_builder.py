@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from rtcx_lab._attempts import Attempts, Form, Result
 from rtcx_lab._places import Places
@@ -15,21 +15,30 @@ from rtcx_lab._slow_builds import BuildWatch
 from rtcx_lab._tracing import span
 from rtcx_lab.analysis._probes import prelude
 from rtcx_lab.engine._cache import Built, Cache, Kind
-from rtcx_lab.engine._compile import Unit, run_compiler
+from rtcx_lab.engine._compile import HeadersNamed, Unit, completed, run_compiler
 from rtcx_lab.engine._diagnostics import spills, stage_seconds
+from rtcx_lab.engine._dialect import Changes
 from rtcx_lab.engine._digest import digest
+from rtcx_lab.engine._include_report import Named
 from rtcx_lab.engine._jobs import Outcome
 from rtcx_lab.engine._store import Artifact
 from rtcx_lab.engine._worker import Limits
 from rtcx_lab.errors import CompileError, Diagnostic
 
+Value = TypeVar("Value")
 
-@dataclass(frozen=True)
+_MAX_ROUNDS = 256
+
+
+@dataclass
 class FragmentBuilder:
     unit: Unit
+    """It gains the headers that the compiler names."""
     cache: Cache
     limits: Limits
     lines_above: dict[str, int]
+    dialect: Changes = frozenset()
+    """The build's changes to the dialect, which each view of it must share."""
 
     def fetch(self, kind: Kind = "fragments") -> Built:
         name = self.unit.request.name
@@ -38,10 +47,32 @@ class FragmentBuilder:
             with span("compile", name, "PTX" if kind == "views" else ""):
                 return self._build()
 
-        built = self.cache._fetch(kind, name, self.unit.recipe(), build, self.limits.seconds)
+        built = self.cached(kind, build)
+        self.dialect = frozenset(built.artifact.meta["dialect"])
         if built.state == "disk":
             _ = self.file  # its source may have been evicted before it
         return built
+
+    def cached(self, kind: Kind, build: Callable[[], Artifact], **recipe: str) -> Built:
+        """A build that lacks a header is not stored. It starts again, under a key that covers that header."""
+        name, seconds = self.unit.request.name, self.limits.seconds
+        return self.completing(lambda: self.cache._fetch(kind, name, self.unit.recipe() | recipe, build, seconds))
+
+    def completing(self, action: Callable[[], Value]) -> Value:
+        tried: list[Named] = []
+        while True:
+            try:
+                return action()
+            except HeadersNamed as lacking:
+                named = lacking.named
+            if named in tried or len(tried) == _MAX_ROUNDS:
+                raise CompileError(
+                    f"'{self.unit.request.name}' has includes that cannot be followed: macros name more than "
+                    f"{_MAX_ROUNDS} headers, or other ones in each compile."
+                )
+            tried.append(named)
+            self.unit = completed(self.unit, named, self.cache)
+            self.__dict__.pop("_header_paths", None)
 
     def places(self, file: str) -> Places:
         names = {name: name for name in (*self.unit.request.headers, *self.unit.includes.digests())}
@@ -96,6 +127,7 @@ class FragmentBuilder:
             "file": self.file,
             "diagnostics": [diagnostic._row() for diagnostic in (*result.diagnostics, *watch.warnings())],
             "interface": result.form.probes.interface(answers, outcome.lowered[:count]).to_json(),
+            "dialect": sorted(outcome.dialect),
             "spills": spills(outcome.log),
             "precompiled": outcome.precompiled,
             "timings": {**stage_seconds(outcome.log), "total": time.perf_counter() - started},
@@ -122,6 +154,7 @@ class FragmentBuilder:
             may_be_minimal=may_be_minimal,
             as_program=form.removal is not None,
             header_paths=self._header_paths,
+            changes=self.dialect,
         )
 
     def _error(self, diagnostics: list[Diagnostic], log: str) -> CompileError:

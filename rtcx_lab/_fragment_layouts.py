@@ -24,13 +24,12 @@ _DEBUG_MACRO = "__CUDACC_DEBUG__"
 
 def debug_interface(builder: FragmentBuilder, interface: Interface) -> Interface:
     debug, name = as_debug_ptx(builder), builder.unit.request.name
-    recipe = {**debug.unit.recipe(), "output": "layouts"}
 
     def build() -> Artifact:
         with span("compile", name, "layouts"):
             return _read_layouts(debug, interface)
 
-    return Interface.from_json(builder.cache._fetch("views", name, recipe, build).artifact.meta)
+    return Interface.from_json(debug.cached("views", build, output="layouts").artifact.meta)
 
 
 def as_debug_ptx(builder: FragmentBuilder) -> FragmentBuilder:

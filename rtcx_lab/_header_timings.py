@@ -32,5 +32,6 @@ def _front_end_seconds(builder: FragmentBuilder, source: str) -> float | None:
     # A definition never seen before keeps precompiled headers out of it.
     options = request.options.plus("define-macro", f"RTCX_TIMING_{secrets.token_hex(8)}")
     unit = resolve(replace(request, source=source, options=options, instantiate=(), output="ltoir"), builder.cache)
-    outcome = run_compiler(unit, "timing.cu", unit.includes.texts(), builder.limits)
+    alone = replace(builder, unit=unit)
+    outcome = alone.completing(lambda: run_compiler(alone.unit, "timing.cu", alone.unit.texts, builder.limits))
     return None if outcome.data is None else stage_seconds(outcome.log).get(FRONT_END)

@@ -105,7 +105,7 @@ def compile_generated(
     unit = resolve(CompileRequest(name, source, "/", target, output, Options()), cache)
 
     def build() -> Artifact:
-        outcome = run_compiler(unit, "generated.cu", unit.includes.texts(), limits, may_be_minimal=True)
+        outcome = run_compiler(unit, "generated.cu", unit.texts, limits, may_be_minimal=True)
         if outcome.data is None:
             raise LinkError(f"The generated code for '{name}' did not compile:\n{outcome.log}")
         return Artifact(outcome.data, {})

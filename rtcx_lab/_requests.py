@@ -81,15 +81,15 @@ def with_bundle_headers(request: CompileRequest, listed: Sequence[IncludeDir] = 
     # The paths in `listed` are the last of the request's own.
     own = len(paths) - sum(not isinstance(item, Bundle) for item in listed)
     rest = iter(paths[own:])
-    headers, folders = dict(request.headers), []
+    headers, bundled, folders = dict(request.headers), dict(request.bundled), []
     for item in [*paths[:own], *(item if isinstance(item, Bundle) else next(rest) for item in listed)]:
         if isinstance(item, str) and (not item.endswith(SUFFIX) or os.path.isdir(item)):
             folders.append(item)
             continue
         for name, text in (item if isinstance(item, Bundle) else Bundle(item))._headers.items():
-            if not any(os.path.isfile(os.path.join(folder, name)) for folder in folders):
-                headers.setdefault(name, text)
-    return replace(request, headers=headers)
+            if name not in headers:
+                headers[name], bundled[name] = text, tuple(folders)
+    return replace(request, headers=headers, bundled=bundled)
 
 
 def checked_name(name: str | None) -> str | None:

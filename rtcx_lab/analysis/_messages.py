@@ -13,6 +13,7 @@ from rtcx_lab.analysis._probes import PROBE
 from rtcx_lab.engine._compile import Unit
 from rtcx_lab.engine._diagnostics import parse_log
 from rtcx_lab.engine._includes import MAIN, PRELUDE
+from rtcx_lab.engine._overloads import RENAMED
 from rtcx_lab.errors import Diagnostic
 
 HOST_CODE = "this is host code"
@@ -68,7 +69,7 @@ def _is_about_stand_ins(diagnostic: Diagnostic) -> bool:
 def _in_users_terms(
     diagnostic: Diagnostic, unit: Unit, names: Mapping[str, str], lines: Callable[[str], list[str]]
 ) -> Diagnostic:
-    message = diagnostic.message
+    message = diagnostic.message.replace(RENAMED, "")
     for path, name in names.items():
         message = message.replace(path, name)
     for pattern, wording in _REWORDED if diagnostic.severity == "error" else ():
@@ -86,10 +87,11 @@ def _in_users_terms(
         seen = _ADDED.sub("", diagnostic.source_line)
         column: int | None = _column_without_additions(diagnostic.source_line, diagnostic.column)
         for original in lines(key)[diagnostic.line - 1 : diagnostic.line]:
-            if seen.lstrip().startswith("#") and seen != original:
-                seen, column = original, None  # an include, rewritten to its file's full path
-            elif all(ours in (theirs, " ", ";") for ours, theirs in zip(seen, original, strict=False)):
-                seen = original  # with its host code
+            # Blanks are host code. Any other difference is a respelling, which may have moved the column.
+            if all(ours in (theirs, " ", ";") for ours, theirs in zip(seen[:column], original, strict=False)):
+                seen = original
+            elif "#line" not in unit.includes.files[key].text:
+                seen, column = original, None
         diagnostic = replace(diagnostic, source_line=seen, column=column)
     if len(diagnostic.source_line or "") > _MAX_LINE_SHOWN:
         diagnostic = replace(diagnostic, source_line=None)

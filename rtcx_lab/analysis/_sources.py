@@ -34,7 +34,7 @@ class Sources:
     @staticmethod
     def of(unit: Unit) -> Sources:
         includes, options = unit.includes, unit.request.options
-        texts = {name: _respelt(text) for name, text in includes.texts().items()}
+        texts = {name: _respelt(text) for name, text in unit.texts.items()}
         sources = Sources(
             texts,
             unread={name: file.text for name, file in includes.files.items() if name not in texts},

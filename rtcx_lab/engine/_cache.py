@@ -190,9 +190,7 @@ class Cache:
             self._counts[kind, "memory_misses"] += 1
         if built := self._from_disk(kind, key):
             return built
-        # No later build can have the key of an unknowable one.
-        keeps = "unknowable" not in recipe
-        store = self._store if keeps else None
+        store = self._store
         draft = store.claim(kind, key, deadline - time.monotonic()) if store else None
         try:
             if draft and (built := self._from_disk(kind, key)):
@@ -201,7 +199,7 @@ class Cache:
                 self._counts[kind, "disk_misses"] += self._store is not None
             started = time.perf_counter()
             artifact, reason = self._build(kind, key, recipe, topic, build, draft)
-            if keeps and self._max_entries:
+            if self._max_entries:
                 with span("cache", label.name, "store"):
                     self._keep(kind, key, label._replace(seconds=time.perf_counter() - started), artifact, draft)
             return Built(key, artifact, "miss", reason)

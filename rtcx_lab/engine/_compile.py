@@ -4,21 +4,36 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from rtcx_lab._tracing import span
 from rtcx_lab.engine import _pool
 from rtcx_lab.engine._arch import Arch
+from rtcx_lab.engine._attributes import attribute_macros, with_attributes_placed, with_ignored_attributes_as_errors
 from rtcx_lab.engine._cache import Cache
+from rtcx_lab.engine._diagnostics import parse_log
+from rtcx_lab.engine._dialect import Changes, Dialect
+from rtcx_lab.engine._digest import digest_json
 from rtcx_lab.engine._empty_headers import empty_header_note
+from rtcx_lab.engine._gnu_preprocessor import macro_stack_headers, respelt
+from rtcx_lab.engine._handed_headers import generated_headers, rewritten_texts, with_asks_reported
 from rtcx_lab.engine._host_options import check_host_macros
-from rtcx_lab.engine._includes import MAIN, PRELUDE, Includes, SearchPath, find_includes
+from rtcx_lab.engine._include_check import headers_named
+from rtcx_lab.engine._include_report import HAS_INCLUDE, REPORTING_MACROS, Named
+from rtcx_lab.engine._include_walk import find_includes
+from rtcx_lab.engine._includes import MAIN, PRELUDE, Includes, SearchPath
+from rtcx_lab.engine._integer_types import integer_headers
 from rtcx_lab.engine._jobs import CompileJob, Outcome, Output
+from rtcx_lab.engine._mentions import uses_macro
+from rtcx_lab.engine._named_headers import recall_named, remember_named
 from rtcx_lab.engine._options import Options
 from rtcx_lab.engine._preamble import find_preamble
 from rtcx_lab.engine._recipe import REVISION, Recipe
-from rtcx_lab.engine._stand_ins import FOR_TOOLKIT, implied_parts, parts_text, parts_used, stand_in_texts
+from rtcx_lab.engine._snapshot import Snapshot, scanned
+from rtcx_lab.engine._stand_ins import implied_parts, parts_text, parts_used
 from rtcx_lab.engine._toolchain import Toolchain, toolchain
 from rtcx_lab.engine._worker import Limits, WorkerCrash
 from rtcx_lab.errors import CompileError
@@ -40,6 +55,9 @@ class CompileRequest:
     headers: Mapping[str, str] = field(default_factory=dict)
     instantiate: tuple[str, ...] = ()
     path: str | None = None
+    bundled: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The `headers` that come from a bundle, each with the include folders that precede that bundle."""
+    made_at: float = field(default_factory=time.time, compare=False)
 
     @property
     def relocatable(self) -> bool:
@@ -54,6 +72,19 @@ class Unit:
     request: CompileRequest
     toolchain: Toolchain
     includes: Includes
+
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        """The source and the user's headers, as the compiler must get them."""
+        texts = {name: respelt(text) for name, text in rewritten_texts(self.includes).items()}
+        if macros := attribute_macros(texts.values(), self.request.options.all("define-macro")):
+            return {name: with_attributes_placed(text, macros) for name, text in texts.items()}
+        return texts
+
+    @cached_property
+    def originals(self) -> tuple[str, ...]:
+        """All that the user wrote: the files and the `-D` values."""
+        return (*self.request.options.all("define-macro"), *(file.text for file in self.includes.files.values()))
 
     def recipe(self) -> Recipe:
         request, includes = self.request, self.includes
@@ -71,26 +102,43 @@ class Unit:
             "toolkit": includes.toolkit and includes.toolkit.digest,
             "revision": REVISION,
         }
-        return {**recipe, "unknowable": includes.unknowable} if includes.unknowable else recipe
+        for macro, form in (("__TIME__", "%F %T"), ("__DATE__", "%F")):
+            if uses_macro(macro, self.originals):
+                return {**recipe, "time": time.strftime(form, time.localtime(request.made_at))}
+        return recipe
 
 
-def resolve(request: CompileRequest, cache: Cache) -> Unit:
+class HeadersNamed(Exception):
+    """The compiler named a header that the unit lacks, so the compile is void. `completed` gives the unit to use."""
+
+    def __init__(self, named: Named) -> None:
+        self.named = named
+
+
+def resolve(request: CompileRequest, cache: Cache, snapshot: Snapshot | None = None) -> Unit:
+    """With a `snapshot`, as another unit's `includes` has it, the files that it holds are not read again."""
     with span("cache", request.name, "headers"):
-        return _resolve(request, cache)
+        tools = toolchain(cache)
+        options, memory = request.options, request.headers
+        user_dirs = tuple(d for d in options.all("include-path") if os.path.realpath(d) not in tools.include_dirs)
+        if forced := "".join(f'#include "{name}"\n' for name in options.all("pre-include")):
+            memory = {**memory, PRELUDE: forced}
+        search = SearchPath(request.base, memory, user_dirs, tools.include_dirs, request.bundled)
+        snapshot = snapshot or Snapshot(named=recall_named(_topic(request), cache))
+        includes = find_includes(request.source, search, options.all("define-macro"), snapshot, cache)
+        check_host_macros(options.all("compiler-options"), (file.text for file in includes.files.values()))
+        return Unit(request, tools, includes)
 
 
-def _resolve(request: CompileRequest, cache: Cache) -> Unit:
-    tools = toolchain(cache)
-    user_dirs = tuple(d for d in request.options.all("include-path") if os.path.realpath(d) not in tools.include_dirs)
-    memory = request.headers
-    forced = "".join(f'#include "{name}"\n' for name in request.options.all("pre-include"))
-    if forced:
-        memory = {**memory, PRELUDE: forced}
-    search = SearchPath(request.base, memory, user_dirs, tools.include_dirs)
-    macros = request.options.all("define-macro")
-    includes = find_includes(request.source, search, macros, cache)
-    check_host_macros(request.options.all("compiler-options"), (file.text for file in includes.files.values()))
-    return Unit(request, tools, includes)
+def completed(unit: Unit, named: Named, cache: Cache) -> Unit:
+    remember_named(_topic(unit.request), named, cache)
+    return resolve(unit.request, cache, unit.includes.snapshot.extended(named))
+
+
+def _topic(request: CompileRequest) -> str:
+    """It outlasts an edit to the code. What is remembered under it is only a guess, so it need not cover more."""
+    sites = [(site.name, site.form) for site in scanned(request.source).sites]
+    return digest_json(["named headers", request.name, request.base, request.options.items, str(request.arch), sites])
 
 
 def run_compiler(
@@ -104,79 +152,133 @@ def run_compiler(
     may_be_minimal: bool = False,
     as_program: bool = False,
     header_paths: Mapping[str, str] | None = None,
+    changes: Changes = frozenset(),
 ) -> Outcome:
     """Compiles `texts`: the unit's own, or a prepared form of them. `prelude` goes before all else.
 
     If the compiler refuses under `may_be_minimal`, only a run without it tells whether the source is at fault.
-    `as_program` adds what nvcc gives a program unasked. `header_paths` say where in-memory headers lie on disk.
+    `as_program` adds what a program's host headers bring along. `header_paths` say where in-memory headers lie on disk.
+    `changes` are those that an earlier compile of the same source made to the dialect.
     """
-    request = unit.request
-    headers = {name: text for name, text in texts.items() if name != MAIN}
-    flags = _flags(unit)
-    used = parts_used([*request.options.all("define-macro"), *_all_texts(unit, texts)], unit.includes.stand_ins)
-    headers.update(_stand_ins(unit, used, as_program))
-    if as_program:
-        prelude += f"\n#include <rtcx/host_code.h>\n{parts_text(implied_parts(used))}"
-    for macro in _late_macros(request.options):
-        flags.remove(f"--define-macro={macro}")
-        name, equals, value = macro.partition("=")
-        prelude += f"\n#define {name} {value if equals else 1}\n"
-    if prelude or PRELUDE in headers:
-        headers[PRELUDE] = f"{prelude}\n{headers.get(PRELUDE, '')}"
-        flags.append(f"--pre-include={PRELUDE}")
-    if may_be_minimal and _can_be_minimal(unit):
-        flags.append("--minimal")
-    preamble = find_preamble(unit.includes, texts[MAIN], headers, flags, header_paths or {})
-    for name, path in (header_paths or {}).items():
-        headers[path], headers[name] = headers[name], f'#include "{path}"'
-    library = unit.toolchain.compiler.path
-    job = CompileJob(library, file, texts[MAIN], tuple(flags), request.output, headers, tuple(expressions), preamble)
-    # A link follows nearly every first compile, and the two workers can start side by side.
-    _pool.compilers.start_if_unused(library)
-    _pool.linkers.start_if_unused(unit.toolchain.linker.path)
-    try:
-        outcome = _pool.compilers.run(job, limits, f"Compiling '{request.name}'")
-    except WorkerCrash as crash:
-        raise CompileError(f"The compiler crashed on '{request.name}' ({crash}).") from None
-    if header := unit.includes.changed_on_disk():
-        raise CompileError(f"'{request.name}' cannot be built as it was: {header} has changed. Compile it again.")
+    run = _Run(unit, file, texts, limits, prelude, tuple(expressions), may_be_minimal, as_program, header_paths or {})
+    dialect = Dialect(unit.originals, unit.request.options, changes)
+    outcome = run.compile(dialect)
+    while outcome.data is None and (changes := dialect.changes_after(outcome.log)) != dialect.changes:
+        dialect = replace(dialect, changes=changes)
+        retried = run.compile(dialect)
+        if _errors(retried) > _errors(outcome):
+            break
+        outcome = retried
     if outcome.data is None:
         return replace(outcome, log=outcome.log + empty_header_note(outcome.log, unit.includes.stand_ins))
     return outcome
+
+
+def _errors(outcome: Outcome) -> int:
+    return sum(diagnostic.severity == "error" for diagnostic in parse_log(outcome.log))
+
+
+@dataclass(frozen=True)
+class _Run:
+    unit: Unit
+    file: str
+    texts: Mapping[str, str]
+    limits: Limits
+    prelude: str
+    expressions: tuple[str, ...]
+    may_be_minimal: bool
+    as_program: bool
+    header_paths: Mapping[str, str]
+
+    def compile(self, dialect: Dialect) -> Outcome:
+        includes, name = self.unit.includes, self.unit.request.name
+        job = self._job(dialect)
+        outcome = self._outcome(job)
+        if includes.toolkit and includes.toolkit.stamps and not includes.toolkit.unchanged():
+            raise CompileError(f"'{name}' cannot be built as it was: a CUDA header has changed. Compile it again.")
+        names = {path: header for header, path in self.header_paths.items()} | {self.file: MAIN}
+        if (named := headers_named(outcome, includes, job.headers, names)) != includes.snapshot.named:
+            raise HeadersNamed(named)
+        log = with_ignored_attributes_as_errors(outcome.log)
+        return replace(outcome, data=outcome.data if log == outcome.log else None, log=log, dialect=dialect.changes)
+
+    def _outcome(self, job: CompileJob) -> Outcome:
+        name = self.unit.request.name
+        # A link follows nearly every first compile, and the two workers can start side by side.
+        _pool.compilers.start_if_unused(job.library)
+        _pool.linkers.start_if_unused(self.unit.toolchain.linker.path)
+        try:
+            return _pool.compilers.run(job, self.limits, f"Compiling '{name}'")
+        except WorkerCrash as crash:
+            # NVRTC crashes on a name expression for a template whose declaration has an error.
+            if job.expressions and (plain := self._outcome(replace(job, expressions=()))).data is None:
+                return plain
+            raise CompileError(f"The compiler crashed on '{name}' ({crash}).") from None
+
+    def _job(self, dialect: Dialect) -> CompileJob:
+        unit, request = self.unit, self.unit.request
+        used = parts_used([*request.options.all("define-macro"), *self.texts.values()], unit.includes.stand_ins)
+        headers = generated_headers(unit.includes, used, dialect.hiding, request.path or request.name)
+        if unit.includes.stand_ins or unit.includes.toolkit or self.as_program:
+            headers |= integer_headers(dialect.wide)
+        given = [" ".join(m.split("=", 1)) if "=" in m else f"{m} 1" for m in request.options.all("define-macro")]
+        headers |= macro_stack_headers(self.texts.values(), given)
+        headers |= {name: text for name, text in self.texts.items() if name != MAIN}
+        flags = [*_flags(unit), *dialect.flags]
+        if prelude := self._prelude(dialect, used) + headers.get(PRELUDE, ""):
+            headers[PRELUDE] = prelude
+            flags.append(f"--pre-include={PRELUDE}")
+        if self.may_be_minimal and _can_be_minimal(unit):
+            flags.append("--minimal")
+        source = self.texts[MAIN]
+        preamble = find_preamble(unit.includes, source, headers, flags, self.header_paths)
+        for name, path in self.header_paths.items():
+            headers[path], headers[name] = headers[name], f'#include "{path}"'
+        library = unit.toolchain.compiler.path
+        return CompileJob(library, self.file, source, tuple(flags), request.output, headers, self.expressions, preamble)
+
+    def _prelude(self, dialect: Dialect, used: frozenset[str]) -> str:
+        late = (macro.partition("=") for macro in _late_macros(self.unit.request.options))
+        macros = with_asks_reported(
+            "".join(f"#define {name} {value if equals else 1}\n" for name, equals, value in late)
+        )
+        reports = self.unit.includes.computed or any(HAS_INCLUDE in text for text in (macros, *self.texts.values()))
+        return "".join(
+            [
+                self.prelude,
+                REPORTING_MACROS if reports else "",
+                dialect.declarations,
+                f"#include <rtcx/host_code.h>\n{parts_text(implied_parts(used))}" if self.as_program else "",
+                dialect.host_macros,
+                macros,
+            ]
+        )
 
 
 def _late_macros(options: Options) -> list[str]:
     """Those with a plain name, such as `T`: given as options, they would also rewrite NVRTC's built-in header."""
     early = {"NDEBUG", *options.all("undefine-macro")}
     names = ((macro, macro.partition("=")[0]) for macro in options.all("define-macro"))
-    return [macro for macro, name in names if name.isalnum() and name.isidentifier() and name not in early]
-
-
-def _all_texts(unit: Unit, texts: Mapping[str, str]) -> list[str]:
-    return [texts.get(name, file.text) for name, file in unit.includes.files.items()]
-
-
-def _stand_ins(unit: Unit, used: frozenset[str], as_program: bool) -> dict[str, str]:
-    includes = unit.includes
-    names = dict(includes.stand_ins)
-    if includes.toolkit:
-        own = (
-            {*includes.search.memory, *map(os.path.basename, includes.files)} if includes.from_disk else includes.files
-        )
-        names.update({name: None for name in FOR_TOOLKIT if name not in own})
-    # Code that asks whether a header exists may have a way to do without it, which NVRTC would have taken.
-    withheld = () if as_program else includes.asked_about()
-    return stand_in_texts({name: path for name, path in names.items() if name not in withheld}, used)
+    return [
+        macro
+        for macro, name in names
+        if (name.isalnum() and name.isidentifier() and name not in early) or "__has_include" in macro
+    ]
 
 
 def _flags(unit: Unit) -> list[str]:
     request, search = unit.request, unit.includes.search
     own = request.options.without("include-path", "pre-include", "generate-line-info", "relocatable-device-code")
     target = str(request.arch).replace("sm_", "compute_") if request.output == "ptx" else request.arch
-    flags = [f"--gpu-architecture={target}", *own.flags(), "--no-cache", "--time=-"]
-    # Headers in the snapshot need no search. One that the snapshot lacks must not be found, for no key covers it.
-    user_dirs = search.user_dirs if unit.includes.from_disk else ()
-    flags += [f"--include-path={folder}" for folder in (*user_dirs, *search.toolkit_dirs)]
+    late = {f"--define-macro={macro}" for macro in _late_macros(request.options)}
+    flags = [
+        f"--gpu-architecture={target}",
+        *(flag for flag in own.flags() if flag not in late),
+        "--no-cache",
+        "--time=-",
+    ]
+    # None of the user's folders is searched: the compiler must ask for a header that it was not handed.
+    flags += [f"--include-path={folder}" for folder in search.toolkit_dirs]
     # The compiler writes a path's quotes into its line information unescaped, which the linker cannot read.
     can_have_lines = not any('"' in name for name in (request.path or "", *unit.includes.files))
     if can_have_lines and request.options.get("generate-line-info") != "false" and not own.has("device-debug"):
@@ -191,5 +293,4 @@ def _flags(unit: Unit) -> list[str]:
 
 
 def _can_be_minimal(unit: Unit) -> bool:
-    texts = [*unit.request.options.all("define-macro"), *(file.text for file in unit.includes.files.values())]
-    return unit.includes.toolkit is None and not any(map(_NEEDS_FULL_RUNTIME.search, texts))
+    return unit.includes.toolkit is None and not any(map(_NEEDS_FULL_RUNTIME.search, unit.originals))

@@ -20,7 +20,7 @@ _DIRECTIVE = re.compile(
     r"^[ \t\f\v]*(?:#|%:)[ \t\f\v]*(?:\\\n[ \t]*)*(\w*(?:\\\n\w*)*)([^\n\\]*(?:\\.[^\n\\]*)*)", re.MULTILINE | re.DOTALL
 )
 _HEADER_NAME = re.compile(r'"([^"\n]+)"|<([^>\n]+)>')
-_HAS_INCLUDE = re.compile(r'has_include\w{0,8}\s*\(\s*("[^"\n]+"|<[^>\n]{1,1024}>|\w+)', re.IGNORECASE)
+_HAS_INCLUDE = re.compile(r'\b(?:__has_include(_next)?|_CCCL_HAS_INCLUDE)\s*\(\s*("[^"\n]+"|<[^>\n]{1,1024}>)')
 _NOT_NEWLINE = re.compile(r"[^\n]")
 INCLUDING = ("include", "include_next", "import", "embed")
 
@@ -44,7 +44,7 @@ class IncludeSite:
     start: int
     end: int
     directive: str
-    """`include`, `include_next`, ..., or `has_include`."""
+    """`include`, `include_next`, ..., `has_include` or `has_include_next`."""
 
 
 def without_comments(text: str) -> str:
@@ -66,11 +66,6 @@ def directives(code: str) -> Iterator[Directive]:
     for match in _DIRECTIVE.finditer(code):
         name, argument = (part.replace("\\\n", "") for part in match.groups())
         yield Directive(name, argument.strip(), match.start(), match.start(2), match.end())
-
-
-def defined_names(text: str) -> frozenset[str]:
-    found = directives(without_comments(text)) if "define" in text else ()
-    return frozenset(macro_name(directive.argument) for directive in found if directive.name == "define")
 
 
 def macro_name(definition: str) -> str:
@@ -95,10 +90,7 @@ def include_sites(text: str) -> tuple[IncludeSite, ...]:
             raw = code[directive.argument_start : directive.end]
             end = directive.argument_start + len(raw.rstrip())
             sites.append(IncludeSite(name, form, end - len(raw.strip()), end, directive.name))
-        elif directive.name in ("if", "elif", "define"):
+        elif directive.name in ("if", "elif"):
             for match in _HAS_INCLUDE.finditer(code, directive.argument_start, directive.end):
-                name, form = header_name(match[1]) or (match[1], "macro")
-                # In a macro's body, a bare word is that macro's parameter.
-                if form != "macro" or directive.name != "define":
-                    sites.append(IncludeSite(name, form, *match.span(1), "has_include"))
+                sites.append(IncludeSite(match[2][1:-1], match[2][0], *match.span(2), f"has_include{match[1] or ''}"))
     return tuple(sites)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
+from rtcx_lab.engine._include_report import IncludeReport
+
 Output = Literal["ltoir", "ptx", "cubin", "fatbin"]
 
 OLDEST_CUDA = (12, 9)
@@ -61,6 +63,9 @@ class Outcome:
     lowered: tuple[str, ...] = ()
     """The mangled name of each expression."""
     precompiled: bool = False
+    report: IncludeReport = field(default_factory=IncludeReport)
+    dialect: frozenset[str] = frozenset()
+    """The changes to the dialect under which it was compiled."""
 
 
 Job = CompileJob | LinkJob | SurveyJob

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -10,9 +11,11 @@ from typing import Any
 
 from rtcx_lab.engine import _stage
 from rtcx_lab.engine._c_library import load, read, read_text, strings
+from rtcx_lab.engine._include_report import LIST_HEADERS, IncludeReport, split_report
 from rtcx_lab.engine._jobs import BACK_END, FRONT_END, OPTIMISER, CompileJob, Outcome
 
 _GETTERS = {"ltoir": "LTOIR", "ptx": "PTX", "cubin": "CUBIN", "fatbin": "CUBIN"}
+_STDERR = 2
 _SUCCESS, _BUILTIN_OPERATION_FAILURE, _PCH_CREATE_HEAP_EXHAUSTED = 0, 7, 14
 
 
@@ -31,30 +34,28 @@ _AFTER_FRONT_END = {stage: _reporting(stage) for stage in (OPTIMISER, BACK_END)}
 def compile_program(job: CompileJob, more_flags: Sequence[str] = ()) -> Outcome:
     call = partial(_call, job.library)
     with _program(job, job.source, job.expressions) as program:
-        succeeded = _run(job, program, more_flags)
-        log = read_text(call, "ProgramLog", program)
+        succeeded, log, report = _run(job, program, more_flags)
         if not succeeded:
-            return Outcome(None, log)
+            return Outcome(None, log, report=report)
         data = read(call, _GETTERS[job.output], program)
         if job.output == "ptx":
             data = data.rstrip(b"\0")
         elif job.output == "fatbin":
             data = _fatbin(job, data, read(call, "PTX", program))
-        return Outcome(data, log, tuple(_lowered(call, program, text) for text in job.expressions))
+        return Outcome(data, log, tuple(_lowered(call, program, text) for text in job.expressions), report=report)
 
 
-def precompile(job: CompileJob, text: str, path: str) -> tuple[str | None, int]:
-    """Gives the log, or None on failure, and the bytes of heap that the header needs."""
+def precompile(job: CompileJob, text: str, path: str) -> tuple[Outcome | None, int]:
+    """Gives the log and the report, or None on failure, and the bytes of heap that the header needs."""
     call = partial(_call, job.library)
     # A header is written where the first token follows the directives.
     with _program(job, text + "\n;", ()) as program:
-        succeeded = _run(job, program, [f"--create-pch={path}"])
-        log = read_text(call, "ProgramLog", program)
+        succeeded, log, report = _run(job, program, [f"--create-pch={path}"])
         status = load(job.library).nvrtcGetPCHCreateStatus(program)
         if status == _PCH_CREATE_HEAP_EXHAUSTED:
             call("GetPCHHeapSizeRequired", program, ctypes.byref(needed := ctypes.c_size_t()))
             return None, needed.value
-        return (log if succeeded and status == _SUCCESS else None), 0
+        return (Outcome(None, log, report=report) if succeeded and status == _SUCCESS else None), 0
 
 
 def set_precompile_heap(library: str, size: int) -> None:
@@ -100,12 +101,16 @@ def _program(job: CompileJob, source: str, expressions: Sequence[str]) -> Iterat
         call("DestroyProgram", ctypes.byref(program))
 
 
-def _run(job: CompileJob, program: ctypes.c_void_p, more_flags: Sequence[str]) -> bool:
-    flags = [*job.flags, *more_flags]
+def _run(job: CompileJob, program: ctypes.c_void_p, more_flags: Sequence[str]) -> tuple[bool, str, IncludeReport]:
+    flags = [*job.flags, *more_flags, LIST_HEADERS]
+    # The headers are listed on standard error, which in a worker is a file.
+    os.ftruncate(_STDERR, os.lseek(_STDERR, 0, os.SEEK_SET))
     status = load(job.library).nvrtcCompileProgram(program, len(flags), strings(flags))
+    listing = os.fsdecode(os.pread(_STDERR, os.fstat(_STDERR).st_size, 0))
     if status == _BUILTIN_OPERATION_FAILURE:
         raise RuntimeError("NVRTC cannot load libnvrtc-builtins")
-    return bool(status == _SUCCESS)
+    log = read_text(partial(_call, job.library), "ProgramLog", program)
+    return status == _SUCCESS, *split_report(log, listing, job.headers)
 
 
 def _lowered(call: Callable[..., None], program: ctypes.c_void_p, expression: str) -> str:

@@ -13,9 +13,9 @@ _FOLDER = "source"
 
 
 def portable(unit: Unit) -> Unit:
-    """Header files become in-memory headers with relative names, unless the compiler must find them by itself."""
+    """Header files become in-memory headers with relative names, unless a macro or the toolkit names one."""
     request, includes = unit.request, unit.includes
-    if includes.from_disk:
+    if includes.computed or includes.aliases or includes.snapshot.named or includes.cccl:
         return unit
     paths = [name for name in includes.files if name != MAIN and name not in includes.search.memory]
     root = os.path.commonpath([os.path.dirname(path) for path in paths] or ["/"])
@@ -32,7 +32,7 @@ def portable(unit: Unit) -> Unit:
         search=replace(includes.search, memory={**includes.search.memory, **added}),
         files={renamed(name): file for name, file in includes.files.items()},
         links={renamed(name): {s: renamed(to) for s, to in links.items()} for name, links in includes.links.items()},
-        toolkit_sites={(renamed(name), site) for name, site in includes.toolkit_sites},
+        system_sites={(renamed(name), site) for name, site in includes.system_sites},
         unlinked=set(map(renamed, includes.unlinked)),
     )
     request = replace(

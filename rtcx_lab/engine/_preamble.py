@@ -21,8 +21,6 @@ def find_preamble(
     Later ones are left out, so that editing a `#define` or a small header keeps the precompiled header.
     `source` and `headers` are what the compiler gets: the same directives as the originals, at other offsets.
     """
-    if includes.unknowable:
-        return None
     original = includes.files[MAIN]
     sites = {site.end: site for site in original.sites}
     original_code, code = (without_comments(text) if sites else "" for text in (original.text, source))

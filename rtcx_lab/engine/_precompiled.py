@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import IO
 
 from rtcx_lab.engine import _nvrtc
+from rtcx_lab.engine._include_report import IncludeReport
 from rtcx_lab.engine._jobs import CompileJob, Outcome, Preamble
 
 _MAX_BYTES = 600 * 2**20  # about three headers of CUB's size
@@ -26,6 +27,7 @@ class PrecompiledHeaders:
         self._scratch = scratch
         self._seen: OrderedDict[str, IO[bytes] | None] = OrderedDict()
         self._unfit: set[str] = set()
+        self._reports: dict[str, IncludeReport] = {}
 
     def compile(self, job: CompileJob) -> Outcome:
         file = self._file_for(job, job.preamble) if job.preamble else None
@@ -35,7 +37,9 @@ class PrecompiledHeaders:
         if outcome.data is None and _NO_ROOM.search(outcome.log):
             return _nvrtc.compile_program(job)
         used = "using precompiled header" in outcome.log
-        return replace(outcome, log=_ABOUT_PCH.sub("", outcome.log), precompiled=used)
+        # What was read to make the header is not reported again.
+        report = self._reports[job.preamble.key] + outcome.report if used and job.preamble else outcome.report
+        return replace(outcome, log=_ABOUT_PCH.sub("", outcome.log), precompiled=used, report=report)
 
     def _file_for(self, job: CompileJob, preamble: Preamble) -> IO[bytes] | None:
         key = preamble.key
@@ -58,16 +62,17 @@ class PrecompiledHeaders:
             return None
         try:
             path = os.path.join(self._scratch, f"{os.urandom(8).hex()}.pch")
-            log, heap_needed = _nvrtc.precompile(job, preamble.text, path)
+            made, heap_needed = _nvrtc.precompile(job, preamble.text, path)
             if heap_needed:
                 # A new heap voids every header made in the old one.
                 for key in [key for key, file in self._seen.items() if file]:
                     self._forget(key)
                 _nvrtc.set_precompile_heap(job.library, heap_needed * 5 // 4)
-                log, _ = _nvrtc.precompile(job, preamble.text, path)
+                made, _ = _nvrtc.precompile(job, preamble.text, path)
             # Messages from inside a precompiled header are never repeated, so such a header is not used.
-            if log is None or _COMPLAINT.search(_ABOUT_PCH.sub("", log)):
+            if made is None or _COMPLAINT.search(_ABOUT_PCH.sub("", made.log)):
                 return None
+            self._reports[preamble.key] = made.report
             # Open and unlinked, it takes its disk space along however this process ends.
             return open(path, "rb")
         except OSError:
@@ -80,5 +85,6 @@ class PrecompiledHeaders:
 
     def _forget(self, key: str) -> None:
         self._unfit.discard(key)
+        self._reports.pop(key, None)
         if file := self._seen.pop(key):
             file.close()

@@ -8,7 +8,7 @@ from typing import Any
 Recipe = dict[str, Any]
 
 # Raise it whenever the same recipe would now build other bytes or other metadata, as after an edit in include/.
-REVISION = 4
+REVISION = 5
 
 _CHANGES = {
     "path": "the source's file changed",
@@ -20,13 +20,12 @@ _CHANGES = {
     "instantiate": "the template instances changed",
     "output": "the output format changed",
     "toolkit": "the CUDA headers changed",
+    "time": "it uses __TIME__ or __DATE__",
     "revision": "rtcx-lab was updated",
 }
 
 
 def explain_miss(previous: Recipe | None, current: Recipe) -> str:
-    if "unknowable" in current:
-        return "a macro names an included file, and which one cannot be told in advance"
     if not previous:
         return "first build"
     # Other includes reach other headers: that is no news.

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from rtcx_lab.engine._directives import without_comments
+from rtcx_lab.engine._integer_types import LIMITS, LONG, STDINT, stdint_types
 from rtcx_lab.engine._stamps import Stamp, stamp
 from rtcx_lab.engine._text import read_source
 
@@ -31,9 +32,6 @@ def _with_suffix(suffix: str, names: str) -> str:
     return " ".join(f"{name} {name}{suffix}" for name in names.split())
 
 
-_INTEGERS = [
-    f"{sign}int{kind}{bits}_t" for sign in ("", "u") for kind in ("", "_fast", "_least") for bits in (8, 16, 32, 64)
-]
 _TRAITS = _with_suffix(
     "_v",
     """alignment_of conjunction disjunction extent is_abstract is_arithmetic is_array is_assignable is_base_of is_class
@@ -51,22 +49,14 @@ _TRANSFORMS = _with_suffix(
     remove_cvref remove_extent remove_pointer remove_reference remove_volatile type_identity underlying_type""",
 )
 PARTS = {
-    "c": Part("rtcx/c_library.h", globals="offsetof|RAND_MAX|EXIT_SUCCESS|EXIT_FAILURE"),
-    "system": Part("rtcx/system_types.h", "sys/types.h", globals="u_?(?:short|int|long)|u_char|ssize_t"),
-    "math": Part(
-        "rtcx/math.h",
-        "math.h cmath cstdlib complex",
-        globals=r"M_(?:E|L(?:OG|N)(?:2|10)E?|(?:[12]_)?PI(?:_[24])?|2_SQRTPI|SQRT(?:1_)?2)|INFINITY|NAN|HUGE_VALF?",
-    ),
+    "c": Part("rtcx/c_library.h"),
+    "math": Part("rtcx/math.h", "math.h cmath cstdlib complex"),
     "float": Part("rtcx/float.h", "float.h cfloat", globals="(?:FLT|DBL)_[A-Z_10]+"),
-    "limits.h": Part(
-        "cuda/std/climits", "limits.h climits", globals="CHAR_BIT|[US]?(?:CHAR|SHRT|INT|L?LONG)_(?:MIN|MAX)"
-    ),
+    "limits.h": Part(LIMITS, "limits.h climits"),
     "stdint": Part(
-        "cuda/std/cstdint",
+        STDINT,
         "stdint.h cstdint inttypes.h cinttypes",
-        " ".join([*_INTEGERS, "intptr_t uintptr_t intmax_t uintmax_t"]),
-        r"u?int(?:_fast|_least)?(?:8|16|32|64|ptr|max)_t|U?INT(?:8|16|32|64|PTR|MAX)_(?:MIN|MAX|C)|SIZE_MAX",
+        globals=r"U?INT(?:8|16|32|64|PTR|MAX)_(?:MIN|MAX|C)|SIZE_MAX|PRI[diouxX](?:8|16|32|64|PTR|MAX)",
     ),
     "cstddef": Part("cuda/std/cstddef", lifted="byte max_align_t to_integer"),
     "limits": Part("cuda/std/limits", lifted="numeric_limits"),
@@ -132,12 +122,14 @@ _CPP_FOR_HOST = """any atomic barrier bitset charconv chrono codecvt compare con
     memory memory_resource mutex ostream print queue random ranges regex semaphore set shared_mutex source_location
     sstream stack stdexcept streambuf string string_view system_error thread typeindex typeinfo unordered_map
     unordered_set valarray vector"""
-_C_FOR_HOST = """alloca.h conio.h curand.h dirent.h dlfcn.h emmintrin.h fcntl.h getopt.h glob.h helper_cuda.h
-    helper_functions.h helper_gl.h helper_image.h helper_string.h helper_timer.h immintrin.h libgen.h malloc.h mpi.h
-    nccl.h netdb.h omp.h pthread.h Python.h sched.h semaphore.h strings.h unistd.h Windows.h windows.h x86intrin.h
-    xmmintrin.h"""
+_LINUX = """alloca.h arpa/inet.h cxxabi.h dirent.h dlfcn.h emmintrin.h endian.h execinfo.h fcntl.h features.h getopt.h
+    glob.h immintrin.h libgen.h malloc.h netdb.h omp.h pthread.h sched.h semaphore.h strings.h sys/mman.h sys/param.h
+    sys/stat.h sys/time.h sys/types.h unistd.h x86intrin.h xmmintrin.h"""
+_OTHER_LIBRARIES = """conio.h curand.h helper_cuda.h helper_functions.h helper_gl.h helper_image.h helper_string.h
+    helper_timer.h mpi.h nccl.h Python.h Windows.h windows.h"""
 _STANDARD = {*_CPP_LIBRARY.split(), *(form.format(name) for name in _C_LIBRARY.split() for form in ("{}.h", "c{}"))}
-_HOST_ONLY = {*_CPP_FOR_HOST.split(), *_C_FOR_HOST.split()}
+_WITH_THE_SYSTEM = {*_CPP_FOR_HOST.split(), *_LINUX.split()} - {"format", "print"}
+_HOST_ONLY = {*_CPP_FOR_HOST.split(), *_LINUX.split(), *_OTHER_LIBRARIES.split()}
 _HOST_FOLDERS = (
     "arpa/",
     "ATen/",
@@ -168,9 +160,12 @@ FOR_TOOLKIT = ("assert.h", "limits.h", "math.h", "memory.h", "stddef.h", "stdint
 """What CUDA's own headers include even under NVRTC. They ask `__has_include` about none of these."""
 
 _LIFTED = {key: frozenset(part.lifted.split()) for key, part in PARTS.items() if part.lifted}
+_LIFTED["stdint"] = frozenset(stdint_types(LONG))
 _GLOBAL_KEYS = [key for key, part in PARTS.items() if part.globals]
 _GLOBALS = re.compile("|".join(f"({PARTS[key].globals})" for key in _GLOBAL_KEYS))
-_WORD = re.compile(r"\w+")
+_WORD = re.compile(r"(?<!\w)[^\W\d]\w*")
+# A macro that is only tested for must not be supplied for that.
+_CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:el)?if(?:n?def|.*\bdefined)\b.*", re.MULTILINE)
 _STD_NAME = re.compile(r"(?<!\w)(?<!\w::)std\s*::\s*(\w+)")
 _USING_STD = re.compile(r"\busing\s+namespace\s+std\s*;")
 _TEMPLATE_OR_CALL = re.compile(r"(?<![\w.:>])(?!m(?:in|ax)\()(\w+)(?:<|\()")
@@ -185,6 +180,11 @@ def stands_in(name: str, in_toolkit: bool) -> bool:
     if _HOST_LIBRARIES.fullmatch(name):
         return True
     return name in _REPLACED if in_toolkit else name in _STANDARD or is_host_only(name)
+
+
+def is_on_every_system(name: str) -> bool:
+    """Whether the header comes with any Linux that has a C++ compiler."""
+    return name in _STANDARD or name in _WITH_THE_SYSTEM
 
 
 def is_host_only(name: str) -> bool:
@@ -222,12 +222,9 @@ def implied_parts(used: Collection[str]) -> list[str]:
     return [key for key in PARTS if key in _ALWAYS or key in used]
 
 
-def stand_in_texts(names: Mapping[str, str | None], used: frozenset[str]) -> dict[str, str]:
-    """`names` has the path of each header that replaces one of the toolkit's."""
-    texts = {name: parts_text(parts_for(name, used)) for name in names}
-    if path := names.get("cuda.h"):
-        texts["cuda.h"] = _driver_header(path, stamp(path))
-    return texts
+def stand_in_text(name: str, path: str | None, used: frozenset[str]) -> str:
+    """`path` is that of the toolkit's header that it replaces, if any."""
+    return _driver_header(path, stamp(path)) if path and name == "cuda.h" else parts_text(parts_for(name, used))
 
 
 @functools.lru_cache(maxsize=2)
@@ -269,12 +266,12 @@ class _Uses:
 @functools.lru_cache(maxsize=256)
 def _uses(text: str) -> _Uses:
     # This runs for every cell, and most have none of these names.
-    code = " ".join(without_comments(text).split())
+    code = _CONDITION.sub("", without_comments(text))
     words = set(_WORD.findall(code))
     found = frozenset((m[0], _GLOBAL_KEYS[(m.lastindex or 1) - 1]) for m in map(_GLOBALS.fullmatch, words) if m)
     return _Uses(
         code=code,
         globals=found,
         std_names=frozenset(_STD_NAME.findall(code) if "std" in words else ()),
-        using_std="using namespace std" in code and _USING_STD.search(code) is not None,
+        using_std="using" in words and _USING_STD.search(code) is not None,
     )

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -20,15 +19,13 @@ from rtcx_lab.engine._stamps import Stamp, settled, stamp
 
 # Looser and much faster than the scan of user code. A name seen in a comment only adds a dependency.
 _NAMED = re.compile(rb'(?:include|INCLUDE)\w*[ \t(]*([<"])([^>"\n]+)[>"]')
-_COMPUTED = re.compile(rb"^[ \t]*#[ \t]*include[ \t]+([A-Za-z_](?:.*\\\n)*.*)", re.MULTILINE)
-_DEFINITION = re.compile(rb"#[ \t]*define[ \t]+(\w+)((?:.*\\\n)*.*)")
-_WORD = re.compile(rb"//.*|/\*.*?\*/|([A-Za-z_]\w*)")
+_COMPUTED = re.compile(rb"^[ \t]*#[ \t]*include[ \t]+[A-Za-z_]", re.MULTILINE)
 _MAX_REMEMBERED = 64
 _MAX_WATCHES = 4
 _watches: dict[str, FileWatch | None] = {}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ToolkitHeaders:
     digest: str
     names: tuple[str, ...]
@@ -36,8 +33,13 @@ class ToolkitHeaders:
     watched: tuple[str, ...]
     """The files, and the folders in which a new file would change what a name finds."""
     stamps: str
-    steering: frozenset[str]
-    """The words that can go into a name that these headers include through a macro."""
+
+    def covers(self, path: str) -> bool:
+        return path in self._paths or os.path.normpath(path) in self._paths
+
+    @cached_property
+    def _paths(self) -> frozenset[str]:
+        return frozenset(self.watched)
 
     @cached_property
     def names_by_top_folder(self) -> dict[str, list[str]]:
@@ -69,13 +71,10 @@ def toolkit_headers(roots: frozenset[str], include_dirs: tuple[str, ...], cache:
     topic = digest_json(["toolkit headers", 2, sorted(roots), include_dirs])
     known = _remembered.get(topic)
     if known is None and (note := cache._recall(topic)):
-        known = ToolkitHeaders(
-            note["digest"], tuple(note["names"]), tuple(note["watched"]), note["stamps"], frozenset(note["steering"])
-        )
+        known = ToolkitHeaders(note["digest"], tuple(note["names"]), tuple(note["watched"]), note["stamps"])
     if known is None or not known.unchanged():
         known = _scan(roots, include_dirs)
-        parts = {part: getattr(known, part) for part in ("digest", "names", "watched", "stamps")}
-        cache._remember(topic, {**parts, "steering": sorted(known.steering)})
+        cache._remember(topic, {part: getattr(known, part) for part in ("digest", "names", "watched", "stamps")})
     if len(_remembered) >= _MAX_REMEMBERED:
         _remembered.clear()
     _remembered[topic] = known
@@ -90,7 +89,6 @@ def _fingerprint(stamps: list[Stamp | None]) -> str:
 def _scan(roots: frozenset[str], include_dirs: tuple[str, ...]) -> ToolkitHeaders:
     stamps: dict[str, Stamp | None] = {}
     texts: dict[str, bytes] = {}
-    operands: list[bytes] = []
     names: set[str] = set()
     lookups: dict[str, bool] = {}
     swept: set[str] = set()
@@ -125,8 +123,7 @@ def _scan(roots: frozenset[str], include_dirs: tuple[str, ...]) -> ToolkitHeader
                 candidates = (os.path.normpath(os.path.join(folder, name)) for folder in include_dirs)
                 pending += islice(filter(exists, candidates), 1)
         # Thrust picks its back ends through macros: take the whole library as reached.
-        operands += (computed := _COMPUTED.findall(content))
-        if computed and (library := _library_folder(path, include_dirs)) not in swept:
+        if _COMPUTED.search(content) and (library := _library_folder(path, include_dirs)) not in swept:
             swept.add(library)
             pending += [str(file) for file in Path(library).rglob("*") if exists(str(file))]
 
@@ -135,23 +132,7 @@ def _scan(roots: frozenset[str], include_dirs: tuple[str, ...]) -> ToolkitHeader
     contents = sorted((_relative(path, include_dirs), digest(text)) for path, text in texts.items())
     trusted = all(map(settled, stamps.values()))
     fingerprint = _fingerprint(list(stamps.values())) if trusted else ""
-    steering = _words_behind(operands, texts.values()) if operands else frozenset()
-    return ToolkitHeaders(digest_json(contents), tuple(sorted(names)), tuple(stamps), fingerprint, steering)
-
-
-def _words_behind(operands: list[bytes], texts: Iterable[bytes]) -> frozenset[str]:
-    """The words in `operands`, in the definitions of those words, and so on."""
-    bodies: dict[bytes, list[bytes]] = {}
-    for text in texts:
-        for name, body in _DEFINITION.findall(text):
-            bodies.setdefault(name, []).append(body)
-    words: set[bytes] = set()
-    pending = list(operands)
-    while pending:
-        for word in set(filter(None, _WORD.findall(pending.pop()))) - words:
-            words.add(word)
-            pending += bodies.get(word, ())
-    return frozenset(word.decode() for word in words)
+    return ToolkitHeaders(digest_json(contents), tuple(sorted(names)), tuple(stamps), fingerprint)
 
 
 def _relative(path: str, include_dirs: tuple[str, ...]) -> str:

@@ -21,6 +21,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rtcx_lab.engine._channel import Channel
+from rtcx_lab.engine._include_report import is_listed_header
 from rtcx_lab.engine._jobs import STAGES, Job, Outcome
 from rtcx_lab.engine._nameless_file import nameless_file
 from rtcx_lab.engine._waiting import pass_time
@@ -158,7 +159,8 @@ def cause_of_death(process: subprocess.Popen[bytes], stderr: int) -> str:
         return "it stopped answering"
     cause = (signal.strsignal(-code) or f"signal {-code}") if code < 0 else f"exit status {code}"
     start = max(0, os.fstat(stderr).st_size - 500)
-    last_words = os.pread(stderr, 500, start).decode(errors="replace").strip()
+    lines = os.pread(stderr, 500, start).decode(errors="replace").splitlines()[1 if start else 0 :]
+    last_words = "\n".join(line for line in lines if not is_listed_header(line)).strip()
     return f"{cause}: {last_words}" if last_words else cause
 
 

@@ -197,7 +197,7 @@ class FragmentCell(Cell[Fragment]):
 
     def stale(self) -> str | None:
         request, seen = self._request, self.inputs_seen
-        if request is None or seen is None or "unknowable" in seen:
+        if request is None or seen is None:
             return None
         changed, edits = sorted(self.files.changed_paths()), self.workspace.header_edits
         if not changed and edits == self._header_edits:

@@ -73,17 +73,93 @@ def test_a_header_that_is_tested_for_counts_when_it_appears(build, header, form)
     ("opening", "macro", "file"),
     [("", "__CUDA_ARCH__", "800"), ("#include <cuda_fp8.h>\n#include <climits>\n", "CHAR_BIT", "8")],
 )
-def test_a_name_that_only_the_compiler_knows_is_never_cached(build, cache, header, opening, macro, file):
+def test_a_name_that_only_the_compiler_knows(build, header, opening, macro, file):
+    source = f"{opening}{STRINGIFY}#include XSTR(ops/{macro}.h)"
     for value in (1, 2):
         header.with_name(f"{file}.h").write_text(f"#define VALUE {value}")
-        fragment = build(f"{opening}{STRINGIFY}#include XSTR(ops/{macro}.h)", arch=80)
-        assert "cannot be told in advance" in fragment.cache_reason and f", {value};" in fragment.ptx
-    assert cache.entries() == []
+        first, again = build(source, arch=80), build(source, arch=80)
+        assert (first.cache_state, again.cache_state) == ("miss", "memory") and f", {value};" in first.ptx
 
 
-def test_macros_that_explode_are_given_up_on(build):
-    doubling = "".join(f"#define M{n + 1} M{n} M{n}\n" for n in range(60))
-    assert "cannot be told" in build(f"#if 0\n{doubling}#include M60\n#endif\n#define VALUE 1").cache_reason
+def test_a_new_process_finds_a_build_whose_header_a_macro_names(header, tmp_path, run_python):
+    (tmp_path / "k.cu").write_text(INCLUDES["a plain macro"] + SET)
+    script = "import pathlib, rtcx_lab; print(rtcx_lab.compile(pathlib.Path('k.cu')).cache_state)"
+    states = []
+    for value in (1, 1, 2):
+        header.write_text(f"#define VALUE {value}")
+        states.append(run_python(script).stdout.strip())
+    assert states == ["miss", "disk", "miss"]
+
+
+def test_one_include_names_another_header_each_time_it_is_reached(build, tmp_path):
+    (tmp_path / "each.h").write_text("#include NAME\n#undef NAME")
+    (tmp_path / "b.h").write_text("+ 10")
+    steps = "".join(f'#define NAME "{name}.h"\n#include "each.h"\n' for name in "abaa")
+    for value in (1, 2):
+        (tmp_path / "a.h").write_text(f"+ {value}")
+        assert value_of(build(f"const int VALUE = 0\n{steps};")) == 3 * value + 10
+
+
+def test_one_name_from_macros_in_two_folders_is_two_headers(build, tmp_path):
+    for name, value in (("a", 1), ("b", 20)):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "lib.h").write_text('#define CONFIG "config.h"\n#include CONFIG')
+        (tmp_path / name / "config.h").write_text(f"const int {name} = {value};")
+    assert value_of(build('#include "a/lib.h"\n#include "b/lib.h"\n#define VALUE a + b')) == 21
+
+
+def test_brackets_from_a_macro_skip_the_file_beside_the_source(build, header, tmp_path):
+    header.write_text("#define VALUE 1")
+    (tmp_path / "my_op.h").write_text("#define VALUE 2")
+    assert value_of(build("#define NAME <my_op.h>\n#include NAME", include_dirs=header.parent)) == 1
+
+
+def test_a_macro_names_a_standard_header_and_one_with_host_code(build, header):
+    header.write_text("#include <vector>\ninline int count(std::vector<int> v) { return v.size(); }\n#define VALUE 3")
+    source = '#define STD(name) <name>\n#include STD(cstdint)\n#define NAME "ops/my_op.h"\n#include NAME\nuint8_t f();'
+    assert value_of(build(source)) == 3
+
+
+def test_a_missing_header_that_a_macro_names_is_reported_at_its_line(build):
+    with pytest.raises(rtcx.CompileError, match=r'k:3.*cannot find the header "gone.h"'):
+        build('#define NAME "gone.h"\n\n#include NAME')
+
+
+def test_a_header_that_a_macro_names_is_precompiled_and_never_stale(build, header):
+    def built(edit):
+        fragment = build(
+            f"#define HALF <cuda_fp16.h>\n#include HALF\n{INCLUDES['brackets']}\n#include <mma.h>\n//{edit}"
+        )
+        return value_of(fragment), fragment._meta["precompiled"]
+
+    header.write_text("#define VALUE 1")
+    assert [built(edit) for edit in range(3)][-1] == (1, True)
+    header.write_text("#define VALUE 2")
+    assert built(2)[0] == 2
+
+
+def test_include_next_goes_on_from_its_own_folder(build, tmp_path):
+    for name, text in (("first", "#include_next <v.h>\n#define VALUE BASE + 1"), ("second", "#define BASE 6")):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "v.h").write_text(text)
+    (tmp_path / "first" / "stdint.h").write_text("#if __has_include_next(<stdint.h>)\n#include_next <stdint.h>\n#endif")
+    source = "#include <v.h>\n#include <stdint.h>\nstatic_assert(INT8_MAX == 127);"
+    assert value_of(build(source, include_dirs=[tmp_path / "first", tmp_path / "second"])) == 7
+
+
+def test_a_test_for_a_header_that_cannot_be_answered_is_refused(build, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "n.h").touch()
+    source = '#define HAVE(x) __has_include(x)\n#define VALUE 1\n#if HAVE("n.h") && HAVE(<n.h>)\n#endif'
+    with pytest.raises(rtcx.CompileError, match="asks through a macro about"):
+        build(source, include_dirs=[])
+
+
+@pytest.mark.parametrize("options", ["-w", "--diag-suppress=20200", "-DHAVE_IT(x)=__has_include(x)"])
+def test_options_do_not_hide_a_test_for_a_header(build, header, options):
+    header.touch()
+    wrapper = "#ifndef HAVE_IT\n#define HAVE_IT(x) __has_include(x)\n#endif\n"
+    assert value_of(build(f"{wrapper}#if HAVE_IT(<ops/my_op.h>)\n#define VALUE 1\n#endif", options=[options])) == 1
 
 
 def test_a_new_header_that_shadows_another(build, tmp_path):
@@ -128,10 +204,21 @@ def test_an_include_is_seen_after_what_only_looks_like_a_comment_or_a_string(bui
         assert value_of(build(f"{opening}include <ops/my_op.h>")) == value
 
 
-def test_the_compiler_finds_no_header_that_the_key_lacks(build, header):
-    header.write_text("#define VALUE 1")
-    with pytest.raises(rtcx.CompileError, match="cannot find the header"):
-        build("??=include <ops/my_op.h>", options="-std=c++14")
+@pytest.mark.parametrize("name", ['"n.h"', "<n.h>", '"{folder}/n.h"'])
+@pytest.mark.parametrize("inside", ["k.cu", "outer.h"])
+@pytest.mark.parametrize(
+    "opening",
+    ["#ifndef __CUDACC__\n#error we'd need nvcc for src/*.cu\n#endif\n#", "/\\\n/ /*\n#", "??="],
+    ids=["apostrophe", "line splice", "trigraph"],
+)
+def test_the_compiler_names_an_include_that_the_scan_misses(cache, tmp_path, opening, inside, name):
+    include = f"{opening}include {name.format(folder=tmp_path)}"
+    (tmp_path / "outer.h").write_text(include)
+    (tmp_path / "k.cu").write_text((include if inside == "k.cu" else '#include "outer.h"') + SET)
+    for value, state in ((1, "miss"), (2, "miss"), (2, "memory")):
+        (tmp_path / "n.h").write_text(f"#define VALUE {value}")
+        fragment = rtcx.compile(tmp_path / "k.cu", options="-std=c++14", include_dirs=tmp_path, cache=cache)
+        assert (value_of(fragment), fragment.cache_state) == (value, state)
 
 
 def test_a_header_in_memory_finds_its_neighbour_whatever_else_is_included(build, tmp_path):

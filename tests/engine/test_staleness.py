@@ -120,3 +120,28 @@ def test_toolkit_headers_count_by_their_contents(tmp_path, monkeypatch, change):
         second.mkdir()
     ((first if change == "shadow" else second) / "leaf.h").write_text("2")
     assert fingerprint() != before
+
+
+def test_a_source_that_uses_the_time_is_built_again():
+    source = "#define VALUE __TIME__[6] * 256 + __TIME__[7]\n" + SET
+    first = value_of(rtcx.compile(source, name="timed"))
+    time.sleep(1.1)
+    later = rtcx.compile(source, name="timed")
+    assert value_of(later) != first and "__TIME__" in later.cache_reason
+
+
+def test_a_bundles_headers_come_where_the_bundle_stands_on_the_include_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rtcx.Bundle.write("lib.rtcx", [], {"v.h": "#define VALUE 1", "api.h": '#include "v.h"'})
+    for folder, value in (("source", 2), ("other", 3)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "v.h").write_text(f"#define VALUE {value}")
+
+    def found(name, *include_dirs):
+        (tmp_path / "source" / "k.cu").write_text(f"#include {name}\n{SET}")
+        return value_of(rtcx.compile(tmp_path / "source" / "k.cu", include_dirs=include_dirs))
+
+    assert found('"v.h"', "lib.rtcx") == 2
+    assert found("<v.h>", "lib.rtcx", "other") == 1
+    assert found("<v.h>", "other", "lib.rtcx") == 3
+    assert found('"api.h"', "other", "lib.rtcx") == 1

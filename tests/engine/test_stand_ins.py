@@ -63,7 +63,7 @@ def test_every_name_that_is_lifted_exists():
         (
             "#if __has_include(<cstdint>)\n#include <cstdint>\n#else\ntypedef char int32_t;\n#endif",
             "sizeof(int32_t)",
-            1,
+            4,
         ),
         ("#ifndef __CUDACC_RTC__\n#include <stdint.h>\n#else\ntypedef long int64_t;\n#endif", "sizeof(int64_t)", 8),
     ],

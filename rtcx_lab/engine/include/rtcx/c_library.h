@@ -2,13 +2,6 @@
 // NVRTC has the functions built in, and assert too.
 #pragma once
 
-#ifndef offsetof
-#define offsetof(type, member) ((size_t)__INTADDR__(&((type*)0)->member))
-#endif
-#define EXIT_SUCCESS 0
-#define EXIT_FAILURE 1
-#define RAND_MAX 2147483647
-
 namespace std {
 using ::clock;
 using ::clock_t;

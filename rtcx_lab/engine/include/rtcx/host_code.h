@@ -14,8 +14,3 @@
 
 // C++17 dropped this keyword. nvcc still takes it, and it never changed the code.
 #define register
-
-// Programs choose their host headers by these, and may stop if they know no system.
-#define __linux__ 1
-#define __linux 1
-#define __unix__ 1

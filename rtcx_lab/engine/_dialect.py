@@ -1,0 +1,187 @@
+"""Gives a source what it would have under nvcc, and gives way where a source was written for NVRTC alone.
+
+Only the names that a source mentions are declared, so the others cost no time.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from rtcx_lab.engine import _overloads
+from rtcx_lab.engine._attributes import REPORTED_WITHOUT_WARNINGS, UNSUPPORTED
+from rtcx_lab.engine._diagnostics import parse_log
+from rtcx_lab.engine._directives import macro_name, without_comments
+from rtcx_lab.engine._integer_types import LONG, LONG_LONG, Integer, stdint_types
+from rtcx_lab.engine._mentions import Words, words_in
+from rtcx_lab.engine._options import Options
+from rtcx_lab.engine._predefined import NVRTC_ONLY, TYPEOF, TYPES, Macros, host_macros, library_macros
+from rtcx_lab.errors import Diagnostic
+
+Changes = frozenset[str]
+"""Where a compile departs from the first guess: a setting, or a name that is to be treated the other way."""
+
+_LONG_LONG = "int64_t is long long"
+_ABOUT_LONG = re.compile(r"\blong\b|int(?:\w*64|ptr|max)_t\b")
+_OWN_TYPE = re.compile(r"(?:#[ \t]*define|\busing|\bstruct)\s+(\w+)\b(?!\s*::)|\btypedef\b[^;{}]{1,200}?\b(\w+)\s*;")
+_UNDEFINED = re.compile(r'identifier "(\w+)" is undefined|the global scope has no "(\w+)"')
+_DECLARED_TWICE = re.compile(
+    r"redeclar|already been (?:declared|defined)|incompatible with|expected an? |cannot overload|^invalid combination"
+)
+_AMBIGUOUS = re.compile(r'more than one instance of overloaded function "(\w+)"')
+_BEFORE_A_NAME = re.compile(r"(?:\.|->|(?<!\bstd)(?<=[\w>])\s?::|(?<!\breturn)(?<!\belse)(?<=[\w>])\s)\s?$")
+_WIDE_WORD = re.compile(r"long|\w*(?:64|ptr|max|size|diff)_t|ulong|u_long")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    texts: tuple[str, ...]
+    """The user's files and `-D` values."""
+    options: Options
+    changes: Changes = frozenset()
+
+    @property
+    def wide(self) -> Integer:
+        return LONG_LONG if _LONG_LONG in self.changes else LONG
+
+    @property
+    def flags(self) -> list[str]:
+        has_int128 = not self._words.whole.isdisjoint(("__int128", "__int128_t", "__uint128_t"))
+        return ["--device-int128"] if has_int128 and not self.options.has("device-int128") else []
+
+    @property
+    def declarations(self) -> str:
+        """To be read before any header."""
+        types = "".join(f"typedef {spelling} {name};\n" for name, spelling in self._types.items())
+        namespaces = ("std", *(n for n in ("cuda::std", "thrust") if n.partition(":")[0] in self._words.whole))
+        functions = _overloads.declarations(self._functions, self._renamed, namespaces)
+        macros = "".join(map(_definition, self._supplied(_library_table()).items()))
+        if "NULL" in self._words.whole and "NULL" not in self.changes | self._given:
+            macros += "#undef NULL\n#define NULL 0L\n"
+        if self.options.has("disable-warnings") and not self._words.whole.isdisjoint(UNSUPPORTED):
+            macros += REPORTED_WITHOUT_WARNINGS
+        return types + functions + (TYPEOF if "__rtcx_typeof" in macros else "") + macros
+
+    @property
+    def host_macros(self) -> str:
+        """To be read after the headers that come unasked, and before the user's code."""
+        undefined = sorted(self._words.whole.intersection(NVRTC_ONLY) - self.changes)
+        return "".join([*map(_definition, self._hidden.items()), *(f"#undef {name}\n" for name in undefined)])
+
+    @property
+    def hiding(self) -> tuple[str, str]:
+        """What goes before and after a system header. NVRTC has no `#pragma push_macro`."""
+        if not self._hidden:
+            return "", ""
+        hide = show = ""
+        for signature, body in self._hidden.items():
+            name = macro_name(signature)
+            hide += f"#ifdef {name}\n#undef {name}\n#define __RTCX_HID_{name}\n#endif\n"
+            show += f"#ifdef __RTCX_HID_{name}\n#undef __RTCX_HID_{name}\n{_definition((signature, body))}#endif\n"
+        return hide, show
+
+    def changes_after(self, log: str) -> Changes:
+        """What else to try, given these errors. nvcc either refuses such a source too, or means just that."""
+        errors = [diagnostic for diagnostic in parse_log(log) if diagnostic.severity == "error"]
+        found = {name for error in errors for name in self._blamed(error)} - self.changes
+        is_about_long = any(_ABOUT_LONG.search(error.message) for error in errors)
+        return self.changes | found | ({_LONG_LONG} if is_about_long and not found else set())
+
+    def _blamed(self, error: Diagnostic) -> Iterable[str]:
+        from_there = (error.source_line or "")[(error.column or 1) - 1 :]
+        if match := _AMBIGUOUS.match(error.message):
+            renameable = (self._functions - self._renamed) & _overloads.RENAMEABLE
+            return {match[1]} & renameable or {"NULL"}.intersection(re.findall(r"\w+", from_there))
+        if match := _UNDEFINED.match(error.message):
+            return {match[1] or match[2]} & {*_type_table(self.wide).names, *NVRTC_ONLY}
+        if not _DECLARED_TWICE.search(error.message):
+            return ()
+        name = macro_name(from_there)
+        supplied = {
+            *self._types,
+            *self._functions,
+            *map(macro_name, (*self._hidden, *self._supplied(_library_table()))),
+        }
+        return {name} & supplied
+
+    @cached_property
+    def _words(self) -> Words:
+        return words_in(self.texts)
+
+    @cached_property
+    def _given(self) -> set[str]:
+        """The names that the command line decides."""
+        return {macro_name(macro) for key in ("define-macro", "undefine-macro") for macro in self.options.all(key)}
+
+    def _supplied(self, table: _Table) -> Macros:
+        return dict(table.entries[name] for name in sorted(self._words.among(table.names) - self._given - self.changes))
+
+    @cached_property
+    def _hidden(self) -> Macros:
+        renames = {name: _overloads.RENAMED + name for name in sorted(self._renamed)}
+        return self._supplied(_host_table(self.options.has("std"))) | renames
+
+    @cached_property
+    def _types(self) -> dict[str, str]:
+        table = _type_table(self.wide)
+        names = self._words.among(table.names) - self._given
+        own = names & frozenset().union(*map(_own_types, self.texts)) if names else names
+        return dict(table.entries[name] for name in sorted(names) if (name in own) == (name in self.changes))
+
+    @cached_property
+    def _functions(self) -> frozenset[str]:
+        if self.options.get("std") == "c++03":
+            return frozenset()
+        names = self._words.among(_overloads.NAMES) - self._given - (self.changes - _overloads.RENAMEABLE)
+        if not names.isdisjoint(_overloads.ATOMICS) and not any(map(_WIDE_WORD.fullmatch, self._words.whole)):
+            return names - _overloads.ATOMICS
+        return names
+
+    @cached_property
+    def _renamed(self) -> frozenset[str]:
+        """Renaming a function of the user's own would change its symbol, so that is done only where it must be."""
+        names = self._functions & _overloads.RENAMEABLE
+        return frozenset(name for name in names if _only_called(name, self.texts) != (name in self.changes))
+
+
+def _definition(macro: tuple[str, str]) -> str:
+    return f"#ifndef {macro_name(macro[0])}\n#define {macro[0]} {macro[1]}\n#endif\n"
+
+
+class _Table:
+    def __init__(self, definitions: dict[str, str]) -> None:
+        self.entries = {entry[0].partition("(")[0]: entry for entry in definitions.items()}
+        self.names = frozenset(self.entries)
+
+
+@functools.cache
+def _host_table(strict: bool) -> _Table:
+    return _Table(host_macros(strict))
+
+
+@functools.cache
+def _library_table() -> _Table:
+    return _Table(library_macros())
+
+
+@functools.cache
+def _type_table(wide: Integer) -> _Table:
+    return _Table(stdint_types(wide) | TYPES)
+
+
+@functools.lru_cache(maxsize=4096)
+def _own_types(text: str) -> frozenset[str]:
+    return frozenset(name for names in _OWN_TYPE.findall(without_comments(text)) for name in names)
+
+
+def _only_called(name: str, texts: Sequence[str]) -> bool:
+    """Whether each use of the name is a call to the standard function."""
+    for code in (without_comments(text) for text in texts if name in text):
+        for use in re.finditer(rf"\b{name}\b(\s*\()?", code):
+            before = " ".join(f"{code[max(0, use.start() - 80) : use.start()]}$".split())[:-1]
+            if not before.endswith("using std::") and (not use[1] or _BEFORE_A_NAME.search(before)):
+                return False
+    return True
