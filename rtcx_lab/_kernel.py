@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from rtcx_lab import _defaults, _signatures
 from rtcx_lab._copying import CopiedAsItself
+from rtcx_lab._early_ptx import link_ptx_early_for
 from rtcx_lab._guarding._guarded import Guarded, Profiled
 from rtcx_lab._kernel_notes import kernel_notes
 from rtcx_lab._memories import memory_for
@@ -249,6 +250,8 @@ class Kernel(CopiedAsItself):
         return replace(signature, stores=self._store_through)
 
     def _store_through(self, parameter: int, offset: int, depth: int) -> Store:
+        if _defaults.on_gpu():
+            link_ptx_early_for(self.name)
         return self._library._stores.through_parameter(self._code.symbol, parameter, offset, depth)
 
     def _variable_arrays(self, memory: Memory) -> list[ArrayView] | None:

@@ -11,6 +11,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from rtcx_lab import _defaults
+from rtcx_lab._early_ptx import linking_ptx
 from rtcx_lab._globals import Globals
 from rtcx_lab._kernel import Kernel
 from rtcx_lab._kernel_holder import KernelHolder, collision_notes, unless_kernel
@@ -33,7 +34,8 @@ class Library(KernelHolder):
 
     def __init__(self, builder: LibraryBuilder, started: float, owner: Library | None = None) -> None:
         self._builder = builder
-        self._built, self._findings = builder.build()
+        with linking_ptx(builder) as self._early_ptx:
+            self._built, self._findings = builder.build()
         self._meta = self._built.artifact.meta
         # A library made for one template instance works on the globals of the one it was asked of.
         self._owner = owner
@@ -112,7 +114,7 @@ class Library(KernelHolder):
 
     @cached_property
     def _ptx_modules(self) -> list[str]:
-        return self._builder.ptx_modules()
+        return self._early_ptx or self._builder.ptx_modules()
 
     @cached_property
     def _stores(self) -> Stores:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
+from rtcx_lab.algorithms import segmented_reduce
 
 SOURCE = """
 #include <cuda/std/span>
@@ -163,6 +164,13 @@ def test_a_read_only_array_is_refused_only_where_the_code_can_store(device, kern
             form(kernel)[1, 1](*args)
 
 
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_reduction_refuses_a_read_only_output(device, floats, step):
+    out = read_only(device, floats(0, 0, 0, 0)[: 2 * step : step])
+    with pytest.raises(rtcx.ArgumentError, match="read-only"):
+        segmented_reduce(floats(1, 2), device.array([0, 1, 2]), out=out)
+
+
 @pytest.mark.parametrize("codes", ["llLL", "qqQQ"])
 def test_long_and_long_long_take_the_same_arrays(device, kernels, codes):
     arrays = [device.array([2**40], code) for code in codes]
@@ -194,7 +202,7 @@ def test_a_broken_array_interface(kernels, floats, interface):
 
 ODD_TYPES = ["float", "int", "bool", "char", "Op", "float2", "Text", "Either", "Flags", "void*", "float**", "Row*"]
 ODD_VALUES = [
-    *(np.timedelta64(3, "s"), np.timedelta64(3), np.datetime64("2020"), np.array(np.timedelta64("NaT"))),
+    *(np.timedelta64(3, "s"), np.timedelta64(3, "ns"), np.datetime64("2020"), np.array(np.timedelta64("NaT", "s"))),
     *(float("nan"), float("inf"), 10**5000, np.longdouble("inf"), np.clongdouble(1), "\ud800", "", b"", np.str_("a")),
     *(range(10**30), np.broadcast_to(np.float32(0), 10**12)[::2], np.ma.masked, np.array(None), np.void(b"12345678")),
     *(object(), np.ndarray, int, {}, {1: 2}, {1, 2}, [[]], [object()], (np.timedelta64(1, "s"),) * 2, memoryview(b"a")),

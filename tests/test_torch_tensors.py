@@ -176,3 +176,5 @@ def test_a_reduction_tells_autograd_of_its_output_alone(tensor):
     assert (read.is_known_to_be_written(), written.is_known_to_be_written()) == (False, True)
     with pytest.raises(rtcx.ArgumentError, match="resolve_neg"):
         segmented_reduce(tensor(1j, 2j).conj().imag, tensor(0, 2))
+    with pytest.raises(rtcx.ArgumentError, match="values needs a dense tensor"):
+        segmented_reduce(tensor(1.0, 2.0).to_sparse(), tensor(0, 2))

@@ -61,7 +61,16 @@ def layout_of(array: Any, role: str) -> Layout:
             f"Use {rtcx.xp.__name__}.ascontiguousarray({role}), which copies."
         )
     stride = steps[-1][1] if size and steps else dtype.itemsize
+    # A strided array reaches the launch as `rtcx.pointer`, which is not checked there.
+    if stride != dtype.itemsize and role == "out" and _is_read_only(array):
+        raise rtcx.ArgumentError("out is written to, but got a read-only array.")
     return Layout(dtype, size, address, None if stride == dtype.itemsize else stride)
+
+
+def _is_read_only(array: Any) -> bool:
+    names = "__array_interface__", "__cuda_array_interface__"
+    # A tensor is never read-only, and one that needs a gradient refuses to give its interface.
+    return not hasattr(array, "requires_grad") and any(getattr(array, n)["data"][1] for n in names if hasattr(array, n))
 
 
 def _describe(array: Any, role: str) -> tuple[DType, tuple[int, ...], tuple[int, ...] | None, int]:
@@ -76,8 +85,11 @@ def _describe(array: Any, role: str) -> tuple[DType, tuple[int, ...], tuple[int,
         return array.dtype, array.shape, array.strides, array.data.ptr
     if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
         name = str(array.dtype).removeprefix("torch.")
-        strides = tuple(stride * array.element_size() for stride in array.stride())
-        return np.dtype(getattr(ml_dtypes, name, name)), tuple(array.shape), strides, array.data_ptr()
+        try:
+            strides = tuple(stride * array.element_size() for stride in array.stride())
+            return np.dtype(getattr(ml_dtypes, name, name)), tuple(array.shape), strides, array.data_ptr()
+        except (RuntimeError, TypeError) as error:
+            raise rtcx.ArgumentError(f"{role} needs a dense tensor of numbers: {error}") from None
     if (interface := getattr(array, "__cuda_array_interface__", None)) is not None:
         # The interface spells records and bfloat16 as plain bytes.
         own = getattr(array, "dtype", None)

@@ -69,9 +69,12 @@ class ArrayView:
         return (self.address - (self.allocation[0] if self.device is None and self.allocation else 0)) % alignment
 
     def is_dense(self, order: str = "C") -> bool:
-        dense = dense_strides(self.shape, self.dtype.itemsize, order)
-        pairs = zip(self.shape, self.byte_strides, dense, strict=True)
-        return self.size == 0 or all(length == 1 or stride == wanted for length, stride, wanted in pairs)
+        axes, step = list(zip(self.shape, self.byte_strides, strict=True)), self.dtype.itemsize
+        for length, stride in reversed(axes) if order == "C" else axes:
+            if length != 1 and stride != step:
+                return self.size == 0
+            step *= length
+        return True
 
 
 class Memory(Protocol):
@@ -109,9 +112,8 @@ def note_writes(views: Iterable[ArrayView]) -> None:
             view.note_write()
 
 
-def dense_strides(shape: tuple[int, ...], itemsize: int, order: str = "C") -> tuple[int, ...]:
-    axes = range(len(shape))
-    return tuple(itemsize * math.prod(shape[axis + 1 :] if order == "C" else shape[:axis]) for axis in axes)
+def dense_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def outermost_array(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:

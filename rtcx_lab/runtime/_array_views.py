@@ -47,7 +47,7 @@ def _from_numpy(array: np.ndarray[Any, Any]) -> ArrayView:
     if array.dtype.hasobject or (type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray)):
         raise Misfit("needs a plain array of numbers or records, got a masked one or one of Python objects.")
     view = ArrayView(array.ctypes.data, array.dtype, array.shape, array.strides, array, not array.flags.writeable)
-    start = outermost_array(array).ctypes.data
+    start = view.address if array.base is None else outermost_array(array).ctypes.data
     view.allocation = start, start
     return view
 

@@ -175,5 +175,7 @@ def _map_buffer(owner: Array, views: list[ArrayArgument]) -> tuple[int, Region]:
 
 
 def _host_range(array: Array) -> tuple[int, int]:
-    start = array.__array_interface__["data"][0]
+    start = array.ctypes.data
+    if array.flags.c_contiguous:
+        return start, start + array.nbytes
     return ArrayView(start, array.dtype, array.shape, array.strides, array).bounds

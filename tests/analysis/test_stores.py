@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
+from rtcx_lab._early_ptx import link_ptx_early_for
 from rtcx_lab.analysis._store_kinds import Store
 from rtcx_lab.analysis._stores import Stores
 
@@ -110,3 +111,14 @@ def test_damaged_ptx_gives_an_answer():
         stores = Stores(["\n".join(damaged)])
         assert all(stores.through_parameter(f"k{n}", 0, 0, 0) in Store for n in range(len(BODIES)))
     assert Stores(["no PTX"]).through_parameter("k0", 0, 0, 0) == Store.POSSIBLE
+
+
+def test_the_next_build_of_a_kernel_links_its_ptx_with_its_cubin():
+    source = "__device__ float op(); __global__ void early_ptx(float* x) { *x = op(); }"
+    body, op = rtcx.compile(source), rtcx.compile("__device__ float op() { return 3; }")
+    assert not rtcx.link([body, op])._early_ptx
+    link_ptx_early_for("early_ptx")
+    library = rtcx.link([body, op], cache=False)
+    assert library._early_ptx == [rtcx.link([body, op]).ptx] == [library.ptx]
+    with pytest.raises(rtcx.LinkError, match="op"):
+        rtcx.link([body])
