@@ -128,8 +128,9 @@ class Globals(ByName):
         return foreign
 
     def _kernels_can_change(self, variable: Variable) -> bool:
-        libraries = [self._library, *(kernel._library for kernel in self._library._table.instances)]
-        twins = [(each, each.globals._symbols.get(variable.name, ())) for each in libraries]
+        instances = (kernel._library for kernel in self._library._table.instances)
+        twins = [(self._library, [variable.symbol])]
+        twins += [(each, each.globals._symbols.get(variable.name, [])) for each in instances]
         return any(library._stores.can_change(symbol) for library, symbols in twins for symbol in symbols)
 
     def _recover_into(self, library: Library) -> None:

@@ -78,8 +78,12 @@ def _borrowed(owner: Library, library: Library, afterwards: ExitStack) -> list[V
         if (after := program.read_global(ours.symbol)) != before:
             store.write_global(theirs.symbol, after)
 
-    borrowed = []
-    for theirs, ours in owner.globals._twins(library):
+    pairs, borrowed = owner.globals._twins(library), []
+    if owner is library:  # then the static variables of functions, which have no names, are the same too
+        named = {theirs.symbol for theirs, _ in pairs}
+        rest = (variable for variable in owner.globals._state if variable.symbol not in named and variable.can_change)
+        pairs += [(variable, variable) for variable in rest if owner._stores.can_change(variable.symbol)]
+    for theirs, ours in pairs:
         # An initial value may be the address of a function or a string, which only the simulator's own copy has right.
         if theirs.holds_pointers and theirs.name not in assigned and not owner.globals._kernels_can_change(theirs):
             continue

@@ -140,6 +140,14 @@ def test_pointers_to_variables_and_functions_hold_on_the_simulator(device, libra
     assert (out.tolist(), library.globals["journal"]["count"]) == ([2], 1)
 
 
+def test_the_simulator_shares_a_functions_static_variable(device):
+    kernel = rtcx.link([rtcx.compile("__global__ void k(int* o) { static int n; *o = ++n; }")]).k
+    out = device.array([0], "int32")
+    for launch in (kernel, kernel.simulate, kernel):
+        launch[1, 1](out)
+    assert out.tolist() == [3]
+
+
 def test_a_template_instance_reaches_its_librarys_arrays(library, form, floats):
     library.globals["front"] = x = floats(0)
     form(library["fill<9>"])[1, 1]()

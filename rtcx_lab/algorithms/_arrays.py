@@ -62,7 +62,7 @@ def layout_of(array: Any, role: str) -> Layout:
         )
     stride = steps[-1][1] if size and steps else dtype.itemsize
     # A strided array reaches the launch as `rtcx.pointer`, which is not checked there.
-    if stride != dtype.itemsize and role == "out" and _is_read_only(array):
+    if stride not in (0, dtype.itemsize) and role == "out" and _is_read_only(array):
         raise rtcx.ArgumentError("out is written to, but got a read-only array.")
     return Layout(dtype, size, address, None if stride == dtype.itemsize else stride)
 
