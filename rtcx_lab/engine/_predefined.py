@@ -23,7 +23,7 @@ Macros = dict[str, str]
 _HOST = """
     __NVCC__ CUDA_DOUBLE_MATH_FUNCTIONS __GNUC__=12 __GNUG__=12 __GNUC_MINOR__=2 __GNUC_PATCHLEVEL__=0
     __VERSION__="12.2.0" __GNUC_STDC_INLINE__ __GXX_ABI_VERSION=1017 __GXX_EXPERIMENTAL_CXX0X__ __GXX_RTTI __GXX_WEAK__
-    __EXCEPTIONS __DEPRECATED __ELF__ __linux __linux__ __gnu_linux__ __unix __unix__ _LP64 __PIC__=2 __pic__=2
+    __DEPRECATED __ELF__ __linux __linux__ __gnu_linux__ __unix __unix__ _LP64 __PIC__=2 __pic__=2
     __PIE__=2 __pie__=2 __FINITE_MATH_ONLY__=0 __BIGGEST_ALIGNMENT__=16 __GCC_IEC_559=2 __STDC_IEC_559__
     __STDC_IEC_559_COMPLEX__ __STDC_UTF_16__ __STDC_UTF_32__ __STDC_ISO_10646__=201706L __STDCPP_THREADS__
     __ORDER_LITTLE_ENDIAN__=1234 __ORDER_BIG_ENDIAN__=4321 __ORDER_PDP_ENDIAN__=3412 __BYTE_ORDER__=1234
