@@ -183,7 +183,7 @@ def write_bundle(
     rows = []
     for fragment, parts in zip(chosen, map_over_cores(lambda f: stored_parts(f, with_texts), chosen), strict=True):
         warn_of_unstable_exports(fragment)
-        rows.append({**_row(fragment), "parts": {part: writer.add(content) for part, content in parts.items()}})
+        rows.append({**index_row(fragment), "parts": {part: writer.add(content) for part, content in parts.items()}})
     writer.write({"fragments": rows, "headers": {name: writer.add(texts[name].encode()) for name in sorted(texts)}})
 
 
@@ -195,12 +195,12 @@ def _distinct(fragments: Iterable[Fragment] | Mapping[Any, Fragment]) -> list[Fr
         if not isinstance(item, Fragment):
             raise TypeError(f"A bundle holds fragments, not a {item.__class__.__name__}.")
         fragment = item._snapshot()
-        if found.setdefault((fragment.name, _variant(_row(fragment))), fragment).key != fragment.key:
+        if found.setdefault((fragment.name, _variant(index_row(fragment))), fragment).key != fragment.key:
             raise BundleError(f"Two fragments are named '{fragment.name}' and built for {fragment.arch}. Rename one.")
     return [found[place] for place in sorted(found)]
 
 
-def _row(fragment: Fragment) -> dict[str, Any]:
+def index_row(fragment: Fragment) -> dict[str, Any]:
     output, compiler = fragment._request.output, fragment._compiler_version
     return {"name": fragment.name, "target": fragment.arch, "output": output, "compiler": compiler}
 

@@ -17,7 +17,6 @@ class CopiedAsItself:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        raise TypeError(
-            f"{self!r} cannot be pickled. Compile it again in the other process, which then finds it in the cache, "
-            "or use Fragment.save and rtcx.load."
-        )
+        from rtcx_lab._pickling import reduce
+
+        return reduce(self)  # type: ignore[arg-type]

@@ -18,7 +18,7 @@ from rtcx_lab._places import Places
 from rtcx_lab._symbols import Symbol, public_symbol
 from rtcx_lab.analysis._inline_clashes import Source
 from rtcx_lab.analysis._interface import Interface
-from rtcx_lab.engine._cache import Cache
+from rtcx_lab.engine._cache import Built, Cache
 from rtcx_lab.engine._digest import digest
 from rtcx_lab.engine._includes import MAIN, PRELUDE
 from rtcx_lab.engine._link_inputs import LinkInput
@@ -36,10 +36,10 @@ _MAY_SYNC_THE_GRID = re.compile(r"this_grid|grid_group|envreg")
 class Fragment(KernelHolder):
     """Made by `rtcx.compile` or `rtcx.load`, and never changed. Its kernels come from linking it alone, once."""
 
-    def __init__(self, builder: FragmentBuilder, started: float) -> None:
+    def __init__(self, builder: FragmentBuilder, started: float, built: Built | None = None) -> None:
         self._builder = builder
         self._request = builder.unit.request
-        self._built = builder.fetch()
+        self._built = built or builder.fetch()
         self._meta = self._built.artifact.meta
         self._seconds = time.perf_counter() - started
 

@@ -107,6 +107,7 @@ class Globals(ByName):
     @property
     def _arrays_in_use(self) -> dict[str, Sequence[ArrayArgument]]:
         """For each variable that was assigned on the current device, the arrays that it was made to point to."""
+        self._library._set_starting_values()
         return self._assigned.setdefault(current_device().index if _defaults.on_gpu() else None, {})
 
     def _foreign_arrays(self, memory: Memory) -> list[tuple[str, ArrayArgument]]:

@@ -32,7 +32,14 @@ class KernelTable:
     @property
     def instances(self) -> list[Kernel]:
         """Those of templates that were built on demand, each in a library of its own."""
-        return [kernel for kernel in self._found.values() if kernel._library is not self._library]
+        return list(self.by_instance.values())
+
+    @property
+    def by_instance(self) -> dict[str, Kernel]:
+        return {name: kernel for name, kernel in self._found.items() if kernel._library is not self._library}
+
+    def add_instance(self, name: str, kernel: Kernel) -> None:
+        self._found[name] = kernel
 
     def find(self, name: str) -> Kernel:
         if not isinstance(name, str):

@@ -25,6 +25,7 @@ from rtcx_lab.runtime._driver import Device, enter_current_device
 from rtcx_lab.runtime._module import Module
 
 if TYPE_CHECKING:
+    from rtcx_lab._variable_values import VariableValues
     from rtcx_lab.analysis._stores import Stores
     from rtcx_lab.simulator._program import Program
 
@@ -32,7 +33,13 @@ if TYPE_CHECKING:
 class Library(KernelHolder):
     """Made by `rtcx.link`. Its code never changes; it has its own globals on each device."""
 
-    def __init__(self, builder: LibraryBuilder, started: float, owner: Library | None = None) -> None:
+    def __init__(
+        self,
+        builder: LibraryBuilder,
+        started: float,
+        owner: Library | None = None,
+        values: VariableValues | None = None,
+    ) -> None:
         self._builder = builder
         with linking_ptx(builder) as self._early_ptx:
             self._built, self._findings = builder.build()
@@ -46,6 +53,8 @@ class Library(KernelHolder):
         self._table = KernelTable(self)
         self._loaded: dict[int, tuple[Library, Module]] = {}
         self._simulated: Program | None = None
+        self._starting_values = values
+        self._started_on: set[int | None] = set()
         self._lock = threading.RLock()
         self._seconds = time.perf_counter() - started
 
@@ -134,6 +143,7 @@ class Library(KernelHolder):
                     self._simulated = Program(self._ptx_modules, self._builder.places.user_file)
                 except LinkError as error:
                     raise LaunchError(f"The simulator runs PTX. {error}") from None
+            self._set_starting_values()
             return self._simulated
 
     def _on(self, device: Device) -> tuple[Library, Module]:
@@ -142,7 +152,22 @@ class Library(KernelHolder):
             if device.index not in self._loaded:
                 library = self if self._code.arch.runs_on(device.arch) else self._relinked(device)
                 self._loaded[device.index] = library, Module(self._builder.name, library.cubin, device)
+            self._set_starting_values()
             return self._loaded[device.index]
+
+    def _set_starting_values(self) -> None:
+        """An unpickled library gets its values on each device that it uses, so a worker can choose its GPU later."""
+        if self._starting_values is None:
+            return
+        place = enter_current_device().index if _defaults.on_gpu() else None
+        with self._lock:
+            if place not in self._started_on:
+                self._started_on.add(place)
+                try:
+                    self._starting_values.write_to(self)
+                except BaseException:
+                    self._started_on.remove(place)
+                    raise
 
     def _relinked(self, device: Device) -> Library:
         target = default_target([link_input(part) for part in self._builder.parts], device.arch, device.arch)

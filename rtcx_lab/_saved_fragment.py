@@ -23,6 +23,8 @@ from rtcx_lab.errors import Diagnostic, UnknownNameError
 
 PARTS = ("code", "ptx", "record", "interface", "layouts")
 """What every stored fragment has. `texts` is the one part that it may lack."""
+# Their work is in the code already, and their values may be private.
+_PREPROCESSOR_OPTIONS = ("define-macro", "undefine-macro", "include-path", "pre-include", "compiler-options")
 
 
 def stored_parts(fragment: Fragment, with_texts: bool) -> dict[str, bytes]:
@@ -30,8 +32,7 @@ def stored_parts(fragment: Fragment, with_texts: bool) -> dict[str, bytes]:
     diagnostics = (Diagnostic(*row) for row in fragment._meta["diagnostics"])
     record = {
         "key": fragment.key,
-        # The headers are in the code already, and the folders mean nothing on another machine.
-        "options": fragment._request.options.without("include-path").items,
+        "options": fragment._request.options.without(*_PREPROCESSOR_OPTIONS).items,
         "instantiate": fragment._request.instantiate,
         "diagnostics": [
             [d.severity, d.message, d.file, d.line, d.column, d.source_line if with_texts else None]

@@ -1,7 +1,4 @@
 import copy
-import pickle
-
-import pytest
 
 import rtcx_lab as rtcx
 
@@ -12,13 +9,6 @@ def test_what_holds_a_build_can_be_copied():
     fragment = rtcx.compile(SOURCE)
     held = [fragment, rtcx.link([fragment]), fragment.k]
     assert all(one is other is copy.copy(one) for one, other in zip(held, copy.deepcopy(held), strict=True))
-
-
-def test_pickling_is_refused_with_what_to_do():
-    fragment = rtcx.compile(SOURCE)
-    for unfit in (fragment, rtcx.link([fragment]), fragment.k):
-        with pytest.raises(TypeError, match=r"use Fragment\.save"):
-            pickle.dumps(unfit)
 
 
 def test_the_copy_of_a_live_object_follows_edits(notebook):

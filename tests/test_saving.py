@@ -7,6 +7,7 @@ import pytest
 
 import rtcx_lab as rtcx
 from rtcx_lab._cli import main
+from rtcx_lab.engine._archive import Archive
 
 SOURCE = "__global__ void k() {}"
 
@@ -93,3 +94,16 @@ def test_a_write_that_fails_half_way_leaves_the_old_file(run_python):
     """
     assert "Cannot write k.rtcx" in run_python(script, check=False).stderr
     assert Path("k.rtcx").read_bytes() == before and not list(Path().glob(".rtcx-*"))
+
+
+@pytest.mark.parametrize("options", [{}, {"debug": True}, {"output": "ptx"}, {"output": "fatbin"}])
+def test_a_bundle_holds_no_value_of_a_macro(options):
+    source = "#define REDEFINED 1\nstruct S { int a[N]; }; __global__ void k(S* s) { s->a[0] = N; }"
+    words = "-DN=2 -DTOKEN=hunter2 -DAPI_KEY=hunter2 -DREDEFINED=hunter2 -Xcompiler -DOTHER=hunter2 -Uhunter2"
+    fragment = rtcx.compile(source, options=words, defines={"PASSWORD": '"hunter2"'}, **options)
+    fragment.save("saved.rtcx")
+    rtcx.Bundle.write("shipped.rtcx", [fragment])
+    for name in ("saved.rtcx", "shipped.rtcx"):
+        archive = Archive(name)
+        assert not any(b"hunter2" in archive.blob(number) for number in range(len(archive.index["blobs"])))
+        assert list(rtcx.load(name).kernels) == ["k"]

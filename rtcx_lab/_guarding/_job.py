@@ -25,6 +25,7 @@ from rtcx_lab.runtime._streams import is_capturing, stream_handle
 
 if TYPE_CHECKING:
     from rtcx_lab._kernel import Kernel
+    from rtcx_lab._library import Library
 
 _TEXTURE_PTX = re.compile(r"(?:^|[\s{;])(?:tex|tld4|txq|suld|sust|sured|suq)\.")
 _TEXTURE_SASS = re.compile(r"\s(?:TEX|TLD4?|TXD|TXQ|SULD|SUST|SUATOM|SURED)[.\s]")
@@ -118,6 +119,11 @@ def _refuse_textures(kernel: Kernel, variables: Sequence[DeviceVariable]) -> Non
             f"{kernel.name} uses a texture or a surface, which cannot be passed to the guard process. "
             "Launch it in the ordinary way, with rtcx.settings.guard = False."
         )
+
+
+def may_hold_a_texture(library: Library, ctype: CType) -> bool:
+    is_wide_enough = any(map(_may_be_a_handle, types_within([ctype])))
+    return is_wide_enough and any(map(_has_texture_instructions, library._table.kernels))
 
 
 def _may_be_a_handle(ctype: CType) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
@@ -34,6 +35,10 @@ class _Live(CopiedAsItself):
     def __class__(self) -> type:
         """So that `isinstance` takes it for the plain kind."""
         return self._plain_type
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As the plain object of this moment: another process has no cell to follow."""
+        return copy.copy, (self.snapshot(),)  # type: ignore[attr-defined]
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         from rtcx_lab.notebook._cards import bundle_of
