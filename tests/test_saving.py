@@ -22,6 +22,7 @@ WRITERS = {
     "fragment": lambda path: rtcx.compile(SOURCE).save(path),
     "bundle": lambda path: rtcx.Bundle.write(path, [rtcx.compile(SOURCE)]),
     "timeline": lambda path: rtcx.timeline().save(path),
+    "inspector": lambda path: rtcx.compile(SOURCE).inspect().export(path),
     "build": lambda path: build("-o", path),
     "cubin": lambda path: build("-cubin", "-o", path),
     "fatbin": lambda path: build("-fatbin", "-o", path),

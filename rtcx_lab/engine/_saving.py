@@ -26,8 +26,6 @@ class FileKind:
     suffix: str | None = None
     """Set if only this kind has such names, so that a file named so counts as one however damaged it is."""
     error: type[RtcxError] = RtcxError
-    streams: bool = False
-    """Whether it may go to a terminal or a pipe."""
 
 
 def check_replaceable(path: FilePath, kind: FileKind) -> None:
@@ -53,13 +51,8 @@ def check_replaceable(path: FilePath, kind: FileKind) -> None:
 def save(path: FilePath, kind: FileKind, pieces: Iterable[bytes]) -> None:
     """Writes a file of this kind, unless `check_replaceable` refuses."""
     with _reported(path, kind):
-        name = os.path.expanduser(path)
-        if kind.streams and (name.startswith("/dev/std") or (os.path.exists(name) and not os.path.isfile(name))):
-            with open(name, "ab") as stream:
-                stream.writelines(pieces)
-            return
         check_replaceable(path, kind)
-        replace_file(os.path.realpath(name), pieces)
+        replace_file(os.path.realpath(os.path.expanduser(path)), pieces)
 
 
 def replace_file(path: str, pieces: Iterable[bytes]) -> None:
@@ -96,5 +89,7 @@ def _copy_access(old: str, new: str) -> None:
 def _reported(path: FilePath, kind: FileKind) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError) as error:
-        raise kind.error(f"Cannot write {str(path)[:300]}: {getattr(error, 'strerror', error)}.") from None
+    except (OSError, ValueError, TypeError) as error:
+        raise kind.error(
+            f"Cannot write {str(path)[:300]}: {str(getattr(error, 'strerror', error)).rstrip('.')}."
+        ) from None

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from pathlib import Path
 from typing import Any
 
 import traitlets
 
+from rtcx_lab.engine._saving import FileKind, save
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook._assets import script, styles
 from rtcx_lab.notebook._following_widget import ListeningWidget
@@ -15,6 +15,8 @@ from rtcx_lab.notebook._inspector import _forms
 from rtcx_lab.notebook._inspector._export import exported_page
 from rtcx_lab.notebook._inspector._inspection import Inspection, Question
 from rtcx_lab.notebook._inspector._subject import Subject
+
+_PAGE = FileKind("an HTML page", rb"(?i)<!doctype html", ".html")
 
 
 class Inspector(ListeningWidget):
@@ -45,12 +47,7 @@ class Inspector(ListeningWidget):
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Writes the inspector as one HTML file that needs no kernel and no network."""
-        page = self._page()
-        try:
-            Path(os.path.expanduser(path)).write_text(page, encoding="utf-8", errors="replace")
-        except (OSError, ValueError, TypeError) as error:
-            reason = str(getattr(error, "strerror", error)).rstrip(".")
-            raise RtcxError(f"Cannot write {str(path)[:300]}: {reason}.") from None
+        save(path, _PAGE, [self._page().encode(errors="replace")])
 
     def _take_builds(self) -> dict[str, Any]:
         subject, other, previous, view = self._given
