@@ -115,7 +115,7 @@ class _Reader:
         assigned = {name: [self._in_buffer(each) for each in arrays] for name, arrays in self._assigned.items()}
         placed = [pair for pairs in assigned.values() for pair in pairs]
         buffers = []
-        for number, data in enumerate(HostArrays(self._buffers).arrays):
+        for number, data in enumerate(HostArrays([replace(view, allocation=None) for view in self._buffers]).arrays):
             holders = [
                 (each.name, each.element, each.array.address, _item_count(each))
                 for home, each in placed
