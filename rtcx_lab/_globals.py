@@ -101,6 +101,9 @@ class Globals(ByName):
     def __repr__(self) -> str:
         return f"<Globals of {self._library._builder.name}: {', '.join(self) or 'none'}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return getattr, (self._library, "globals")
+
     def _ipython_key_completions_(self) -> list[str]:
         return list(self)
 

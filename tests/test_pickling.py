@@ -40,9 +40,9 @@ def test_a_copy_goes_on_from_the_current_values(device, options):
 def test_what_is_pickled_together_shares_its_variables(device):
     fragment = rtcx.compile(COUNTING)
     library = rtcx.link(fragment)
-    fragment, first, library, second = copied([fragment, fragment.k, library, library.k])
+    fragment, first, variables, library, second = copied([fragment, fragment.k, fragment.globals, library, library.k])
     assert fragment.k is first and library.k is second
-    fragment.globals["step"] = 7
+    variables["step"] = 7
     assert (result(first), result(second)) == (1007, 1001)
 
 
