@@ -194,7 +194,8 @@ def _merged(views: Sequence[ArrayView]) -> list[ArrayView]:
 
 
 def _item_count(argument: ArrayArgument) -> int:
-    start, end = argument.array.bounds
+    view: ArrayView = argument.array
+    start, end = view.bounds
     return (end - start) // argument.element_size
 
 
