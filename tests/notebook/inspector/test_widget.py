@@ -117,7 +117,7 @@ def test_an_export_holds_every_kernel_and_the_targets_that_were_looked_at(prog, 
     listings = {tuple(question[1:3]) for question, answer in data["answers"] if "sass" in answer}
     assert listings == {(target, name) for target in ("sm_75", "sm_80") for name in ("clear", "reduce")}
     assert data["overview"]["targets"] == ["sm_75", "sm_80"]
-    with pytest.raises(rtcx.RtcxError, match=r"Cannot write .*No such file"):
+    with pytest.raises(rtcx.RtcxError, match=r"Cannot write .*no folder"):
         inspector.export(tmp_path / "missing" / "page.html")
 
 
