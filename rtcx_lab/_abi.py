@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from rtcx_lab._abi_definitions import definition_conflicts
+from rtcx_lab._abi_headers import header_conflicts
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._link_messages import at, known_interface
 from rtcx_lab._places import Places
@@ -68,13 +68,18 @@ class _Side(NamedTuple):
 
 
 def check_abi(
-    name: str, parts: Sequence[Fragment | LinkInput], places: Places, adapted: Mapping[str, str]
+    name: str,
+    parts: Sequence[Fragment | LinkInput],
+    places: Places,
+    adapted: Mapping[str, str],
+    merged: Sequence[Diagnostic],
 ) -> list[Diagnostic]:
     """Raises AbiError, or gives the warnings, and notes on what could not be checked.
 
-    `adapted` gives the identity of the definition that an adapter joins a needed one to.
+    `adapted` gives the identity of the definition that an adapter joins a needed one to. `merged` is what the
+    comparison of weak symbols found.
     """
-    if len(parts) < 2:
+    if len(parts) < 2 and not merged:
         return []
     fragments = [part for part in parts if isinstance(part, Fragment)]
     views: dict[str, list[_View]] = {}
@@ -86,7 +91,8 @@ def check_abi(
     files = [part for part in parts if isinstance(part, LinkInput)]
     found = [
         *(diagnostic for group in views.values() for diagnostic in _one_symbol(group)),
-        *definition_conflicts(fragments),
+        *header_conflicts(fragments),
+        *merged,
         *_memory_spaces(fragments, files, views),
         *(_files(files, views, adapted) if files else ()),
     ]

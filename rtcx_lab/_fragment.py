@@ -16,7 +16,8 @@ from rtcx_lab._header_timings import header_timings
 from rtcx_lab._kernel_holder import KernelHolder, collision_notes, unless_kernel
 from rtcx_lab._places import Places
 from rtcx_lab._symbols import Symbol, public_symbol
-from rtcx_lab.analysis._inline_clashes import Source
+from rtcx_lab._weak_symbols import list_weak_symbols, may_have_weak_symbols, read_weak_variables, users_variables
+from rtcx_lab.analysis._file_symbols import weak_symbols
 from rtcx_lab.analysis._interface import Interface
 from rtcx_lab.engine._cache import Built, Cache
 from rtcx_lab.engine._digest import digest
@@ -41,6 +42,7 @@ class Fragment(KernelHolder):
         self._request = builder.unit.request
         self._built = built or builder.fetch()
         self._meta = self._built.artifact.meta
+        self._created = started
         self._seconds = time.perf_counter() - started
 
     @property
@@ -136,9 +138,18 @@ class Fragment(KernelHolder):
         return {**{name: files[name].text for name in self._header_digests}, self.name: self.source}
 
     @cached_property
-    def _inline_source(self) -> Source:
-        kernels = [name.rpartition("::")[2] for name in self._interface.templates]
-        return Source(self.name, self._texts, self._request.options.all("define-macro"), kernels)
+    def _may_have_weak_symbols(self) -> bool:
+        return may_have_weak_symbols(self._builder)
+
+    @cached_property
+    def _weak_symbols(self) -> Mapping[str, str] | None:
+        """Known from a second compile, if at all."""
+        return list_weak_symbols(self._builder)
+
+    @cached_property
+    def _weak_variables(self) -> Interface:
+        symbols = weak_symbols(self.ptx) if self._weak_symbols is None else self._weak_symbols
+        return read_weak_variables(self._builder, users_variables(symbols))
 
     @cached_property
     def _header_digests(self) -> Mapping[str, str]:

@@ -43,6 +43,15 @@ def as_debug_ptx(builder: FragmentBuilder) -> FragmentBuilder:
     return builder.with_request(options=options.without("dopt", "device-debug").plus("device-debug"))
 
 
+def without_inlining(builder: FragmentBuilder) -> FragmentBuilder:
+    """A compile to PTX that has the same definitions as the fragment, each still a function of its own."""
+    options = builder.unit.request.options
+    if options.has("dopt") or not options.has("device-debug"):
+        options = options.plus("undefine-macro", _DEBUG_MACRO)
+    options = without_forced_inlining(options.without("dopt", "device-debug").plus("device-debug"))
+    return builder.with_request(options=options).as_ptx()
+
+
 def _read_layouts(builder: FragmentBuilder, interface: Interface) -> Artifact:
     def run(form: Form, probed: bool) -> Outcome:
         probes, asked = form.probes, len(form.probes.sites)

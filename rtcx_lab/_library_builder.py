@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import wait
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -11,8 +12,10 @@ from typing import Literal
 from rtcx_lab import _link_messages
 from rtcx_lab._abi import check_abi, start_reading_layouts
 from rtcx_lab._fragment import Fragment
-from rtcx_lab._link_parts import Part, compile_generated, translation_units, with_renames
+from rtcx_lab._link_parts import Part, Renames, TranslationUnit, compile_generated, translation_units, with_renames
 from rtcx_lab._long_adapters import Adapters, long_adapters
+from rtcx_lab._merged_definitions import Separation, may_merge_definitions, separate_definitions
+from rtcx_lab._parallel import started_over_cores
 from rtcx_lab._places import Places
 from rtcx_lab._slow_builds import BuildWatch
 from rtcx_lab._tracing import span
@@ -66,19 +69,25 @@ class LibraryBuilder:
         _link_messages.check_compilers(self.fragments, toolchain(self.cache).linker)
         if not self.check_abi:
             return self._fetch(), []
-        if not start_reading_layouts(self.parts):
+        if not start_reading_layouts(self.parts) and not self._may_merge_definitions:
             findings = self._check()
             return self._fetch(), findings
-        # The link goes on while the layouts are read. If it fails, a mismatch may be why.
-        try:
-            built = self._fetch()
-        except LinkError:
-            self._check()
-            raise
-        return built, self._check()
+        # The link goes on while the check reads its inputs. If it fails, a mismatch may be why.
+        with started_over_cores(lambda builder: builder._separation, [self]) as (separation,):
+            try:
+                built, failure = replace(self, check_abi=False)._fetch(), None
+            except LinkError as error:
+                built, failure = None, error
+            while not wait([separation], timeout=0.1).done:  # short waits, so that Ctrl-C is seen
+                pass
+            separation.result()
+        findings = self._check()
+        if failure and not self._separation.renames:
+            raise failure
+        return self._fetch() if built is None or self._separation.renames else built, findings
 
     def _check(self) -> list[Diagnostic]:
-        return check_abi(self.name, self.parts, self.places, self._adapters.definitions)
+        return check_abi(self.name, self.parts, self.places, self._adapters.definitions, self._separation.diagnostics)
 
     def _fetch(self) -> Built:
         recipe = self._request.recipe("cubin")
@@ -94,7 +103,7 @@ class LibraryBuilder:
             return [built.artifact.data.decode()]
         modules = []
         for part in self.parts:
-            item = with_renames(part, self.arch, self._adapters.renames)
+            item = with_renames(part, self.arch, self._renames)
             if isinstance(part, Fragment) and item is part._link_input:
                 modules.append(part.ptx)
                 continue
@@ -116,16 +125,40 @@ class LibraryBuilder:
 
     @cached_property
     def _request(self) -> LinkRequest:
-        inputs = [with_renames(part, self.arch, self._adapters.renames) for part in self.parts]
+        inputs = [with_renames(part, self.arch, self._renames) for part in self.parts]
         # Sorted, so that the order in which they were listed changes nothing.
         inputs.sort(key=lambda item: (item.name, item.digest))
         inputs += self._adapter_inputs("ltoir" if any(item.kind == "ltoir" for item in inputs) else "ptx")
-        variables = None if self._adapters.renames else self._variables()
+        variables = None if self._renames else self._variables()
         return LinkRequest(self.name, tuple(inputs), self.arch, self.options, toolchain(self.cache), variables)
 
     @cached_property
+    def _units(self) -> list[TranslationUnit]:
+        return translation_units(self.parts, self.arch)
+
+    @cached_property
     def _adapters(self) -> Adapters:
-        return long_adapters(translation_units(self.parts, self.arch)) if len(self.parts) > 1 else Adapters()
+        return long_adapters(self._units) if len(self._units) > 1 else Adapters()
+
+    @cached_property
+    def _may_merge_definitions(self) -> bool:
+        return self.check_abi and may_merge_definitions(self._units)
+
+    @property
+    def _separation(self) -> Separation:
+        # Not a cached_property: before Python 3.12, its lock would let one link at a time do this.
+        if "_separated" not in vars(self):
+            is_needed = self._may_merge_definitions
+            vars(self)["_separated"] = (
+                separate_definitions(self._units, self.cache, self.limits) if is_needed else Separation()
+            )
+        separation: Separation = vars(self)["_separated"]
+        return separation
+
+    @cached_property
+    def _renames(self) -> Renames:
+        adapted, separated = self._adapters.renames, self._separation.renames
+        return {key: {**adapted.get(key, {}), **separated.get(key, {})} for key in (*adapted, *separated)}
 
     def _adapter_inputs(self, output: Literal["ltoir", "ptx"]) -> list[LinkInput]:
         source = self._adapters.source

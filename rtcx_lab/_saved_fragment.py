@@ -28,7 +28,7 @@ _PREPROCESSOR_OPTIONS = ("define-macro", "undefine-macro", "include-path", "pre-
 
 
 def stored_parts(fragment: Fragment, with_texts: bool) -> dict[str, bytes]:
-    """Takes up to two more compiles, for the PTX and for the layouts."""
+    """Takes more compiles: for the PTX, the layouts and the weak symbols."""
     diagnostics = (Diagnostic(*row) for row in fragment._meta["diagnostics"])
     record = {
         "key": fragment.key,
@@ -43,6 +43,8 @@ def stored_parts(fragment: Fragment, with_texts: bool) -> dict[str, bytes]:
         "lines_above": dict(fragment._places.lines_above) if with_texts else {},
         "header_digests": dict(fragment._header_digests),
         "may_sync_grid": fragment._may_sync_grid,
+        "weak_symbols": fragment._weak_symbols,
+        "weak_variables": fragment._weak_variables.to_json(),
     }
     parts = {
         "code": fragment.data,
@@ -80,6 +82,11 @@ class SavedFragment(Fragment):
         self._compiler_version = row["compiler"]
         self._header_digests = dict(record["header_digests"])
         self._may_sync_grid = bool(record["may_sync_grid"])
+        # The first release stored neither.
+        weak, variables = record.get("weak_symbols"), record.get("weak_variables")
+        self._weak_symbols = None if weak is None else {str(name): str(kind) for name, kind in dict(weak).items()}
+        self._weak_variables = Interface.from_json(variables) if variables else Interface()
+        self._may_have_weak_symbols = self._weak_symbols != {}
         # A file's word for its own key is no ground for a cache hit: only its content is.
         content = digest(" ".join(digest(parts[part]) for part in PARTS))
         self._link_input = LinkInput(name, self.data, content, self._request.options, arch)

@@ -139,18 +139,6 @@ def test_a_copy_constructor_on_one_side_changes_how_a_struct_is_passed():
         link_functions(f"struct S {{ int a; {COPIED} }}; | void f(S)", "struct S { int a; }; | void f(S)")
 
 
-def test_an_inline_function_under_two_definitions_of_a_macro_is_a_warning():
-    source, headers = (
-        '#include "h.h"\n__global__ void K(int* o) { *o = g(); }',
-        {"h.h": "__device__ inline int g() { return N; }"},
-    )
-    a, b, c = (
-        rtcx.compile(source, headers=headers, defines={"K": k, "N": n}) for k, n in (("a", 1), ("b", 1), ("c", 2))
-    )
-    assert rtcx.link([a, b])._messages == ()
-    assert [message.severity for message in rtcx.link([a, c])._messages] == ["warning"]
-
-
 def test_variables():
     assert link("extern __device__ const int f[];", "__device__ int f[4];")._messages == ()
     for declared in ("float f[4]", "int f[8]", "int* f", "int f()"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, Literal
@@ -51,8 +52,8 @@ class Interface:
     """The kernels that are templates."""
     instances: dict[str, str] = field(default_factory=dict)
     """The identity of each template instance that was asked for, by the spelling it was asked for in."""
-    definitions: dict[str, dict[str, tuple[str, int]]] | None = None
-    """The digest and line of each inline function and struct taken from a header, by header and name."""
+    definitions: Mapping[str, Mapping[str, Sequence[Any]]] | None = None
+    """What `shared_definitions` gave. The first release stored no digest of the layout, and also listed functions."""
 
     @cached_property
     def by_identity(self) -> dict[str, Declaration]:

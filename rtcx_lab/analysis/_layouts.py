@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Literal
 
 from rtcx_lab.analysis._dwarf import Entry, read_entries
 from rtcx_lab.analysis._dwarf_types import Attribute, Tag, TypeReader
 from rtcx_lab.analysis._interface import Declaration, Interface
 from rtcx_lab.analysis._ptx import file_table
-from rtcx_lab.analysis._type_text import parse_function, template_parts
+from rtcx_lab.analysis._type_text import parse_function, parse_type, template_parts
 from rtcx_lab.analysis._types import CType
 from rtcx_lab.engine._demangle import demangle
 
@@ -24,6 +25,9 @@ _FROM_THE_DRIVER = re.compile(r"vprintf|malloc|free|__assertfail|_*cuda[A-Z].*|_
 _LIBRARY_OR_OURS = re.compile(r"(?:[^(<]* )?(?:cuda|cub|thrust|nv|cooperative_groups)::|.*__rtcx|\$|__const\$")
 
 
+_ARGUMENT = re.compile(r"(?:(?<=[<(])|(?<=, ))[A-Za-z_][\w:]*")
+_NO_CLASS = ("true", "false", "unsigned", "signed", "nullptr", "decltype", "anonymous", "std::nullptr_t")
+
 Samples = Sequence[tuple[Declaration | None, str]]
 
 
@@ -32,6 +36,40 @@ def sample_expression_for(declaration: Declaration) -> str:
     is_overload = "(" in declaration.identity
     address = f"__rtcx::overload<void({params})>::of(&{declaration.name})" if is_overload else f"&{declaration.name}"
     return f"&__rtcx_sample_of<({address})>"
+
+
+def sample_of_class(name: str) -> str:
+    return f"&__rtcx_sample_of<({name}*)nullptr>"
+
+
+def is_from_library(identity: str) -> bool:
+    """Whether a symbol is CUDA's or the compiler's."""
+    return _LIBRARY_OR_OURS.match(identity) is not None
+
+
+def argument_classes(identity: str) -> list[str]:
+    """The user's classes and enums among the template arguments and parameters in a symbol's name."""
+    found = []
+    for name in _ARGUMENT.finditer(identity):
+        rest = identity[name.end() :]
+        text = name[0] + rest[: _closing(rest)]
+        if not is_from_library(text) and parse_type(text).kind == "opaque" and name[0] not in _NO_CLASS:
+            found.append(text)
+    return list(dict.fromkeys(found))
+
+
+def _closing(text: str) -> int:
+    """The length of the template arguments that `text` starts with."""
+    depths = accumulate((character == "<") - (character == ">") for character in text)
+    return next((index + 1 for index, depth in enumerate(depths) if not depth), 0) if text.startswith("<") else 0
+
+
+def weak_variable_types(ptx: str, symbols: Sequence[str], samples: Mapping[str, str]) -> Interface:
+    """The type of each variable, and under its own name, that of each class that `samples` gives a sample of."""
+    reader, described = _read(ptx)
+    types = {demangle(symbol): reader.type_of(described[symbol]) for symbol in symbols if symbol in described}
+    types |= {name: reader.type_of(described[symbol]).target for name, symbol in samples.items() if symbol in described}
+    return Interface(tuple(Declaration(name, name, name, "variable", ctype) for name, ctype in types.items()))
 
 
 def class_expressions(interface: Interface) -> tuple[list[str], list[str]]:
@@ -53,7 +91,7 @@ def class_expressions(interface: Interface) -> tuple[list[str], list[str]]:
             pending += [(m.type, f"{value}.{m.name}") for m in ctype.fields if m.name.isidentifier()]
             if ctype.kind == "opaque" and ctype.size is None and ctype.name not in ("", "auto"):
                 by_path.add(f"&__rtcx_sample_of<(decltype(&{value}))nullptr>")
-                by_name.add(f"&__rtcx_sample_of<({ctype.name}*)nullptr>")
+                by_name.add(sample_of_class(ctype.name))
         elif ctype.kind == "function":
             pending += [(part, None) for part in (ctype.target, *ctype.params)]
         elif ctype.element is not None:

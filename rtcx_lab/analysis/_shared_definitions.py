@@ -1,12 +1,12 @@
-"""Fingerprints the inline functions and structs that a source takes from its headers.
+"""Fingerprints the structs and enums that a source takes from its headers.
 
-The linker keeps one copy of an inline function, whichever it meets first, so all fragments must have the same one.
+Kernels can share memory through a struct that is in no signature, and that no debug information mentions. So two
+versions of a header are compared by their text. The entry point is pure, and its arguments and result are plain data.
 """
 
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from rtcx_lab.analysis._definitions import MAX_CHARACTERS, Definition, definitions, macro_definition
@@ -18,34 +18,42 @@ from rtcx_lab.engine._includes import MAIN
 ByName = Mapping[str, Sequence[Definition]]
 _INCLUDE = re.compile(r"^[ \t]*#[ \t]*include\b", re.MULTILINE)
 _NOT_A_DIRECTIVE = re.compile(r"^[ \t]*(?:[^#\s]|#[ \t]*define)", re.MULTILINE)
+_MAY_DEFINE_A_TYPE = re.compile("struct|class|union|enum")
 _PLAIN_MACRO = re.compile(r"# ?define (\w+)(?: (.*))?")
 
 
 def shared_definitions(
     texts: Mapping[str, str], defines: Iterable[str]
-) -> dict[str, dict[str, tuple[str, int]]] | None:
-    """By header and by name: a digest, which covers all that the definition uses, and a line.
+) -> dict[str, dict[str, tuple[str, int, str]]] | None:
+    """By header and by name: a digest of the whole type, its line, and a digest of what decides its layout.
 
     None for headers too large to read for every compile.
     """
     headers = {name: text for name, text in texts.items() if name != MAIN}
     if sum(map(len, headers.values())) > MAX_CHARACTERS:
         return None
+    if not any(map(_MAY_DEFINE_A_TYPE.search, headers.values())):
+        return {}
     by_header = {header: by_name(definitions(text)) for header, text in headers.items()}
     every = [one for named in by_header.values() for group in named.values() for one in group]
-    if not every:
+    if not any(one.layout for one in every):
         return {}
     source = without_comments(texts[MAIN])
     named = by_name([*every, *_before_the_includes(source), *map(macro_definition, defines)])
     used = used_words(WORD.findall(source), named)
-    # Another shared definition is compared by itself, so only private ones are followed.
     private = {word for word, group in named.items() if not any(one.is_shared for one in group)}
-    shared: dict[str, dict[str, tuple[str, int]]] = {}
+    not_types = {word for word, group in named.items() if not any(one.layout for one in group)}
+    shared: dict[str, dict[str, tuple[str, int, str]]] = {}
+
+    def fingerprint(group: Sequence[Definition], followed: set[str]) -> str:
+        reached = dependencies(words_used_by(group), named, followed.__contains__)
+        return digest_json(sorted(one.digest for one in (*group, *reached)))[:16]
+
     for header, own in by_header.items():
         for word in sorted(own.keys() & used - private):
-            reached = dependencies(words_used_by(own[word]), named, private.__contains__)
-            digests = sorted(one.digest for one in (*own[word], *reached))
-            shared.setdefault(header, {})[word] = (digest_json(digests)[:16], own[word][0].line)
+            if layouts := [one.layout for one in own[word] if one.layout]:
+                whole, layout = fingerprint(own[word], private), fingerprint(layouts, not_types)
+                shared.setdefault(header, {})[word] = whole, own[word][0].line, layout
     return shared
 
 
@@ -57,24 +65,18 @@ def by_name(found: Iterable[Definition]) -> dict[str, list[Definition]]:
 
 
 def used_words(roots: Iterable[str], named: ByName) -> set[str]:
-    """The roots, all that their definitions mention, and the names of the operators of the types among them."""
-    nameless: dict[str, list[str]] = {}
-    for name, group in named.items():
-        for one in (one for one in group if one.used_with is not None):
-            for word in one.used_with or [""]:
-                nameless.setdefault(word, []).append(name)
-    found, pending = set(), ["", *roots]
+    """The roots, and all that their definitions mention."""
+    found, pending = set(), list(roots)
     while pending:
         if (word := pending.pop()) not in found:
             found.add(word)
-            pending += [*nameless.get(word, ()), *(used for one in named.get(word, ()) for used in one.words)]
+            pending += [used for one in named.get(word, ()) for used in one.words]
     return found
 
 
 def words_used_by(group: Sequence[Definition]) -> set[str]:
     """An `#if` counts where it chooses among definitions, and not where it only leaves one out."""
-    rivals = Counter(one.signature for one in group)
-    return {word for one in group for word in (*one.words, *(one.conditions if rivals[one.signature] > 1 else ()))}
+    return {word for one in group for word in (*one.words, *(one.conditions if len(group) > 1 else ()))}
 
 
 def dependencies(words: Iterable[str], named: ByName, is_followed: Callable[[str], bool]) -> list[Definition]:
@@ -101,4 +103,4 @@ def _before_the_includes(source: str) -> list[Definition]:
     start = source[: max((found.start() for found in _INCLUDE.finditer(source)), default=0)]
     if len(start) > MAX_CHARACTERS or not _NOT_A_DIRECTIVE.search(start):
         return []
-    return [as_option(one)._replace(is_shared=False) for one in definitions(start) if not one.signature]
+    return [as_option(one)._replace(is_shared=False) for one in definitions(start)]

@@ -42,6 +42,8 @@ class ElfSymbol(NamedTuple):
     """None for a symbol that is needed and not defined."""
     visible: bool
     """False for one that a shared library hides."""
+    offset: int
+    """In its section, if the file is relocatable."""
 
 
 class Elf:
@@ -86,7 +88,7 @@ class Elf:
         symbols = []
         try:
             strings = self._contents(self._rows[index][6])
-            for name, info, other, section, _, size in _SYMBOL.iter_unpack(self._contents(index)):
+            for name, info, other, section, offset, size in _SYMBOL.iter_unpack(self._contents(index)):
                 kind = _KINDS.get(info & 15, "other")
                 if kind == "function" and self.is_cubin and other & _KERNEL_FLAG:
                     kind = "kernel"
@@ -99,6 +101,7 @@ class Elf:
                         size,
                         where,
                         other & 3 in (0, 3),
+                        offset,
                     )
                 )
         except (struct.error, IndexError):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -72,6 +73,32 @@ def run_linker(request: LinkRequest, output: Literal["cubin", "ptx"], limits: Li
     if outcome.data is None and any(map(_IN_DEVICE_RUNTIME.match, UNDEFINED.findall(outcome.log))):
         outcome = _run(replace(request, variables=None), [*parts, _device_runtime(request)], output, limits)
     return outcome
+
+
+def extract_ptx(
+    inputs: Sequence[LinkInput],
+    arch: Arch,
+    kernels: Sequence[str] | None,
+    variables: Sequence[str],
+    optimised: bool,
+    toolchain: Toolchain,
+    limits: Limits,
+) -> str | None:
+    """The PTX of LTO-IR inputs, cut down to what `kernels` (None for all) and `variables` reach.
+
+    Symbols may be left undefined.
+    """
+    parts = choose_parts(inputs, arch)
+    assert isinstance(parts, list)
+    flags = [f"-arch={arch}", "-lto", "-ptx", "-no-cache", "-lineinfo", "-O3" if optimised else "-O0"]
+    flags += [f"-kernels-used={name}" for name in kernels or ()]
+    flags += [f"-variables-used={name}" for name in variables]
+    job = LinkJob(toolchain.linker.path, tuple(parts), tuple(flags))
+    try:
+        data = _pool.linkers.run(job, limits, f"Reading '{inputs[-1].name}'").data
+    except WorkerCrash:
+        return None
+    return None if data is None else data.decode(errors="replace")
 
 
 def _run(request: LinkRequest, parts: list[LinkPart], output: str, limits: Limits) -> Outcome:

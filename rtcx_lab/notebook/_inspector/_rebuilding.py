@@ -12,7 +12,7 @@ from rtcx_lab._library import Library
 from rtcx_lab._library_builder import LibraryBuilder
 from rtcx_lab.engine._arch import Arch
 from rtcx_lab.engine._cache import Built, Kind
-from rtcx_lab.errors import RtcxError
+from rtcx_lab.errors import Diagnostic, RtcxError
 
 
 class _FragmentView(FragmentBuilder):
@@ -21,6 +21,9 @@ class _FragmentView(FragmentBuilder):
 
 
 class _LibraryView(LibraryBuilder):
+    def _checked(self) -> tuple[Built, list[Diagnostic]]:
+        return self._fetch(), []
+
     def _fetch(self) -> Built:
         return self.cache._fetch("views", self.name, self._request.recipe("cubin"), lambda: self._link("cubin"))
 
@@ -37,7 +40,7 @@ def fragment_for(fragment: Fragment, target: Arch) -> Fragment:
 def library_for(builder: LibraryBuilder, target: Arch) -> Library:
     parts = tuple(fragment_for(part, target) if isinstance(part, Fragment) else part for part in builder.parts)
     values = {field.name: getattr(builder, field.name) for field in fields(builder)}
-    view = _LibraryView(**{**values, "parts": parts, "arch": target, "check_abi": False})
+    view = _LibraryView(**{**values, "parts": parts, "arch": target})
     return Library(view, time.perf_counter())
 
 

@@ -1,0 +1,319 @@
+"""Keeps the linker from merging different definitions.
+
+Inline functions, methods, template instances and inline variables are weak symbols, of which a linker keeps the first
+that it meets. This compares the compiled code of every copy. Functions that differ get names of their own, and what
+cannot have two names, such as a variable that the host reads, is an error.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from rtcx_lab._fragment import Fragment
+from rtcx_lab._link_parts import TranslationUnit, link_input
+from rtcx_lab._unit_definitions import Symbols, UnitDefinitions, read_ltoir
+from rtcx_lab._weak_symbols import users_variables
+from rtcx_lab.analysis._layouts import argument_classes, is_from_library
+from rtcx_lab.analysis._ptx_definitions import Fingerprint
+from rtcx_lab.analysis._type_difference import Comparison
+from rtcx_lab.analysis._type_text import parse_function
+from rtcx_lab.engine._cache import Cache
+from rtcx_lab.engine._demangle import demangle
+from rtcx_lab.engine._recipe import REVISION
+from rtcx_lab.engine._store import Artifact
+from rtcx_lab.engine._toolchain import toolchain
+from rtcx_lab.engine._worker import Limits
+from rtcx_lab.errors import Diagnostic, Severity
+
+_MAX_REORDERED = 8
+_NAMES_SHOWN = 3
+_ADVICE = "Rename one, or put it in an unnamed namespace."
+
+
+@dataclass
+class Separation:
+    renames: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By `TranslationUnit.key`. A unit that is listed is linked as PTX, even with nothing to rename."""
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+
+
+class _Copy(NamedTuple):
+    """One unit's definition of a symbol."""
+
+    owner: UnitDefinitions
+    code: Fingerprint
+
+    @property
+    def meaning(self) -> tuple[str, str]:
+        return self.code.whole, self.owner.unit.key if self.code.has_private_state else ""
+
+    @property
+    def file(self) -> str | None:
+        fragment, path = self.owner.fragment, self.code.file
+        return fragment._places.file_name(path) if fragment and path else path
+
+    def at(self, severity: Severity, message: str) -> Diagnostic:
+        fragment, line = self.owner.fragment, self.code.line
+        return Diagnostic(severity, message, self.file, line, None, fragment and fragment._source_line(self.file, line))
+
+
+def may_merge_definitions(units: Sequence[TranslationUnit]) -> bool:
+    """False where that is certain at no cost, as for a plain operator and the fragment that calls it."""
+    fragments = [unit.part for unit in units if isinstance(unit.part, Fragment)]
+    if len(units) < 2:
+        return False
+    if len(fragments) < len(units):
+        return True
+    suspects = [fragment for fragment in fragments if fragment._may_have_weak_symbols]
+    if len(suspects) != 1 or not all(fragment._interface.complete for fragment in fragments):
+        return bool(suspects)
+    needed = {d.identity for d in suspects[0]._interface.declarations if not d.defined}
+    others = (d for fragment in fragments if fragment is not suspects[0] for d in fragment._interface.declarations)
+    return any(d.defined and d.exported and d.identity not in needed for d in others)
+
+
+def separate_definitions(units: Sequence[TranslationUnit], cache: Cache, limits: Limits) -> Separation:
+    def build() -> Artifact:
+        found = _Separator([UnitDefinitions(unit, cache, limits) for unit in ordered]).run()
+        return Artifact(b"", {"renames": found.renames, "diagnostics": [d._row() for d in found.diagnostics]})
+
+    # The largest come first, and so keep their names and stay LTO-IR.
+    ordered = sorted(units, key=lambda unit: (not unit.is_ltoir, -len(link_input(unit.part).data), unit.key))
+    recipe = {
+        "output": "separation",
+        "inputs": [(unit.name, unit.key) for unit in ordered],
+        "target": str(units[0].target),
+        "linker": toolchain(cache).linker.identity,
+        "revision": REVISION,
+    }
+    meta = cache._fetch("views", units[0].module.name, recipe, build, limits.seconds).artifact.meta
+    return Separation(meta["renames"], [Diagnostic(*row) for row in meta["diagnostics"]])
+
+
+class _Separator:
+    def __init__(self, units: Sequence[UnitDefinitions]) -> None:
+        self._units = units
+        self._result = Separation()
+        self._separated: dict[tuple[UnitDefinitions, UnitDefinitions], list[tuple[str, _Copy, _Copy]]] = {}
+
+    def run(self) -> Separation:
+        spared = self._costliest_to_list()
+        listed = {unit: weak for unit in self._units if unit is not spared and (weak := unit.weak) is not None}
+        unlisted = [unit for unit in self._units if unit not in listed]
+        weak = {**listed, **{unit: unit.weak_in_output for unit in unlisted if unit is not spared}}
+        kinds = {name: kind for unit in self._units for name, kind in {**weak.get(unit, {}), **unit.strong}.items()}
+
+        copies = self._copies(weak, unlisted, kinds)
+        optimised = self._optimised(copies, kinds)
+        for name, group in sorted(copies.items()):
+            if group[0].code.kind == "variable":
+                self._compare_variables(name, group)
+            else:
+                self._compare_code(name, group, optimised.get(name, {}))
+        if len(unlisted) > 1:
+            self._compare_orders(unlisted)
+        self._report_separated()
+        return self._result
+
+    def _costliest_to_list(self) -> UnitDefinitions | None:
+        """One unit needs no list, since the linker says which of the others' symbols it has.
+
+        Of those with CUDA's headers, that is the one being edited: the others' lists stay in the cache.
+        """
+        sources = {}
+        for unit in self._units:
+            if unit.unit.is_ltoir and unit.fragment and "_builder" in vars(unit.fragment):
+                if unit.fragment._may_have_weak_symbols:
+                    sources[unit] = unit.fragment._builder.unit.includes.toolkit is not None, unit.fragment._created
+            elif unit.weak is None:
+                return None
+        return max(sources, key=sources.__getitem__, default=None)
+
+    def _copies(
+        self, weak: Mapping[UnitDefinitions, Symbols], unlisted: Sequence[UnitDefinitions], kinds: Symbols
+    ) -> dict[str, list[_Copy]]:
+        """For each symbol that several units define, and one at least weakly."""
+        read: dict[UnitDefinitions, dict[str, Fingerprint]] = {}
+        for unit in unlisted:
+            others = (other for other in self._units if other is not unit)
+            asked = {name for other in others for name in (*weak.get(other, ()), *other.strong)}
+            read[unit] = self._read(unit, {name: kinds[name] for name in asked if name not in unit.needed})
+        owners: dict[str, list[UnitDefinitions]] = {}
+        for unit in self._units:
+            for name in read[unit] if unit in read else {*weak[unit], *unit.strong}:
+                owners.setdefault(name, []).append(unit)
+        asked_of: dict[UnitDefinitions, dict[str, str]] = {}
+        shared = {
+            name: group
+            for name, group in owners.items()
+            if len(group) > 1 and sum(name in unit.strong for unit in group) < 2  # else the linker reports a duplicate
+        }
+        for name, group in shared.items():
+            for unit in group:
+                asked_of.setdefault(unit, {})[name] = kinds[name]
+        read |= {unit: self._read(unit, asked) for unit, asked in asked_of.items() if unit not in read}
+        found = {name: [_Copy(u, read[u][name]) for u in group if name in read[u]] for name, group in shared.items()}
+        return {name: group for name, group in found.items() if len(group) > 1}
+
+    def _read(self, unit: UnitDefinitions, symbols: Symbols) -> dict[str, Fingerprint]:
+        if (found := unit.read(symbols)) is None:
+            self._separate_whole(unit, "its definitions could not be read")
+        return found or {}
+
+    def _optimised(
+        self, copies: Mapping[str, list[_Copy]], kinds: Symbols
+    ) -> dict[str, dict[UnitDefinitions, tuple[str, str]]]:
+        """A second opinion on what differs: a debug build's code is like another's only once it is optimised."""
+        asked: dict[UnitDefinitions, dict[str, str]] = {}
+        for name, group in copies.items():
+            linked = [copy for copy in group if copy.owner.ltoir is not None]
+            # The optimiser may fold a private variable, since it does not see the code that writes it.
+            if len({copy.meaning for copy in linked}) > 1 and not any(c.code.has_private_state for c in linked):
+                for copy in linked:
+                    asked.setdefault(copy.owner, {})[name] = kinds[name]
+        meanings: dict[str, dict[UnitDefinitions, tuple[str, str]]] = {}
+        # A variable that is not asked for may be folded into the code.
+        variables = {name: kinds[name] for name, group in copies.items() if group[0].code.kind == "variable"}
+        for unit, symbols in asked.items():
+            for name, code in (unit.read({**symbols, **variables}, optimised=True) or {}).items():
+                meanings.setdefault(name, {})[unit] = code.whole, "optimised"
+        return meanings
+
+    def _compare_variables(self, name: str, group: list[_Copy]) -> None:
+        first, identity = group[0], demangle(name)
+        for copy in group[1:]:
+            are_comparable = (first.owner.reader == "cubin") == (copy.owner.reader == "cubin")
+            if first.code.size != copy.code.size or (are_comparable and first.meaning != copy.meaning):
+                self._refuse(name, first, copy, f"with another type or value, and a program has one {identity}")
+                return
+        # Bytes that are alike may still be of two types, and `count<P>` is two variables for two structs named P.
+        for part in (identity, *argument_classes(identity)) if users_variables({name: "global"}) else ():
+            typed = [(copy, found) for copy in group if (found := copy.owner.variable(part))]
+            for copy, declaration in typed[1:]:
+                comparison = Comparison(typed[0][0].owner.unit.name, copy.owner.unit.name)
+                if difference := comparison.difference(typed[0][1], declaration):
+                    self._refuse(name, typed[0][0], copy, f"over different types: {difference}")
+
+    def _compare_code(self, name: str, group: list[_Copy], optimised: Mapping[UnitDefinitions, object]) -> None:
+        def is_fixed(copy: _Copy) -> bool:
+            return name in copy.owner.strong or (copy.owner.fragment is None and copy.owner.unit.ptx is None)
+
+        kept = min(group, key=lambda copy: (name not in copy.owner.strong, not is_fixed(copy)))
+        for copy in group:
+            are_optimised_alike = kept.owner in optimised and optimised[kept.owner] == optimised.get(copy.owner)
+            if copy.meaning == kept.meaning or are_optimised_alike:
+                continue
+            surely_differs = copy.owner.reader == kept.owner.reader
+            has_statics = kept.code.has_statics and copy.code.has_statics and not is_from_library(demangle(name))
+            caller = next((unit for unit in self._units if name in unit.needed), None)
+            if surely_differs and copy.code.own != kept.code.own and self._report_versions(name, kept, copy):
+                continue
+            if copy.code.kind == "kernel" or is_fixed(copy):
+                if surely_differs:
+                    why = "a kernel has one name" if copy.code.kind == "kernel" else "neither has PTX to rename it in"
+                    self._refuse(name, kept, copy, f"differently, and {why}")
+                else:
+                    sides = f"{kept.owner.unit.name} and {copy.owner.unit.name}"
+                    self._note(f"{sides} each define {_shown(name)}, in forms that cannot be compared.")
+            elif surely_differs and has_statics:
+                self._refuse(name, kept, copy, "differently, and the two would share its static variables")
+            elif surely_differs and caller and name not in kept.owner.strong:
+                self._refuse(name, kept, copy, f"differently, and {caller.unit.name} could mean either")
+            else:
+                self._rename(copy.owner, [name])
+                if copy.owner.unit.is_ltoir:
+                    self._separated.setdefault((kept.owner, copy.owner), []).append((name, kept, copy))
+
+    def _compare_orders(self, units: Sequence[UnitDefinitions]) -> None:
+        """Nothing lists what these share. But if the code is the same whichever comes first, none of it differs."""
+        units = [unit for unit in units if unit.unit.key not in self._result.renames]
+        if len(units) < 2:
+            return
+        needed = {name: kind for unit in self._units for name, kind in unit.needed.items()}
+        roots = {name: kind for unit in units for name, kind in {**unit.weak_in_output, **unit.strong}.items()}
+        roots |= needed
+
+        def is_one_program(optimised: bool) -> bool:
+            orders = ([*units[index:], *units[:index]] for index in range(len(units)))
+            programs = [read_ltoir(order, roots, optimised, every_kernel=True) or {} for order in orders]
+            first, *rest = ({name: code.whole for name, code in program.items()} for program in programs)
+            return bool(first) and all(program == first for program in rest)
+
+        if len(units) <= _MAX_REORDERED and (is_one_program(False) or is_one_program(True)):
+            return
+        kept, *rest = sorted(units, key=lambda unit: unit.unit.ptx is not None)
+        for unit in rest:
+            if unit.unit.ptx is None and len(units) <= _MAX_REORDERED:
+                message = (
+                    f"{kept.unit.name} and {unit.unit.name} may define an inline function or a template differently"
+                )
+                self._result.diagnostics.append(
+                    Diagnostic("error", f"{message}: the linked code depends on their order. {_ADVICE}")
+                )
+            else:
+                self._separate_whole(unit, f"it may define an inline function or a template unlike {kept.unit.name}")
+
+    def _separate_whole(self, unit: UnitDefinitions, why: str) -> None:
+        if unit.unit.ptx is None:
+            self._note(f"{unit.unit.name} is linked unchecked: {why}.")
+            return
+        needed = {name for other in self._units for name in other.needed}
+        self._rename(
+            unit, [name for name, kind in unit.weak_in_output.items() if kind == "func" and name not in needed]
+        )
+        if unit.unit.is_ltoir:
+            message = f"{unit.unit.name} is linked as PTX, and calls to and from it are not inlined: {why}."
+            self._result.diagnostics.append(Diagnostic("warning", message))
+
+    def _rename(self, unit: UnitDefinitions, names: Sequence[str]) -> None:
+        """A function takes its shared arrays along. Vtables go too, since they may point to it."""
+        owned = ("_ZT", *(f"_ZZ{name[2:]}E" for name in names))
+        tables = [
+            name
+            for name, kind in unit.weak_in_output.items()
+            if name.startswith(owned) and (kind == "shared" or name.startswith("_ZT"))
+        ]
+        # Messages and listings leave out a suffix of this form.
+        suffix = f"$0{self._units.index(unit)}"
+        self._result.renames.setdefault(unit.unit.key, {}).update({name: name + suffix for name in (*names, *tables)})
+
+    def _report_separated(self) -> None:
+        for (kept, moved), found in self._separated.items():
+            # The causes come first: the user's own, and what differs in itself.
+            found.sort(key=lambda row: (row[1].code.own == row[2].code.own, is_from_library(demangle(row[0]))))
+            names = list(dict.fromkeys(_shown(name) for name, _, _ in found))
+            listed = ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "")
+            _, ours, theirs = found[0]
+            message = (
+                f"{kept.unit.name} and {moved.unit.name} each define {listed}, differently. Each keeps its own, but "
+                f"{moved.unit.name} is then linked as PTX, and calls to and from it are not inlined. {_ADVICE}"
+            )
+            self._result.diagnostics += [theirs.at("warning", message), ours.at("note", f"the other {names[0]}")]
+
+    def _report_versions(self, name: str, *sides: _Copy) -> bool:
+        """A fragment built before its header was edited is out of date, and not meant to differ."""
+        header, fragments = sides[0].file or "", [side.owner.fragment for side in sides]
+        versions = {fragment._header_digests.get(header) if fragment else None for fragment in fragments}
+        if sides[1].file != header or None in versions or len(versions) < 2:
+            return False
+        sides = tuple(sorted(sides, key=lambda side: side.owner.unit.name))
+        who = " and ".join(side.owner.unit.name for side in sides)
+        message = f"{who} took {_shown(name)} from different versions of {header}. Compile both again."
+        notes = (side.at("note", f"as {side.owner.unit.name} has it") for side in sides)
+        self._result.diagnostics += [Diagnostic("error", message), *notes]
+        return True
+
+    def _refuse(self, name: str, one: _Copy, other: _Copy, how: str) -> None:
+        who = " and ".join(sorted(copy.owner.unit.name for copy in (one, other)))
+        self._result.diagnostics.append(Diagnostic("error", f"{who} each define {_shown(name)}, {how}. {_ADVICE}"))
+        self._result.diagnostics += [c.at("note", f"as {c.owner.unit.name} has it") for c in (one, other) if c.file]
+
+    def _note(self, message: str) -> None:
+        self._result.diagnostics.append(Diagnostic("note", message))
+
+
+def _shown(symbol: str) -> str:
+    identity = demangle(symbol)
+    return identity if symbol.startswith("_ZZ") else parse_function(identity).name

@@ -1,0 +1,206 @@
+"""Reads what one translation unit defines, in whichever form the link has it.
+
+To read LTO-IR, the linker joins it with a generated kernel that takes the address of each symbol of interest. The PTX
+that comes out has the unit's own code for those that it defines.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from rtcx_lab._fragment import Fragment
+from rtcx_lab._link_messages import known_interface
+from rtcx_lab._link_parts import ChangedInput, TranslationUnit, compile_generated, link_input
+from rtcx_lab._tracing import span
+from rtcx_lab.analysis._file_symbols import file_symbols, visible_symbols, weak_symbols
+from rtcx_lab.analysis._interface import Declaration
+from rtcx_lab.analysis._layouts import is_from_library
+from rtcx_lab.analysis._ptx_definitions import Fingerprint, fingerprints
+from rtcx_lab.analysis._ptx_syntax import PtxSyntaxError
+from rtcx_lab.engine._cache import Cache
+from rtcx_lab.engine._demangle import demangle
+from rtcx_lab.engine._digest import digest, digest_json
+from rtcx_lab.engine._elf import Elf, MalformedInput
+from rtcx_lab.engine._link import extract_ptx
+from rtcx_lab.engine._link_inputs import LinkInput
+from rtcx_lab.engine._recipe import REVISION
+from rtcx_lab.engine._store import Artifact
+from rtcx_lab.engine._toolchain import toolchain
+from rtcx_lab.engine._worker import Limits
+
+Symbols = Mapping[str, str]
+"""By mangled name, the PTX directive: `func`, `entry`, `global`, `const` or `shared`."""
+
+_ROOT = "__rtcx_addresses"
+_DIRECTIVES = {"function": "func", "kernel": "entry", "variable": "global"}
+_SYMBOL = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_COMPILER = re.compile(r"// Cuda compilation tools[^\n]*")
+_DEBUG_TARGET = re.compile(r"\.target[^\n]*debug")
+
+
+@dataclass(frozen=True, eq=False)
+class UnitDefinitions:
+    unit: TranslationUnit
+    cache: Cache
+    limits: Limits
+
+    @property
+    def fragment(self) -> Fragment | None:
+        return self.unit.part if isinstance(self.unit.part, Fragment) else None
+
+    @cached_property
+    def strong(self) -> Symbols:
+        """Of kernels, only the explicit specialisations: no other can have a weak symbol's name."""
+        if self.fragment:
+            declarations = known_interface(self.fragment).declarations
+            found = {d.mangled: _DIRECTIVES[d.kind] for d in declarations if d.defined and d.exported}
+        elif self.unit.ptx is not None:
+            found = visible_symbols(self.unit.ptx)
+        else:
+            found = self._cubin_symbols("global")
+        return {name: kind for name, kind in found.items() if kind != "entry" or "<" in demangle(name)}
+
+    @cached_property
+    def needed(self) -> Symbols:
+        if self.fragment:
+            declarations = known_interface(self.fragment).declarations
+            return {d.mangled: _DIRECTIVES[d.kind] for d in declarations if d.exported and not d.defined}
+        symbols = (symbol for symbol in file_symbols(self.unit.module) or () if not symbol.defined)
+        return {s.mangled: "func" if s.sizes and s.sizes.params is not None else "global" for s in symbols}
+
+    @cached_property
+    def weak(self) -> Symbols | None:
+        """None if they cannot all be listed. Listing costs LTO-IR a debug compile."""
+        if self.fragment and not self.fragment._may_have_weak_symbols:
+            return {}
+        if self.ltoir is None:
+            return self.weak_in_output
+        return self.fragment._weak_symbols if self.fragment else None
+
+    @cached_property
+    def weak_in_output(self) -> Symbols:
+        """Those that outlast optimisation: every variable and kernel, and the functions that were not inlined."""
+        found = self._cubin_symbols("weak") if self.unit.ptx is None else weak_symbols(self.unit.ptx)
+        # The compiler's helpers, such as `__cuda_sm20_div_s64` and the device runtime's stubs, are interchangeable.
+        return {name: kind for name, kind in found.items() if not re.match(r"_*cuda|__nv|__cu", name)}
+
+    @cached_property
+    def ltoir(self) -> LinkInput | None:
+        """Only code that took the same way through the tools can be compared, so a source may be compiled again."""
+        item, fragment = link_input(self.unit.part), self.fragment
+        if self.unit.is_ltoir:
+            return ChangedInput(item.name, item.data, self.unit.key, None, item.arch, (self.unit.module,))
+        # A function can be renamed without a comparison. A kernel or a static variable cannot.
+        needs_comparing = (kind == "entry" or name.startswith("_ZZ") for name, kind in self.weak_in_output.items())
+        if fragment and "_builder" in vars(fragment) and any(needs_comparing):
+            builder = fragment._builder.as_ptx().with_request(output="ltoir")
+            return LinkInput(item.name, builder.fetch("views").artifact.data, f"{item.digest}.ltoir", None, item.arch)
+        return None
+
+    @cached_property
+    def reader(self) -> str:
+        """Where two units have the same, equal definitions have equal fingerprints."""
+        if self.ltoir is not None:
+            return "linker"
+        if self.unit.ptx is None:
+            return "cubin"
+        head = self.unit.ptx[:2000]
+        return f"{_COMPILER.findall(head)} {bool(_DEBUG_TARGET.search(head))}"
+
+    def read(self, symbols: Symbols, optimised: bool = False) -> dict[str, Fingerprint] | None:
+        """Those of `symbols` that it defines. None if its code cannot be read."""
+        if not symbols:
+            return {}
+        if self.ltoir is not None:
+            return read_ltoir([self], symbols, optimised)
+        if self.unit.ptx is None:
+            return self._read_cubin(symbols)
+        try:
+            return fingerprints(self.unit.ptx, symbols, self.strong.__contains__, self.is_state)
+        except PtxSyntaxError:
+            return None
+
+    def variable(self, identity: str) -> Declaration | None:
+        """Also a class in a weak variable's name."""
+        if self.fragment is None:
+            return None
+        found = self.fragment._weak_variables.by_identity.get(identity)
+        return found or self.fragment._full_interface.by_identity.get(identity)
+
+    def is_state(self, symbol: str) -> bool:
+        """Whether a private variable may be written, so that each unit must keep its own."""
+        identity = demangle(symbol)
+        if "$" in symbol or identity.startswith("__") or is_from_library(identity):
+            return False
+        if self.fragment is None or symbol.startswith("_ZZ"):
+            return True
+        declaration = known_interface(self.fragment).by_identity.get(identity)
+        return declaration is not None and not declaration.type.const
+
+    @cached_property
+    def _cubin(self) -> Elf | None:
+        with contextlib.suppress(MalformedInput):  # the linker will say what is wrong with it
+            if (code := self.unit.module.best("cubin", self.unit.target)) and (elf := Elf(code.load())).symbols:
+                return elf
+        return None
+
+    def _cubin_symbols(self, binding: str) -> Symbols:
+        symbols = (s for s in (self._cubin.symbols if self._cubin else ()) if s.binding == binding and s.section)
+        return {symbol.name: _DIRECTIVES[symbol.kind] for symbol in symbols if symbol.kind in _DIRECTIVES}
+
+    def _read_cubin(self, symbols: Symbols) -> dict[str, Fingerprint]:
+        found = {}
+        for symbol in self._cubin.symbols if self._cubin else ():
+            if self._cubin and symbol.name in symbols and (section := self._cubin.section(symbol.section or "?")):
+                end = symbol.offset + symbol.size
+                code = digest(section.data[symbol.offset : end].rstrip(b"\0") + b"%d" % symbol.size)
+                if symbol.kind == "variable":
+                    is_table = symbol.name.startswith("_ZT") or "shared" in section.name
+                    found[symbol.name] = Fingerprint("table" if is_table else "variable", code, code, symbol.size)
+                else:
+                    found[symbol.name] = Fingerprint("kernel" if symbol.kind == "kernel" else "function", code, code)
+        return found
+
+
+def read_ltoir(
+    units: Sequence[UnitDefinitions], symbols: Symbols, optimised: bool = False, every_kernel: bool = False
+) -> dict[str, Fingerprint] | None:
+    """Links the units in this order, and fingerprints `symbols`. None if the linker refuses."""
+    first, inputs = units[0], [unit.ltoir for unit in units if unit.ltoir]
+    tools, target = toolchain(first.cache), first.unit.target
+    functions = sorted(name for name, kind in symbols.items() if kind == "func" and _SYMBOL.fullmatch(name))
+    kernels = None if every_kernel else [_ROOT, *(name for name, kind in symbols.items() if kind == "entry")]
+    variables = [name for name, kind in symbols.items() if kind not in ("func", "entry")]
+
+    def build() -> Artifact:
+        roots = compile_generated("addresses", _addresses(functions), "ltoir", target, first.cache, first.limits)
+        with span("link", first.unit.module.name, "definitions"):
+            ptx = extract_ptx([roots, *inputs], target, kernels, variables, optimised, tools, first.limits)
+        if ptx is None:
+            return Artifact(b"", {"found": None})
+        listed = {**visible_symbols(ptx), **weak_symbols(ptx)} if every_kernel else {}
+        names = {*symbols, *(name for name, kind in listed.items() if kind == "entry")}
+        exported = {name for unit in units for name in unit.strong}
+        return Artifact(b"", {"found": fingerprints(ptx, names, exported.__contains__, first.is_state)})
+
+    recipe = {
+        "output": "definitions",
+        "inputs": [item.digest for item in inputs],
+        "symbols": digest_json(sorted(symbols.items())),
+        "options": [optimised, every_kernel],
+        "target": str(target),
+        "linker": tools.linker.identity,
+        "revision": REVISION,
+    }
+    found = first.cache._fetch("views", first.unit.module.name, recipe, build).artifact.meta["found"]
+    return None if found is None else {name: Fingerprint(*row) for name, row in found.items()}
+
+
+def _addresses(functions: Sequence[str]) -> str:
+    declarations = "".join(f'extern "C" __device__ void {name}();\n' for name in functions)
+    stores = "".join(f"*out++ = (void*)&{name};\n" for name in functions)
+    return f'namespace n {{\n{declarations}extern "C" __global__ void {_ROOT}(void** out) {{\n{stores}}}\n}}'

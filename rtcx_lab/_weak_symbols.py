@@ -1,0 +1,79 @@
+"""Lists a fragment's weak symbols: its inline functions, methods, template instances, inline variables and vtables.
+
+LTO-IR cannot be read, and optimised PTX has lost those that were inlined. A debug compile has them all.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+
+from rtcx_lab._attempts import Form
+from rtcx_lab._fragment_builder import FragmentBuilder
+from rtcx_lab._fragment_layouts import without_inlining
+from rtcx_lab._tracing import span
+from rtcx_lab.analysis._file_symbols import weak_symbols
+from rtcx_lab.analysis._interface import Interface
+from rtcx_lab.analysis._layouts import argument_classes, is_from_library, sample_of_class, weak_variable_types
+from rtcx_lab.engine._demangle import demangle
+from rtcx_lab.engine._jobs import Outcome
+from rtcx_lab.engine._store import Artifact
+from rtcx_lab.errors import CompileError
+
+# C++ makes nothing weak without one of these, but for what the compiler itself supplies to every source alike.
+_MAY_BE_WEAK = re.compile(r"inline|template|struct|class|union|enum|const(?:expr|eval)|auto|weak|##|\\\n\w")
+
+
+def may_have_weak_symbols(builder: FragmentBuilder) -> bool:
+    """False spares a plain function the debug compile."""
+    includes = builder.unit.includes
+    texts = [*builder.unit.request.options.all("define-macro"), *(file.text for file in includes.files.values())]
+    return includes.toolkit is not None or any(map(_MAY_BE_WEAK.search, texts))
+
+
+def list_weak_symbols(builder: FragmentBuilder) -> dict[str, str] | None:
+    """The PTX directive of each. None for a source that compiles only when inlined, as inline assembly may."""
+    if not may_have_weak_symbols(builder):
+        return {}
+    debug, name = without_inlining(builder), builder.unit.request.name
+
+    def run(form: Form, probed: bool) -> Outcome:
+        return debug.run(form, form.probes.originals, (), may_be_minimal=probed)
+
+    def build() -> Artifact:
+        with span("compile", name, "weak symbols"):
+            try:
+                return Artifact(b"", {"symbols": weak_symbols(debug.compile(run)[1].decode())})
+            except CompileError:
+                return Artifact(b"", {"symbols": None})
+
+    recipe = {**debug.unit.recipe(), "output": "weak symbols"}
+    symbols: dict[str, str] | None = builder.cache._fetch("views", name, recipe, build).artifact.meta["symbols"]
+    return symbols
+
+
+def users_variables(symbols: Mapping[str, str]) -> list[str]:
+    variables = (name for name, directive in symbols.items() if directive in ("global", "const"))
+    return [name for name in variables if not name.startswith("_ZT") and not is_from_library(demangle(name))]
+
+
+def read_weak_variables(builder: FragmentBuilder, names: Sequence[str]) -> Interface:
+    """See `weak_variable_types`."""
+    if not names:
+        return Interface()
+    debug, name = without_inlining(builder), builder.unit.request.name
+    classes = sorted({one for symbol in names for one in argument_classes(demangle(symbol))})
+
+    def run(form: Form, probed: bool) -> Outcome:
+        questions = map(sample_of_class, classes) if probed and form.probes.possible else ()
+        return debug.run(form, form.probes.originals, questions)
+
+    def build() -> Artifact:
+        with span("compile", name, "layouts"):
+            result, ptx = debug.compile(run)
+        answers = result.outcome.lowered[len(result.form.unit.request.instantiate) :]
+        found = weak_variable_types(ptx.decode(), names, dict(zip(classes, answers, strict=False)))
+        return Artifact(b"", found.to_json())
+
+    recipe = {**debug.unit.recipe(), "output": "weak variables"}
+    return Interface.from_json(builder.cache._fetch("views", name, recipe, build).artifact.meta)
