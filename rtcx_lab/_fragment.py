@@ -16,7 +16,13 @@ from rtcx_lab._header_timings import header_timings
 from rtcx_lab._kernel_holder import KernelHolder, collision_notes, unless_kernel
 from rtcx_lab._places import Places
 from rtcx_lab._symbols import Symbol, public_symbol
-from rtcx_lab._weak_symbols import list_weak_symbols, may_have_weak_symbols, read_weak_variables, users_variables
+from rtcx_lab._weak_symbols import (
+    WeakSymbols,
+    list_weak_symbols,
+    may_have_weak_symbols,
+    read_weak_variables,
+    users_variables,
+)
 from rtcx_lab.analysis._file_symbols import weak_symbols
 from rtcx_lab.analysis._interface import Interface
 from rtcx_lab.engine._cache import Built, Cache
@@ -137,18 +143,23 @@ class Fragment(KernelHolder):
         files = self._builder.unit.includes.files
         return {**{name: files[name].text for name in self._header_digests}, self.name: self.source}
 
+    @property
+    def _may_use_constant_memory(self) -> bool:
+        texts = [*self._texts.values(), *self._request.options.all("define-macro")]
+        return not self._texts or any("constant" in text for text in texts)
+
     @cached_property
     def _may_have_weak_symbols(self) -> bool:
         return may_have_weak_symbols(self._builder)
 
     @cached_property
-    def _weak_symbols(self) -> Mapping[str, str] | None:
+    def _weak_symbols(self) -> WeakSymbols | None:
         """Known from a second compile, if at all."""
         return list_weak_symbols(self._builder)
 
     @cached_property
     def _weak_variables(self) -> Interface:
-        symbols = weak_symbols(self.ptx) if self._weak_symbols is None else self._weak_symbols
+        symbols = weak_symbols(self.ptx) if self._weak_symbols is None else self._weak_symbols.directives
         return read_weak_variables(self._builder, users_variables(symbols))
 
     @cached_property

@@ -15,6 +15,7 @@ from rtcx_lab._fragment import Fragment
 from rtcx_lab._link_parts import TranslationUnit, link_input
 from rtcx_lab._unit_definitions import Symbols, UnitDefinitions, read_ltoir
 from rtcx_lab._weak_symbols import users_variables
+from rtcx_lab.analysis._file_symbols import weak_symbols
 from rtcx_lab.analysis._layouts import argument_classes, is_from_library
 from rtcx_lab.analysis._ptx_definitions import Fingerprint
 from rtcx_lab.analysis._type_difference import Comparison
@@ -56,7 +57,9 @@ class _Copy(NamedTuple):
 
     def at(self, severity: Severity, message: str) -> Diagnostic:
         fragment, line = self.owner.fragment, self.code.line
-        return Diagnostic(severity, message, self.file, line, None, fragment and fragment._source_line(self.file, line))
+        return Diagnostic(
+            severity, message, self.file, line, None, fragment._source_line(self.file, line) if fragment else None
+        )
 
 
 def may_merge_definitions(units: Sequence[TranslationUnit]) -> bool:
@@ -95,20 +98,21 @@ def separate_definitions(units: Sequence[TranslationUnit], cache: Cache, limits:
 class _Separator:
     def __init__(self, units: Sequence[UnitDefinitions]) -> None:
         self._units = units
+        self._spared = self._costliest_to_list()
         self._result = Separation()
         self._separated: dict[tuple[UnitDefinitions, UnitDefinitions], list[tuple[str, _Copy, _Copy]]] = {}
 
     def run(self) -> Separation:
-        spared = self._costliest_to_list()
+        spared = self._spared
         listed = {unit: weak for unit in self._units if unit is not spared and (weak := unit.weak) is not None}
         unlisted = [unit for unit in self._units if unit not in listed]
-        weak = {**listed, **{unit: unit.weak_in_output for unit in unlisted if unit is not spared}}
-        kinds = {name: kind for unit in self._units for name, kind in {**weak.get(unit, {}), **unit.strong}.items()}
+        known = {**listed, **{unit: unit.weak_in_output for unit in unlisted if unit is not spared}}
+        kinds = {name: kind for unit in self._units for name, kind in {**unit.strong, **known.get(unit, {})}.items()}
 
-        copies = self._copies(weak, unlisted, kinds)
+        copies = self._copies(known, unlisted, kinds)
         optimised = self._optimised(copies, kinds)
         for name, group in sorted(copies.items()):
-            if group[0].code.kind == "variable":
+            if kinds[name] not in ("func", "entry"):
                 self._compare_variables(name, group)
             else:
                 self._compare_code(name, group, optimised.get(name, {}))
@@ -160,6 +164,7 @@ class _Separator:
     def _read(self, unit: UnitDefinitions, symbols: Symbols) -> dict[str, Fingerprint]:
         if (found := unit.read(symbols)) is None:
             self._separate_whole(unit, "its definitions could not be read")
+            found = unit.read_ptx({name: kind for name, kind in symbols.items() if kind in ("global", "const")})
         return found or {}
 
     def _optimised(
@@ -183,13 +188,31 @@ class _Separator:
 
     def _compare_variables(self, name: str, group: list[_Copy]) -> None:
         first, identity = group[0], demangle(name)
-        for copy in group[1:]:
+
+        def differs(copy: _Copy) -> bool:
             are_comparable = (first.owner.reader == "cubin") == (copy.owner.reader == "cubin")
-            if first.code.size != copy.code.size or (are_comparable and first.meaning != copy.meaning):
-                self._refuse(name, first, copy, f"with another type or value, and a program has one {identity}")
-                return
+            return first.code.size != copy.code.size or (are_comparable and first.meaning != copy.meaning)
+
+        def is_constant() -> bool:
+            declared = [
+                found for copy in group if first.code.kind != "table" and (found := copy.owner.variable(identity))
+            ]
+            if declared:
+                return all(declaration.type.const for declaration in declared)
+            return first.code.kind == "table" or not any(copy.owner.uses(name) for copy in group)
+
+        other = next(filter(differs, group), None)
+        if other and is_constant():
+            for copy in (copy for copy in group if copy.owner.uses(name) and name not in copy.owner.strong):
+                self._separate(name, other if copy is first else first, copy)
+            return
+        if other:
+            self._refuse(name, first, other, f"with another type or value, and a program has one {identity}")
+            return
         # Bytes that are alike may still be of two types, and `count<P>` is two variables for two structs named P.
-        for part in (identity, *argument_classes(identity)) if users_variables({name: "global"}) else ():
+        if first.code.kind == "table" or self._is_unused(name, group) or is_constant():
+            return
+        for part in (identity, *argument_classes(identity)):
             typed = [(copy, found) for copy in group if (found := copy.owner.variable(part))]
             for copy, declaration in typed[1:]:
                 comparison = Comparison(typed[0][0].owner.unit.name, copy.owner.unit.name)
@@ -222,9 +245,19 @@ class _Separator:
             elif surely_differs and caller and name not in kept.owner.strong:
                 self._refuse(name, kept, copy, f"differently, and {caller.unit.name} could mean either")
             else:
-                self._rename(copy.owner, [name])
-                if copy.owner.unit.is_ltoir:
-                    self._separated.setdefault((kept.owner, copy.owner), []).append((name, kept, copy))
+                self._separate(name, kept, copy)
+
+    def _separate(self, name: str, kept: _Copy, moved: _Copy) -> None:
+        if moved.owner.unit.ptx is None:
+            self._refuse(name, kept, moved, f"differently, and {moved.owner.unit.name} has no PTX to rename it in")
+            return
+        self._rename(moved.owner, [name])
+        if moved.owner.unit.is_ltoir:
+            self._separated.setdefault((kept.owner, moved.owner), []).append((name, kept, moved))
+
+    def _is_unused(self, variable: str, group: Sequence[_Copy]) -> bool:
+        """Whether at most one unit can write it. Asking the unit that has no list yet would cost a compile."""
+        return sum(copy.owner is self._spared or copy.owner.uses(variable) for copy in group) < 2
 
     def _compare_orders(self, units: Sequence[UnitDefinitions]) -> None:
         """Nothing lists what these share. But if the code is the same whichever comes first, none of it differs."""
@@ -232,8 +265,9 @@ class _Separator:
         if len(units) < 2:
             return
         needed = {name: kind for unit in self._units for name, kind in unit.needed.items()}
-        roots = {name: kind for unit in units for name, kind in {**unit.weak_in_output, **unit.strong}.items()}
-        roots |= needed
+        exported = {**needed, **{name: kind for unit in units for name, kind in unit.strong.items()}}
+        roots = {name: kind for name, kind in exported.items() if kind == "func"}
+        roots |= {name: kind for unit in units for name, kind in unit.weak_in_output.items()}
 
         def is_one_program(optimised: bool) -> bool:
             orders = ([*units[index:], *units[:index]] for index in range(len(units)))
@@ -268,12 +302,12 @@ class _Separator:
             self._result.diagnostics.append(Diagnostic("warning", message))
 
     def _rename(self, unit: UnitDefinitions, names: Sequence[str]) -> None:
-        """A function takes its shared arrays along. Vtables go too, since they may point to it."""
-        owned = ("_ZT", *(f"_ZZ{name[2:]}E" for name in names))
+        """A function's shared arrays go with it. So do CUDA's constants, and vtables, which may point to it."""
+        owned = tuple(f"_ZZ{name[2:]}E" for name in names)
         tables = [
             name
-            for name, kind in unit.weak_in_output.items()
-            if name.startswith(owned) and (kind == "shared" or name.startswith("_ZT"))
+            for name, kind in weak_symbols(unit.unit.ptx or "").items()
+            if (kind == "shared" and name.startswith(owned)) or (kind == "global" and not users_variables({name: kind}))
         ]
         # Messages and listings leave out a suffix of this form.
         suffix = f"$0{self._units.index(unit)}"

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from rtcx_lab import _defaults
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._places import Places
+from rtcx_lab._weak_symbols import WeakSymbols
 from rtcx_lab.analysis._interface import Interface
 from rtcx_lab.engine._arch import Arch
 from rtcx_lab.engine._archive import json_bytes
@@ -84,9 +85,9 @@ class SavedFragment(Fragment):
         self._may_sync_grid = bool(record["may_sync_grid"])
         # The first release stored neither.
         weak, variables = record.get("weak_symbols"), record.get("weak_variables")
-        self._weak_symbols = None if weak is None else {str(name): str(kind) for name, kind in dict(weak).items()}
+        self._weak_symbols = WeakSymbols(dict(weak[0]), list(weak[1])) if weak else None
         self._weak_variables = Interface.from_json(variables) if variables else Interface()
-        self._may_have_weak_symbols = self._weak_symbols != {}
+        self._may_have_weak_symbols = self._weak_symbols is None or bool(self._weak_symbols.directives)
         # A file's word for its own key is no ground for a cache hit: only its content is.
         content = digest(" ".join(digest(parts[part]) for part in PARTS))
         self._link_input = LinkInput(name, self.data, content, self._request.options, arch)

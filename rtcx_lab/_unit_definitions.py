@@ -16,9 +16,9 @@ from rtcx_lab._fragment import Fragment
 from rtcx_lab._link_messages import known_interface
 from rtcx_lab._link_parts import ChangedInput, TranslationUnit, compile_generated, link_input
 from rtcx_lab._tracing import span
-from rtcx_lab.analysis._file_symbols import file_symbols, visible_symbols, weak_symbols
+from rtcx_lab.analysis._file_symbols import file_symbols, unused_variables, visible_symbols, weak_symbols
 from rtcx_lab.analysis._interface import Declaration
-from rtcx_lab.analysis._layouts import is_from_library
+from rtcx_lab.analysis._layouts import argument_classes, is_from_library
 from rtcx_lab.analysis._ptx_definitions import Fingerprint, fingerprints
 from rtcx_lab.analysis._ptx_syntax import PtxSyntaxError
 from rtcx_lab.engine._cache import Cache
@@ -37,6 +37,8 @@ Symbols = Mapping[str, str]
 
 _ROOT = "__rtcx_addresses"
 _DIRECTIVES = {"function": "func", "kernel": "entry", "variable": "global"}
+_DECLARATIONS = {"func": "__device__ void %s()", "global": "__device__ char %s[]", "const": "__constant__ char %s[]"}
+_HELPER = re.compile(r"_*cuda[A-Z_]|__nv|__cu")
 _SYMBOL = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _COMPILER = re.compile(r"// Cuda compilation tools[^\n]*")
 _DEBUG_TARGET = re.compile(r"\.target[^\n]*debug")
@@ -58,10 +60,12 @@ class UnitDefinitions:
         if self.fragment:
             declarations = known_interface(self.fragment).declarations
             found = {d.mangled: _DIRECTIVES[d.kind] for d in declarations if d.defined and d.exported}
+            if "global" in found.values() and self.fragment._may_use_constant_memory:
+                found |= visible_symbols(self.fragment.ptx)
         elif self.unit.ptx is not None:
             found = visible_symbols(self.unit.ptx)
         else:
-            found = self._cubin_symbols("global")
+            found = dict(self._cubin_symbols("global"))
         return {name: kind for name, kind in found.items() if kind != "entry" or "<" in demangle(name)}
 
     @cached_property
@@ -79,14 +83,19 @@ class UnitDefinitions:
             return {}
         if self.ltoir is None:
             return self.weak_in_output
-        return self.fragment._weak_symbols if self.fragment else None
+        listed = self.fragment._weak_symbols if self.fragment else None
+        return None if listed is None else _of_interest(listed.directives)
 
     @cached_property
     def weak_in_output(self) -> Symbols:
         """Those that outlast optimisation: every variable and kernel, and the functions that were not inlined."""
-        found = self._cubin_symbols("weak") if self.unit.ptx is None else weak_symbols(self.unit.ptx)
-        # The compiler's helpers, such as `__cuda_sm20_div_s64` and the device runtime's stubs, are interchangeable.
-        return {name: kind for name, kind in found.items() if not re.match(r"_*cuda|__nv|__cu", name)}
+        return _of_interest(self._cubin_symbols("weak") if self.unit.ptx is None else weak_symbols(self.unit.ptx))
+
+    def uses(self, variable: str) -> bool:
+        """Whether its code may refer to a weak variable. Most constants are emitted and never read."""
+        if self.fragment and self.unit.is_ltoir and self.fragment._weak_symbols is not None:
+            return variable not in self.fragment._weak_symbols.unused
+        return self.unit.ptx is None or variable not in unused_variables(self.unit.ptx)
 
     @cached_property
     def ltoir(self) -> LinkInput | None:
@@ -119,8 +128,11 @@ class UnitDefinitions:
             return read_ltoir([self], symbols, optimised)
         if self.unit.ptx is None:
             return self._read_cubin(symbols)
+        return self.read_ptx(symbols)
+
+    def read_ptx(self, symbols: Symbols) -> dict[str, Fingerprint] | None:
         try:
-            return fingerprints(self.unit.ptx, symbols, self.strong.__contains__, self.is_state)
+            return fingerprints(self.unit.ptx or "", symbols, self.strong.__contains__, self.is_state)
         except PtxSyntaxError:
             return None
 
@@ -172,14 +184,12 @@ def read_ltoir(
     """Links the units in this order, and fingerprints `symbols`. None if the linker refuses."""
     first, inputs = units[0], [unit.ltoir for unit in units if unit.ltoir]
     tools, target = toolchain(first.cache), first.unit.target
-    functions = sorted(name for name, kind in symbols.items() if kind == "func" and _SYMBOL.fullmatch(name))
     kernels = None if every_kernel else [_ROOT, *(name for name, kind in symbols.items() if kind == "entry")]
-    variables = [name for name, kind in symbols.items() if kind not in ("func", "entry")]
 
     def build() -> Artifact:
-        roots = compile_generated("addresses", _addresses(functions), "ltoir", target, first.cache, first.limits)
+        roots = compile_generated("addresses", _addresses(symbols), "ltoir", target, first.cache, first.limits)
         with span("link", first.unit.module.name, "definitions"):
-            ptx = extract_ptx([roots, *inputs], target, kernels, variables, optimised, tools, first.limits)
+            ptx = extract_ptx([roots, *inputs], target, kernels, optimised, tools, first.limits)
         if ptx is None:
             return Artifact(b"", {"found": None})
         listed = {**visible_symbols(ptx), **weak_symbols(ptx)} if every_kernel else {}
@@ -200,7 +210,21 @@ def read_ltoir(
     return None if found is None else {name: Fingerprint(*row) for name, row in found.items()}
 
 
-def _addresses(functions: Sequence[str]) -> str:
-    declarations = "".join(f'extern "C" __device__ void {name}();\n' for name in functions)
-    stores = "".join(f"*out++ = (void*)&{name};\n" for name in functions)
+def _of_interest(symbols: Symbols) -> Symbols:
+    """Without the compiler's helpers, and CUDA's hundreds of constants that no class of the user's affects."""
+
+    def is_cudas(name: str) -> bool:
+        return is_from_library(identity := demangle(name)) and not argument_classes(identity)
+
+    return {
+        name: kind
+        for name, kind in symbols.items()
+        if not _HELPER.match(name) and (kind in ("func", "entry") or not is_cudas(name))
+    }
+
+
+def _addresses(symbols: Symbols) -> str:
+    names = [name for name in sorted(symbols) if symbols[name] in _DECLARATIONS and _SYMBOL.fullmatch(name)]
+    declarations = "".join(f'extern "C" {_DECLARATIONS[symbols[name]] % name};\n' for name in names)
+    stores = "".join(f"out[{index}] = (void*)&{name};\n" for index, name in enumerate(names))
     return f'namespace n {{\n{declarations}extern "C" __global__ void {_ROOT}(void** out) {{\n{stores}}}\n}}'

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from rtcx_lab._attempts import Form
 from rtcx_lab._fragment_builder import FragmentBuilder
 from rtcx_lab._fragment_layouts import without_inlining
 from rtcx_lab._tracing import span
-from rtcx_lab.analysis._file_symbols import weak_symbols
+from rtcx_lab.analysis._file_symbols import unused_variables, weak_symbols
 from rtcx_lab.analysis._interface import Interface
 from rtcx_lab.analysis._layouts import argument_classes, is_from_library, sample_of_class, weak_variable_types
 from rtcx_lab.engine._demangle import demangle
@@ -24,6 +25,13 @@ from rtcx_lab.errors import CompileError
 _MAY_BE_WEAK = re.compile(r"inline|template|struct|class|union|enum|const(?:expr|eval)|auto|weak|##|\\\n\w")
 
 
+class WeakSymbols(NamedTuple):
+    directives: Mapping[str, str]
+    """By mangled name: `func`, `entry`, `global`, `const` or `shared`."""
+    unused: Sequence[str]
+    """The variables that no code refers to."""
+
+
 def may_have_weak_symbols(builder: FragmentBuilder) -> bool:
     """False spares a plain function the debug compile."""
     includes = builder.unit.includes
@@ -31,10 +39,10 @@ def may_have_weak_symbols(builder: FragmentBuilder) -> bool:
     return includes.toolkit is not None or any(map(_MAY_BE_WEAK.search, texts))
 
 
-def list_weak_symbols(builder: FragmentBuilder) -> dict[str, str] | None:
-    """The PTX directive of each. None for a source that compiles only when inlined, as inline assembly may."""
+def list_weak_symbols(builder: FragmentBuilder) -> WeakSymbols | None:
+    """None for a source that compiles only when inlined, as inline assembly may."""
     if not may_have_weak_symbols(builder):
-        return {}
+        return WeakSymbols({}, [])
     debug, name = without_inlining(builder), builder.unit.request.name
 
     def run(form: Form, probed: bool) -> Outcome:
@@ -43,13 +51,14 @@ def list_weak_symbols(builder: FragmentBuilder) -> dict[str, str] | None:
     def build() -> Artifact:
         with span("compile", name, "weak symbols"):
             try:
-                return Artifact(b"", {"symbols": weak_symbols(debug.compile(run)[1].decode())})
+                ptx = debug.compile(run)[1].decode()
             except CompileError:
                 return Artifact(b"", {"symbols": None})
+        return Artifact(b"", {"symbols": [weak_symbols(ptx), sorted(unused_variables(ptx))]})
 
     recipe = {**debug.unit.recipe(), "output": "weak symbols"}
-    symbols: dict[str, str] | None = builder.cache._fetch("views", name, recipe, build).artifact.meta["symbols"]
-    return symbols
+    symbols = builder.cache._fetch("views", name, recipe, build).artifact.meta["symbols"]
+    return symbols and WeakSymbols(*symbols)
 
 
 def users_variables(symbols: Mapping[str, str]) -> list[str]:

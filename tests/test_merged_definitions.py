@@ -40,6 +40,12 @@ FUNCTIONS = {
     "static helper": ("static __device__ int own() { return @; } __device__ inline int t() { return own(); }", "t()"),
     "string": ('__device__ inline const char* t() { return "@"; }', "(t()[0] - 48) * 10 + t()[1] - 48"),
     "static variable": ("static __device__ int own; __device__ inline int& t() { return own; }", "t() += @"),
+    "constant": (
+        "template <class T> struct C { static constexpr int n = @; };\n"
+        "static __device__ __noinline__ int read(const int& v) { return v; }",
+        "read(C<int>::n)",
+    ),
+    "constant table": ("inline __device__ const int table[] = {@, 0};", "table[threadIdx.x]"),
     "shared array": (
         "__device__ inline int t() { __shared__ volatile char s[@]; s[@ - 1] = @; return s[@ - 1]; }",
         "t()",
@@ -233,6 +239,19 @@ def test_an_equal_variable_stays_shared_beside_a_function_that_differs(device):
 def test_what_is_no_difference(device, first, second):
     library = rtcx.link(pair(first, second, "t()"))
     assert (library._messages, value(library, device)) == ((), 1001)
+
+
+def test_constants_that_are_folded_need_no_separation(device):
+    library = rtcx.link(differing("struct C { static constexpr int n = @; }; inline constexpr int m = @;", "C::n"))
+    assert (library._messages, value(library, device)) == ((), 32016)
+
+
+def test_a_variable_in_constant_memory_that_another_fragment_reads(device):
+    text = "__device__ inline int t() { return c[threadIdx.x]; }"
+    library = rtcx.link(pair("__constant__ int c[] = {3};" + text, "extern __constant__ int c[];" + text, "t()"))
+    assert (library._messages, value(library, device)) == ((), 3003)
+    with pytest.raises(rtcx.AbiError, match="each define c"):
+        rtcx.link(pair("__constant__ int c[] = {3};" + text, "inline __device__ int c[] = {3};" + text, "t()"))
 
 
 def test_a_source_that_compiles_only_when_inlined(device):

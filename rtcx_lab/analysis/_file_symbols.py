@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -78,6 +80,14 @@ def ptx_symbols(text: str) -> Iterator[FileSymbol]:
 def weak_symbols(ptx: str) -> dict[str, str]:
     """The directive of each, such as `func`, `entry` or `global`. It reads no bodies, and so is quick."""
     return {name: directive for directive, name in _WEAK.findall(ptx)}
+
+
+@functools.lru_cache(maxsize=4)
+def unused_variables(ptx: str) -> frozenset[str]:
+    """The weak variables that no code and no other variable refers to."""
+    mentions = Counter(re.findall(r"[\w$]+", re.split(r"\.section\s", ptx, maxsplit=1)[0]))
+    variables = (name for name, directive in weak_symbols(ptx).items() if directive not in ("func", "entry"))
+    return frozenset(name for name in variables if mentions[name] == 1)
 
 
 def visible_symbols(ptx: str) -> dict[str, str]:

@@ -25,7 +25,7 @@ _FROM_THE_DRIVER = re.compile(r"vprintf|malloc|free|__assertfail|_*cuda[A-Z].*|_
 _LIBRARY_OR_OURS = re.compile(r"(?:[^(<]* )?(?:cuda|cub|thrust|nv|cooperative_groups)::|.*__rtcx|\$|__const\$")
 
 
-_ARGUMENT = re.compile(r"(?:(?<=[<(])|(?<=, ))[A-Za-z_][\w:]*")
+_ARGUMENT = re.compile(r"(?:(?<=[<(])|(?<=, ))(?!__)[A-Za-z_][\w:]*")
 _NO_CLASS = ("true", "false", "unsigned", "signed", "nullptr", "decltype", "anonymous", "std::nullptr_t")
 
 Samples = Sequence[tuple[Declaration | None, str]]

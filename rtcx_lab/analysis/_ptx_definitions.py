@@ -7,12 +7,14 @@ from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
+from rtcx_lab.analysis._layouts import is_from_library
 from rtcx_lab.analysis._ptx import parse_module
 from rtcx_lab.analysis._ptx_syntax import Function, Integer, Module, Name, Variable
+from rtcx_lab.engine._demangle import demangle
 from rtcx_lab.engine._digest import digest
 
 Kind = Literal["function", "kernel", "variable", "table"]
-"""A table is a variable that is only part of some code: a vtable, or a function's shared memory."""
+"""A table is a variable that is only part of some code: a vtable, shared memory, or a constant of CUDA's."""
 
 _POSITION = re.compile(r"\.loc\s+(\d+)\s+(\d+)")
 _FOR_DEBUGGERS = re.compile(r"\.loc\s[^\n]*|\$L__(?:tmp|func_begin|func_end)\d+:")
@@ -136,7 +138,7 @@ class _Graph:
 
 
 def _is_table(variable: Variable) -> bool:
-    return variable.space == "shared" or variable.name.startswith("_ZT")
+    return variable.space == "shared" or variable.name.startswith("_ZT") or is_from_library(demangle(variable.name))
 
 
 def _function_tokens(function: Function) -> list[str]:

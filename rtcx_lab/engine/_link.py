@@ -79,20 +79,15 @@ def extract_ptx(
     inputs: Sequence[LinkInput],
     arch: Arch,
     kernels: Sequence[str] | None,
-    variables: Sequence[str],
     optimised: bool,
     toolchain: Toolchain,
     limits: Limits,
 ) -> str | None:
-    """The PTX of LTO-IR inputs, cut down to what `kernels` (None for all) and `variables` reach.
-
-    Symbols may be left undefined.
-    """
+    """The PTX of LTO-IR inputs, cut down to what `kernels` reach, or whole for None. Symbols may be undefined."""
     parts = choose_parts(inputs, arch)
     assert isinstance(parts, list)
     flags = [f"-arch={arch}", "-lto", "-ptx", "-no-cache", "-lineinfo", "-O3" if optimised else "-O0"]
     flags += [f"-kernels-used={name}" for name in kernels or ()]
-    flags += [f"-variables-used={name}" for name in variables]
     job = LinkJob(toolchain.linker.path, tuple(parts), tuple(flags))
     try:
         data = _pool.linkers.run(job, limits, f"Reading '{inputs[-1].name}'").data
