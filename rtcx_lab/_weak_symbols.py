@@ -34,9 +34,7 @@ class WeakSymbols(NamedTuple):
 
 def may_have_weak_symbols(builder: FragmentBuilder) -> bool:
     """False spares a plain function the debug compile."""
-    includes = builder.unit.includes
-    texts = [*builder.unit.request.options.all("define-macro"), *(file.text for file in includes.files.values())]
-    return includes.toolkit is not None or any(map(_MAY_BE_WEAK.search, texts))
+    return builder.unit.includes.toolkit is not None or any(map(_MAY_BE_WEAK.search, builder.unit.originals))
 
 
 def list_weak_symbols(builder: FragmentBuilder) -> WeakSymbols | None:
@@ -56,9 +54,8 @@ def list_weak_symbols(builder: FragmentBuilder) -> WeakSymbols | None:
                 return Artifact(b"", {"symbols": None})
         return Artifact(b"", {"symbols": [weak_symbols(ptx), sorted(unused_variables(ptx))]})
 
-    recipe = {**debug.unit.recipe(), "output": "weak symbols"}
-    symbols = builder.cache._fetch("views", name, recipe, build).artifact.meta["symbols"]
-    return symbols and WeakSymbols(*symbols)
+    symbols = debug.cached("views", build, output="weak symbols").artifact.meta["symbols"]
+    return WeakSymbols(*symbols) if symbols else None
 
 
 def users_variables(symbols: Mapping[str, str]) -> list[str]:
@@ -84,5 +81,4 @@ def read_weak_variables(builder: FragmentBuilder, names: Sequence[str]) -> Inter
         found = weak_variable_types(ptx.decode(), names, dict(zip(classes, answers, strict=False)))
         return Artifact(b"", found.to_json())
 
-    recipe = {**debug.unit.recipe(), "output": "weak variables"}
-    return Interface.from_json(builder.cache._fetch("views", name, recipe, build).artifact.meta)
+    return Interface.from_json(debug.cached("views", build, output="weak variables").artifact.meta)
