@@ -12,10 +12,19 @@ from typing import NamedTuple
 from rtcx_lab._abi_headers import header_conflicts
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._link_messages import at, known_interface
+from rtcx_lab._long_adapters import with_one_long
 from rtcx_lab._places import Places
-from rtcx_lab.analysis._file_symbols import Sizes, file_symbols, ptx_symbols, sizes_of
+from rtcx_lab._unit_definitions import UnitDefinitions
+from rtcx_lab.analysis._file_symbols import Sizes, ptx_symbols, sizes_of
 from rtcx_lab.analysis._interface import Declaration
-from rtcx_lab.analysis._memory_spaces import GLOBAL, SHARED, likely_spaces, spaces_in_ptx
+from rtcx_lab.analysis._memory_spaces import (
+    GLOBAL,
+    SHARED,
+    alignments_in_ptx,
+    likely_spaces,
+    may_hide_spaces,
+    spaces_in_ptx,
+)
 from rtcx_lab.analysis._probes import TOO_OLD
 from rtcx_lab.analysis._type_difference import Comparison
 from rtcx_lab.analysis._unstable_types import (
@@ -58,6 +67,8 @@ class _Side(NamedTuple):
     identity: str
     defined: bool
     sizes: Sizes | None
+    declaration: Declaration | None = None
+    """From debug information."""
 
     def difference(self, other: _Side) -> str | None:
         if tags := tag_difference(self.identity, other.identity):
@@ -69,7 +80,7 @@ class _Side(NamedTuple):
 
 def check_abi(
     name: str,
-    parts: Sequence[Fragment | LinkInput],
+    units: Sequence[UnitDefinitions],
     places: Places,
     adapted: Mapping[str, str],
     merged: Sequence[Diagnostic],
@@ -79,6 +90,7 @@ def check_abi(
     `adapted` gives the identity of the definition that an adapter joins a needed one to. `merged` is what the
     comparison of weak symbols found.
     """
+    parts = list({id(unit.unit.part): unit.unit.part for unit in units}.values())
     if len(parts) < 2 and not merged:
         return []
     fragments = [part for part in parts if isinstance(part, Fragment)]
@@ -90,11 +102,12 @@ def check_abi(
                 views.setdefault(without_tags(identity), []).append(_View(fragment, declaration))
     files = [part for part in parts if isinstance(part, LinkInput)]
     found = [
-        *(diagnostic for group in views.values() for diagnostic in _one_symbol(group)),
+        *(diagnostic for group in views.values() for diagnostic in _one_symbol(group, fragments)),
         *header_conflicts(fragments),
         *merged,
         *_memory_spaces(fragments, files, views),
-        *(_files(files, views, adapted) if files else ()),
+        *_alignments(units, views),
+        *(_files(units, views, adapted) if files else ()),
     ]
     found = list(dict.fromkeys(found))
     if any(diagnostic.severity == "error" for diagnostic in found):
@@ -134,10 +147,15 @@ def warn_of_unstable_exports(fragment: Fragment) -> None:
         warnings.warn(f"'{fragment.name}': {advice(declaration.name, name)}", RtcxWarning, stacklevel=4)
 
 
-def _one_symbol(group: list[_View]) -> Iterator[Diagnostic]:
+def _one_symbol(group: list[_View], fragments: Sequence[Fragment]) -> Iterator[Diagnostic]:
     definitions = [view for view in group if view.declaration.defined]
     if not definitions and "<" in group[0].declaration.name:
-        yield at(*group[0], "note", f"{group[0].declaration.name} is instantiated elsewhere, and could not be checked.")
+        definitions = _instances(group[0].declaration.identity, fragments)[:1]
+        group = [*group, *definitions]
+        if not definitions:
+            yield at(
+                *group[0], "note", f"{group[0].declaration.name} is instantiated elsewhere, and could not be checked."
+            )
     # Each side has its own definition: the linker reports a duplicate, or they differ in their tags and never meet.
     if len(group) < 2 or len(definitions) == len(group):
         return
@@ -148,6 +166,14 @@ def _one_symbol(group: list[_View]) -> Iterator[Diagnostic]:
             yield from _two_views(view.with_layouts(), reference.with_layouts())
 
 
+def _instances(identity: str, fragments: Sequence[Fragment]) -> list[_View]:
+    views = (_View(fragment, item) for fragment in fragments for item in fragment._debug_interface.declarations)
+    found = [
+        v for v in views if v.declaration.defined and with_one_long(v.declaration.identity) == with_one_long(identity)
+    ]
+    return sorted(found, key=lambda view: view.declaration.identity != identity)
+
+
 def _two_views(user: _View, reference: _View) -> Iterator[Diagnostic]:
     comparison = Comparison(f"'{user.fragment.name}'", f"'{reference.fragment.name}'")
     name = user.declaration.name
@@ -156,6 +182,10 @@ def _two_views(user: _View, reference: _View) -> Iterator[Diagnostic]:
         difference = comparison.difference(user.declaration, reference.declaration)
     else:
         difference = (sizes := _as_in_ptx(user).difference(_as_in_ptx(reference))) and f"it {sizes}"
+        # An unknown result matches any, so the parameters can still be compared.
+        if not difference and all(view.declaration.type.kind == "function" for view in (user, reference)):
+            are_alike = len(user.declaration.type.params) == len(reference.declaration.type.params)
+            difference = comparison.difference(user.declaration, reference.declaration) if are_alike else None
     if difference:
         yield Diagnostic("error", f"{name}: {difference}.")
         yield from (user.shown(), reference.shown())
@@ -186,7 +216,7 @@ def _as_in_ptx(view: _View) -> _Side:
 def _memory_spaces(
     fragments: Sequence[Fragment], files: Sequence[LinkInput], views: dict[str, list[_View]]
 ) -> Iterator[Diagnostic]:
-    """The texts raise the suspicion, and the PTX, which may cost a compile, has the last word."""
+    """Finds likely mismatches in the source, then confirms them in PTX, which may cost a compile."""
     variables = {name: group for name, group in views.items() if group[0].declaration.kind == "variable"}
     if not variables and not files:
         return
@@ -203,7 +233,13 @@ def _memory_spaces(
     for name in variables:
         by_word.setdefault(name.rpartition("::")[2], []).append(name)
     for fragment in fragments if variables else ():
-        guesses = [*map(likely_spaces, fragment._texts.values())] or [spaces_in_ptx(fragment.ptx)]
+        texts = fragment._texts.values()
+        is_legible = (
+            texts
+            and "_builder" in vars(fragment)
+            and not may_hide_spaces(texts, fragment._request.options.all("define-macro"))
+        )
+        guesses = [*map(likely_spaces, texts)] if is_legible else [spaces_in_ptx(fragment.ptx)]
         for word, space in (pair for guess in guesses for pair in guess.items()):
             for name in by_word.get(word.rpartition("::")[2], ()):
                 if space == SHARED or fragment in suspects[name]:
@@ -218,18 +254,51 @@ def _memory_spaces(
             yield from (view.shown() for view in variables.get(name, ()))
 
 
+def _alignments(units: Sequence[UnitDefinitions], views: dict[str, list[_View]]) -> Iterator[Diagnostic]:
+    """A variable that is declared with more alignment than it has is read with wider loads than it allows."""
+
+    variables = (view for group in views.values() for view in group if view.declaration.kind == "variable")
+    roles = {(view.fragment, view.declaration.defined) for view in variables}
+
+    def shares_a_variable(unit: UnitDefinitions, is_defined: bool) -> bool:
+        return unit.fragment is None or (unit.fragment, is_defined) in roles
+
+    def may_ask_for_alignment(fragment: Fragment | None) -> bool:
+        if fragment is None or "_builder" not in vars(fragment):
+            return True
+        return any("align" in text for text in fragment._builder.unit.originals)
+
+    users = [unit for unit in units if shares_a_variable(unit, False) and may_ask_for_alignment(unit.fragment)]
+    needs = [
+        (user, name, size)
+        for user in users
+        for name, (size, defined) in alignments_in_ptx(user.unit.ptx or "").items()
+        if not defined
+    ]
+    for owner in (unit for unit in units if needs and shares_a_variable(unit, True)):
+        has = alignments_in_ptx(owner.unit.ptx or "")
+        for user, name, size in needs:
+            if name in has and has[name][1] and has[name][0] < size:
+                sides = f"{size} in {user.unit.name}, but {has[name][0]} in {owner.unit.name}"
+                yield Diagnostic("error", f"{name}: its alignment is {sides}.")
+                yield from (view.shown() for view in views.get(name, ()))
+
+
 def _files(
-    files: Sequence[LinkInput], views: dict[str, list[_View]], adapted: Mapping[str, str]
+    units: Sequence[UnitDefinitions], views: dict[str, list[_View]], adapted: Mapping[str, str]
 ) -> Iterator[Diagnostic]:
     sides: dict[str, list[_Side]] = {}
-    for module in (module for file in files for module in file.modules):
-        if (listed := file_symbols(module)) is None:
-            yield Diagnostic("note", f"{module.name} shows no symbols or types, so nothing in it could be checked.")
+    wanted = {name: kind for unit in units for name, kind in unit.needed.items()}
+    for unit in (unit for unit in units if unit.fragment is None):
+        if (listed := unit.file_symbols(wanted)) is None:
+            yield Diagnostic("note", f"{unit.unit.name} shows no symbols or types, so nothing in it could be checked.")
         for symbol in listed or ():
             identity = demangle(symbol.mangled)
-            sides.setdefault(without_tags(adapted.get(identity, identity)), []).append(
-                _Side(module.name, identity, symbol.defined, symbol.sizes)
+            typed = unit.debug_interface.by_identity.get(identity) if symbol.defined else None
+            side = _Side(
+                unit.unit.name, identity, symbol.defined, symbol.sizes, typed if typed and typed.is_typed else None
             )
+            sides.setdefault(without_tags(adapted.get(identity, identity)), []).append(side)
 
     for name, in_files in sides.items():
         group = [view.with_layouts() for view in views.get(name, ())]
@@ -237,10 +306,16 @@ def _files(
         owner, users = next((side for side in every if side.defined), None), [s for s in every if not s.defined]
         if owner is None or not users:
             continue
-        if problem := next(filter(None, (user.difference(owner) for user in users)), None):
-            yield Diagnostic("error", f"{name} {problem}.")
+        typed = [view for view in group if owner.declaration and _are_comparable(view.declaration, owner.declaration)]
+        problems = [f"{name} {found}." for user in users if (found := user.difference(owner))]
+        for fragment, declaration in typed:
+            comparison = Comparison(f"'{fragment.name}'", owner.input)
+            if owner.declaration and (found := comparison.difference(declaration, owner.declaration)):
+                problems.insert(0, f"{declaration.name}: {found}.")
+        if problems:
+            yield Diagnostic("error", problems[0])
             yield from (view.shown() for view in group)
-        else:
+        elif len(typed) < len(users):
             checked = "the sizes" if all(side.sizes for side in every) else "the name"
             checked += " and the parameter types" if "(" in name else ""
             yield Diagnostic(
@@ -248,3 +323,10 @@ def _files(
             )
         for unstable in unstable_names(name):
             yield Diagnostic("warning", advice(name.partition("(")[0], unstable))
+
+
+def _are_comparable(declared: Declaration, described: Declaration) -> bool:
+    """With no mangled types to go by, debug information shows a class that is passed by address as a pointer."""
+    return declared.is_typed and not any(
+        p.passed_by_address for p in (*declared.type.params, *filter(None, [declared.type.element]))
+    )

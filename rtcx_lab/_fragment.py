@@ -152,10 +152,12 @@ class Fragment(KernelHolder):
     def _may_have_weak_symbols(self) -> bool:
         return may_have_weak_symbols(self._builder)
 
-    @cached_property
+    @property
     def _weak_symbols(self) -> WeakSymbols | None:
-        """Known from a second compile, if at all."""
-        return list_weak_symbols(self._builder)
+        """Known from a second compile, if at all. Before Python 3.12, a cached_property would run one at a time."""
+        if "_listed_symbols" not in vars(self):
+            self._listed_symbols = list_weak_symbols(self._builder)
+        return self._listed_symbols
 
     @cached_property
     def _weak_variables(self) -> Interface:

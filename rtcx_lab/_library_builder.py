@@ -19,6 +19,7 @@ from rtcx_lab._parallel import started_over_cores
 from rtcx_lab._places import Places
 from rtcx_lab._slow_builds import BuildWatch
 from rtcx_lab._tracing import span
+from rtcx_lab._unit_definitions import UnitDefinitions
 from rtcx_lab.analysis._listings import disassemble
 from rtcx_lab.analysis._tools import find_tool
 from rtcx_lab.engine._arch import Arch
@@ -87,7 +88,8 @@ class LibraryBuilder:
         return self._fetch() if built is None or self._separation.renames else built, findings
 
     def _check(self) -> list[Diagnostic]:
-        return check_abi(self.name, self.parts, self.places, self._adapters.definitions, self._separation.diagnostics)
+        units = [UnitDefinitions(unit, self.cache, self.limits) for unit in self._units]
+        return check_abi(self.name, units, self.places, self._adapters.definitions, self._separation.diagnostics)
 
     def _fetch(self) -> Built:
         recipe = self._request.recipe("cubin")

@@ -13,10 +13,11 @@ from typing import NamedTuple
 
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._link_parts import TranslationUnit, link_input
+from rtcx_lab._parallel import map_over_cores
 from rtcx_lab._unit_definitions import Symbols, UnitDefinitions, read_ltoir
 from rtcx_lab._weak_symbols import users_variables
 from rtcx_lab.analysis._file_symbols import weak_symbols
-from rtcx_lab.analysis._layouts import argument_classes, is_from_library
+from rtcx_lab.analysis._layouts import argument_classes, is_from_driver, is_from_library
 from rtcx_lab.analysis._ptx_definitions import Fingerprint
 from rtcx_lab.analysis._type_difference import Comparison
 from rtcx_lab.analysis._type_text import parse_function
@@ -28,7 +29,6 @@ from rtcx_lab.engine._toolchain import toolchain
 from rtcx_lab.engine._worker import Limits
 from rtcx_lab.errors import Diagnostic, Severity
 
-_MAX_REORDERED = 8
 _NAMES_SHOWN = 3
 _ADVICE = "Rename one, or put it in an unnamed namespace."
 
@@ -48,7 +48,7 @@ class _Copy(NamedTuple):
 
     @property
     def meaning(self) -> tuple[str, str]:
-        return self.code.whole, self.owner.unit.key if self.code.has_private_state else ""
+        return self.code.whole, self.owner.unit.key if self.code.private_state else ""
 
     @property
     def file(self) -> str | None:
@@ -104,7 +104,9 @@ class _Separator:
 
     def run(self) -> Separation:
         spared = self._spared
-        listed = {unit: weak for unit in self._units if unit is not spared and (weak := unit.weak) is not None}
+        others = [unit for unit in self._units if unit is not spared]
+        lists = zip(others, map_over_cores(UnitDefinitions.weak, others), strict=True)
+        listed = {unit: weak for unit, weak in lists if weak is not None}
         unlisted = [unit for unit in self._units if unit not in listed]
         known = {**listed, **{unit: unit.weak_in_output for unit in unlisted if unit is not spared}}
         kinds = {name: kind for unit in self._units for name, kind in {**unit.strong, **known.get(unit, {})}.items()}
@@ -117,7 +119,7 @@ class _Separator:
             else:
                 self._compare_code(name, group, optimised.get(name, {}))
         if len(unlisted) > 1:
-            self._compare_orders(unlisted)
+            self._compare_with_whole(unlisted)
         self._report_separated()
         return self._result
 
@@ -131,7 +133,7 @@ class _Separator:
             if unit.unit.is_ltoir and unit.fragment and "_builder" in vars(unit.fragment):
                 if unit.fragment._may_have_weak_symbols:
                     sources[unit] = unit.fragment._builder.unit.includes.toolkit is not None, unit.fragment._created
-            elif unit.weak is None:
+            elif unit.unit.is_ltoir and unit.weak() is None:
                 return None
         return max(sources, key=sources.__getitem__, default=None)
 
@@ -175,7 +177,7 @@ class _Separator:
         for name, group in copies.items():
             linked = [copy for copy in group if copy.owner.ltoir is not None]
             # The optimiser may fold a private variable, since it does not see the code that writes it.
-            if len({copy.meaning for copy in linked}) > 1 and not any(c.code.has_private_state for c in linked):
+            if len({copy.meaning for copy in linked}) > 1 and not any(c.code.private_state for c in linked):
                 for copy in linked:
                     asked.setdefault(copy.owner, {})[name] = kinds[name]
         meanings: dict[str, dict[UnitDefinitions, tuple[str, str]]] = {}
@@ -259,35 +261,56 @@ class _Separator:
         """Whether at most one unit can write it. Asking the unit that has no list yet would cost a compile."""
         return sum(copy.owner is self._spared or copy.owner.uses(variable) for copy in group) < 2
 
-    def _compare_orders(self, units: Sequence[UnitDefinitions]) -> None:
-        """Nothing lists what these share. But if the code is the same whichever comes first, none of it differs."""
+    def _compare_with_whole(self, units: Sequence[UnitDefinitions]) -> None:
+        """Nothing lists what these share. But a unit whose code is the same alone and linked has lost nothing."""
         units = [unit for unit in units if unit.unit.key not in self._result.renames]
         if len(units) < 2:
             return
-        needed = {name: kind for unit in self._units for name, kind in unit.needed.items()}
-        exported = {**needed, **{name: kind for unit in units for name, kind in unit.strong.items()}}
-        roots = {name: kind for name, kind in exported.items() if kind == "func"}
-        roots |= {name: kind for unit in units for name, kind in unit.weak_in_output.items()}
+        needed = self._needed_functions(units)
+        exported = {*needed, *(name for unit in units for name in unit.strong)}
+        roots = {}
+        for unit in units:
+            functions = (
+                needed if unit.unit.ptx is None else {n: kind for n, kind in unit.strong.items() if kind == "func"}
+            )
+            roots[unit] = {**functions, **unit.weak_in_output}
+        every_root = {name: kind for own in roots.values() for name, kind in own.items()}
 
-        def is_one_program(optimised: bool) -> bool:
-            orders = ([*units[index:], *units[:index]] for index in range(len(units)))
-            programs = [read_ltoir(order, roots, optimised, every_kernel=True) or {} for order in orders]
-            first, *rest = ({name: code.whole for name, code in program.items()} for program in programs)
-            return bool(first) and all(program == first for program in rest)
+        def alone(unit: UnitDefinitions) -> dict[str, Fingerprint] | None:
+            return read_ltoir([unit], roots[unit], exported, False, every_kernel=True)
 
-        if len(units) <= _MAX_REORDERED and (is_one_program(False) or is_one_program(True)):
-            return
-        kept, *rest = sorted(units, key=lambda unit: unit.unit.ptx is not None)
-        for unit in rest:
-            if unit.unit.ptx is None and len(units) <= _MAX_REORDERED:
+        whole = read_ltoir(units, every_root, exported, False, every_kernel=True)
+        state_so_far: set[str] = set()
+        for unit, own in zip(units, map_over_cores(alone, units), strict=True):
+            if whole is None or own is None:
+                self._separate_whole(unit, "its definitions could not be read")
+                continue
+            changed = [name for name, code in own.items() if name in whole and whole[name].whole != code.whole]
+            state = {name for code in own.values() for name in code.private_state}
+            if changed and unit.unit.ptx is None:
                 message = (
-                    f"{kept.unit.name} and {unit.unit.name} may define an inline function or a template differently"
+                    f"{unit.unit.name} and another input each define something that {_shown(changed[0])} uses, "
+                    f"differently, and it has no PTX to rename it in. {_ADVICE}"
                 )
-                self._result.diagnostics.append(
-                    Diagnostic("error", f"{message}: the linked code depends on their order. {_ADVICE}")
+                self._result.diagnostics.append(Diagnostic("error", message))
+            elif changed:
+                self._separate_whole(
+                    unit, f"another input defines something that {_shown(changed[0])} uses differently"
                 )
-            else:
-                self._separate_whole(unit, f"it may define an inline function or a template unlike {kept.unit.name}")
+            elif twice := sorted(state & state_so_far):
+                self._separate_whole(unit, f"another input has a static variable {twice[0]} too")
+            state_so_far |= state
+
+    def _needed_functions(self, units: Sequence[UnitDefinitions]) -> Symbols:
+        """Bare LTO-IR shows what a function needs only once that function is asked for."""
+        needed = {name: kind for unit in self._units for name, kind in unit.needed.items() if kind == "func"}
+        bare = [unit for unit in units if unit.unit.ptx is None]
+        while True:
+            symbols = (symbol for unit in bare for symbol in unit.file_symbols(needed) or ())
+            functions = (s.mangled for s in symbols if not s.defined and s.sizes and s.sizes.params is not None)
+            if not (more := {name for name in functions if name not in needed and not is_from_driver(name)}):
+                return needed
+            needed |= dict.fromkeys(more, "func")
 
     def _separate_whole(self, unit: UnitDefinitions, why: str) -> None:
         if unit.unit.ptx is None:

@@ -10,7 +10,7 @@ from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from rtcx_lab.engine import _pool
-from rtcx_lab.engine._waiting import give_up_when
+from rtcx_lab.engine._waiting import give_up_when, pass_time
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -60,5 +60,6 @@ def started_over_cores(work: Callable[[Item], Result], items: Sequence[Item]) ->
 def _next(queue: SimpleQueue[Item]) -> Item:
     # A signal that lands on another thread does not end a wait, so each is short.
     while True:
+        pass_time()
         with contextlib.suppress(Empty):
             return queue.get(timeout=0.1)

@@ -85,7 +85,7 @@ class SavedFragment(Fragment):
         self._may_sync_grid = bool(record["may_sync_grid"])
         # The first release stored neither.
         weak, variables = record.get("weak_symbols"), record.get("weak_variables")
-        self._weak_symbols = WeakSymbols(dict(weak[0]), list(weak[1])) if weak else None
+        self._listed_symbols = WeakSymbols(dict(weak[0]), list(weak[1])) if weak else None
         self._weak_variables = Interface.from_json(variables) if variables else Interface()
         self._may_have_weak_symbols = self._weak_symbols is None or bool(self._weak_symbols.directives)
         # A file's word for its own key is no ground for a cache hit: only its content is.

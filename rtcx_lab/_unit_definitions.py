@@ -8,17 +8,25 @@ from __future__ import annotations
 
 import contextlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from rtcx_lab._fragment import Fragment
 from rtcx_lab._link_messages import known_interface
 from rtcx_lab._link_parts import ChangedInput, TranslationUnit, compile_generated, link_input
 from rtcx_lab._tracing import span
-from rtcx_lab.analysis._file_symbols import file_symbols, unused_variables, visible_symbols, weak_symbols
-from rtcx_lab.analysis._interface import Declaration
-from rtcx_lab.analysis._layouts import argument_classes, is_from_library
+from rtcx_lab.analysis._file_symbols import (
+    FileSymbol,
+    file_symbols,
+    linked_symbols,
+    unused_variables,
+    visible_symbols,
+    weak_symbols,
+)
+from rtcx_lab.analysis._interface import Declaration, Interface
+from rtcx_lab.analysis._layouts import argument_classes, is_from_library, with_layouts
 from rtcx_lab.analysis._ptx_definitions import Fingerprint, fingerprints
 from rtcx_lab.analysis._ptx_syntax import PtxSyntaxError
 from rtcx_lab.engine._cache import Cache
@@ -76,7 +84,6 @@ class UnitDefinitions:
         symbols = (symbol for symbol in file_symbols(self.unit.module) or () if not symbol.defined)
         return {s.mangled: "func" if s.sizes and s.sizes.params is not None else "global" for s in symbols}
 
-    @cached_property
     def weak(self) -> Symbols | None:
         """None if they cannot all be listed. Listing costs LTO-IR a debug compile."""
         if self.fragment and not self.fragment._may_have_weak_symbols:
@@ -125,7 +132,7 @@ class UnitDefinitions:
         if not symbols:
             return {}
         if self.ltoir is not None:
-            return read_ltoir([self], symbols, optimised)
+            return read_ltoir([self], symbols, self.strong, optimised)
         if self.unit.ptx is None:
             return self._read_cubin(symbols)
         return self.read_ptx(symbols)
@@ -142,6 +149,31 @@ class UnitDefinitions:
             return None
         found = self.fragment._weak_variables.by_identity.get(identity)
         return found or self.fragment._full_interface.by_identity.get(identity)
+
+    def file_symbols(self, wanted: Symbols) -> list[FileSymbol] | None:
+        """Those of a file that other inputs can see. Of LTO-IR, what `wanted` and its own kernels reach."""
+        listed, ltoir = file_symbols(self.unit.module), self.unit.is_ltoir and self.ltoir
+        if listed is not None or not ltoir:
+            return listed
+        functions = {name: kind for name, kind in wanted.items() if kind == "func"}
+
+        def build() -> Artifact:
+            if (ptx := _extracted([self], functions, None, False)) is None:
+                return Artifact(b"", {"found": None})
+            return Artifact(b"", {"found": [symbol.to_json() for symbol in linked_symbols(ptx, functions)]})
+
+        rows = _fetched([self], functions, "symbols", build)
+        return None if rows is None else [FileSymbol.from_json(row) for row in rows]
+
+    @cached_property
+    def debug_interface(self) -> Interface:
+        """For a file that was compiled with `-G`, the types of what it defines."""
+        if self.fragment or ".debug_info" not in (self.unit.ptx or ""):
+            return Interface()
+        try:
+            return with_layouts(Interface(), self.unit.ptx or "", (), lambda path: path)
+        except (ValueError, LookupError):  # another compiler's forms, or damage
+            return Interface()
 
     def is_state(self, symbol: str) -> bool:
         """Whether a private variable may be written, so that each unit must keep its own."""
@@ -179,35 +211,47 @@ class UnitDefinitions:
 
 
 def read_ltoir(
-    units: Sequence[UnitDefinitions], symbols: Symbols, optimised: bool = False, every_kernel: bool = False
+    units: Sequence[UnitDefinitions],
+    symbols: Symbols,
+    exported: Collection[str],
+    optimised: bool,
+    every_kernel: bool = False,
 ) -> dict[str, Fingerprint] | None:
-    """Links the units in this order, and fingerprints `symbols`. None if the linker refuses."""
-    first, inputs = units[0], [unit.ltoir for unit in units if unit.ltoir]
-    tools, target = toolchain(first.cache), first.unit.target
+    """Links the units, and fingerprints `symbols`, in which `exported` ones count by name. None if the linker refuses."""
     kernels = None if every_kernel else [_ROOT, *(name for name, kind in symbols.items() if kind == "entry")]
 
     def build() -> Artifact:
-        roots = compile_generated("addresses", _addresses(symbols), "ltoir", target, first.cache, first.limits)
-        with span("link", first.unit.module.name, "definitions"):
-            ptx = extract_ptx([roots, *inputs], target, kernels, optimised, tools, first.limits)
-        if ptx is None:
+        if (ptx := _extracted(units, symbols, kernels, optimised)) is None:
             return Artifact(b"", {"found": None})
         listed = {**visible_symbols(ptx), **weak_symbols(ptx)} if every_kernel else {}
         names = {*symbols, *(name for name, kind in listed.items() if kind == "entry")}
-        exported = {name for unit in units for name in unit.strong}
-        return Artifact(b"", {"found": fingerprints(ptx, names, exported.__contains__, first.is_state)})
+        return Artifact(b"", {"found": fingerprints(ptx, names, exported.__contains__, units[0].is_state)})
 
+    found = _fetched(units, symbols, digest_json(["definitions", optimised, every_kernel, sorted(exported)]), build)
+    return None if found is None else {name: Fingerprint(*row) for name, row in found.items()}
+
+
+def _extracted(
+    units: Sequence[UnitDefinitions], symbols: Symbols, kernels: Sequence[str] | None, optimised: bool
+) -> str | None:
+    first, target = units[0], units[0].unit.target
+    roots = compile_generated("addresses", _addresses(symbols), "ltoir", target, first.cache, first.limits)
+    with span("link", first.unit.module.name, "definitions"):
+        inputs = [roots, *(unit.ltoir for unit in units if unit.ltoir)]
+        return extract_ptx(inputs, target, kernels, optimised, toolchain(first.cache), first.limits)
+
+
+def _fetched(units: Sequence[UnitDefinitions], symbols: Symbols, output: str, build: Callable[[], Artifact]) -> Any:
+    first = units[0]
     recipe = {
-        "output": "definitions",
-        "inputs": [item.digest for item in inputs],
+        "output": output,
+        "inputs": [unit.unit.key for unit in units],
         "symbols": digest_json(sorted(symbols.items())),
-        "options": [optimised, every_kernel],
-        "target": str(target),
-        "linker": tools.linker.identity,
+        "target": str(first.unit.target),
+        "linker": toolchain(first.cache).linker.identity,
         "revision": REVISION,
     }
-    found = first.cache._fetch("views", first.unit.module.name, recipe, build).artifact.meta["found"]
-    return None if found is None else {name: Fingerprint(*row) for name, row in found.items()}
+    return first.cache._fetch("views", first.unit.module.name, recipe, build).artifact.meta["found"]
 
 
 def _of_interest(symbols: Symbols) -> Symbols:

@@ -230,7 +230,7 @@ def test_foreign_files_are_checked_as_far_as_they_show(tmp_path, cases):
     for first in (user, tmp_path / "user.ptx"):
         with pytest.raises(rtcx.AbiError, match=r"takes \(4\) bytes.* but a function that takes \(8\) bytes"):
             rtcx.link([first, tmp_path / "double.ptx"])
-    for output, checked in (("ptx", "only the sizes"), ("cubin", "only the name"), ("ltoir", "nothing in it")):
+    for output, checked in (("ptx", "only the sizes"), ("cubin", "only the name"), ("ltoir", "only the sizes")):
         provider = rtcx.compile(function("float boost(float v)", "{ return v; }"), output=output, options="-dc")
         (tmp_path / "file").write_bytes(provider.data)
         (note,) = rtcx.link([user, tmp_path / "file"])._messages

@@ -15,6 +15,7 @@ FORCED = "__device__ __forceinline__ int t() { return @; }"
 COUNTER = "__device__ __noinline__ inline int t() { static int n = 0; return ++n * @; }"
 ASSERTS = "__device__ inline int t() { assert(threadIdx.x < 9); return 1; }"
 CALLS = "__device__ inline int t() { return one(); }"
+MORE = {"m.h": "__device__ int more();"}
 INCLUDE = '#include "h.h"'
 # Each expression has the value that takes the place of @.
 FUNCTIONS = {
@@ -144,6 +145,16 @@ def test_other_outputs(device, options):
     assert value(rtcx.link(pair(*[COUNTER.replace("@", "1")] * 2, "t()", options)), device) == 1002
 
 
+def test_several_bundles_of_the_first_release(device, stored):
+    text, use = FUNCTIONS["static variable"]
+    assert value(rtcx.link([stored(fragment, True) for fragment in differing(text, use)]), device) == 32016
+    a, b = pair(*[FORCED.replace("@", "7")] * 2, "t() + more()", *[{"options": "-include m.h", "headers": MORE}] * 2)
+    odd = rtcx.compile(FORCED.replace("@", "1") + "__device__ int more() { return t(); }", name="odd")
+    library = rtcx.link([stored(fragment, True) for fragment in (a, b, odd)])
+    assert value(library, device) == 8008
+    assert [message.message[:26] for message in library._messages] == ["'odd' is linked as PTX, an"]
+
+
 def test_files(device, tmp_path):
     def written(fragments):
         for fragment in fragments:
@@ -154,7 +165,7 @@ def test_files(device, tmp_path):
     assert value(rtcx.link(written(differing(text, "t()", *[{"output": "ptx"}] * 2))), device) == 32016
     with pytest.raises(rtcx.AbiError, match="neither has PTX"):
         rtcx.link(written(differing(text, "t()", *[{"output": "cubin", "options": "-dc"}] * 2)))
-    with pytest.raises(rtcx.AbiError, match="depends on their order"):
+    with pytest.raises(rtcx.AbiError, match="each define something that .* uses, differently"):
         rtcx.link(written(differing(FORCED)))
     assert value(rtcx.link(written(pair(*[FORCED.replace("@", "7")] * 2, "t()"))), device) == 7007
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from rtcx_lab.analysis._ptx import parse_module
 from rtcx_lab.analysis._ptx_syntax import PtxSyntaxError
@@ -40,6 +41,15 @@ class FileSymbol:
     defined: bool
     sizes: Sizes | None
 
+    def to_json(self) -> list[Any]:
+        return [self.mangled, self.defined, *((self.sizes.params, self.sizes.result) if self.sizes else ())]
+
+    @staticmethod
+    def from_json(row: list[Any]) -> FileSymbol:
+        mangled, defined, *sizes = row
+        params = tuple(sizes[0]) if sizes and sizes[0] is not None else None
+        return FileSymbol(mangled, defined, Sizes(params, sizes[1]) if sizes else None)
+
 
 def file_symbols(module: Module) -> list[FileSymbol] | None:
     """Those that other inputs can see. None for LTO-IR, which cannot be read, and for what is damaged."""
@@ -64,10 +74,15 @@ def sizes_of(ctype: CType) -> Sizes | None:
     return Sizes(tuple(params), result)
 
 
-def ptx_symbols(text: str) -> Iterator[FileSymbol]:
+def linked_symbols(text: str, roots: Collection[str]) -> list[FileSymbol]:
+    """From a linker's PTX, where the functions in `roots` have lost their linkage, or are made up if undefined."""
+    return [symbol for symbol in ptx_symbols(text, roots) if symbol.defined or symbol.mangled not in roots]
+
+
+def ptx_symbols(text: str, also: Collection[str] = ()) -> Iterator[FileSymbol]:
     module = parse_module(text)
     for function in module.functions.values():
-        if function.linkage in ("visible", "extern"):
+        if function.linkage in ("visible", "extern") or function.name in also:
             params = tuple(max(param.size, _REGISTER_BYTES) for param in function.parameters)
             result = sum(max(part.size, _REGISTER_BYTES) for part in function.results)
             yield FileSymbol(function.name, function.body is not None, Sizes(params, result))

@@ -31,13 +31,6 @@ _NO_CLASS = ("true", "false", "unsigned", "signed", "nullptr", "decltype", "anon
 Samples = Sequence[tuple[Declaration | None, str]]
 
 
-def sample_expression_for(declaration: Declaration) -> str:
-    params = ", ".join(param.spelling for param in declaration.type.params)
-    is_overload = "(" in declaration.identity
-    address = f"__rtcx::overload<void({params})>::of(&{declaration.name})" if is_overload else f"&{declaration.name}"
-    return f"&__rtcx_sample_of<({address})>"
-
-
 def sample_of_class(name: str) -> str:
     return f"&__rtcx_sample_of<({name}*)nullptr>"
 
@@ -45,6 +38,10 @@ def sample_of_class(name: str) -> str:
 def is_from_library(identity: str) -> bool:
     """Whether a symbol is CUDA's or the compiler's."""
     return _LIBRARY_OR_OURS.match(identity) is not None
+
+
+def is_from_driver(symbol: str) -> bool:
+    return _FROM_THE_DRIVER.fullmatch(symbol) is not None
 
 
 def argument_classes(identity: str) -> list[str]:
@@ -72,33 +69,6 @@ def weak_variable_types(ptx: str, symbols: Sequence[str], samples: Mapping[str, 
     return Interface(tuple(Declaration(name, name, name, "variable", ctype) for name, ctype in types.items()))
 
 
-def class_expressions(interface: Interface) -> tuple[list[str], list[str]]:
-    """Debug information leaves out the members of a class that is only pointed to, until its size is asked for.
-
-    There are two ways to ask. The one through the members that lead to it fails if one is private, and the one by
-    its name fails if that lacks a namespace.
-    """
-    roots = [declaration.type for declaration in interface.declarations if declaration.exported]
-    pending: list[tuple[CType, str | None]] = [(root, None) for root in reversed(roots)]
-    seen, by_path, by_name = set(), set(), set()
-    while pending:
-        ctype, value = pending.pop()
-        if ctype in seen:
-            continue
-        seen.add(ctype)
-        if ctype.kind in ("record", "union", "opaque"):
-            value = value or f"(*({ctype.name}*)nullptr)"
-            pending += [(m.type, f"{value}.{m.name}") for m in ctype.fields if m.name.isidentifier()]
-            if ctype.kind == "opaque" and ctype.size is None and ctype.name not in ("", "auto"):
-                by_path.add(f"&__rtcx_sample_of<(decltype(&{value}))nullptr>")
-                by_name.add(sample_of_class(ctype.name))
-        elif ctype.kind == "function":
-            pending += [(part, None) for part in (ctype.target, *ctype.params)]
-        elif ctype.element is not None:
-            pending.append((ctype.element, value if ctype.kind == "reference" else value and f"(*{value})"))
-    return sorted(by_path), sorted(by_name)
-
-
 def sample_expressions(count: int) -> list[str]:
     return [f"&__rtcx_sample<{number}>" for number in range(count)]
 
@@ -121,8 +91,10 @@ def with_layouts(
         identity = demangle(symbol)
         known, entry = found.get(identity), described.get(symbol)
         file = user_file(files.get(entry.attributes.get(Attribute.FILE, 0), "")) if entry else None
-        is_helper = kind == "function" and linkage not in ("visible", "extern")
-        is_foreign = kind != "kernel" and (_LIBRARY_OR_OURS.match(identity) or _FROM_THE_DRIVER.fullmatch(symbol))
+        # Another fragment may call a template's instance, of which it has only the declaration.
+        is_instance = linkage == "weak" and file is not None and "<" in parse_function(identity).name
+        is_helper = kind == "function" and linkage not in ("visible", "extern") and not is_instance
+        is_foreign = kind != "kernel" and (is_from_library(identity) or is_from_driver(symbol))
         if known is None and (is_helper or is_foreign or (kind == "variable" and linkage != "extern" and not file)):
             continue
         item = known or _unprobed(symbol, kind, linkage)
@@ -140,8 +112,17 @@ def with_layouts(
     return _sampled(replace(interface, declarations=tuple(found.values()), complete=True), reader, described, samples)
 
 
-def with_samples(interface: Interface, ptx: str, samples: Samples) -> Interface:
-    return _sampled(interface, *_read(ptx), samples)
+def with_samples(interface: Interface, ptx: str, samples: Samples) -> tuple[Interface, dict[str, CType]]:
+    """Also gives what each sample of no declaration points to, by its mangled name."""
+    reader, described = _read(ptx)
+    others = (symbol for declaration, symbol in samples if declaration is None and symbol in described)
+    pointers = {symbol: _aligned(reader.type_of(described[symbol]), _alignments(symbol)) for symbol in others}
+    types = {symbol: pointer.element for symbol, pointer in pointers.items() if pointer.element}
+    return _sampled(interface, reader, described, samples), types
+
+
+def _alignments(sample: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", demangle(sample).partition("numbers<")[2])]
 
 
 def _read(ptx: str) -> tuple[TypeReader, dict[str | None, Entry]]:
@@ -157,8 +138,9 @@ def _sampled(
     for declaration, symbol in samples:
         if declaration and declaration.identity in found and symbol in described:
             item, address = found[declaration.identity], reader.type_of(described[symbol])
-            alignments = [int(number) for number in re.findall(r"\d+", demangle(symbol).partition("numbers<")[2])]
-            found[item.identity] = replace(item, type=_aligned(_merged(declaration.type, address.target), alignments))
+            found[item.identity] = replace(
+                item, type=_aligned(_merged(declaration.type, address.target), _alignments(symbol))
+            )
     return replace(interface, declarations=tuple(found.values()))
 
 

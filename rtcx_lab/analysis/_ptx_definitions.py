@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -33,8 +33,8 @@ class Fingerprint(NamedTuple):
     size: int = 0
     has_statics: bool = False
     """Whether it uses a static variable of its own."""
-    has_private_state: bool = False
-    """Whether it reaches a variable that other modules cannot see."""
+    private_state: Sequence[str] = ()
+    """The variables that it reaches and that other modules cannot see."""
     file: str | None = None
     line: int | None = None
 
@@ -80,17 +80,17 @@ class _Graph:
                     reached.append(used)
             shapes.append((node.shape, [numbers[used] for used in node.uses]))
         own, whole = shapes[0][0], digest(repr(shapes))
-        has_state = any(map(self._is_private_state, reached))
+        state = [demangle(name) for name in reached if self._is_private_state(name)]
         if variable := self._module.variables.get(root):
             kind: Kind = "table" if _is_table(variable) else "variable"
-            return Fingerprint(kind, own, whole, variable.size, False, has_state)
+            return Fingerprint(kind, own, whole, variable.size, False, state)
         function = self._module.functions[root]
         position = _POSITION.search(function.body or "")
         file, line = (self._module.files.get(int(position[1])), int(position[2])) if position else (None, None)
         local = (word for word in _TOKEN.findall(function.body or "") if word.startswith(f"_ZZ{root[2:]}E"))
         has_statics = any(word in self._module.variables and self._is_named(word) for word in local)
         kind = "kernel" if function.is_kernel else "function"
-        return Fingerprint(kind, own, whole, 0, has_statics, has_state, file, line)
+        return Fingerprint(kind, own, whole, 0, has_statics, state, file, line)
 
     def _is_private_state(self, name: str) -> bool:
         variable = self._module.variables.get(name)
@@ -119,7 +119,6 @@ class _Graph:
                         tokens[index] = "<symbol>"
                 elif _NUMBERED_BY_MODULE.fullmatch(token):
                     tokens[index] = local.setdefault(token, f"<{len(local)}>")
-            tokens += [name] if variable and self._is_private_state(name) else []
             self._nodes[name] = _Node(digest(" ".join(tokens)), tuple(uses))
         return self._nodes[name]
 

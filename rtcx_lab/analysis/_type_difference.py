@@ -74,6 +74,8 @@ class Comparison:
         name, theirs = plain_name(a.name), dict(b.enumerators)
         if a.size != b.size:
             return self._is(f"the size of {name}", a.size, b.size)
+        if {a.is_signed, b.is_signed} == {True, False}:
+            return self._is(name, *("signed" if side.is_signed else "unsigned" for side in (a, b)))
         changed = ((key, value) for key, value in a.enumerators if theirs.get(key, value) != value)
         return next((self._is(f"{name}::{key}", value, theirs[key]) for key, value in changed), None)
 

@@ -98,6 +98,8 @@ class CType:
     alignment_is_exact: bool = False
     """Whether a class's alignment is the compiler's word, and not worked out from its members."""
     passed_by_address: bool = False
+    is_signed: bool | None = None
+    """For an enum, if the compiler was asked about its underlying type."""
     is_cut_off: bool = False
     """Whether it is opaque only because it lay too deep in another type."""
 

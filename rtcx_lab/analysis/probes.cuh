@@ -62,6 +62,20 @@ __device__ numbers<core<T>::value> alignments(T*);
 
 __device__ numbers<> alignments(...);
 
+// For expressions that lead from a declaration to a type in it. They are never evaluated.
+struct unknown;
+template <class T> __device__ T value();
+template <class T> struct plain { using type = T; };
+template <class T> struct plain<T&> : plain<T> {};
+template <class T> struct plain<T&&> : plain<T> {};
+template <class T> struct plain<const T> : plain<T> {};
+template <class T> using bare = typename plain<T>::type;
+template <int N, class T, class... Rest> struct nth : nth<N - 1, Rest...> {};
+template <class T, class... Rest> struct nth<0, T, Rest...> : plain<T> {};
+
+template <int N, class Result, class... Params>
+__device__ typename nth<N, Result, Params...>::type& part(Result (&)(Params...));
+
 }  // namespace __rtcx
 
 #pragma nv_diag_default 1301
