@@ -294,9 +294,13 @@ def _files(
             yield Diagnostic("note", f"{unit.unit.name} shows no symbols or types, so nothing in it could be checked.")
         for symbol in listed or ():
             identity = demangle(symbol.mangled)
-            typed = unit.debug_interface.by_identity.get(identity) if symbol.defined else None
+            described = unit.debug_interface.by_identity.get(identity) if symbol.defined else None
             side = _Side(
-                unit.unit.name, identity, symbol.defined, symbol.sizes, typed if typed and typed.is_typed else None
+                unit.unit.name,
+                identity,
+                symbol.defined,
+                symbol.sizes,
+                described if described and described.is_typed else None,
             )
             sides.setdefault(without_tags(adapted.get(identity, identity)), []).append(side)
 

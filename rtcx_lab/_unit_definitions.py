@@ -217,14 +217,17 @@ def read_ltoir(
     optimised: bool,
     every_kernel: bool = False,
 ) -> dict[str, Fingerprint] | None:
-    """Links the units, and fingerprints `symbols`, in which `exported` ones count by name. None if the linker refuses."""
+    """Links the units, and fingerprints `symbols`. A use of an `exported` one counts by its name alone.
+
+    None if the linker refuses.
+    """
     kernels = None if every_kernel else [_ROOT, *(name for name, kind in symbols.items() if kind == "entry")]
 
     def build() -> Artifact:
         if (ptx := _extracted(units, symbols, kernels, optimised)) is None:
             return Artifact(b"", {"found": None})
         listed = {**visible_symbols(ptx), **weak_symbols(ptx)} if every_kernel else {}
-        names = {*symbols, *(name for name, kind in listed.items() if kind == "entry")}
+        names = {*symbols, *(name for name, kind in listed.items() if kind == "entry")} - {_ROOT}
         return Artifact(b"", {"found": fingerprints(ptx, names, exported.__contains__, units[0].is_state)})
 
     found = _fetched(units, symbols, digest_json(["definitions", optimised, every_kernel, sorted(exported)]), build)
@@ -237,7 +240,8 @@ def _extracted(
     first, target = units[0], units[0].unit.target
     roots = compile_generated("addresses", _addresses(symbols), "ltoir", target, first.cache, first.limits)
     with span("link", first.unit.module.name, "definitions"):
-        inputs = [roots, *(unit.ltoir for unit in units if unit.ltoir)]
+        # Of two declarations the first counts, and those of the roots have made-up types.
+        inputs = [*(unit.ltoir for unit in units if unit.ltoir), roots]
         return extract_ptx(inputs, target, kernels, optimised, toolchain(first.cache), first.limits)
 
 

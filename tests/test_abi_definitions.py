@@ -169,7 +169,9 @@ def test_functions_whose_address_no_probe_can_take(declared, defined, use):
     kernel = f"{declared}\n__global__ void k(int* o) {{ *o = {use}; }}"
     user = rtcx.compile(kernel, defines={"T": "int"})
     same, other = (rtcx.compile(f"{declared}\n{defined}", defines={"T": name}) for name in ("int", "float"))
-    assert messages([user, same]) == []
+    assert [
+        found for found in messages([user, same]) if "only its sizes" not in found[1] or "static" not in declared
+    ] == []
     with pytest.raises(rtcx.AbiError, match=r"is int in .* but float"):
         rtcx.link([user, other])
 

@@ -165,7 +165,7 @@ def test_files(device, tmp_path):
     assert value(rtcx.link(written(differing(text, "t()", *[{"output": "ptx"}] * 2))), device) == 32016
     with pytest.raises(rtcx.AbiError, match="neither has PTX"):
         rtcx.link(written(differing(text, "t()", *[{"output": "cubin", "options": "-dc"}] * 2)))
-    with pytest.raises(rtcx.AbiError, match="each define something that .* uses, differently"):
+    with pytest.raises(rtcx.AbiError, match=r"each define something that .* uses, differently"):
         rtcx.link(written(differing(FORCED)))
     assert value(rtcx.link(written(pair(*[FORCED.replace("@", "7")] * 2, "t()"))), device) == 7007
 

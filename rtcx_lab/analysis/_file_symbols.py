@@ -75,8 +75,9 @@ def sizes_of(ctype: CType) -> Sizes | None:
 
 
 def linked_symbols(text: str, roots: Collection[str]) -> list[FileSymbol]:
-    """From a linker's PTX, where the functions in `roots` have lost their linkage, or are made up if undefined."""
-    return [symbol for symbol in ptx_symbols(text, roots) if symbol.defined or symbol.mangled not in roots]
+    """From a linker's PTX, where the functions in `roots` have lost their linkage, and are `void()` if unknown."""
+    symbols = ptx_symbols(text, roots)
+    return [one for one in symbols if one.defined or one.mangled not in roots or one.sizes != Sizes((), 0)]
 
 
 def ptx_symbols(text: str, also: Collection[str] = ()) -> Iterator[FileSymbol]:

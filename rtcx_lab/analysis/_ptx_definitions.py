@@ -108,7 +108,7 @@ class _Graph:
 
     def _node(self, name: str) -> _Node:
         if name not in self._nodes:
-            function, variable = self._module.functions.get(name), self._module.variables.get(name)
+            function = self._module.functions.get(name)
             tokens = _function_tokens(function) if function else self._variable_tokens(self._module.variables[name])
             local: dict[str, str] = {}
             uses = []

@@ -18,7 +18,7 @@ _ON_DEVICE = {"global", "device", "constant", "managed"}
 _INLINE = {"forceinline", "inline"}
 _CLASSES = ("struct_specifier", "class_specifier", "union_specifier")
 _DEVICE_WORD = re.compile(r"__(global|device|constant|managed)__")
-_DECLARED_IN_A_BLOCK = re.compile(r"\bextern\b(?![^;]{0,400}__shared__)")
+_DECLARED_IN_A_BLOCK = re.compile(r"\bextern\b(?![^;]{0,400}__shared__)|__device__[^;{}]{0,400}\)\s*;")
 _SPECIALISATION = re.compile(r"template\s*<\s*>")
 _INLINE_WORD = re.compile(r"inline|constexpr")
 

@@ -90,7 +90,7 @@ def extract_ptx(
     flags += [f"-kernels-used={name}" for name in kernels or ()]
     job = LinkJob(toolchain.linker.path, tuple(parts), tuple(flags))
     try:
-        data = _pool.linkers.run(job, limits, f"Reading '{inputs[-1].name}'").data
+        data = _pool.linkers.run(job, limits, f"Reading '{inputs[0].name}'").data
     except WorkerCrash:
         return None
     return None if data is None else data.decode(errors="replace")
