@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import filterfalse
 
 from rtcx_lab.analysis._entities import WORD
-from rtcx_lab.analysis._host_code import Found, Program, Removal
+from rtcx_lab.analysis._host_code import Removal
 from rtcx_lab.analysis._host_messages import (
     explained_errors,
     is_about_empty_header,
@@ -23,6 +23,7 @@ from rtcx_lab.analysis._host_messages import (
 from rtcx_lab.analysis._messages import MISSING_HEADER, UNKNOWN_INSTANCE, compile_diagnostics, file_key
 from rtcx_lab.analysis._missing_names import with_advice
 from rtcx_lab.analysis._probes import Probes, plan_probes
+from rtcx_lab.analysis._program import Found, Program
 from rtcx_lab.analysis._sources import Sources
 from rtcx_lab.engine._compile import Unit
 from rtcx_lab.engine._jobs import Outcome
@@ -118,7 +119,7 @@ class Attempts:
         # A declaration that is referenced must stay, or the call could find another overload.
         for error in filterfalse(is_missing_body, errors):
             chain = self._around(error)
-            if place := form.removal.blamed(chain, is_about_host_code(error)):
+            if place := form.removal.blamed(chain, error.message, is_about_host_code(error)):
                 blamed.setdefault(place, (next(one for one in chain if one.place == place), error))
         launched = form.unit.request.instantiate[len(self.unit.request.instantiate) :]
         unknown = {match[1] for error in errors if (match := UNKNOWN_INSTANCE.match(error.message))}

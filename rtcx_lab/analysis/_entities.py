@@ -6,7 +6,7 @@ import difflib
 import functools
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from tree_sitter import Node
@@ -30,6 +30,7 @@ UNEVALUATED = (
     "requires",
     "concept",
 )
+VIRTUAL = ("virtual", "override", "final")
 LASTING_PRAGMAS = ("pack", "push_macro", "pop_macro")
 _DEVICE_WORDS = frozenset(("__global__", "__device__", "__constant__", "__managed__", "__shared__"))
 _FOREIGN_DEVICE_MACRO = re.compile(r"\b(?:[A-Z_\d]{0,60}_)?(?:HOST_?)?DEVICE(?:_[A-Z_]{0,60})?\s+(?=[\w~])")
@@ -40,9 +41,22 @@ _CLASS_NAME = re.compile(
     r"\b(?:struct|class|union|enum)\b(?:\s+(?:class|struct)\b)?(?:\s|\[ *\]|\w+\s*\( *\))*((?:\w|::)*)"
 )
 _FUNCTION_NAME = re.compile(r"(\boperator\b[^(]*(?:\(\s*\)(?=\s*\())?|~?\b\w+)\s*(?:<[^()]{0,200}>\s*)?\(")
+_CLASS_AHEAD = re.compile(
+    r"(?:(?:extern )?template )?(?:struct|class|union|enum(?: class| struct)?) (?:alignas ?\( ?\) ?|\[ ?\] ?)?"
+    r"(\w+(?:::\w+)*) ?(?:<.*>|: ?[\w: ]+)?"
+)
 _ALIAS = re.compile(r"\s*(?:using|namespace)\s+(\w+)\s*=")
 _ENUMERATOR = re.compile(r"(?:^|,)\s*(\w+)")
-_DEFAULTED = re.compile(r"=\s*(?:default|delete)\s*$")
+_DEFAULTED = re.compile(r"=\s*default\s*$")
+_CLASS_KEY = re.compile(r"\s*(?:struct|class|union)\s+\w+\s*$")
+_OPERATOR = re.compile(r"\boperator\b")
+_LONE_CALL = re.compile(r"\s*(\w+)\s*\( *\)\s*")
+_NO_FUNCTION = re.compile(
+    "alignas|decltype|typeof|__typeof__|__declspec|explicit|requires|noexcept|sizeof|const|volatile"
+    "|void|bool|char|short|int|long|float|double|signed|unsigned|auto"
+)
+# Brackets around a declarator, as in `T (*f)(int);`, or an initialiser, as in `T (x) = 1;`.
+_AFTER_A_DECLARATOR = re.compile(r" *\)\s*(?:[(\[{:,]|=(?!\s*(?:0|default|delete)\s*$))")
 _MAX_PARSED = 4000
 
 
@@ -58,6 +72,7 @@ class Macros(NamedTuple):
     specifiers: frozenset[str]
     """Those that expand to qualifiers or to nothing."""
     typedef: frozenset[str]
+    virtual: frozenset[str]
     pragmas: frozenset[str]
     """Those that expand to `_Pragma` operators alone."""
     packing: frozenset[str]
@@ -81,6 +96,33 @@ class Entity:
     members: tuple[Entity, ...] = ()
     has_variables: bool = False
     """A class or an enum that is followed by host variables of its type."""
+
+    @property
+    def is_template(self) -> bool:
+        return self.item.after_template > self.item.start
+
+    @property
+    def has_bases(self) -> bool:
+        return self.item.body is not None and self.item.head_end < self.item.body[0]
+
+    @property
+    def is_class(self) -> bool:
+        return self.item.form == "class" and "enum" not in WORD.findall(self.head)
+
+    @property
+    def is_class_ahead(self) -> bool:
+        """As in `struct A;`."""
+        return self.kind == "type" and self.item.form == "statement" and _CLASS_KEY.match(self.head) is not None
+
+    @property
+    def is_operator(self) -> bool:
+        return self.is_function and _OPERATOR.search(self.head) is not None
+
+    @property
+    def specialises(self) -> bool:
+        """A class or variable template."""
+        is_template = self.is_template or self.head.lstrip().startswith("template")
+        return is_template and not self.is_function and "<" in self.head.partition("=")[0]
 
     def walk(self) -> Iterator[Entity]:
         yield self
@@ -123,6 +165,7 @@ def find_macros(texts: Iterable[str], options: Iterable[str]) -> Macros:
         declaring=frozenset(whole | lone),
         specifiers=frozenset(bare),
         typedef=expanding_to(["typedef"]) - whole,
+        virtual=expanding_to(VIRTUAL),
         pragmas=pragmas - mixed - expanding_to(mixed),
         packing=expanding_to(LASTING_PRAGMAS),
         asking=expanding_to([*UNEVALUATED, "template"]),
@@ -175,6 +218,7 @@ def _read(
         constexpr | {"constexpr", "consteval"},
         typedef | {"typedef", "using", "namespace", "concept"},
         specifiers,
+        macros,
         default_device,
     )
     return outline, tuple(reader.entity(item, is_member=False) for item in outline.items)
@@ -187,6 +231,7 @@ class _Reader:
     constexpr_words: frozenset[str]
     type_words: frozenset[str]
     specifier_macros: frozenset[str]
+    macros: frozenset[str]
     default_device: bool
 
     def entity(self, item: Item, is_member: bool) -> Entity:
@@ -198,7 +243,9 @@ class _Reader:
             on_device = item.form == "broken" or not words.isdisjoint(self.device_words)
             return Entity("device" if on_device else "other", item, (), head, words)
 
-        names, is_function, is_constant, is_qualified = self._declares(item, head)
+        if len(head) < _MAX_PARSED and (ahead := _CLASS_AHEAD.fullmatch(" ".join(QUALIFIER.sub(" ", head).split()))):
+            return Entity("type", item, (ahead[1].rpartition("::")[2],), head, words, is_qualified="::" in ahead[1])
+        names, is_function, is_constant, is_qualified = self._declares(item, head, is_member)
         specifiers = set(WORD.findall(head.partition("=")[0] if not is_function else head))
         # In a branch that the outline passed over, the head may have other qualifiers.
         if self.outline.code[item.start : item.head_end] != self.outline.all_branches[item.start : item.head_end]:
@@ -210,6 +257,8 @@ class _Reader:
             kind = "other"
         elif not specifiers.isdisjoint(self.type_words):
             kind = "type"
+        elif is_function and len(names) > 1 and is_member:
+            kind, is_function = "field", False  # as in `int n, size();`
         elif is_function:
             by_default = self.default_device and "__host__" not in specifiers and names != ("main",)
             kind = "constexpr" if by_default or not specifiers.isdisjoint(self.constexpr_words) else "function"
@@ -222,6 +271,12 @@ class _Reader:
         if kind == "function":
             words = self._words(item.start, item.head_end)
         return Entity(kind, item, names, head, words, is_function, is_qualified)
+
+    def _member(self, item: Item, class_names: list[str]) -> Entity:
+        # With no type before it, only a constructor is a function. Any other name is a macro, and may be a field.
+        call = _LONE_CALL.fullmatch(self.outline.flat(item.start, item.head_end)) if item.form == "statement" else None
+        is_macro = call is not None and call[1] not in class_names
+        return self.entity(replace(item, form="macro") if is_macro else item, is_member=True)
 
     def _words(self, start: int, end: int) -> frozenset[str]:
         return frozenset(WORD.findall(self.outline.all_branches, start, end))
@@ -249,7 +304,7 @@ class _Reader:
             names += _ENUMERATOR.findall(self.outline.flat(item.body[0] + 1, item.body[1] - 1))
             words = self._words(item.start, item.end)
         else:
-            members = tuple(self.entity(member, is_member=True) for member in item.members)
+            members = tuple(self._member(member, names) for member in item.members)
             words = self._words(item.start, item.body[0]) | self._words(item.body[1], item.end)
         kind: Kind = "type"
         if not outside.isdisjoint(self.device_words):
@@ -260,16 +315,14 @@ class _Reader:
         is_qualified = bool(named and "::" in named[1])
         return Entity(kind, item, tuple(names), head, words, False, is_qualified, members, has_variables)
 
-    def _declares(self, item: Item, head: str) -> _Declaration:
+    def _declares(self, item: Item, head: str, is_member: bool) -> _Declaration:
         if alias := _ALIAS.match(head):
             return _Declaration((alias[1],))
         first = WORD.findall(head[:200])[:2]
         if first[:1] == ["static_assert"] or first == ["using", "namespace"]:
             return _Declaration(())
-        if first[:1] in (["using"], ["friend"], ["struct"], ["class"], ["union"]) and "(" not in head:
-            last = WORD.findall(head)
-            if first[0] in ("using", "friend") or len(last) == 2:
-                return _Declaration((last[-1],) if first[0] != "friend" else ())
+        if first[:1] in (["using"], ["friend"]) and "(" not in head:
+            return _Declaration((WORD.findall(head)[-1],) if first[0] == "using" else ())
         # A long initialiser says nothing about names.
         brace = min(len(head.partition("{")[0]), _MAX_PARSED)
         text = self.outline.code[item.after_template : item.after_template + brace] + head[brace:]
@@ -277,11 +330,17 @@ class _Reader:
             text = re.sub(rf"\b{pattern}\b(?:\([^()]*\))?", " ", text)
         # Neither a value nor `template` before an instance is any part of a name.
         text = re.sub(r"^\s*(?:extern\s+)?template\b", "", " ".join(text.split()))[:_MAX_PARSED]
-        found = _declaration(text + (" {}" if item.form == "function" else ";"))
-        if found.names and (found.is_function or item.form != "function"):
+        found = _declaration(text + (" {}" if item.form == "function" else ";"), may_have_arguments=not is_member)
+        is_macro = found.is_function and (found.names[0] in self.macros or bool(_NO_FUNCTION.fullmatch(found.names[0])))
+        if found.names and not is_macro and (found.is_function or item.form != "function"):
             return found
-        call = _FUNCTION_NAME.search(QUALIFIER.sub(" ", head[:_MAX_PARSED]))
+        # What only a macro makes look like a function, as in `ALIGNED(16) int x;`, may be a field.
+        calls = list(_FUNCTION_NAME.finditer(QUALIFIER.sub(" ", head[:_MAX_PARSED])))
+        plain = (call for call in calls if call[1] not in self.macros and not _NO_FUNCTION.fullmatch(call[1]))
+        call = next(plain, calls[0] if calls and item.form == "function" else None)
         is_plain_head = call is not None and ("=" not in call.string[: call.start()] or call[1].startswith("operator"))
+        if call and item.form != "function" and _AFTER_A_DECLARATOR.match(call.string, call.end()):
+            return _Declaration(())
         if call and (item.form == "function" or is_plain_head) and "typedef" not in first:
             return _Declaration(("".join(call[1].split()),), True, False, call.string[: call.start()].endswith("::"))
         return _Declaration(())
@@ -295,7 +354,7 @@ class _Declaration(NamedTuple):
 
 
 @functools.lru_cache(maxsize=16384)
-def _declaration(text: str) -> _Declaration:
+def _declaration(text: str, may_have_arguments: bool = True) -> _Declaration:
     syntax = Syntax(text)
     nodes = syntax.root.named_children
     if len(nodes) != 1:
@@ -320,16 +379,19 @@ def _declaration(text: str) -> _Declaration:
         if not names[-1]:
             return _Declaration(())
         before = syntax.text(declarator.start_byte, name.start_byte)
-        is_object = is_const and not before and node.type == "declaration" and _has_only_names(function)
+        is_object = is_const and not before and node.type == "declaration" and may_have_arguments and not is_operator
+        is_object = is_object and _has_only_names(syntax, function, node.child_by_field_name("type"))
         is_function = is_function or (function is not None and node.type != "type_definition" and not is_object)
         is_constant = is_constant or ("const" in before.rpartition("*")[2] if "*" in before else is_const)
     return _Declaration(tuple(names), is_function, is_constant, is_qualified)
 
 
-def _has_only_names(function: Node | None) -> bool:
-    """`const dim3 block(N, M);` reads as a function too."""
+def _has_only_names(syntax: Syntax, function: Node | None, result: Node | None) -> bool:
+    """`const dim3 block(N, M);` reads as a function too. `constexpr V add(V, V);` is one."""
     parameters = function.child_by_field_name("parameters") if function else None
     listed = parameters.named_children if parameters else []
+    if result is not None and syntax.text_of(result) in map(syntax.text_of, listed):
+        return False
     return bool(listed) and all([child.type for child in one.children] == ["type_identifier"] for one in listed)
 
 

@@ -8,16 +8,22 @@ from dataclasses import replace
 from itertools import pairwise
 
 from rtcx_lab.analysis._entities import WORD, words_of
-from rtcx_lab.analysis._host_code import Found, Removal
+from rtcx_lab.analysis._host_code import Removal
 from rtcx_lab.analysis._messages import HOST_CODE
+from rtcx_lab.analysis._program import Found
+from rtcx_lab.analysis._questions import is_in_operand
 from rtcx_lab.engine._includes import MAIN
 from rtcx_lab.errors import Diagnostic
 
 _UNUSED = re.compile(
     r'(?:variable|function) "(?:[^"]*::)?(\w+)[^"]*" was (?:declared but never referenced|set but never used)'
 )
-_MISSED = re.compile(r'identifier "(\w+)" is undefined|has no member "(\w+)"|incomplete type "(?:[^"]*::)?(\w+)"')
-_DECLARED_ONLY = re.compile(r'(function ".*") was declared deprecated \("rtcx: host code"\)')
+_MISSED = re.compile(
+    r'identifier "(\w+)" is undefined|has no member "(\w+)"|incomplete type "(?:[^"]*::)?(\w+)"'
+    r'|argument list for class template "(?:[^"]*::)?(\w+)" is missing'
+)
+_DECLARED_ONLY = re.compile(r'((?:function|variable) ".*") was declared deprecated \("rtcx: host code"\)')
+_NEEDED = re.compile(r'static assertion failed with "rtcx: (.*)"')
 _STD_NAME = re.compile(r"(?:std|thrust)::\w+")
 _NOT_A_KERNEL = 'attribute "__global__" does not apply here'
 _NOT_A_VARIABLE = 'incomplete type "void" is not allowed'
@@ -51,16 +57,33 @@ def without_host_noise(diagnostics: list[Diagnostic], removal: Removal) -> list[
         if diagnostic.severity == "note" and '"deprecated" attribute' in diagnostic.message:
             continue
         if match := _DECLARED_ONLY.match(diagnostic.message):
-            diagnostic = replace(diagnostic, message=f"{match[1]} is host code: mark it __host__ __device__")
+            if _is_harmless_use(diagnostic, removal):
+                continue
+            cure = "__host__ __device__" if match[1].startswith("function") else "__constant__ or __device__"
+            diagnostic = replace(diagnostic, message=f"{match[1]} is host code: mark it {cure}")
         if diagnostic.severity == "warning" and (unused := _UNUSED.match(diagnostic.message)):
             if host_words is None:
                 host_words = frozenset().union(*(_words(removal, found) for _, found in removal.left_out()))
                 host_words |= words_of("\n".join(program.macros.bodies.values()))
-                host_words &= {name for _, one in program.entities for name in one.names}
+                host_words &= {name for _, one, _ in program.entities for name in one.names}
             if unused[1] in host_words:
                 continue
         kept.append(diagnostic)
     return kept
+
+
+def _is_harmless_use(diagnostic: Diagnostic, removal: Removal) -> bool:
+    """It is in host code, or in an operand that is not evaluated."""
+    chain = _around(diagnostic, removal)
+    before = (diagnostic.source_line or "")[: (diagnostic.column or 1) - 1]
+    return (bool(chain) and removal.fate(chain[-1]) != "kept") or is_in_operand(before)
+
+
+def _around(diagnostic: Diagnostic, removal: Removal) -> list[Found]:
+    file = diagnostic.file if diagnostic.file in removal.program.texts else MAIN
+    if not diagnostic.line or (file == MAIN and diagnostic.file != removal.program.sources.name):
+        return []
+    return removal.program.around(file or MAIN, diagnostic.line, diagnostic.column or 1)
 
 
 def is_missing_body(diagnostic: Diagnostic) -> bool:
@@ -111,15 +134,38 @@ def explained_errors(diagnostics: list[Diagnostic], removal: Removal, name: str)
             explained[-1] = replace(
                 diagnostic, message="device code calls this, but it is host code: mark it __device__"
             )
+        if needed := _NEEDED.match(diagnostic.message):
+            message = f"device code depends on {needed[1]}, which NVRTC cannot compile without the host's headers"
+            explained[-1] = replace(diagnostic, message=message)
+            continue
         used = _STD_NAME.match(diagnostic.source_line or "", (diagnostic.column or 1) - 1)
         missed = _MISSED.search(diagnostic.message)
+        if diagnostic.message == "type name is not allowed":
+            missed = WORD.match(diagnostic.source_line or "", (diagnostic.column or 1) - 1)
         if missed and (found := gone.pop(word := missed[missed.lastindex or 0], None)):
             cure = "mark it __device__" if found.entity.is_function else "make it const, __constant__ or __device__"
+            cure = "it needs the host's headers" if found.entity.kind == "type" else cure
             message = f"{word} is host code, which a kernel cannot use: {cure}"
             explained.append(Diagnostic("note", message, found.file or name, removal.program.line_of(found)))
         elif used and diagnostic.message == "qualified name is not allowed":
             explained[-1] = replace(diagnostic, message=f"device code cannot use {used[0]}, nor a class that holds one")
+        explained += _why_needed(diagnostic, removal)
     return explained
+
+
+def _why_needed(error: Diagnostic, removal: Removal) -> list[Diagnostic]:
+    """For an error in host code, which the user would expect to be left out."""
+    for found in _around(error, removal)[-1:]:
+        entity = found.entity
+        name = entity.names[0] if entity.names else "this macro's code"
+        if entity.specialises:
+            reason = f"device code could use this specialisation of {name}"
+        elif entity.kind != "device" and (found.owner or entity.kind != "type") and removal.is_asked_about(found):
+            reason = f"device code asks about {name}, as with sizeof, decltype or a trait"
+        else:
+            break
+        return [Diagnostic("note", f"{reason}, so it cannot be left out", error.file, error.line)]
+    return []
 
 
 def _words(removal: Removal, found: Found) -> frozenset[str]:

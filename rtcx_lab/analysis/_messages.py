@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from rtcx_lab.analysis._characters import stray_characters
-from rtcx_lab.analysis._host_code import INSERTED
+from rtcx_lab.analysis._host_edits import INSERTED
 from rtcx_lab.analysis._probes import PROBE
 from rtcx_lab.engine._compile import Unit
 from rtcx_lab.engine._diagnostics import parse_log

@@ -26,6 +26,7 @@ _ACCESS = re.compile(r"(?:public|private|protected)\s*:(?!:)")
 _SCOPE = re.compile(r'(?:inline\s+)?namespace\b([\w\s:]{0,500})\{|extern\s*" *"\s*\{')
 _WORD_AND_CALL = re.compile(r"(\w+)[ \t]*(\()?")
 _NEXT_LINE_STARTS_WORD = re.compile(r"[ \t]*\n\s*[A-Za-z_]")
+_SEMICOLON = re.compile(r"\s*;")
 _CATCH = re.compile(r"\s*catch\s*\(")
 _TEMPLATE = re.compile(r"\s*template\s*<")
 _ANGLE = re.compile(r"<<|<=|>=|->|[<>]")
@@ -150,7 +151,9 @@ class Outline:
         end = self._closers.get(call.end() - 1, -1) + 1 if call[2] else call.end(1)
         # A macro from a header that was not read may lack a semicolon too.
         unknown = bool(call[2]) and call[1].isupper() and len(call[1]) > 3 and call[1] not in self._macros
-        if end and (call[1] in self._declaring or (unknown and _NEXT_LINE_STARTS_WORD.match(self.code, end))):
+        is_statement = call[1] in self._macros and _SEMICOLON.match(self.code, end) is not None
+        is_whole = call[1] in self._declaring or is_statement
+        if end and (is_whole or (unknown and _NEXT_LINE_STARTS_WORD.match(self.code, end))):
             return Item("macro", start, start, end, end, scope)
         return None
 

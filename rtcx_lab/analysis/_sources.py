@@ -10,6 +10,7 @@ from rtcx_lab.analysis._counter import COUNTER, with_counter_numbered
 from rtcx_lab.engine._compile import Unit
 from rtcx_lab.engine._directives import LEXEMES, header_name
 
+_NAMED_BY_A_MACRO = "__rtcx_site_"
 _MAY_NEED_RESPELLING = re.compile(r'"[A-Z]|"__|__extension__')
 # To GCC a macro straight after a string, as in `extern "C"__global__` or `"%"PRId64`, is no literal's suffix.
 _RESPELT = re.compile(
@@ -30,6 +31,8 @@ class Sources:
     defines: tuple[str, ...]
     instances: tuple[str, ...]
     default_device: bool
+    name: str = ""
+    """What messages call the source itself."""
 
     @staticmethod
     def of(unit: Unit) -> Sources:
@@ -46,6 +49,7 @@ class Sources:
             defines=tuple(options.all("define-macro")),
             instances=unit.request.instantiate,
             default_device=options.has("device-as-default-execution-space"),
+            name=unit.request.name,
         )
         if not any(COUNTER in text for text in texts.values()):
             return sources
@@ -54,7 +58,7 @@ class Sources:
 
     def included(self, file: str, operand: str) -> list[str]:
         """The user's files that `#include operand` may bring in."""
-        if (header := header_name(operand)) is None:
+        if (header := header_name(operand)) is None or header[0].startswith(_NAMED_BY_A_MACRO):
             return sorted(self.unlinked)
         target = self.links.get(file, {}).get(header[0])
         return [] if target is None else [target]

@@ -19,7 +19,7 @@ QUALIFIER = re.compile(
     r"|grid_constant|nv_pure)(?:__)?\b"
     r"|\b__(launch_bounds|cluster_dims|block_size|align|builtin_align|maxnreg|attribute)__\s*"
     r"\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)){0,512}\)"
-    r"|\b__(RTCX)_[A-Z]+\b(?:\(\w+\))?"
+    r"|\b__(RTCX)_[A-Z]+\b(?:\([\w,\\]+\))?"
 )
 _CONDITIONALS = ("preproc_if", "preproc_ifdef", "preproc_else", "preproc_elif", "preproc_elifdef")
 _WRAPPERS = ("pointer_declarator", "reference_declarator", "init_declarator", "array_declarator")

@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 import rtcx_lab as rtcx
 from rtcx_lab._magic_line import leading_name, parse_inputs, parse_line
 from rtcx_lab.analysis._characters import stray_characters
-from rtcx_lab.analysis._host_code import INSERTED, Program, Removal
+from rtcx_lab.analysis._host_code import Removal
+from rtcx_lab.analysis._host_edits import INSERTED
+from rtcx_lab.analysis._program import Program
 from rtcx_lab.analysis._scan import scan
 from rtcx_lab.analysis._sources import Sources
 from rtcx_lab.analysis._type_text import parse_function, parse_type, split_arguments, template_parts
@@ -149,7 +151,7 @@ def test_any_bytes_give_clean_text_or_a_clear_error(data):
 @given(code_soup, st.integers(0, 2))
 def test_removal_only_blanks_and_keeps_every_line(text, refused):
     program = Program(Sources({"": text}, {}, {}, frozenset(), (), (), default_device=False))
-    places = [(file, one.item.start) for file, entity in program.entities for one in entity.walk()]
+    places = [(file, one.item.start) for file, entity, _ in program.entities for one in entity.walk()]
     removal = Removal(program, Counter(dict.fromkeys(places, refused)) if refused else Counter())
     prepared = removal.texts()[""]
     left = INSERTED.sub("", prepared).replace("\\u00e9", "é")

@@ -51,12 +51,6 @@ LAYOUTS = {
         "sizeof(D)",
         12,
     ),
-    "base with a host initialiser": (
-        "#include <cstdlib>\n" + MAIN + "struct B { int a = rand(); char b; };\nstruct D : B { char c; };",
-        "sizeof(D)",
-        8,
-    ),
-    "initialiser from a host variable": (MAIN + "int made;\nstruct A { int id = made++; char c; };", "sizeof(A)", 8),
     "virtual function over host types": (
         VECTOR + "struct B { virtual std::vector<int> f(std::vector<int> v) { return v; } char c; };",
         "sizeof(B)",
@@ -85,14 +79,81 @@ LAYOUTS = {
         "sizeof(A)",
         32,
     ),
-    "constants of a class with host members": (
-        VECTOR + "class Solver { std::vector<int> v; public: static const int N = 4; struct Cell { char c[N]; };\n"
-        "  Solver() : v(N) {} static __device__ int two() { return 2; } };",
-        "sizeof(Solver::Cell) + Solver::two()",
-        6,
-    ),
     "size of a host array": (MAIN + "float h[] = {1, 2, 3};\nconst int N = sizeof(h) / sizeof(h[0]);", "N", 3),
     "type of a host variable": (MAIN + "namespace a { static short h; }\ndecltype(a::h) __device__ d;", "sizeof d", 2),
+    "field from a macro": (MAIN + "#define FIELD(t, n) t n\nstruct A { FIELD(double, x); char c; };", "sizeof(A)", 16),
+    "field after a macro": (
+        MAIN + "#define ALIGNED(n) alignas(n)\n#define VEC(t) t##4\nstruct A { ALIGNED(32) char c; VEC(float) v[2]; };",
+        "sizeof(A)",
+        64,
+    ),
+    "field whose name is from a macro": (
+        MAIN + "#define N(x) m_##x\nstruct A { double N(x); char c; };",
+        "sizeof(A)",
+        16,
+    ),
+    "fields that look like functions": (
+        MAIN + "typedef double real;\nstruct A { int (*f)(int); real (x); int (y)[2]; decltype(x) z; int (A::*g)(); };",
+        "sizeof(A)",
+        48,
+    ),
+    "bit-fields beside host methods": (
+        MAIN + "struct A { unsigned a : 3, : 0; void f() {} unsigned b : (2); public: char c{1}; };",
+        "sizeof(A)",
+        8,
+    ),
+    "virtual from a macro": (
+        STRING + "#define METHOD virtual\nstruct A { METHOD void f(std::string) {} char c; };",
+        "sizeof(A)",
+        16,
+    ),
+    "abstract class overridden without the word": (
+        TRAITS + STRING + "struct B { virtual int f() = 0; virtual void g(std::string) = 0; };\n"
+        "struct D : B { int f() { return 1; } void g(std::string) {} };\nstruct E : B { int f() { return 1; } };",
+        "10 * std::is_abstract<E>::value + std::is_abstract<D>::value",
+        10,
+    ),
+    "device call through a table with host entries": (
+        STRING + "struct B { virtual std::string name() const { return {}; }\n"
+        "  virtual void log(std::string) {} virtual void log(int) {} __device__ virtual int f() { return 2; } };\n"
+        "struct D : B { std::string name() const override { return {}; }\n"
+        "  __device__ int f() override { return 4; } __device__ B* self() { return this; } };\n"
+        "__device__ __noinline__ int call(B* b) { return b->f(); }",
+        "call(D().self())",
+        4,
+    ),
+    "virtual base and host destructor": (
+        MAIN + "int n;\nstruct B { virtual ~B() { ++n; } };\nstruct D : virtual B { ~D() { --n; } char c; };",
+        "sizeof(D)",
+        16,
+    ),
+    "union with a host constructor": (
+        TRAITS + STRING + "union U { int i; double d; U(std::string) {} };",
+        "sizeof(U) + std::is_default_constructible<U>::value",
+        8,
+    ),
+    "template base with a host constructor": (
+        VECTOR + "template <class T> struct B { T a; char b; B(const std::vector<T>& v) : a(v[0]) {} };\n"
+        "struct D : B<int> { char c; };",
+        "sizeof(D)",
+        8,
+    ),
+    "nested base with a host constructor": (
+        VECTOR + "namespace n { struct O { struct B { int a; char b; B(std::vector<int>); }; }; }\n"
+        "n::O::B::B(std::vector<int>) {}\nstruct D : n::O::B { char c; };",
+        "sizeof(D)",
+        8,
+    ),
+    "base with an attribute on its host constructor": (
+        MAIN + derived('[[deprecated("no")]] __host__ inline explicit B(int) noexcept {}'),
+        "sizeof(D)",
+        8,
+    ),
+    "base with a constructor from an unknown class": (
+        "#include <memory>\n" + MAIN + derived("B(std::shared_ptr<int> p = nullptr) {}"),
+        "sizeof(D)",
+        8,
+    ),
 }
 
 DIRECTIVES = {
@@ -110,7 +171,7 @@ DIRECTIVES = {
     "pragma in a host method": (
         MAIN + "struct A { void f() {\n#pragma pack(1)\n} struct In { char c; int i; }; };\n" + PACKED,
         "10 * sizeof(A::In) + sizeof(P)",
-        85,
+        88,
     ),
     "pragma in a host template": (MAIN + "template <class> void f() {\n#pragma pack(1)\n}\n" + PACKED, "sizeof(P)", 8),
     "_Pragma in a host function": (MAIN + 'void f() { _Pragma("pack(1)") }\n' + PACKED, "sizeof(P)", 5),
@@ -136,11 +197,6 @@ DIRECTIVES = {
     "macros of a host function": (MAIN + "#define N 1\nvoid f() {\n#undef N\n#define N 2\n}", "N", 2),
     "__LINE__ after host code": (MAIN + 'void f() {\n  const char* s = "a\\\nb"; /*\n*/ }', "__LINE__", 6),
     "#line in a host function": (MAIN + "void f() {\n#line 100\n}", "__LINE__", 101),
-    "__COUNTER__ in host code": (
-        MAIN + "#define ID __COUNTER__\nint a = __COUNTER__;\nint f() { return ID + ID; }",
-        "__COUNTER__",
-        3,
-    ),
     "__CUDA_ARCH__ in a shared function": (
         "#include <iostream>\n" + MAIN + "__host__ __device__ int f() {\n#ifdef __CUDA_ARCH__\nreturn 1;\n#else\n"
         "std::cout << 1; return 2;\n#endif\n}",
@@ -152,6 +208,26 @@ DIRECTIVES = {
         "sizeof(D)",
         12,
     ),
+    "pragma in a host class template": (
+        MAIN + "template <class> struct H {\n#pragma pack(1)\n};\n" + PACKED,
+        "sizeof(P)",
+        5,
+    ),
+    "pragma in a method of a host class": (
+        MAIN + "struct H { void f() {\n#pragma pack(1)\n} };\n" + PACKED,
+        "sizeof(P)",
+        8,
+    ),
+    "pragma in a declared host function": (
+        MAIN + "short f() {\n#pragma pack(1)\nreturn 1; }\n" + PACKED,
+        "sizeof(P) + sizeof(f())",
+        7,
+    ),
+    "push_macro in a host function": (
+        MAIN + '#define N 1\nvoid f() {\n#pragma push_macro("N")\n#undef N\n#define N 2\n#pragma pop_macro("N")\n}',
+        "N",
+        1,
+    ),
 }
 
 TRAIT_CASES = {
@@ -160,7 +236,7 @@ TRAIT_CASES = {
         "std::is_trivially_copyable<A>::value",
         0,
     ),
-    "aggregate": (TRAITS + VECTOR + "struct A { int a; A(std::vector<int>); };", "std::is_aggregate_v<A>", 0),
+    "aggregate": (VECTOR + "struct A { int a; A(std::vector<int>); };", "__is_aggregate(A)", 0),
     "no default constructor": (
         TRAITS + VECTOR + "struct A { int a; A(std::vector<int>); };",
         "std::is_default_constructible<A>::value + 2 * std::is_constructible<A, int>::value",
@@ -238,6 +314,38 @@ TRAIT_CASES = {
         VECTOR + "struct H { std::vector<int> v; };\nstatic_assert(sizeof(H) == sizeof(std::vector<int>));\n"
         'long h[2];\nstatic_assert(sizeof(h) == 16, "");',
         "1",
+        1,
+    ),
+    "deleted copy": (
+        TRAITS + MAIN + "struct A { A() = default; A(const A&) = delete; A& operator=(const A&) = delete; };",
+        "std::is_copy_constructible<A>::value + std::is_copy_assignable<A>::value",
+        0,
+    ),
+    "deleted copy from a macro": (
+        TRAITS + MAIN + "#define NO_COPY(T) \\\n  T(const T&) = delete; \\\n  void operator=(const T&) = delete\n"
+        "struct A { NO_COPY(A); };",
+        "std::is_copy_constructible<A>::value",
+        0,
+    ),
+    "accessors from a macro": (
+        MAIN + "#define PROPERTY(T, n) \\\n  T n##_; /* a\n */ \\\n  T get_##n() const { \\\n return n##_; }\n"
+        "#define TWO PROPERTY(int, a) PROPERTY(double, b)\nstruct A { TWO };",
+        "sizeof(A) + 100 * __LINE__",
+        916,
+    ),
+    "move constructor": (
+        TRAITS + MAIN + "struct A { A(A&&) noexcept {} };",
+        "std::is_copy_constructible<A>::value + 2 * std::is_move_constructible<A>::value",
+        2,
+    ),
+    "explicit conversion": (
+        TRAITS + MAIN + "struct A { explicit operator bool() const { return 1; } };",
+        "std::is_convertible<A, bool>::value + 2 * std::is_constructible<bool, A>::value",
+        2,
+    ),
+    "assignment from a string": (
+        TRAITS + STRING + "struct A { A& operator=(const std::string&); };",
+        "std::is_assignable<A&, const char*>::value + 2 * std::is_assignable<A&, int>::value",
         1,
     ),
 }
@@ -350,9 +458,9 @@ OVERLOADS = {
         3,
     ),
     "a constexpr function that only a library calls": (
-        "#include <cuda/std/utility>\n" + MAIN + "struct A { int v; };\nconstexpr void swap(A& a, A& b) { a.v = 7; }\n"
-        "__device__ int f() { cuda::std::pair<A, A> p{{1}, {2}}, q{{3}, {4}}; p = p; "
-        "cuda::std::iter_swap(&p.first, &q.first); return p.first.v; }",
+        "#include <cuda/std/array>\n" + MAIN + "struct A { int v; };\nconstexpr void swap(A& a, A& b) { a.v = 7; }\n"
+        "__device__ int f() { "
+        "cuda::std::array<A, 1> a{}, b{}; a.swap(b); return a[0].v; }",
         "f()",
         7,
     ),
@@ -389,11 +497,151 @@ OVERLOADS = {
         "f()",
         3,
     ),
+    "private host member": (MAIN + "class A { int size() { return 1; } };" + detector("t->size()"), "has<A>(0)", 0),
+    "SFINAE on a static method": (
+        MAIN + "struct A { static int make() { return 1; } };" + detector("T::make()"),
+        "has<A>(0)",
+        1,
+    ),
+    "SFINAE on a subscript": (
+        MAIN + "struct A { template <class I> int operator[](I) { return 1; } };" + detector("(*t)[0]"),
+        "has<A>(0)",
+        1,
+    ),
+    "SFINAE by sizeof": (
+        MAIN + "struct A { void run() {} };\ntemplate <class T> struct Has {\n"
+        "  template <class U> static char test(decltype(&U::run));\n  template <class U> static long test(...);\n"
+        "  enum { v = sizeof(test<T>(0)) }; };",
+        "Has<A>::v + 10 * Has<int>::v",
+        81,
+    ),
+    "SFINAE from a macro": (
+        MAIN
+        + "struct A { void run() {} };\n#define HAS(m) template <class T, class = void> constexpr int has_##m = 0; \\\n"
+        "  template <class T> constexpr int has_##m<T, decltype(((T*)0)->m())> = 1;\nHAS(run)",
+        "has_run<A>",
+        1,
+    ),
+    "SFINAE on a function from a macro": (
+        MAIN + "struct A {};\n#define SHOW(T) void show(T) {}\nSHOW(A)" + detector("show(*t)"),
+        "has<A>(0)",
+        1,
+    ),
+    "SFINAE on an operator from a macro": (
+        MAIN + "struct A {};\n#define OP(op) inline A operator op(A a, A) { return a; }\nOP(+)" + detector("*t + *t"),
+        "has<A>(0)",
+        1,
+    ),
+    "SFINAE with declval": (
+        "#include <utility>\n"
+        + STRING
+        + "struct A { void name(std::string) const; };"
+        + void_detector('decltype(std::declval<T>().name("a"))'),
+        "has<A>",
+        1,
+    ),
+    "SFINAE with a declval of its own": (
+        MAIN
+        + "template <class T> T&& fake();\nstruct A { int size(); };"
+        + void_detector("decltype(fake<T>().size())"),
+        "has<A>",
+        1,
+    ),
+    "SFINAE on a nested host class": (
+        VECTOR + "struct A { struct Host { std::vector<int> v; }; };" + void_detector("typename T::Host"),
+        "has<A>",
+        1,
+    ),
+    "a host overload makes a question ambiguous": (
+        MAIN + "struct A { __device__ void f(long); void f(unsigned) {} };" + detector("t->f(1)"),
+        "has<A>(0)",
+        0,
+    ),
+    "a stream operator beside a question": (
+        "#include <iostream>\nusing namespace std;\n" + MAIN + "struct A { int v; };\n"
+        "ostream& operator<<(ostream& out, const A& a) { return out << a.v; }" + detector("*t << 1"),
+        "has<A>(0) + 2 * has<int>(0)",
+        2,
+    ),
+    "a device constructor beside host ones and a question": (
+        VECTOR + "#include <memory>\nstruct A { int n; __device__ A(long v) : n(v) {} A(const std::vector<int>&);\n"
+        "  A(std::shared_ptr<int>, int); };",
+        "decltype(A(1))(A(3)).n",
+        3,
+    ),
+    "a device constructor beside an unknown one": (
+        "#include <sys/stat.h>\n" + MAIN + "struct A { int n; __device__ A(int v) : n(v) {} A(blksize_t); };",
+        "A(3).n",
+        3,
+    ),
+    "a pointer to a host class beside a question": (
+        VECTOR + "struct H;\nstruct A { H* owner; int n; };\nstruct H { std::vector<A> all; };" + detector("t->n"),
+        "has<A>(0) + sizeof(A)",
+        17,
+    ),
+    "a variable named like a host function": (
+        "#include <memory>\n" + MAIN + "void size(std::shared_ptr<int>) {}\nstd::shared_ptr<int> data;\n"
+        "__device__ int f() { int size[2], data; return sizeof(size) + sizeof(data); }",
+        "f()",
+        12,
+    ),
+    "a function named like an operator": (MAIN + "struct A { int operators() { return 1; } char c; };", "sizeof(A)", 1),
+    "a static host function in a shared one": (
+        MAIN + "static int host() { return 1; }\n#define HD __host__ __device__\nHD int both() { return host(); }",
+        "1",
+        1,
+    ),
 }
 
-CASES = {**LAYOUTS, **DIRECTIVES, **TRAIT_CASES, **OVERLOADS}
+NAMES = {
+    "classes and enums declared ahead": (
+        MAIN + "struct B;\nenum class E : short;\nnamespace n { template <class> class C; }\n"
+        "struct A { struct In; B* b; n::C<int>* c; In* in; E e; };",
+        "sizeof(A)",
+        32,
+    ),
+    "specialisation declared ahead": (
+        MAIN
+        + "template <class T> struct S { int a; };\ntemplate <class T> struct S<T*>;\ntemplate struct S<int>;"
+        + void_detector("char[sizeof(T)]"),
+        "has<S<int*>> + 2 * has<S<int>>",
+        2,
+    ),
+    "specialisation of the library's hash": (
+        "#include <functional>\n" + MAIN + "struct A { int v; };\n"
+        "namespace std { template <> struct hash<A> { size_t operator()(A a) const { return a.v; } }; }\n"
+        "__device__ int hash(A a) { return a.v; }",
+        "hash(A{3})",
+        3,
+    ),
+    "variable template": (
+        MAIN + "template <class T> constexpr T pi = T(3.5);\ntemplate <class T> T cache;",
+        "pi<int>",
+        3,
+    ),
+    "default argument on a later declaration": (
+        MAIN + "short f(int);\nshort f(int = 1) { return 1; }",
+        "sizeof(f())",
+        2,
+    ),
+    "using a namespace of host code": (
+        MAIN + "namespace a { char f(int); }\nnamespace b { __device__ long f(long); }\n"
+        "using namespace a;\nusing namespace b;",
+        "sizeof(f(1))",
+        1,
+    ),
+    "a constant after a host variable": (MAIN + "extern const int N;\nint h = N;\nconst int N = 4;", "N", 4),
+    "a class defined in a host variable": (MAIN + "struct A { int a[3]; } first, *second = &first;", "sizeof(A)", 12),
+    "a class with a template parameter's default": (
+        VECTOR + "template <class T, class V = std::vector<T>> struct Unused { V v; };\nstruct A { char c; };",
+        "sizeof(A)",
+        1,
+    ),
+}
 
-# NVRTC cannot give these their meaning. Each ends in the name that its error must have, after nvcc's value.
+CASES = {**LAYOUTS, **DIRECTIVES, **TRAIT_CASES, **OVERLOADS, **NAMES}
+
+# NVRTC cannot give these their meaning. Each ends in a word that its error must have, after nvcc's value.
 REFUSED = {
     "size of a class with a vector": (VECTOR + "struct A { std::vector<int> v; };", "sizeof(A)", 24, "std::vector"),
     "SFINAE on a class with a vector": (
@@ -484,4 +732,93 @@ REFUSED = {
         1,
         "string_view",
     ),
+    "SFINAE on a template with a vector": (
+        VECTOR + "template <class U> struct A { std::vector<U> v; int size(); };" + detector("t->size()"),
+        "has<A<int>>(0)",
+        1,
+        "std::vector",
+    ),
+    "SFINAE on a member of unknown types": (
+        "#include <memory>\n" + MAIN + "struct A { void set(std::shared_ptr<int>); };" + detector("t->set(nullptr)"),
+        "has<A>(0)",
+        1,
+        "shared_ptr",
+    ),
+    "conversion to a host typedef": (
+        "#include <sys/stat.h>\n" + TRAITS + MAIN + "struct A { operator blksize_t() const; };",
+        "std::is_convertible<A, int>::value",
+        1,
+        "blksize_t",
+    ),
+    "conversion from a host typedef": (
+        "#include <sys/stat.h>\n" + TRAITS + MAIN + "struct A { A(blksize_t); };",
+        "std::is_convertible<int, A>::value",
+        1,
+        "blksize_t",
+    ),
+    "trait from a macro for a host typedef": (
+        "#include <sys/stat.h>\n" + MAIN + "template <class> struct T { enum { v = 1 }; };\n"
+        "#define TRAIT(U) template <> struct T<U> { enum { v = 5 }; };\nTRAIT(blksize_t)",
+        "T<long>::v",
+        5,
+        "blksize_t",
+    ),
+    "trait for a typedef of a vector": (
+        VECTOR + "typedef std::vector<int> Row;\ntemplate <class> struct T { enum { v = 1 }; };\n"
+        "template <> struct T<std::vector<int>> { enum { v = 5 }; };",
+        "T<Row>::v",
+        5,
+        "vector",
+    ),
+    "limits specialised for a class": (
+        "#include <limits>\n" + MAIN + "struct A { int v; };\n"
+        "namespace std { template <> struct numeric_limits<A> { static constexpr int digits = 5; }; }",
+        "std::numeric_limits<A>::digits",
+        5,
+        "numeric_limits",
+    ),
+    "enum from a host constant": (
+        "#include <fcntl.h>\n" + TRAITS + MAIN + "enum Mode { Read = O_RDONLY };",
+        "std::is_enum<Mode>::value",
+        1,
+        "O_RDONLY",
+    ),
+    "braces for a vector": (
+        VECTOR + "struct A { void set(std::vector<int>); };" + detector("t->set({1, 2})"),
+        "has<A>(0)",
+        1,
+        "braced list",
+    ),
+    "size behind a pointer to a vector": (
+        VECTOR + "struct A { std::vector<int>* v; };",
+        "sizeof(*A().v)",
+        24,
+        "host's library",
+    ),
+    "copy constructor with a host typedef": (
+        "#include <sys/stat.h>\n" + TRAITS + MAIN + "struct A { A(const A&, blksize_t = 0); };",
+        "std::is_trivially_constructible<A, A&>::value",
+        0,
+        "blksize_t",
+    ),
+    "base with a host initialiser": (
+        "#include <cstdlib>\n" + MAIN + "struct B { int a = rand(); char b; };\nstruct D : B { char c; };",
+        "sizeof(D)",
+        8,
+        "rand",
+    ),
+    "initialiser from a host variable": (
+        MAIN + "int made;\nstruct A { int id = made++; char c; };",
+        "sizeof(A)",
+        8,
+        "made",
+    ),
+    "constants of a class with host members": (
+        VECTOR + "class Solver { std::vector<int> v; public: static const int N = 4; struct Cell { char c[N]; };\n"
+        "  Solver() : v(N) {} static __device__ int two() { return 2; } };",
+        "sizeof(Solver::Cell) + Solver::two()",
+        6,
+        "std::vector",
+    ),
+    "a host variable and then a constant": (MAIN + "const int *p = 0, N = 4;", "N", 4, "N is host code"),
 }

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
-from tests.meaning import spelling_cases
+from tests.meaning import host_cases, spelling_cases
 
-CASES = {**spelling_cases.CASES}
-REFUSED = {**spelling_cases.REFUSED}
+CASES = {**host_cases.CASES, **spelling_cases.CASES}
+REFUSED = {**host_cases.REFUSED, **spelling_cases.REFUSED}
 
 
 def build(top, expression, **options):
@@ -45,3 +45,27 @@ def test_the_counter_runs_on_through_headers():
 def test_a_header_that_counts_twice_gives_no_wrong_number():
     with pytest.raises(rtcx.CompileError, match="__COUNTER__ has no value"):
         build('#include "a.h"\n#include "a.h"', "__COUNTER__", headers={"a.h": "static_assert(__COUNTER__ >= 0);"})
+
+
+def test_macros_from_a_file_that_only_host_code_includes():
+    headers = {"setup.inc": '#undef N\n#include "more.inc"\nstd::cout << 1;', "more.inc": "#define N 2\nreturn;"}
+    top = '#include <iostream>\n#define N 1\nvoid f() {\n#include "setup.inc"\n}'
+    assert value(build(top, "N", headers=headers)) == 2
+
+
+def test_an_error_in_host_code_says_why_it_was_needed():
+    top, expression, *_ = REFUSED["overload on a host typedef"]
+    with pytest.raises(rtcx.CompileError, match="device code asks about f, as with sizeof"):
+        build(top, expression)
+
+
+@pytest.mark.parametrize("case", ["result of a host function", "size of a host array", "SFINAE on a host member"])
+def test_asking_about_host_code_gives_no_warning(case):
+    assert {one.severity for one in build(*CASES[case][:2]).diagnostics} == {"note"}
+
+
+def test_a_host_variable_that_is_measured_still_has_no_value():
+    fragment = build("float h[] = {1, 2};\nint main() {}", "sizeof(h) + h[0]")
+    assert any('"h" is host code' in one.message for one in fragment.diagnostics)
+    with pytest.raises(rtcx.LinkError):
+        value(fragment)
