@@ -14,7 +14,7 @@ from functools import cached_property
 from rtcx_lab.engine import _overloads
 from rtcx_lab.engine._attributes import REPORTED_WITHOUT_WARNINGS, UNSUPPORTED
 from rtcx_lab.engine._diagnostics import parse_log
-from rtcx_lab.engine._directives import macro_name, without_comments
+from rtcx_lab.engine._directives import directives, macro_name, without_comments
 from rtcx_lab.engine._integer_types import LONG, LONG_LONG, Integer, stdint_types
 from rtcx_lab.engine._mentions import Words, words_in
 from rtcx_lab.engine._options import Options
@@ -27,6 +27,7 @@ Changes = frozenset[str]
 _LONG_LONG = "int64_t is long long"
 _ABOUT_LONG = re.compile(r"\blong\b|int(?:\w*64|ptr|max)_t\b")
 _OWN_TYPE = re.compile(r"(?:#[ \t]*define|\busing|\bstruct)\s+(\w+)\b(?!\s*::)|\btypedef\b[^;{}]{1,200}?\b(\w+)\s*;")
+_ASSIGNED = re.compile(r"\b(\w+)\s*=(?!=)")
 _UNDEFINED = re.compile(r'identifier "(\w+)" is undefined|the global scope has no "(\w+)"')
 _DECLARED_TWICE = re.compile(
     r"redeclar|already been (?:declared|defined)|incompatible with|expected an? |cannot overload|^invalid combination"
@@ -96,7 +97,7 @@ class Dialect:
             renameable = (self._functions - self._renamed) & _overloads.RENAMEABLE
             return {match[1]} & renameable or {"NULL"}.intersection(re.findall(r"\w+", from_there))
         if match := _UNDEFINED.match(error.message):
-            return {match[1] or match[2]} & {*_type_table(self.wide).names, *NVRTC_ONLY}
+            return {match[1] or match[2]} & {*_type_table(self.wide).names, *_library_table().names, *NVRTC_ONLY}
         if not _DECLARED_TWICE.search(error.message):
             return ()
         name = macro_name(from_there)
@@ -117,7 +118,9 @@ class Dialect:
         return {macro_name(macro) for key in ("define-macro", "undefine-macro") for macro in self.options.all(key)}
 
     def _supplied(self, table: _Table) -> Macros:
-        return dict(table.entries[name] for name in sorted(self._words.among(table.names) - self._given - self.changes))
+        names = self._words.among(table.names) - self._given
+        own = {name for name in names if not name.startswith("_") and _is_own_constant(name, self.texts)}
+        return dict(table.entries[name] for name in sorted(names) if (name in own) == (name in self.changes))
 
     @cached_property
     def _hidden(self) -> Macros:
@@ -175,6 +178,19 @@ def _type_table(wide: Integer) -> _Table:
 @functools.lru_cache(maxsize=4096)
 def _own_types(text: str) -> frozenset[str]:
     return frozenset(name for names in _OWN_TYPE.findall(without_comments(text)) for name in names)
+
+
+def _is_own_constant(name: str, texts: Sequence[str]) -> bool:
+    """Whether the source gives it a value, and never asks if it is a macro."""
+    uses = [_macro_uses(text) for text in texts if name in text]
+    return any(name in assigned for assigned, _ in uses) and not any(name in tested for _, tested in uses)
+
+
+@functools.lru_cache(maxsize=4096)
+def _macro_uses(text: str) -> tuple[frozenset[str], frozenset[str]]:
+    code = without_comments(text)
+    conditions = " ".join(one.argument for one in directives(code) if one.name.startswith(("if", "elif")))
+    return frozenset(_ASSIGNED.findall(code)), frozenset(re.findall(r"\w+", conditions))
 
 
 def _only_called(name: str, texts: Sequence[str]) -> bool:

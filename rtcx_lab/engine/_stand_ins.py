@@ -106,6 +106,7 @@ PARTS = {
     "cufft": Part("rtcx/cufft.h", globals="cufft(?:Double)?(?:Complex|Real)"),
     "cub": Part("rtcx/cub.h", "cub/cub.cuh"),
     "thrust": Part("rtcx/thrust_complex.h", "thrust/complex.h"),
+    "thrust_algorithms": Part("rtcx/thrust_algorithms.h", globals="seq|device"),
     "thrust_swap": Part("rtcx/thrust_swap.h", "thrust/swap.h"),
 }
 # Every program that nvcc builds has these, whatever it includes.
@@ -195,7 +196,11 @@ def _is_library(name: str) -> bool:
     return name.startswith(("torch/", "ATen/", "c10/")) or bool(_HOST_LIBRARIES.fullmatch(name))
 
 
-def parts_used(texts: Iterable[str], headers: Iterable[str]) -> frozenset[str]:
+def _is_thrust(name: str) -> bool:
+    return name.startswith("thrust/") and is_host_only(name)
+
+
+def parts_used(texts: Iterable[str], headers: Collection[str]) -> frozenset[str]:
     """The parts whose names the texts use and do not declare. `headers` are the stand-ins they include."""
     uses = [_uses(text) for text in texts]
     if not any(use.globals or use.std_names or use.using_std for use in uses):
@@ -207,6 +212,8 @@ def parts_used(texts: Iterable[str], headers: Iterable[str]) -> frozenset[str]:
     # `get` comes with whichever class it is used on.
     found = {key for key, lifted in _LIFTED.items() if not lifted.isdisjoint(names - {"get"})}
     found |= {key for use in uses for name, key in use.globals if name not in declared}
+    if not any(map(_is_thrust, headers)):
+        found.discard("thrust_algorithms")
     return frozenset(found if any(map(_is_library, headers)) else found - _FROM_LIBRARIES)
 
 
@@ -214,7 +221,7 @@ def parts_used(texts: Iterable[str], headers: Iterable[str]) -> frozenset[str]:
 def parts_for(name: str, used: frozenset[str]) -> tuple[str, ...]:
     """What the stand-in for one header brings."""
     answering = (key for key, part in PARTS.items() if name in part.answers.split() or (key == name and key in used))
-    return ("c", *answering)
+    return ("c", *answering, *used.intersection(["thrust_algorithms"] if _is_thrust(name) else []))
 
 
 def implied_parts(used: Collection[str]) -> list[str]:

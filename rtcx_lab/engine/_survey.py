@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import re
 from pathlib import Path
@@ -28,9 +29,16 @@ def survey() -> dict[str, Any]:
         "cccl_headers": _header_folder("cccl"),
         # CUDA 12's wheels each have a folder of their own.
         "more_headers": [
-            folder for name in ("nvcc", "curand") if (folder := _header_folder(name)) and not _release(folder)
+            *(folder for name in ("nvcc", "curand") if (folder := _header_folder(name)) and not _release(folder)),
+            *_cupy_headers(),
         ],
     }
+
+
+def _cupy_headers() -> list[str]:
+    """Those that `cupy.RawKernel` offers, such as <cupy/complex.cuh>."""
+    spec = importlib.util.find_spec("cupy")
+    return [os.path.realpath(Path(spec.origin).parent / "_core" / "include")] if spec and spec.origin else []
 
 
 def _library(name: str) -> dict[str, Any] | None:
