@@ -30,6 +30,8 @@ _REWORDED = (
      f"{HOST_CODE}: mark the variable __device__ or __constant__"),
     (re.compile(r".* JIT mode.*"),
      f"{HOST_CODE}: mark a kernel __global__, and other functions __device__"),
+    (re.compile(r"NVRTC would ignore the attribute vector_size.*"),
+     f"{HOST_CODE}: device code has no vector_size. Use a type such as float4"),
     (re.compile(_NOT_OPENED + r'(curand_kernel\.h)".*'),
      r'cannot find the header "\1": install cuRAND, as with pip install "cuda-toolkit[curand]"'),
     (re.compile(_NOT_OPENED + r'(.*?)".*'),
@@ -48,6 +50,7 @@ def compile_diagnostics(log: str, unit: Unit, names: Mapping[str, str]) -> list[
     for diagnostic in parse_log(log):
         if diagnostic.severity != "note" or diagnostic.source_line:
             skipping = _is_about_probes(diagnostic) or _is_about_stand_ins(diagnostic)
+            skipping = skipping or (diagnostic.severity == "warning" and unit.request.options.has("disable-warnings"))
         if not skipping:
             found.append(_in_users_terms(diagnostic, unit, names, lines))
     return _stray_characters(found, unit, lines) or list(dict.fromkeys(found))

@@ -1,138 +1,95 @@
-"""Puts GCC's attributes where NVRTC obeys them. It ignores one that follows a class's closing brace."""
+"""Respells GCC's attributes so that NVRTC does with them what nvcc does.
+
+NVRTC ignores one that follows a class's closing brace, and it lets `aligned` lower an alignment.
+"""
 
 from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Container, Iterable, Iterator
-from typing import NamedTuple
+import zlib
+from collections.abc import Iterable, Iterator
 
+from rtcx_lab.engine._attribute_macros import (
+    NEXT_WORD,
+    AttributeMacros,
+    has_attribute,
+    is_of_layout,
+    only_aligns,
+    past_attributes,
+)
 from rtcx_lab.engine._directives import LEXEMES, directives, without_comments
 
-_SPELLINGS = ("__attribute__", "__attribute", "__align__", "__builtin_align__")
-_MAY_HAVE_ONE = re.compile(r"__attribute|_align__|gnu_{0,2}\s*::")
-_OF_LAYOUT = re.compile(r"packed|align")
-_DEFINITION = re.compile(r"(\w+)(?:\(([^)]*)\))?[= ]?(.*)", re.DOTALL)
 _CLASS_KEY = re.compile(r"(?<![<,(\s])\s*\b(enum\s+(?:class|struct)|struct|class|union|enum)\b")
-_WORD = re.compile(r"[\s\\]*(\w+)")
+
 _DIRECTIVES = re.compile(r"\s*#[\s#]*")
 _CLOSES = re.compile(r"[\s\\]*\)")
 _CALL = re.compile(r"\b(\w+)\s*\(")
-_PARENTHESIS = re.compile(r"[()]")
-_OPENS = re.compile(r"[\s\\]*\(")
+
+
 _ENDS_A_DECLARATION = re.compile(r"[\s\\]*(?:\w+[\s\\]*)?(?:[;,]|\Z)")
 _IN_BRACKETS = re.compile(r"\[\[([^\[\]]{1,500})\]\]")
 _GNU_ITEM = re.compile(r"\b(?:gnu|__gnu__)\s*::\s*(\w+(?:\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))?)")
-_VECTOR_SIZE = re.compile(r"(?<=[(,])\s?(?:vector_size|__vector_size__)\s*\((?:[^()\n]|\([^()\n]*\))*\)(?=\s*[,)])")
+_BRACE_OR_WORD = re.compile(r"[{}]|\b[^\W\d]\w*")
+_END_OF_HEAD = re.compile(r"[;{}]")
+_ACCESS = re.compile(r"[\s#]*(?:public|protected|private)\s*:|[\s#]*")
+_NOT_A_PLAIN_MEMBER = re.compile(r"[(,#]|(?<!:):(?!:)|\b(?:typedef|using|static|friend|template)\b")
+_OLD_TEXT = re.compile(r"@(\d+):(\d+)")
+ALIGNMENT = "__rtcx_alignment"
+TOO_LOW = re.compile(rf"alignas\({ALIGNMENT}\(([1-9]\d*),")
 _MAX_HEAD = 2000
 _REFUSAL = '; static_assert(false, "NVRTC ignores an attribute after the brace: write it after the word struct"); '
-_NO_VECTORS = "rtcx: NVRTC has no vector_size attribute"
 _IGNORED = re.compile(
-    r'\): (?:warning|remark)[^:\n]*: (?:unknown attribute "(?:gnu::)?(?:__)?'
-    r'(no_unique_address|ms_struct|cleanup|alias|copy|packed|aligned)(?:__)?"'
-    rf'|.* was declared deprecated \("{_NO_VECTORS}"\))'
+    r'\): warning[^:\n]*: unknown attribute "(?:gnu::)?(?:__)?'
+    r'(no_unique_address|vector_size|ms_struct|cleanup|alias|copy|packed|aligned)(?:__)?"'
 )
 UNSUPPORTED = frozenset(("no_unique_address", "ms_struct", "cleanup", "vector_size", "__vector_size__"))
-REPORTED_WITHOUT_WARNINGS = "#pragma nv_diag_remark 1097, 1444\n"
+"""The compiler only warns of these."""
 
 Edit = tuple[int, int, str]
-
-
-class AttributeMacros(NamedTuple):
-    """The user's macros that may stand for attributes, in any of their definitions."""
-
-    plain: frozenset[str]
-    of_layout: frozenset[str]
-    """Those that may start with an attribute that packs or aligns."""
-    appending: frozenset[str]
-    """Those that put an attribute of layout after their argument, as `PACK(struct S {...})` does."""
-    only_appending: frozenset[str]
-    """Those of `appending` that do nothing else."""
-
-
-def attribute_macros(texts: Iterable[str], defines: Iterable[str]) -> AttributeMacros | None:
-    """None if nothing has an attribute."""
-    texts, defines = list(texts), list(defines)
-    if not any(map(_has_attribute, (*texts, *defines))):
-        return None
-    return _attribute_macros((*defines, *(line for text in texts for line in _definitions(text))))
 
 
 @functools.lru_cache(maxsize=4096)
 def with_attributes_placed(text: str, macros: AttributeMacros) -> str:
     """Every line keeps its number."""
-    if _has_attribute(text):
+    if has_attribute(text):
         text = _edited(text, _respellings(_masked(text)))
-    code = _masked(text)
-    found = list(directives(code))
-    outside = _edited(code, ((one.start, one.end, "#".ljust(one.end - one.start)) for one in found), keep_lines=False)
-    edits = list(_moves(outside, 0, macros))
-    for directive in found:
-        if directive.name == "define":
-            edits += _moves(code[directive.argument_start : directive.end], directive.argument_start, macros)
-    return _edited(text, ((start, end, _filled(new, text)) for start, end, new in edits))
+    for find_edits in (_moves, _alignments):
+        code = _masked(text)
+        found = list(directives(code))
+        marks = ((one.start, one.end, "#".ljust(one.end - one.start)) for one in found)
+        edits = list(find_edits(_edited(code, marks, keep_lines=False), 0, macros))
+        for one in found:
+            if one.name == "define":
+                edits += find_edits(code[one.argument_start : one.end], one.argument_start, macros)
+        text = _edited(text, [(start, end, _filled(new, text)) for start, end, new in edits])
+    return text
+
+
+def alignment_macro(lower: Iterable[str]) -> str:
+    """`lower` are the sites at which the compiler refused an alignment as too low. GCC ignores those."""
+    raises = " && ".join(["alignof(char __VA_ARGS__) > 1", *(f"site != {site}" for site in sorted(lower))])
+    return f"#define {ALIGNMENT}(site, ...) ({raises} ? alignof(char __VA_ARGS__) : 0)\n"
 
 
 def with_ignored_attributes_as_errors(log: str) -> str:
     """For those that would change a layout or a value."""
 
     def error(match: re.Match[str]) -> str:
-        name = match[1] or "vector_size"
+        name = match[1]
         advice = ": compile with -std=c++20" if name == "no_unique_address" else ""
         return f"): error: NVRTC would ignore the attribute {name} here, and nvcc does not{advice}"
 
     return _IGNORED.sub(error, log) if "attribute" in log else log
 
 
-@functools.lru_cache(maxsize=4096)
-def _has_attribute(text: str) -> bool:
-    return _MAY_HAVE_ONE.search(text) is not None
-
-
-@functools.lru_cache(maxsize=4096)
-def _definitions(text: str) -> tuple[str, ...]:
-    found = directives(without_comments(text)) if "define" in text else ()
-    return tuple(directive.argument for directive in found if directive.name == "define")
-
-
-@functools.lru_cache(maxsize=16)
-def _attribute_macros(lines: tuple[str, ...]) -> AttributeMacros:
-    definitions = [match.groups() for match in map(_DEFINITION.match, lines) if match]
-    users: dict[str, list[tuple[str, str]]] = {}
-    for name, _, body in definitions:
-        for word in set(re.findall(r"\w+", body)):
-            users.setdefault(word, []).append((name, body))
-    plain, of_layout, pending = set(_SPELLINGS), set[str](), list(_SPELLINGS)
-    while pending:
-        for name, body in users.get(pending.pop(), ()):
-            end = _past_attributes(body, 0, plain)
-            for names, belongs in ((plain, not body[end:].strip()), (of_layout, _is_of_layout(body[:end], of_layout))):
-                if belongs and name not in names:
-                    names.add(name)
-                    pending.append(name)
-    appending, doing_more = set(), set()
-    for name, params, body in definitions:
-        param = (params or "").strip().replace("...", "__VA_ARGS__")
-        at = body.find(param) + len(param) if param.isidentifier() and param in body else len(body)
-        end = _past_attributes(body, at, plain)
-        if _is_of_layout(body[at:end], of_layout):
-            appending.add(name)
-        # A definition for Microsoft's compiler is never the one in force.
-        if (body[:at].strip() != param or body[end:].strip()) and not re.search("__pragma|__declspec", body):
-            doing_more.add(name)
-    return AttributeMacros(*map(frozenset, (plain, of_layout, appending, appending - doing_more)))
-
-
 def _respellings(code: str) -> Iterator[Edit]:
-    """NVRTC knows no `[[gnu::...]]`, and it would take a vector for a scalar."""
+    """NVRTC knows no `[[gnu::...]]`."""
     for match in _IN_BRACKETS.finditer(code):
         if (items := _GNU_ITEM.findall(match[1])) and '"' not in match[1]:
             others = _GNU_ITEM.sub("", match[1]).strip(", \t\n")
-            spelled = _VECTOR_SIZE.sub(f'deprecated("{_NO_VECTORS}")', f"__attribute__(({', '.join(items)}))")
+            spelled = f"__attribute__(({', '.join(items)}))"
             yield *match.span(), " ".join((f"[[{others}]] {spelled}" if others else spelled).split())
-    for match in _VECTOR_SIZE.finditer(code):
-        if "__attribute" in code[max(0, match.start() - 100) : match.start()].rpartition(";")[2]:
-            yield *match.span(), f'deprecated("{_NO_VECTORS}")'
 
 
 def _moves(code: str, offset: int, macros: AttributeMacros) -> Iterator[Edit]:
@@ -143,23 +100,23 @@ def _moves(code: str, offset: int, macros: AttributeMacros) -> Iterator[Edit]:
             opened.append(brace.start())
             continue
         opener, start = opened.pop() if opened else None, brace.end()
-        end = _past_attributes(code, start, macros.plain)
+        end = past_attributes(code, start, macros.plain)
         wrapper = _wrapper(code, opener, start, macros) if macros.appending and opener is not None else None
         conditional = _DIRECTIVES.match(code, end)
-        later = _past_attributes(code, conditional.end(), macros.plain) if conditional else end
+        later = past_attributes(code, conditional.end(), macros.plain) if conditional else end
         # Such a macro may also end the declaration, and then it cannot be moved.
-        hides_one = (word := _WORD.match(code, end)) is not None and word[1] in macros.of_layout
+        hides_one = (word := NEXT_WORD.match(code, end)) is not None and word[1] in macros.of_layout
         if later == start and wrapper is None and not hides_one:
             continue
         key = None if opener is None else _class_key(code, opener, macros.plain)
         if key is not None and end > start:
             yield offset + key, offset + key, f"@{offset + start}:{offset + end}"
             yield offset + start, offset + end, " "
-        elif _is_of_layout(code[start:end], macros.of_layout) and _ENDS_A_DECLARATION.match(code, end):
+        elif is_of_layout(code[start:end], macros.of_layout) and _ENDS_A_DECLARATION.match(code, end):
             yield offset + start, offset + start, _REFUSAL
         if key is not None and hides_one:
             yield offset + end, offset + end, _REFUSAL
-        if key is not None and conditional and _is_of_layout(code[end:later], macros.of_layout):
+        if key is not None and conditional and is_of_layout(code[end:later], macros.of_layout):
             yield offset + conditional.end(), offset + conditional.end(), _REFUSAL
         if key is not None and wrapper:
             name, closing = wrapper
@@ -169,6 +126,41 @@ def _moves(code: str, offset: int, macros: AttributeMacros) -> Iterator[Edit]:
                 yield offset + closing, offset + closing + 1, " "
             else:
                 yield offset + start, offset + start, _REFUSAL
+
+
+def _alignments(code: str, offset: int, macros: AttributeMacros) -> Iterator[Edit]:
+    """Turns `aligned` on a class or a member into `alignas`, which the compiler refuses if it is too low."""
+    opened: list[int] = []
+    end = 0
+    for token in _BRACE_OR_WORD.finditer(code) if macros.of_layout or "align" in code else ():
+        if token[0] in ("{", "}"):
+            opened[:] = [*opened, token.start()] if token[0] == "{" else opened[:-1]
+        elif token[0] in macros.plain and token.start() >= end:
+            start, end = token.start(), past_attributes(code, token.start(), {token[0]})
+            if only_aligns(code[start:end], macros) and (at := _alignas_place(code, start, end, opened, macros)):
+                # One instance of a template may need what another must ignore.
+                is_generic = any("template" in code[_head_start(code, one) : one] for one in (*opened, start))
+                site = 0 if is_generic else zlib.crc32(code[at - 1 : end + 200].encode()) + at
+                yield offset + at, offset + at, f" alignas({ALIGNMENT}({site},@{offset + start}:{offset + end})) "
+                yield offset + start, offset + end, " "
+
+
+def _alignas_place(code: str, start: int, end: int, opened: list[int], macros: AttributeMacros) -> int | None:
+    """None unless the attribute is on a class, or on a plain member of a class that is not packed."""
+    if not (following := _END_OF_HEAD.search(code, end, end + _MAX_HEAD)):
+        return None
+    if following[0] == "{":
+        key = _class_key(code, following.start(), macros.plain)
+        return key if key and key <= start and "enum" not in code[_head_start(code, start) : key] else None
+    key = _class_key(code, opened[-1], macros.plain) if opened else None
+    first = _head_start(code, start)
+    if key is None or following[0] != ";" or code[first - 1] == "}":
+        return None
+    first = label.end() if (label := _ACCESS.match(code, first)) else first
+    member = f"{code[first:start]} {code[end : following.start()]}"
+    others = re.findall(r"\w+", f"{code[key : opened[-1]]} {member}")
+    is_packed = any("packed" in word or word in macros.of_layout - macros.aligning for word in others)
+    return None if is_packed or _NOT_A_PLAIN_MEMBER.search(member) else first
 
 
 def _wrapper(code: str, opener: int, after: int, macros: AttributeMacros) -> tuple[re.Match[str], int] | None:
@@ -187,7 +179,7 @@ def _class_key(code: str, opener: int, attributes: frozenset[str]) -> int | None
     keys = list(_CLASS_KEY.finditer(re.sub(r"^(;[\s#\\]*\w+\s*)\(", r"\1;", head)))
     if not keys:
         return None
-    rest = head[_past_attributes(head, keys[-1].end(), {*attributes, "alignas"}) :]
+    rest = head[past_attributes(head, keys[-1].end(), {*attributes, "alignas"}) :]
     name = re.split(r"(?<!:):(?!:)", rest, maxsplit=1)[0]
     return None if re.search(r"[(=]|(?<!#)#(?!#)", name.partition("<")[0]) else start + keys[-1].end() - 1
 
@@ -197,33 +189,17 @@ def _head_start(code: str, opener: int) -> int:
     return max(limit, *(code.rfind(mark, limit, opener) + 1 for mark in ";{}"))
 
 
-def _past_attributes(code: str, position: int, names: Container[str]) -> int:
-    while (word := _WORD.match(code, position)) and word[1] in names:
-        position, depth = word.end(), 0
-        for parenthesis in _PARENTHESIS.finditer(code, position, position + _MAX_HEAD):
-            if not depth and not _OPENS.match(code, position):
-                break
-            depth += 1 if parenthesis[0] == "(" else -1
-            if not depth:
-                position = parenthesis.end()
-                break
-    return position
-
-
-def _is_of_layout(attributes: str, macros: Container[str]) -> bool:
-    return bool(_OF_LAYOUT.search(attributes)) or any(word in macros for word in re.findall(r"\w+", attributes))
-
-
 def _masked(text: str) -> str:
     """The same length, without comments or the insides of literals."""
     return LEXEMES.sub(lambda literal: re.sub(r'[^"\n\\]', "_", literal[0]), without_comments(text))
 
 
 def _filled(new: str, text: str) -> str:
-    if not new.startswith("@"):
-        return new
-    start, end = map(int, new[1:].split(":"))
-    return " {} ".format(" ".join(without_comments(text[start:end]).replace("\\\n", "").split()))
+    def old(span: re.Match[str]) -> str:
+        words = without_comments(text[int(span[1]) : int(span[2])]).replace("\\\n", "").split()
+        return f" {' '.join(words)} "
+
+    return _OLD_TEXT.sub(old, new)
 
 
 def _edited(text: str, edits: Iterable[Edit], keep_lines: bool = True) -> str:

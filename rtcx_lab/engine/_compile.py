@@ -12,7 +12,13 @@ from functools import cached_property
 from rtcx_lab._tracing import span
 from rtcx_lab.engine import _pool
 from rtcx_lab.engine._arch import Arch
-from rtcx_lab.engine._attributes import attribute_macros, with_attributes_placed, with_ignored_attributes_as_errors
+from rtcx_lab.engine._attribute_macros import attribute_macros
+from rtcx_lab.engine._attributes import (
+    ALIGNMENT,
+    alignment_macro,
+    with_attributes_placed,
+    with_ignored_attributes_as_errors,
+)
 from rtcx_lab.engine._cache import Cache
 from rtcx_lab.engine._diagnostics import parse_log
 from rtcx_lab.engine._dialect import Changes, Dialect
@@ -224,7 +230,7 @@ class _Run:
         given = [" ".join(m.split("=", 1)) if "=" in m else f"{m} 1" for m in request.options.all("define-macro")]
         headers |= macro_stack_headers(self.texts.values(), given)
         headers |= {name: text for name, text in self.texts.items() if name != MAIN}
-        flags = [*_flags(unit), *dialect.flags]
+        flags = dialect.adjusted(_flags(unit))
         if prelude := self._prelude(dialect, used) + headers.get(PRELUDE, ""):
             headers[PRELUDE] = prelude
             flags.append(f"--pre-include={PRELUDE}")
@@ -242,11 +248,13 @@ class _Run:
         macros = with_asks_reported(
             "".join(f"#define {name} {value if equals else 1}\n" for name, equals, value in late)
         )
+        aligns = any(ALIGNMENT in text for text in self.texts.values())
         reports = self.unit.includes.computed or any(HAS_INCLUDE in text for text in (macros, *self.texts.values()))
         return "".join(
             [
                 self.prelude,
                 REPORTING_MACROS if reports else "",
+                alignment_macro(filter(str.isdigit, dialect.changes)) if aligns else "",
                 dialect.declarations,
                 f"#include <rtcx/host_code.h>\n{parts_text(implied_parts(used))}" if self.as_program else "",
                 dialect.host_macros,

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rtcx_lab.engine import _overloads
-from rtcx_lab.engine._attributes import REPORTED_WITHOUT_WARNINGS, UNSUPPORTED
+from rtcx_lab.engine._attributes import TOO_LOW, UNSUPPORTED
 from rtcx_lab.engine._diagnostics import parse_log
 from rtcx_lab.engine._directives import directives, macro_name, without_comments
 from rtcx_lab.engine._integer_types import LONG, LONG_LONG, Integer, stdint_types
@@ -22,7 +22,7 @@ from rtcx_lab.engine._predefined import NVRTC_ONLY, TYPEOF, TYPES, Macros, host_
 from rtcx_lab.errors import Diagnostic
 
 Changes = frozenset[str]
-"""Where a compile departs from the first guess: a setting, or a name that is to be treated the other way."""
+"""Where a compile departs from the first guess: a setting, a name to treat the other way, or an alignment's site."""
 
 _LONG_LONG = "int64_t is long long"
 _ABOUT_LONG = re.compile(r"\blong\b|int(?:\w*64|ptr|max)_t\b")
@@ -48,10 +48,12 @@ class Dialect:
     def wide(self) -> Integer:
         return LONG_LONG if _LONG_LONG in self.changes else LONG
 
-    @property
-    def flags(self) -> list[str]:
-        has_int128 = not self._words.whole.isdisjoint(("__int128", "__int128_t", "__uint128_t"))
-        return ["--device-int128"] if has_int128 and not self.options.has("device-int128") else []
+    def adjusted(self, flags: list[str]) -> list[str]:
+        words = self._words.whole
+        if not words.isdisjoint(UNSUPPORTED):
+            flags = [flag for flag in flags if flag != "--disable-warnings"]
+        has_int128 = not words.isdisjoint(("__int128", "__int128_t", "__uint128_t"))
+        return [*flags, "--device-int128"] if has_int128 and "--device-int128" not in flags else flags
 
     @property
     def declarations(self) -> str:
@@ -62,8 +64,6 @@ class Dialect:
         macros = "".join(map(_definition, self._supplied(_library_table()).items()))
         if "NULL" in self._words.whole and "NULL" not in self.changes | self._given:
             macros += "#undef NULL\n#define NULL 0L\n"
-        if self.options.has("disable-warnings") and not self._words.whole.isdisjoint(UNSUPPORTED):
-            macros += REPORTED_WITHOUT_WARNINGS
         return types + functions + (TYPEOF if "__rtcx_typeof" in macros else "") + macros
 
     @property
@@ -93,6 +93,8 @@ class Dialect:
 
     def _blamed(self, error: Diagnostic) -> Iterable[str]:
         from_there = (error.source_line or "")[(error.column or 1) - 1 :]
+        if error.message.startswith("alignment cannot be set to less") and (match := TOO_LOW.match(from_there)):
+            return {match[1]}
         if match := _AMBIGUOUS.match(error.message):
             renameable = (self._functions - self._renamed) & _overloads.RENAMEABLE
             return {match[1]} & renameable or {"NULL"}.intersection(re.findall(r"\w+", from_there))
