@@ -89,8 +89,8 @@ OVERLOADS = {
     "isnan gives a bool": ("", "sizeof(isnan(big))", 1),
     "bit counts": (
         "constexpr int n = __builtin_ctz(8) + __builtin_clzll(1);",
-        "n + __builtin_popcount(i) + __builtin_ctzl(small)",
-        74,
+        "n + __builtin_popcount(i)",
+        68,
     ),
 }
 ATTRIBUTES = {

@@ -30,7 +30,7 @@ def test_what_nvrtc_cannot_do_is_an_error_that_names_the_cause(top, expression, 
 
 
 def test_a_vector_type_is_not_taken_for_a_scalar():
-    with pytest.raises(rtcx.CompileError, match="vector_size"):
+    with pytest.raises(rtcx.CompileError, match="v4 is host code"):
         build("typedef float v4 __attribute__((vector_size(16)));", "sizeof(v4)")
 
 

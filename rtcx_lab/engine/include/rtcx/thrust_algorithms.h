@@ -26,18 +26,18 @@ template <class A, class B> __device__ void exchange(A a, B b) {
   *b = held;
 }
 
+// The first position from `from` on at which `holds` is false. It is true of a prefix.
+template <class Holds> __device__ long end_of_prefix(long from, long to, Holds holds) {
+  while (from < to) {
+    long middle = from + (to - from) / 2;
+    if (holds(middle)) from = middle + 1; else to = middle;
+  }
+  return from;
+}
+
 // A stable sort that needs neither memory nor recursion: runs are merged by rotating them into place.
 template <class Before, class Swap> __device__ void stable_sort(long size, Before before, Swap swap) {
   auto reverse = [&](long from, long to) { while (from < --to) swap(from++, to); };
-  // The number of items from `from` on for which `holds`, which is true of a prefix.
-  auto count = [](long from, long to, auto holds) {
-    long low = from;
-    while (low < to) {
-      long middle = low + (to - low) / 2;
-      if (holds(middle)) low = middle + 1; else to = middle;
-    }
-    return low - from;
-  };
   struct merge { long from, middle, to; };
   for (long width = 1; width < size; width *= 2) {
     for (long start = 0; start + width < size; start += 2 * width) {
@@ -53,10 +53,10 @@ template <class Before, class Swap> __device__ void stable_sort(long size, Befor
         long left, right;
         if (m.middle - m.from >= m.to - m.middle) {
           left = m.from + (m.middle - m.from) / 2;
-          right = m.middle + count(m.middle, m.to, [&](long i) { return before(i, left); });
+          right = end_of_prefix(m.middle, m.to, [&](long i) { return before(i, left); });
         } else {
           right = m.middle + (m.to - m.middle) / 2;
-          left = m.from + count(m.from, m.middle, [&](long i) { return !before(right, i); });
+          left = end_of_prefix(m.from, m.middle, [&](long i) { return !before(right, i); });
         }
         reverse(left, m.middle), reverse(m.middle, right), reverse(left, right);
         long cut = left + (right - m.middle);
@@ -117,11 +117,7 @@ template <class I, class F = __RTCX(less)> __device__ pair<I, I> minmax_element(
 }
 
 template <class I, class F> __device__ I partition_point(__RTCX_POLICY, I i, I end, F f) {
-  for (auto n = end - i; n > 0;) {
-    auto half = n / 2;
-    if (f(*(i + half))) i += half + 1, n -= half + 1; else n = half;
-  }
-  return i;
+  return i + __RTCX(end_of_prefix)(0, end - i, [&](long at) { return f(i[at]); });
 }
 template <class I, class T, class F = __RTCX(less)> __device__ I lower_bound(__RTCX_POLICY p, I i, I end, const T& x, F f = {}) {
   return thrust::partition_point(p, i, end, [&](const __RTCX(value)<I>& item) { return f(item, x); });
