@@ -12,8 +12,10 @@ from rtcx_lab._fragment import Fragment
 from rtcx_lab.engine._arch import Arch
 from rtcx_lab.engine._cache import Cache
 from rtcx_lab.engine._compile import CompileRequest, resolve, run_compiler
+from rtcx_lab.engine._diagnostics import parse_log
 from rtcx_lab.engine._digest import digest, digest_json
 from rtcx_lab.engine._elf import MalformedInput
+from rtcx_lab.engine._includes import MAIN
 from rtcx_lab.engine._link_inputs import Code, LinkInput, Module
 from rtcx_lab.engine._options import Options
 from rtcx_lab.engine._store import Artifact
@@ -24,6 +26,7 @@ Part = Fragment | LinkInput
 Renames = Mapping[str, Mapping[str, str]]
 """By `TranslationUnit.key`, the new name of each symbol."""
 
+_FILE = "generated.cu"
 _PTX_WORD = re.compile(r'"(?:[^"\\\n]|\\.)*"|[\w$]+')
 
 
@@ -99,13 +102,30 @@ def with_renames(part: Part, target: Arch, renames: Renames) -> LinkInput:
 
 
 def compile_generated(
-    name: str, source: str, output: Literal["ltoir", "ptx"], target: Arch, cache: Cache, limits: Limits
+    name: str,
+    source: str,
+    output: Literal["ltoir", "ptx"],
+    target: Arch,
+    cache: Cache,
+    limits: Limits,
+    *,
+    may_drop_lines: bool = False,
 ) -> LinkInput:
-    """Compiles code of the link's own. Like a file, it has no say in the link's options."""
+    """Compiles code of the link's own. Like a file, it has no say in the link's options.
+
+    `may_drop_lines` is for a source of independent lines, of which one may clash with what the compiler declares.
+    """
     unit = resolve(CompileRequest(name, source, "/", target, output, Options()), cache)
 
     def build() -> Artifact:
-        outcome = run_compiler(unit, "generated.cu", unit.texts, limits, may_be_minimal=True)
+        outcome = run_compiler(unit, _FILE, unit.texts, limits, may_be_minimal=True)
+        lines = source.split("\n")
+        while outcome.data is None and may_drop_lines:
+            refused = {one.line for one in parse_log(outcome.log) if one.severity == "error" and one.file == _FILE}
+            if (kept := ["" if number in refused else line for number, line in enumerate(lines, 1)]) == lines:
+                break
+            lines = kept
+            outcome = run_compiler(unit, _FILE, {MAIN: "\n".join(lines)}, limits)
         if outcome.data is None:
             raise LinkError(f"The generated code for '{name}' did not compile:\n{outcome.log}")
         return Artifact(outcome.data, {})

@@ -21,6 +21,7 @@ from rtcx_lab.analysis._layouts import argument_classes, is_from_driver, is_from
 from rtcx_lab.analysis._ptx_definitions import Fingerprint
 from rtcx_lab.analysis._type_difference import Comparison
 from rtcx_lab.analysis._type_text import parse_function
+from rtcx_lab.analysis._types import plain_name
 from rtcx_lab.engine._cache import Cache
 from rtcx_lab.engine._demangle import demangle
 from rtcx_lab.engine._recipe import REVISION
@@ -340,7 +341,8 @@ class _Separator:
         for (kept, moved), found in self._separated.items():
             # The causes come first: the user's own, and what differs in itself.
             found.sort(key=lambda row: (row[1].code.own == row[2].code.own, is_from_library(demangle(row[0]))))
-            names = list(dict.fromkeys(_shown(name) for name, _, _ in found))
+            causes = [name for name, ours, theirs in found if ours.code.own != theirs.code.own] or [found[0][0]]
+            names = list(dict.fromkeys(map(_shown, causes)))
             listed = ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "")
             _, ours, theirs = found[0]
             message = (
@@ -373,4 +375,4 @@ class _Separator:
 
 def _shown(symbol: str) -> str:
     identity = demangle(symbol)
-    return identity if symbol.startswith("_ZZ") else parse_function(identity).name
+    return plain_name(identity if symbol.startswith("_ZZ") else parse_function(identity).name)

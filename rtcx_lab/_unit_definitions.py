@@ -45,7 +45,12 @@ Symbols = Mapping[str, str]
 
 _ROOT = "__rtcx_addresses"
 _DIRECTIVES = {"function": "func", "kernel": "entry", "variable": "global"}
-_DECLARATIONS = {"func": "__device__ void %s()", "global": "__device__ char %s[]", "const": "__constant__ char %s[]"}
+_DECLARATIONS = {
+    "func": "__device__ void %s()",
+    "global": "__device__ char %s[]",
+    "const": "__constant__ char %s[]",
+    "shared": "__shared__ char %s[]",
+}
 _HELPER = re.compile(r"_*cuda[A-Z_]|__nv|__cu")
 _SYMBOL = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _COMPILER = re.compile(r"// Cuda compilation tools[^\n]*")
@@ -227,7 +232,7 @@ def read_ltoir(
         if (ptx := _extracted(units, symbols, kernels, optimised)) is None:
             return Artifact(b"", {"found": None})
         listed = {**visible_symbols(ptx), **weak_symbols(ptx)} if every_kernel else {}
-        names = {*symbols, *(name for name, kind in listed.items() if kind == "entry")} - {_ROOT}
+        names = {*symbols, *(name for name, kind in listed.items() if kind == "entry" and _ROOT not in name)}
         return Artifact(b"", {"found": fingerprints(ptx, names, exported.__contains__, units[0].is_state)})
 
     found = _fetched(units, symbols, digest_json(["definitions", optimised, every_kernel, sorted(exported)]), build)
@@ -238,7 +243,9 @@ def _extracted(
     units: Sequence[UnitDefinitions], symbols: Symbols, kernels: Sequence[str] | None, optimised: bool
 ) -> str | None:
     first, target = units[0], units[0].unit.target
-    roots = compile_generated("addresses", _addresses(symbols), "ltoir", target, first.cache, first.limits)
+    roots = compile_generated(
+        "addresses", _addresses(symbols), "ltoir", target, first.cache, first.limits, may_drop_lines=True
+    )
     with span("link", first.unit.module.name, "definitions"):
         # Of two declarations the first counts, and those of the roots have made-up types.
         inputs = [*(unit.ltoir for unit in units if unit.ltoir), roots]
@@ -273,6 +280,9 @@ def _of_interest(symbols: Symbols) -> Symbols:
 
 def _addresses(symbols: Symbols) -> str:
     names = [name for name in sorted(symbols) if symbols[name] in _DECLARATIONS and _SYMBOL.fullmatch(name)]
-    declarations = "".join(f'extern "C" {_DECLARATIONS[symbols[name]] % name};\n' for name in names)
-    stores = "".join(f"out[{index}] = (void*)&{name};\n" for index, name in enumerate(names))
-    return f'namespace n {{\n{declarations}extern "C" __global__ void {_ROOT}(void** out) {{\n{stores}}}\n}}'
+    lines = ["namespace __rtcx_roots {", *(f'extern "C" {_DECLARATIONS[symbols[name]] % name};' for name in names)]
+    # Shared memory that one kernel alone uses would become a local of that kernel.
+    for kernel, taken in ((_ROOT, names), (f"{_ROOT}_again", [name for name in names if symbols[name] == "shared"])):
+        stores = (f"__rtcx_out[{index}] = (void*)&{name};" for index, name in enumerate(taken))
+        lines += [f'extern "C" __global__ void {kernel}(void** __rtcx_out) {{', *stores, "}"]
+    return "\n".join([*lines, "}"])

@@ -47,6 +47,8 @@ FUNCTIONS = {
         "read(C<int>::n)",
     ),
     "constant table": ("inline __device__ const int table[] = {@, 0};", "table[threadIdx.x]"),
+    "C linkage": ('extern "C" __device__ inline int out() { return @; }', "out()"),
+    "shared variable": ("inline __shared__ volatile int s[@];", "(s[@ - 1] = @, s[@ - 1 - threadIdx.x])"),
     "shared array": (
         "__device__ inline int t() { __shared__ volatile char s[@]; s[@ - 1] = @; return s[@ - 1]; }",
         "t()",
@@ -263,6 +265,12 @@ def test_a_variable_in_constant_memory_that_another_fragment_reads(device):
     assert (library._messages, value(library, device)) == ((), 3003)
     with pytest.raises(rtcx.AbiError, match="each define c"):
         rtcx.link(pair("__constant__ int c[] = {3};" + text, "inline __device__ int c[] = {3};" + text, "t()"))
+
+
+def test_a_function_of_the_c_library_may_be_defined(device):
+    own = 'extern "C" __device__ void* malloc(size_t) { return nullptr; }'
+    library = rtcx.link(pair(own, INLINE.replace("@", "1"), "1"))
+    assert (library._messages, value(library, device)) == ((), 1001)
 
 
 def test_a_source_that_compiles_only_when_inlined(device):

@@ -8,7 +8,7 @@ from typing import Any
 Recipe = dict[str, Any]
 
 # Raise it whenever the same recipe would now build other bytes or other metadata, as after an edit in include/.
-REVISION = 6
+REVISION = 7
 
 _CHANGES = {
     "path": "the source's file changed",
