@@ -50,7 +50,8 @@ _ENUMERATOR = re.compile(r"(?:^|,)\s*(\w+)")
 _DEFAULTED = re.compile(r"=\s*default\s*$")
 _CLASS_KEY = re.compile(r"\s*(?:struct|class|union)\s+\w+\s*$")
 _OPERATOR = re.compile(r"\boperator\b")
-_LONE_CALL = re.compile(r"\s*(\w+)\s*\( *\)\s*")
+_CALL_WITH_NO_TYPE = re.compile(r"(?:(?:explicit|inline|constexpr) )*(\w+) ?\( ?\)(?! ?[(\[])")
+_LONE_CALL = re.compile(r"\s*\w+\s*\( *\)\s*")
 _NO_FUNCTION = re.compile(
     "alignas|decltype|typeof|__typeof__|__declspec|explicit|requires|noexcept|sizeof|const|volatile"
     "|void|bool|char|short|int|long|float|double|signed|unsigned|auto"
@@ -234,7 +235,7 @@ class _Reader:
     macros: frozenset[str]
     default_device: bool
 
-    def entity(self, item: Item, is_member: bool) -> Entity:
+    def entity(self, item: Item, is_member: bool, known: _Declaration | None = None) -> Entity:
         head = self.outline.flat(item.after_template, item.head_end)
         if item.form == "class":
             return self._class(item, head, is_member)
@@ -245,7 +246,7 @@ class _Reader:
 
         if len(head) < _MAX_PARSED and (ahead := _CLASS_AHEAD.fullmatch(" ".join(QUALIFIER.sub(" ", head).split()))):
             return Entity("type", item, (ahead[1].rpartition("::")[2],), head, words, is_qualified="::" in ahead[1])
-        names, is_function, is_constant, is_qualified = self._declares(item, head, is_member)
+        names, is_function, is_constant, is_qualified = known or self._declares(item, head, is_member)
         specifiers = set(WORD.findall(head.partition("=")[0] if not is_function else head))
         # In a branch that the outline passed over, the head may have other qualifiers.
         if self.outline.code[item.start : item.head_end] != self.outline.all_branches[item.start : item.head_end]:
@@ -273,10 +274,13 @@ class _Reader:
         return Entity(kind, item, names, head, words, is_function, is_qualified)
 
     def _member(self, item: Item, class_names: list[str]) -> Entity:
-        # With no type before it, only a constructor is a function. Any other name is a macro, and may be a field.
-        call = _LONE_CALL.fullmatch(self.outline.flat(item.start, item.head_end)) if item.form == "statement" else None
-        is_macro = call is not None and call[1] not in class_names
-        return self.entity(replace(item, form="macro") if is_macro else item, is_member=True)
+        head = self.outline.flat(item.after_template, item.head_end)[:_MAX_PARSED] if item.form == "statement" else ""
+        call = _CALL_WITH_NO_TYPE.match(" ".join(QUALIFIER.sub(" ", head).split()))
+        if call and call[1] in class_names:
+            # Outside its class, `A(B);` would declare a variable B.
+            return self.entity(item, is_member=True, known=_Declaration((call[1],), is_function=True))
+        # With no type before it, any other name is a macro, and may be a field.
+        return self.entity(replace(item, form="macro") if _LONE_CALL.fullmatch(head) else item, is_member=True)
 
     def _words(self, start: int, end: int) -> frozenset[str]:
         return frozenset(WORD.findall(self.outline.all_branches, start, end))

@@ -66,6 +66,8 @@ class Removal:
         program = self.program
         self._pending: list[str] = []
         self._waiting: dict[str, list[Found]] = {}
+        self._asked_about: set[Place] = set()
+        self._macros_with_functions: dict[str, bool] = {}
         self._read: set[tuple[Place, Fate, bool]] = set()
         for code in (*program.outside, *(launch.instance for launch in program.launches)):
             self._use(words_of(code), code)
@@ -79,7 +81,9 @@ class Removal:
                 self.reached.add(word)
                 self._expand(word)
                 for found in self._waiting.pop(word, ()):
-                    self._settle(found)
+                    is_news = word.startswith(ANYTHING) and found.place not in self._asked_about
+                    if is_news or found.place not in self.fates:
+                        self._settle(found)
 
     def fate(self, found: Found) -> Fate:
         return self.fates.get(found.place, "dropped")
@@ -203,7 +207,10 @@ class Removal:
         return bool(by_macro) and entity.item.form != "macro" and "__global__" not in entity.words
 
     def _has_host_functions(self, call: Entity) -> bool:
-        return host_functions_in_macro(self.program, call)
+        name = next(iter(WORD.findall(call.head)), "")
+        if name not in self._macros_with_functions:
+            self._macros_with_functions[name] = host_functions_in_macro(self.program, call)
+        return self._macros_with_functions[name]
 
     def _specialises_in_macro(self, call: Entity) -> bool:
         words = self._words_of_macro(call)
@@ -260,7 +267,7 @@ class Removal:
         entity = found.entity
         if entity.item.form == "macro":
             body = self.program.macros.bodies.get(next(iter(WORD.findall(entity.head)), ""))
-            names = {*entity.words, *re.findall(r"(\w+)\s*\(", body)} - self.program.types if body else set()
+            names = {*entity.words, *_called_in(body)}.difference(self.program.types) if body else set()
             asked = [by_name(name) for name in names if not _KEYWORD.fullmatch(name)]
             return [*asked, CONSTRUCTION] if body and "operator" in words_of(body) else asked
         if self._is_structural(found):
@@ -305,8 +312,11 @@ class Removal:
     def _settle(self, found: Found) -> None:
         """Gives a fate to an entity that device code may see. A question about it may call for a better one later."""
         entity, is_asked = found.entity, self.is_asked_about(found)
-        if found.place not in self.fates:
-            self._wait(found, [*self._questions_about(found), *map(by_mention, entity.names)])
+        if is_asked:
+            self._asked_about.add(found.place)
+        elif found.place not in self.fates:
+            mentions = [by_mention(entity.names[0])] if entity.is_function else []
+            self._wait(found, [*self._questions_about(found), *mentions])
         fate = self.fates[found.place] = self._after_refusals(found, self._planned(found, is_asked))
         if (state := (found.place, fate, is_asked and fate != "kept")) in self._read:
             return
@@ -400,6 +410,11 @@ class Removal:
             return "unusable"
         # An incomplete class fails a deduction, and converts to no base, without a word.
         return "fatal" if ANYTHING in self.reached or entity.has_bases else "incomplete"
+
+
+@functools.lru_cache(maxsize=256)
+def _called_in(code: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\b(\w+)\s*\(", code))
 
 
 def _is_primary(entity: Entity) -> bool:

@@ -58,6 +58,8 @@ def library_classes(code: str, start: int, end: int, own_types: Container[str]) 
         position = match.end()
         if match["template"] or match["thrust"]:
             position = _after_arguments(code, position, min(end, position + _MAX_SPELLING))
+            if position == match.end():
+                return
         before = code[max(start, match.start() - 40) : match.start()]
         is_bare = "::" not in match[0]
         if _NESTED_NAME.match(code, position) or (

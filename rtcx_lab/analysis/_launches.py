@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from rtcx_lab.analysis._entities import WORD, Entity
@@ -26,8 +26,20 @@ class Launch(NamedTuple):
     """It stands in a preprocessor branch, which may be one that is never compiled."""
 
 
+class KernelTemplate(NamedTuple):
+    scope: str
+    required_arguments: int
+    """Fewer than these, and the rest come from the launch's arguments, whose types are not known."""
+
+    @staticmethod
+    def of(outline: Outline, kernel: Entity) -> KernelTemplate:
+        parameters = _template_parameters(outline.code[kernel.item.start : kernel.item.after_template])
+        required = sum("=" not in parameter and "..." not in parameter for parameter in parameters)
+        return KernelTemplate("::".join(filter(None, kernel.item.scope)), required)
+
+
 def launched_instances(
-    outline: Outline, host: Entity, kernels: Mapping[str, list[tuple[Outline, Entity]]]
+    outline: Outline, host: Entity, kernels: Mapping[str, Collection[KernelTemplate]]
 ) -> Iterator[Launch]:
     """Those in one piece of host code. A local that is no constant, such as its own `T`, rules a launch out."""
     item, code = host.item, outline.code
@@ -50,8 +62,7 @@ def launched_instances(
         if not local.isdisjoint(WORD.findall(arguments)) or not _ARGUMENTS.fullmatch(arguments):
             continue
         count = len(split_arguments(arguments))
-        fitting = [kernel for home, kernel in kernels[callee[2]] if _required_arguments(home, kernel) <= count]
-        scopes = ["::".join(filter(None, kernel.item.scope)) for kernel in fitting]
+        scopes = [kernel.scope for kernel in kernels[callee[2]] if kernel.required_arguments <= count]
         here = "::".join(filter(None, item.scope))
         scopes = [scope for scope in scopes if f"{scope}::".endswith(callee[1])]
         if scopes:
@@ -87,9 +98,3 @@ def _template_parameters(prefix: str) -> list[str]:
 
 def _template_names(prefix: str) -> set[str]:
     return {word for one in _template_parameters(prefix) for word in WORD.findall(one.partition("=")[0])[-1:]}
-
-
-def _required_arguments(outline: Outline, kernel: Entity) -> int:
-    """Fewer than these, and the rest come from the launch's arguments, whose types are not known."""
-    parameters = _template_parameters(outline.code[kernel.item.start : kernel.item.after_template])
-    return sum("=" not in parameter and "..." not in parameter for parameter in parameters)

@@ -68,6 +68,7 @@ class Outline:
         pragma_macros: frozenset[str] = frozenset(),
     ) -> None:
         self._declaring, self._macros = declaring_macros, macros
+        self._text = text
         plain = without_comments(text)
         self.directives = list(directives(plain))
         self._conditionals: list[tuple[int, int]] = []
@@ -77,13 +78,26 @@ class Outline:
             operators = list(_pragma_operators(plain, self.all_branches, pragma_macros | {"_Pragma"}))
             self.all_branches = _blanked(self.all_branches, [(one.start, one.end) for one in operators])
             self.directives = sorted([*self.directives, *operators], key=lambda directive: directive.start)
-        self.code = _blanked(self.all_branches, self._skipped_branches())
+        skipped = self._skipped_branches()
+        self._unread = sorted([*skipped, *((directive.start, directive.end) for directive in self.directives)])
+        self.code = _blanked(self.all_branches, skipped)
         self._closers = _matching_brackets(self.code)
         self.items = tuple(self._items(0, len(self.code), (), depth=0))
 
     def is_conditional(self, offset: int) -> bool:
         index = bisect.bisect_right(self._conditionals, (offset, len(self.code)))
         return index > 0 and offset < self._conditionals[index - 1][1]
+
+    def spelling(self, start: int, end: int) -> str:
+        """The text between two offsets, with its directives and the branches that were passed over as spaces."""
+        pieces, position = [], start
+        first = bisect.bisect_left(self._unread, start, key=lambda span: span[0])
+        for index in range(first, bisect.bisect_left(self._unread, end, key=lambda span: span[0])):
+            begin, stop = (min(max(offset, position), end) for offset in self._unread[index])
+            lines = self._text[begin:stop].split("\n")
+            pieces += [self._text[position:begin], "\n".join(" " * len(line) for line in lines)]
+            position = stop
+        return "".join([*pieces, self._text[position:end]])
 
     def closer(self, opener: int) -> int | None:
         return self._closers.get(opener)

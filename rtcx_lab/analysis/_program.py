@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from rtcx_lab.analysis._entities import VIRTUAL, WORD, Entity, find_macros, read_entities
-from rtcx_lab.analysis._launches import Launch, launched_instances
+from rtcx_lab.analysis._launches import KernelTemplate, Launch, launched_instances
 from rtcx_lab.analysis._outline import Outline
 from rtcx_lab.analysis._sources import Sources
 from rtcx_lab.engine._directives import INCLUDING, Directive, macro_name
@@ -75,10 +75,12 @@ class Program:
         self.types = {name for one in walked if one.kind == "type" for name in one.names}
         classes = (one.names[0] for one in walked if one.item.form == "class" and one.names)
         self.scopes = {*classes, *(name for _, one, _ in self.entities for name in one.item.scope), "std", "cub"}
-        self.kernel_templates: dict[str, list[tuple[Outline, Entity]]] = {}
+        self.kernel_templates: dict[str, dict[KernelTemplate, None]] = {}
         for file, entity, _ in self.entities:
             if entity.kind == "device" and entity.is_function and _is_primary_template(self.outlines[file], entity):
-                self.kernel_templates.setdefault(entity.names[0], []).append((self.outlines[file], entity))
+                self.kernel_templates.setdefault(entity.names[0], {})[
+                    KernelTemplate.of(self.outlines[file], entity)
+                ] = None
 
     def _is_for_both_sides(self, function: Entity) -> bool:
         words = WORD.findall(function.head)

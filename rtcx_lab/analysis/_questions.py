@@ -17,7 +17,10 @@ CONSTRUCTION = "?construction?"
 EVERY_OPERATOR = "?operators?"
 EVERY_NAME = "?names?"
 
-_TRIGGER = re.compile(r"(?P<word>\b\w+)(?:(?P<call>\s*\()|(?P<template>\s*<))?")
+_TRIGGER = re.compile(
+    r"\b(?=[^\W\d])(?P<word>\w+\b(?=\s*[(<])|(?:sizeof|requires|concept|ranges|span)\b)"
+    r"(?:(?P<call>\s*\()|(?P<template>\s*<))?"
+)
 _SCOPE_AND_NAME = re.compile(r"(\b\w+|>)\s{0,20}::(?=\s*(?:template\s+)?(\w+))")
 _PIECE = re.compile(r"(?P<access>(?:\.|->|::)\s*(?:template\s+)?)?(?P<name>\w+)|(?P<symbol>##|[-+*/%^&|~!=<>,(\[]+)")
 _SYMBOL = re.compile(r"<=>|<<=?|>>=?|->\*?|\+\+|--|&&|\|\||[-+*/%^&|!=<>]=?|[~,(\[]")
@@ -55,6 +58,8 @@ def by_member(name: str) -> str:
 
 def questions_in_template(code: str, scopes: Container[str]) -> set[str]:
     """Those that `T::name` asks. A name that one of the known `scopes` lacks is an error, and no failed deduction."""
+    if "::" not in code:
+        return set()
     names = {name for scope, name in _SCOPE_AND_NAME.findall(code) if scope not in scopes}
     return {ANYTHING, *map(by_member, names)} if names else set()
 
@@ -64,7 +69,8 @@ def questions(code: str, asking_macros: Container[str]) -> set[str]:
     read_to = 0
     for match in _TRIGGER.finditer(code):
         word = match["word"]
-        asked.update(_by_library(word, is_template=bool(match["template"] or word.startswith("__"))))
+        if match["template"] or word in _LIBRARY_NEEDS or word.startswith(("__is_", "__has_")):
+            asked.update(_by_library(word))
         if match.start() >= read_to and (end := _operand_end(code, match, asking_macros)):
             read_to, operand = end, code[match.end("word") : end]
             asked |= questions_in_operand(operand, as_members=word in asking_macros)
@@ -105,14 +111,14 @@ def _is_plain(operand: str) -> bool:
     return len(operand) < 200 and _TYPE_OR_OBJECT.fullmatch(" ".join(operand.split())) is not None
 
 
-def _by_library(word: str, is_template: bool) -> Iterator[str]:
+def _by_library(word: str) -> Iterator[str]:
     for name in _LIBRARY_NEEDS.get(word, "").split():
         yield from (by_name(name), by_member(name))
-    if is_template and _TRAIT.fullmatch(word):
+    if _TRAIT.fullmatch(word):
         yield ANYTHING
-    if is_template and _MAKES.search(word):
+    if _MAKES.search(word):
         yield from (ANYTHING, CONSTRUCTION, by_name("="))
-    if is_template and _CALLS.search(word):
+    if _CALLS.search(word):
         yield from (ANYTHING, CONSTRUCTION, EVERY_OPERATOR)
 
 

@@ -7,12 +7,16 @@ from __future__ import annotations
 
 import functools
 import re
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from tree_sitter import Node
 
-from rtcx_lab.analysis._syntax import Syntax, declared, end_before_default
+from rtcx_lab.analysis._entities import find_macros
+from rtcx_lab.analysis._outline import Item, Outline
+from rtcx_lab.analysis._syntax import DEFINES, Syntax, declared, end_before_default
+from rtcx_lab.engine._directives import Directive, directives
 
 _ON_DEVICE = {"global", "device", "constant", "managed"}
 _INLINE = {"forceinline", "inline"}
@@ -21,6 +25,8 @@ _DEVICE_WORD = re.compile(r"__(global|device|constant|managed)__")
 _DECLARED_IN_A_BLOCK = re.compile(r"\bextern\b(?![^;]{0,400}__shared__)|__device__[^;{}]{0,400}\)\s*;")
 _SPECIALISATION = re.compile(r"template\s*<\s*>")
 _INLINE_WORD = re.compile(r"inline|constexpr")
+_NOT_NEWLINE = re.compile(r"[^\n]+")
+_MAX_PARSED = 30_000
 
 
 @dataclass(frozen=True)
@@ -66,14 +72,61 @@ def scan(text: str, default_device: bool) -> Scan:
     found = Scan()
     if not default_device and not _DEVICE_WORD.search(text):
         return found
-    syntax = Syntax(text)
-    for node, start, scope in syntax.items():
-        if node.type in ("preproc_def", "preproc_function_def"):
-            understood = not hides_declarations(syntax.code[node.start_byte : node.end_byte])
-        else:
-            understood = _read_item(syntax, node, start, scope, default_device, found)
-        found.complete = found.complete and understood
+    if len(text) <= _MAX_PARSED:
+        syntax = Syntax(text)
+        found.complete = "define" not in text or not _may_hide_declarations(directives(syntax.code))
+        _read(syntax, (), default_device, found)
+    else:
+        _read_in_pieces(text, default_device, found)
     return found
+
+
+def _may_hide_declarations(found: Iterable[Directive]) -> bool:
+    return any(directive.name == "define" and hides_declarations(directive.argument) for directive in found)
+
+
+def _read(syntax: Syntax, outer_scope: tuple[str, ...], default_device: bool, found: Scan) -> None:
+    for node, start, scope in syntax.items():
+        if node.type not in DEFINES:
+            understood = _read_item(syntax, node, start, (*outer_scope, *scope), default_device, found)
+            found.complete = found.complete and understood
+
+
+def _read_in_pieces(text: str, default_device: bool, found: Scan) -> None:
+    """A syntax tree can take thousands of bytes for each one of the text, so a long text never has one."""
+    source = text.encode().decode("latin-1")  # a character for each byte
+    macros = find_macros([source], ())
+    outline = Outline(source, macros.declaring, frozenset(macros.bodies), macros.pragmas)
+    is_all_read = len(_DEVICE_WORD.findall(outline.code)) == len(_DEVICE_WORD.findall(outline.all_branches))
+    found.complete = is_all_read and not _may_hide_declarations(outline.directives)
+    position = lines_above = 0
+    for item in outline.items:
+        if not default_device and not _DEVICE_WORD.search(outline.code, item.start, item.end):
+            continue
+        piece = outline.spelling(item.start, item.end)
+        if len(piece) > _MAX_PARSED:
+            piece = _without_insides(outline, item, piece)
+            hides_more = item.form == "class" or _DECLARED_IN_A_BLOCK.search(outline.code, item.head_end, item.end)
+            found.complete = found.complete and bool(piece) and not hides_more
+        lines_above += source.count("\n", position, item.start)
+        position, first = item.start, len(found.sites)
+        _read(Syntax(piece.encode("latin-1").decode(errors="replace")), item.scope, default_device, found)
+        found.sites[first:] = [_moved(site, item.start, lines_above) for site in found.sites[first:]]
+
+
+def _without_insides(outline: Outline, item: Item, piece: str) -> str:
+    """With the insides of its braces as spaces. Empty if that still leaves too much."""
+    parts, position, kept = [], 0, len(piece)
+    while (opener := outline.code.find("{", item.start + position, item.end)) >= 0:
+        inside, closer = opener + 1 - item.start, min(outline.closer(opener) or item.end, item.end) - item.start
+        parts += [piece[position:inside], _NOT_NEWLINE.sub(lambda run: " " * len(run[0]), piece[inside:closer])]
+        position, kept = closer, kept - (closer - inside)
+    return "".join([*parts, piece[position:]]) if kept <= _MAX_PARSED else ""
+
+
+def _moved(site: Site, offset: int, lines: int) -> Site:
+    body = site.body and (site.body[0] + offset, site.body[1] + offset)
+    return replace(site, line=site.line + lines, end=site.end + offset, body=body)
 
 
 def _read_item(

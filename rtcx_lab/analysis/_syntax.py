@@ -21,6 +21,10 @@ QUALIFIER = re.compile(
     r"\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)){0,512}\)"
     r"|\b__(RTCX)_[A-Z]+\b(?:\([\w,\\]+\))?"
 )
+# After a macro whose body is only spaces, the grammar takes the next line for its body.
+_EMPTY_DEFINE = re.compile(r"(#[ \t]*define[ \t]+\w+(?:\([^)\n]{0,500}\))?)[ \t](?=(?:[ \t]|\\\n)*\n)")
+_LOGICAL_LINE = re.compile(r"[^\n\\]*(?:\\.[^\n\\]*)*", re.DOTALL)
+DEFINES = ("preproc_def", "preproc_function_def")
 _CONDITIONALS = ("preproc_if", "preproc_ifdef", "preproc_else", "preproc_elif", "preproc_elifdef")
 _WRAPPERS = ("pointer_declarator", "reference_declarator", "init_declarator", "array_declarator")
 NAMES = ("identifier", "field_identifier", "operator_name", "qualified_identifier", "template_function")
@@ -33,7 +37,8 @@ class Syntax:
         self.source = text.encode()
         self.code = without_comments(self.source.decode("latin-1"))
         self._qualifiers: list[tuple[int, str]] = []
-        self._masked = QUALIFIER.sub(self._hide, self.code).encode("latin-1")
+        masked = QUALIFIER.sub(self._hide, self.code)
+        self._masked = (_EMPTY_DEFINE.sub("\\1\n", masked) if "define" in masked else masked).encode("latin-1")
         self.root = tree_sitter.Parser(_language()).parse(self._masked).root_node
 
     def qualifiers(self, start: int, end: int) -> set[str]:
@@ -74,7 +79,8 @@ class Syntax:
             else:
                 if node.is_named or node.is_missing:
                     yield node, start, scope
-                start = node.end_byte
+                line = _LOGICAL_LINE.match(self.code, node.start_byte) if node.type in DEFINES else None
+                start = line.end() if line else node.end_byte
 
     @functools.cached_property
     def _line_ends(self) -> list[int]:

@@ -44,6 +44,11 @@ LAYOUTS = {
         "sizeof(D)",
         8,
     ),
+    "base with constructors that read like variables": (
+        MAIN + "struct C {};\n" + derived("B(int); explicit B(C); B(C*) = delete;"),
+        "sizeof(D)",
+        8,
+    ),
     "base with a host destructor": (MAIN + derived("~B() {}"), "sizeof(D)", 8),
     "base with a host assignment": (MAIN + derived("B& operator=(const B&) { return *this; }"), "sizeof(D)", 8),
     "base with host methods stays a POD": (
