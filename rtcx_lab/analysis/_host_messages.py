@@ -158,7 +158,7 @@ def _why_needed(error: Diagnostic, removal: Removal) -> list[Diagnostic]:
     for found in _around(error, removal)[-1:]:
         entity = found.entity
         name = entity.names[0] if entity.names else "this macro's code"
-        if entity.specialises:
+        if entity.specialises and entity.names:
             reason = f"device code could use this specialisation of {name}"
         elif entity.kind != "device" and (found.owner or entity.kind != "type") and removal.is_asked_about(found):
             reason = f"device code asks about {name}, as with sizeof, decltype or a trait"

@@ -23,19 +23,25 @@ _OPENER = {")": "(", "}": "{", "]": "["}
 _STOP = re.compile(r"[(\[{};]")
 _START = re.compile(r"[^\s;]")
 _ACCESS = re.compile(r"(?:public|private|protected)\s*:(?!:)")
-_SCOPE = re.compile(r'(?:inline\s+)?namespace\b([\w\s:]{0,500})\{|extern\s*" *"\s*\{')
+_ATTRIBUTE = r"(?:\s*(?:\[\[[^\]]{0,200}\]\]|\w{1,100}\s*\([^{};=]{0,200}\)))?"
+_SCOPE = re.compile(
+    rf'(?:inline\s+)?namespace\b{_ATTRIBUTE}([\w\s:]{{0,500}}?)\b{_ATTRIBUTE}\s*\{{|extern\s*" *"\s*\{{'
+)
 _WORD_AND_CALL = re.compile(r"(\w+)[ \t]*(\()?")
 _NEXT_LINE_STARTS_WORD = re.compile(r"[ \t]*\n\s*[A-Za-z_]")
 _SEMICOLON = re.compile(r"\s*;")
 _CATCH = re.compile(r"\s*catch\s*\(")
 _TEMPLATE = re.compile(r"\s*template\s*<")
 _ANGLE = re.compile(r"<<|<=|>=|->|[<>]")
+_ANGLE_BUT_NO_COMPARISON = re.compile(r"<<|<=|>=|->|\s<\s|[<>]")
+_ARGUMENT_END = re.compile(r"\s*[,>.]")
 _OPERATOR = re.compile(r"\boperator\s*(?:\(\s*\)|[^\w\s(]+)")
 _ASSIGNMENT = re.compile(r"(?<![=!<>])=(?!=)")
 _CLASS_KEY = re.compile(r"\b(?:struct|class|union|enum)\b")
 _ENDS_LIKE_FUNCTION = re.compile(r"\)(?:\s|&|\b(?:const|noexcept|override|final|try)\b)*(?:->[^()]*)?$")
 _SINGLE_COLON = re.compile(r"(?<!:):(?!:)")
 _MAX_HEAD = 20_000
+_MAX_TEMPLATE_HEAD = 1000
 _MAX_NESTING = 32
 
 
@@ -178,7 +184,7 @@ class Outline:
         body = None
         while (stop := _STOP.search(code, position, limit)) is not None and stop[0] != "}":
             at, closer = stop.start(), self._closers.get(stop.start())
-            if form is None and stop[0] in "{;":
+            if form is None and stop[0] in "{;" and not (stop[0] == "{" and self._is_in_template_head(start, at)):
                 form, after_template, head_end = self._read_head(start, at, has_braces=stop[0] == "{")
                 body = (at, closer + 1) if form == "class" and closer else None
             if stop[0] == ";":
@@ -214,6 +220,13 @@ class Outline:
             else ("statement", start + offset, end)
         )
 
+    def _is_in_template_head(self, start: int, brace: int) -> bool:
+        """As in `template <int N = A{}>`."""
+        if brace - start > _MAX_TEMPLATE_HEAD or not _TEMPLATE.match(self.code, start):
+            return False
+        ends_argument = _ARGUMENT_END.match(self.code, self._closers.get(brace, brace) + 1)
+        return ends_argument is not None and _template_end(self.flat(start, brace)) == 0
+
     def _is_initialiser(self, head_end: int, brace: int) -> bool:
         """As in `Point() : x{1} {}`."""
         before = self.code[max(head_end, brace - 200) : brace].rstrip()
@@ -231,15 +244,20 @@ def _pragma_operators(text: str, code: str, names: frozenset[str]) -> Iterator[D
 def _template_end(head: str) -> int:
     position = 0
     while opening := _TEMPLATE.match(head, position):
-        depth = 1
-        for angle in _ANGLE.finditer(head, opening.end()):
-            depth += (angle[0] == "<") - (angle[0] == ">")
-            if depth == 0:
-                position = angle.end()
-                break
-        else:
-            return position
+        # A `<` that is never closed was a comparison, as in `bool Small = N < 4`.
+        end = _list_end(head, opening.end(), _ANGLE) or _list_end(head, opening.end(), _ANGLE_BUT_NO_COMPARISON)
+        if end is None:
+            break
+        position = end
     return position
+
+
+def _list_end(head: str, start: int, angles: re.Pattern[str]) -> int | None:
+    depth = 1
+    for angle in angles.finditer(head, start):
+        if (depth := depth + (angle[0] == "<") - (angle[0] == ">")) == 0:
+            return angle.end()
+    return None
 
 
 def _matching_brackets(code: str) -> dict[int, int]:

@@ -1,4 +1,4 @@
-"""The user's files as one plain record, respelt where NVRTC lacks something of GCC's preprocessor."""
+"""The user's files as one plain record, respelt where NVRTC or a scanner would misread them."""
 
 from __future__ import annotations
 
@@ -11,10 +11,12 @@ from rtcx_lab.engine._compile import Unit
 from rtcx_lab.engine._directives import LEXEMES, header_name
 
 _NAMED_BY_A_MACRO = "__rtcx_site_"
-_MAY_NEED_RESPELLING = re.compile(r'"[A-Z]|"__|__extension__')
+_MAY_NEED_RESPELLING = re.compile(r'"[A-Z]|"__|__extension__|<%|\w\\\n\w')
 # To GCC a macro straight after a string, as in `extern "C"__global__` or `"%"PRId64`, is no literal's suffix.
 _RESPELT = re.compile(
-    rf"(?:{LEXEMES.pattern})(?P<macro>(?<=[^\"]\")(?=__|[A-Z]))? | (?P<extension>\b__extension__\b)", LEXEMES.flags
+    rf"(?:{LEXEMES.pattern})(?P<macro>(?<=[^\"]\")(?=__|[A-Z]))? | (?P<extension>\b__extension__\b)"
+    r"| (?P<digraph><%|%>) | (?P<split>\b\w+(?:\\\n\w+)+)",
+    LEXEMES.flags,
 )
 
 
@@ -68,6 +70,10 @@ def _respelt(text: str) -> str:
     def respelling(match: re.Match[str]) -> str:
         if match["extension"]:
             return " " * len(match[0])
+        if match["digraph"]:
+            return "{ " if match[0] == "<%" else " }"
+        if match["split"]:
+            return match[0].replace("\\\n", "") + "\\\n" * match[0].count("\n")
         return match[0] if match["macro"] is None else f"{match[0]} "
 
     return _RESPELT.sub(respelling, text) if _MAY_NEED_RESPELLING.search(text) else text
