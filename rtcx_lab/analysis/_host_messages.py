@@ -149,7 +149,7 @@ def explained_errors(diagnostics: list[Diagnostic], removal: Removal, name: str)
             explained.append(Diagnostic("note", message, found.file or name, removal.program.line_of(found)))
         elif used and diagnostic.message == "qualified name is not allowed":
             explained[-1] = replace(diagnostic, message=f"device code cannot use {used[0]}, nor a class that holds one")
-        explained += _why_needed(diagnostic, removal)
+        explained += [note for note in _why_needed(diagnostic, removal) if note not in explained]
     return explained
 
 
