@@ -95,7 +95,7 @@ def plan(
             instances = tuple(dict.fromkeys(map(instance_name, [*source.line.instantiate, *wanted])))
             limits = _defaults.limits(timeout or source.line.timeout)
             for variant in variants(replace(request, instantiate=instances), combinations):
-                builders.append(_PortableBuilder(portable(resolve(variant, cache)), cache, limits, {}))
+                builders.append(_PortableBuilder(portable(resolve(variant, cache, limits=limits)), cache, limits, {}))
     if unused:
         raise RtcxError(f"--instantiate names {min(unused)}, and no input has such a template.")
     return builders

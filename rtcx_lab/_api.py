@@ -76,7 +76,7 @@ def compile(
         debug=debug,
         cache=chosen,
     )
-    return Fragment(FragmentBuilder(resolve(request, chosen), chosen, limits, {}), started)
+    return Fragment(FragmentBuilder(resolve(request, chosen, limits=limits), chosen, limits, {}), started)
 
 
 def link(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import filterfalse
@@ -25,7 +25,7 @@ from rtcx_lab.analysis._missing_names import with_advice
 from rtcx_lab.analysis._probes import Probes, plan_probes
 from rtcx_lab.analysis._program import Found, Program
 from rtcx_lab.analysis._sources import Sources
-from rtcx_lab.engine._compile import Unit
+from rtcx_lab.engine._compile import DEFAULT_DEVICE, Unit
 from rtcx_lab.engine._jobs import Outcome
 from rtcx_lab.engine._stand_ins import is_host_only, parts_used
 from rtcx_lab.errors import Diagnostic
@@ -33,7 +33,9 @@ from rtcx_lab.errors import Diagnostic
 _MAY_BE_A_PROGRAM = re.compile(r"main\s*\(|<<<")
 _UNKNOWN_NAME = re.compile(r'identifier "(\w+)" is undefined|namespace "std" has no member|overloaded function')
 _NVCC_ALLOWS = re.compile(r'"register" storage class|^dynamic initialization is not supported for a __device__ var')
-_MAX_FORMS = 6
+_MAX_FORMS = 8
+# Their first compile, as they are, takes seconds and fails.
+_libraries_with_host_code: set[Hashable] = set()
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,17 @@ class Form:
     """None for the source as it is."""
     causes: tuple[tuple[Found, Diagnostic], ...] = ()
     """Why each entity was given up."""
+    default_device: bool = False
+    """What the removal leaves is device code, annotated or not: NVRTC takes even a generic lambda for host code."""
 
     @cached_property
     def probes(self) -> Probes:
-        texts = self.removal.texts() if self.removal else Sources.of(self.unit).texts
-        return plan_probes(self.unit, texts, self.unit.request.options.has("device-as-default-execution-space"))
+        texts = (
+            Sources.of(self.unit).texts
+            if self.removal is None
+            else {**self.removal.program.sources.unread, **self.removal.texts()}
+        )
+        return plan_probes(self.unit, texts, self.unit.request.options.has(DEFAULT_DEVICE))
 
 
 @dataclass(frozen=True)
@@ -70,12 +78,16 @@ class Attempts:
     file_names: Mapping[str, str]
     """From the compiler's paths to the names that messages use."""
     _forms: int = field(default=1, init=False)
+    _unread: frozenset[str] = field(default=frozenset(), init=False)
+    _has_tried_libraries: bool = field(default=False, init=False)
     _header_notes: dict[Diagnostic, Diagnostic] = field(default_factory=dict, init=False)
     """For each error, the note on an empty header that its compile gave."""
 
     def result(self) -> Result:
         form = Form(self.unit)
-        if _MAY_BE_A_PROGRAM.search(self.unit.request.source) and self._program.surely_refused():
+        if self._library_key in _libraries_with_host_code:
+            form = self._with_libraries_whole()
+        elif _MAY_BE_A_PROGRAM.search(self.unit.request.source) and self._program.surely_refused():
             form = self._without_host_code()
         while True:
             for probed in (True, False):
@@ -93,7 +105,25 @@ class Attempts:
 
     @cached_property
     def _program(self) -> Program:
-        return Program(Sources.of(self.unit))
+        return Program(Sources.of(self.unit, self._unread))
+
+    @cached_property
+    def _library_key(self) -> Hashable:
+        files = self.unit.includes.files
+        return frozenset(files[name].digest for name in self.unit.library_files), self.unit.request.options
+
+    def _with_libraries_whole(self) -> Form:
+        """A library that knows of NVRTC has left out its own host code, and expects the rest to be device code."""
+        _libraries_with_host_code.add(self._library_key)
+        self._unread = self.unit.library_files
+        self.__dict__.pop("_program", None)
+        return replace(self._without_host_code(), default_device=True)
+
+    def _without_whole_libraries(self) -> Form:
+        _libraries_with_host_code.discard(self._library_key)
+        self._unread, self._has_tried_libraries = frozenset(), True
+        self.__dict__.pop("_program", None)
+        return self._without_host_code()
 
     def _without_host_code(self) -> Form:
         if not self._program.has_device_code:
@@ -110,8 +140,14 @@ class Attempts:
     def _after(self, form: Form, found: list[Diagnostic], certain: bool) -> Form | None:
         """The next form to try, if these errors give a reason. Unless `certain`, they may be the probes' fault."""
         errors = [diagnostic for diagnostic in found if diagnostic.severity == "error"]
+        host_errors = list(filter(is_about_host_code, errors))
+        in_libraries = [error for error in errors if error.file in self.unit.library_files]
+        if self._unread and in_libraries and certain:
+            return self._without_whole_libraries()
+        if not (self._unread or self._has_tried_libraries) and any(map(is_about_host_code, in_libraries)):
+            return self._with_libraries_whole()
         if form.removal is None:
-            is_program = any(map(is_about_host_code, errors)) or (certain and self._may_rely_on_nvcc(errors))
+            is_program = bool(host_errors) or (certain and self._may_rely_on_nvcc(errors))
             following = self._without_host_code() if is_program else None
             return following if following and following.removal else None
 
@@ -133,9 +169,9 @@ class Attempts:
             kept = [launch.instance for launch in self._program.launches if not launch.is_conditional]
             kept = [name for name in launched if name in kept]
         if not blamed and len(kept) == len(launched):
-            return None
+            return replace(form, default_device=True) if host_errors and not form.default_device else None
         removal = Removal(self._program, form.removal.refusals + Counter(blamed.keys()))
-        return Form(self._with_instances(kept), removal, (*form.causes, *blamed.values()))
+        return Form(self._with_instances(kept), removal, (*form.causes, *blamed.values()), form.default_device)
 
     def _around(self, error: Diagnostic) -> list[Found]:
         file = file_key(error, self.unit)

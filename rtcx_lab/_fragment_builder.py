@@ -14,6 +14,7 @@ from rtcx_lab._places import Places
 from rtcx_lab._slow_builds import BuildWatch
 from rtcx_lab._tracing import span
 from rtcx_lab.analysis._probes import prelude
+from rtcx_lab.engine._bounded import parsing_within
 from rtcx_lab.engine._cache import Built, Cache, Kind
 from rtcx_lab.engine._compile import HeadersNamed, Unit, completed, run_compiler
 from rtcx_lab.engine._diagnostics import spills, stage_seconds
@@ -62,7 +63,8 @@ class FragmentBuilder:
         tried: list[Named] = []
         while True:
             try:
-                return action()
+                with parsing_within(self.limits, self.unit.request.name):
+                    return action()
             except HeadersNamed as lacking:
                 named = lacking.named
             if named in tried or len(tried) == _MAX_ROUNDS:
@@ -155,6 +157,7 @@ class FragmentBuilder:
             as_program=form.removal is not None,
             header_paths=self._header_paths,
             changes=self.dialect,
+            default_device=form.default_device,
         )
 
     def _error(self, diagnostics: list[Diagnostic], log: str) -> CompileError:

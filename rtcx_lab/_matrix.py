@@ -46,7 +46,7 @@ def compile_matrix(
     chosen = combinations(axes, skip)
     requests = variants(compile_request(source, cache=cache, **compile_options), chosen)
     # Headers are found here, one variant after another: threads would all scan the same ones at once.
-    builders = [FragmentBuilder(resolve(request, cache), cache, limits, {}) for request in requests]
+    builders = [FragmentBuilder(resolve(request, cache, limits=limits), cache, limits, {}) for request in requests]
     fragments = map_over_cores(lambda builder: Fragment(builder, time.perf_counter()), builders)
     return {tuple(macros.values()): fragment for macros, fragment in zip(chosen, fragments, strict=True)}
 

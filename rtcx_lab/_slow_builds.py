@@ -15,7 +15,7 @@ from rtcx_lab._places import Places
 from rtcx_lab.analysis._entities import WORD, find_macros
 from rtcx_lab.analysis._inlining import FanOut, Function, Place, fan_out, read_functions
 from rtcx_lab.engine._includes import MAIN
-from rtcx_lab.engine._jobs import FRONT_END
+from rtcx_lab.engine._jobs import FRONT_END, PARSING
 from rtcx_lab.engine._options import without_forced_inlining
 from rtcx_lab.engine._worker import stage_watcher
 from rtcx_lab.errors import CompileTimeout, Diagnostic, RtcxError
@@ -77,7 +77,7 @@ class BuildWatch:
 
     def _tick(self, show: Callable[[str], None], stage: str) -> None:
         self._stage = stage
-        self._past_front_end = None if stage == FRONT_END else self._past_front_end or time.monotonic()
+        self._past_front_end = None if stage in (PARSING, FRONT_END) else self._past_front_end or time.monotonic()
         if self._seconds_past_front_end() > _SUSPECT:
             self._start_search()
         show(f"{self._what}: {stage}" + (f" · {self._found[0].message}" if self._found else ""))

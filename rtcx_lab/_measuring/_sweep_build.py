@@ -131,7 +131,9 @@ class KernelMaker:
 
     def _builder(self, request: CompileRequest, lines_above: dict[str, int]) -> FragmentBuilder:
         # Headers are found here, one variant after another: threads would all scan the same ones at once.
-        return FragmentBuilder(resolve(request, self._cache), self._cache, self._limits, lines_above)
+        return FragmentBuilder(
+            resolve(request, self._cache, limits=self._limits), self._cache, self._limits, lines_above
+        )
 
     def _link_alone(self, builder: FragmentBuilder, order: Order) -> Kernel:
         return _kernel_of(_compiled(builder)._library, order.kernel)

@@ -11,6 +11,7 @@ from tree_sitter import Node
 
 from rtcx_lab.analysis._entities import WORD
 from rtcx_lab.analysis._syntax import Syntax, declared
+from rtcx_lab.engine._bounded import SYNTAX_TREE, bounded
 from rtcx_lab.engine._digest import digest
 
 MAX_CHARACTERS = 2**20
@@ -42,6 +43,7 @@ def macro_definition(define: str, line: int = 0) -> Definition:
 
 
 @functools.lru_cache(maxsize=256)
+@bounded(SYNTAX_TREE)
 def definitions(text: str) -> tuple[Definition, ...]:
     syntax = Syntax(text)
     return tuple(one for item, _, scope in syntax.items() for one in _of_item(syntax, item, scope))

@@ -13,6 +13,7 @@ from tree_sitter import Node
 
 from rtcx_lab.analysis._outline import Item, Outline
 from rtcx_lab.analysis._syntax import QUALIFIER, Syntax, declared
+from rtcx_lab.engine._bounded import PATTERNS, SYNTAX_TREE, bounded
 from rtcx_lab.engine._directives import directives, without_comments
 
 Kind = Literal["device", "function", "constexpr", "variable", "constant", "type", "field", "other"]
@@ -190,17 +191,20 @@ def read_entities(text: str, macros: Macros, default_device: bool) -> tuple[Outl
 
 
 @functools.lru_cache(maxsize=256)
+@bounded(PATTERNS)
 def words_of(text: str) -> frozenset[str]:
     return frozenset(WORD.findall(text))
 
 
 @functools.lru_cache(maxsize=256)
+@bounded(PATTERNS)
 def _definitions(text: str) -> tuple[tuple[str, str], ...]:
     defines = (found.argument for found in directives(without_comments(text)) if found.name == "define")
     return tuple((match[1], match[3].strip()) for match in map(_DEFINITION.match, defines) if match)
 
 
 @functools.lru_cache(maxsize=256)
+@bounded(SYNTAX_TREE)
 def _read(
     text: str,
     macros: frozenset[str],

@@ -16,6 +16,7 @@ from tree_sitter import Node
 from rtcx_lab.analysis._entities import find_macros
 from rtcx_lab.analysis._outline import Item, Outline
 from rtcx_lab.analysis._syntax import DEFINES, Syntax, declared, end_before_default
+from rtcx_lab.engine._bounded import SYNTAX_TREE, bounded
 from rtcx_lab.engine._directives import Directive, directives
 
 _ON_DEVICE = {"global", "device", "constant", "managed"}
@@ -67,6 +68,7 @@ def hides_declarations(macro: str) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
+@bounded(SYNTAX_TREE)
 def scan(text: str, default_device: bool) -> Scan:
     """With `default_device`, a function that has no qualifier is a device function."""
     found = Scan()

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from rtcx_lab.analysis._counter import COUNTER, with_counter_numbered
-from rtcx_lab.engine._compile import Unit
+from rtcx_lab.engine._bounded import PATTERNS, bounded
+from rtcx_lab.engine._compile import DEFAULT_DEVICE, Unit
 from rtcx_lab.engine._directives import LEXEMES, header_name
 
 _NAMED_BY_A_MACRO = "__rtcx_site_"
@@ -25,7 +26,7 @@ class Sources:
     texts: Mapping[str, str]
     """What the compiler is given. Every line is where the user wrote it."""
     unread: Mapping[str, str]
-    """The user's files that the compiler reads for itself, and that therefore cannot be edited."""
+    """The user's files from which no host code is taken."""
     links: Mapping[str, Mapping[str, str]]
     """For each file, the user's file that each included name finds."""
     unlinked: frozenset[str]
@@ -37,12 +38,12 @@ class Sources:
     """What messages call the source itself."""
 
     @staticmethod
-    def of(unit: Unit) -> Sources:
+    def of(unit: Unit, unread: Collection[str] = ()) -> Sources:
         includes, options = unit.includes, unit.request.options
-        texts = {name: _respelt(text) for name, text in unit.texts.items()}
+        texts = {name: _respelt(text) for name, text in unit.texts.items() if name not in unread}
         sources = Sources(
             texts,
-            unread={name: file.text for name, file in includes.files.items() if name not in texts},
+            unread={name: _respelt(unit.texts[name]) for name in sorted(unread)},
             links={
                 name: {spelling: target for site, target in links.items() for spelling in (site.name, target)}
                 for name, links in includes.links.items()
@@ -50,7 +51,7 @@ class Sources:
             unlinked=frozenset(includes.unlinked),
             defines=tuple(options.all("define-macro")),
             instances=unit.request.instantiate,
-            default_device=options.has("device-as-default-execution-space"),
+            default_device=options.has(DEFAULT_DEVICE),
             name=unit.request.name,
         )
         if not any(COUNTER in text for text in texts.values()):
@@ -66,6 +67,7 @@ class Sources:
         return [] if target is None else [target]
 
 
+@bounded(PATTERNS)
 def _respelt(text: str) -> str:
     def respelling(match: re.Match[str]) -> str:
         if match["extension"]:

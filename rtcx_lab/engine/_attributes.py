@@ -18,6 +18,7 @@ from rtcx_lab.engine._attribute_macros import (
     only_aligns,
     past_attributes,
 )
+from rtcx_lab.engine._bounded import PATTERNS, bounded
 from rtcx_lab.engine._directives import LEXEMES, directives, without_comments
 
 _CLASS_KEY = re.compile(r"(?<![<,(\s])\s*\b(enum\s+(?:class|struct)|struct|class|union|enum)\b")
@@ -50,6 +51,7 @@ Edit = tuple[int, int, str]
 
 
 @functools.lru_cache(maxsize=4096)
+@bounded(PATTERNS)
 def with_attributes_placed(text: str, macros: AttributeMacros) -> str:
     """Every line keeps its number."""
     if has_attribute(text):

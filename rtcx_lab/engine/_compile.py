@@ -19,6 +19,7 @@ from rtcx_lab.engine._attributes import (
     with_attributes_placed,
     with_ignored_attributes_as_errors,
 )
+from rtcx_lab.engine._bounded import parsing_within
 from rtcx_lab.engine._cache import Cache
 from rtcx_lab.engine._diagnostics import parse_log
 from rtcx_lab.engine._dialect import Changes, Dialect
@@ -44,6 +45,7 @@ from rtcx_lab.engine._toolchain import Toolchain, toolchain
 from rtcx_lab.engine._worker import Limits, WorkerCrash
 from rtcx_lab.errors import CompileError
 
+DEFAULT_DEVICE = "device-as-default-execution-space"
 # What `--minimal` leaves out, and ways to spell it that a search would miss.
 _NEEDS_FULL_RUNTIME = re.compile(r"\bcuda\w|\bCU|tex|surf|<<<|MINIMAL|_H__\b|##|\\\n\w")
 
@@ -92,6 +94,15 @@ class Unit:
         """All that the user wrote: the files and the `-D` values."""
         return (*self.request.options.all("define-macro"), *(file.text for file in self.includes.files.values()))
 
+    @cached_property
+    def library_files(self) -> frozenset[str]:
+        """The headers in each include folder that knows of NVRTC, as CUTLASS's does."""
+        folders = [os.path.realpath(folder) + "/" for folder in self.includes.search.user_dirs]
+        files = self.includes.files
+        groups = ([name for name in files if name.startswith(folder)] for folder in folders)
+        aware = (group for group in groups if any("__CUDACC_RTC__" in files[name].text for name in group))
+        return frozenset(name for group in aware for name in group)
+
     def recipe(self) -> Recipe:
         request, includes = self.request, self.includes
         recipe = {
@@ -121,9 +132,11 @@ class HeadersNamed(Exception):
         self.named = named
 
 
-def resolve(request: CompileRequest, cache: Cache, snapshot: Snapshot | None = None) -> Unit:
+def resolve(
+    request: CompileRequest, cache: Cache, snapshot: Snapshot | None = None, limits: Limits | None = None
+) -> Unit:
     """With a `snapshot`, as another unit's `includes` has it, the files that it holds are not read again."""
-    with span("cache", request.name, "headers"):
+    with span("cache", request.name, "headers"), parsing_within(limits or Limits(), request.name):
         tools = toolchain(cache)
         options, memory = request.options, request.headers
         user_dirs = tuple(d for d in options.all("include-path") if os.path.realpath(d) not in tools.include_dirs)
@@ -159,13 +172,17 @@ def run_compiler(
     as_program: bool = False,
     header_paths: Mapping[str, str] | None = None,
     changes: Changes = frozenset(),
+    default_device: bool = False,
 ) -> Outcome:
     """Compiles `texts`: the unit's own, or a prepared form of them. `prelude` goes before all else.
 
     If the compiler refuses under `may_be_minimal`, only a run without it tells whether the source is at fault.
     `as_program` adds what a program's host headers bring along. `header_paths` say where in-memory headers lie on disk.
-    `changes` are those that an earlier compile of the same source made to the dialect.
+    `changes` are those that an earlier compile of the same source made to the dialect. With `default_device`, whatever
+    has no execution space is device code.
     """
+    if default_device and not unit.request.options.has(DEFAULT_DEVICE):
+        unit = replace(unit, request=replace(unit.request, options=unit.request.options.plus(DEFAULT_DEVICE)))
     run = _Run(unit, file, texts, limits, prelude, tuple(expressions), may_be_minimal, as_program, header_paths or {})
     dialect = Dialect(unit.originals, unit.request.options, changes)
     outcome = run.compile(dialect)

@@ -13,6 +13,7 @@ from functools import cached_property
 
 from rtcx_lab.engine import _overloads
 from rtcx_lab.engine._attributes import TOO_LOW, UNSUPPORTED
+from rtcx_lab.engine._bounded import PATTERNS, bounded
 from rtcx_lab.engine._diagnostics import parse_log
 from rtcx_lab.engine._directives import directives, macro_name, without_comments
 from rtcx_lab.engine._integer_types import LONG, LONG_LONG, Integer, stdint_types
@@ -178,6 +179,7 @@ def _type_table(wide: Integer) -> _Table:
 
 
 @functools.lru_cache(maxsize=4096)
+@bounded(PATTERNS)
 def _own_types(text: str) -> frozenset[str]:
     return frozenset(name for names in _OWN_TYPE.findall(without_comments(text)) for name in names)
 
@@ -189,6 +191,7 @@ def _is_own_constant(name: str, texts: Sequence[str]) -> bool:
 
 
 @functools.lru_cache(maxsize=4096)
+@bounded(PATTERNS)
 def _macro_uses(text: str) -> tuple[frozenset[str], frozenset[str]]:
     code = without_comments(text)
     conditions = " ".join(one.argument for one in directives(code) if one.name.startswith(("if", "elif")))

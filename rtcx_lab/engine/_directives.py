@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 # Literals are matched so that a comment opener inside one is not taken for a comment. One that is left open, as by
 # the apostrophe in `#warning don't`, runs to the end of its line. Between two digits, an apostrophe opens none.
+from rtcx_lab.engine._bounded import PATTERNS, bounded
+
 LEXEMES = re.compile(
     r"""(?P<comment>//[^\n\\]*(?:\\.[^\n\\]*)*|/\*.*?(?:\*(?:\\\n)*/|\Z))
       | (?P<header>(?<=include)[ \t]*<[^>\n]{0,1024}>)
@@ -47,6 +49,7 @@ class IncludeSite:
     """`include`, `include_next`, ..., `has_include` or `has_include_next`."""
 
 
+@bounded(PATTERNS)
 def without_comments(text: str) -> str:
     """The same length, with comments and the insides of raw strings as spaces.
 
@@ -79,6 +82,7 @@ def header_name(spelling: str) -> tuple[str, str] | None:
     return (match[1] or match[2], spelling[0]) if match else None
 
 
+@bounded(PATTERNS)
 def include_sites(text: str) -> tuple[IncludeSite, ...]:
     if "#" not in text and "%:" not in text:
         return ()

@@ -6,6 +6,7 @@ import functools
 import re
 from collections.abc import Collection
 
+from rtcx_lab.engine._bounded import PATTERNS, bounded
 from rtcx_lab.engine._directives import LEXEMES, directives, macro_name, without_comments
 
 _ODD_ESCAPE = re.compile(r"\\[eEuU]")
@@ -13,19 +14,24 @@ _ESCAPE = re.compile(r"\\(?:[eE]|u[0-9A-Fa-f]{4}|U00(?:0[0-9A-Fa-f]|10)[0-9A-Fa-
 _PREFIX = re.compile(r"\b(?:[LuU]|u8)$")
 _STACKING = re.compile(r'(push|pop)_macro\s*\(\s*"(\w+)"\s*\)')
 _NAMED_PACKING = re.compile(r"(pack\s*\(\s*(?:push|pop)\s*,\s*)(?=[A-Za-z_])")
+# NVRTC would warn of each, and a header that has a warning is not precompiled.
+_FOR_THE_HOST = re.compile(r"GCC\s+(?:diagnostic|system_header|visibility|\w+_options|optimize|target|ivdep)\b")
+_DIAGNOSTIC_OPERATOR = re.compile(r'\b_Pragma *\( *"GCC diagnostic(?:[^"\\\n]|\\.)*" *\)')
 _STACK_HEADER = re.compile(r'#include "__rtcx_(?:push|pop)_macro/(\w+)"')
 
 
 @functools.lru_cache(maxsize=4096)
+@bounded(PATTERNS)
 def respelt(text: str) -> str:
     """Every line keeps its number."""
     if not text.isascii() or _ODD_ESCAPE.search(text):
         text = LEXEMES.sub(_literal, text)
-    if not re.search(r"_macro\b|GCC\s+error|pack\s*\(", text):
+    if not any(word in text for word in ("_macro", "GCC ", "pack")):
         return text
+    text = _DIAGNOSTIC_OPERATOR.sub("", text)
     pieces, position = [], 0
     for directive in directives(without_comments(text)):
-        if directive.name == "pragma" and (new := _pragma(directive.argument)):
+        if directive.name == "pragma" and (new := _pragma(directive.argument)) is not None:
             pieces += [text[position : directive.start], new, "\n" * text.count("\n", directive.start, directive.end)]
             position = directive.end
     return "".join([*pieces, text[position:]])
@@ -72,6 +78,8 @@ def _pragma(argument: str) -> str | None:
         return f'#include "__rtcx_{stacking[1]}_macro/{stacking[2]}"'
     if error := re.fullmatch(r"GCC\s+error\s+(.*)", argument):
         return f"#error {error[1]}"
+    if _FOR_THE_HOST.match(argument):
+        return "#pragma"
     # To GCC this word names an entry of the stack, even if it is a macro.
     return "#pragma " + _NAMED_PACKING.sub(r"\1__rtcx_", argument) if _NAMED_PACKING.match(argument) else None
 

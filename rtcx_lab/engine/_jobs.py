@@ -12,7 +12,8 @@ Output = Literal["ltoir", "ptx", "cubin", "fatbin"]
 OLDEST_CUDA = (12, 9)
 FRONT_END, OPTIMISER, CODE_GENERATION = "front end", "optimiser", "code generation"
 BACK_END = "optimiser or code generation"
-STAGES = (FRONT_END, OPTIMISER, CODE_GENERATION, BACK_END)
+PARSING = "parsing"
+STAGES = (FRONT_END, OPTIMISER, CODE_GENERATION, BACK_END, PARSING)
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,16 @@ class LinkJob:
 
 
 @dataclass(frozen=True)
+class ParseJob:
+    """Calls one of this package's functions. The outcome's data is its result, pickled."""
+
+    module: str
+    function: str
+    args: tuple[object, ...]
+    kwargs: dict[str, object]
+
+
+@dataclass(frozen=True)
 class SurveyJob:
     """Finds the compiler, the linker and the headers."""
 
@@ -68,4 +79,4 @@ class Outcome:
     """The changes to the dialect under which it was compiled."""
 
 
-Job = CompileJob | LinkJob | SurveyJob
+Job = CompileJob | LinkJob | ParseJob | SurveyJob

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from rtcx_lab.engine._bounded import PATTERNS, bounded
 from rtcx_lab.engine._directives import without_comments
 
 _WORD = re.compile(r"(?<!\w)[^\W\d]\w*")
@@ -39,6 +40,7 @@ def words_in(texts: Iterable[str]) -> Words:
 
 
 @functools.lru_cache(maxsize=4096)
+@bounded(PATTERNS)
 def _words(text: str) -> frozenset[str]:
     return frozenset(_WORD.findall(_SPLICE.sub("", text)))
 
@@ -49,6 +51,7 @@ def _pastes(text: str) -> bool:
 
 
 @functools.lru_cache(maxsize=4096)
+@bounded(PATTERNS)
 def _numbers(text: str) -> frozenset[str]:
     return frozenset(match[0] for match in _NUMBER.finditer(text))
 

@@ -11,6 +11,7 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
+from rtcx_lab.engine._bounded import PATTERNS, bounded
 from rtcx_lab.engine._directives import without_comments
 from rtcx_lab.engine._integer_types import LIMITS, LONG, STDINT, stdint_types
 from rtcx_lab.engine._stamps import Stamp, stamp
@@ -271,6 +272,7 @@ class _Uses:
 
 
 @functools.lru_cache(maxsize=256)
+@bounded(PATTERNS)
 def _uses(text: str) -> _Uses:
     # This runs for every cell, and most have none of these names.
     code = _CONDITION.sub("", without_comments(text))

@@ -133,15 +133,19 @@ class Worker:
         if watcher := stage_watcher.get():
             watcher(stage)
         if time.monotonic() > deadline:
-            raise CompileTimeout(
-                f"{what} was stopped at its time limit of {limits.seconds:g} s, in the {stage} stage. "
-                "To allow more, pass timeout=SECONDS, or --timeout in a cell."
-            )
+            raise out_of_time(what, limits, stage)
         if self.resident_bytes() > limits.memory_bytes:
             raise CompileTimeout(
                 f"{what} was stopped at its memory limit of {limits.memory_bytes >> 20} MiB, in the {stage} stage. "
                 "To allow more, raise rtcx.settings.memory_limit_mb."
             )
+
+
+def out_of_time(what: str, limits: Limits, stage: str) -> CompileTimeout:
+    return CompileTimeout(
+        f"{what} was stopped at its time limit of {limits.seconds:g} s, in the {stage} stage. "
+        "To allow more, pass timeout=SECONDS, or --timeout in a cell."
+    )
 
 
 def serve_options(module: str, *arguments: object) -> list[str]:

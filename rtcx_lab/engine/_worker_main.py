@@ -5,8 +5,11 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
+import importlib
+import inspect
 import json
 import os
+import pickle
 import resource
 import threading
 import time
@@ -14,7 +17,7 @@ import time
 from rtcx_lab.engine import _stage
 from rtcx_lab.engine._c_library import load
 from rtcx_lab.engine._channel import Channel
-from rtcx_lab.engine._jobs import CompileJob, Job, LinkJob, Outcome
+from rtcx_lab.engine._jobs import PARSING, CompileJob, Job, LinkJob, Outcome, ParseJob
 from rtcx_lab.engine._nvjitlink import link_parts
 from rtcx_lab.engine._precompiled import PrecompiledHeaders
 
@@ -59,6 +62,11 @@ def _follow_parent(parent: int, scratch: str) -> None:
 
 
 def _run(job: Job, headers: PrecompiledHeaders) -> Outcome:
+    if isinstance(job, ParseJob):
+        _stage.report(PARSING)
+        # Unwrapped, it keeps nothing in a cache here.
+        parse = inspect.unwrap(getattr(importlib.import_module(job.module), job.function))
+        return Outcome(pickle.dumps(parse(*job.args, **job.kwargs)), "")
     if not isinstance(job, CompileJob | LinkJob) or getattr(job, "output", None) == "fatbin":
         _find_packages()
     if isinstance(job, CompileJob):

@@ -217,7 +217,7 @@ class FragmentCell(Cell[Fragment]):
 
     def _resolve(self, request: CompileRequest) -> Unit:
         with_headers = with_bundle_headers(replace(request, headers=dict(self.workspace.headers)))
-        return resolve(with_headers, _defaults.default_cache())
+        return resolve(with_headers, _defaults.default_cache(), limits=_defaults.limits(self._timeout))
 
     def accept(self, build: Fragment) -> None:
         # A cell that is run again unchanged keeps its kernels loaded, and its globals as they are.
