@@ -190,20 +190,20 @@ def read_entities(text: str, macros: Macros, default_device: bool) -> tuple[Outl
     return _read(text, defined, *(group & defined for group in groups), default_device)
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=4096)
 @bounded(PATTERNS)
 def words_of(text: str) -> frozenset[str]:
     return frozenset(WORD.findall(text))
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=4096)
 @bounded(PATTERNS)
 def _definitions(text: str) -> tuple[tuple[str, str], ...]:
     defines = (found.argument for found in directives(without_comments(text)) if found.name == "define")
     return tuple((match[1], match[3].strip()) for match in map(_DEFINITION.match, defines) if match)
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=4096)
 @bounded(SYNTAX_TREE)
 def _read(
     text: str,

@@ -69,6 +69,8 @@ class Removal:
         self._asked_about: set[Place] = set()
         self._macros_with_functions: dict[str, bool] = {}
         self._read: set[tuple[Place, Fate, bool]] = set()
+        for library in program.sources.unread.values():
+            self._use(words_of(library), "")
         for code in (*program.outside, *(launch.instance for launch in program.launches)):
             self._use(words_of(code), code)
         for found in program.entities:

@@ -54,7 +54,7 @@ class Program:
         self._by_file = {name: read[name][1] for name in self.outlines}
         self.entities = [Found(name, entity) for name in self.outlines for entity in read[name][1]]
         untouched = [text for name, text in every.items() if name not in self.outlines]
-        self.outside = [*untouched, *sources.instances]
+        self.outside = [*(self.texts[name] for name in self.pasted), *sources.instances]
         """The code that has no declarations to choose from, and all counts as device code."""
         self.unread_device_code = any("__device__" in text or "__global__" in text for text in untouched)
 

@@ -67,7 +67,7 @@ def hides_declarations(macro: str) -> bool:
     return bool(words - {"device"}) or (bool(words) and not _INLINE_WORD.search(macro))
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=4096)
 @bounded(SYNTAX_TREE)
 def scan(text: str, default_device: bool) -> Scan:
     """With `default_device`, a function that has no qualifier is a device function."""

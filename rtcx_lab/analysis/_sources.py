@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -67,6 +68,7 @@ class Sources:
         return [] if target is None else [target]
 
 
+@functools.lru_cache(maxsize=4096)
 @bounded(PATTERNS)
 def _respelt(text: str) -> str:
     def respelling(match: re.Match[str]) -> str:

@@ -20,6 +20,7 @@ from rtcx_lab.engine._attribute_macros import (
 )
 from rtcx_lab.engine._bounded import PATTERNS, bounded
 from rtcx_lab.engine._directives import LEXEMES, directives, without_comments
+from rtcx_lab.engine._mentions import words_of
 
 _CLASS_KEY = re.compile(r"(?<![<,(\s])\s*\b(enum\s+(?:class|struct)|struct|class|union|enum)\b")
 
@@ -56,6 +57,8 @@ def with_attributes_placed(text: str, macros: AttributeMacros) -> str:
     """Every line keeps its number."""
     if has_attribute(text):
         text = _edited(text, _respellings(_masked(text)))
+    if words_of(text).isdisjoint(macros.plain | macros.of_layout | macros.appending) and "__attribute" not in text:
+        return text
     for find_edits in (_moves, _alignments):
         code = _masked(text)
         found = list(directives(code))

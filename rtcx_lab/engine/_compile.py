@@ -34,7 +34,7 @@ from rtcx_lab.engine._include_walk import find_includes
 from rtcx_lab.engine._includes import MAIN, PRELUDE, Includes, SearchPath
 from rtcx_lab.engine._integer_types import integer_headers
 from rtcx_lab.engine._jobs import CompileJob, Outcome, Output
-from rtcx_lab.engine._mentions import uses_macro
+from rtcx_lab.engine._mentions import uses_macro, words_of
 from rtcx_lab.engine._named_headers import recall_named, remember_named
 from rtcx_lab.engine._options import Options
 from rtcx_lab.engine._preamble import find_preamble
@@ -100,7 +100,7 @@ class Unit:
         folders = [os.path.realpath(folder) + "/" for folder in self.includes.search.user_dirs]
         files = self.includes.files
         groups = ([name for name in files if name.startswith(folder)] for folder in folders)
-        aware = (group for group in groups if any("__CUDACC_RTC__" in files[name].text for name in group))
+        aware = (group for group in groups if any("__CUDACC_RTC__" in words_of(files[name].text) for name in group))
         return frozenset(name for group in aware for name in group)
 
     def recipe(self) -> Recipe:

@@ -17,7 +17,7 @@ from rtcx_lab.engine._bounded import PATTERNS, bounded
 from rtcx_lab.engine._diagnostics import parse_log
 from rtcx_lab.engine._directives import directives, macro_name, without_comments
 from rtcx_lab.engine._integer_types import LONG, LONG_LONG, Integer, stdint_types
-from rtcx_lab.engine._mentions import Words, words_in
+from rtcx_lab.engine._mentions import Words, words_in, words_of
 from rtcx_lab.engine._options import Options
 from rtcx_lab.engine._predefined import NVRTC_ONLY, TYPEOF, TYPES, Macros, host_macros, library_macros
 from rtcx_lab.errors import Diagnostic
@@ -186,7 +186,7 @@ def _own_types(text: str) -> frozenset[str]:
 
 def _is_own_constant(name: str, texts: Sequence[str]) -> bool:
     """Whether the source gives it a value, and never asks if it is a macro."""
-    uses = [_macro_uses(text) for text in texts if name in text]
+    uses = [_macro_uses(text) for text in texts if name in words_of(text)]
     return any(name in assigned for assigned, _ in uses) and not any(name in tested for _, tested in uses)
 
 
@@ -200,9 +200,15 @@ def _macro_uses(text: str) -> tuple[frozenset[str], frozenset[str]]:
 
 def _only_called(name: str, texts: Sequence[str]) -> bool:
     """Whether each use of the name is a call to the standard function."""
-    for code in (without_comments(text) for text in texts if name in text):
-        for use in re.finditer(rf"\b{name}\b(\s*\()?", code):
-            before = " ".join(f"{code[max(0, use.start() - 80) : use.start()]}$".split())[:-1]
-            if not before.endswith("using std::") and (not use[1] or _BEFORE_A_NAME.search(before)):
-                return False
+    return all(_only_calls(text, name) for text in texts if name in words_of(text))
+
+
+@functools.lru_cache(maxsize=4096)
+@bounded(PATTERNS)
+def _only_calls(text: str, name: str) -> bool:
+    code = without_comments(text)
+    for use in re.finditer(rf"\b{name}\b(\s*\()?", code):
+        before = " ".join(f"{code[max(0, use.start() - 80) : use.start()]}$".split())[:-1]
+        if not before.endswith("using std::") and (not use[1] or _BEFORE_A_NAME.search(before)):
+            return False
     return True

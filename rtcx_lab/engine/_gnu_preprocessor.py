@@ -79,7 +79,7 @@ def _pragma(argument: str) -> str | None:
     if error := re.fullmatch(r"GCC\s+error\s+(.*)", argument):
         return f"#error {error[1]}"
     if _FOR_THE_HOST.match(argument):
-        return "#pragma"
+        return "#pragma nv_diag_default 1"  # one that does nothing
     # To GCC this word names an entry of the stack, even if it is a macro.
     return "#pragma " + _NAMED_PACKING.sub(r"\1__rtcx_", argument) if _NAMED_PACKING.match(argument) else None
 

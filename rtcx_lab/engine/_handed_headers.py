@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import re
 
 from rtcx_lab.engine._directives import LEXEMES
@@ -24,6 +25,7 @@ def rewritten_texts(includes: Includes) -> dict[str, str]:
     return texts | {name: patched(name, texts[name]) for name in includes.cccl}
 
 
+@functools.lru_cache(maxsize=4096)
 def with_asks_reported(text: str) -> str:
     if "__has_include" not in text:
         return text

@@ -33,7 +33,7 @@ class Words(NamedTuple):
 def words_in(texts: Iterable[str]) -> Words:
     """Comments count too, so that nothing depends on telling them from code."""
     texts = list(texts)
-    whole = frozenset().union(*map(_words, texts))
+    whole = frozenset().union(*map(words_of, texts))
     if not any(map(_pastes, texts)):
         return Words(whole, frozenset())
     return Words(whole, whole.union(*map(_numbers, texts)))
@@ -41,7 +41,7 @@ def words_in(texts: Iterable[str]) -> Words:
 
 @functools.lru_cache(maxsize=4096)
 @bounded(PATTERNS)
-def _words(text: str) -> frozenset[str]:
+def words_of(text: str) -> frozenset[str]:
     return frozenset(_WORD.findall(_SPLICE.sub("", text)))
 
 
@@ -66,4 +66,4 @@ def _by_start(names: frozenset[str]) -> dict[str, list[str]]:
 
 
 def uses_macro(name: str, texts: Iterable[str]) -> bool:
-    return any(name in text and name in _words(without_comments(text)) for text in texts)
+    return any(name in words_of(text) and name in words_of(without_comments(text)) for text in texts)

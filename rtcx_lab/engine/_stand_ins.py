@@ -271,11 +271,11 @@ class _Uses:
         return frozenset(name for names in _DECLARED.findall(self.code) for name in names)
 
 
-@functools.lru_cache(maxsize=256)
+@functools.lru_cache(maxsize=4096)
 @bounded(PATTERNS)
 def _uses(text: str) -> _Uses:
     # This runs for every cell, and most have none of these names.
-    code = _CONDITION.sub("", without_comments(text))
+    code = " ".join(_CONDITION.sub("", without_comments(text)).split())
     words = set(_WORD.findall(code))
     found = frozenset((m[0], _GLOBAL_KEYS[(m.lastindex or 1) - 1]) for m in map(_GLOBALS.fullmatch, words) if m)
     return _Uses(
