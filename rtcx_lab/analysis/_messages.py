@@ -49,7 +49,7 @@ def compile_diagnostics(log: str, unit: Unit, names: Mapping[str, str]) -> list[
     skipping = False
     for diagnostic in parse_log(log):
         if diagnostic.severity != "note" or diagnostic.source_line:
-            skipping = _is_about_probes(diagnostic) or _is_about_stand_ins(diagnostic)
+            skipping = _is_about_probes(diagnostic)
             skipping = skipping or (diagnostic.severity == "warning" and unit.request.options.has("disable-warnings"))
         if not skipping:
             found.append(_in_users_terms(diagnostic, unit, names, lines))
@@ -62,11 +62,6 @@ def _is_about_probes(diagnostic: Diagnostic) -> bool:
     column = (diagnostic.column or 0) - 1
     inside = any(probe.start() < column < probe.end() for probe in PROBE.finditer(diagnostic.source_line or ""))
     return inside or diagnostic.file == PRELUDE or "__rtcx" in diagnostic.message
-
-
-def _is_about_stand_ins(diagnostic: Diagnostic) -> bool:
-    """libcu++ defines INFINITY and NAN again, to the same values."""
-    return diagnostic.message.startswith("incompatible redefinition") and "/cuda/std/" in (diagnostic.file or "")
 
 
 def _in_users_terms(

@@ -46,6 +46,8 @@ from rtcx_lab.engine._worker import Limits, WorkerCrash
 from rtcx_lab.errors import CompileError
 
 DEFAULT_DEVICE = "device-as-default-execution-space"
+# With more, making the precompiled header again costs far more than a few unused declarations do.
+_MANY_HEADERS = 100
 # What `--minimal` leaves out, and ways to spell it that a search would miss.
 _NEEDS_FULL_RUNTIME = re.compile(r"\bcuda\w|\bCU|tex|surf|<<<|MINIMAL|_H__\b|##|\\\n\w")
 
@@ -184,7 +186,8 @@ def run_compiler(
     if default_device and not unit.request.options.has(DEFAULT_DEVICE):
         unit = replace(unit, request=replace(unit.request, options=unit.request.options.plus(DEFAULT_DEVICE)))
     run = _Run(unit, file, texts, limits, prelude, tuple(expressions), may_be_minimal, as_program, header_paths or {})
-    dialect = Dialect(unit.originals, unit.request.options, changes)
+    is_heavy = unit.includes.toolkit is not None and len(unit.includes.toolkit.watched) > _MANY_HEADERS
+    dialect = Dialect(unit.originals, unit.request.options, changes, is_whole=is_heavy)
     outcome = run.compile(dialect)
     while outcome.data is None and (changes := dialect.changes_after(outcome.log)) != dialect.changes:
         dialect = replace(dialect, changes=changes)

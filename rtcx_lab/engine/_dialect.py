@@ -1,7 +1,4 @@
-"""Gives a source what it would have under nvcc, and gives way where a source was written for NVRTC alone.
-
-Only the names that a source mentions are declared, so the others cost no time.
-"""
+"""Gives a source what it would have under nvcc, and gives way where a source was written for NVRTC alone."""
 
 from __future__ import annotations
 
@@ -27,15 +24,20 @@ Changes = frozenset[str]
 
 _LONG_LONG = "int64_t is long long"
 _ABOUT_LONG = re.compile(r"\blong\b|int(?:\w*64|ptr|max)_t\b")
+_LONG_TYPES = {
+    "long",
+    "size_t",
+    "ptrdiff_t",
+    *(name for name, of in (stdint_types(LONG) | TYPES).items() if "long" in of),
+}
 _OWN_TYPE = re.compile(r"(?:#[ \t]*define|\busing|\bstruct)\s+(\w+)\b(?!\s*::)|\btypedef\b[^;{}]{1,200}?\b(\w+)\s*;")
-_ASSIGNED = re.compile(r"\b(\w+)\s*=(?!=)")
+_ASSIGNED = re.compile(r"\bdefine\s+(\w+)|\b(\w+)\s*=(?!=)")
 _UNDEFINED = re.compile(r'identifier "(\w+)" is undefined|the global scope has no "(\w+)"')
 _DECLARED_TWICE = re.compile(
     r"redeclar|already been (?:declared|defined)|incompatible with|expected an? |cannot overload|^invalid combination"
 )
 _AMBIGUOUS = re.compile(r'more than one instance of overloaded function "(\w+)"')
 _BEFORE_A_NAME = re.compile(r"(?:\.|->|(?<!\bstd)(?<=[\w>])\s?::|(?<!\breturn)(?<!\belse)(?<=[\w>])\s)\s?$")
-_WIDE_WORD = re.compile(r"long|\w*(?:64|ptr|max|size|diff)_t|ulong|u_long")
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Dialect:
     """The user's files and `-D` values."""
     options: Options
     changes: Changes = frozenset()
+    is_whole: bool = False
+    """Declares even the names that the source does not mention, so that no edit outdates a precompiled header."""
 
     @property
     def wide(self) -> Integer:
@@ -60,10 +64,11 @@ class Dialect:
     def declarations(self) -> str:
         """To be read before any header."""
         types = "".join(f"typedef {spelling} {name};\n" for name, spelling in self._types.items())
-        namespaces = ("std", *(n for n in ("cuda::std", "thrust") if n.partition(":")[0] in self._words.whole))
+        libraries = ("cuda::std", "thrust") if self.changes & _overloads.RENAMEABLE else ()
+        namespaces = ("std", *(name for name in libraries if name.partition(":")[0] in self._words.whole))
         functions = _overloads.declarations(self._functions, self._renamed, namespaces)
-        macros = "".join(map(_definition, self._supplied(_library_table()).items()))
-        if "NULL" in self._words.whole and "NULL" not in self.changes | self._given:
+        macros = "".join(map(_definition, self._library_macros.items()))
+        if (self.is_whole or "NULL" in self._words.whole) and "NULL" not in self.changes | self._given:
             macros += "#undef NULL\n#define NULL 0L\n"
         return types + functions + (TYPEOF if "__rtcx_typeof" in macros else "") + macros
 
@@ -76,9 +81,8 @@ class Dialect:
     @property
     def hiding(self) -> tuple[str, str]:
         """What goes before and after a system header. NVRTC has no `#pragma push_macro`."""
-        if not self._hidden:
-            return "", ""
-        hide = show = ""
+        # libcu++ defines a few macros again, such as INFINITY. A header that has a warning is not precompiled.
+        hide, show = "#pragma nv_diagnostic push\n#pragma nv_diag_suppress 47\n", "#pragma nv_diagnostic pop\n"
         for signature, body in self._hidden.items():
             name = macro_name(signature)
             hide += f"#ifdef {name}\n#undef {name}\n#define __RTCX_HID_{name}\n#endif\n"
@@ -107,7 +111,7 @@ class Dialect:
         supplied = {
             *self._types,
             *self._functions,
-            *map(macro_name, (*self._hidden, *self._supplied(_library_table()))),
+            *map(macro_name, (*self._hidden, *self._library_macros)),
         }
         return {name} & supplied
 
@@ -120,31 +124,38 @@ class Dialect:
         """The names that the command line decides."""
         return {macro_name(macro) for key in ("define-macro", "undefine-macro") for macro in self.options.all(key)}
 
-    def _supplied(self, table: _Table) -> Macros:
-        names = self._words.among(table.names) - self._given
-        own = {name for name in names if not name.startswith("_") and _is_own_constant(name, self.texts)}
-        return dict(table.entries[name] for name in sorted(names) if (name in own) == (name in self.changes))
+    def _wanted(self, names: frozenset[str]) -> frozenset[str]:
+        return names if self.is_whole else self._words.among(names)
+
+    def _macros(self, table: _Table, names: frozenset[str]) -> Macros:
+        ordinary = (name for name in names & self._words.whole if not name.startswith("_"))
+        own = {name for name in ordinary if _is_own_constant(name, self.texts)}
+        return table.part(names - self._given - (own ^ self.changes))
+
+    @cached_property
+    def _library_macros(self) -> Macros:
+        return self._macros(_library_table(), self._wanted(_library_table().names))
 
     @cached_property
     def _hidden(self) -> Macros:
+        table = _host_table(self.options.has("std"))
         renames = {name: _overloads.RENAMED + name for name in sorted(self._renamed)}
-        return self._supplied(_host_table(self.options.has("std"))) | renames
+        return self._macros(table, self._words.among(table.names)) | renames
 
     @cached_property
     def _types(self) -> dict[str, str]:
         table = _type_table(self.wide)
-        names = self._words.among(table.names) - self._given
-        own = names & frozenset().union(*map(_own_types, self.texts)) if names else names
-        return dict(table.entries[name] for name in sorted(names) if (name in own) == (name in self.changes))
+        mentioned = table.names & self._words.whole
+        own = mentioned & frozenset().union(*map(_own_types, self.texts)) if mentioned else mentioned
+        return table.part(self._wanted(table.names) - self._given - (own ^ self.changes))
 
     @cached_property
     def _functions(self) -> frozenset[str]:
-        if self.options.get("std") == "c++03":
-            return frozenset()
-        names = self._words.among(_overloads.NAMES) - self._given - (self.changes - _overloads.RENAMEABLE)
-        if not names.isdisjoint(_overloads.ATOMICS) and not any(map(_WIDE_WORD.fullmatch, self._words.whole)):
-            return names - _overloads.ATOMICS
-        return names
+        known = _overloads.BY_STANDARD.get(self.options.get("std") or "", _overloads.NAMES)
+        names = self._words.among(known) | (_overloads.MATH & known if self.is_whole else set())
+        if not names.isdisjoint(_overloads.ATOMICS) and self._words.whole.isdisjoint(_LONG_TYPES):
+            names -= _overloads.ATOMICS
+        return names - self._given - (self.changes - _overloads.RENAMEABLE)
 
     @cached_property
     def _renamed(self) -> frozenset[str]:
@@ -153,6 +164,7 @@ class Dialect:
         return frozenset(name for name in names if _only_called(name, self.texts) != (name in self.changes))
 
 
+@functools.cache
 def _definition(macro: tuple[str, str]) -> str:
     return f"#ifndef {macro_name(macro[0])}\n#define {macro[0]} {macro[1]}\n#endif\n"
 
@@ -161,6 +173,9 @@ class _Table:
     def __init__(self, definitions: dict[str, str]) -> None:
         self.entries = {entry[0].partition("(")[0]: entry for entry in definitions.items()}
         self.names = frozenset(self.entries)
+
+    def part(self, names: frozenset[str]) -> dict[str, str]:
+        return dict(self.entries[name] for name in sorted(names))
 
 
 @functools.cache
@@ -195,7 +210,7 @@ def _is_own_constant(name: str, texts: Sequence[str]) -> bool:
 def _macro_uses(text: str) -> tuple[frozenset[str], frozenset[str]]:
     code = without_comments(text)
     conditions = " ".join(one.argument for one in directives(code) if one.name.startswith(("if", "elif")))
-    return frozenset(_ASSIGNED.findall(code)), frozenset(re.findall(r"\w+", conditions))
+    return frozenset(map("".join, _ASSIGNED.findall(code))), frozenset(re.findall(r"\w+", conditions))
 
 
 def _only_called(name: str, texts: Sequence[str]) -> bool:

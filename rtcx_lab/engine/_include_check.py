@@ -11,6 +11,7 @@ from rtcx_lab.engine._include_report import Lookup, Named
 from rtcx_lab.engine._include_walk import TOOLKIT
 from rtcx_lab.engine._includes import MAIN, Includes
 from rtcx_lab.engine._jobs import Outcome
+from rtcx_lab.engine._toolchain import STAND_IN_HEADERS
 from rtcx_lab.errors import CompileError
 
 _MISSING = re.compile(
@@ -46,7 +47,7 @@ def headers_named(outcome: Outcome, includes: Includes, handed: Collection[str],
     paths = {name: path for path, name in names.items()}
     included: list[Lookup] = []
     for path, parent in outcome.report.from_disk.items():
-        if not (includes.toolkit and includes.toolkit.covers(path)):
+        if not (path.startswith(STAND_IN_HEADERS) or (includes.toolkit and includes.toolkit.covers(path))):
             file = includer(parent) if parent else MAIN
             included.append((file, _spelling_of(path, os.path.dirname(paths.get(file, parent)), includes)))
     if included and set(included) <= {*known.included, *known.asked}:

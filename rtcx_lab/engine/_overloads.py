@@ -1,4 +1,4 @@
-"""Declares the functions that nvcc's host library adds to CUDA's own, for the names that a source mentions."""
+"""Declares the functions that GCC and its library add to CUDA's own."""
 
 from __future__ import annotations
 
@@ -34,7 +34,10 @@ _PROMOTING = {
     "remquo": (2, "int*"),
 }
 _CLASSIFYING = {
-    "isnormal": (1, "fabs(__R(__0)) >= (sizeof(__R) == 4 ? 0x1p-126 : 0x1p-1022) && isfinite(__R(__0))"),
+    "isnormal": (
+        1,
+        "fabs(__R(__0)) >= (sizeof(__R) == 4 ? 1.1754943508222875e-38 : 2.2250738585072014e-308) && isfinite(__R(__0))",
+    ),
     "isunordered": (2, "isnan(__R(__0)) || isnan(__R(__1))"),
     "islessgreater": (2, "__R(__0) < __R(__1) || __R(__0) > __R(__1)"),
     "isgreater": (2, "__R(__0) > __R(__1)"),
@@ -42,8 +45,8 @@ _CLASSIFYING = {
     "isless": (2, "__R(__0) < __R(__1)"),
     "islessequal": (2, "__R(__0) <= __R(__1)"),
 }
-_ATOMICS = ("Add", "Exch", "CAS", "And", "Or", "Xor", "Min", "Max")
-ATOMICS = frozenset(f"atomic{name}{scope}" for name in _ATOMICS for scope in ("", "_block", "_system"))
+_OPERATIONS = ("Add", "Exch", "CAS", "And", "Or", "Xor", "Min", "Max")
+ATOMICS = frozenset(f"atomic{name}{scope}" for name in _OPERATIONS for scope in ("", "_block", "_system"))
 # Each has a loop for constant expressions, and an intrinsic for the rest.
 _BIT_COUNTS = {
     "popcount": ("for (; __x; __x &= __x - 1) ++__n;", "__popc{ll}(__x)"),
@@ -54,7 +57,9 @@ _BIT_COUNTS = {
 }
 _WIDTHS = {"": "unsigned", "l": "unsigned long", "ll": "unsigned long long"}
 _BUILTINS = {f"__builtin_{name}{suffix}": (name, suffix) for name in _BIT_COUNTS for suffix in _WIDTHS}
-NAMES = frozenset((*_PROMOTING, *_CLASSIFYING, *RENAMEABLE, *ATOMICS, *_BUILTINS))
+MATH = frozenset((*_PROMOTING, *RENAMEABLE))
+NAMES = frozenset((*MATH, *_CLASSIFYING, *ATOMICS, *_BUILTINS))
+BY_STANDARD = {"c++03": frozenset[str](), "c++11": NAMES.difference(_BUILTINS)}
 
 
 @functools.lru_cache(maxsize=64)

@@ -14,7 +14,8 @@ _PATCHED = re.compile(
     r"(?:^|/)(cuda/std/(?:cstdint|climits|__cuda/(?:cstdint|climits)_prelude\.h)|cuda_(?:pipeline|awbarrier)\w*\.h)$"
 )
 _DEFINITION = re.compile(
-    r"^(?:#[ \t]*define[ \t]+(\w+).*[^\\\n]|using (\w+) +=.*;|typedef [\w ]+ (\w+);)$", re.MULTILINE
+    r"^(?:#[ \t]*define[ \t]+(\w+).*[^\\\n]|using (\w+) +=.*;|typedef [\w ]+ (\w+);|(\w+_ADDITIONAL_INTS)\(\d+\);)$",
+    re.MULTILINE,
 )
 
 
@@ -37,6 +38,6 @@ def patched(path: str, text: str) -> str:
         # libcu++ defines this one whether or not `char` is unsigned.
         if name == "__CHAR_UNSIGNED__" or name in limits_macros():
             return f"#include <{LIMITS}>"
-        return f"#include <{STDINT}>" if name in stdint else definition[0]
+        return f"#include <{STDINT}>" if name in stdint or name.endswith("_ADDITIONAL_INTS") else definition[0]
 
     return _DEFINITION.sub(replacement, text)

@@ -86,6 +86,7 @@ OVERLOADS = {
         SQUARE_OF_BIG,
     ),
     "pow beside libcu++'s": ("#include <cuda/std/cmath>", "pow(big, 2) * cuda::std::pow(1.f, 2.f)", SQUARE_OF_BIG),
+    "a generic lambda": ("__device__ int f(int n) { return [](auto x) { return x + 1; }(n); }", "f(small)", 40001),
     "isnan gives a bool": ("", "sizeof(isnan(big))", 1),
     "bit counts": (
         "constexpr int n = __builtin_ctz(8) + __builtin_clzll(1);",

@@ -139,3 +139,38 @@ PIECES += [
 def test_respelling_any_text_keeps_its_lines(text):
     macros = attribute_macros([text], ["B=__align__(2)"])
     assert with_attributes_placed(respelt(text), macros).count("\n") == text.count("\n")
+
+
+LIBRARY = """#pragma once
+#if !defined(__CUDACC_RTC__)
+#include <iostream>
+#endif
+#define STD_HEADER(name) <cuda/std/name>
+#include STD_HEADER(cstdint)
+#pragma GCC diagnostic ignored "-Wunused"
+namespace lib {
+template <class T> struct size;
+template <> struct size<int> { static constexpr int get() { return 4; } };
+constexpr int twice(int x) { return 2 * x; }
+inline int unannotated(int x) { return x + __GNUC__; }
+}
+"""
+
+
+def test_a_library_that_knows_of_nvrtc_is_left_whole_and_the_programs_host_code_is_not(tmp_path):
+    (tmp_path / "lib.hpp").write_text(LIBRARY)
+    top = "#include <lib.hpp>\n#include <vector>\nint total;\nint main() { return std::vector<int>(1)[0]; }"
+    fragment = build(top, "lib::twice(lib::size<int>::get())", include_dirs=tmp_path)
+    assert (value(fragment), [one.message for one in fragment.diagnostics]) == (
+        8,
+        ["host code was left out: total, main"],
+    )
+    with pytest.raises(rtcx.CompileError, match="total is host code"):
+        build(top, "total", include_dirs=tmp_path)
+
+
+def test_an_edit_that_uses_new_names_keeps_a_large_precompiled_header():
+    edits = ("1", "2", "sqrt(small) + pow(big, 0) + INT_MAX + sizeof(uint8_t) + INFINITY")
+    assert [build("#include <cuda/std/cmath>", edit, cache=False)._meta["precompiled"] for edit in edits][1:] == [
+        True
+    ] * 2
