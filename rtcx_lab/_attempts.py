@@ -33,6 +33,7 @@ from rtcx_lab.errors import Diagnostic
 _MAY_BE_A_PROGRAM = re.compile(r"main\s*\(|<<<")
 _UNKNOWN_NAME = re.compile(r'identifier "(\w+)" is undefined|namespace "std" has no member|overloaded function')
 _NVCC_ALLOWS = re.compile(r'"register" storage class|^dynamic initialization is not supported for a __device__ var')
+_GENERIC_LAMBDA = re.compile(r"\]\s*(?:<|\([^)]*\bauto\b|\([^)]*$)")
 _MAX_FORMS = 8
 # Their first compile, as they are, takes seconds and fails.
 _libraries_with_host_code: set[Hashable] = set()
@@ -85,9 +86,10 @@ class Attempts:
 
     def result(self) -> Result:
         form = Form(self.unit)
-        if self._library_key in _libraries_with_host_code:
+        may_be_a_program = _MAY_BE_A_PROGRAM.search(self.unit.request.source)
+        if self.unit.library_files and (may_be_a_program or self._library_key in _libraries_with_host_code):
             form = self._with_libraries_whole()
-        elif _MAY_BE_A_PROGRAM.search(self.unit.request.source) and self._program.surely_refused():
+        elif may_be_a_program and self._program.surely_refused():
             form = self._without_host_code()
         while True:
             for probed in (True, False):
@@ -169,9 +171,14 @@ class Attempts:
             kept = [launch.instance for launch in self._program.launches if not launch.is_conditional]
             kept = [name for name in launched if name in kept]
         if not blamed and len(kept) == len(launched):
-            return replace(form, default_device=True) if host_errors and not form.default_device else None
+            is_device_code = bool(host_errors) and all(map(self._is_misjudged, host_errors))
+            return replace(form, default_device=True) if is_device_code and not form.default_device else None
         removal = Removal(self._program, form.removal.refusals + Counter(blamed.keys()))
         return Form(self._with_instances(kept), removal, (*form.causes, *blamed.values()), form.default_device)
+
+    def _is_misjudged(self, error: Diagnostic) -> bool:
+        """Whether what NVRTC calls host code is a generic lambda, or lies in a system header such as CuPy's."""
+        return file_key(error, self.unit) is None or bool(_GENERIC_LAMBDA.search(error.source_line or ""))
 
     def _around(self, error: Diagnostic) -> list[Found]:
         file = file_key(error, self.unit)

@@ -48,6 +48,7 @@ from rtcx_lab.errors import CompileError
 DEFAULT_DEVICE = "device-as-default-execution-space"
 # With more, making the precompiled header again costs far more than a few unused declarations do.
 _MANY_HEADERS = 100
+_LIBRARY_SIZE = 2**18
 # What `--minimal` leaves out, and ways to spell it that a search would miss.
 _NEEDS_FULL_RUNTIME = re.compile(r"\bcuda\w|\bCU|tex|surf|<<<|MINIMAL|_H__\b|##|\\\n\w")
 
@@ -98,11 +99,12 @@ class Unit:
 
     @cached_property
     def library_files(self) -> frozenset[str]:
-        """The headers in each include folder that knows of NVRTC, as CUTLASS's does."""
+        """The headers in each include folder that is large and knows of NVRTC, as CUTLASS's does."""
         folders = [os.path.realpath(folder) + "/" for folder in self.includes.search.user_dirs]
         files = self.includes.files
         groups = ([name for name in files if name.startswith(folder)] for folder in folders)
-        aware = (group for group in groups if any("__CUDACC_RTC__" in words_of(files[name].text) for name in group))
+        large = (group for group in groups if sum(len(files[name].text) for name in group) >= _LIBRARY_SIZE)
+        aware = (group for group in large if any("__CUDACC_RTC__" in words_of(files[name].text) for name in group))
         return frozenset(name for group in aware for name in group)
 
     def recipe(self) -> Recipe:

@@ -64,8 +64,7 @@ class Dialect:
     def declarations(self) -> str:
         """To be read before any header."""
         types = "".join(f"typedef {spelling} {name};\n" for name, spelling in self._types.items())
-        libraries = ("cuda::std", "thrust") if self.changes & _overloads.RENAMEABLE else ()
-        namespaces = ("std", *(name for name in libraries if name.partition(":")[0] in self._words.whole))
+        namespaces = ("std", *(name for name in ("cuda::std", "thrust") if name.partition(":")[0] in self._words.whole))
         functions = _overloads.declarations(self._functions, self._renamed, namespaces)
         macros = "".join(map(_definition, self._library_macros.items()))
         if (self.is_whole or "NULL" in self._words.whole) and "NULL" not in self.changes | self._given:

@@ -158,12 +158,12 @@ inline int unannotated(int x) { return x + __GNUC__; }
 
 
 def test_a_library_that_knows_of_nvrtc_is_left_whole_and_the_programs_host_code_is_not(tmp_path):
-    (tmp_path / "lib.hpp").write_text(LIBRARY)
+    (tmp_path / "lib.hpp").write_text(LIBRARY + "// A library is large.\n" * 12000)
     top = "#include <lib.hpp>\n#include <vector>\nint total;\nint main() { return std::vector<int>(1)[0]; }"
     fragment = build(top, "lib::twice(lib::size<int>::get())", include_dirs=tmp_path)
     assert (value(fragment), [one.message for one in fragment.diagnostics]) == (
         8,
-        ["host code was left out: total, main"],
+        ["host code was left out: main, total"],
     )
     with pytest.raises(rtcx.CompileError, match="total is host code"):
         build(top, "total", include_dirs=tmp_path)
