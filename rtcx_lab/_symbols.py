@@ -39,7 +39,7 @@ class Type(str):
 
     @property
     def underlying(self) -> Type | None:
-        """For an enum, an integer of its size. It is unsigned only where an enumerator needs that."""
+        """For an enum, its integer type. In a kernel's parameter it is unsigned only where an enumerator needs that."""
         return public_type(self._ctype.target) if self._ctype.kind == "enum" else None
 
 

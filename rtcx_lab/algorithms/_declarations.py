@@ -99,9 +99,8 @@ class Declarations:
         if theirs.size is None:
             return self.add("Incomplete", "struct @;")
         if not theirs.members:
-            return self.add(
-                "Enum", f"enum @ : {_dtypes.SCALARS.get(np.dtype(f'i{min(theirs.size, 8)}'))} {{ @_zero }};"
-            )
+            stored = theirs.underlying or _dtypes.SCALARS.get(np.dtype(f"i{min(theirs.size, 8)}"))
+            return self.add("Enum", f"enum @ : {stored} {{ @_zero }};")
         members = [
             _Member(m.name, self.mirror(m.type), m.offset or 0, m.size or 0, m.type.alignment or 1)
             for m in theirs.members

@@ -105,7 +105,7 @@ def with_answers(interface: Interface, answers: Mapping[CType, CType]) -> Interf
             )
             answer = answers.get(ctype)
             if answer and ctype.kind == "enum" and answer.dtype is not None:
-                new = replace(new, is_signed=answer.dtype.kind == "i")
+                new = replace(new, element=answer, is_signed=answer.dtype.kind == "i")
             elif answer and answer.alignment_is_exact and answer.size == ctype.size:
                 new = replace(new, alignment=answer.alignment, alignment_is_exact=True)
             done[ctype] = new
