@@ -24,7 +24,7 @@ SCRATCH = Path(_scratch.name)
 os.environ.update(CUDA_CACHE_DISABLE="1", RTCX_CACHE_DIR=str(SCRATCH / "cache"))
 
 import rtcx_lab as rtcx  # noqa: E402
-from rtcx_lab.engine._waiting import pass_time  # noqa: E402
+from rtcx_lab.util.waiting import pass_time  # noqa: E402
 
 KERNELS = Path(__file__).parent / "kernels"
 REDUCE = (KERNELS / "block_reduce.cu").read_text()

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import rtcx_lab as rtcx
-from rtcx_lab import _defaults
+from rtcx_lab.engine import defaults
 
 SOURCE = (Path(__file__).parent / "kernels" / "guard.cu").read_text()
 TARGET_MS = 20
@@ -45,7 +45,7 @@ def slow_row(label: str, work: Callable[[], object]) -> None:
 
 
 def main() -> None:
-    if not _defaults.on_gpu():
+    if not defaults.on_gpu():
         sys.exit("This benchmark needs a GPU.")
     plain = rtcx.link(rtcx.compile(SOURCE)).accumulate
     with_variables = rtcx.link(rtcx.compile(SOURCE, defines={"VARIABLES": 1}))

@@ -17,9 +17,9 @@ from _tables import heading, row, target
 from playwright.sync_api import sync_playwright
 
 import rtcx_lab as rtcx
-from rtcx_lab.analysis._listing_difference import aligned, normalised
-from rtcx_lab.notebook._inspector import Inspector
-from rtcx_lab.notebook._inspector._inspection import Question
+from rtcx_lab.notebook.widgets.inspector import Inspector
+from rtcx_lab.notebook.widgets.inspector.inspection import Question
+from rtcx_lab.views.listing_difference import aligned, normalised
 
 HERE = Path(__file__).parent
 LINES = 40_000

@@ -23,8 +23,8 @@ import cupy as cp
 import nvtx
 
 import rtcx_lab as rtcx
-from rtcx_lab import _tracing
-from rtcx_lab.runtime import _fast_launch, _launch_block
+from rtcx_lab.backends.cuda import fast_launch, launch_block
+from rtcx_lab.tracing import ranges
 
 INJECTION = Path(__file__).parent.parent / "tests" / "tracing" / "injection.c"
 SOURCE = "__global__ void count(const float* x, float* y, float a, int n) { if (threadIdx.x < n) *y += a * *x; }"
@@ -39,13 +39,13 @@ def launchers() -> tuple[Launcher, Launcher]:
     """The product's, and one of the same function that is generated without the tracing hook."""
     kernel = rtcx.compile(SOURCE).count
     ours = kernel[1, 32]
-    assert HOOK in _fast_launch._TEMPLATE
-    _fast_launch._compile.cache_clear()
-    with patch.object(_fast_launch, "_TEMPLATE", _fast_launch._TEMPLATE.replace(HOOK, "function = functions[device]")):
+    assert HOOK in fast_launch._TEMPLATE
+    fast_launch._compile.cache_clear()
+    with patch.object(fast_launch, "_TEMPLATE", fast_launch._TEMPLATE.replace(HOOK, "function = functions[device]")):
         bare = rtcx.compile(SOURCE).count[1, 32]
     kernel.handle  # noqa: B018 (loads it)
     functions = {index: loaded.pointer for index, loaded in kernel._gpu._loaded.items()}
-    bare.__globals__.update(functions=functions, launch_kernel=_launch_block.launch_function())
+    bare.__globals__.update(functions=functions, launch_kernel=launch_block.launch_function())
     return ours, bare
 
 
@@ -77,7 +77,7 @@ def row(work: str, samples: list[list[float]], target: bool) -> None:
 
 
 def new_cell() -> AbstractContextManager[Any]:
-    return closing(_tracing.Cell(lambda: "1", ""))
+    return closing(ranges.Cell(lambda: "1", ""))
 
 
 def with_a_profiler() -> None:
@@ -100,21 +100,21 @@ def users_range() -> None:
         return (time.perf_counter() - started) / 1000
 
     samples = [[host_time(rtcx.nvtx.range), host_time(nvtx.annotate)] for _ in range(15)]
-    assert sum(event.name == "step" for event in rtcx.timeline().events) == _tracing.MAX_HISTORY
+    assert sum(event.name == "step" for event in rtcx.timeline().events) == ranges.MAX_HISTORY
     print("\n| No profiler | `rtcx.nvtx.range` | `nvtx.annotate` | Ratio | Target |\n|---|---|---|---|---|")
     row("An empty `with` block; only ours is kept for the timeline", samples, target=False)
 
 
 def main() -> None:
     sides = launchers()
-    assert _tracing.profiler_listens() == ("--attached" in sys.argv)
+    assert ranges.profiler_listens() == ("--attached" in sys.argv)
     if "--attached" in sys.argv:
         compare("A profiler attached, which discards what it hears", sides, nullcontext, 250, 20, target=False)
         return
     print("| Host time of a launch | rtcx-lab | No tracing code | Ratio | Target |\n|---|---|---|---|---|")
     compare("No profiler", sides, nullcontext, 250, 200, target=True)
     compare("No profiler, a cell of 1,000 launches", sides, new_cell, 1000, 60, target=True)
-    first = _tracing.FIRST_LAUNCHES
+    first = ranges.FIRST_LAUNCHES
     compare(
         f"No profiler, a kernel's first {first} in a cell, kept for the timeline", sides, new_cell, first, 100, False
     )

@@ -23,7 +23,7 @@ import psutil
 from _tables import heading, row, target
 from jupyter_client import BlockingKernelClient
 
-from rtcx_lab._tutorials import copy_tutorials
+from rtcx_lab.notebook.lab.tutorials import copy_tutorials
 
 BINDER = Path(__file__).resolve().parents[1] / "binder"
 TARGET_SECONDS, TARGET_BYTES = 60, 2 * 10**9

@@ -1,6 +1,6 @@
 """A Jupyter workbench for CUDA C++ kernels. In a notebook, start with `%load_ext rtcx_lab`.
 
-The names in `__all__` are the public interface. Every module whose name starts with an underscore is internal.
+The names in `__all__` are the public interface. So are `nvtx` and `algorithms`; the other modules are internal.
 """
 
 from __future__ import annotations
@@ -26,22 +26,22 @@ from rtcx_lab.errors import (
 
 if TYPE_CHECKING:
     from rtcx_lab import nvtx
-    from rtcx_lab._api import compile, link, synchronize
-    from rtcx_lab._bundle import Bundle, load
-    from rtcx_lab._fragment import Fragment
-    from rtcx_lab._guarding._profile import Profile
-    from rtcx_lab._kernel import Kernel
-    from rtcx_lab._library import Library
-    from rtcx_lab._matrix import compile_matrix
-    from rtcx_lab._measuring._bench import Timing, bench
-    from rtcx_lab._measuring._compare import Comparison, compare
-    from rtcx_lab._measuring._sweep import Sweep, sweep
-    from rtcx_lab._memories import pointer
-    from rtcx_lab._settings import settings
-    from rtcx_lab._symbols import Param, Symbol, Type
-    from rtcx_lab._timelines._timeline import Timeline, timeline
-    from rtcx_lab.engine._cache import Cache
-    from rtcx_lab.simulator._trace import Trace
+    from rtcx_lab.api.bundle import Bundle, load
+    from rtcx_lab.api.fragment import Fragment
+    from rtcx_lab.api.functions import compile, link, synchronize
+    from rtcx_lab.api.guarding.profile import Profile
+    from rtcx_lab.api.kernel import Kernel
+    from rtcx_lab.api.library import Library
+    from rtcx_lab.api.matrix import compile_matrix
+    from rtcx_lab.api.symbols import Param, Symbol, Type
+    from rtcx_lab.backends.memories import pointer
+    from rtcx_lab.backends.simulator.trace import Trace
+    from rtcx_lab.engine.cache.cache import Cache
+    from rtcx_lab.measure.bench import Timing, bench
+    from rtcx_lab.measure.compare import Comparison, compare
+    from rtcx_lab.measure.sweep import Sweep, sweep
+    from rtcx_lab.measure.timeline.timeline import Timeline, timeline
+    from rtcx_lab.util.settings import settings
 
     cache: Cache
     xp: Any
@@ -93,31 +93,31 @@ __all__ = [
 
 # Loaded on first use: worker processes import this package too, and must start quickly.
 _HOMES = {
-    "Bundle": "_bundle",
-    "Cache": "engine._cache",
-    "Comparison": "_measuring._compare",
-    "Fragment": "_fragment",
-    "Kernel": "_kernel",
-    "Library": "_library",
-    "Param": "_symbols",
-    "Profile": "_guarding._profile",
-    "Sweep": "_measuring._sweep",
-    "Symbol": "_symbols",
-    "Timeline": "_timelines._timeline",
-    "Timing": "_measuring._bench",
-    "Trace": "simulator._trace",
-    "Type": "_symbols",
-    "bench": "_measuring._bench",
-    "compare": "_measuring._compare",
-    "compile": "_api",
-    "compile_matrix": "_matrix",
-    "link": "_api",
-    "load": "_bundle",
-    "pointer": "_memories",
-    "settings": "_settings",
-    "sweep": "_measuring._sweep",
-    "synchronize": "_api",
-    "timeline": "_timelines._timeline",
+    "Bundle": "api.bundle",
+    "Cache": "engine.cache.cache",
+    "Comparison": "measure.compare",
+    "Fragment": "api.fragment",
+    "Kernel": "api.kernel",
+    "Library": "api.library",
+    "Param": "api.symbols",
+    "Profile": "api.guarding.profile",
+    "Sweep": "measure.sweep",
+    "Symbol": "api.symbols",
+    "Timeline": "measure.timeline.timeline",
+    "Timing": "measure.bench",
+    "Trace": "backends.simulator.trace",
+    "Type": "api.symbols",
+    "bench": "measure.bench",
+    "compare": "measure.compare",
+    "compile": "api.functions",
+    "compile_matrix": "api.matrix",
+    "link": "api.functions",
+    "load": "api.bundle",
+    "pointer": "backends.memories",
+    "settings": "util.settings",
+    "sweep": "measure.sweep",
+    "synchronize": "api.functions",
+    "timeline": "measure.timeline.timeline",
 }
 # Looked up each time, because they follow the settings.
 _CURRENT = {"cache": "default_cache", "xp": "array_module"}
@@ -125,7 +125,7 @@ _CURRENT = {"cache": "default_cache", "xp": "array_module"}
 
 def __getattr__(name: str) -> Any:
     if name in _CURRENT:
-        return getattr(importlib.import_module("rtcx_lab._defaults"), _CURRENT[name])()
+        return getattr(importlib.import_module("rtcx_lab.engine.defaults"), _CURRENT[name])()
     if name == "nvtx":
         return importlib.import_module("rtcx_lab.nvtx")
     if name not in _HOMES:
@@ -139,12 +139,12 @@ def __dir__() -> list[str]:
 
 
 def load_ipython_extension(shell: Any) -> None:
-    from rtcx_lab.notebook._extension import load
+    from rtcx_lab.notebook.extension import load
 
     load(shell)
 
 
 def unload_ipython_extension(shell: Any) -> None:
-    from rtcx_lab.notebook._extension import unload
+    from rtcx_lab.notebook.extension import unload
 
     unload(shell)

@@ -1,5 +1,5 @@
 import sys
 
-from rtcx_lab._cli import main
+from rtcx_lab.cli.main import main
 
 sys.exit(main())

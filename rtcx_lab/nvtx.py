@@ -9,9 +9,9 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast, overload
 
-from rtcx_lab import _tracing
-from rtcx_lab._tracing_style import Style, checked_message
 from rtcx_lab.errors import ArgumentError
+from rtcx_lab.tracing import ranges
+from rtcx_lab.tracing.style import Style, checked_message
 
 __all__ = ["end_range", "mark", "range", "start_range"]
 
@@ -26,10 +26,10 @@ class _Range:
         self._message = message
         self._style = style
         # By the thread that entered it, or by the frame if that can pause and so interleave with others.
-        self._open: dict[int, list[_tracing.Span]] = {}
+        self._open: dict[int, list[ranges.Span]] = {}
 
     def __enter__(self) -> _Range:
-        if _tracing.ENABLED:
+        if ranges.ENABLED:
             frame = sys._getframe(1)
             opened = self._style.span("range", frame.f_code.co_name if self._message is None else self._message)
             opened.nested = not frame.f_code.co_flags & _CAN_PAUSE
@@ -56,7 +56,7 @@ class _Range:
                 f"nvtx.range decorates a function or a method, not {function!r}. "
                 "Around other code, write `with rtcx.nvtx.range(...):`."
             )
-        if not _tracing.ENABLED:
+        if not ranges.ENABLED:
             return function
         named = _Range(_name_of(function) if self._message is None else self._message, self._style)
         return cast(_Function, functools.wraps(function)(named._around(function)))
@@ -107,7 +107,7 @@ class _Range:
 class _StartedRange:
     """What `start_range` gives, for `end_range`."""
 
-    def __init__(self, span: _tracing.Span) -> None:
+    def __init__(self, span: ranges.Span) -> None:
         self._name = span.name
         self._open = [span]
 

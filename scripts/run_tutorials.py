@@ -25,7 +25,7 @@ from nbformat import NotebookNode
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT))
 
-from rtcx_lab._tutorials import copy_tutorials  # noqa: E402
+from rtcx_lab.notebook.lab.tutorials import copy_tutorials  # noqa: E402
 
 NOTEBOOKS = ROOT / "notebooks"
 KEPT_TYPES = ("text/plain", "text/html")

@@ -26,7 +26,7 @@ os.environ.pop("RTCX_DEVICE", None)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 import rtcx_lab as rtcx  # noqa: E402
-from rtcx_lab.runtime._driver import no_gpu_reason  # noqa: E402
+from rtcx_lab.backends.cuda.driver import no_gpu_reason  # noqa: E402
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")

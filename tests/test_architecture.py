@@ -1,57 +1,73 @@
-"""Imports point one way."""
+"""Imports point one way, whether they are at the top of a module, in a function or only for types."""
 
 import ast
-import re
+import graphlib
 from pathlib import Path
-
-import pytest
 
 import rtcx_lab
 
 PACKAGE = Path(__file__).parent.parent / "rtcx_lab"
-RANKS = {"engine": 1, "analysis": 2, "runtime": 3, "simulator": 3, "top": 4, "notebook": 5, "algorithms": 5}
-OPEN_TO_ALL = ("rtcx_lab.errors", "rtcx_lab._settings", "rtcx_lab._tracing")
-# Display methods and the extension hooks are the one way up.
-WAYS_UP = re.compile(r"_repr_\w+_|inspect|(un)?load_ipython_extension|_load_jupyter_server_extension")
-FOR_THE_NOTEBOOK = ("IPython", "anywidget", "ipywidgets")
+LAYERS = [
+    ["cli"],
+    ["notebook"],
+    ["views"],
+    ["algorithms", "measure"],
+    ["api"],
+    ["backends"],
+    ["launch"],
+    ["engine"],
+    ["cxx"],
+    ["formats"],
+    ["tracing"],
+    ["util"],
+    ["errors"],
+]
+DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 
 
-def layer(parts):
-    return parts[0] if parts and parts[0] in RANKS else "top"
+def imports():
+    """Each module in a package, with each name that it imports."""
+    for path in sorted(PACKAGE.glob("*/**/*.py")):
+        module = ".".join(path.relative_to(PACKAGE).with_suffix("").parts)
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from ((module, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield from ((module, f"{node.module}.{alias.name}") for alias in node.names)
 
 
-def imports(node, function=""):
-    """Each imported name, with the function that imports it."""
-    if isinstance(node, ast.Import):
-        yield from ((alias.name, function) for alias in node.names)
-    elif isinstance(node, ast.ImportFrom):
-        yield from ((f"{node.module}.{alias.name}", function) for alias in node.names)
-    for child in ast.iter_child_nodes(node):
-        yield from imports(child, node.name if isinstance(node, ast.FunctionDef) else function)
+def package_of(name):
+    parts = name.split(".")
+    return next(".".join(parts[:n]) for n in range(len(parts), -1, -1) if PACKAGE.joinpath(*parts[:n]).is_dir())
 
 
-def imports_of(name):
-    files = [path for path in PACKAGE.rglob("*.py") if layer(path.relative_to(PACKAGE).parts) == name]
-    assert files
-    return [(path, *found) for path in files for found in imports(ast.parse(path.read_text(encoding="utf-8")))]
+IMPORTS = list(imports())
+OWN = [(module, name.removeprefix("rtcx_lab.")) for module, name in IMPORTS if name.startswith("rtcx_lab.")]
 
 
-@pytest.mark.parametrize("name", RANKS)
-def test_a_layer_imports_only_those_below_it(name):
-    wrong = []
-    for path, imported, function in imports_of(name):
-        root, *rest = imported.split(".")
-        is_upward = root == "rtcx_lab" and layer(rest) != name and RANKS[layer(rest)] >= RANKS[name]
-        is_allowed = imported.startswith(OPEN_TO_ALL) or (layer(rest) == "notebook" and WAYS_UP.fullmatch(function))
-        is_barred = (root in FOR_THE_NOTEBOOK and name != "notebook") or (root == "cupy" and RANKS[name] < 3)
-        if (is_upward and not is_allowed) or is_barred:
-            wrong.append(f"{path.name}: {imported}")
+def test_the_top_level_holds_only_the_public_modules():
+    assert {path.stem for path in PACKAGE.glob("*.py")} == {"__init__", "__main__", "errors", "nvtx"}
+
+
+def test_a_layer_imports_only_those_below_it():
+    layers = ((module, name, module.partition(".")[0], name.partition(".")[0]) for module, name in OWN)
+    wrong = [f"{module}: {name}" for module, name, a, b in layers if a != b and DEPTH.get(b, 99) <= DEPTH[a]]
     assert wrong == []
 
 
+def test_no_packages_import_each_other():
+    graph = {}
+    for module, name in OWN:
+        if (source := package_of(module)) != (target := package_of(name)):
+            graph.setdefault(source, set()).add(target)
+    assert list(graphlib.TopologicalSorter(graph).static_order())
+
+
+def test_only_the_notebook_imports_ipython():
+    users = {module for module, name in IMPORTS if name.partition(".")[0] in ("IPython", "anywidget", "ipywidgets")}
+    assert {module for module in users if not module.startswith("notebook.")} == set()
+
+
 def test_algorithms_use_only_the_public_interface():
-    public = {"rtcx_lab", *(f"rtcx_lab.{name}" for name in rtcx_lab.__all__)}
-    used = {imported for _, imported, _ in imports_of("algorithms") if imported.startswith("rtcx_lab")}
-    assert {
-        name for name in used - public if not name.startswith(("rtcx_lab.algorithms.", "rtcx_lab.errors."))
-    } == set()
+    used = {name for module, name in OWN if module.startswith("algorithms.")} - set(rtcx_lab.__all__)
+    assert {name for name in used if not name.startswith(("algorithms.", "errors."))} == set()

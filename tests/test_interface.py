@@ -7,20 +7,20 @@ from pathlib import Path
 
 import rtcx_lab as rtcx
 from rtcx_lab import algorithms
-from rtcx_lab._cli import _parser
-from rtcx_lab._guarding._guarded import Guarded, Profiled
-from rtcx_lab._measuring._compare_table import ComparisonRow
-from rtcx_lab._measuring._sweep_table import SweepRow
-from rtcx_lab._simulation import Simulation
-from rtcx_lab._timelines._event import Event
-from rtcx_lab.engine._cache_records import CacheEntry
-from rtcx_lab.engine._nvcc_options import BY_NAME
-from rtcx_lab.notebook import _bench_magic
-from rtcx_lab.notebook._inspector import Inspector
-from rtcx_lab.notebook._live import LiveFragment, LiveKernel
-from rtcx_lab.notebook._magics import CudaMagics
-from rtcx_lab.notebook._view_magics import ViewMagics
-from rtcx_lab.simulator._trace import Counters, Race
+from rtcx_lab.api.guarding.guarded import Guarded, Profiled
+from rtcx_lab.api.simulation import Simulation
+from rtcx_lab.backends.simulator.trace import Counters, Race
+from rtcx_lab.cli.main import _parser
+from rtcx_lab.engine.cache.records import CacheEntry
+from rtcx_lab.engine.toolchain.nvcc_options import BY_NAME
+from rtcx_lab.measure.compare_table import ComparisonRow
+from rtcx_lab.measure.sweep_table import SweepRow
+from rtcx_lab.measure.timeline.event import Event
+from rtcx_lab.notebook.magics import bench
+from rtcx_lab.notebook.magics.building import CudaMagics
+from rtcx_lab.notebook.magics.views import ViewMagics
+from rtcx_lab.notebook.session.live import LiveFragment, LiveKernel
+from rtcx_lab.notebook.widgets.inspector import Inspector
 
 PINNED = Path(__file__).parent / "interface.txt"
 # What public calls give, by the way to reach it.
@@ -80,9 +80,9 @@ def interface():
     for live in (LiveFragment, LiveKernel):
         yield from (f"live.{member}" for member in ("snapshot", "previous") if hasattr(live, member))
     yield from (f"setting {name}" for name in rtcx.settings.trait_names(config=True))
-    for magics in (CudaMagics, ViewMagics, _bench_magic.BenchMagics):
+    for magics in (CudaMagics, ViewMagics, bench.BenchMagics):
         yield from (f"{kind} magic {name}" for kind, names in magics.magics.items() for name in names)
-    yield from (f"%cuda_bench {flag}" for flag in (*_bench_magic._WITH_VALUES, "--no-flush"))
+    yield from (f"%cuda_bench {flag}" for flag in (*bench._WITH_VALUES, "--no-flush"))
     yield from (f"option {name}" for name in BY_NAME)
     (commands,) = (action for action in _parser()._actions if isinstance(action, argparse._SubParsersAction))
     for name, command in commands.choices.items():

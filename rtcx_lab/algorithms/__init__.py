@@ -3,7 +3,7 @@
 They are written on rtcx-lab's public interface alone, as any other library could be.
 """
 
-from rtcx_lab.algorithms._iterators import constant, counting, gather, transform, zipped
-from rtcx_lab.algorithms._segmented_reduce import SegmentedReduce, segmented_reduce
+from rtcx_lab.algorithms.iterators import constant, counting, gather, transform, zipped
+from rtcx_lab.algorithms.segmented import SegmentedReduce, segmented_reduce
 
 __all__ = ["SegmentedReduce", "constant", "counting", "gather", "segmented_reduce", "transform", "zipped"]

@@ -1,4 +1,4 @@
-// For one set of types, _codegen.py fills in PARAMETERS, and writes "binding.cuh": PROBLEM and the tuning constants.
+// For one set of types, codegen.py fills in PARAMETERS, and writes "binding.cuh": PROBLEM and the tuning constants.
 #include "binding.cuh"
 #include "segmented_reduce.cuh"
 

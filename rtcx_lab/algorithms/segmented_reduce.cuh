@@ -28,7 +28,7 @@ struct Problem {
   INLINE void finish(Index segment, T value) const { out.set(segment, op(init, value)); }
 };
 
-// Filled in by _schedule.py, which also lays out the temporary memory.
+// Filled in by schedule.py, which also lays out the temporary memory.
 struct Schedule {
   Pass pass;
   Index segments;

@@ -1,4 +1,4 @@
-// For one iterator of integers, _codegen.py fills in PARAMETERS, and writes "binding.cuh", which defines ITERATOR.
+// For one iterator of integers, codegen.py fills in PARAMETERS, and writes "binding.cuh", which defines ITERATOR.
 #include "binding.cuh"
 
 // `found[0]` becomes the least position whose number is outside `lowest` to `highest`.

@@ -1,1 +1,1 @@
-"""Internal: compiling, linking and caching. Text and bytes in, bytes out."""
+"""Compiles, links and caches. It takes requests and returns records."""

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.notebook._inspector import Inspector
+from rtcx_lab.notebook.widgets.inspector import Inspector
 
 KERNELS = Path(__file__).parent.parent / "notebook" / "inspector"
 HOSTILE = "</pre></script><script>window.hacked=1</script><img src=x onerror=window.hacked=1>"

@@ -9,7 +9,7 @@ from tests.browser.sample_cells import LOAD, MARKUP, OP, PROGRAM
 
 VIEW, WIDGET = "application/vnd.rtcx-lab.view+json", "application/vnd.jupyter.widget-view+json"
 OWN_WIDGET = """import ipywidgets
-from rtcx_lab.notebook._display import bundle
+from rtcx_lab.notebook.widgets.display import bundle
 button = ipywidgets.Button(description="alive")
 handle = display(bundle("text", "<p>saved $x$</p>", button), raw=True, display_id=True)"""
 

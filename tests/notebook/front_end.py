@@ -1,6 +1,6 @@
 """What a front end does, with no browser: it keeps each cell's outputs and each widget's state."""
 
-from rtcx_lab.notebook._display import WIDGET_TYPE
+from rtcx_lab.notebook.widgets.display import WIDGET_TYPE
 
 
 class FrontEnd:

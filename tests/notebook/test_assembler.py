@@ -1,6 +1,6 @@
 import pytest
 
-from rtcx_lab.notebook._assembler import assemble
+from rtcx_lab.notebook.widgets.assembler import assemble
 
 CELLS = [
     "%%cuda_fragment square\n__device__ float op(float x) { return x * x; }",

@@ -1,7 +1,7 @@
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.notebook._bench_magic import _split
+from rtcx_lab.notebook.magics.bench import _split
 
 CELL = """%%cuda_fragment work
 __global__ void slow(float* y) {{

@@ -5,10 +5,10 @@ import pytest
 from jupyter_client.manager import start_new_kernel
 
 import rtcx_lab as rtcx
-from rtcx_lab._places import Places
-from rtcx_lab.notebook._card import build_card, failure_card
-from rtcx_lab.notebook._card_forms import as_html, as_text
-from rtcx_lab.notebook._display import VIEW_TYPE, WIDGET_TYPE
+from rtcx_lab.engine.source_map import Places
+from rtcx_lab.notebook.widgets.display import VIEW_TYPE, WIDGET_TYPE
+from rtcx_lab.views.card import build_card, failure_card
+from rtcx_lab.views.card_forms import as_html, as_text
 from tests.notebook.front_end import FrontEnd
 
 OP = "%%cuda_fragment op\n__device__ float op(float x) { return x * x; }"

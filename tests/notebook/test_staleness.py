@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.engine._path_events import PathEvents
-from rtcx_lab.notebook._watched_files import WatchedFiles
+from rtcx_lab.notebook.session.watched_files import WatchedFiles
+from rtcx_lab.util.path_events import PathEvents
 
 STORE_N = "\n__global__ void k(int* o) { *o = N; }"
 
@@ -183,7 +183,7 @@ def test_other_files_in_a_watched_folder_are_no_event(tmp_path):
 def test_a_forked_child_takes_no_event_from_its_parent(run_python):
     script = """
         import os, pathlib
-        from rtcx_lab.notebook._watched_files import WatchedFiles
+        from rtcx_lab.notebook.session.watched_files import WatchedFiles
         files = WatchedFiles([os.path.abspath("n.h")])
         pathlib.Path("n.h").touch()
         if os.fork():

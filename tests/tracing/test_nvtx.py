@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab import _tracing, nvtx
+from rtcx_lab import nvtx
+from rtcx_lab.tracing import ranges
 
 
 @pytest.fixture
@@ -167,10 +168,10 @@ def test_misuse_is_explained():
 
 def test_the_history_is_bounded_and_a_loop_does_not_push_builds_out():
     rtcx.compile("__device__ int survivor;", name="survivor", cache=False)
-    for step in range(_tracing.MAX_HISTORY + 10):
+    for step in range(ranges.MAX_HISTORY + 10):
         nvtx.mark(f"{step} " + "long" * 1000)
     timeline = rtcx.timeline()
     marks = [event for event in timeline.events if event.kind == "mark"]
-    assert len(marks) == _tracing.MAX_HISTORY and max(len(event.name) for event in marks) == 1000
+    assert len(marks) == ranges.MAX_HISTORY and max(len(event.name) for event in marks) == 1000
     assert ("compile", "survivor") in [(event.kind, event.name) for event in timeline.events]
     assert "The oldest events may be gone" in repr(timeline)

@@ -142,8 +142,8 @@ def test_ranges_that_interleave_or_cross_threads_close_as_themselves(profile):
 
 def test_endless_different_messages_do_not_fill_the_memory(profile):
     seen = profile("""
-        from rtcx_lab import _tracing_nvtx
-        _tracing_nvtx.MAX_NAMES = 10
+        from rtcx_lab.tracing import profiler
+        profiler.MAX_NAMES = 10
         for step in [*range(50), 3]:
             rtcx.nvtx.mark(f"step {step}", category=f"category {step}")
     """)

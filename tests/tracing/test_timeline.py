@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab import _tracing, nvtx
+from rtcx_lab import nvtx
+from rtcx_lab.tracing import ranges
 
 ADD = "__global__ void add(float* x) { x[threadIdx.x] += 1; }"
 SLEEP = """
@@ -138,11 +139,11 @@ def test_recordings_nest_and_end_on_an_error():
 def test_a_recording_that_is_dropped_stops():
     rtcx.timeline().start()
     gc.collect()
-    assert _tracing.recordings == ()
+    assert ranges.recordings == ()
 
 
 def test_a_large_recording_is_bounded_and_so_is_its_view(monkeypatch):
-    monkeypatch.setattr(_tracing, "MAX_RECORDED", 3000)
+    monkeypatch.setattr(ranges, "MAX_RECORDED", 3000)
     with rtcx.timeline() as timeline:
         for step in range(3500):
             with nvtx.range(f"step {step % 100}"):
@@ -190,12 +191,12 @@ class TestOnTheGpu:
             return [event for event in of_kind(rtcx.timeline(), "launch") if event.name == "kept"]
 
         first = noted(100)
-        assert len(first) == _tracing.FIRST_LAUNCHES and first[-1].details["more_followed"]
+        assert len(first) == ranges.FIRST_LAUNCHES and first[-1].details["more_followed"]
         with rtcx.timeline() as timeline:
             for _ in range(100):
                 kept(x)
         assert [event.gpu_seconds > 0 for event in timeline.events] == [True] * 100
-        assert len(noted(100)) == 100 + 2 * _tracing.FIRST_LAUNCHES and x[0] == 300
+        assert len(noted(100)) == 100 + 2 * ranges.FIRST_LAUNCHES and x[0] == 300
 
     def test_gpu_times_are_the_kernels_own_and_lie_on_the_hosts_clock(self, tmp_path):
         pause, stream = rtcx.compile(SLEEP).pause, rtcx.xp.cuda.Stream(non_blocking=True)

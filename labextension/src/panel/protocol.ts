@@ -1,4 +1,4 @@
-/** The messages between the panel and rtcx_lab/notebook/_panel.py. Each also carries `version`. */
+/** The messages between the panel and rtcx_lab/notebook/lab/panel.py. Each also carries `version`. */
 
 import type { ReadonlyPartialJSONObject } from "@lumino/coreutils";
 

@@ -1,8 +1,8 @@
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.notebook._inspector import Inspector
-from rtcx_lab.notebook._inspector._colouring import plain_text
+from rtcx_lab.notebook.widgets.inspector import Inspector
+from rtcx_lab.notebook.widgets.inspector.colouring import plain_text
 
 
 @pytest.fixture(scope="module")

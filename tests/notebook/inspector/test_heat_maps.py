@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab._guarding._profile_launch import describe
-from rtcx_lab.analysis._profiler_report import read_profiler_report
-from rtcx_lab.notebook._inspector import Inspector
+from rtcx_lab.api.guarding.profile_launch import describe
+from rtcx_lab.formats.profiler_report import read_profiler_report
+from rtcx_lab.notebook.widgets.inspector import Inspector
 
 
 @pytest.fixture(scope="module")

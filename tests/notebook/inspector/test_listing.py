@@ -1,9 +1,9 @@
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.analysis import _tools
-from rtcx_lab.notebook._inspector import Inspector
-from rtcx_lab.notebook._inspector._colouring import coloured_source, plain_text
+from rtcx_lab.engine.toolchain import tools
+from rtcx_lab.notebook.widgets.inspector import Inspector
+from rtcx_lab.notebook.widgets.inspector.colouring import coloured_source, plain_text
 
 
 def places_of(rows, opcode):
@@ -86,7 +86,7 @@ def test_an_input_with_no_ptx_leaves_the_sass(text_of, body, tmp_path, ask, inst
 
 def test_without_nvdisasm_it_says_so_and_shows_the_ptx(cache, monkeypatch, tmp_path, ask, instructions):
     inspector = Inspector(rtcx.compile("__global__ void k(int* x) { *x = 8; }", cache=cache))
-    monkeypatch.setattr(_tools, "find_tool", lambda name: None)
+    monkeypatch.setattr(tools, "find_tool", lambda name: None)
     monkeypatch.setenv("PATH", str(tmp_path))
     listing = ask(inspector, "listing")
     assert listing["sass"] == {"problem": "SASS needs nvdisasm. Install it with: pip install nvidia-cuda-nvdisasm"}

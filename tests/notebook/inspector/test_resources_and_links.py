@@ -1,8 +1,8 @@
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.engine._toolchain import toolchain
-from rtcx_lab.notebook._inspector import Inspector, _code
+from rtcx_lab.engine.toolchain.discovery import toolchain
+from rtcx_lab.notebook.widgets.inspector import Inspector, code
 
 HUNGRY = """
 __global__ void __launch_bounds__(500) bounded(int* x) { *x = 1; }
@@ -48,7 +48,7 @@ def test_live_registers_peak_between_the_loads_and_the_stores(ask, has_live_regi
 def test_long_code_has_its_live_registers_found_only_on_request(op, body, ask, monkeypatch, has_live_registers):
     library = rtcx.link([rtcx.compile(op.source, name="op", arch=80, output="ptx"), body], arch=80)
     expected = ask(Inspector(library.reduce), "pressure")
-    monkeypatch.setattr(_code, "_QUICK_INSTRUCTIONS", 40)
+    monkeypatch.setattr(code, "_QUICK_INSTRUCTIONS", 40)
     inspector = Inspector(library.reduce)
     assert ask(inspector, "pressure")["slow"] and ask(inspector, "pressure", "clear")["live"]
     assert ask(inspector, "pressure", option="patiently") == ask(inspector, "pressure") == expected

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.notebook._inspector import Inspector
+from rtcx_lab.notebook.widgets.inspector import Inspector
 
 VIEWS = ["listing", "resources", "difference", "links"]
 HOSTILE = "</pre></script><script>alert(1)</script><!--{{script}}"

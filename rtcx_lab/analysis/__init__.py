@@ -1,1 +1,0 @@
-"""Internal: reads code. Signatures, layouts, resources, PTX, and the argument checker."""

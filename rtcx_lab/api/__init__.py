@@ -1,0 +1,1 @@
+"""`Fragment`, `Library` and `Kernel`, and the functions that return them."""

@@ -1,0 +1,119 @@
+"""A launch under Nsight Compute, in a guard process."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from rtcx_lab.api.guarding.job import launch_apart
+from rtcx_lab.api.guarding.messages import judge, user_line
+from rtcx_lab.api.guarding.profile import Profile
+from rtcx_lab.backends.cuda.driver import enter_current_device
+from rtcx_lab.backends.cuda.faults import FATAL
+from rtcx_lab.backends.guard.launch import Outcome
+from rtcx_lab.backends.guard.tools import profiler_command
+from rtcx_lab.backends.simulator.source import UNKNOWN_LINE
+from rtcx_lab.backends.simulator.trace import Line
+from rtcx_lab.engine.source_map import Places
+from rtcx_lab.errors import ToolchainError
+from rtcx_lab.formats.profiler_report import Measurements, one_pass_of, profiler_errors, read_profiler_report
+from rtcx_lab.formats.rows import Row
+from rtcx_lab.formats.sass import sass_rows, sections
+from rtcx_lab.launch.records import LaunchShape
+from rtcx_lab.tracing.ranges import span
+
+if TYPE_CHECKING:
+    from rtcx_lab.api.kernel import Kernel
+
+Key = TypeVar("Key")
+
+_LAUNCH_FAILED = 719
+# By a sign in what the tool says.
+_CAUSES = {
+    "ERR_NVGPUCTRPERM": (
+        "this user has no permission to read the GPU's performance counters. An administrator can allow it with "
+        "`options nvidia NVreg_RestrictProfilingToAdminUsers=0` in a file under /etc/modprobe.d, and a reboot. "
+        "A container needs --cap-add=SYS_ADMIN."
+    ),
+    "resource was unavailable": "another profiler, or a monitor such as DCGM, is using the GPU's counters.",
+    "Failed to initialize the profiler": "it cannot reach the GPU's counters on this machine, as in some sandboxes.",
+    "not supported": "it does not support this GPU or this driver. A newer Nsight Compute may.",
+}
+
+
+def profile(kernel: Kernel, shape: LaunchShape, stream: Any, args: Sequence[Any], seconds: float) -> Profile:
+    command = profiler_command(kernel.name)
+    with span("launch", kernel.name, "profiled"):
+        outcome = launch_apart(kernel, shape, stream, args, seconds, command)
+        passes = 1
+        try:
+            measured = measurements(kernel, outcome, seconds)
+            passes = measured.passes
+        finally:
+            sys.stdout.write(one_pass_of(outcome.output, passes))
+    # On a GPU of another architecture, the code that ran is that of a relink.
+    linked = kernel._library._on(enter_current_device())[0]
+    return describe(next(k for k in linked._table.kernels if k._code.symbol == kernel._code.symbol), measured)
+
+
+def measurements(kernel: Kernel, outcome: Outcome, seconds: float) -> Measurements:
+    errors = " ".join(profiler_errors(outcome.report))
+    if errors and not (outcome.timed_out or outcome.interrupted or outcome.status in FATAL):
+        cause = next((cause for sign, cause in _CAUSES.items() if sign in errors), None)
+        if cause or not outcome.launched or "LaunchFailed" not in errors:
+            raise _cannot_profile(kernel, cause or "it stopped with an error.", errors, outcome.launched)
+        # The tool ends the process at a fault, and does not say which.
+        outcome = replace(outcome, status=_LAUNCH_FAILED)
+    judge(kernel, outcome, seconds, ".profile(timeout=SECONDS)")
+    try:
+        return read_profiler_report(outcome.report)
+    except ValueError as error:
+        remarks = " ".join(row for row in outcome.report.splitlines() if row.startswith("=="))
+        raise _cannot_profile(kernel, f"{error}.", remarks, launched=True) from None
+
+
+def describe(kernel: Kernel, measured: Measurements) -> Profile:
+    places = kernel._library._builder.places
+    listings = {name: dict(_lines(sass_rows(text, name), places)) for name, text in sections(kernel.sass).items()}
+    own = listings.pop(kernel._code.symbol)
+    by_line: defaultdict[Line, Counter[str]] = defaultdict(Counter)
+    for number, stalls in enumerate(measured.functions):
+        # The report does not name the functions that the kernel calls, so only one that alone fits can be told.
+        fitting = [lines for lines in listings.values() if stalls.keys() <= lines.keys()] if number else [own]
+        lines = fitting[0] if len(fitting) == 1 else {}
+        for offset, reasons in stalls.items():
+            by_line[lines.get(offset, UNKNOWN_LINE)].update(reasons)
+    return Profile(
+        kernel=kernel.name,
+        duration=measured.duration,
+        **measured.shares,
+        stalls=_read_only(dict(sorted(by_line.items()))),
+        _stalls_by_offset=_read_only({at: each for at, each in sorted(measured.functions[0].items()) if at in own}),
+        _kernel=kernel,
+    )
+
+
+def _lines(rows: Sequence[Row], places: Places) -> Iterator[tuple[int, Line]]:
+    """An instruction with no line of the user's goes with the one before it."""
+    line = UNKNOWN_LINE
+    for row in rows:
+        line = UNKNOWN_LINE if row.kind == "function" else user_line(places, row.frames) or line
+        if row.position is not None:
+            yield row.position, line
+
+
+def _read_only(stalls: Mapping[Key, Mapping[str, int]]) -> Mapping[Key, Mapping[str, int]]:
+    """With the commonest reason first."""
+    return MappingProxyType({key: MappingProxyType(dict(Counter(each).most_common())) for key, each in stalls.items()})
+
+
+def _cannot_profile(kernel: Kernel, cause: str, said: str, launched: bool) -> ToolchainError:
+    state = "The kernel may have run, and written its arrays." if launched else "Nothing was launched."
+    return ToolchainError(
+        f"Nsight Compute cannot profile {kernel.name}: {cause}\n{state} rtcx.bench times a kernel without counters."
+        f"\nncu says: {said.strip() or 'nothing'}"
+    )

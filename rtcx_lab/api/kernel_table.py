@@ -1,0 +1,119 @@
+"""Finds a library's kernels by their source names, and makes template instances on demand."""
+
+from __future__ import annotations
+
+import difflib
+import time
+from typing import TYPE_CHECKING
+
+from rtcx_lab.api.kernel import Kernel
+from rtcx_lab.api.overloads import Overloads
+from rtcx_lab.cxx.scan import scan
+from rtcx_lab.cxx.type_text import parse_function, template_parts
+from rtcx_lab.engine.requests import instance_name
+from rtcx_lab.errors import UnknownNameError
+from rtcx_lab.formats.demangle import demangle
+
+if TYPE_CHECKING:
+    from rtcx_lab.api.fragment import Fragment
+    from rtcx_lab.api.library import Library
+
+
+class KernelTable:
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self.kernels = sorted((Kernel(library, code) for code in library._code.kernels), key=lambda k: k._identity)
+        groups: dict[str, list[Kernel]] = {}
+        for kernel in self.kernels:
+            groups.setdefault(kernel.name, []).append(kernel)
+        self.by_name = {name: group[0] if len(group) == 1 else Overloads(group) for name, group in groups.items()}
+        self._found = dict(self.by_name)
+
+    @property
+    def instances(self) -> list[Kernel]:
+        """Those of templates that were built on demand, each in a library of its own."""
+        return list(self.by_instance.values())
+
+    @property
+    def by_instance(self) -> dict[str, Kernel]:
+        return {name: kernel for name, kernel in self._found.items() if kernel._library is not self._library}
+
+    def add_instance(self, name: str, kernel: Kernel) -> None:
+        self._found[name] = kernel
+
+    def find(self, name: str) -> Kernel:
+        if not isinstance(name, str):
+            hint = " Launch shapes go after the kernel's name: library.kernel[grid, block](...)."
+            raise UnknownNameError(f"A kernel's name is a string, not {name!r}.{hint}")
+        if (kernel := self._found.get(name)) is None:
+            kernel = self._found.setdefault(name, self._search(name))
+        return kernel
+
+    def _search(self, name: str) -> Kernel:
+        wanted = _squeezed(name).removeprefix("::")
+        for spelling, kernel in self._spellings():
+            if _squeezed(spelling) == wanted:
+                return kernel
+        if wanted.endswith(">"):
+            return self._instantiate(name)
+        raise self._unknown(name)
+
+    def _spellings(self) -> list[tuple[str, Kernel]]:
+        spellings = list(self.by_name.items())
+        instances = [
+            pair for fragment in self._library._builder.fragments for pair in fragment._interface.instances.items()
+        ]
+        identities = [kernel._identity for kernel in self.kernels]
+        for kernel in self.kernels:
+            spellings.append((kernel._code.symbol, kernel))
+            if identities.count(kernel._identity) == 1:
+                params = parse_function(kernel._identity).params or ()
+                spellings.append((f"{kernel.name}({', '.join(param.spelling for param in params)})", kernel))
+                spellings.append((kernel._identity, kernel))
+                spellings += [(asked, kernel) for asked, identity in instances if identity == kernel._identity]
+        return spellings
+
+    def _instantiate(self, name: str) -> Kernel:
+        library, spelling = self._library, instance_name(name)
+        template = template_parts(spelling.removeprefix("::"))[0]
+        fragments = library._builder.fragments
+        homes = [f for f in fragments if template in f._interface.templates]
+        # Where a macro may hide the template, the compiler is asked.
+        homes = homes or [
+            f for f in fragments if not f._interface.complete and template.rpartition("::")[2] in f.source
+        ]
+        if not homes:
+            raise self._unknown(name)
+        # Through a header, a fragment may only declare it.
+        for home in sorted(homes, key=lambda home: not _defines(home, template)):
+            fragment = home._with_instance(spelling)
+            extended = type(library)(library._builder.replacing(home, fragment), time.perf_counter(), owner=library)
+            for kernel in extended._table.kernels:
+                if demangle(kernel._code.symbol) == fragment._interface.instances[spelling]:
+                    return kernel
+        raise UnknownNameError(f"'{homes[0].name}' declares the template {template}, but no input defines it.")
+
+    def _unknown(self, name: str) -> UnknownNameError:
+        builder = self._library._builder
+        templates = [template for fragment in builder.fragments for template in fragment._interface.templates]
+        if name in templates:
+            made = [known for known in self.by_name if template_parts(known)[0] == name]
+            built = f" Built so far: {', '.join(made)}." if made else ""
+            return UnknownNameError(f'{name} is a template. Ask for an instance: {builder.name}["{name}<...>"].{built}')
+        names = [*self.by_name, *(f"{template}<...>" for template in templates)]
+        if not names:
+            return UnknownNameError(f"'{builder.name}' has no kernel {name!r}: it has no __global__ function at all.")
+        close = [known for known in names if known.endswith(f"::{name}")] or difflib.get_close_matches(
+            name[:200], names, 1
+        )
+        hint = f" Did you mean {close[0]}?" if close else ""
+        return UnknownNameError(f"'{builder.name}' has no kernel {name!r}.{hint} Its kernels: {', '.join(names)}.")
+
+
+def _defines(fragment: Fragment, template: str) -> bool:
+    sites = (site for text in fragment._texts.values() for site in scan(text, False).sites)
+    return any(site.defined and site.qualified == template for site in sites)
+
+
+def _squeezed(name: str) -> str:
+    return "".join(name.split())

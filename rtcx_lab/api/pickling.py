@@ -1,0 +1,197 @@
+"""Pickles fragments, libraries and kernels by value: a pickle needs none of the user's files."""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import rtcx_lab
+from rtcx_lab.api.bundle import index_row
+from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.api.kernel import Kernel
+from rtcx_lab.api.library import Library
+from rtcx_lab.api.overloads import Overloads
+from rtcx_lab.api.variable_values import VariableValues, current_values
+from rtcx_lab.engine import defaults
+from rtcx_lab.engine.bundles.saved_fragment import SavedFragment, stored_parts
+from rtcx_lab.engine.cache.cache import Built, Cache
+from rtcx_lab.engine.cache.recipe import Recipe
+from rtcx_lab.engine.compiler.builder import FragmentBuilder
+from rtcx_lab.engine.compiler.compile import CompileRequest, resolve
+from rtcx_lab.engine.headers.snapshot import Snapshot
+from rtcx_lab.engine.linker.builder import LibraryBuilder
+from rtcx_lab.engine.linker.inputs import LinkInput
+from rtcx_lab.engine.source_map import Places
+from rtcx_lab.engine.toolchain.options import Options
+from rtcx_lab.engine.toolchain.worker import Limits
+from rtcx_lab.errors import RtcxError
+from rtcx_lab.formats.arch import Arch
+
+Reduced = tuple[Callable[..., Any], tuple[Any, ...]]
+KernelKey = tuple[str, int]
+"""Its signature, and its place among the static kernels that share it. Symbols differ between compilers."""
+
+
+def reduce(held: Fragment | Library | Kernel) -> Reduced:
+    """A kernel or a fragment refers to its library, so that those pickled together still share its variables."""
+    if isinstance(held, Library):
+        return _restore, (_Version(), _PickledLibrary.of(held))
+    if isinstance(held, Fragment):
+        linked = vars(held).get("_alone")
+        return (_fragment_of, (linked,)) if linked else (_restore, (_Version(), _pickled_fragment(held)))
+    if owner := held._library._owner:
+        return Library.__getitem__, (owner, next(n for n, kernel in owner._table.by_instance.items() if kernel is held))
+    if isinstance(held, Overloads):
+        return Library.__getitem__, (held._library, held.name)
+    return _kernel_in, (held._library, _key(held))
+
+
+class _Version:
+    """It is unpickled first, before the classes that another release may lack."""
+
+    def __reduce__(self) -> Reduced:
+        return _check_version, (rtcx_lab.__version__,)
+
+
+@dataclass(frozen=True)
+class _PickledSource:
+    request: CompileRequest
+    snapshot: Snapshot
+    limits: Limits
+    in_default_cache: bool
+    recipe: Recipe
+    built: Built
+    places: Places
+
+    def restore(self) -> Fragment:
+        started, cache = time.perf_counter(), _cache(self.in_default_cache)
+        unit = resolve(self.request, cache, self.snapshot)
+        builder = FragmentBuilder(unit, cache, self.limits, dict(self.places.lines_above))
+        # With another CUDA, the code might not link, or agree with the views and instances that are made here.
+        if unit.recipe() != self.recipe:
+            return Fragment(builder, started)
+        builder.dialect = frozenset(self.built.artifact.meta["dialect"])
+        fragment = Fragment(builder, started, replace(self.built, state="memory", reason=None))
+        fragment._places = self.places
+        return fragment
+
+
+@dataclass(frozen=True)
+class _PickledSavedFragment:
+    row: dict[str, Any]
+    arch: Arch
+    parts: dict[str, bytes]
+
+    def restore(self) -> Fragment:
+        return SavedFragment(self.row, self.arch, self.parts, 0.0)
+
+
+@dataclass(frozen=True)
+class _PickledFile:
+    name: str
+    data: bytes
+    digest: str
+
+    def restore(self) -> LinkInput:
+        return LinkInput(self.name, self.data, self.digest)
+
+
+@dataclass(frozen=True)
+class _PickledLibrary:
+    name: str
+    parts: tuple[_PickledSource | _PickledSavedFragment | _PickledFile, ...]
+    arch: Arch
+    options: Options
+    check_abi: bool
+    limits: Limits
+    in_default_cache: bool
+    values: VariableValues | None
+    instances: dict[str, tuple[_PickledLibrary, KernelKey]]
+
+    @staticmethod
+    def of(library: Library) -> _PickledLibrary:
+        builder = library._builder
+        parts = tuple(
+            _pickled_fragment(part) if isinstance(part, Fragment) else _PickledFile(part.name, part.data, part.digest)
+            for part in builder.parts
+        )
+        instances = {name: (_PickledLibrary.of(k._library), _key(k)) for name, k in library._table.by_instance.items()}
+        return _PickledLibrary(
+            builder.name,
+            parts,
+            builder.arch,
+            builder.options,
+            builder.check_abi,
+            builder.limits,
+            builder.cache is defaults.default_cache(),
+            current_values(library),
+            instances,
+        )
+
+    def restore(self, owner: Library | None = None) -> Library:
+        started, cache = time.perf_counter(), _cache(self.in_default_cache)
+        parts = tuple(part.restore() for part in self.parts)
+        builder = LibraryBuilder(self.name, parts, self.arch, self.options, self.check_abi, cache, self.limits)
+        library = Library(builder, started, owner, self.values)
+        for name, (instance, key) in self.instances.items():
+            library._table.add_instance(name, _kernel_in(instance.restore(library), key))
+        return library
+
+
+def _pickled_fragment(fragment: Fragment) -> _PickledSource | _PickledSavedFragment:
+    if isinstance(fragment, SavedFragment):
+        parts = stored_parts(fragment, with_texts=bool(fragment._texts))
+        return _PickledSavedFragment(index_row(fragment), fragment._request.arch, parts)
+    builder, unit = fragment._builder, fragment._builder.unit
+    return _PickledSource(
+        unit.request,
+        unit.includes.snapshot.as_sealed(),
+        builder.limits,
+        builder.cache is defaults.default_cache(),
+        unit.recipe(),
+        fragment._built,
+        fragment._places,
+    )
+
+
+def _check_version(version: str) -> None:
+    if version != rtcx_lab.__version__:
+        raise RtcxError(
+            f"This pickle is from rtcx-lab {version}, and this is {rtcx_lab.__version__}. "
+            "Install the same release on both sides, or keep the code in a bundle, which later releases read."
+        )
+
+
+def _restore(_: None, pickled: _PickledSource | _PickledSavedFragment | _PickledLibrary) -> Fragment | Library:
+    return pickled.restore()
+
+
+def _fragment_of(linked: Library) -> Fragment:
+    (fragment,) = linked._builder.fragments
+    vars(fragment)["_alone"] = linked
+    return fragment
+
+
+def _key(kernel: Kernel) -> KernelKey:
+    return kernel._identity, _with_identity(kernel._library, kernel._identity).index(kernel)
+
+
+def _kernel_in(library: Library, key: KernelKey) -> Kernel:
+    return _with_identity(library, key[0])[key[1]]
+
+
+def _with_identity(library: Library, identity: str) -> list[Kernel]:
+    return [kernel for kernel in library._table.kernels if kernel._identity == identity]
+
+
+def _cache(is_default: bool) -> Cache:
+    """Code that was kept out of the default cache stays out of it."""
+    return defaults.default_cache() if is_default else _cache_in_memory()
+
+
+@functools.cache
+def _cache_in_memory() -> Cache:
+    return Cache(None)

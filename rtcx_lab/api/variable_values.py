@@ -1,0 +1,215 @@
+"""Copies a library's device variables, and the arrays assigned to them, in a form that holds no address."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rtcx_lab.api.guarding.job import may_hold_a_texture
+from rtcx_lab.backends.cuda import driver, faults
+from rtcx_lab.backends.cuda.host_arrays import HostArrays
+from rtcx_lab.backends.memories import memory_for
+from rtcx_lab.cxx.pointers import Offsets, pointers_in, repeated, words_of
+from rtcx_lab.cxx.types import CType
+from rtcx_lab.engine import defaults
+from rtcx_lab.errors import ArgumentError, LaunchError, RtcxError
+from rtcx_lab.formats.demangle import demangle
+from rtcx_lab.launch.arrays import ArrayView
+from rtcx_lab.launch.records import ArrayArgument
+
+if TYPE_CHECKING:
+    from rtcx_lab.api.globals import Variable
+    from rtcx_lab.api.library import Library
+
+Bytes = np.ndarray[Any, np.dtype[np.uint8]]
+Target = str | int
+"""A variable's symbol, or a buffer's number."""
+
+_ALIGNMENT = 256
+_BYTE = np.dtype(np.uint8)
+
+
+@dataclass(frozen=True)
+class Contents:
+    data: bytes
+    pointers: dict[Target, Offsets]
+    """Where `data` has an offset into that target, in place of an address."""
+    lead: int = 0
+    """Bytes to leave before it, to keep its alignment."""
+
+    def relocated(self, addresses: dict[Target, int]) -> Bytes:
+        data = np.frombuffer(bytearray(self.data), np.uint8)
+        for target, offsets in self.pointers.items():
+            words_of(data)[offsets] += np.uint64(addresses[target])
+        return data
+
+
+@dataclass(frozen=True)
+class VariableValues:
+    variables: dict[str, Contents]
+    """By symbol."""
+    buffers: list[Contents]
+    """The assigned arrays. Those that overlap share one."""
+    assigned: dict[str, list[tuple[int, ArrayArgument]]]
+    """By variable's name, each array with its buffer's number. Its address counts from that buffer's start."""
+
+    def write_to(self, library: Library) -> None:
+        """On the current device."""
+        store, memory, xp = library.globals._store(), memory_for(defaults.on_gpu()), defaults.array_module()
+        buffers = [memory.table(bytearray(max(1, each.lead + len(each.data)))) for each in self.buffers]
+        starts = [buffer.address + each.lead for buffer, each in zip(buffers, self.buffers, strict=True)]
+        addresses: dict[Target, int] = dict(enumerate(starts))
+        for contents in (*self.variables.values(), *self.buffers):
+            for target in contents.pointers.keys() - addresses.keys():
+                addresses[target] = store.variable(_counterpart(library, str(target)))[0]
+        for buffer, contents in zip(buffers, self.buffers, strict=True):
+            buffer.owner[contents.lead : contents.lead + len(contents.data)] = xp.asarray(contents.relocated(addresses))
+        for symbol, contents in self.variables.items():
+            data, name = contents.relocated(addresses).tobytes(), demangle(symbol)
+            own = _counterpart(library, symbol, len(data))
+            if name in self.assigned:
+                arrays = [
+                    replace(each, array=_inside(buffers[n], starts[n], each.array)) for n, each in self.assigned[name]
+                ]
+                library.globals._write(name, data, arrays)
+            else:
+                store.write_global(own, data)
+
+
+def current_values(library: Library) -> VariableValues | None:
+    """None if they are those of the source. Raises for an address that would mean nothing in another process."""
+    used = list(library._loaded) if defaults.on_gpu() else [] if library._simulated is None else [0]
+    if not used or not library._code.variables:
+        return library._starting_values
+    # A process pool pickles in a thread of its own, whose current GPU is the first.
+    elsewhere = defaults.on_gpu() and driver.current_device().index not in used
+    if elsewhere and len(used) > 1:
+        raise ArgumentError(f"'{library._builder.name}' has variables on several GPUs. Pickle it with one as current.")
+    with driver.cupy().cuda.Device(used[0]) if elsewhere else nullcontext():
+        if defaults.on_gpu():
+            faults.wait_for_device(driver.enter_current_device().index)
+        return _Reader(library).values()
+
+
+class _Reader:
+    def __init__(self, library: Library) -> None:
+        self._library, self._store = library, library.globals._store()
+        library.globals._foreign_arrays(memory_for(defaults.on_gpu()))  # raises if one has been freed
+        self._assigned = dict(library.globals._arrays_in_use)
+        self._arrays = [array for arrays in self._assigned.values() for array in arrays]
+        self._buffers = _merged([argument.array for argument in self._arrays])
+        self._spans: dict[Target, tuple[int, int]] = {n: view.bounds for n, view in enumerate(self._buffers)}
+        self._has_variable_spans = False
+
+    def values(self) -> VariableValues:
+        variables = {}
+        for variable in self._changed_variables():
+            data = np.frombuffer(bytearray(self._store.read_global(variable.symbol)), np.uint8)
+            if variable.name in self._assigned and data.any() and may_hold_a_texture(self._library, variable.type):
+                raise self._refusal(variable.name, "may hold a texture or a surface", "0")
+            variables[variable.symbol] = self._contents(data, [(variable.name, variable.type, 0, 1)])
+        assigned = {name: [self._in_buffer(each) for each in arrays] for name, arrays in self._assigned.items()}
+        placed = [pair for pairs in assigned.values() for pair in pairs]
+        buffers = []
+        for number, data in enumerate(HostArrays([replace(view, allocation=None) for view in self._buffers]).arrays):
+            holders = [
+                (each.name, each.element, each.array.address, _item_count(each))
+                for home, each in placed
+                if home == number and each.element and each.element.holds_pointers
+            ]
+            lead = self._buffers[number].misalignment(_ALIGNMENT)
+            buffers.append(replace(self._contents(data.copy(), holders), lead=lead))
+        return VariableValues(variables, buffers, assigned)
+
+    def _changed_variables(self) -> Iterator[Variable]:
+        own, owner = self._library.globals, self._library._owner
+        borrowed = {ours.symbol for _, ours in owner.globals._twins(self._library)} if owner else ()
+        for variable in own._state:
+            if not variable.can_change or variable.symbol in borrowed:
+                continue
+            # An initial value may be a function's address, which only the loader can give.
+            may_be_initial = variable.holds_pointers and variable.name in own and variable.name not in self._assigned
+            if not may_be_initial or own._kernels_can_change(variable):
+                yield variable
+
+    def _in_buffer(self, argument: ArrayArgument) -> tuple[int, ArrayArgument]:
+        view = argument.array
+        number = next(n for n, each in enumerate(self._buffers) if each.address <= view.bounds[0] <= each.bounds[1])
+        offset = view.address - self._buffers[number].address
+        return number, replace(
+            argument, array=ArrayView(offset, view.dtype, view.shape, view.strides, None, view.read_only)
+        )
+
+    def _contents(self, data: Bytes, holders: Sequence[tuple[str, CType, int, int]]) -> Contents:
+        """Each holder is a name, a type, an offset in `data` and a count."""
+        words, original = words_of(data), words_of(data.copy())
+        found: dict[Target, list[Offsets]] = {}
+        for name, ctype, start, count in holders:
+            for at, pointee in pointers_in(ctype):
+                offsets = repeated(at, count, ctype.size or 0) + start
+                offsets = offsets[original[offsets] != 0]
+                # A pointer just past one target may be the start of the next, which then has it.
+                for past_the_end in (0, 1):
+                    for target, (low, high) in self._targets().items() if offsets.size else ():
+                        inside = (original[offsets] >= low) & (original[offsets] < high + past_the_end)
+                        if inside.any():
+                            words[offsets[inside]] = original[offsets[inside]] - np.uint64(low)
+                            found.setdefault(target, []).append(offsets[inside])
+                            offsets = offsets[~inside]
+                if offsets.size and pointee is not None:
+                    what = "points to neither a device variable nor an array that was assigned to one"
+                    raise self._refusal(name, what, "None or an array")
+        return Contents(data.tobytes(), {target: np.unique(np.concatenate(parts)) for target, parts in found.items()})
+
+    def _targets(self) -> dict[Target, tuple[int, int]]:
+        if not self._has_variable_spans:
+            self._has_variable_spans = True
+            for symbol in self._library._code.variables:
+                with suppress(RtcxError):  # a constant may have been folded away
+                    address, size = self._store.variable(symbol)
+                    self._spans[symbol] = address, address + size
+        return self._spans
+
+    def _refusal(self, name: str, what: str, harmless: str) -> ArgumentError:
+        return ArgumentError(
+            f"'{self._library._builder.name}' cannot be pickled: {name} {what}, and would mean nothing in another "
+            f"process. Assign it {harmless} first, or pickle the library before it is set."
+        )
+
+
+def _merged(views: Sequence[ArrayView]) -> list[ArrayView]:
+    """Views of bytes that cover these, and that neither overlap nor touch."""
+    merged: list[ArrayView] = []
+    for view in sorted(views, key=lambda view: view.bounds):
+        start, end = view.bounds
+        if merged and start <= merged[-1].bounds[1]:
+            merged[-1].shape = (max(end, merged[-1].bounds[1]) - merged[-1].address,)
+        else:
+            merged.append(ArrayView(start, _BYTE, (end - start,), None, None, False, view.device, view.allocation))
+    return merged
+
+
+def _item_count(argument: ArrayArgument) -> int:
+    view: ArrayView = argument.array
+    start, end = view.bounds
+    return (end - start) // argument.element_size
+
+
+def _inside(buffer: ArrayView, start: int, view: ArrayView) -> ArrayView:
+    return replace(view, address=start + view.address, owner=buffer, device=buffer.device, allocation=buffer.bounds)
+
+
+def _counterpart(library: Library, symbol: str, size: int | None = None) -> str:
+    """A static variable's symbol differs between compilers."""
+    sizes = library._code.variables
+    found = [symbol] if symbol in sizes else [own for own in sizes if demangle(own) == demangle(symbol)]
+    if len(found) != 1 or size not in (None, sizes[found[0]]):
+        raise LaunchError(
+            f"'{library._builder.name}' was pickled with a value for {demangle(symbol)}, which does not fit "
+            "what this CUDA makes of the source. Install the same CUDA on both sides."
+        )
+    return found[0]

@@ -1,0 +1,1 @@
+"""Loads cubins on a GPU, launches kernels and reports their faults."""

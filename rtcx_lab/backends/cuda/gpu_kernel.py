@@ -1,0 +1,179 @@
+"""Launches one kernel on whichever GPU is current."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import math
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rtcx_lab.backends.cuda import faults, launch_block
+from rtcx_lab.backends.cuda.device_output import device_output
+from rtcx_lab.backends.cuda.driver import Device, DriverError, api, call, cupy, enter_current_device
+from rtcx_lab.backends.cuda.fast_launch import fast_binder
+from rtcx_lab.backends.cuda.gpu_memory import GpuMemory
+from rtcx_lab.backends.cuda.launch_probe import LaunchProbe
+from rtcx_lab.backends.cuda.module import Module
+from rtcx_lab.backends.cuda.streams import is_capturing, stream_handle
+from rtcx_lab.errors import LaunchError
+from rtcx_lab.formats.cubin import KernelCode
+from rtcx_lab.launch.arguments import Signature
+from rtcx_lab.launch.arrays import ArrayView, Memory, note_writes
+from rtcx_lab.launch.records import LaunchShape
+from rtcx_lab.launch.shapes import check_shared
+from rtcx_lab.tracing.ranges import span
+
+_PORTABLE_CLUSTER_BLOCKS = 8
+_SHARED_WITHOUT_OPT_IN = 48 * 1024
+_MAX_SHARED_SIZES = 256
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A kernel's code on one device."""
+
+    module: Module
+    code: KernelCode
+    borrowed: tuple[tuple[int, int, int], ...] = ()
+    """Variables that another module owns: its address, this module's, and the size."""
+
+
+class _Loaded:
+    def __init__(self, name: str, placement: Placement) -> None:
+        self.placement = placement
+        # The driver puts off loading a kernel's code until it is asked for.
+        with span("load", name, "kernel"):
+            self.function = placement.module.function(placement.code.symbol)
+        self.pointer = ctypes.c_void_p.from_param(int(self.function))
+        self.probe = LaunchProbe(name, placement.module.device.index, self.pointer)
+        self.dynamic_shared = _SHARED_WITHOUT_OPT_IN - placement.code.shared_bytes
+
+
+class GpuKernel:
+    def __init__(
+        self,
+        signature: Signature,
+        tag: faults.KernelTag,
+        prints: bool,
+        place_on: Callable[[Device], Placement],
+        variable_arrays: Callable[[Memory], Sequence[ArrayView] | None],
+    ) -> None:
+        """`variable_arrays` gives those that the kernel can write, or None if no variable's array needs attention."""
+        self._variable_arrays = variable_arrays
+        self._signature = signature
+        self._tag = tag
+        self._prints = prints
+        self._place_on = place_on
+        self._loaded: dict[int, _Loaded] = {}
+        # For each amount of dynamic shared memory, the probe's entry on each device that was checked for it.
+        self._ready: dict[int, dict[int, Any]] = {}
+        self._fast = fast_binder(signature, prints)
+        self._lock = threading.RLock()
+
+    def handle(self) -> Any:
+        return self._load(enter_current_device()).function
+
+    def leave_fast_path(self) -> None:
+        """Sends every launcher's next launch through the argument checker, which decides about those after it."""
+        for entries in list(self._ready.values()):
+            entries.clear()
+
+    def bind(
+        self, shape: LaunchShape, stream: Any, expired: object = (), general: Callable[..., None] | None = None
+    ) -> Callable[..., None]:
+        """`general` takes the launches that the fast path leaves, and all once `expired` is not empty."""
+        general = general or functools.partial(self._launch, shape, stream)
+        if self._fast is None or shape.cluster or shape.cooperative:
+            return general
+        if stream is not None and not isinstance(stream, cupy().cuda.Stream):
+            stream = _ForeignStream(stream_handle(self._signature.name, stream), stream)
+        if len(self._ready) > _MAX_SHARED_SIZES:
+            self.leave_fast_path()
+            self._ready.clear()
+        return self._fast(
+            general=general,
+            expired=expired,
+            entries=self._ready.setdefault(shape.shared_bytes, {}),
+            new_block=functools.partial(launch_block.new_block, self._signature, shape),
+            tag=self._tag,
+            on_stream=self._note_stream,
+            stream=stream,
+        )
+
+    def _launch(self, shape: LaunchShape, stream: Any, *args: Any) -> None:
+        name = self._signature.name
+        with faults.reported():
+            device = enter_current_device()
+            loaded = self._load(device)
+            owner = cupy().cuda.get_current_stream(device.index) if stream is None else stream
+            handle = stream_handle(name, owner)
+            memory = GpuMemory(device.index, handle)
+            packed = self._signature.pack(args, memory)
+            in_variables = self._variable_arrays(memory)
+            self._prepare(loaded, device, shape)
+            if self._prints:
+                device_output.start()
+            memory.before_launch()
+            borrowed = loaded.placement.borrowed
+            for theirs, ours, size in borrowed:
+                call("cuMemcpyDtoDAsync", ours, theirs, size, handle)
+            launch = functools.partial(launch_block.launch, loaded.pointer, self._signature, shape, handle, packed.data)
+            if status := loaded.probe.around(launch, (*shape.grid, *shape.block, shape.shared_bytes, handle)):
+                raise DriverError(f"to launch {name}", status)
+            for theirs, ours, size in borrowed:
+                call("cuMemcpyDtoDAsync", theirs, ours, size, handle)
+            faults.note_launch(self._tag, device.index)
+            if packed.written or in_variables:
+                note_writes([*packed.written, *(in_variables or ())])
+            memory.after_launch()
+        if handle:
+            self._note_stream(device.index, handle, owner)
+        if not borrowed and in_variables is None:
+            self._ready.setdefault(shape.shared_bytes, {})[device.index] = loaded.probe.entry
+
+    def _load(self, device: Device) -> _Loaded:
+        with self._lock:
+            if device.index not in self._loaded:
+                self._loaded[device.index] = _Loaded(self._signature.name, self._place_on(device))
+            return self._loaded[device.index]
+
+    def _note_stream(self, device: int, handle: int, owner: Any) -> None:
+        if is_capturing(handle):
+            self._loaded[device].placement.module.keep_loaded()
+            if not isinstance(getattr(owner, "source", owner), int):
+                faults.capturing_streams[handle] = owner
+            faults.launched.pop(self._tag, None)
+
+    def _prepare(self, loaded: _Loaded, device: Device, shape: LaunchShape) -> None:
+        name = self._signature.name
+        check_shared(name, loaded.placement.code, shape, device.max_block_shared, device.name)
+        with self._lock:
+            if shape.shared_bytes > loaded.dynamic_shared:
+                _set_attribute(loaded, "MAX_DYNAMIC_SHARED_SIZE_BYTES", shape.shared_bytes)
+                loaded.dynamic_shared = shape.shared_bytes
+        if shape.cluster and device.arch.number < 90:
+            raise LaunchError(f"{name}: clusters need sm_90 or newer, and {device.name} is {device.arch}.")
+        if shape.cluster and math.prod(shape.cluster) > _PORTABLE_CLUSTER_BLOCKS:
+            _set_attribute(loaded, "NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
+        if shape.cooperative:
+            blocks, threads = math.prod(shape.grid), math.prod(shape.block)
+            each = call("cuOccupancyMaxActiveBlocksPerMultiprocessor", loaded.function, threads, shape.shared_bytes)
+            if blocks > each * device.multiprocessors:
+                raise LaunchError(
+                    f"{name}: syncing the grid needs all its blocks running at once. With {threads} threads "
+                    f"each, the largest grid that fits on {device.name} is {each * device.multiprocessors} blocks, "
+                    f"not {blocks}. Use a smaller grid, and a loop in the kernel."
+                )
+
+
+@dataclass(frozen=True)
+class _ForeignStream:
+    ptr: int
+    source: Any
+
+
+def _set_attribute(loaded: _Loaded, name: str, value: int) -> None:
+    call("cuFuncSetAttribute", loaded.function, getattr(api().CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}"), value)

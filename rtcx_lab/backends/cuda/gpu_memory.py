@@ -1,0 +1,82 @@
+"""The arrays of one launch on a GPU: checks that they are there, and orders the launch with their libraries' work."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from rtcx_lab.backends.cuda import faults
+from rtcx_lab.backends.cuda.array_views import IN_HOST_MEMORY, view_array
+from rtcx_lab.backends.cuda.driver import cupy
+from rtcx_lab.backends.cuda.module import relaxed_capture
+from rtcx_lab.backends.cuda.streams import LEGACY, host_may_wait, is_capturing, order_after, stream_handle
+from rtcx_lab.errors import LaunchError
+from rtcx_lab.launch.arrays import ANY_GPU, ArrayView, Misfit
+
+# A graph may run at any later time, and nothing says when it is gone.
+_tables_in_graphs: list[Any] = []
+
+
+class GpuMemory:
+    module = "cupy"
+
+    def __init__(self, device: int, stream: int) -> None:
+        self._device = device
+        self._stream = stream or LEGACY
+        self._producers: set[int] = set()
+        self._has_unknown_stream = False
+
+    def view(self, value: Any) -> ArrayView | None:
+        if (view := view_array(value, self._device, self._stream)) is None:
+            return None
+        if view.device is None:
+            raise Misfit(IN_HOST_MEMORY.replace("cupy.asarray({})", "{}.cuda()") if view.is_torch else IN_HOST_MEMORY)
+        if view.device != self._device and view.device != ANY_GPU:
+            raise Misfit(
+                f"is on GPU {view.device}, but the launch is on GPU {self._device}. "
+                f"Launch inside `with cupy.cuda.Device({view.device}):`, or copy it here with cupy.asarray({{}})."
+            )
+        if view.stream is not None:
+            self._producers.add(view.stream)
+        if view.stream_is_unknown:
+            self._has_unknown_stream = True
+        return view
+
+    def table(self, data: bytearray) -> ArrayView:
+        host = np.frombuffer(data, np.uint8)
+        if is_capturing(self._stream) or faults.capture_in_progress():
+            # Made now, outside the graph, which would read the host's bytes again at each replay.
+            with relaxed_capture(), cupy().cuda.Stream(non_blocking=True) as side:
+                array = cupy().empty(host.shape, host.dtype)
+                array.set(host, side)
+                side.synchronize()
+            _tables_in_graphs.append(array)
+        else:
+            array = cupy().asarray(host)
+            self._producers.add(stream_handle("", None) or LEGACY)
+        return ArrayView(array.data.ptr, array.dtype, array.shape, None, array, device=self._device)
+
+    def before_launch(self) -> None:
+        for producer in self._other_streams():
+            order_after(self._stream, producer)
+
+    def after_launch(self) -> None:
+        """The arrays' libraries go on to read, overwrite or free them, and the kernel must be done by then."""
+        for producer in self._other_streams():
+            order_after(producer, self._stream)
+        if self._has_unknown_stream and host_may_wait(self._stream):
+            faults.wait_for_stream(self._stream)
+
+    def _other_streams(self) -> list[int]:
+        others = self._producers - {self._stream}
+        if not others:
+            return []
+        if is_capturing(self._stream):
+            return [stream for stream in others if stream != LEGACY and is_capturing(stream)]
+        if any(stream != LEGACY and is_capturing(stream) for stream in others) and self._stream == LEGACY:
+            raise LaunchError(
+                "An argument's own stream is being captured in a graph, but the launch is on the default stream. "
+                "Pass that stream: kernel[grid, block, 0, stream](...)."
+            )
+        return list(others)

@@ -1,0 +1,74 @@
+"""The memory that `cuLaunchKernelEx` reads: a launch's configuration, then its parameters.
+
+The call goes through ctypes with every argument made in advance; cuda-python would convert them on each launch.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import struct
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from rtcx_lab.launch.records import LaunchShape
+
+if TYPE_CHECKING:  # the guard process imports this module, and starts faster without NumPy
+    from rtcx_lab.launch.arguments import Signature
+
+# `CUlaunchConfig`: the grid, the block and the shared bytes; the stream; a list of attributes.
+_SHAPE = struct.Struct("<7I")
+STREAM_OFFSET = 32
+STREAM_FORMAT = "<Q24x"
+"""The stream and no attributes, padded to where the parameters start."""
+_CONFIG_SIZE = STREAM_OFFSET + struct.calcsize(STREAM_FORMAT)
+_ATTRIBUTE_LIST = struct.Struct("<QI")
+_ATTRIBUTE_LIST_OFFSET = 40
+_ATTRIBUTE = struct.Struct("<I4x3I52x")
+_COOPERATIVE, _CLUSTER_DIMENSION = 2, 4
+
+
+class LaunchBlock(NamedTuple):
+    memory: Any
+    config: Any
+    """A reference to `memory`, which ctypes passes without converting."""
+    parameters: Any
+    """A reference to the list of each parameter's address in `memory`."""
+
+
+def new_block(signature: Signature, shape: LaunchShape) -> LaunchBlock:
+    return _block([slot.offset for slot in signature.slots], signature.size, shape)
+
+
+def _block(offsets: Sequence[int], size: int, shape: LaunchShape) -> LaunchBlock:
+    memory = (ctypes.c_uint64 * ((_CONFIG_SIZE + size + 7) // 8))()
+    _SHAPE.pack_into(memory, 0, *shape.grid, *shape.block, shape.shared_bytes)
+    start = ctypes.addressof(memory) + _CONFIG_SIZE
+    addresses = (ctypes.c_void_p * len(offsets))(*(start + offset for offset in offsets))
+    return LaunchBlock(memory, ctypes.byref(memory), ctypes.byref(addresses))
+
+
+@functools.cache
+def driver_library() -> Any:
+    return ctypes.CDLL("libcuda.so.1")
+
+
+def launch_function() -> Callable[..., int]:
+    function: Callable[..., int] = driver_library().cuLaunchKernelEx
+    return function
+
+
+def launch(function: Any, signature: Signature, shape: LaunchShape, stream: int, data: bytes) -> int:
+    """Gives the driver's status."""
+    return launch_packed(function, [slot.offset for slot in signature.slots], shape, stream, data)
+
+
+def launch_packed(function: Any, offsets: Sequence[int], shape: LaunchShape, stream: int, data: bytes) -> int:
+    block = _block(offsets, len(data), shape)
+    struct.pack_into(f"{STREAM_FORMAT}{len(data)}s", block.memory, STREAM_OFFSET, stream, data)
+    wanted = [_ATTRIBUTE.pack(_COOPERATIVE, 1, 0, 0)] if shape.cooperative else []
+    wanted += [_ATTRIBUTE.pack(_CLUSTER_DIMENSION, *shape.cluster)] if shape.cluster else []
+    attributes = ctypes.create_string_buffer(b"".join(wanted))
+    if wanted:
+        _ATTRIBUTE_LIST.pack_into(block.memory, _ATTRIBUTE_LIST_OFFSET, ctypes.addressof(attributes), len(wanted))
+    return launch_function()(block.config, function, block.parameters, None)

@@ -1,0 +1,146 @@
+"""Decides how each piece of the caller's memory reaches the guard process, where it has another address."""
+
+from __future__ import annotations
+
+import bisect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rtcx_lab.cxx.pointers import Words
+
+MARGIN = 1 << 18
+"""Bytes of its neighbours that a copy takes along, since a kernel may rightly reach past a view."""
+_ALIGNMENT = 256
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+
+    @property
+    def size(self) -> int:
+        return self.end - self.start
+
+
+class Allocation(NamedTuple):
+    span: Span
+    handle: bytes | None
+    """For CUDA IPC. Managed, pinned, stream-ordered and virtual memory has none."""
+
+
+class Copy(NamedTuple):
+    span: Span
+    has_one_start: bool
+    """No array starts inside it, so moving it cannot misalign one."""
+
+    @property
+    def lead(self) -> int:
+        """Bytes to leave before it, to keep its alignment."""
+        return self.span.start % _ALIGNMENT
+
+
+@dataclass(frozen=True)
+class Layout:
+    shared: list[Allocation]
+    copies: list[Copy]
+    guessed_bytes: int
+    """The most that is copied for the sake of one bare address, whose extent is unknown."""
+
+
+def plan(
+    arrays: Sequence[Span],
+    tables: Sequence[Span],
+    addresses: Iterable[int],
+    find: Callable[[int], Allocation | None],
+    exact: bool,
+) -> Layout:
+    """`tables` are the arrays that hold pointers. With `exact`, each array is copied, and nothing around it."""
+    copies = [*tables]
+    # What is touched, what must be copied if that is, and the allocation to share if not.
+    shared: list[tuple[Span, Span, Allocation]] = []
+    for array in arrays:
+        home = find(array.start)
+        if exact or home is None or array.end > home.span.end:
+            copies.append(array)
+        elif home.handle:
+            shared.append((array, array, home))
+        else:
+            copies.append(Span(max(home.span.start, array.start - MARGIN), min(home.span.end, array.end + MARGIN)))
+
+    known, ending_at, guessed = Spans(arrays), {array.end: array for array in arrays}, 0
+    home = None
+    for address in sorted(addresses):
+        home = home if home and address < home.span.end else find(address)
+        if home is None:
+            continue
+        # This may be one array's end or the next one's start. Both readings hold if the two stay together.
+        if (before := ending_at.get(address)) and (exact or not home.handle or address == home.span.start):
+            copies.append(Span(before.start, address + 1))
+        if known.overlap(Span(address, address + 1)):
+            continue
+        if home.handle and not exact:
+            shared.append((Span(address, address + 1), home.span, home))
+        elif copies[-1:] != [home.span]:
+            copies.append(home.span)
+            guessed = max(guessed, home.span.size)
+
+    # Whatever overlaps a copy joins it, or the two would no longer be the same memory.
+    while True:
+        merged = Spans(copies)
+        joining = {whole for touched, whole, _ in shared if merged.overlap(touched)}
+        if not joining:
+            break
+        copies += joining
+        shared = [entry for entry in shared if entry[1] not in joining]
+    starts = Spans(Span(array.start, array.start + 1) for array in arrays)
+    return Layout(
+        sorted({home for _, _, home in shared}),
+        [Copy(span, not starts.overlap(Span(span.start + 1, span.end))) for span in merged.spans],
+        guessed,
+    )
+
+
+class Spans:
+    """Sorted, with those that overlap merged. Those that only touch stay apart."""
+
+    def __init__(self, spans: Iterable[Span]) -> None:
+        self.spans: list[Span] = []
+        for span in sorted(spans):
+            if self.spans and span.start < self.spans[-1].end:
+                self.spans[-1] = Span(self.spans[-1].start, max(span.end, self.spans[-1].end))
+            else:
+                self.spans.append(span)
+        self._ends = [span.end for span in self.spans]
+
+    def overlap(self, span: Span) -> bool:
+        index = bisect.bisect_right(self._ends, span.start)
+        return span.size > 0 and index < len(self.spans) and self.spans[index].start < span.end
+
+
+class AddressMap:
+    """Each layer lists spans that do not overlap, each with its new start. An earlier layer wins."""
+
+    def __init__(self, layers: Iterable[Sequence[tuple[Span, int]]]) -> None:
+        self._layers = [sorted(layer) for layer in layers if layer]
+
+    def reversed(self) -> AddressMap:
+        return AddressMap([(Span(to, to + span.size), span.start) for span, to in layer] for layer in self._layers)
+
+    def translate(self, addresses: Words) -> tuple[Words, np.ndarray[tuple[int, ...], np.dtype[np.bool_]]]:
+        """The new addresses, and which were found. The others stay as they are."""
+        moved, found = addresses.copy(), np.zeros(len(addresses), bool)
+        # A pointer just past the end of a span belongs to it, unless it lies in another.
+        for is_within in (np.less, np.less_equal):
+            for layer in self._layers:
+                starts, ends, targets = np.array([(*span, to) for span, to in layer], np.uint64).T
+                index = np.maximum(np.searchsorted(starts, addresses, "right") - 1, 0)
+                hit = ~found & (addresses >= starts[index]) & is_within(addresses, ends[index])
+                moved[hit] = (addresses - starts[index] + targets[index])[hit]
+                found |= hit
+        return moved, found
+
+    def one(self, address: int) -> int:
+        return int(self.translate(np.array([address], np.uint64))[0][0])

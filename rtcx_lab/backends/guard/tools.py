@@ -1,0 +1,66 @@
+"""Finds compute-sanitizer and Nsight Compute, and writes their command lines."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from rtcx_lab.engine.toolchain.tools import find_tool
+from rtcx_lab.errors import ToolchainError
+from rtcx_lab.formats.profiler_report import METRICS
+
+# Earlier wheels lack the program through which the sanitizer starts its target.
+INSTALL_SANITIZER = 'pip install "nvidia-cuda-sanitizer-api>=13.4", or put the CUDA Toolkit\'s on the PATH.'
+INSTALL_PROFILER = "install the CUDA Toolkit's, or conda-forge's nsight-compute, and put ncu on the PATH."
+_SANITIZER = "compute-sanitizer"
+_WHEEL_FOLDERS = "nvidia/*/bin"
+_PADDING = 1 << 20
+_CHECKS = {
+    # The padding keeps an overrun from landing in the next array.
+    "memcheck": ("--padding", str(_PADDING), "--report-api-errors", "no"),
+    # Only a hazard names its threads.
+    "racecheck": ("--racecheck-report", "hazard"),
+}
+
+
+def find_sanitizer() -> str | None:
+    """Never remembered, so that installing it needs no restart."""
+    in_wheels = (
+        path for entry in sys.path if entry for path in sorted(Path(entry).glob(f"{_WHEEL_FOLDERS}/{_SANITIZER}"))
+    )
+    return _find(_SANITIZER, *map(str, in_wheels))
+
+
+def is_incomplete_wheel(path: str) -> bool:
+    root = Path(path).parent.parent
+    return root.parent.name == "nvidia" and not any(root.glob("*/TreeLauncherSubreaper"))
+
+
+def find_profiler() -> str | None:
+    return _find("ncu", *map(str, sorted(Path("/opt/nvidia/nsight-compute").glob("*/ncu"), reverse=True)))
+
+
+def sanitizer_command(kernel: str, check: str) -> list[str]:
+    if (path := find_sanitizer()) is None:
+        raise ToolchainError(
+            f'{kernel}: check="{check}" needs compute-sanitizer, which was not found. To get it: {INSTALL_SANITIZER} '
+            "Without it, .simulate[grid, block](...) finds bad accesses and races on the CPU."
+        )
+    return [path, "--tool", check, *_CHECKS[check], "--strip-paths", "no", "--show-backtrace", "device"]
+
+
+def profiler_command(kernel: str) -> list[str]:
+    if (path := find_profiler()) is None:
+        raise ToolchainError(
+            f"{kernel}: profiling needs Nsight Compute, which was not found. To get it, {INSTALL_PROFILER}"
+        )
+    measure = ("--config-file", "off", "--clock-control", "none", "--launch-count", "1", "--metrics", ",".join(METRICS))
+    return [path, *measure, "--page", "raw", "--csv", "--print-units", "base", "--print-metric-instances", "details"]
+
+
+def _find(name: str, *elsewhere: str) -> str | None:
+    candidates = (shutil.which(name), *elsewhere, f"/usr/local/cuda/bin/{name}")
+    found = next((path for path in candidates if path and os.access(path, os.X_OK)), None) or find_tool(name)
+    return found and os.path.abspath(found)

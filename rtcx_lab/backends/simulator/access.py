@@ -1,0 +1,187 @@
+"""Turns the addresses of one memory instruction into places in storage, or into a fault."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+
+from rtcx_lab.backends.simulator.memory import (
+    LOCAL_REGION,
+    REGION_BITS,
+    SHARED_REGION,
+    Extent,
+    Region,
+    Storage,
+    region_address,
+)
+from rtcx_lab.backends.simulator.shared import OFFSET_BITS
+from rtcx_lab.backends.simulator.source import Site
+from rtcx_lab.backends.simulator.threads import Group
+from rtcx_lab.backends.simulator.types import Array, Fault, spread
+
+WINDOWS = {"shared": region_address(SHARED_REGION), "local": region_address(LOCAL_REGION)}
+"""What turns an address in these spaces into a generic one. For other spaces the two are equal."""
+
+_NULL_REACH = 1 << 32
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    """What is known of a memory instruction before it runs."""
+
+    site: Site
+    space: str
+    size: int
+    verb: str
+    """One of "read", "write" and "atomic update"."""
+    is_strong: bool = False
+    """Atomic or volatile. Two such accesses never race."""
+    is_counted: bool = True
+
+
+class Place(NamedTuple):
+    """Where some of an instruction's threads land."""
+
+    group: Group
+    positions: Array | None
+    """Which of the instruction's threads these are, or None for all."""
+    space: str
+    storage: Storage
+    offsets: Array
+
+    def share(self, value: Array) -> Array:
+        """These threads' part of an operand."""
+        return value if self.positions is None or len(value) == 1 else value.take(self.positions)
+
+
+def locate(group: Group, access: Access, addresses: Array) -> list[Place]:
+    """Checks the addresses and counts the requests. Generic addresses can land in several places."""
+    low, high = int(addresses.min()), int(addresses.max())
+    if access.space in WINDOWS or low >> REGION_BITS == high >> REGION_BITS:
+        places = [_place(group, None, access, addresses, low, high)]
+    else:
+        places = []
+        numbers = addresses >> REGION_BITS
+        for number in np.unique(numbers):
+            positions = np.flatnonzero(numbers == number)
+            part = addresses.take(positions)
+            places.append(_place(group.subset(positions), positions, access, part, int(part.min()), int(part.max())))
+    tally = group.batch.run.tally
+    if tally is not None and access.is_counted:
+        line = group.line(access.site)
+        in_global = [place for place in places if place.space == "global"]
+        if len(in_global) == len(places):
+            tally.count_global(line, group, addresses)
+        elif in_global:
+            positions = np.sort(np.concatenate([p.positions for p in in_global if p.positions is not None]))
+            tally.count_global(line, group.subset(positions), addresses.take(positions))
+        for place in places:
+            if place.space == "shared":
+                tally.count_shared(line, place.group, place.offsets, access.size)
+    return places
+
+
+def _place(group: Group, positions: Array | None, access: Access, addresses: Array, low: int, high: int) -> Place:
+    run = group.batch.run
+    space = access.space
+    number = low >> REGION_BITS
+    if space == "generic" and number in (SHARED_REGION, LOCAL_REGION):
+        space = "shared" if number == SHARED_REGION else "local"
+        window = WINDOWS[space]
+        addresses, low, high = addresses - window, low - window, high - window
+
+    if space == "shared":
+        extents: Sequence[Extent] = run.shared.extents
+        nearest = extents[min(max((low >> OFFSET_BITS) - 1, 0), len(extents) - 1)] if extents else None
+        if nearest is None or low < nearest.start or high + access.size > nearest.end:
+            _check_each(group, access, addresses, [(each.start, each.end) for each in extents], extents)
+        offsets = group.blocks * run.shared.stride + (addresses & ((1 << OFFSET_BITS) - 1))
+        place = Place(group, positions, space, group.batch.shared, offsets)
+    elif space == "local":
+        top = group.frame.top
+        if low < 0 or high + access.size > top:
+            _check_each(group, access, addresses, [(0, top)], [Extent("the thread's stack", 0, top, 0)])
+        extents = ()
+        place = Place(group, positions, space, group.batch.local, group.lanes * run.stack_stride + addresses)
+    else:
+        region = run.regions.get(number)
+        if region is None:
+            _fail_unmapped(group, access, low)
+        extents = _check_region(group, access, addresses, region, low, high)
+        space = "global" if region.is_global else "const"
+        place = Place(group, positions, space, region.storage, addresses - region.origin)
+
+    if (low if low == high else int(np.bitwise_or.reduce(addresses))) & (access.size - 1):
+        _fail_misaligned(group, access, addresses, extents)
+    return place
+
+
+def _check_region(
+    group: Group, access: Access, addresses: Array, region: Region, low: int, high: int
+) -> Sequence[Extent]:
+    """Returns the arrays that the access may be meant for."""
+    extents = region.extents
+    ranges = region.readable if access.verb == "read" else region.writable
+    if len(extents) > 1:
+        origins = [extent for extent in extents if extent.parameter_offset in access.site.origins]
+        # An empty view serves as an end pointer, which code steps back from.
+        if len(origins) == 1 and origins[0].start < origins[0].end:
+            extents = origins
+            (only,) = origins
+            ranges = [(only.start, only.end)] if only.writable or access.verb == "read" else []
+    if not any(start <= low and high + access.size <= end for start, end in ranges):
+        _check_each(group, access, addresses, ranges, extents)
+    return extents
+
+
+def _check_each(
+    group: Group,
+    access: Access,
+    addresses: Array,
+    ranges: Sequence[tuple[int, int]],
+    extents: Sequence[Extent],
+) -> None:
+    allowed = np.zeros(len(addresses), bool)
+    for start, end in ranges:
+        allowed |= (addresses >= start) & (addresses <= end - access.size)
+    if allowed.all():
+        return
+    row = int(allowed.argmin())
+    address, lane = int(addresses[row]), group.lanes[row]
+    if not extents:
+        raise Fault(f"out-of-bounds {access.verb} of shared memory, of which the kernel has none", lane)
+    extent = min(extents, key=lambda extent: extent.distance(address))
+    if extent.start <= address <= extent.end - access.size:
+        advice = "" if extent.parameter_offset is None else "\nThis array is marked as not writeable: pass a copy."
+        raise Fault(f"{access.verb} of {extent.element(address)}, which is read-only{advice}", lane)
+    outside = address if address < extent.start else max(address, extent.end)
+    advice = "\nIts size is the third value of kernel[grid, block, shared]." if "dynamic" in extent.name else ""
+    raise Fault(f"out-of-bounds {access.verb} of {extent.element(outside)} ({extent.capacity()}){advice}", lane)
+
+
+def _fail_unmapped(group: Group, access: Access, address: int) -> NoReturn:
+    if abs(address) < _NULL_REACH:
+        problem = f"out-of-bounds {access.verb} through a null pointer (address {address:#x})"
+    else:
+        problem = (
+            f"out-of-bounds {access.verb} of address {address % (1 << 64):#x}\n"
+            "The simulator can reach only this launch's arrays, the library's variables and the arrays assigned to "
+            "them. For a table of pointers, pass a list of arrays."
+        )
+    raise Fault(problem, group.lanes[0])
+
+
+def _fail_misaligned(group: Group, access: Access, addresses: Array, extents: Sequence[Extent]) -> NoReturn:
+    remainders = spread(addresses, group.size) % access.size
+    row = int(np.flatnonzero(remainders)[0])
+    address = int(spread(addresses, group.size)[row])
+    extent = min(extents, key=lambda extent: extent.distance(address), default=None)
+    what = extent.element(address) if extent else "local memory"
+    raise Fault(
+        f"misaligned {access.size}-byte {access.verb} of {what} "
+        f"(its address is {remainders[row]} past a multiple of {access.size})",
+        group.lanes[row],
+    )

@@ -1,0 +1,121 @@
+"""Decoded PTX: routines made of basic blocks, each a run of steps and one ending."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+from rtcx_lab.backends.simulator.source import Site
+from rtcx_lab.backends.simulator.types import Array
+
+if TYPE_CHECKING:
+    from rtcx_lab.backends.simulator.threads import Group
+
+Step = Callable[["Group"], None]
+Reader = Callable[["Group"], Array]
+Writer = Callable[["Group", Array], None]
+
+
+class Slot(NamedTuple):
+    """A parameter's bytes in a stack frame."""
+
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Jump:
+    """Goes to the only successor."""
+
+
+@dataclass(frozen=True)
+class Branch:
+    """Goes to the first successor where the condition holds, else to the second."""
+
+    condition: Reader
+    is_guard: bool
+    """It skips one predicated instruction, which a GPU does without branching."""
+
+
+@dataclass(frozen=True)
+class Switch:
+    index: Reader
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """The end of a loop, where its threads meet before they go round again."""
+
+    may_wait: bool
+    """The loop can poll memory, so it has to let other threads run."""
+    only_waits: bool
+    """Every turn is the same until memory changes."""
+
+
+@dataclass(frozen=True)
+class Call:
+    address: Reader
+    arguments: tuple[Slot, ...]
+    results: tuple[Slot, ...]
+
+
+@dataclass(frozen=True)
+class Return:
+    ends_thread: bool
+
+
+@dataclass(frozen=True)
+class Barrier:
+    number: Reader
+    thread_count: Reader
+    """0 stands for the whole block."""
+    waits: bool
+    vote: Reader
+    reduce: Callable[[Array, Array], Array] | None = None
+    """From the number of true votes and the number of voters, to the result."""
+    result: Writer | None = None
+
+
+@dataclass(frozen=True)
+class Collective:
+    """An instruction that the lanes named in a mask run together."""
+
+    mnemonic: str
+    mask: Reader
+    sources: tuple[Reader, ...]
+    compute: Callable[..., tuple[Array, ...]]
+    """From the lanes, the running members of each one's mask, and the sources, to the results."""
+    results: tuple[Writer, ...]
+
+
+Ending = Jump | Branch | Switch | Repeat | Call | Return | Barrier | Collective
+
+
+@dataclass(eq=False)
+class Block:
+    site: Site
+    """Where its ending is."""
+    steps: list[tuple[Step, Site]] = field(default_factory=list)
+    ending: Ending = field(default_factory=Jump)
+    successors: list[int] = field(default_factory=list)
+    issued: list[Site] = field(default_factory=list)
+    """The instructions that a warp counts by running this block."""
+
+
+@dataclass(eq=False)
+class Routine:
+    """A decoded kernel or device function. It starts at its first block."""
+
+    blocks: list[Block]
+    registers: list[Array]
+    """The starting value of each register that outlives a block."""
+    temporary_count: int
+    parameters: tuple[Slot, ...]
+    results: tuple[Slot, ...]
+    frame_bytes: int
+    frame_alignment: int
+
+    @property
+    def bytes_per_thread(self) -> int:
+        return sum(register.itemsize for register in self.registers) + 8 * self.temporary_count

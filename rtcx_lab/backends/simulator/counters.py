@@ -1,0 +1,88 @@
+"""Counts instructions, memory requests and divergence for each source line."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from types import MappingProxyType
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rtcx_lab.backends.simulator.code import Block
+from rtcx_lab.backends.simulator.source import Site
+from rtcx_lab.backends.simulator.threads import Group, count_warps
+from rtcx_lab.backends.simulator.trace import Counters, Line
+from rtcx_lab.backends.simulator.types import WARP, Array
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+_SECTOR_BITS = 5
+_BANKS = 32
+_BANK_BYTES = 4
+
+
+class Tally:
+    def __init__(self) -> None:
+        self._lines: dict[Line, Counter[str]] = defaultdict(Counter)
+        self._blocks: Counter[tuple[Block, Line]] = Counter()
+
+    def count_block(self, block: Block, group: Group) -> None:
+        self._blocks[block, group.frame.call_line] += group.warp_count
+
+    def count_divergence(self, line: Line, warps: int) -> None:
+        self._lines[line]["divergent_branches"] += warps
+
+    def count_split(self, group: Group, site: Site, targets: Array) -> None:
+        """Counts the warps whose lanes go to different targets."""
+        warps = group.lanes >> 5
+        splitting = group.lanes[1:][(warps[1:] == warps[:-1]) & (targets[1:] != targets[:-1])]
+        if len(splitting):
+            self.count_divergence(group.line(site), count_warps(splitting))
+
+    def count_global(self, line: Line, group: Group, addresses: Array) -> None:
+        # An aligned access of at most 32 bytes lies in one sector.
+        sectors = group.warp_count
+        if len(addresses) > 1:
+            rows = _by_request(group, addresses >> _SECTOR_BITS, WARP)
+            sectors = int(np.count_nonzero(_first_of_each(rows)))
+        self._lines[line].update(global_requests=group.warp_count, global_sectors=sectors)
+
+    def count_shared(self, line: Line, group: Group, offsets: Array, size: int) -> None:
+        # The banks serve 128 bytes in a pass, so 8- and 16-byte accesses go by half and quarter warps.
+        unit = max(size, _BANK_BYTES)
+        banks = _BANKS * _BANK_BYTES // unit
+        rows = _by_request(group, (offsets >> (unit.bit_length() - 1)).astype(np.int32), banks)
+        cells = np.arange(len(rows), dtype=np.int32)[:, None] * banks + (rows & (banks - 1))
+        depths = np.bincount(cells[_first_of_each(rows)], minlength=rows.size).reshape(rows.shape)
+        conflicts = int(np.maximum(depths.max(axis=1) - 1, 0).sum()) if depths.max() > 1 else 0
+        self._lines[line].update(shared_requests=group.warp_count, bank_conflicts=conflicts)
+
+    def lines(self) -> Mapping[Line, Counters]:
+        lines = defaultdict(Counter, {line: counts.copy() for line, counts in self._lines.items()})
+        for (block, call_line), warps in self._blocks.items():
+            for site in block.issued:
+                lines[site.line or call_line]["instructions"] += warps
+        return MappingProxyType({line: Counters(**lines[line]) for line in sorted(lines)})
+
+
+def _by_request(group: Group, values: Array, width: int) -> Array:
+    """Sorted rows of `width` neighbouring lanes' values, with -1 for a lane that isn't running."""
+    if group.size != group.warp_count * WARP:
+        warps = group.lanes >> 5
+        ranks = np.concatenate(([0], np.cumsum(warps[1:] != warps[:-1])))
+        padded = np.full(group.warp_count * WARP, -1, values.dtype)
+        padded[ranks << 5 | group.lanes & (WARP - 1)] = values
+        values = padded
+    rows = values.reshape(-1, width)
+    return rows if (values[1:] >= values[:-1]).all() else np.sort(rows, axis=1)
+
+
+def _first_of_each(rows: Array) -> Array:
+    """Marks each row's distinct values."""
+    values = rows.ravel()
+    first = np.empty(rows.size, bool)
+    np.not_equal(values[1:], values[:-1], out=first[1:])
+    first[:: rows.shape[1]] = True
+    first &= values >= 0
+    return first.reshape(rows.shape)

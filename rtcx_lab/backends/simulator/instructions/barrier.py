@@ -1,0 +1,59 @@
+"""Barriers and fences."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from rtcx_lab.backends.simulator.code import Barrier, Collective, Step
+from rtcx_lab.backends.simulator.decoder import Decoder
+from rtcx_lab.backends.simulator.instructions.load_store import SCOPES
+from rtcx_lab.backends.simulator.instructions.warp import collective
+from rtcx_lab.backends.simulator.threads import Group
+from rtcx_lab.backends.simulator.types import Array, Unsupported
+from rtcx_lab.formats.ptx.syntax import Integer
+
+_REDUCTIONS: dict[str, Callable[[Array, Array], Array]] = {
+    "popc": lambda votes, voters: votes,
+    "and": lambda votes, voters: votes == voters,
+    "or": lambda votes, voters: votes > 0,
+}
+
+
+def _barrier(decoder: Decoder) -> Barrier | Collective:
+    if decoder.flag("warp"):
+        return collective(decoder, lambda lanes, members: (), (), ())
+    if "cluster" in decoder.modifiers:
+        raise Unsupported
+    decoder.flag("cta")
+    decoder.flag("aligned")
+    kind = decoder.require("sync", "arrive", "red")
+    operands = list(decoder.operands)
+    reduce = result = None
+    vote = decoder.source(Integer(0), "pred")
+    if kind == "red":
+        decoder.expect(3, 4)
+        reduce = _REDUCTIONS[decoder.require(*_REDUCTIONS)]
+        result = decoder.destination(operands.pop(0), decoder.require("u32", "pred"))
+        vote = decoder.source(operands.pop(), "pred")
+    else:
+        decoder.expect(1, 2)
+    number, thread_count = (decoder.source(operand, "u32") for operand in [*operands, Integer(0)][:2])
+    return Barrier(number, thread_count, kind != "arrive", vote, reduce, result)
+
+
+def _fence(decoder: Decoder) -> Step:
+    """Simulated memory is always consistent, so a fence matters only to the race detector."""
+    decoder.take("sc", "acq_rel", "acquire", "release")
+    decoder.require("gl", *SCOPES)
+
+    def step(group: Group) -> None:
+        if group.batch.races is not None:
+            group.batch.races.release(group.lanes)
+
+    return step
+
+
+OPCODES: dict[str, Callable[[Decoder], Step | Barrier | Collective]] = {
+    **dict.fromkeys(("bar", "barrier"), _barrier),
+    **dict.fromkeys(("membar", "fence"), _fence),
+}

@@ -1,0 +1,115 @@
+"""Conversions between integer and floating-point types."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from rtcx_lab.backends.simulator.code import Step
+from rtcx_lab.backends.simulator.decoder import Decoder
+from rtcx_lab.backends.simulator.double import direct
+from rtcx_lab.backends.simulator.instructions.float import Operation, format_of, rectify, saturate
+from rtcx_lab.backends.simulator.rounding import MODES, TO_INTEGER, Format, round_to_odd, two_sum
+from rtcx_lab.backends.simulator.types import DTYPES, FLOATS, INTEGERS, Array, as_bits, uniform, width
+
+_WHOLE = ("u8", "s8", *INTEGERS)
+_INTEGER_MODES = tuple(f"{mode}i" for mode in MODES)
+
+
+def _convert(decoder: Decoder) -> Step:
+    target = decoder.require(*_WHOLE, *FLOATS, "tf32")
+    source = decoder.require(*_WHOLE, "f16", "bf16", "f32", "f64")
+    if target in _WHOLE:
+        build = _integer_to_integer if source in _WHOLE else _float_to_integer
+        return decoder.compute(build(decoder, target, source), target, source)
+    if (target, source) == ("f32", "bf16") and not decoder.modifiers:
+        return decoder.compute(lambda a: a.astype(np.uint32) << 16, "b32", source)
+    convert = _to_float(decoder, target, source)
+    if target.endswith("x2"):
+        return decoder.compute(lambda a, b: convert(a).astype(np.uint32) << 16 | convert(b), target, source, source)
+    return decoder.compute(convert, target, source)
+
+
+def _integer_to_integer(decoder: Decoder, target: str, source: str) -> Operation:
+    dtype = DTYPES[target]
+    if not decoder.flag("sat"):
+        return lambda a: a.astype(dtype)
+    to, start = np.iinfo(dtype), np.iinfo(DTYPES[source])
+    low, high = uniform(max(to.min, start.min), source), uniform(min(to.max, start.max), source)
+    return lambda a: np.clip(a, low, high).astype(dtype)
+
+
+def _widen(source: str, flushes: bool) -> Operation:
+    format_ = format_of(source)
+    return (lambda a: format_.widen(format_.flush(a))) if flushes and source == "f32" else format_.widen
+
+
+def _float_to_integer(decoder: Decoder, target: str, source: str) -> Operation:
+    to_whole = TO_INTEGER[decoder.require(*_INTEGER_MODES)[:-1]]
+    widen = _widen(source, decoder.flag("ftz"))
+    decoder.flag("sat")  # These conversions always saturate.
+    dtype = DTYPES[target]
+    limits = np.iinfo(dtype)
+    largest = uniform(limits.max, target)
+    for_nan = uniform(1 << (width(target) - 1) if source == "f64" or width(target) == 64 else 0, target)
+
+    def convert(a: Array) -> Array:
+        whole = np.maximum(to_whole(widen(a)), float(limits.min))
+        fits = whole < float(limits.max + 1)
+        result: Array = whole.astype(dtype)
+        return result if fits.all() else np.where(fits, result, np.where(np.isnan(whole), for_nan, largest))
+
+    return convert
+
+
+def _to_float(decoder: Decoder, target: str, source: str) -> Operation:
+    format_ = format_of(target)
+    flushes = decoder.flag("ftz")
+    mode = decoder.take(*MODES, "rna") or "rn"
+    stages = [_from_integer(target, mode) if source in _WHOLE else _widen(source, flushes)]
+    if integer_mode := decoder.take(*_INTEGER_MODES):
+        stages.append(TO_INTEGER[integer_mode[:-1]])
+    if clamp := decoder.take("sat", "relu"):
+        stages.append(saturate if clamp == "sat" else rectify)
+    if decoder.flag("satfinite"):
+        stages.append(lambda wide: np.clip(wide, -format_.largest, format_.largest))
+    narrow = format_.narrow_flushing if flushes and target == "f32" else format_.narrow
+    if source == "f64" and target != "f64":
+        stages.append(lambda wide: _keep_nans(wide, narrow(wide, mode), format_))
+    else:
+        stages.append(lambda wide: narrow(wide, mode))
+
+    def convert(value: Array) -> Array:
+        for stage in stages:
+            value = stage(value)
+        return value
+
+    return convert
+
+
+def _keep_nans(wide: Array, narrowed: Array, format_: Format) -> Array:
+    """A NaN from float64 keeps its sign and the top of its payload, and turns quiet."""
+    is_nan = np.isnan(wide)
+    if not is_nan.any():
+        return narrowed
+    bits = as_bits(narrowed)
+    sign, payload = 8 * bits.itemsize - 1, (1 << (format_.precision - 2)) - 1
+    source = wide.view(np.int64)
+    nans = np.signbit(wide).astype(np.int64) << sign | ((1 << sign) - 1 - payload)
+    nans |= source >> (53 - format_.precision) & payload
+    return np.where(is_nan, nans.astype(bits.dtype), bits).view(narrowed.dtype)
+
+
+def _from_integer(target: str, mode: str) -> Operation:
+    def widen(a: Array) -> Array:
+        if a.itemsize < 8:
+            return a.astype(np.float64)
+        low = a & a.dtype.type(0xFFFFFFFF)
+        nearest, error = two_sum((a - low).astype(np.float64), low.astype(np.float64))
+        return direct(nearest, error, mode) if target == "f64" else round_to_odd(nearest, error)
+
+    return widen
+
+
+OPCODES: dict[str, Callable[[Decoder], Step]] = {"cvt": _convert}

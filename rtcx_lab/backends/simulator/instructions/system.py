@@ -1,0 +1,102 @@
+"""The functions that the driver provides: `printf` and a failed `assert`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, partial
+
+import numpy as np
+
+from rtcx_lab.backends.simulator.access import WINDOWS, Access, locate
+from rtcx_lab.backends.simulator.code import Slot, Step
+from rtcx_lab.backends.simulator.memory import REGION_BITS
+from rtcx_lab.backends.simulator.printf import format_message
+from rtcx_lab.backends.simulator.source import Site
+from rtcx_lab.backends.simulator.threads import Group
+from rtcx_lab.backends.simulator.types import Array, Fault, Unsupported
+
+
+def _parameter(group: Group, slot: Slot) -> list[int]:
+    start = group.frame.base + slot.offset
+    data: Array = np.ascontiguousarray(group.batch.stacks()[group.lanes, start : start + slot.size])
+    return list(data.view(f"<i{slot.size}").ravel().tolist())
+
+
+class _Reader:
+    """Reads bytes and strings on behalf of single threads, with the usual bounds check."""
+
+    def __init__(self, group: Group, site: Site) -> None:
+        self._group = group
+        self._access = Access(site, "generic", 1, "read", is_counted=False)
+        self._stacks = group.batch.stacks()
+        self._global_string = cache(self._find_global_string)
+
+    def _byte(self, row: int, address: int) -> int:
+        (place,) = locate(self._group.subset(np.array([row])), self._access, np.array([address]))
+        return int(place.storage.bytes[place.offsets[0]])
+
+    def bytes_at(self, row: int, base: int, offset: int, size: int) -> bytes:
+        start = base + offset - WINDOWS["local"]
+        if 0 <= start <= self._group.frame.top - size:
+            return bytes(self._stacks[self._group.lanes[row], start : start + size])
+        return bytes(self._byte(row, base + offset + index) for index in range(size))
+
+    def string_at(self, row: int, address: int) -> bytes:
+        text = self._global_string(address)
+        if text is not None:
+            return text
+        characters = bytearray()
+        while character := self._byte(row, address + len(characters)):
+            characters.append(character)
+        return bytes(characters)
+
+    def _find_global_string(self, address: int) -> bytes | None:
+        region = self._group.batch.run.regions.get(address >> REGION_BITS)
+        if region is not None:
+            for start, end in region.readable:
+                if start <= address < end:
+                    data = region.storage.bytes[address - region.origin : end - region.origin][:4096]
+                    text, terminator, _ = data.tobytes().partition(b"\0")
+                    return text if terminator else None
+        return None
+
+
+def _printf(site: Site, arguments: tuple[Slot, ...], results: tuple[Slot, ...]) -> Step:
+    if len(arguments) != 2:
+        raise Unsupported("this declaration of vprintf")
+
+    def step(group: Group) -> None:
+        output, reader = group.batch.run.output, _Reader(group, site)
+        counts = np.full(group.size, -1, "<i4")
+        templates, lists = (_parameter(group, slot) for slot in arguments)
+        for row, (template, values) in enumerate(zip(templates, lists, strict=True)):
+            if template and not output.is_full:
+                text, counts[row] = format_message(
+                    reader.string_at(row, template),
+                    partial(reader.bytes_at, row, values),
+                    partial(reader.string_at, row),
+                )
+                output.add(text)
+        for slot in results:
+            start = group.frame.base + slot.offset
+            group.batch.stacks()[group.lanes, start : start + 4] = counts.view(np.uint8).reshape(-1, 4)
+
+    return step
+
+
+def _assert_failed(site: Site, arguments: tuple[Slot, ...], results: tuple[Slot, ...]) -> Step:
+    if not arguments:
+        raise Unsupported("this declaration of __assertfail")
+
+    def step(group: Group) -> None:
+        condition = _Reader(group, site).string_at(0, _parameter(group, arguments[0])[0])
+        text = " ".join(condition.decode(errors="replace").split())
+        raise Fault(f"assertion `{text}` failed", group.lanes[0])
+
+    return step
+
+
+SYSTEM_CALLS: dict[str, Callable[[Site, tuple[Slot, ...], tuple[Slot, ...]], Step]] = {
+    "vprintf": _printf,
+    "__assertfail": _assert_failed,
+}

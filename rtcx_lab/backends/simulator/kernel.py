@@ -1,0 +1,91 @@
+"""Decodes a kernel with everything that it can call, so that nothing unknown turns up mid-run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from rtcx_lab.backends.simulator.code import Routine
+from rtcx_lab.backends.simulator.decoder import Needs
+from rtcx_lab.backends.simulator.routine import UnsupportedInstruction, decode_routine
+from rtcx_lab.backends.simulator.symbols import FunctionSymbol, VariableSymbol
+from rtcx_lab.backends.simulator.trace import Line
+from rtcx_lab.backends.simulator.types import Unsupported
+from rtcx_lab.errors import LaunchError
+
+_RECURSION_STACK_BYTES = 64 * 1024
+
+
+@dataclass(frozen=True)
+class DecodedKernel:
+    entry: Routine
+    routines: dict[int, Routine]
+    """By their address."""
+    shared: tuple[VariableSymbol, ...]
+    special_registers: frozenset[str]
+    compares_and_swaps: bool
+    is_recursive: bool
+    stack_bytes: int
+    register_bytes: int
+    """What one thread's registers take at the deepest call, recursion aside."""
+
+
+class KernelDecoder:
+    def __init__(self) -> None:
+        self._routines: dict[FunctionSymbol, tuple[Routine, Needs]] = {}
+        self._kernels: dict[FunctionSymbol, DecodedKernel] = {}
+
+    def decode(self, entry: FunctionSymbol, name: str, place: Callable[[str, int], str]) -> DecodedKernel:
+        if entry not in self._kernels:
+            self._kernels[entry] = self._assemble(entry, self._reach(entry, name, place))
+        return self._kernels[entry]
+
+    def _reach(self, entry: FunctionSymbol, name: str, place: Callable[[str, int], str]) -> list[FunctionSymbol]:
+        called_from: dict[FunctionSymbol, Line | None] = {entry: None}
+        reached = [entry]
+        for symbol in reached:
+            try:
+                if symbol not in self._routines:
+                    self._routines[symbol] = decode_routine(symbol)
+            except (UnsupportedInstruction, Unsupported) as error:
+                own_line = error.site.line if isinstance(error, UnsupportedInstruction) else None
+                line = own_line or called_from[symbol]
+                where = f", at {place(*line)}" if line else ""
+                raise LaunchError(
+                    f"{name}: the simulator cannot run {error}{where}. Launch this kernel on a GPU."
+                ) from None
+            for callee, site in self._routines[symbol][1].callees.items():
+                if callee not in called_from:
+                    called_from[callee] = site.line or called_from[symbol]
+                    reached.append(callee)
+        return reached
+
+    def _assemble(self, entry: FunctionSymbol, reached: list[FunctionSymbol]) -> DecodedKernel:
+        needs = [self._routines[symbol][1] for symbol in reached]
+        depths: dict[FunctionSymbol, tuple[int, int] | None] = {}
+        recursive: list[FunctionSymbol] = []
+
+        def deepest(symbol: FunctionSymbol) -> tuple[int, int]:
+            if symbol not in depths:
+                depths[symbol] = None
+                routine, own = self._routines[symbol]
+                below = [(0, 0), *map(deepest, own.callees)]
+                depths[symbol] = (
+                    routine.frame_bytes + routine.frame_alignment + max(stack for stack, _ in below),
+                    routine.bytes_per_thread + max(registers for _, registers in below),
+                )
+            if depths[symbol] is None:
+                recursive.append(symbol)
+            return depths[symbol] or (0, 0)
+
+        stack_bytes, register_bytes = deepest(entry)
+        return DecodedKernel(
+            entry=self._routines[entry][0],
+            routines={symbol.address: self._routines[symbol][0] for symbol in reached[1:]},
+            shared=tuple(dict.fromkeys(symbol for each in needs for symbol in each.shared)),
+            special_registers=frozenset().union(*(each.special_registers for each in needs)),
+            compares_and_swaps=any(each.compares_and_swaps for each in needs),
+            is_recursive=bool(recursive),
+            stack_bytes=stack_bytes + (_RECURSION_STACK_BYTES if recursive else 0),
+            register_bytes=register_bytes,
+        )

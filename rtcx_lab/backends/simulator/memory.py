@@ -1,0 +1,181 @@
+"""The simulated address space.
+
+An address's top bits choose a region: one host buffer, one variable, or the window onto shared or
+local memory. Regions lie a terabyte apart, so a stray access still tells which one it missed.
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+import weakref
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+import numpy as np
+
+from rtcx_lab.backends.simulator.types import Array, DType, align
+from rtcx_lab.launch.arrays import ArrayView, outermost_array
+from rtcx_lab.launch.records import ArrayArgument
+
+REGION_BITS = 40
+SHARED_REGION, LOCAL_REGION, PARAMETER_REGION, FUNCTION_REGION, GRID_SYNC_REGION = range(1, 6)
+# Above every real address, so that one which strays in reaches nothing.
+VARIABLE_REGIONS = range(1 << 17, 1 << 20)
+_ARRAY_REGIONS = range(1 << 20, 1 << 23)
+WIDEST_ACCESS = 32
+
+
+def region_address(number: int) -> int:
+    """Where a region's data starts: in its middle, to leave room for negative indices."""
+    return (number << REGION_BITS) + (1 << (REGION_BITS - 1))
+
+
+class Storage:
+    """Bytes that can be indexed as any type."""
+
+    def __init__(self, data: Array) -> None:
+        self.bytes = data
+        self._views: dict[DType, Array] = {}
+
+    @classmethod
+    def zeros(cls, size: int) -> Storage:
+        return cls(np.zeros(align(size, WIDEST_ACCESS), np.uint8))
+
+    def typed(self, dtype: DType) -> Array:
+        if dtype not in self._views:
+            self._views[dtype] = self.bytes.view(dtype)
+        return self._views[dtype]
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The addresses of one array argument or variable."""
+
+    name: str
+    start: int
+    end: int
+    pointer: int
+    """The address of element 0. It lies past `start` only with negative strides."""
+    element_size: int = 1
+    writable: bool = True
+    parameter_offset: int | None = None
+
+    def distance(self, address: int) -> int:
+        return max(self.start - address, address - self.end, 0)
+
+    def element(self, address: int) -> str:
+        index = (address - self.pointer) // self.element_size
+        is_array = self.parameter_offset is not None or self.element_size > 1
+        return f"{self.name}[{index}]" if is_array else f"byte {index} of {self.name}"
+
+    def capacity(self) -> str:
+        count = (self.end - self.start) // self.element_size
+        unit = "element" if self.parameter_offset is not None or self.element_size > 1 else "byte"
+        return f"{self.name} has {count} {unit}{'' if count == 1 else 's'}"
+
+
+class Region:
+    def __init__(self, storage: Storage, origin: int, extents: Sequence[Extent], is_global: bool) -> None:
+        self.storage = storage
+        self.origin = origin
+        """The address of the storage's first byte."""
+        self.extents = extents
+        self.is_global = is_global
+        """Whether accesses count as global requests. Those to constants and parameters don't."""
+        self.readable = merge_ranges((extent.start, extent.end) for extent in extents)
+        self.writable = merge_ranges((extent.start, extent.end) for extent in extents if extent.writable)
+
+    @classmethod
+    def holding(cls, number: int, name: str, size: int, *, writable: bool, element_size: int = 1) -> Region:
+        start = region_address(number)
+        extent = Extent(name, start, start + size, start, element_size, writable)
+        return cls(Storage.zeros(size), start, [extent], is_global=writable)
+
+
+def merge_ranges(ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    merged: list[tuple[int, int]] = []
+    for start, end in sorted(ranges):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+        else:
+            merged.append((start, end))
+    return merged
+
+
+class _BufferNumbers:
+    """Gives a buffer the same region for as long as it lives, so stored pointers stay valid."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._numbers: dict[int, int] = {}
+        self._serial = itertools.count()
+
+    def of(self, owner: Array) -> int:
+        with self._lock:
+            if id(owner) not in self._numbers:
+                self._numbers[id(owner)] = _ARRAY_REGIONS[next(self._serial) % len(_ARRAY_REGIONS)]
+                weakref.finalize(owner, self._numbers.pop, id(owner))
+            return self._numbers[id(owner)]
+
+
+_buffer_numbers = _BufferNumbers()
+
+
+def map_arrays(arguments: Sequence[ArrayArgument]) -> dict[int, Region]:
+    """Gives each host buffer a region, in which its views keep their offsets."""
+    return dict(_map_buffer(owner, views) for owner, views in _buffers(arguments))
+
+
+def simulated_addresses(arguments: Sequence[ArrayArgument]) -> list[int]:
+    """Where a launch with these arrays finds item 0 of each."""
+    shifts = {
+        id(view): region_address(_buffer_numbers.of(owner)) - _host_range(owner)[0]
+        for owner, views in _buffers(arguments)
+        for view in views
+    }
+    return [argument.array.__array_interface__["data"][0] + shifts[id(argument)] for argument in arguments]
+
+
+def _buffers(arguments: Sequence[ArrayArgument]) -> list[tuple[Array, list[ArrayArgument]]]:
+    buffers: list[tuple[Array, list[ArrayArgument]]] = []
+    reach = 0
+    owned = [(outermost_array(argument.array), argument) for argument in arguments]
+    for owner, argument in sorted(owned, key=lambda pair: _host_range(pair[0])):
+        start, end = _host_range(owner)
+        # Arrays made from one bytearray or mapped file overlap without having the same owner.
+        if buffers and (start < reach or owner is buffers[-1][0]):
+            buffers[-1][1].append(argument)
+        else:
+            buffers.append((owner, [argument]))
+        reach = max(reach, end)
+    return buffers
+
+
+def _map_buffer(owner: Array, views: list[ArrayArgument]) -> tuple[int, Region]:
+    number = _buffer_numbers.of(owner)
+    origin = region_address(number)
+    host_origin = _host_range(owner)[0]
+    shift = origin - host_origin
+    extents = []
+    for view in views:
+        start, end = _host_range(view.array)
+        pointer = view.array.__array_interface__["data"][0]
+        element_size = view.element_size or view.array.itemsize or 1
+        writable = view.array.flags.writeable
+        extents.append(
+            Extent(view.name, start + shift, end + shift, pointer + shift, element_size, writable, view.offset)
+        )
+    # Rounding up may pass the buffer's end, where the bounds check lets nothing through.
+    size = align(max(extent.end for extent in extents) - origin, WIDEST_ACCESS)
+    interface = {"version": 3, "shape": (max(size, 0),), "typestr": "|u1", "data": (host_origin, False)}
+    data = np.asarray(SimpleNamespace(__array_interface__=interface, keep_alive=views))
+    return number, Region(Storage(data), origin, extents, is_global=True)
+
+
+def _host_range(array: Array) -> tuple[int, int]:
+    start = array.ctypes.data
+    if array.flags.c_contiguous:
+        return start, start + array.nbytes
+    return ArrayView(start, array.dtype, array.shape, array.strides, array).bounds

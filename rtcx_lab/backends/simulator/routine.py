@@ -1,0 +1,148 @@
+"""Decodes one function into basic blocks."""
+
+from __future__ import annotations
+
+from rtcx_lab.backends.simulator.code import Block, Branch, Call, Ending, Repeat, Return, Routine, Switch
+from rtcx_lab.backends.simulator.decoder import Decoder, Needs
+from rtcx_lab.backends.simulator.flow import order_blocks
+from rtcx_lab.backends.simulator.instructions import FAMILIES
+from rtcx_lab.backends.simulator.names import Names
+from rtcx_lab.backends.simulator.provenance import trace_pointers
+from rtcx_lab.backends.simulator.registers import Use, allocate, carries_state
+from rtcx_lab.backends.simulator.source import Site
+from rtcx_lab.backends.simulator.symbols import FunctionSymbol
+from rtcx_lab.backends.simulator.types import Unsupported
+from rtcx_lab.formats.ptx.syntax import Instruction, Label, Name, Operand
+
+
+class UnsupportedInstruction(Exception):
+    def __init__(self, instruction: Instruction, site: Site, part: str) -> None:
+        super().__init__(f"`{instruction.mnemonic}`" + (f" with {part}" if part else ""))
+        self.site = site
+
+
+def decode_routine(symbol: FunctionSymbol) -> tuple[Routine, Needs]:
+    builder = _Builder(symbol)
+    site = Site(None)
+    for statement in symbol.statements:
+        if isinstance(statement, Label):
+            builder.add_label(statement)
+        elif isinstance(statement, Instruction):
+            site = symbol.unit.source.site(statement.location, site)
+            try:
+                builder.add_instruction(statement, site)
+            except Unsupported as part:
+                raise UnsupportedInstruction(statement, site, str(part)) from None
+    return builder.finish(), builder.needs
+
+
+class _Builder:
+    def __init__(self, symbol: FunctionSymbol) -> None:
+        self.needs = Needs()
+        self._names = Names(symbol)
+        self._blocks = [Block(Site(None))]
+        self._label_blocks: dict[Label, int] = {}
+        self._jumps: list[tuple[Block, list[Label]]] = []
+        self._uses: list[Use] = []
+        self._decoders: list[Decoder] = []
+        self._polling: set[Block] = set()
+        # Debug builds label nearly every instruction, and such labels shouldn't cut blocks.
+        self._targets = _branch_targets(symbol)
+
+    def _end_block(self, ending: Ending | None = None, falls_through: bool = True) -> Block:
+        block = self._blocks[-1]
+        if ending is not None:
+            block.ending = ending
+        if falls_through:
+            block.successors.append(len(self._blocks))
+        self._blocks.append(Block(block.site))
+        return block
+
+    def add_label(self, label: Label) -> None:
+        if label.name in self._targets and not label.targets:
+            if self._blocks[-1].issued:
+                self._end_block()
+            self._label_blocks[label] = len(self._blocks) - 1
+
+    def add_instruction(self, instruction: Instruction, site: Site) -> None:
+        decoder = Decoder(instruction, site, self._names, self.needs)
+        self._blocks[-1].site = site
+        self._blocks[-1].issued.append(site)
+        guarded = None
+        if instruction.guard is not None:
+            condition = decoder.source(instruction.guard, "pred")
+            self._uses.append(Use(self._blocks[-1], [decoder.reads.pop()], []))
+            guarded = self._end_block(Branch(condition, is_guard=instruction.opcode not in ("bra", "ret", "exit")))
+
+        if instruction.opcode == "bra":
+            decoder.flag("uni")
+            decoder.expect(1)
+            target = self._label(decoder, instruction.operands[0])
+            self._jumps.append((guarded or self._end_block(falls_through=False), [target]))
+        else:
+            self._add_operation(decoder)
+            if guarded is not None:
+                if self._blocks[-1].steps:
+                    self._end_block()
+                guarded.successors.append(len(self._blocks) - 1)
+        if decoder.modifiers:
+            raise Unsupported(f".{decoder.modifiers[0]}")
+
+    def _add_operation(self, decoder: Decoder) -> None:
+        if decoder.opcode not in FAMILIES:
+            raise Unsupported
+        action = FAMILIES[decoder.opcode](decoder)
+        block = self._blocks[-1]
+        self._decoders.append(decoder)
+        if decoder.polls or isinstance(action, Call):
+            self._polling.add(block)
+        if callable(action):
+            block.steps.append((action, decoder.site))
+            self._uses.append(Use(block, decoder.reads, decoder.writes))
+            return
+        self._uses += [Use(block, decoder.reads, []), Use(None, [], decoder.writes)]
+        self._end_block(action, falls_through=not isinstance(action, Return | Switch))
+        if isinstance(action, Switch):
+            table = self._label(decoder, decoder.operands[1])
+            self._jumps.append((block, [self._label(decoder, Name(name)) for name in table.targets]))
+
+    @staticmethod
+    def _label(decoder: Decoder, operand: Operand) -> Label:
+        label = decoder.meaning(operand)
+        if not isinstance(label, Label):
+            raise Unsupported("a target that is not a label")
+        return label
+
+    def _describe_loop(self, body: list[Block]) -> Repeat:
+        may_wait = not self._polling.isdisjoint(body)
+        is_straight = len(body) == 1 and isinstance(body[0].ending, Branch)
+        only_waits = may_wait and is_straight and not carries_state(use for use in self._uses if use.block is body[0])
+        return Repeat(may_wait, only_waits)
+
+    def finish(self) -> Routine:
+        names = self._names
+        self._blocks[-1].ending = Return(ends_thread=names.symbol.function.is_kernel)
+        for block, labels in self._jumps:
+            block.successors[:0] = [self._label_blocks[label] for label in labels]
+        registers, temporary_count = allocate(self._uses)
+        if names.symbol.function.is_kernel:
+            trace_pointers(self._decoders)
+        return Routine(
+            blocks=order_blocks(self._blocks, self._describe_loop),
+            registers=registers,
+            temporary_count=temporary_count,
+            parameters=names.parameters,
+            results=names.results,
+            frame_bytes=names.frame_bytes,
+            frame_alignment=names.frame_alignment,
+        )
+
+
+def _branch_targets(symbol: FunctionSymbol) -> set[str]:
+    targets: set[str] = set()
+    for statement in symbol.statements:
+        if isinstance(statement, Label):
+            targets.update(statement.targets)
+        elif isinstance(statement, Instruction) and statement.opcode == "bra":
+            targets.update(operand.text for operand in statement.operands if isinstance(operand, Name))
+    return targets

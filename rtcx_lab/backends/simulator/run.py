@@ -1,0 +1,150 @@
+"""The state of one launch, shared by its batches."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rtcx_lab.backends.simulator.counters import Tally
+from rtcx_lab.backends.simulator.memory import (
+    GRID_SYNC_REGION,
+    PARAMETER_REGION,
+    WIDEST_ACCESS,
+    Region,
+    map_arrays,
+)
+from rtcx_lab.backends.simulator.printf import Output
+from rtcx_lab.backends.simulator.races import MOST_LANES, SHADOW_BYTES
+from rtcx_lab.backends.simulator.shared import SharedLayout
+from rtcx_lab.backends.simulator.source import UNKNOWN_LINE
+from rtcx_lab.backends.simulator.special import RESERVED_SHARED
+from rtcx_lab.backends.simulator.threads import Batch, warp_masks
+from rtcx_lab.backends.simulator.trace import Line, Race, UnwrittenRead
+from rtcx_lab.backends.simulator.types import WARP, align
+from rtcx_lab.errors import KernelFault
+from rtcx_lab.launch.records import Dim3, LaunchShape, PackedArguments
+
+if TYPE_CHECKING:
+    from rtcx_lab.backends.simulator.kernel import DecodedKernel
+
+# Long enough to hide Python's cost for each instruction, short enough to stay in the CPU's cache.
+_BATCH_LANES = min(16384, MOST_LANES)
+# Threads that contend for one word win one at a time, and recursion multiplies the registers.
+_SMALL_BATCH_LANES = 1024
+_BATCH_BYTES = 128 << 20
+# An instruction's intermediate arrays, and the race detector's records, for each lane.
+_WORKING_BYTES = 1024
+_PROGRESS_SECONDS = 0.25
+
+
+class Run:
+    def __init__(
+        self,
+        kernel: DecodedKernel,
+        shape: LaunchShape,
+        arguments: PackedArguments,
+        variables: dict[int, Region],
+        *,
+        name: str,
+        counters: bool,
+        timeout: float,
+        progress: Callable[[float], None] | None,
+        place: Callable[[str, int], str],
+    ) -> None:
+        self.kernel = kernel
+        self.shape: LaunchShape = shape
+        self.name = name
+        self.timeout = timeout
+        self._progress = progress
+        self._place = place
+
+        self.regions = {**variables, **map_arrays(arguments.arrays)}
+        self.parameters = self._map_parameters(arguments)
+        if shape.cooperative:
+            self.regions[GRID_SYNC_REGION] = Region.holding(GRID_SYNC_REGION, "grid sync", 8, writable=True)
+        self.shared: SharedLayout = SharedLayout(
+            kernel.shared, shape.shared_bytes, RESERVED_SHARED in kernel.special_registers
+        )
+        self.stack_stride = align(kernel.stack_bytes, WIDEST_ACCESS)
+        self._plan_batches()
+
+        self.output = Output()
+        self.tally = Tally() if counters else None
+        self.races: dict[frozenset[Line], Race] = {}
+        self.unwritten_reads: dict[Line, UnwrittenRead] = {}
+        self.exited_threads = 0
+        self.memory_changes = 0
+        """Rises whenever global or shared memory may have changed."""
+        self.polls = 0
+        """Rises whenever threads read memory in a way that can wait for another thread."""
+        self._deadline = time.monotonic() + timeout
+        self.next_check = min(self._deadline, time.monotonic() + _PROGRESS_SECONDS)
+
+    def _map_parameters(self, arguments: PackedArguments) -> Region:
+        size = len(arguments.data)
+        region = Region.holding(PARAMETER_REGION, "the parameter block", size, writable=False)
+        data = region.storage.bytes
+        data[:size] = np.frombuffer(arguments.data, np.uint8)
+        for extent in (extent for each in self.regions.values() for extent in each.extents):
+            if (offset := extent.parameter_offset) is not None:
+                data[offset : offset + 8] = np.frombuffer(extent.pointer.to_bytes(8, "little"), np.uint8)
+        self.regions[PARAMETER_REGION] = region
+        return region
+
+    def _plan_batches(self) -> None:
+        kernel = self.kernel
+        x, y, _ = self.shape.block
+        self.block_count = math.prod(self.shape.grid)
+        self.threads_per_block = math.prod(self.shape.block)
+        self.lanes_per_block: int = align(self.threads_per_block, WARP)
+        lane_bytes = kernel.register_bytes + self.stack_stride + _WORKING_BYTES
+        self.bytes_per_block = self.lanes_per_block * lane_bytes + self.shared.stride * (1 + SHADOW_BYTES)
+        most_lanes = _SMALL_BATCH_LANES if kernel.is_recursive or kernel.compares_and_swaps else _BATCH_LANES
+        fitting = min(most_lanes // self.lanes_per_block, _BATCH_BYTES // self.bytes_per_block)
+        self.blocks_per_batch = max(1, min(fitting, self.block_count))
+
+        threads = np.arange(self.lanes_per_block, dtype=np.uint32)
+        blocks = np.arange(self.blocks_per_batch)
+        self.lane_blocks = blocks.repeat(self.lanes_per_block)
+        self.lanes = (blocks[:, None] * self.lanes_per_block + threads[: self.threads_per_block]).ravel()
+        self.live_masks = np.tile(warp_masks(self.lanes[: self.threads_per_block]), len(blocks))
+        self.thread_indices = [
+            np.tile(index, len(blocks)) for index in (threads % x, threads // x % y, threads // (x * y))
+        ]
+
+    def is_out_of_time(self) -> bool:
+        """Call once `next_check` has passed. It also reports progress."""
+        now = time.monotonic()
+        if now >= self._deadline:
+            return True
+        if self._progress is not None:
+            self._progress(self.exited_threads / (self.block_count * self.threads_per_block))
+        self.next_check = min(self._deadline, now + _PROGRESS_SECONDS)
+        return False
+
+    def identify(self, first_block: int, lane: int) -> tuple[Dim3, Dim3]:
+        """The `blockIdx` and `threadIdx` of a lane in the batch that starts at `first_block`."""
+        block, thread = divmod(lane, self.lanes_per_block)
+        return _coordinates(first_block + block, self.shape.grid), _coordinates(thread, self.shape.block)
+
+    def spell(self, line: Line) -> str:
+        return "an unknown line" if line == UNKNOWN_LINE else self._place(*line)
+
+    def fault(self, problem: str, line: Line, batch: Batch, lane: int) -> KernelFault:
+        """`problem` is what happened, then optionally a newline and advice."""
+        block, thread = self.identify(batch.first_block, lane)
+        what, _, advice = problem.partition("\n")
+        message = f"{self.name}: {what}, at {self.spell(line)}, block {block}, thread {thread}. {advice}"
+        fault = KernelFault(message.rstrip(), *(line if line != UNKNOWN_LINE else (None, None)))
+        vars(fault).update(output=self.output.text(), block=block, thread=thread)
+        return fault
+
+
+def _coordinates(number: int, extents: Dim3) -> Dim3:
+    rest, x = divmod(number, extents[0])
+    z, y = divmod(rest, extents[1])
+    return x, y, z

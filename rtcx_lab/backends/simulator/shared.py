@@ -1,0 +1,55 @@
+"""Lays out a kernel's shared memory.
+
+The low bits of a shared address are its offset in the block's memory, as on a GPU. The high bits
+number the variable, so that an access past one variable's end doesn't land in the next.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from rtcx_lab.backends.simulator.memory import WIDEST_ACCESS, Extent
+from rtcx_lab.backends.simulator.source import source_name
+from rtcx_lab.backends.simulator.special import RESERVED_SHARED
+from rtcx_lab.backends.simulator.symbols import VariableSymbol
+from rtcx_lab.backends.simulator.types import align
+
+OFFSET_BITS = 20
+_RESERVED_BYTES = 1024
+_DYNAMIC_ALIGNMENT = 16
+
+
+class SharedLayout:
+    def __init__(self, symbols: Iterable[VariableSymbol], dynamic_bytes: int, needs_reserved: bool) -> None:
+        self.addresses: dict[VariableSymbol | str, int] = {}
+        self.extents: list[Extent] = []
+        self.size = 0
+        self.reserved_bytes = _RESERVED_BYTES if needs_reserved else 0
+        """The driver clears these for cooperative groups."""
+        if needs_reserved:
+            self.addresses[RESERVED_SHARED] = self._add("reserved shared memory", _RESERVED_BYTES, 16)
+        dynamic = []
+        for symbol in symbols:
+            variable = symbol.variable
+            if variable.count:
+                self.addresses[symbol] = self._add(source_name(variable.name), variable.size, variable.alignment)
+            else:
+                dynamic.append(symbol)
+        if dynamic:
+            alignment = max(_DYNAMIC_ALIGNMENT, *(symbol.variable.alignment for symbol in dynamic))
+            name = f"dynamic shared memory `{source_name(dynamic[0].variable.name)}`"
+            self.addresses.update(dict.fromkeys(dynamic, self._add(name, dynamic_bytes, alignment)))
+        self.stride = align(self.size, WIDEST_ACCESS)
+        """The bytes from one block's memory to the next."""
+
+    def _add(self, name: str, size: int, alignment: int) -> int:
+        offset = align(self.size, alignment)
+        self.size = offset + size
+        start = ((len(self.extents) + 1) << OFFSET_BITS) + offset
+        self.extents.append(Extent(name, start, start + size, start))
+        return start
+
+    def describe(self, offset: int) -> tuple[str, int]:
+        """The variable that holds a byte of a block's memory, and the byte's place in it."""
+        starts = ((extent.start % (1 << OFFSET_BITS), extent.name) for extent in reversed(self.extents))
+        return next((name, offset - start) for start, name in starts if start <= offset)

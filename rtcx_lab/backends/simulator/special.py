@@ -1,0 +1,76 @@
+"""The special registers. Clocks and multiprocessor numbers are absent: any value would be a guess."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rtcx_lab.backends.simulator.code import Reader
+from rtcx_lab.backends.simulator.memory import GRID_SYNC_REGION, region_address
+from rtcx_lab.backends.simulator.types import WARP, Array, uniform
+
+if TYPE_CHECKING:
+    from rtcx_lab.backends.simulator.run import Run
+    from rtcx_lab.backends.simulator.threads import Group
+
+RESERVED_SHARED = "%reserved_smem_offset_1"
+GRID_SYNC_REGISTERS = ("%envreg1", "%envreg2")
+
+
+def _per_launch(value: Callable[[Run], int]) -> Reader:
+    return lambda group: uniform(value(group.batch.run), "u32")
+
+
+def _per_lane(value: Callable[[int], int]) -> Reader:
+    table = np.concatenate([uniform(value(lane), "u32") for lane in range(WARP)])
+    return lambda group: table.take(group.lanes & (WARP - 1))
+
+
+def _axis_registers(axis: int, letter: str) -> dict[str, Reader]:
+    def thread_index(group: Group) -> Array:
+        batch = group.batch
+        if batch.run.shape.block[axis] == 1:
+            return uniform(0, "u32")
+        return batch.run.thread_indices[axis].take(group.lanes)
+
+    def block_index(group: Group) -> Array:
+        batch = group.batch
+        grid = batch.run.shape.grid
+        if grid[axis] == 1:
+            return uniform(0, "u32")
+        numbers = batch.first_block + np.arange(batch.block_count)
+        return (numbers // math.prod(grid[:axis]) % grid[axis]).astype(np.uint32).take(group.blocks)
+
+    return {
+        f"%tid.{letter}": thread_index,
+        f"%ctaid.{letter}": block_index,
+        f"%ntid.{letter}": _per_launch(lambda run: run.shape.block[axis]),
+        f"%nctaid.{letter}": _per_launch(lambda run: run.shape.grid[axis]),
+    }
+
+
+def _grid_sync_address(run: Run) -> int:
+    """The driver passes cooperative groups the address of a counter, in two halves."""
+    return region_address(GRID_SYNC_REGION) if run.shape.cooperative else 0
+
+
+SPECIAL_REGISTERS: dict[str, Reader] = {
+    **_axis_registers(0, "x"),
+    **_axis_registers(1, "y"),
+    **_axis_registers(2, "z"),
+    "WARP_SZ": _per_launch(lambda run: WARP),
+    "%warpid": lambda group: (group.lanes % group.batch.run.lanes_per_block // WARP).astype(np.uint32),
+    "%laneid": _per_lane(lambda lane: lane),
+    "%lanemask_eq": _per_lane(lambda lane: 1 << lane),
+    "%lanemask_lt": _per_lane(lambda lane: (1 << lane) - 1),
+    "%lanemask_le": _per_lane(lambda lane: (2 << lane) - 1),
+    "%lanemask_gt": _per_lane(lambda lane: -(2 << lane)),
+    "%lanemask_ge": _per_lane(lambda lane: -(1 << lane)),
+    "%dynamic_smem_size": _per_launch(lambda run: run.shape.shared_bytes),
+    "%envreg1": _per_launch(lambda run: _grid_sync_address(run) >> 32),
+    "%envreg2": _per_launch(_grid_sync_address),
+    RESERVED_SHARED: _per_launch(lambda run: run.shared.addresses[RESERVED_SHARED]),
+}

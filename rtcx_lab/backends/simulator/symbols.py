@@ -1,0 +1,147 @@
+"""Resolves names across PTX modules, and holds the `__device__` and `__constant__` variables."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rtcx_lab.backends.simulator.literals import literal
+from rtcx_lab.backends.simulator.memory import FUNCTION_REGION, VARIABLE_REGIONS, Region, region_address
+from rtcx_lab.backends.simulator.source import SourceMap, source_name
+from rtcx_lab.backends.simulator.types import DTYPES, Unsupported, uniform
+from rtcx_lab.formats.ptx.parser import parse_body, parse_module
+from rtcx_lab.formats.ptx.syntax import Function, Instruction, Name, Operand, Statement, Variable
+
+# Shared by all libraries, so that an address from one means nothing in another.
+_function_numbers, _variable_numbers = itertools.count(), itertools.count()
+_MAX_FUNCTIONS = 1 << 32
+
+
+@dataclass(eq=False)
+class FunctionSymbol:
+    function: Function
+    unit: Unit
+    address: int
+
+    @cached_property
+    def statements(self) -> list[Statement]:
+        return parse_body(self.function)
+
+
+@dataclass(eq=False)
+class VariableSymbol:
+    variable: Variable
+    unit: Unit
+    region: int | None = None
+    """Given on first use: CUDA's headers declare thousands of variables that nothing reads."""
+
+
+Symbol = FunctionSymbol | VariableSymbol
+
+
+class Unit:
+    """One module's view of the names: its private ones, then those that any module exports."""
+
+    def __init__(self, symbols: Symbols, source: SourceMap) -> None:
+        self.symbols = symbols
+        self.source = source
+        self.private: dict[str, Symbol] = {}
+
+    def find(self, name: str) -> Symbol | None:
+        return self.private.get(name) or self.symbols.exported.get(name)
+
+
+class Symbols:
+    def __init__(self, modules: Sequence[str], file_name: Callable[[str], str | None]) -> None:
+        self.exported: dict[str, Symbol] = {}
+        self.regions: dict[int, Region] = {}
+        self._units: list[Unit] = []
+        self._functions: list[FunctionSymbol] = []
+        self._variables: list[VariableSymbol] = []
+        for text in modules:
+            self._add_module(text, file_name)
+
+    def _add_module(self, text: str, file_name: Callable[[str], str | None]) -> None:
+        module = parse_module(text)
+        unit = Unit(self, SourceMap(module.files, file_name))
+        self._units.append(unit)
+        for name, variable in module.variables.items():
+            is_dynamic_shared = variable.space == "shared" and variable.count == 0
+            if variable.linkage != "extern" or is_dynamic_shared:
+                self._variables.append(VariableSymbol(variable, unit))
+                self._define(unit, name, None if is_dynamic_shared else variable.linkage, self._variables[-1])
+        for name, function in module.functions.items():
+            if function.body is not None:
+                address = region_address(FUNCTION_REGION) + 16 * (next(_function_numbers) % _MAX_FUNCTIONS)
+                self._functions.append(FunctionSymbol(function, unit, address))
+                self._define(unit, name, function.linkage, self._functions[-1])
+        for alias, name in module.aliases.items():
+            if (symbol := unit.find(name)) and alias in module.functions:
+                self._define(unit, alias, module.functions[alias].linkage, symbol)
+
+    def _define(self, unit: Unit, name: str, linkage: str | None, symbol: Symbol) -> None:
+        if linkage is None:
+            unit.private[name] = symbol
+        elif linkage == "visible" or name not in self.exported:
+            self.exported[name] = symbol
+
+    def find(self, name: str) -> Symbol | None:
+        """Looks a name up as the host does, which also sees `static` kernels and variables."""
+        private = (unit.private[name] for unit in self._units if name in unit.private)
+        return self.exported.get(name) or next(private, None)
+
+    def address_of(self, symbol: Symbol) -> int:
+        if isinstance(symbol, FunctionSymbol):
+            return symbol.address
+        return self.region_of(symbol).origin
+
+    def region_of(self, symbol: VariableSymbol) -> Region:
+        if symbol.region is not None:
+            return self.regions[symbol.region]
+        variable = symbol.variable
+        if variable.space not in ("global", "const") or variable.type not in DTYPES:
+            raise Unsupported(f"the address of {variable.name}")
+        # The region comes before its contents, which may point back at it.
+        symbol.region = VARIABLE_REGIONS[next(_variable_numbers) % len(VARIABLE_REGIONS)]
+        region = self.regions[symbol.region] = Region.holding(
+            symbol.region, source_name(variable.name), variable.size, writable=variable.space == "global"
+        )
+        try:
+            values = [self._initial(symbol, operand) for operand in variable.initializer]
+        except Unsupported:
+            symbol.region = None
+            raise
+        data = np.frombuffer(b"".join(values), np.uint8)
+        region.storage.bytes[: len(data)] = data
+        return region
+
+    def _initial(self, symbol: VariableSymbol, operand: Operand) -> bytes:
+        if not isinstance(operand, Name):
+            return literal(operand, symbol.variable.type).tobytes()
+        target = symbol.unit.find(operand.text)
+        # A vtable's entry for a pure virtual function has no definition. Calling it faults.
+        address = self.address_of(target) + operand.offset if target else 0
+        if operand.byte_mask:
+            address = (address & operand.byte_mask) // (operand.byte_mask & -operand.byte_mask)
+        return uniform(address, symbol.variable.type).tobytes()
+
+    @cached_property
+    def pointer_targets(self) -> list[FunctionSymbol]:
+        """The functions whose address is taken. One kernel can store a pointer that another calls."""
+        found = (unit.find(name.text) for unit, name in self._names_used_as_values())
+        functions = (symbol for symbol in found if isinstance(symbol, FunctionSymbol))
+        return list(dict.fromkeys(symbol for symbol in functions if not symbol.function.is_kernel))
+
+    def _names_used_as_values(self) -> Iterator[tuple[Unit, Name]]:
+        lists = [(symbol.unit, symbol.variable.initializer) for symbol in self._variables]
+        for function in self._functions:
+            lists += [
+                (function.unit, statement.operands)
+                for statement in function.statements
+                if isinstance(statement, Instruction) and statement.opcode != "call"
+            ]
+        return ((unit, item) for unit, operands in lists for item in operands if isinstance(item, Name))

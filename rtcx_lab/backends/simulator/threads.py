@@ -1,0 +1,145 @@
+"""The threads being simulated: a batch of blocks, the call frames, and groups that run in step.
+
+A lane is a thread's position in its batch. Blocks are padded to whole warps, so `lane // 32` is a warp.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from rtcx_lab.backends.simulator.code import Routine, Slot
+from rtcx_lab.backends.simulator.memory import Storage
+from rtcx_lab.backends.simulator.races import RaceDetector
+from rtcx_lab.backends.simulator.source import UNKNOWN_LINE, Site
+from rtcx_lab.backends.simulator.trace import Line
+from rtcx_lab.backends.simulator.types import WARP, Array
+
+if TYPE_CHECKING:
+    from rtcx_lab.backends.simulator.run import Run
+
+_LANE_BITS = 2.0 ** np.arange(WARP)
+_NO_VALUE = np.zeros(0)
+
+
+def warp_masks(lanes: Array, warp_count: int = 0) -> Array:
+    """For each warp, the bit mask of its lanes that are listed."""
+    return np.bincount(lanes >> 5, _LANE_BITS.take(lanes & (WARP - 1)), warp_count).astype(np.int64)
+
+
+def count_warps(lanes: Array) -> int:
+    warps = lanes >> 5
+    return 1 + int(np.count_nonzero(warps[1:] != warps[:-1]))
+
+
+class Batch:
+    """Consecutive blocks of the grid that run together, with their shared and local memory."""
+
+    def __init__(self, run: Run, first_block: int, block_count: int) -> None:
+        self.run: Run = run
+        self.first_block = first_block
+        self.block_count = block_count
+        self.lane_count = block_count * run.lanes_per_block
+        self.lanes = run.lanes[: block_count * run.threads_per_block]
+        self.live_count = len(self.lanes)
+        self.live_masks = run.live_masks[: self.lane_count // WARP].copy()
+        """For each warp, the lanes that have not exited."""
+        self.shared = Storage.zeros(block_count * run.shared.stride)
+        self.local = Storage.zeros(self.lane_count * run.stack_stride)
+        self.races = RaceDetector(self) if run.shared.size else None
+
+    def stacks(self) -> Array:
+        """Local memory, with a row of bytes for each lane."""
+        return self.local.bytes.reshape(self.lane_count, self.run.stack_stride)
+
+    def retire(self, lanes: Array) -> None:
+        self.live_count -= len(lanes)
+        self.run.exited_threads += len(lanes)
+        if self.live_count:
+            self.live_masks -= warp_masks(lanes, len(self.live_masks))
+
+
+class Caller(NamedTuple):
+    group: Group
+    resume_at: int
+    results: tuple[Slot, ...]
+
+
+class Frame:
+    """One call of a routine, shared by the threads that made it together."""
+
+    def __init__(
+        self,
+        routine: Routine,
+        lanes: Array,
+        base: int = 0,
+        path: tuple[int, ...] = (),
+        caller: Caller | None = None,
+        call_line: Line = UNKNOWN_LINE,
+    ) -> None:
+        self.routine = routine
+        self.lanes = lanes
+        self.base = base
+        """Where it starts in each thread's stack."""
+        self.top = base + routine.frame_bytes
+        self.path = path
+        """The calls that led here. With a block's number it makes a key that sorts in running order."""
+        self.caller = caller
+        self.call_line = call_line
+        self.registers = list(routine.registers)
+        self.is_private = [False] * len(self.registers)
+        """Whether a register's array is its alone, and so can be changed in place."""
+
+
+class Group:
+    """Threads of one frame that are at the same instruction. Their lanes are in rising order."""
+
+    __slots__ = ("_blocks", "_warp_count", "batch", "frame", "lanes", "rows", "size", "temporaries")
+
+    def __init__(self, batch: Batch, frame: Frame, rows: Array | None = None) -> None:
+        self.batch: Batch = batch
+        self.frame = frame
+        self.rows = None if rows is None or len(rows) == len(frame.lanes) else rows
+        """Their positions in the frame, or None for all of it."""
+        self.lanes: Array = frame.lanes if self.rows is None else frame.lanes.take(self.rows)
+        self.size = len(self.lanes)
+        self.temporaries = [_NO_VALUE] * frame.routine.temporary_count
+        self._blocks: Array | None = None
+        self._warp_count = 0
+
+    @property
+    def blocks(self) -> Array:
+        """Each thread's block, counted from the batch's first."""
+        if self._blocks is None:
+            self._blocks = self.batch.run.lane_blocks.take(self.lanes)
+        return self._blocks
+
+    @property
+    def warp_count(self) -> int:
+        self._warp_count = self._warp_count or count_warps(self.lanes)
+        return self._warp_count
+
+    def line(self, site: Site) -> Line:
+        return site.line or self.frame.call_line
+
+    def subset(self, positions: Array | None) -> Group:
+        if positions is None or len(positions) == self.size:
+            return self
+        return Group(self.batch, self.frame, positions if self.rows is None else self.rows.take(positions))
+
+    def where(self, condition: Array) -> Group:
+        return self.subset(condition.nonzero()[0])
+
+    def release_temporaries(self) -> None:
+        self.temporaries = [_NO_VALUE] * len(self.temporaries)
+
+
+def merge(groups: list[Group]) -> Group:
+    first = groups[0]
+    if len(groups) == 1:
+        return first
+    if sum(group.size for group in groups) == len(first.frame.lanes):
+        return Group(first.batch, first.frame)
+    rows = np.concatenate([group.rows for group in groups if group.rows is not None])
+    return Group(first.batch, first.frame, np.sort(rows, kind="stable"))

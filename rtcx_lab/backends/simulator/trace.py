@@ -1,0 +1,99 @@
+"""What a simulated launch reports."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass, field
+from typing import Any
+
+Line = tuple[str, int]
+"""A fragment's name or a header's path, and a line that counts from 1."""
+
+_Dim3 = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Counters:
+    """What the PTX did, counted once for each warp."""
+
+    instructions: int = 0
+    global_requests: int = 0
+    global_sectors: int = 0
+    """The 32-byte sectors that those requests touched."""
+    shared_requests: int = 0
+    bank_conflicts: int = 0
+    """The extra passes that those requests needed."""
+    divergent_branches: int = 0
+
+
+@dataclass(frozen=True)
+class Race:
+    """Two threads used the same shared memory, one of them writing, with nothing to order them.
+
+    `lines`, `accesses` ("read" or "write") and `threads` are pairs, in the order simulated.
+    A pair of lines is reported once, however often it races.
+    """
+
+    lines: tuple[Line, Line]
+    accesses: tuple[str, str]
+    variable: str
+    byte: int
+    block: _Dim3
+    threads: tuple[_Dim3, _Dim3]
+
+
+@dataclass(frozen=True)
+class UnwrittenRead:
+    """A thread read shared memory that its block had not written. A line is reported once."""
+
+    line: Line
+    variable: str
+    byte: int
+    block: _Dim3
+    thread: _Dim3
+
+
+@dataclass(frozen=True, repr=False)
+class Trace:
+    """The result of `kernel.simulate[grid, block](...)`."""
+
+    kernel: str
+    output: str = ""
+    """What the kernel printed."""
+    races: tuple[Race, ...] = ()
+    unwritten_reads: tuple[UnwrittenRead, ...] = ()
+    lines: Mapping[Line, Counters] = field(default_factory=dict)
+    _kernel: Any = field(default=None, compare=False)
+    """The kernel that ran, for its source."""
+
+    @property
+    def total(self) -> Counters:
+        """The counters of all lines, added up."""
+        return Counters(*map(sum, zip(*map(astuple, self.lines.values()), strict=True)))
+
+    def inspect(self) -> Any:
+        """The inspector, with these counters as a heat map over the source."""
+        from rtcx_lab.notebook.widgets.inspector import Inspector
+
+        return Inspector(self)
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        return None if self._kernel is None else self.inspect()._repr_mimebundle_(**options)
+
+    def __repr__(self) -> str:
+        total = self.total
+        facts = [
+            _count(total.instructions, "instruction"),
+            f"{_count(total.global_requests, 'global request')} ({_count(total.global_sectors, 'sector')})",
+            f"{_count(total.shared_requests, 'shared request')} ({_count(total.bank_conflicts, 'conflict')})",
+            _count(total.divergent_branches, "divergent branch", "es"),
+        ]
+        if self.races:
+            facts.append(_count(len(self.races), "race"))
+        if self.unwritten_reads:
+            facts.append(_count(len(self.unwritten_reads), "unwritten read"))
+        return f"<Trace of {self.kernel}: {', '.join(facts)}>"
+
+
+def _count(number: int, noun: str, plural: str = "s") -> str:
+    return f"{number:,} {noun}{'' if number == 1 else plural}"

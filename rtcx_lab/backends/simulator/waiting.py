@@ -1,0 +1,200 @@
+"""Holds threads at barriers and warp-wide instructions until the others arrive or exit."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from rtcx_lab.backends.simulator.code import Barrier, Block, Collective
+from rtcx_lab.backends.simulator.threads import Batch, Group, warp_masks
+from rtcx_lab.backends.simulator.trace import Line
+from rtcx_lab.backends.simulator.types import FULL_MASK, WARP, Array, Fault, spread
+
+_BARRIERS = 16
+
+
+class _Arrival(NamedTuple):
+    group: Group
+    block: Block
+    values: list[Array]
+    """The instruction's operands, read on arrival, with an element for each thread."""
+
+    def where(self, condition: Array) -> _Arrival:
+        return _Arrival(self.group.where(condition), self.block, [value[condition] for value in self.values])
+
+
+class WaitingRoom:
+    def __init__(self, batch: Batch, resume: Callable[[Group, int], None]) -> None:
+        self._batch = batch
+        self._resume = resume
+        self._at_barriers: list[_Arrival] = []
+        # Lanes meet at any instruction of the same kind, not only at the very same one.
+        self._at_collectives: dict[str, list[_Arrival]] = defaultdict(list)
+
+    def release(self) -> bool:
+        """Lets go the threads that waited for ones that have since exited. Returns whether any went."""
+        released = [self._release_collective(mnemonic) for mnemonic in self._at_collectives]
+        return self._release_barriers() or any(released)
+
+    def describe(self) -> tuple[str, Line, int] | None:
+        """What the waiting threads wait for, with the line and lane of the first."""
+        arrivals = [arrival for waiting in self._at_collectives.values() for arrival in waiting]
+        arrivals += [each for each in self._at_barriers if _barrier_of(each).waits]
+        if not arrivals:
+            return None
+        first = arrivals[0]
+        line, lane = first.group.line(first.block.site), int(first.group.lanes[0])
+        block = first.group.blocks[0]
+        counts: dict[Line, int] = defaultdict(int)
+        for group, at, _ in arrivals:
+            counts[group.line(at.site)] += int(np.count_nonzero(group.blocks == block))
+        spell = self._batch.run.spell
+        places = ", ".join(f"{count} at {spell(where)}" for where, count in counts.items() if count)
+        ending = first.block.ending
+        if isinstance(ending, Collective):
+            what = f"a warp barrier (`{ending.mnemonic}` with mask {int(first.values[0][0]):#010x})"
+        else:
+            expected = int(first.values[1][0])
+            what = f"a barrier for {expected} threads" if expected else "a barrier"
+        return f"deadlock: {what} can never complete\nThreads waiting in this block: {places}.", line, lane
+
+    def arrive_at_barrier(self, group: Group, block: Block, barrier: Barrier) -> None:
+        number, thread_count = barrier.number(group), barrier.thread_count(group)
+        if number.max() >= _BARRIERS:
+            raise Fault(f"barrier {number.max()} does not exist", group.lanes[number.argmax()])
+        is_plain = barrier.waits and barrier.reduce is None and len(number) == 1 and not thread_count.any()
+        if is_plain and group.size == self._batch.live_count:
+            if self._batch.races is not None:
+                self._batch.races.synchronize_blocks(None)
+            self._resume(group, block.successors[0])
+            return
+        values = [spread(value, group.size) for value in (number, thread_count, barrier.vote(group))]
+        self._at_barriers.append(_Arrival(group, block, values))
+        if not barrier.waits:
+            self._resume(group, block.successors[0])
+        self._release_barriers()
+
+    def _release_barriers(self) -> bool:
+        if not self._at_barriers:
+            return False
+        batch = self._batch
+        lanes, (numbers, thread_counts, votes) = _join(self._at_barriers)
+        blocks = batch.run.lane_blocks.take(lanes)
+        live = batch.live_masks.reshape(batch.block_count, -1)
+        done = np.zeros(len(lanes), bool)
+        for number in np.flatnonzero(np.bincount(numbers)):
+            here = numbers == number
+            masks = warp_masks(lanes[here], live.size).reshape(live.shape)
+            # A barrier counts whole warps. One has arrived when all its running lanes have.
+            arrived = (masks != 0) & (masks & live == live)
+            expected = np.zeros(batch.block_count, np.int64)
+            expected[blocks[here]] = thread_counts[here]
+            has_all = (arrived | (live == 0)).all(axis=1) & arrived.any(axis=1)
+            complete = np.where(expected == 0, has_all, arrived.sum(axis=1) * WARP >= expected)
+            passing = arrived & complete[:, None]
+            done |= here & passing.ravel().take(lanes >> 5)
+            if batch.races is not None and complete.any():
+                batch.races.synchronize_blocks(complete & has_all)
+                batch.races.synchronize_warps(passing & ~has_all[:, None])
+        if not done.any():
+            return False
+
+        keys = (blocks * _BARRIERS + numbers)[done]
+        tallies = [np.bincount(keys, votes[done]).take(keys), np.bincount(keys).take(keys)]
+        self._at_barriers, leaving = _divide(self._at_barriers, done, tallies)
+        for arrival in leaving:
+            barrier = _barrier_of(arrival)
+            if barrier.result is not None and barrier.reduce is not None:
+                barrier.result(arrival.group, barrier.reduce(*arrival.values))
+            if barrier.waits:
+                self._resume(arrival.group, arrival.block.successors[0])
+        return True
+
+    def arrive_at_collective(self, group: Group, block: Block, collective: Collective) -> None:
+        masks = collective.mask(group).astype(np.int64)
+        is_full = len(masks) == 1 and masks[0] == FULL_MASK
+        if not is_full:
+            is_named = (masks >> (group.lanes & (WARP - 1))) & 1
+            if not is_named.all():
+                row = is_named.argmin()
+                mask = spread(masks, group.size)[row]
+                problem = f"`{collective.mnemonic}` ran in a lane that its mask, {mask:#010x}, leaves out"
+                raise Fault(problem, group.lanes[row])
+        values = [spread(value, group.size) for value in (masks, *(read(group) for read in collective.sources))]
+        arrival = _Arrival(group, block, values)
+        if is_full and group.size == self._batch.live_count:
+            self._finish(_Arrival(group, block, self._compute(collective, group.lanes, values)))
+        else:
+            self._at_collectives[collective.mnemonic].append(arrival)
+            self._release_collective(collective.mnemonic)
+
+    def _release_collective(self, mnemonic: str) -> bool:
+        arrivals = self._at_collectives[mnemonic]
+        if not arrivals:
+            return False
+        lanes, values = _join(arrivals)
+        masks, warps = values[0], lanes >> 5
+        if (masks == masks[0]).all():
+            present = warp_masks(lanes).take(warps)
+        else:
+            teams = np.unique(warps << 32 | masks, return_inverse=True)[1]
+            present = warp_masks(teams << 5 | lanes & (WARP - 1)).take(teams)
+        done = present == masks & self._batch.live_masks.take(warps)
+        if not done.any():
+            return False
+        if not done.all():
+            lanes, values = lanes[done], [value[done] for value in values]
+        results = self._compute(_collective_of(arrivals[0]), lanes, values)
+        self._at_collectives[mnemonic], leaving = _divide(arrivals, done, results)
+        for arrival in leaving:
+            self._finish(arrival)
+        return True
+
+    def _compute(self, collective: Collective, lanes: Array, values: list[Array]) -> list[Array]:
+        masks, *sources = values
+        if self._batch.races is not None:
+            self._batch.races.synchronize_lanes(lanes, masks)
+        members = masks & self._batch.live_masks.take(lanes >> 5)
+        return list(collective.compute(lanes, members, *sources))
+
+    def _finish(self, arrival: _Arrival) -> None:
+        for write, result in zip(_collective_of(arrival).results, arrival.values, strict=False):
+            write(arrival.group, result)
+        self._resume(arrival.group, arrival.block.successors[0])
+
+
+def _barrier_of(arrival: _Arrival) -> Barrier:
+    assert isinstance(arrival.block.ending, Barrier)
+    return arrival.block.ending
+
+
+def _collective_of(arrival: _Arrival) -> Collective:
+    assert isinstance(arrival.block.ending, Collective)
+    return arrival.block.ending
+
+
+def _join(arrivals: list[_Arrival]) -> tuple[Array, list[Array]]:
+    if len(arrivals) == 1:
+        return arrivals[0].group.lanes, arrivals[0].values
+    columns = zip(*(arrival.values for arrival in arrivals), strict=True)
+    return np.concatenate([arrival.group.lanes for arrival in arrivals]), list(map(np.concatenate, columns))
+
+
+def _divide(arrivals: list[_Arrival], done: Array, results: list[Array]) -> tuple[list[_Arrival], list[_Arrival]]:
+    """Splits arrivals into those that stay, and those that leave with their share of the results."""
+    staying, leaving = [], []
+    start = taken = 0
+    for arrival in arrivals:
+        leaves = done[start : start + arrival.group.size]
+        count = int(np.count_nonzero(leaves))
+        if count:
+            share = [result[taken : taken + count] for result in results]
+            leaving.append(_Arrival(arrival.group.where(leaves), arrival.block, share))
+        if count < len(leaves):
+            staying.append(arrival.where(~leaves) if count else arrival)
+        start += len(leaves)
+        taken += count
+    return staying, leaving

@@ -1,0 +1,108 @@
+"""What `rtcx-lab inspect` says of a file: plain data, and that data as text."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rtcx_lab.api import functions
+from rtcx_lab.api.bundle import SUFFIX, Bundle, is_bundle, split_reference
+from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.api.library import Library
+from rtcx_lab.engine.parallel import map_over_cores
+from rtcx_lab.errors import LinkError, RtcxError
+from rtcx_lab.formats.arch import Arch
+from rtcx_lab.views.cache_report import size_text, table
+
+REPORT_VERSION = 1
+_SOURCES = (".cu", ".cuh", ".cpp")
+_RESOURCES = ("registers", "shared_bytes", "stack_bytes", "spill_bytes")
+
+
+def describe(
+    word: str, arch: str | None, others: Sequence[str], options: Sequence[str], listings: Sequence[str]
+) -> dict[str, Any]:
+    """`others` are linked with each fragment. `listings` holds `ptx`, `sass`, both or neither."""
+    if arch is not None and Arch.parse(arch) is None:
+        raise RtcxError(f"--arch takes one target, such as sm_90, not {arch!r}.")
+    if options and not any(file.lower().endswith(_SOURCES) for file in (word, *others)):
+        raise RtcxError(f"Unexpected {options[0]}: compiler options are for .cu files, and {word} is compiled already.")
+
+    def compiled(file: str, target: str | None) -> Fragment | str:
+        return functions.compile(Path(file), arch=target, options=options) if file.lower().endswith(_SOURCES) else file
+
+    def described(part: Fragment | str) -> dict[str, Any]:
+        target = arch or (part.arch if isinstance(part, Fragment) else None)
+        inputs = [part, *(compiled(file, target) for file in others)]
+        try:
+            return _facts(part, functions.link(inputs, arch=target), listings, linked_alone=not others)
+        except LinkError:
+            if isinstance(part, str) or others or not part.needs:
+                raise
+            return _facts(part, None, listings, linked_alone=True)
+
+    path, name = split_reference(word)
+    bundle = Bundle(path) if path.endswith(SUFFIX) or is_bundle(path) else None
+    parts: Sequence[Fragment | str] = _chosen(bundle, name, arch) if bundle else [compiled(path, arch)]
+    headers = list(bundle._headers) if bundle else []
+    return {"version": REPORT_VERSION, "file": path, "fragments": map_over_cores(described, parts), "headers": headers}
+
+
+def as_text(report: dict[str, Any]) -> str:
+    blocks = []
+    for item in report["fragments"]:
+        compiler = item["compiler"] and f"NVRTC {item['compiler']}"
+        heading = " · ".join(filter(None, [item["name"], item["target"], item["output"], compiler]))
+        rows = [f"{role:8}  {symbol}" for role in ("provides", "needs") for symbol in item[role]]
+        if item["kernels"]:
+            kernels = [
+                (kernel["name"], *("?" if kernel[part] is None else str(kernel[part]) for part in _RESOURCES))
+                for kernel in item["kernels"]
+            ]
+            rows += table([("kernel", *(part.replace("_", " ") for part in _RESOURCES)), *kernels], left=1).split("\n")
+        rows += filter(None, [item["unlinked"]])
+        blocks.append("\n  ".join([f"{heading} · {size_text(item['size'])}", *rows]))
+    if report["headers"]:
+        blocks.append("\n  ".join(["headers", *report["headers"]]))
+    return "\n\n".join(blocks) or f"{report['file']} is an empty bundle."
+
+
+def _chosen(bundle: Bundle, name: str | None, arch: str | None) -> list[Fragment]:
+    if arch is not None:
+        return [bundle.fragment(each, arch) for each in ([name] if name else bundle.names)]
+    return bundle._builds(name) if name else bundle._all()
+
+
+def _facts(
+    part: Fragment | str, library: Library | None, listings: Sequence[str], linked_alone: bool
+) -> dict[str, Any]:
+    fragment = part if isinstance(part, Fragment) else None
+    facts: dict[str, Any] = {
+        "name": fragment.name if fragment else part,
+        "target": str(library._code.arch) if library else fragment and fragment.arch,
+        "output": fragment and fragment._request.output,
+        "compiler": fragment and fragment._compiler_version,
+        "size": len(part.data) if isinstance(part, Fragment) else os.path.getsize(os.path.expanduser(part)),
+        "provides": [str(symbol) for symbol in fragment.provides] if fragment else [],
+        "needs": [str(symbol) for symbol in fragment.needs] if fragment else [],
+        "kernels": [
+            {
+                "name": kernel.name,
+                "params": [{**vars(param), "type": str(param.type)} for param in kernel.params],
+                **{part: getattr(kernel, part) for part in _RESOURCES},
+            }
+            for kernel in (library._table.kernels if library else ())
+        ],
+        "unlinked": None
+        if library
+        else "Its resources and SASS come with a link: give what it needs with --link FILE.",
+    }
+    if "ptx" in listings:
+        # A link drops the functions that no kernel calls.
+        linked = library and (not fragment or not linked_alone or library._table.kernels)
+        facts["ptx"] = library.ptx if library and linked else fragment and fragment.ptx
+    if "sass" in listings:
+        facts["sass"] = library and library.sass
+    return facts

@@ -1,0 +1,79 @@
+"""Reads the CUDA cells of a saved notebook. It runs nothing."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from rtcx_lab.engine.toolchain.options import parse_options
+from rtcx_lab.errors import RtcxError
+from rtcx_lab.notebook.magics.line import MagicLine, leading_name, parse_line
+from rtcx_lab.util.text import clean_source, decode
+
+# These magics run the cell below them. Others, such as %%writefile and %%script, do not.
+_WRAPPERS = r"(?:%%(?:time|timeit|capture|prun)(?:[ \t][^\n]*)?\n\s*)*"
+_MAGIC_CELL = re.compile(rf"\s*{_WRAPPERS}%%cuda_(fragment|header)(?=\s|$)([^\n]*)\n?(.*)", re.DOTALL)
+_PYTHON_VALUE = re.compile(r"\{[^{}]+\}|\$[A-Za-z_]\w*")
+
+
+class FragmentCell(NamedTuple):
+    line: MagicLine
+    source: str
+
+
+def read_cells(path: Path) -> tuple[dict[str, FragmentCell], dict[str, str]]:
+    """The named fragments and the headers. Of two cells with one name the later wins, as after Run All."""
+    lines: dict[tuple[str, str], tuple[int, str, str]] = {}
+    for number, text in _code_cells(path):
+        if cell := _MAGIC_CELL.fullmatch(text.removeprefix("\ufeff").replace("\r\n", "\n")):
+            kind, line, source = cell.groups()
+            with _in_cell(path, number):
+                name = leading_name(line) if kind == "fragment" else next(iter(parse_line(line).words), None)
+            if name is not None:
+                lines[kind, name] = number, line, source
+    fragments, headers = {}, {}
+    for (kind, name), (number, line, source) in lines.items():
+        with _in_cell(path, number):
+            if value := _PYTHON_VALUE.search(re.sub(r"\s#.*", "", line)):
+                raise RtcxError(
+                    f"{value[0]} is a Python value, and a build runs no Python. "
+                    "Write the value in the cell, or give the macro with -D or --matrix."
+                )
+            if kind == "header":
+                headers[name] = clean_source(source, name)
+            else:
+                fragments[name] = FragmentCell(_fragment_line(line, path.parent), source)
+    if not fragments and not headers:
+        raise RtcxError(f"{path} has no %%cuda_fragment cell with a name, and no %%cuda_header cell.")
+    return fragments, headers
+
+
+def _fragment_line(line: str, folder: Path) -> MagicLine:
+    """A notebook runs in its own folder, so its `-I` folders start there."""
+    parsed = parse_line(line)
+    if parsed.words[1:]:
+        raise RtcxError(f"Unexpected {parsed.words[1]!r}: write %%cuda_fragment NAME [options].")
+    return replace(parsed, options=parse_options(parsed.options, "compile", str(folder)).words())
+
+
+@contextmanager
+def _in_cell(path: Path, number: int) -> Iterator[None]:
+    try:
+        yield
+    except RtcxError as error:
+        raise RtcxError(f"{path}, cell {number}: {error}") from None
+
+
+def _code_cells(path: Path) -> list[tuple[int, str]]:
+    try:
+        cells = json.loads(decode(path.read_bytes()).removeprefix("\ufeff"))["cells"]
+        return [(number, "".join(c["source"])) for number, c in enumerate(cells, 1) if c["cell_type"] == "code"]
+    except OSError as error:
+        raise RtcxError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise RtcxError(f"{path} is not a Jupyter notebook of format 4.") from None

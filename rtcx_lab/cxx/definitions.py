@@ -1,0 +1,146 @@
+"""Lists what a text defines at namespace scope, in every conditional branch, and what each definition mentions."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tree_sitter import Node
+
+from rtcx_lab.cxx.bounded import SYNTAX_TREE, bounded
+from rtcx_lab.cxx.entities import WORD
+from rtcx_lab.cxx.syntax import Syntax, declared
+from rtcx_lab.util.digest import digest
+
+MAX_CHARACTERS = 2**20
+"""More text than this is too much to read for every build."""
+TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*"|\w+|\S')
+_TYPES = ("struct_specifier", "class_specifier", "union_specifier", "enum_specifier")
+_MACROS = ("preproc_def", "preproc_function_def")
+
+
+class Definition(NamedTuple):
+    name: str
+    """The word by which code refers to it."""
+    line: int
+    code: str
+    digest: str
+    words: frozenset[str]
+    is_shared: bool
+    """False for what each fragment has its own copy of: macros, constants, aliases and `static` functions."""
+    conditions: frozenset[str] = frozenset()
+    """The words of each `#if` around it."""
+    layout: Definition | None = None
+    """Set for a class or an enum: itself, without the methods that take no room in it."""
+
+
+def macro_definition(define: str, line: int = 0) -> Definition:
+    """`define` is spelled as after `-D`."""
+    words = WORD.findall(define)
+    return Definition(words[0] if words else "", line, define, define, frozenset(words), False)
+
+
+@functools.lru_cache(maxsize=256)
+@bounded(SYNTAX_TREE)
+def definitions(text: str) -> tuple[Definition, ...]:
+    syntax = Syntax(text)
+    return tuple(one for item, _, scope in syntax.items() for one in _of_item(syntax, item, scope))
+
+
+def _of_item(syntax: Syntax, item: Node, scope: tuple[str, ...]) -> Iterator[Definition]:
+    node = item
+    while node.type in ("linkage_specification", "template_declaration") and node.named_children:
+        node = node.named_children[-1]
+    whole, is_visible = _of_code(syntax.text_of(item), _conditions(syntax, item)), "" not in scope
+
+    def named(name: Node, is_shared: bool = False, is_type: bool = False) -> Definition:
+        layout = _of_code(_without_methods(syntax, item), whole.conditions) if is_type and is_visible else None
+        word, line = _word(syntax.text_of(name)), syntax.line(name.start_byte)
+        return whole._replace(name=word, line=line, is_shared=is_shared and is_visible, layout=layout)
+
+    specifier = node if node.type in _TYPES else node.child_by_field_name("type")
+    body = specifier.child_by_field_name("body") if specifier and specifier.type in _TYPES else None
+    if specifier and body:
+        if specifier.type == "enum_specifier":
+            yield from _enumerators(syntax, body, whole)
+        if name := specifier.child_by_field_name("name"):
+            yield named(name, True, True)
+    if node.type in (*_MACROS, "alias_declaration") and (name := node.child_by_field_name("name")):
+        yield named(name)
+
+    is_static = any(syntax.text_of(child) == "static" for child in node.children if child.type.startswith("storage"))
+    for declarator in node.children_by_field_name("declarator"):
+        name, function = declared(declarator, types_too=True)
+        if name is not None and function is None:
+            is_type = bool(body) and node.type == "type_definition"
+            yield named(name, is_type, is_type)
+        elif name is not None and node.type == "function_definition":
+            yield named(name, not is_static)
+
+
+def _of_code(code: str, conditions: frozenset[str]) -> Definition:
+    tokens, words = digest(" ".join(TOKEN.findall(code))), frozenset(WORD.findall(code))
+    return Definition("", 0, code, tokens, words, False, conditions)
+
+
+def _without_methods(syntax: Syntax, item: Node) -> str:
+    """Of a virtual method, which has a place in the vtable, only the body goes."""
+    pieces, position, pending = [], item.start_byte, [item]
+    while pending:
+        node = pending.pop()
+        if node.parent is None or node.parent.type != "field_declaration_list" or not _is_method(node):
+            pending += reversed(node.named_children)
+            continue
+        body = node.child_by_field_name("body")
+        head = syntax.text(node.start_byte, body.start_byte if body else node.end_byte)
+        pieces += [syntax.text(position, node.start_byte), head if "virtual" in WORD.findall(head) else ""]
+        position = node.end_byte
+    return " ".join([*pieces, syntax.text(position, item.end_byte)])
+
+
+def _is_method(member: Node) -> bool:
+    if member.type in ("function_definition", "template_declaration", "friend_declaration"):
+        return True
+    declarators = member.children_by_field_name("declarator")
+    return len(declarators) == 1 and (declarators[0].type == "operator_cast" or declared(declarators[0])[1] is not None)
+
+
+def _word(name: str) -> str:
+    """`g` for `V<T>::g<int>`, and `V` for its operators and its destructor."""
+    name = re.sub(r"::\s*operator\b.*", "", name)
+    while (shorter := re.sub(r"<[^<>]*>", "", name)) != name:
+        name = shorter
+    return next(reversed(WORD.findall(name)), name)
+
+
+def _enumerators(syntax: Syntax, body: Node, whole: Definition) -> Iterator[Definition]:
+    previous = ""
+    for node in (node for node in _descendants(body) if node.type == "enumerator"):
+        own = " ".join(TOKEN.findall(syntax.text_of(node)))
+        code = own if node.child_by_field_name("value") else f"{own} = {previous} + 1"
+        previous = own.partition(" ")[0]
+        line, words = syntax.line(node.start_byte), frozenset(WORD.findall(code))
+        yield whole._replace(name=previous, line=line, code=code, digest=digest(code), words=words)
+
+
+def _conditions(syntax: Syntax, item: Node) -> frozenset[str]:
+    words: set[str] = set()
+    node = item.parent
+    while node is not None:
+        if node.type.startswith(("preproc_if", "preproc_elif")) and node.named_children:
+            condition, *rest = node.named_children[:2]
+            defined = rest[0].child_by_field_name("name") if rest and rest[0].type in _MACROS else None
+            tested = WORD.findall(syntax.text_of(condition))
+            if defined is None or tested != [syntax.text_of(defined)]:  # an include guard decides nothing
+                words.update(tested)
+        node = node.parent
+    return frozenset(words)
+
+
+def _descendants(root: Node) -> Iterator[Node]:
+    pending = [root]
+    while pending:
+        yield (node := pending.pop())
+        pending += reversed(node.named_children)

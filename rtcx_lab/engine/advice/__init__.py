@@ -1,0 +1,1 @@
+"""Notes on what in a kernel is likely to be slow."""

@@ -1,0 +1,1 @@
+"""The cache of builds, in memory and on disk."""

@@ -1,0 +1,351 @@
+"""Built fragments and libraries, kept in memory and on disk under the hash of their recipe."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+import weakref
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from datetime import datetime, timezone
+from typing import Any, Literal, TypeVar
+
+from rtcx_lab.engine.cache.drafts import Draft
+from rtcx_lab.engine.cache.entry_file import Artifact, Entry, Label, encode
+from rtcx_lab.engine.cache.recipe import Recipe, explain_miss
+from rtcx_lab.engine.cache.records import CacheEntry, CacheStats, Counters
+from rtcx_lab.engine.cache.resident import MAX_BYTES, Held, Resident
+from rtcx_lab.engine.cache.store import COUNTED_KINDS, Store
+from rtcx_lab.engine.cache.usage import Usage
+from rtcx_lab.tracing.ranges import span
+from rtcx_lab.util.digest import digest_json
+from rtcx_lab.util.waiting import chores_put_off, pass_time, put_off
+
+Kind = Literal["fragments", "libraries", "views"]
+"""A view is made on demand from one of the others: PTX, SASS, or struct layouts."""
+CacheState = Literal["miss", "memory", "disk"]
+Value = TypeVar("Value")
+
+MAX_ENTRIES = 16384
+MAX_DISK_BYTES = 2 * 2**30
+_MAX_RECENT = 256
+_MAX_UNSAVED_USES = 4096
+_POLL_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Built:
+    key: str
+    artifact: Artifact
+    state: CacheState
+    reason: str | None = None
+    """Why it missed."""
+
+
+class Cache:
+    """A cache in `directory`, or in memory alone if that is None. Threads and processes can share one.
+
+    Args:
+        max_entries: How many fragments and libraries it keeps, in memory and on disk.
+        max_disk_bytes: How much all its files may hold.
+    """
+
+    def __init__(
+        self,
+        directory: str | os.PathLike[str] | None,
+        max_entries: int = MAX_ENTRIES,
+        max_disk_bytes: int = MAX_DISK_BYTES,
+    ) -> None:
+        self._max_entries = _limit("max_entries", max_entries)
+        # An entry brings a few other files: its sources, its last recipe, its views.
+        limit = Usage(self._max_entries, 4 * self._max_entries + 64, _limit("max_disk_bytes", max_disk_bytes))
+        self._store = None if directory is None else Store(os.path.abspath(os.path.expanduser(directory)), limit)
+        self._counts: Counter[tuple[str, str]] = Counter()
+        self._unsaved_uses: dict[str, tuple[str, int, int]] = {}
+        self._forget()
+        self._start_afresh()
+        _caches.add(self)
+        weakref.finalize(self, _save_uses, self._store, self._unsaved_uses)
+
+    def stats(self) -> CacheStats:
+        """The eight counters."""
+        with self._lock:
+            return CacheStats(*(Counters(*(self._counts[k, f.name] for f in fields(Counters))) for k in COUNTED_KINDS))
+
+    def entries(self) -> list[CacheEntry]:
+        """The fragments and libraries in memory or on disk, the most recently used first."""
+        self._save_uses()
+        with self._lock:
+            held = list(self._builds.held.items())
+        found = {key: _listed(h.kind, key, h.entry.label, h.entry.size, h.hits, h.used_ns) for key, h in held}
+        for file in self._store.files(COUNTED_KINDS) if self._store else ():
+            if self._store and (heading := self._store.heading(file)):
+                found[file.key] = _listed(file.kind, file.key, heading[0], file.size, heading[1], file.used_ns)
+        return sorted(found.values(), key=lambda entry: entry.last_use, reverse=True)
+
+    def preload(self) -> int:
+        """Reads the most recently used entries from disk, as many as memory may hold. Gives how many it read."""
+        if (store := self._store) is None:
+            return 0
+        self._save_uses()
+        chosen, room, count = [], MAX_BYTES, 0
+        for file in store.files(COUNTED_KINDS)[::-1][: self._max_entries]:
+            if file.size <= room:
+                chosen.append(file)
+                room -= file.size
+        for file in reversed(chosen):
+            with self._lock:
+                held = self._builds.held.get(file.key)
+            if held is None and (entry := store.read(file.kind, file.key)):
+                held, count = Held(file.kind, entry, file.used_ns), count + 1
+            if held is not None:
+                with self._lock:
+                    self._builds.keep(file.key, held)
+        return count
+
+    def evict(self, *keys: str) -> int:
+        """Removes the entries with these keys, from memory and from disk. Gives how many there were."""
+        wanted = set(keys)
+        on_disk = self._store.evict(wanted) if self._store else set()
+        with self._lock:
+            in_memory = wanted & self._builds.held.keys()
+            for key in in_memory:
+                self._builds.drop(key)
+        return len(on_disk | in_memory)
+
+    def clear(self, memory: bool = True, disk: bool = True) -> None:
+        """Removes only the cache's own files. Fragments, libraries and kernels in use go on working."""
+        self._save_uses()
+        if disk and self._store:
+            self._store.clear()
+        with self._lock:
+            self._sources.clear()
+            if memory:
+                self._forget()
+
+    def __repr__(self) -> str:
+        return f"<Cache in {self._store.directory if self._store else 'memory'}>"
+
+    def _fetch(
+        self, kind: Kind, name: str, recipe: Recipe, build: Callable[[], Artifact], patience: float = 60.0
+    ) -> Built:
+        """Waits up to `patience` seconds for a thread or a process that is building the same."""
+        key = digest_json([kind, recipe])
+        topic = None if kind == "views" else f"{kind} {recipe.get('output')} {name}"
+        with span("cache", name, "lookup") as lookup:
+
+            def build_after_miss() -> Artifact:
+                lookup.details["result"] = "miss"
+                lookup.close()
+                return build()
+
+            if not (built := self._from_memory(kind, key)):
+                deadline = time.monotonic() + patience
+                with self._turn(key, deadline):
+                    built = self._from_memory(kind, key) or self._load_or_build(
+                        kind, key, Label(name, recipe.get("target", "")), recipe, topic, build_after_miss, deadline
+                    )
+            lookup.details["result"] = built.state
+        if topic:
+            with self._lock:
+                _put_recent(self._last_recipes, topic, recipe)
+        return built
+
+    def _from_memory(self, kind: Kind, key: str) -> Built | None:
+        now = time.time_ns()
+        with self._lock:
+            if (held := self._resident(kind).use(key, now)) is None:
+                return None
+            self._counts[kind, "memory_hits"] += 1
+            self._note_use(kind, key, now)
+        return Built(key, held.entry.artifact, "memory")
+
+    def _from_disk(self, kind: Kind, key: str) -> Built | None:
+        if self._store is None or (entry := self._store.read(kind, key)) is None:
+            return None
+        now = time.time_ns()
+        with self._lock:
+            self._counts[kind, "disk_hits"] += 1
+            self._resident(kind).keep(key, Held(kind, entry, now, hits=1))
+        # At once, so that another process does not evict what this one is using.
+        self._store.record_use(kind, key, 1, now)
+        if len(self._unsaved_uses) > _MAX_UNSAVED_USES:
+            self._save_uses()
+        return Built(key, entry.artifact, "disk")
+
+    def _load_or_build(
+        self,
+        kind: Kind,
+        key: str,
+        label: Label,
+        recipe: Recipe,
+        topic: str | None,
+        build: Callable[[], Artifact],
+        deadline: float,
+    ) -> Built:
+        with self._lock:
+            self._counts[kind, "memory_misses"] += 1
+        if built := self._from_disk(kind, key):
+            return built
+        store = self._store
+        draft = store.claim(kind, key, deadline - time.monotonic()) if store else None
+        try:
+            if draft and (built := self._from_disk(kind, key)):
+                return built
+            with self._lock:
+                self._counts[kind, "disk_misses"] += self._store is not None
+            started = time.perf_counter()
+            artifact, reason = self._build(kind, key, recipe, topic, build, draft)
+            if self._max_entries:
+                with span("cache", label.name, "store"):
+                    self._keep(kind, key, label._replace(seconds=time.perf_counter() - started), artifact, draft)
+            return Built(key, artifact, "miss", reason)
+        finally:
+            if draft:
+                draft.close()
+
+    def _build(
+        self,
+        kind: Kind,
+        key: str,
+        recipe: Recipe,
+        topic: str | None,
+        build: Callable[[], Artifact],
+        draft: Draft | None,
+    ) -> tuple[Artifact, str | None]:
+        """All the bookkeeping is done while the worker is busy."""
+        reason: str | None = None
+        previous: Recipe | None = None
+
+        def keep_books() -> None:
+            nonlocal reason, previous
+            if draft:
+                draft.sign()
+            self._save_uses()
+            if topic and not self._max_entries:
+                reason = "no cache is in use"
+            elif topic:
+                previous = self._last_recipes.get(topic) or self._recall(digest_json(topic))
+                store = self._store
+                damaged = store and os.path.lexists(store.path(kind, key)) and store.is_trusted(kind)
+                reason = "its entry on disk was damaged" if damaged else explain_miss(previous, recipe)
+                self._remember(digest_json(topic), recipe)
+
+        try:
+            with chores_put_off():
+                put_off(keep_books)
+                artifact = build()
+        except Exception:
+            # The next miss is explained against the last good build.
+            if topic and reason:
+                self._remember(digest_json(topic), previous or {})
+            raise
+        return artifact, reason
+
+    def _keep(self, kind: Kind, key: str, label: Label, artifact: Artifact, draft: Draft | None) -> None:
+        content = encode(key, label, artifact)
+        held = Held(kind, Entry(label, artifact, len(content)), time.time_ns())
+        with self._lock:
+            self._resident(kind).keep(key, held, spare_copy=draft is not None)
+        if self._store and draft:
+            self._store.write(kind, key, content, draft)
+
+    @contextmanager
+    def _turn(self, key: str, deadline: float) -> Iterator[None]:
+        """One thread at a time has a key. If it fails, the next tries for itself."""
+        mine = threading.Event()
+        try:
+            while (theirs := self._turns.setdefault(key, mine)) is not mine and time.monotonic() < deadline:
+                theirs.wait(_POLL_SECONDS)
+                pass_time()
+            yield
+        finally:
+            if self._turns.get(key) is mine:
+                del self._turns[key]
+            mine.set()
+
+    def _recall(self, topic: str) -> dict[str, Any] | None:
+        """A note is a fact that was slow to find. Any note may be gone."""
+        if self._store and (entry := self._store.read("notes", topic)):
+            self._store.record_use("notes", topic, 1, time.time_ns())
+            return entry.artifact.meta
+        return None
+
+    def _remember(self, topic: str, note: dict[str, Any]) -> None:
+        if self._store:
+            self._store.write("notes", topic, encode(topic, Label(), Artifact(b"", note)))
+
+    def _source_path(self, file_name: str, text: str) -> str | None:
+        """Puts a cell's text on disk, where profilers and sanitizers look for it."""
+        if (store := self._store) is None or not store.is_trusted("sources"):
+            return None
+        path = store.source_path(file_name, text)
+        if not put_off(lambda: store.write_source(path, text)) and path not in self._sources:
+            store.write_source(path, text)
+        with self._lock:
+            _put_recent(self._sources, path, None)
+        return path
+
+    def _resident(self, kind: Kind) -> Resident:
+        return self._views if kind == "views" else self._builds
+
+    def _note_use(self, kind: Kind, key: str, now_ns: int) -> None:
+        if self._store:
+            _, hits, _ = self._unsaved_uses.get(key, (kind, 0, 0))
+            self._unsaved_uses[key] = kind, hits + 1, now_ns
+
+    def _save_uses(self) -> None:
+        with self._lock:
+            uses = dict(self._unsaved_uses)
+            self._unsaved_uses.clear()
+        _save_uses(self._store, uses)
+
+    def _forget(self) -> None:
+        self._builds, self._views = Resident(self._max_entries), Resident(self._max_entries)
+        self._last_recipes: OrderedDict[str, Recipe] = OrderedDict()
+        self._sources: OrderedDict[str, None] = OrderedDict()
+
+    def _start_afresh(self) -> None:
+        """Also after a fork: the parent's threads are gone, and the parent saves its own hits."""
+        self._lock = threading.Lock()
+        self._turns: dict[str, threading.Event] = {}
+        self._unsaved_uses.clear()
+
+
+def _save_uses(store: Store | None, uses: dict[str, tuple[str, int, int]]) -> None:
+    for key, (kind, hits, used_ns) in list(uses.items()):
+        if store:
+            store.record_use(kind, key, hits, used_ns)
+
+
+def _put_recent(recent: OrderedDict[str, Value], key: str, value: Value) -> None:
+    recent[key] = value
+    recent.move_to_end(key)
+    if len(recent) > _MAX_RECENT:
+        recent.popitem(last=False)
+
+
+def _listed(kind: str, key: str, label: Label, size: int, hits: int, used_ns: int) -> CacheEntry:
+    singular: Literal["fragment", "library"] = "fragment" if kind == "fragments" else "library"
+    last_use = datetime.fromtimestamp(used_ns / 1e9, timezone.utc)
+    return CacheEntry(label.name, singular, label.target, size, hits, last_use, hits * label.seconds, key)
+
+
+def _limit(name: str, value: Any) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__float__") or not 0 <= value < 2**62:
+        raise ValueError(f"{name} takes a number, 0 or more, not {value!r}.")
+    return int(value)
+
+
+def _after_fork() -> None:
+    for cache in _caches:
+        cache._start_afresh()
+
+
+_caches: weakref.WeakSet[Cache] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_after_fork)
+
+NO_CACHE = Cache(None, max_entries=0)

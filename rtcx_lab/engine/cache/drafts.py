@@ -1,0 +1,167 @@
+"""A file on its way into the cache. Its lock is also the right to build what it will hold.
+
+The lock is `flock` on the draft itself, so it ends with its process, however that ends. The draft is then
+taken over by the next builder of that key, or swept away.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import fcntl
+import os
+import secrets
+import stat
+import time
+
+from rtcx_lab.util.waiting import pass_time
+
+SUFFIX = ".tmp"
+OPEN_FLAGS = os.O_NONBLOCK | os.O_NOFOLLOW
+"""A pipe or a link under an entry's name must neither block nor lead elsewhere."""
+_LONGEST_NAP = 0.02
+_ABANDONED_AFTER_SECONDS = 86400
+
+_open_drafts: set[Draft] = set()
+
+
+class Draft:
+    def __init__(self, path: str, descriptor: int) -> None:
+        self._path: str | None = path
+        self._descriptor: int | None = descriptor
+        _open_drafts.add(self)
+
+    @staticmethod
+    def claim(stem: str, mode: int, patience: float) -> Draft:
+        """Waits for the builder that has it. After `patience` seconds, gives a draft that keeps nobody out."""
+        path, deadline, nap = stem + SUFFIX, time.monotonic() + patience, 0.001
+        while True:
+            try:
+                descriptor = os.open(path, os.O_RDWR | os.O_CREAT | OPEN_FLAGS, mode)
+            except OSError as error:
+                # With no folder yet, a draft that is there now is a faster builder's, and must be waited for.
+                if error.errno == errno.ENOENT or not os.path.lexists(path):
+                    raise
+                break
+            try:
+                locked = try_lock(descriptor)
+                if locked and (status := _status_if_at(descriptor, path)):
+                    if not stat.S_ISREG(status.st_mode):
+                        locked = None
+                    else:
+                        _prepare(descriptor, status, mode)
+                        return Draft(path, descriptor)
+                gives_up = locked is None or (not locked and _holder_is_suspended(descriptor))
+            except BaseException:
+                os.close(descriptor)
+                raise
+            os.close(descriptor)
+            if gives_up or time.monotonic() >= deadline:
+                break
+            pass_time()
+            time.sleep(nap)
+            nap = min(nap * 2, _LONGEST_NAP)
+        return Draft.unshared(stem, mode)
+
+    @staticmethod
+    def unshared(stem: str, mode: int) -> Draft:
+        path = f"{stem}.{secrets.token_hex(8)}{SUFFIX}"
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
+        try_lock(descriptor)
+        if mode & stat.S_IRWXG:
+            with contextlib.suppress(OSError):
+                os.fchmod(descriptor, mode)
+        return Draft(path, descriptor)
+
+    def sign(self) -> None:
+        """Tells those who wait which process they are waiting for."""
+        if self._descriptor is not None:
+            with contextlib.suppress(OSError):
+                os.pwrite(self._descriptor, b"%d\n" % os.getpid(), 0)
+
+    def publish(self, content: bytes, destination: str) -> None:
+        """There is no fsync: after a power cut, the checksum shows what was not written."""
+        assert self._descriptor is not None and self._path is not None
+        written, view = 0, memoryview(content)
+        while written < len(content):
+            written += os.pwrite(self._descriptor, view[written:], written)
+        # From here on the name may be another builder's, so it is not removed even if this is interrupted.
+        path, self._path = self._path, None
+        try:
+            os.replace(path, destination)
+        except OSError as error:
+            self._path = path
+            if error.errno != errno.EISDIR:
+                raise
+            os.rmdir(destination)
+            self.publish(content, destination)
+
+    def close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, None
+        _open_drafts.discard(self)
+        if descriptor is not None:
+            try:
+                if self._path is not None:
+                    with contextlib.suppress(OSError):
+                        os.unlink(self._path)
+            finally:
+                with contextlib.suppress(OSError):
+                    os.close(descriptor)
+
+
+def try_lock(descriptor: int) -> bool | None:
+    """None where the file system has no locks."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError:
+        return None
+    return True
+
+
+def remove_if_abandoned(path: str) -> None:
+    with contextlib.suppress(OSError):
+        descriptor = os.open(path, os.O_RDWR | OPEN_FLAGS)
+        try:
+            locked, status = try_lock(descriptor), _status_if_at(descriptor, path)
+            if status and (locked or (locked is None and time.time() - status.st_mtime > _ABANDONED_AFTER_SECONDS)):
+                os.unlink(path)
+        finally:
+            os.close(descriptor)
+
+
+def _status_if_at(descriptor: int, path: str) -> os.stat_result | None:
+    """Between the open and the lock, the last holder may have published the file or removed it."""
+    status = os.fstat(descriptor)
+    try:
+        return status if os.path.samestat(status, os.stat(path)) else None
+    except FileNotFoundError:
+        return None
+
+
+def _prepare(descriptor: int, status: os.stat_result, mode: int) -> None:
+    if status.st_size:
+        os.ftruncate(descriptor, 0)
+    if stat.S_IMODE(status.st_mode) != mode:
+        with contextlib.suppress(OSError):
+            os.fchmod(descriptor, mode)
+
+
+def _holder_is_suspended(descriptor: int) -> bool:
+    """As after Ctrl-Z. The number may be from another machine, where a mistake costs one more compile."""
+    try:
+        with open(f"/proc/{int(os.pread(descriptor, 16, 0))}/stat", "rb") as file:
+            return file.read().rpartition(b") ")[2][:1] in (b"T", b"t")
+    except (OSError, ValueError):
+        return False
+
+
+def _drop_parents_drafts() -> None:
+    # A child's copy of the descriptor would hold the lock after the parent is done.
+    for draft in list(_open_drafts):
+        draft._path = None
+        draft.close()
+
+
+os.register_at_fork(after_in_child=_drop_parents_drafts)

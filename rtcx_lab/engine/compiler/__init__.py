@@ -1,0 +1,1 @@
+"""Compiles a source to a fragment."""

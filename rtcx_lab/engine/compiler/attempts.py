@@ -1,0 +1,226 @@
+"""Finds a form of a source that NVRTC accepts: the source as it is, or else without its host code."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import filterfalse
+
+from rtcx_lab.cxx.entities import WORD
+from rtcx_lab.engine.compiler.compile import DEFAULT_DEVICE, Unit
+from rtcx_lab.engine.compiler.host_code.messages import (
+    explained_errors,
+    is_about_empty_header,
+    is_about_host_code,
+    is_missing_body,
+    left_out_note,
+    without_host_noise,
+    without_misread_function,
+)
+from rtcx_lab.engine.compiler.host_code.program import Found, Program
+from rtcx_lab.engine.compiler.host_code.removal import Removal
+from rtcx_lab.engine.compiler.messages import MISSING_HEADER, UNKNOWN_INSTANCE, compile_diagnostics, file_key
+from rtcx_lab.engine.compiler.missing_names import with_advice
+from rtcx_lab.engine.compiler.probes import Probes, plan_probes
+from rtcx_lab.engine.compiler.sources import Sources
+from rtcx_lab.engine.headers.stand_ins import is_host_only, parts_used
+from rtcx_lab.engine.toolchain.jobs import Outcome
+from rtcx_lab.errors import Diagnostic
+
+_MAY_BE_A_PROGRAM = re.compile(r"main\s*\(|<<<")
+_UNKNOWN_NAME = re.compile(r'identifier "(\w+)" is undefined|namespace "std" has no member|overloaded function')
+_NVCC_ALLOWS = re.compile(r'"register" storage class|^dynamic initialization is not supported for a __device__ var')
+_GENERIC_LAMBDA = re.compile(r"\]\s*(?:<|\([^)]*\bauto\b|\([^)]*$)")
+_MAX_FORMS = 8
+# Their first compile, as they are, takes seconds and fails.
+_libraries_with_host_code: set[Hashable] = set()
+
+
+@dataclass(frozen=True)
+class Form:
+    """What the compiler is given."""
+
+    unit: Unit
+    """Its request also names the instances that host code launches."""
+    removal: Removal | None = None
+    """None for the source as it is."""
+    causes: tuple[tuple[Found, Diagnostic], ...] = ()
+    """Why each entity was given up."""
+    default_device: bool = False
+    """What the removal leaves is device code, annotated or not: NVRTC takes even a generic lambda for host code."""
+
+    @cached_property
+    def probes(self) -> Probes:
+        texts = (
+            Sources.of(self.unit).texts
+            if self.removal is None
+            else {**self.removal.program.sources.unread, **self.removal.texts()}
+        )
+        return plan_probes(self.unit, texts, self.unit.request.options.has(DEFAULT_DEVICE))
+
+
+@dataclass(frozen=True)
+class Result:
+    form: Form
+    outcome: Outcome
+    probed: bool
+    diagnostics: list[Diagnostic]
+
+
+@dataclass
+class Attempts:
+    """`run(form, probed)` compiles. Unless `probed`, it adds nothing that could be the cause of an error."""
+
+    unit: Unit
+    run: Callable[[Form, bool], Outcome]
+    file_names: Mapping[str, str]
+    """From the compiler's paths to the names that messages use."""
+    _forms: int = field(default=1, init=False)
+    _unread: frozenset[str] = field(default=frozenset(), init=False)
+    _has_tried_libraries: bool = field(default=False, init=False)
+    _header_notes: dict[Diagnostic, Diagnostic] = field(default_factory=dict, init=False)
+    """For each error, the note on an empty header that its compile gave."""
+
+    def result(self) -> Result:
+        form = Form(self.unit)
+        may_be_a_program = _MAY_BE_A_PROGRAM.search(self.unit.request.source)
+        if self.unit.library_files and (may_be_a_program or self._library_key in _libraries_with_host_code):
+            form = self._with_libraries_whole()
+        elif may_be_a_program and self._program.surely_refused():
+            form = self._without_host_code()
+        while True:
+            for probed in (True, False):
+                outcome = self.run(form, probed)
+                found = compile_diagnostics(outcome.log, self.unit, self.file_names)
+                if outcome.data is not None:
+                    return Result(form, outcome, probed, self._on_success(form, found))
+                for note in filter(is_about_empty_header, found):
+                    self._header_notes.update((one, note) for one in found if one.severity == "error")
+                if self._forms < _MAX_FORMS and (following := self._after(form, found, certain=not probed)):
+                    form, self._forms = following, self._forms + 1
+                    break
+            else:
+                return Result(form, outcome, False, with_advice(self._on_failure(form, found)))
+
+    @cached_property
+    def _program(self) -> Program:
+        return Program(Sources.of(self.unit, self._unread))
+
+    @cached_property
+    def _library_key(self) -> Hashable:
+        files = self.unit.includes.files
+        return frozenset(files[name].digest for name in self.unit.library_files), self.unit.request.options
+
+    def _with_libraries_whole(self) -> Form:
+        """A library that knows of NVRTC has left out its own host code, and expects the rest to be device code."""
+        _libraries_with_host_code.add(self._library_key)
+        self._unread = self.unit.library_files
+        self.__dict__.pop("_program", None)
+        return replace(self._without_host_code(), default_device=True)
+
+    def _without_whole_libraries(self) -> Form:
+        _libraries_with_host_code.discard(self._library_key)
+        self._unread, self._has_tried_libraries = frozenset(), True
+        self.__dict__.pop("_program", None)
+        return self._without_host_code()
+
+    def _without_host_code(self) -> Form:
+        if not self._program.has_device_code:
+            return Form(self.unit)
+        launched = (launch.instance for launch in self._program.launches)
+        return Form(self._with_instances(launched), Removal(self._program))
+
+    def _with_instances(self, launched: Iterable[str]) -> Unit:
+        request = self.unit.request
+        spellings = {"".join(name.split()): name for name in reversed([*request.instantiate, *launched])}
+        more = [name for name in reversed(spellings.values()) if name not in request.instantiate]
+        return replace(self.unit, request=replace(request, instantiate=(*request.instantiate, *more)))
+
+    def _after(self, form: Form, found: list[Diagnostic], certain: bool) -> Form | None:
+        """The next form to try, if these errors give a reason. Unless `certain`, they may be the probes' fault."""
+        errors = [diagnostic for diagnostic in found if diagnostic.severity == "error"]
+        host_errors = list(filter(is_about_host_code, errors))
+        in_libraries = [error for error in errors if error.file in self.unit.library_files]
+        if self._unread and in_libraries and certain:
+            return self._without_whole_libraries()
+        if not (self._unread or self._has_tried_libraries) and any(map(is_about_host_code, in_libraries)):
+            return self._with_libraries_whole()
+        if form.removal is None:
+            is_program = bool(host_errors) or (certain and self._may_rely_on_nvcc(errors))
+            following = self._without_host_code() if is_program else None
+            return following if following and following.removal else None
+
+        blamed: dict[tuple[str, int], tuple[Found, Diagnostic]] = {}
+        # A declaration that is referenced must stay, or the call could find another overload.
+        for error in filterfalse(is_missing_body, errors):
+            chain = self._around(error)
+            if place := form.removal.blamed(chain, error.message, is_about_host_code(error)):
+                blamed.setdefault(place, (next(one for one in chain if one.place == place), error))
+        launched = form.unit.request.instantiate[len(self.unit.request.instantiate) :]
+        unknown = {match[1] for error in errors if (match := UNKNOWN_INSTANCE.match(error.message))}
+        kept = [name for name in launched if name not in unknown]
+        if (
+            certain
+            and not blamed
+            and len(kept) == len(launched)
+            and any("instantiation of" in one.message for one in found)
+        ):
+            kept = [launch.instance for launch in self._program.launches if not launch.is_conditional]
+            kept = [name for name in launched if name in kept]
+        if not blamed and len(kept) == len(launched):
+            is_device_code = bool(host_errors) and all(map(self._is_misjudged, host_errors))
+            return replace(form, default_device=True) if is_device_code and not form.default_device else None
+        removal = Removal(self._program, form.removal.refusals + Counter(blamed.keys()))
+        return Form(self._with_instances(kept), removal, (*form.causes, *blamed.values()), form.default_device)
+
+    def _is_misjudged(self, error: Diagnostic) -> bool:
+        """Whether what NVRTC calls host code is a generic lambda, or lies in a system header such as CuPy's."""
+        return file_key(error, self.unit) is None or bool(_GENERIC_LAMBDA.search(error.source_line or ""))
+
+    def _around(self, error: Diagnostic) -> list[Found]:
+        file = file_key(error, self.unit)
+        return self._program.around(file, error.line, error.column or 1) if file is not None and error.line else []
+
+    def _may_rely_on_nvcc(self, errors: list[Diagnostic]) -> bool:
+        """Whether host types, or names that nvcc supplies unasked, can explain an error. A plain typo ends here."""
+        includes = self.unit.includes
+        for error in errors:
+            if error.message == "unrecognized token" and not (error.source_line or "").isascii():
+                return True
+            if _NVCC_ALLOWS.search(error.message):
+                return True
+            if MISSING_HEADER.match(error.message):
+                return False
+            if (unknown := _UNKNOWN_NAME.search(error.message)) and (
+                not unknown[1] or parts_used([unknown[1]], includes.stand_ins)
+            ):
+                return True
+        if not any(map(is_host_only, includes.stand_ins)):
+            return False
+        removal = Removal(self._program)
+        return any(removal.fate(found) != "kept" for error in errors for found in self._around(error))
+
+    def _on_success(self, form: Form, found: list[Diagnostic]) -> list[Diagnostic]:
+        if form.removal is None:
+            return found
+        return [*left_out_note(form.removal, self.unit.request.name), *without_host_noise(found, form.removal)]
+
+    def _on_failure(self, form: Form, found: list[Diagnostic]) -> list[Diagnostic]:
+        found = without_misread_function(found)
+        if form.removal is None:
+            if any(map(is_about_host_code, found)):
+                return [next(filter(is_about_host_code, found))]
+            return found
+        errors = (diagnostic for diagnostic in found if diagnostic.severity == "error")
+        words = {word for error in errors for word in WORD.findall(f"{error.message} {error.source_line}")}
+        # An entity that was given up and is then missed was no host code: its own error is the one to fix.
+        first = {found.place: (found.entity.names, error) for found, error in reversed(form.causes)}
+        causes = [error for names, error in reversed(first.values()) if not words.isdisjoint(names)]
+        causes = [error for error in causes if not is_about_host_code(error)]
+        name = self.unit.request.name
+        explained = explained_errors(causes or without_host_noise(found, form.removal), form.removal, name)
+        notes = dict.fromkeys(self._header_notes[one] for one in explained if one in self._header_notes)
+        return explained + [note for note in notes if note not in explained]

@@ -1,0 +1,326 @@
+"""Resolves a compile request into all that decides its output, and runs NVRTC on it."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from rtcx_lab.cxx.bounded import parsing_within
+from rtcx_lab.cxx.mentions import uses_macro, words_of
+from rtcx_lab.engine.cache.cache import Cache
+from rtcx_lab.engine.cache.recipe import REVISION, Recipe
+from rtcx_lab.engine.compiler.dialect.attribute_macros import attribute_macros
+from rtcx_lab.engine.compiler.dialect.attributes import (
+    ALIGNMENT,
+    alignment_macro,
+    with_attributes_placed,
+    with_ignored_attributes_as_errors,
+)
+from rtcx_lab.engine.compiler.dialect.gnu_preprocessor import macro_stack_headers, respelt
+from rtcx_lab.engine.compiler.dialect.prelude import Changes, Dialect
+from rtcx_lab.engine.headers.check import headers_named
+from rtcx_lab.engine.headers.empty_headers import empty_header_note
+from rtcx_lab.engine.headers.handed import generated_headers, rewritten_texts, with_asks_reported
+from rtcx_lab.engine.headers.includes import MAIN, PRELUDE, Includes, SearchPath
+from rtcx_lab.engine.headers.integer_types import integer_headers
+from rtcx_lab.engine.headers.named import recall_named, remember_named
+from rtcx_lab.engine.headers.preamble import find_preamble
+from rtcx_lab.engine.headers.snapshot import Snapshot, scanned
+from rtcx_lab.engine.headers.stand_ins import implied_parts, parts_text, parts_used
+from rtcx_lab.engine.headers.walk import find_includes
+from rtcx_lab.engine.toolchain import pool
+from rtcx_lab.engine.toolchain.discovery import Toolchain, toolchain
+from rtcx_lab.engine.toolchain.host_options import check_host_macros
+from rtcx_lab.engine.toolchain.include_report import HAS_INCLUDE, REPORTING_MACROS, Named
+from rtcx_lab.engine.toolchain.jobs import CompileJob, Outcome, Output
+from rtcx_lab.engine.toolchain.options import Options
+from rtcx_lab.engine.toolchain.worker import Limits, WorkerCrash
+from rtcx_lab.errors import CompileError
+from rtcx_lab.formats.arch import Arch
+from rtcx_lab.formats.logs import parse_log
+from rtcx_lab.tracing.ranges import span
+from rtcx_lab.util.digest import digest_json
+
+DEFAULT_DEVICE = "device-as-default-execution-space"
+# With more, making the precompiled header again costs far more than a few unused declarations do.
+_MANY_HEADERS = 100
+_LIBRARY_SIZE = 2**18
+# What `--minimal` leaves out, and ways to spell it that a search would miss.
+_NEEDS_FULL_RUNTIME = re.compile(r"\bcuda\w|\bCU|tex|surf|<<<|MINIMAL|_H__\b|##|\\\n\w")
+
+
+@dataclass(frozen=True)
+class CompileRequest:
+    name: str
+    source: str
+    base: str
+    """The folder of the source's file, or else the working folder."""
+    arch: Arch
+    output: Output
+    options: Options
+    """Without the target; include folders are absolute."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    instantiate: tuple[str, ...] = ()
+    path: str | None = None
+    bundled: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The `headers` that come from a bundle, each with the include folders that precede that bundle."""
+    made_at: float = field(default_factory=time.time, compare=False)
+
+    @property
+    def relocatable(self) -> bool:
+        default = "true" if self.output in ("ltoir", "ptx") else "false"
+        return self.output == "ltoir" or (self.options.get("relocatable-device-code") or default) == "true"
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A request, with the toolchain and the headers as they were at one moment."""
+
+    request: CompileRequest
+    toolchain: Toolchain
+    includes: Includes
+
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        """The source and the user's headers, as the compiler must get them."""
+        texts = {name: respelt(text) for name, text in rewritten_texts(self.includes).items()}
+        if macros := attribute_macros(texts.values(), self.request.options.all("define-macro")):
+            return {name: with_attributes_placed(text, macros) for name, text in texts.items()}
+        return texts
+
+    @cached_property
+    def originals(self) -> tuple[str, ...]:
+        """All that the user wrote: the files and the `-D` values."""
+        return (*self.request.options.all("define-macro"), *(file.text for file in self.includes.files.values()))
+
+    @cached_property
+    def library_files(self) -> frozenset[str]:
+        """The headers in each include folder that is large and knows of NVRTC, as CUTLASS's does."""
+        folders = [os.path.realpath(folder) + "/" for folder in self.includes.search.user_dirs]
+        files = self.includes.files
+        groups = ([name for name in files if name.startswith(folder)] for folder in folders)
+        large = (group for group in groups if sum(len(files[name].text) for name in group) >= _LIBRARY_SIZE)
+        aware = (group for group in large if any("__CUDACC_RTC__" in words_of(files[name].text) for name in group))
+        return frozenset(name for group in aware for name in group)
+
+    def recipe(self) -> Recipe:
+        request, includes = self.request, self.includes
+        recipe = {
+            "name": request.name,
+            "path": request.path,
+            "source": includes.files[MAIN].digest,
+            "options": request.options.flags(),
+            "instantiate": list(request.instantiate),
+            "output": request.output,
+            "target": str(request.arch),
+            "compiler": self.toolchain.compiler.identity,
+            "headers": includes.digests(),
+            "links": includes.resolution(),
+            "toolkit": includes.toolkit and includes.toolkit.digest,
+            "revision": REVISION,
+        }
+        for macro, form in (("__TIME__", "%F %T"), ("__DATE__", "%F")):
+            if uses_macro(macro, self.originals):
+                return {**recipe, "time": time.strftime(form, time.localtime(request.made_at))}
+        return recipe
+
+
+class HeadersNamed(Exception):
+    """The compiler named a header that the unit lacks, so the compile is void. `completed` gives the unit to use."""
+
+    def __init__(self, named: Named) -> None:
+        self.named = named
+
+
+def resolve(
+    request: CompileRequest, cache: Cache, snapshot: Snapshot | None = None, limits: Limits | None = None
+) -> Unit:
+    """With a `snapshot`, as another unit's `includes` has it, the files that it holds are not read again."""
+    with span("cache", request.name, "headers"), parsing_within(limits or Limits(), request.name):
+        tools = toolchain(cache)
+        options, memory = request.options, request.headers
+        user_dirs = tuple(d for d in options.all("include-path") if os.path.realpath(d) not in tools.include_dirs)
+        if forced := "".join(f'#include "{name}"\n' for name in options.all("pre-include")):
+            memory = {**memory, PRELUDE: forced}
+        search = SearchPath(request.base, memory, user_dirs, tools.include_dirs, request.bundled)
+        snapshot = snapshot or Snapshot(named=recall_named(_topic(request), cache))
+        includes = find_includes(request.source, search, options.all("define-macro"), snapshot, cache)
+        check_host_macros(options.all("compiler-options"), (file.text for file in includes.files.values()))
+        return Unit(request, tools, includes)
+
+
+def completed(unit: Unit, named: Named, cache: Cache) -> Unit:
+    remember_named(_topic(unit.request), named, cache)
+    return resolve(unit.request, cache, unit.includes.snapshot.extended(named))
+
+
+def _topic(request: CompileRequest) -> str:
+    """It outlasts an edit to the code. What is remembered under it is only a guess, so it need not cover more."""
+    sites = [(site.name, site.form) for site in scanned(request.source).sites]
+    return digest_json(["named headers", request.name, request.base, request.options.items, str(request.arch), sites])
+
+
+def run_compiler(
+    unit: Unit,
+    file: str,
+    texts: Mapping[str, str],
+    limits: Limits,
+    *,
+    prelude: str = "",
+    expressions: Sequence[str] = (),
+    may_be_minimal: bool = False,
+    as_program: bool = False,
+    header_paths: Mapping[str, str] | None = None,
+    changes: Changes = frozenset(),
+    default_device: bool = False,
+) -> Outcome:
+    """Compiles `texts`: the unit's own, or a prepared form of them. `prelude` goes before all else.
+
+    If the compiler refuses under `may_be_minimal`, only a run without it tells whether the source is at fault.
+    `as_program` adds what a program's host headers bring along. `header_paths` say where in-memory headers lie on disk.
+    `changes` are those that an earlier compile of the same source made to the dialect. With `default_device`, whatever
+    has no execution space is device code.
+    """
+    if default_device and not unit.request.options.has(DEFAULT_DEVICE):
+        unit = replace(unit, request=replace(unit.request, options=unit.request.options.plus(DEFAULT_DEVICE)))
+    run = _Run(unit, file, texts, limits, prelude, tuple(expressions), may_be_minimal, as_program, header_paths or {})
+    is_heavy = unit.includes.toolkit is not None and len(unit.includes.toolkit.watched) > _MANY_HEADERS
+    dialect = Dialect(unit.originals, unit.request.options, changes, is_whole=is_heavy)
+    outcome = run.compile(dialect)
+    while outcome.data is None and (changes := dialect.changes_after(outcome.log)) != dialect.changes:
+        dialect = replace(dialect, changes=changes)
+        retried = run.compile(dialect)
+        if _errors(retried) > _errors(outcome):
+            break
+        outcome = retried
+    if outcome.data is None:
+        return replace(outcome, log=outcome.log + empty_header_note(outcome.log, unit.includes.stand_ins))
+    return outcome
+
+
+def _errors(outcome: Outcome) -> int:
+    return sum(diagnostic.severity == "error" for diagnostic in parse_log(outcome.log))
+
+
+@dataclass(frozen=True)
+class _Run:
+    unit: Unit
+    file: str
+    texts: Mapping[str, str]
+    limits: Limits
+    prelude: str
+    expressions: tuple[str, ...]
+    may_be_minimal: bool
+    as_program: bool
+    header_paths: Mapping[str, str]
+
+    def compile(self, dialect: Dialect) -> Outcome:
+        includes, name = self.unit.includes, self.unit.request.name
+        job = self._job(dialect)
+        outcome = self._outcome(job)
+        if includes.toolkit and includes.toolkit.stamps and not includes.toolkit.unchanged():
+            raise CompileError(f"'{name}' cannot be built as it was: a CUDA header has changed. Compile it again.")
+        names = {path: header for header, path in self.header_paths.items()} | {self.file: MAIN}
+        if (named := headers_named(outcome, includes, job.headers, names)) != includes.snapshot.named:
+            raise HeadersNamed(named)
+        log = with_ignored_attributes_as_errors(outcome.log)
+        return replace(outcome, data=outcome.data if log == outcome.log else None, log=log, dialect=dialect.changes)
+
+    def _outcome(self, job: CompileJob) -> Outcome:
+        name = self.unit.request.name
+        # A link follows nearly every first compile, and the two workers can start side by side.
+        pool.compilers.start_if_unused(job.library)
+        pool.linkers.start_if_unused(self.unit.toolchain.linker.path)
+        try:
+            return pool.compilers.run(job, self.limits, f"Compiling '{name}'")
+        except WorkerCrash as crash:
+            # NVRTC crashes on a name expression for a template whose declaration has an error.
+            if job.expressions and (plain := self._outcome(replace(job, expressions=()))).data is None:
+                return plain
+            raise CompileError(f"The compiler crashed on '{name}' ({crash}).") from None
+
+    def _job(self, dialect: Dialect) -> CompileJob:
+        unit, request = self.unit, self.unit.request
+        used = parts_used([*request.options.all("define-macro"), *self.texts.values()], unit.includes.stand_ins)
+        headers = generated_headers(unit.includes, used, dialect.hiding, request.path or request.name)
+        if unit.includes.stand_ins or unit.includes.toolkit or self.as_program:
+            headers |= integer_headers(dialect.wide)
+        given = [" ".join(m.split("=", 1)) if "=" in m else f"{m} 1" for m in request.options.all("define-macro")]
+        headers |= macro_stack_headers(self.texts.values(), given)
+        headers |= {name: text for name, text in self.texts.items() if name != MAIN}
+        flags = dialect.adjusted(_flags(unit))
+        if prelude := self._prelude(dialect, used) + headers.get(PRELUDE, ""):
+            headers[PRELUDE] = prelude
+            flags.append(f"--pre-include={PRELUDE}")
+        if self.may_be_minimal and _can_be_minimal(unit):
+            flags.append("--minimal")
+        source = self.texts[MAIN]
+        preamble = find_preamble(unit.includes, source, headers, flags, self.header_paths)
+        for name, path in self.header_paths.items():
+            headers[path], headers[name] = headers[name], f'#include "{path}"'
+        library = unit.toolchain.compiler.path
+        return CompileJob(library, self.file, source, tuple(flags), request.output, headers, self.expressions, preamble)
+
+    def _prelude(self, dialect: Dialect, used: frozenset[str]) -> str:
+        late = (macro.partition("=") for macro in _late_macros(self.unit.request.options))
+        macros = with_asks_reported(
+            "".join(f"#define {name} {value if equals else 1}\n" for name, equals, value in late)
+        )
+        aligns = any(ALIGNMENT in text for text in self.texts.values())
+        reports = self.unit.includes.computed or any(HAS_INCLUDE in text for text in (macros, *self.texts.values()))
+        return "".join(
+            [
+                self.prelude,
+                REPORTING_MACROS if reports else "",
+                alignment_macro(filter(str.isdigit, dialect.changes)) if aligns else "",
+                dialect.declarations,
+                f"#include <rtcx/host_code.h>\n{parts_text(implied_parts(used))}" if self.as_program else "",
+                dialect.host_macros,
+                macros,
+            ]
+        )
+
+
+def _late_macros(options: Options) -> list[str]:
+    """Those with a plain name, such as `T`: given as options, they would also rewrite NVRTC's built-in header."""
+    early = {"NDEBUG", *options.all("undefine-macro")}
+    names = ((macro, macro.partition("=")[0]) for macro in options.all("define-macro"))
+    return [
+        macro
+        for macro, name in names
+        if (name.isalnum() and name.isidentifier() and name not in early) or "__has_include" in macro
+    ]
+
+
+def _flags(unit: Unit) -> list[str]:
+    request, search = unit.request, unit.includes.search
+    own = request.options.without("include-path", "pre-include", "generate-line-info", "relocatable-device-code")
+    target = str(request.arch).replace("sm_", "compute_") if request.output == "ptx" else request.arch
+    late = {f"--define-macro={macro}" for macro in _late_macros(request.options)}
+    flags = [
+        f"--gpu-architecture={target}",
+        *(flag for flag in own.flags() if flag not in late),
+        "--no-cache",
+        "--time=-",
+    ]
+    # None of the user's folders is searched: the compiler must ask for a header that it was not handed.
+    flags += [f"--include-path={folder}" for folder in search.toolkit_dirs]
+    # The compiler writes a path's quotes into its line information unescaped, which the linker cannot read.
+    can_have_lines = not any('"' in name for name in (request.path or "", *unit.includes.files))
+    if can_have_lines and request.options.get("generate-line-info") != "false" and not own.has("device-debug"):
+        flags.append("--generate-line-info")
+    if request.relocatable:
+        flags.append("--relocatable-device-code=true")
+    if request.output == "ltoir":
+        flags.append("--dlink-time-opt")
+    elif request.output != "ptx":
+        flags.append("--ptxas-options=--verbose")
+    return flags
+
+
+def _can_be_minimal(unit: Unit) -> bool:
+    return unit.includes.toolkit is None and not any(map(_NEEDS_FULL_RUNTIME.search, unit.originals))

@@ -1,0 +1,1 @@
+"""Makes NVRTC read a source as nvcc does."""

@@ -1,0 +1,37 @@
+"""Measures what each header costs a compile. NVRTC's own time trace misses some and misplaces others."""
+
+from __future__ import annotations
+
+import secrets
+from dataclasses import replace
+
+from rtcx_lab.engine.compiler.builder import FragmentBuilder
+from rtcx_lab.engine.compiler.compile import resolve, run_compiler
+from rtcx_lab.engine.toolchain.jobs import FRONT_END
+from rtcx_lab.formats.logs import stage_seconds
+
+
+def header_timings(builder: FragmentBuilder) -> dict[str, float]:
+    """Front-end seconds for each header that the user's files include, compiled alone. The costliest comes first."""
+    includes = builder.unit.includes
+    spellings = {
+        site.name: f'"{includes.links[file][site]}"' if site in includes.links[file] else f"<{site.name}>"
+        for file, text in includes.files.items()
+        for site in text.sites
+        if site.directive == "include" and site.form != "macro"
+    }
+    floor = _front_end_seconds(builder, "") or 0.0
+    seconds = {name: _front_end_seconds(builder, f"#include {spelling}") for name, spelling in spellings.items()}
+    costs = [(name, max(0.0, value - floor)) for name, value in seconds.items() if value is not None]
+    return dict(sorted(costs, key=lambda cost: -cost[1]))
+
+
+def _front_end_seconds(builder: FragmentBuilder, source: str) -> float | None:
+    """None for a header that does not compile alone."""
+    request = builder.unit.request
+    # A definition never seen before keeps precompiled headers out of it.
+    options = request.options.plus("define-macro", f"RTCX_TIMING_{secrets.token_hex(8)}")
+    unit = resolve(replace(request, source=source, options=options, instantiate=(), output="ltoir"), builder.cache)
+    alone = replace(builder, unit=unit)
+    outcome = alone.completing(lambda: run_compiler(alone.unit, "timing.cu", alone.unit.texts, builder.limits))
+    return None if outcome.data is None else stage_seconds(outcome.log).get(FRONT_END)

@@ -1,0 +1,1 @@
+"""Leaves the host code out of a program."""

@@ -1,0 +1,106 @@
+"""Fingerprints the structs and enums that a source takes from its headers.
+
+Kernels can share memory through a struct that is in no signature, and that no debug information mentions. So two
+versions of a header are compared by their text. The entry point is pure, and its arguments and result are plain data.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from rtcx_lab.cxx.definitions import MAX_CHARACTERS, Definition, definitions, macro_definition
+from rtcx_lab.cxx.directives import without_comments
+from rtcx_lab.cxx.entities import WORD
+from rtcx_lab.engine.headers.includes import MAIN
+from rtcx_lab.util.digest import digest_json
+
+ByName = Mapping[str, Sequence[Definition]]
+_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include\b", re.MULTILINE)
+_NOT_A_DIRECTIVE = re.compile(r"^[ \t]*(?:[^#\s]|#[ \t]*define)", re.MULTILINE)
+_MAY_DEFINE_A_TYPE = re.compile("struct|class|union|enum")
+_PLAIN_MACRO = re.compile(r"# ?define (\w+)(?: (.*))?")
+
+
+def shared_definitions(
+    texts: Mapping[str, str], defines: Iterable[str]
+) -> dict[str, dict[str, tuple[str, int, str]]] | None:
+    """By header and by name: a digest of the whole type, its line, and a digest of what decides its layout.
+
+    None for headers too large to read for every compile.
+    """
+    headers = {name: text for name, text in texts.items() if name != MAIN}
+    if sum(map(len, headers.values())) > MAX_CHARACTERS:
+        return None
+    if not any(map(_MAY_DEFINE_A_TYPE.search, headers.values())):
+        return {}
+    by_header = {header: by_name(definitions(text)) for header, text in headers.items()}
+    every = [one for named in by_header.values() for group in named.values() for one in group]
+    if not any(one.layout for one in every):
+        return {}
+    source = without_comments(texts[MAIN])
+    named = by_name([*every, *_before_the_includes(source), *map(macro_definition, defines)])
+    used = used_words(WORD.findall(source), named)
+    private = {word for word, group in named.items() if not any(one.is_shared for one in group)}
+    not_types = {word for word, group in named.items() if not any(one.layout for one in group)}
+    shared: dict[str, dict[str, tuple[str, int, str]]] = {}
+
+    def fingerprint(group: Sequence[Definition], followed: set[str]) -> str:
+        reached = dependencies(words_used_by(group), named, followed.__contains__)
+        return digest_json(sorted(one.digest for one in (*group, *reached)))[:16]
+
+    for header, own in by_header.items():
+        for word in sorted(own.keys() & used - private):
+            if layouts := [one.layout for one in own[word] if one.layout]:
+                whole, layout = fingerprint(own[word], private), fingerprint(layouts, not_types)
+                shared.setdefault(header, {})[word] = whole, own[word][0].line, layout
+    return shared
+
+
+def by_name(found: Iterable[Definition]) -> dict[str, list[Definition]]:
+    named: dict[str, list[Definition]] = {}
+    for one in found:
+        named.setdefault(one.name, []).append(one)
+    return named
+
+
+def used_words(roots: Iterable[str], named: ByName) -> set[str]:
+    """The roots, and all that their definitions mention."""
+    found, pending = set(), list(roots)
+    while pending:
+        if (word := pending.pop()) not in found:
+            found.add(word)
+            pending += [used for one in named.get(word, ()) for used in one.words]
+    return found
+
+
+def words_used_by(group: Sequence[Definition]) -> set[str]:
+    """An `#if` counts where it chooses among definitions, and not where it only leaves one out."""
+    return {word for one in group for word in (*one.words, *(one.conditions if len(group) > 1 else ()))}
+
+
+def dependencies(words: Iterable[str], named: ByName, is_followed: Callable[[str], bool]) -> list[Definition]:
+    found: list[Definition] = []
+    seen, pending = set(), list(words)
+    while pending:
+        if (word := pending.pop()) not in seen and word in named and is_followed(word):
+            seen.add(word)
+            found += named[word]
+            pending += [used for one in named[word] for used in (*one.words, *one.conditions)]
+    return found
+
+
+def as_option(one: Definition) -> Definition:
+    """`#define N 1` in a source is the same as `-DN=1`."""
+    macro = _PLAIN_MACRO.fullmatch(one.code)
+    return (
+        macro_definition("=".join(filter(None, macro.groups())))._replace(conditions=one.conditions) if macro else one
+    )
+
+
+def _before_the_includes(source: str) -> list[Definition]:
+    """The macros, constants and types with which a source sets its headers up."""
+    start = source[: max((found.start() for found in _INCLUDE.finditer(source)), default=0)]
+    if len(start) > MAX_CHARACTERS or not _NOT_A_DIRECTIVE.search(start):
+        return []
+    return [as_option(one)._replace(is_shared=False) for one in definitions(start)]

@@ -1,0 +1,1 @@
+"""Resolves a source's includes, and supplies the headers that NVRTC lacks."""

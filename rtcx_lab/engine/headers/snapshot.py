@@ -1,0 +1,89 @@
+"""Reads the user's headers, and remembers each look at the disk so that it can be repeated without the disk."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+from urllib.parse import quote
+
+from rtcx_lab.cxx.directives import IncludeSite, include_sites
+from rtcx_lab.engine.toolchain.include_report import Named
+from rtcx_lab.errors import CompileError
+from rtcx_lab.util.digest import digest
+from rtcx_lab.util.stamps import Stamp, settled, stamp
+from rtcx_lab.util.text import read_source
+
+_UNSPELLABLE = re.compile('["\n\ud800-\udfff]')
+
+
+class Text(NamedTuple):
+    text: str
+    digest: str
+    sites: tuple[IncludeSite, ...]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """What a request found outside itself and the toolkit. It can be pickled."""
+
+    paths: dict[str, str | None] = field(default_factory=dict)
+    """For each path that was tried, the name of the file there, or None."""
+    texts: dict[str, Text] = field(default_factory=dict)
+    listings: dict[str, list[str]] = field(default_factory=dict)
+    named: Named = field(default_factory=Named)
+    sealed: bool = False
+    """What it does not hold is absent, whatever the disk has."""
+
+    def extended(self, named: Named) -> Snapshot:
+        return Snapshot(dict(self.paths), dict(self.texts), dict(self.listings), named, self.sealed)
+
+    def as_sealed(self) -> Snapshot:
+        return replace(self, sealed=True)
+
+    def file_at(self, path: str) -> str | None:
+        """The name under which `texts` has that file."""
+        if path not in self.paths:
+            self.paths[path] = name = _one_name(path) if not self.sealed and os.path.isfile(path) else None
+            if name and name not in self.texts:
+                self.texts[name] = _read(path)
+        return self.paths[path]
+
+    def entries(self, folder: str) -> list[str]:
+        if folder not in self.listings:
+            try:
+                self.listings[folder] = [] if self.sealed else os.listdir(folder)
+            except OSError:
+                self.listings[folder] = []
+        return self.listings[folder]
+
+
+@functools.lru_cache(maxsize=32)
+def scanned(text: str) -> Text:
+    return Text(text, digest(text), include_sites(text))
+
+
+def _one_name(path: str) -> str:
+    """One name for each file, or `#pragma once` would fail. A symbolic link keeps its own folder."""
+    name = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+    return _UNSPELLABLE.sub(lambda match: quote(os.fsencode(match[0])), name)
+
+
+def _read(path: str) -> Text:
+    file_stamp = stamp(path)
+    return _read_settled(path, file_stamp) if settled(file_stamp) else _read_now(path)
+
+
+@functools.lru_cache(maxsize=4096)
+def _read_settled(path: str, file_stamp: Stamp | None) -> Text:
+    return _read_now(path)
+
+
+def _read_now(path: str) -> Text:
+    try:
+        return scanned(read_source(path))
+    except CompileError as error:
+        # The include may sit in a branch that is never taken, so the compiler decides whether it matters.
+        return scanned("#error " + " ".join(str(error).split()))

@@ -1,0 +1,1 @@
+"""Links fragments and files to a cubin."""

@@ -1,0 +1,1 @@
+"""Checks that a link's inputs agree, and keeps their definitions apart."""

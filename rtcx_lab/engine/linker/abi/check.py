@@ -1,0 +1,336 @@
+"""The ABI check. nvJitLink links inputs that disagree about a symbol, and the kernel then computes nonsense."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.cxx.interface import Declaration
+from rtcx_lab.cxx.memory_spaces import (
+    GLOBAL,
+    SHARED,
+    alignments_in_ptx,
+    likely_spaces,
+    may_hide_spaces,
+    spaces_in_ptx,
+)
+from rtcx_lab.cxx.unstable_types import (
+    WHY_TAGS_DIFFER,
+    advice,
+    tag_difference,
+    unstable_names,
+    unstable_types,
+    without_tags,
+)
+from rtcx_lab.engine.compiler.probes import TOO_OLD
+from rtcx_lab.engine.linker.abi.headers import header_conflicts
+from rtcx_lab.engine.linker.abi.long_adapters import with_one_long
+from rtcx_lab.engine.linker.abi.type_difference import Comparison
+from rtcx_lab.engine.linker.abi.unit_definitions import UnitDefinitions
+from rtcx_lab.engine.linker.file_symbols import Sizes, ptx_symbols, sizes_of
+from rtcx_lab.engine.linker.inputs import LinkInput
+from rtcx_lab.engine.linker.messages import at, known_interface
+from rtcx_lab.engine.source_map import Places
+from rtcx_lab.errors import AbiError, Diagnostic, RtcxError, RtcxWarning
+from rtcx_lab.formats.demangle import demangle
+from rtcx_lab.formats.elf import MalformedInput
+
+_MAX_READERS = 4
+
+
+class _View(NamedTuple):
+    """One fragment's view of a symbol."""
+
+    fragment: Fragment
+    declaration: Declaration
+
+    def with_layouts(self) -> _View:
+        if self.declaration.type.resolved:
+            return self
+        found = self.fragment._debug_interface.by_identity.get(self.declaration.identity)
+        return _View(self.fragment, found or self.declaration)
+
+    def shown(self) -> Diagnostic:
+        verb = "defines" if self.declaration.defined else "declares"
+        return at(*self, "note", f"'{self.fragment.name}' {verb} {self.declaration.signature}")
+
+
+class _Side(NamedTuple):
+    """As much of a symbol as a prebuilt file shows."""
+
+    input: str
+    identity: str
+    defined: bool
+    sizes: Sizes | None
+    declaration: Declaration | None = None
+    """From debug information."""
+
+    def difference(self, other: _Side) -> str | None:
+        if tags := tag_difference(self.identity, other.identity):
+            return f"is {tags[0]} in {self.input}, but {tags[1]} in {other.input}: {WHY_TAGS_DIFFER}"
+        if self.sizes and other.sizes and self.sizes != other.sizes:
+            return f"is {self.sizes} in {self.input}, but {other.sizes} in {other.input}"
+        return None
+
+
+def check_abi(
+    name: str,
+    units: Sequence[UnitDefinitions],
+    places: Places,
+    adapted: Mapping[str, str],
+    merged: Sequence[Diagnostic],
+) -> list[Diagnostic]:
+    """Raises AbiError, or gives the warnings, and notes on what could not be checked.
+
+    `adapted` gives the identity of the definition that an adapter joins a needed one to. `merged` is what the
+    comparison of weak symbols found.
+    """
+    parts = list({id(unit.unit.part): unit.unit.part for unit in units}.values())
+    if len(parts) < 2 and not merged:
+        return []
+    fragments = [part for part in parts if isinstance(part, Fragment)]
+    views: dict[str, list[_View]] = {}
+    for fragment in fragments:
+        for declaration in known_interface(fragment).declarations:
+            if declaration.exported:
+                identity = adapted.get(declaration.identity, declaration.identity)
+                views.setdefault(without_tags(identity), []).append(_View(fragment, declaration))
+    files = [part for part in parts if isinstance(part, LinkInput)]
+    found = [
+        *(diagnostic for group in views.values() for diagnostic in _one_symbol(group, fragments)),
+        *header_conflicts(fragments),
+        *merged,
+        *_memory_spaces(fragments, files, views),
+        *_alignments(units, views),
+        *(_files(units, views, adapted) if files else ()),
+    ]
+    found = list(dict.fromkeys(found))
+    if any(diagnostic.severity == "error" for diagnostic in found):
+        raise AbiError(f"'{name}' was not linked: its inputs disagree.", places.shown(found))
+    return found
+
+
+def start_reading_layouts(parts: Sequence[Fragment | LinkInput]) -> bool:
+    """Starts, in the background, the debug compiles that the check will wait for. False if it needs none."""
+    fragments = [part for part in parts if isinstance(part, Fragment)]
+    users = Counter(d.identity for fragment in fragments for d in fragment._interface.declarations if d.exported)
+    unread = [
+        fragment
+        for fragment in fragments
+        if "_debug_interface" not in vars(fragment)
+        and any(users[d.identity] > 1 and not d.type.resolved for d in fragment._interface.declarations)
+    ]
+
+    def read(fragment: Fragment) -> None:
+        with contextlib.suppress(RtcxError):  # the check meets it again, and raises it
+            _ = fragment._debug_interface
+
+    for fragment in unread[:_MAX_READERS]:
+        threading.Thread(target=read, args=(fragment,), name="rtcx-lab layouts", daemon=True).start()
+    return bool(unread)
+
+
+def unstable_exports(fragment: Fragment) -> Iterator[tuple[Declaration, str]]:
+    """Each public symbol that has a Thrust or CUB type in it, with that type."""
+    for declaration in fragment._full_interface.declarations:
+        if declaration.exported:
+            yield from ((declaration, name) for name in unstable_types(declaration.type))
+
+
+def warn_of_unstable_exports(fragment: Fragment) -> None:
+    for declaration, name in unstable_exports(fragment):
+        warnings.warn(f"'{fragment.name}': {advice(declaration.name, name)}", RtcxWarning, stacklevel=4)
+
+
+def _one_symbol(group: list[_View], fragments: Sequence[Fragment]) -> Iterator[Diagnostic]:
+    definitions = [view for view in group if view.declaration.defined]
+    if not definitions and "<" in group[0].declaration.name:
+        definitions = _instances(group[0].declaration.identity, fragments)[:1]
+        group = [*group, *definitions]
+        if not definitions:
+            yield at(
+                *group[0], "note", f"{group[0].declaration.name} is instantiated elsewhere, and could not be checked."
+            )
+    # Each side has its own definition: the linker reports a duplicate, or they differ in their tags and never meet.
+    if len(group) < 2 or len(definitions) == len(group):
+        return
+    for view in group:
+        same = (one for one in definitions if one.declaration.identity == view.declaration.identity)
+        reference = next(same, definitions[0] if definitions else group[0])
+        if view is not reference and not view.declaration.defined:
+            yield from _two_views(view.with_layouts(), reference.with_layouts())
+
+
+def _instances(identity: str, fragments: Sequence[Fragment]) -> list[_View]:
+    views = (_View(fragment, item) for fragment in fragments for item in fragment._debug_interface.declarations)
+    found = [
+        v for v in views if v.declaration.defined and with_one_long(v.declaration.identity) == with_one_long(identity)
+    ]
+    return sorted(found, key=lambda view: view.declaration.identity != identity)
+
+
+def _two_views(user: _View, reference: _View) -> Iterator[Diagnostic]:
+    comparison = Comparison(f"'{user.fragment.name}'", f"'{reference.fragment.name}'")
+    name = user.declaration.name
+    is_typed = user.declaration.is_typed and reference.declaration.is_typed
+    if is_typed:
+        difference = comparison.difference(user.declaration, reference.declaration)
+    else:
+        difference = (sizes := _as_in_ptx(user).difference(_as_in_ptx(reference))) and f"it {sizes}"
+        # An unknown result matches any, so the parameters can still be compared.
+        if not difference and all(view.declaration.type.kind == "function" for view in (user, reference)):
+            are_alike = len(user.declaration.type.params) == len(reference.declaration.type.params)
+            difference = comparison.difference(user.declaration, reference.declaration) if are_alike else None
+    if difference:
+        yield Diagnostic("error", f"{name}: {difference}.")
+        yield from (user.shown(), reference.shown())
+    for warning in comparison.warnings:
+        yield at(*user, "warning", f"{name}: {warning}. What the void* points to cannot be checked.")
+    for unstable in unstable_types(user.declaration.type, reference.declaration.type):
+        yield at(*user, "warning", advice(name, unstable))
+    if not is_typed:
+        yield at(*user, "note", f"{name} {_why_untyped(user, reference)}, so only its sizes were checked.")
+
+
+def _why_untyped(*views: _View) -> str:
+    if any(view.fragment._request.options.get("std") in TOO_OLD for view in views):
+        return "has no known type before C++17"
+    return "cannot be named from outside its scope"
+
+
+def _as_in_ptx(view: _View) -> _Side:
+    fragment, declaration = view
+    try:
+        symbols = {demangle(symbol.mangled): symbol.sizes for symbol in ptx_symbols(fragment.ptx)}
+    except RtcxError:  # a saved fragment may have no PTX
+        symbols = {}
+    sizes = symbols.get(declaration.identity) or sizes_of(declaration.type)
+    return _Side(f"'{fragment.name}'", declaration.identity, declaration.defined, sizes)
+
+
+def _memory_spaces(
+    fragments: Sequence[Fragment], files: Sequence[LinkInput], views: dict[str, list[_View]]
+) -> Iterator[Diagnostic]:
+    """Finds likely mismatches in the source, then confirms them in PTX, which may cost a compile."""
+    variables = {name: group for name, group in views.items() if group[0].declaration.kind == "variable"}
+    if not variables and not files:
+        return
+    known: dict[str, dict[str, str]] = {}
+    for module in (module for file in files for module in file.modules):
+        for code in [code for code in module.forms if code.kind == "ptx"][:1]:
+            with contextlib.suppress(MalformedInput):  # the linker will say what is wrong with it
+                for name, space in spaces_in_ptx(code.load().decode(errors="replace")).items():
+                    known.setdefault(name, {})[module.name] = space
+    suspects: dict[str, dict[Fragment, str]] = {
+        name: {view.fragment: GLOBAL for view in group} for name, group in variables.items()
+    }
+    by_word: dict[str, list[str]] = {}
+    for name in variables:
+        by_word.setdefault(name.rpartition("::")[2], []).append(name)
+    for fragment in fragments if variables else ():
+        texts = fragment._texts.values()
+        is_legible = (
+            texts
+            and "_builder" in vars(fragment)
+            and not may_hide_spaces(texts, fragment._request.options.all("define-macro"))
+        )
+        guesses = [*map(likely_spaces, texts)] if is_legible else [spaces_in_ptx(fragment.ptx)]
+        for word, space in (pair for guess in guesses for pair in guess.items()):
+            for name in by_word.get(word.rpartition("::")[2], ()):
+                if space == SHARED or fragment in suspects[name]:
+                    suspects[name][fragment] = space
+    for name in dict.fromkeys([*suspects, *known]):
+        spaces, guessed = known.get(name, {}), suspects.get(name, {})
+        if len({*spaces.values(), *guessed.values()}) > 1:
+            spaces |= {f"'{f.name}'": real for f in guessed if (real := spaces_in_ptx(f.ptx).get(name))}
+        if len(sides := {space: who for who, space in spaces.items()}) > 1:
+            (ours, one), (theirs, other), *_ = sides.items()
+            yield Diagnostic("error", f"{name} is {ours} in {one}, but {theirs} in {other}.")
+            yield from (view.shown() for view in variables.get(name, ()))
+
+
+def _alignments(units: Sequence[UnitDefinitions], views: dict[str, list[_View]]) -> Iterator[Diagnostic]:
+    """A variable that is declared with more alignment than it has is read with wider loads than it allows."""
+
+    variables = (view for group in views.values() for view in group if view.declaration.kind == "variable")
+    roles = {(view.fragment, view.declaration.defined) for view in variables}
+
+    def shares_a_variable(unit: UnitDefinitions, is_defined: bool) -> bool:
+        return unit.fragment is None or (unit.fragment, is_defined) in roles
+
+    def may_ask_for_alignment(fragment: Fragment | None) -> bool:
+        if fragment is None or "_builder" not in vars(fragment):
+            return True
+        return any("align" in text for text in fragment._builder.unit.originals)
+
+    users = [unit for unit in units if shares_a_variable(unit, False) and may_ask_for_alignment(unit.fragment)]
+    needs = [
+        (user, name, size)
+        for user in users
+        for name, (size, defined) in alignments_in_ptx(user.unit.ptx or "").items()
+        if not defined
+    ]
+    for owner in (unit for unit in units if needs and shares_a_variable(unit, True)):
+        has = alignments_in_ptx(owner.unit.ptx or "")
+        for user, name, size in needs:
+            if name in has and has[name][1] and has[name][0] < size:
+                sides = f"{size} in {user.unit.name}, but {has[name][0]} in {owner.unit.name}"
+                yield Diagnostic("error", f"{name}: its alignment is {sides}.")
+                yield from (view.shown() for view in views.get(name, ()))
+
+
+def _files(
+    units: Sequence[UnitDefinitions], views: dict[str, list[_View]], adapted: Mapping[str, str]
+) -> Iterator[Diagnostic]:
+    sides: dict[str, list[_Side]] = {}
+    wanted = {name: kind for unit in units for name, kind in unit.needed.items()}
+    for unit in (unit for unit in units if unit.fragment is None):
+        if (listed := unit.file_symbols(wanted)) is None:
+            yield Diagnostic("note", f"{unit.unit.name} shows no symbols or types, so nothing in it could be checked.")
+        for symbol in listed or ():
+            identity = demangle(symbol.mangled)
+            described = unit.debug_interface.by_identity.get(identity) if symbol.defined else None
+            side = _Side(
+                unit.unit.name,
+                identity,
+                symbol.defined,
+                symbol.sizes,
+                described if described and described.is_typed else None,
+            )
+            sides.setdefault(without_tags(adapted.get(identity, identity)), []).append(side)
+
+    for name, in_files in sides.items():
+        group = [view.with_layouts() for view in views.get(name, ())]
+        every = [*in_files, *(_Side(f"'{f.name}'", d.identity, d.defined, sizes_of(d.type)) for f, d in group)]
+        owner, users = next((side for side in every if side.defined), None), [s for s in every if not s.defined]
+        if owner is None or not users:
+            continue
+        typed = [view for view in group if owner.declaration and _are_comparable(view.declaration, owner.declaration)]
+        problems = [f"{name} {found}." for user in users if (found := user.difference(owner))]
+        for fragment, declaration in typed:
+            comparison = Comparison(f"'{fragment.name}'", owner.input)
+            if owner.declaration and (found := comparison.difference(declaration, owner.declaration)):
+                problems.insert(0, f"{declaration.name}: {found}.")
+        if problems:
+            yield Diagnostic("error", problems[0])
+            yield from (view.shown() for view in group)
+        elif len(typed) < len(users):
+            checked = "the sizes" if all(side.sizes for side in every) else "the name"
+            checked += " and the parameter types" if "(" in name else ""
+            yield Diagnostic(
+                "note", f"{in_files[0].input} has no type information: of {name}, only {checked} could be checked."
+            )
+        for unstable in unstable_names(name):
+            yield Diagnostic("warning", advice(name.partition("(")[0], unstable))
+
+
+def _are_comparable(declared: Declaration, described: Declaration) -> bool:
+    """With no mangled types to go by, debug information shows a class that is passed by address as a pointer."""
+    return declared.is_typed and not any(
+        p.passed_by_address for p in (*declared.type.params, *filter(None, [declared.type.element]))
+    )

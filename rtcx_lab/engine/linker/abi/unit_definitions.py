@@ -1,0 +1,288 @@
+"""Reads what one translation unit defines, in whichever form the link has it.
+
+To read LTO-IR, the linker joins it with a generated kernel that takes the address of each symbol of interest. The PTX
+that comes out has the unit's own code for those that it defines.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.cxx.interface import Declaration, Interface
+from rtcx_lab.cxx.layouts import argument_classes, is_from_library, with_layouts
+from rtcx_lab.engine.cache.cache import Cache
+from rtcx_lab.engine.cache.recipe import REVISION
+from rtcx_lab.engine.cache.store import Artifact
+from rtcx_lab.engine.linker.abi.ptx_definitions import Fingerprint, fingerprints
+from rtcx_lab.engine.linker.file_symbols import (
+    FileSymbol,
+    file_symbols,
+    linked_symbols,
+    unused_variables,
+    visible_symbols,
+    weak_symbols,
+)
+from rtcx_lab.engine.linker.inputs import LinkInput
+from rtcx_lab.engine.linker.link import extract_ptx
+from rtcx_lab.engine.linker.messages import known_interface
+from rtcx_lab.engine.linker.parts import ChangedInput, TranslationUnit, compile_generated, link_input
+from rtcx_lab.engine.toolchain.discovery import toolchain
+from rtcx_lab.engine.toolchain.worker import Limits
+from rtcx_lab.formats.demangle import demangle
+from rtcx_lab.formats.elf import Elf, MalformedInput
+from rtcx_lab.formats.ptx.syntax import PtxSyntaxError
+from rtcx_lab.tracing.ranges import span
+from rtcx_lab.util.digest import digest, digest_json
+
+Symbols = Mapping[str, str]
+"""By mangled name, the PTX directive: `func`, `entry`, `global`, `const` or `shared`."""
+
+_ROOT = "__rtcx_addresses"
+_DIRECTIVES = {"function": "func", "kernel": "entry", "variable": "global"}
+_DECLARATIONS = {
+    "func": "__device__ void %s()",
+    "global": "__device__ char %s[]",
+    "const": "__constant__ char %s[]",
+    "shared": "__shared__ char %s[]",
+}
+_HELPER = re.compile(r"_*cuda[A-Z_]|__nv|__cu")
+_SYMBOL = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_COMPILER = re.compile(r"// Cuda compilation tools[^\n]*")
+_DEBUG_TARGET = re.compile(r"\.target[^\n]*debug")
+
+
+@dataclass(frozen=True, eq=False)
+class UnitDefinitions:
+    unit: TranslationUnit
+    cache: Cache
+    limits: Limits
+
+    @property
+    def fragment(self) -> Fragment | None:
+        return self.unit.part if isinstance(self.unit.part, Fragment) else None
+
+    @cached_property
+    def strong(self) -> Symbols:
+        """Of kernels, only the explicit specialisations: no other can have a weak symbol's name."""
+        if self.fragment:
+            declarations = known_interface(self.fragment).declarations
+            found = {d.mangled: _DIRECTIVES[d.kind] for d in declarations if d.defined and d.exported}
+            if "global" in found.values() and self.fragment._may_use_constant_memory:
+                found |= visible_symbols(self.fragment.ptx)
+        elif self.unit.ptx is not None:
+            found = visible_symbols(self.unit.ptx)
+        else:
+            found = dict(self._cubin_symbols("global"))
+        return {name: kind for name, kind in found.items() if kind != "entry" or "<" in demangle(name)}
+
+    @cached_property
+    def needed(self) -> Symbols:
+        if self.fragment:
+            declarations = known_interface(self.fragment).declarations
+            return {d.mangled: _DIRECTIVES[d.kind] for d in declarations if d.exported and not d.defined}
+        symbols = (symbol for symbol in file_symbols(self.unit.module) or () if not symbol.defined)
+        return {s.mangled: "func" if s.sizes and s.sizes.params is not None else "global" for s in symbols}
+
+    def weak(self) -> Symbols | None:
+        """None if they cannot all be listed. Listing costs LTO-IR a debug compile."""
+        if self.fragment and not self.fragment._may_have_weak_symbols:
+            return {}
+        if self.ltoir is None:
+            return self.weak_in_output
+        listed = self.fragment._weak_symbols if self.fragment else None
+        return None if listed is None else _of_interest(listed.directives)
+
+    @cached_property
+    def weak_in_output(self) -> Symbols:
+        """Those that outlast optimisation: every variable and kernel, and the functions that were not inlined."""
+        return _of_interest(self._cubin_symbols("weak") if self.unit.ptx is None else weak_symbols(self.unit.ptx))
+
+    def uses(self, variable: str) -> bool:
+        """Whether its code may refer to a weak variable. Most constants are emitted and never read."""
+        if self.fragment and self.unit.is_ltoir and self.fragment._weak_symbols is not None:
+            return variable not in self.fragment._weak_symbols.unused
+        return self.unit.ptx is None or variable not in unused_variables(self.unit.ptx)
+
+    @cached_property
+    def ltoir(self) -> LinkInput | None:
+        """Only code that took the same way through the tools can be compared, so a source may be compiled again."""
+        item, fragment = link_input(self.unit.part), self.fragment
+        if self.unit.is_ltoir:
+            return ChangedInput(item.name, item.data, self.unit.key, None, item.arch, (self.unit.module,))
+        # A function can be renamed without a comparison. A kernel or a static variable cannot.
+        needs_comparing = (kind == "entry" or name.startswith("_ZZ") for name, kind in self.weak_in_output.items())
+        if fragment and "_builder" in vars(fragment) and any(needs_comparing):
+            builder = fragment._builder.as_ptx().with_request(output="ltoir")
+            return LinkInput(item.name, builder.fetch("views").artifact.data, f"{item.digest}.ltoir", None, item.arch)
+        return None
+
+    @cached_property
+    def reader(self) -> str:
+        """Where two units have the same, equal definitions have equal fingerprints."""
+        if self.ltoir is not None:
+            return "linker"
+        if self.unit.ptx is None:
+            return "cubin"
+        head = self.unit.ptx[:2000]
+        return f"{_COMPILER.findall(head)} {bool(_DEBUG_TARGET.search(head))}"
+
+    def read(self, symbols: Symbols, optimised: bool = False) -> dict[str, Fingerprint] | None:
+        """Those of `symbols` that it defines. None if its code cannot be read."""
+        if not symbols:
+            return {}
+        if self.ltoir is not None:
+            return read_ltoir([self], symbols, self.strong, optimised)
+        if self.unit.ptx is None:
+            return self._read_cubin(symbols)
+        return self.read_ptx(symbols)
+
+    def read_ptx(self, symbols: Symbols) -> dict[str, Fingerprint] | None:
+        try:
+            return fingerprints(self.unit.ptx or "", symbols, self.strong.__contains__, self.is_state)
+        except PtxSyntaxError:
+            return None
+
+    def variable(self, identity: str) -> Declaration | None:
+        """Also a class in a weak variable's name."""
+        if self.fragment is None:
+            return None
+        found = self.fragment._weak_variables.by_identity.get(identity)
+        return found or self.fragment._full_interface.by_identity.get(identity)
+
+    def file_symbols(self, wanted: Symbols) -> list[FileSymbol] | None:
+        """Those of a file that other inputs can see. Of LTO-IR, what `wanted` and its own kernels reach."""
+        listed, ltoir = file_symbols(self.unit.module), self.unit.is_ltoir and self.ltoir
+        if listed is not None or not ltoir:
+            return listed
+        functions = {name: kind for name, kind in wanted.items() if kind == "func"}
+
+        def build() -> Artifact:
+            if (ptx := _extracted([self], functions, None, False)) is None:
+                return Artifact(b"", {"found": None})
+            return Artifact(b"", {"found": [symbol.to_json() for symbol in linked_symbols(ptx, functions)]})
+
+        rows = _fetched([self], functions, "symbols", build)
+        return None if rows is None else [FileSymbol.from_json(row) for row in rows]
+
+    @cached_property
+    def debug_interface(self) -> Interface:
+        """For a file that was compiled with `-G`, the types of what it defines."""
+        if self.fragment or ".debug_info" not in (self.unit.ptx or ""):
+            return Interface()
+        try:
+            return with_layouts(Interface(), self.unit.ptx or "", (), lambda path: path)
+        except (ValueError, LookupError):  # another compiler's forms, or damage
+            return Interface()
+
+    def is_state(self, symbol: str) -> bool:
+        """Whether a private variable may be written, so that each unit must keep its own."""
+        identity = demangle(symbol)
+        if "$" in symbol or identity.startswith("__") or is_from_library(identity):
+            return False
+        if self.fragment is None or symbol.startswith("_ZZ"):
+            return True
+        declaration = known_interface(self.fragment).by_identity.get(identity)
+        return declaration is not None and not declaration.type.const
+
+    @cached_property
+    def _cubin(self) -> Elf | None:
+        with contextlib.suppress(MalformedInput):  # the linker will say what is wrong with it
+            if (code := self.unit.module.best("cubin", self.unit.target)) and (elf := Elf(code.load())).symbols:
+                return elf
+        return None
+
+    def _cubin_symbols(self, binding: str) -> Symbols:
+        symbols = (s for s in (self._cubin.symbols if self._cubin else ()) if s.binding == binding and s.section)
+        return {symbol.name: _DIRECTIVES[symbol.kind] for symbol in symbols if symbol.kind in _DIRECTIVES}
+
+    def _read_cubin(self, symbols: Symbols) -> dict[str, Fingerprint]:
+        found = {}
+        for symbol in self._cubin.symbols if self._cubin else ():
+            if self._cubin and symbol.name in symbols and (section := self._cubin.section(symbol.section or "?")):
+                end = symbol.offset + symbol.size
+                code = digest(section.data[symbol.offset : end].rstrip(b"\0") + b"%d" % symbol.size)
+                if symbol.kind == "variable":
+                    is_table = symbol.name.startswith("_ZT") or "shared" in section.name
+                    found[symbol.name] = Fingerprint("table" if is_table else "variable", code, code, symbol.size)
+                else:
+                    found[symbol.name] = Fingerprint("kernel" if symbol.kind == "kernel" else "function", code, code)
+        return found
+
+
+def read_ltoir(
+    units: Sequence[UnitDefinitions],
+    symbols: Symbols,
+    exported: Collection[str],
+    optimised: bool,
+    every_kernel: bool = False,
+) -> dict[str, Fingerprint] | None:
+    """Links the units, and fingerprints `symbols`. A use of an `exported` one counts by its name alone.
+
+    None if the linker refuses.
+    """
+    kernels = None if every_kernel else [_ROOT, *(name for name, kind in symbols.items() if kind == "entry")]
+
+    def build() -> Artifact:
+        if (ptx := _extracted(units, symbols, kernels, optimised)) is None:
+            return Artifact(b"", {"found": None})
+        listed = {**visible_symbols(ptx), **weak_symbols(ptx)} if every_kernel else {}
+        names = {*symbols, *(name for name, kind in listed.items() if kind == "entry" and _ROOT not in name)}
+        return Artifact(b"", {"found": fingerprints(ptx, names, exported.__contains__, units[0].is_state)})
+
+    found = _fetched(units, symbols, digest_json(["definitions", optimised, every_kernel, sorted(exported)]), build)
+    return None if found is None else {name: Fingerprint(*row) for name, row in found.items()}
+
+
+def _extracted(
+    units: Sequence[UnitDefinitions], symbols: Symbols, kernels: Sequence[str] | None, optimised: bool
+) -> str | None:
+    first, target = units[0], units[0].unit.target
+    roots = compile_generated(
+        "addresses", _addresses(symbols), "ltoir", target, first.cache, first.limits, may_drop_lines=True
+    )
+    with span("link", first.unit.module.name, "definitions"):
+        # Of two declarations the first counts, and those of the roots have made-up types.
+        inputs = [*(unit.ltoir for unit in units if unit.ltoir), roots]
+        return extract_ptx(inputs, target, kernels, optimised, toolchain(first.cache), first.limits)
+
+
+def _fetched(units: Sequence[UnitDefinitions], symbols: Symbols, output: str, build: Callable[[], Artifact]) -> Any:
+    first = units[0]
+    recipe = {
+        "output": output,
+        "inputs": [unit.unit.key for unit in units],
+        "symbols": digest_json(sorted(symbols.items())),
+        "target": str(first.unit.target),
+        "linker": toolchain(first.cache).linker.identity,
+        "revision": REVISION,
+    }
+    return first.cache._fetch("views", first.unit.module.name, recipe, build).artifact.meta["found"]
+
+
+def _of_interest(symbols: Symbols) -> Symbols:
+    """Without the compiler's helpers, and CUDA's hundreds of constants that no class of the user's affects."""
+
+    def is_cudas(name: str) -> bool:
+        return is_from_library(identity := demangle(name)) and not argument_classes(identity)
+
+    return {
+        name: kind
+        for name, kind in symbols.items()
+        if not _HELPER.match(name) and (kind in ("func", "entry") or not is_cudas(name))
+    }
+
+
+def _addresses(symbols: Symbols) -> str:
+    names = [name for name in sorted(symbols) if symbols[name] in _DECLARATIONS and _SYMBOL.fullmatch(name)]
+    lines = ["namespace __rtcx_roots {", *(f'extern "C" {_DECLARATIONS[symbols[name]] % name};' for name in names)]
+    # Shared memory that one kernel alone uses would become a local of that kernel.
+    for kernel, taken in ((_ROOT, names), (f"{_ROOT}_again", [name for name in names if symbols[name] == "shared"])):
+        stores = (f"__rtcx_out[{index}] = (void*)&{name};" for index, name in enumerate(taken))
+        lines += [f'extern "C" __global__ void {kernel}(void** __rtcx_out) {{', *stores, "}"]
+    return "\n".join([*lines, "}"])

@@ -1,0 +1,117 @@
+"""The symbols of a prebuilt file, and the little that it shows of their types."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from rtcx_lab.cxx.types import CType
+from rtcx_lab.engine.linker.inputs import Module
+from rtcx_lab.formats.elf import Elf, MalformedInput
+from rtcx_lab.formats.ptx.parser import parse_module
+from rtcx_lab.formats.ptx.syntax import PtxSyntaxError
+
+_REGISTER_BYTES = 4
+_HEAD = r"^[ \t]*\.%s\s+\.(\w+)\s+(?:\([^)]*\)\s*|\.[\w.()]+(?:\s+\d+)?\s+)*([\w$]+)"
+_WEAK, _VISIBLE = (re.compile(_HEAD % linkage, re.MULTILINE) for linkage in ("weak", "visible"))
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """In bytes. A smaller number is passed as a whole register."""
+
+    params: tuple[int, ...] | None
+    """None for a variable."""
+    result: int
+
+    def __str__(self) -> str:
+        if self.params is None:
+            return f"a variable of {self.result} bytes"
+        takes = f"takes ({', '.join(map(str, self.params))}) bytes" if self.params else "takes nothing"
+        return f"a function that {takes} and returns {self.result or 'nothing'}"
+
+
+@dataclass(frozen=True)
+class FileSymbol:
+    mangled: str
+    defined: bool
+    sizes: Sizes | None
+
+    def to_json(self) -> list[Any]:
+        return [self.mangled, self.defined, *((self.sizes.params, self.sizes.result) if self.sizes else ())]
+
+    @staticmethod
+    def from_json(row: list[Any]) -> FileSymbol:
+        mangled, defined, *sizes = row
+        params = tuple(sizes[0]) if sizes and sizes[0] is not None else None
+        return FileSymbol(mangled, defined, Sizes(params, sizes[1]) if sizes else None)
+
+
+def file_symbols(module: Module) -> list[FileSymbol] | None:
+    """Those that other inputs can see. None for LTO-IR, which cannot be read, and for what is damaged."""
+    forms = {code.kind: code for code in module.forms}
+    try:
+        if "ptx" in forms:
+            return list(ptx_symbols(forms["ptx"].load().decode(errors="replace")))
+        if "cubin" in forms:
+            return list(_cubin_symbols(forms["cubin"].load()))
+    except (PtxSyntaxError, MalformedInput):
+        pass  # the linker will say what is wrong with it
+    return None
+
+
+def sizes_of(ctype: CType) -> Sizes | None:
+    if ctype.kind != "function":
+        return None if ctype.size is None else Sizes(None, ctype.size)
+    parts = [ctype.target, *ctype.params]
+    if any(part.size is None and part.kind != "void" for part in parts):
+        return None
+    result, *params = (max(part.size, _REGISTER_BYTES) if part.size else 0 for part in parts)
+    return Sizes(tuple(params), result)
+
+
+def linked_symbols(text: str, roots: Collection[str]) -> list[FileSymbol]:
+    """From a linker's PTX, where the functions in `roots` have lost their linkage, and are `void()` if unknown."""
+    symbols = ptx_symbols(text, roots)
+    return [one for one in symbols if one.defined or one.mangled not in roots or one.sizes != Sizes((), 0)]
+
+
+def ptx_symbols(text: str, also: Collection[str] = ()) -> Iterator[FileSymbol]:
+    module = parse_module(text)
+    for function in module.functions.values():
+        if function.linkage in ("visible", "extern") or function.name in also:
+            params = tuple(max(param.size, _REGISTER_BYTES) for param in function.parameters)
+            result = sum(max(part.size, _REGISTER_BYTES) for part in function.results)
+            yield FileSymbol(function.name, function.body is not None, Sizes(params, result))
+    for variable in module.variables.values():
+        if variable.linkage in ("visible", "extern") and variable.space in ("global", "const"):
+            sizes = Sizes(None, variable.size) if variable.size else None
+            yield FileSymbol(variable.name, variable.linkage == "visible", sizes)
+
+
+def weak_symbols(ptx: str) -> dict[str, str]:
+    """The directive of each, such as `func`, `entry` or `global`. It reads no bodies, and so is quick."""
+    return {name: directive for directive, name in _WEAK.findall(ptx)}
+
+
+@functools.lru_cache(maxsize=4)
+def unused_variables(ptx: str) -> frozenset[str]:
+    """The weak variables that no code and no other variable refers to."""
+    mentions = Counter(re.findall(r"[\w$]+", re.split(r"\.section\s", ptx, maxsplit=1)[0]))
+    variables = (name for name, directive in weak_symbols(ptx).items() if directive not in ("func", "entry"))
+    return frozenset(name for name in variables if mentions[name] == 1)
+
+
+def visible_symbols(ptx: str) -> dict[str, str]:
+    return {name: directive for directive, name in _VISIBLE.findall(ptx)}
+
+
+def _cubin_symbols(data: bytes) -> Iterator[FileSymbol]:
+    for symbol in Elf(data).symbols:
+        if symbol.binding == "global" and symbol.kind != "other":
+            sizes = Sizes(None, symbol.size) if symbol.kind == "variable" and symbol.size and symbol.section else None
+            yield FileSymbol(symbol.name, symbol.section is not None, sizes)

@@ -1,0 +1,155 @@
+"""Checks the arguments of `rtcx.compile`, and makes the engine's request of them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, get_args
+
+from rtcx_lab.api.bundle import SUFFIX, Bundle
+from rtcx_lab.cxx.types import scalar_spelling
+from rtcx_lab.engine import defaults
+from rtcx_lab.engine.cache.cache import Cache
+from rtcx_lab.engine.compiler.compile import CompileRequest
+from rtcx_lab.engine.targets import chosen_target, supported_target
+from rtcx_lab.engine.toolchain.jobs import Output
+from rtcx_lab.engine.toolchain.options import Options, parse_options
+from rtcx_lab.errors import CompileError
+from rtcx_lab.util.digest import digest
+from rtcx_lab.util.text import clean_source, read_source
+
+FilePath = str | os.PathLike[str]
+IncludeDir = FilePath | Bundle
+
+_MACRO_NAME = re.compile(r"[A-Za-z_]\w*(\([\w\s,.]*\))?", re.ASCII)
+_FILE_NAME = re.compile(r"[^\n;{}#]{1,4096}\.(cu|cuh|cpp|h)")
+_NOT_IN_A_NAME = re.compile(r'[;#"\\\0\ud800-\udfff]|//|/\*')
+_SPACE_BY_PUNCTUATION = re.compile(r" ?([^\w ]) ?")
+
+
+def compile_request(
+    source: FilePath,
+    *,
+    cache: Cache,
+    name: str | None = None,
+    arch: str | int | None = None,
+    output: Output = "ltoir",
+    options: str | Iterable[str] = (),
+    defines: Mapping[str, Any] | None = None,
+    headers: Mapping[str, str] | None = None,
+    include_dirs: IncludeDir | Iterable[IncludeDir] = (),
+    instantiate: str | Iterable[str] = (),
+    debug: bool = False,
+) -> CompileRequest:
+    if output not in get_args(Output):
+        raise CompileError(f"Unknown output {output!r}: it is one of {', '.join(get_args(Output))}.")
+    text, path = _source(source, name)
+    name = checked_name(name) or (os.path.splitext(os.path.basename(path))[0] if path else f"source_{digest(text)[:6]}")
+    listed = as_list(include_dirs or ())
+    macros = macro_options(as_mapping("defines", defines, 'macro names to values, as in {"N": 4}'))
+    texts = as_mapping("headers", headers, "include names to text")
+    words = [*macros, *(f"-I={os.fspath(f)}" for f in listed if not isinstance(f, Bundle))]
+    parsed = Options(parse_options(options or (), "compile").items + parse_options(words, "compile").items)
+    if debug and not parsed.has("device-debug"):
+        parsed = parsed.plus("device-debug")
+    target = chosen_target(arch, parsed, cache, CompileError)
+    absolute = (
+        (key, os.path.abspath(os.path.expanduser(value)) if key == "include-path" else value)
+        for key, value in parsed.without("gpu-architecture").items
+    )
+    request = CompileRequest(
+        name=name,
+        source=text,
+        base=os.path.dirname(path) if path else os.getcwd(),
+        arch=target or supported_target(defaults.gpu_arch() or defaults.ARCH_WITHOUT_GPU, cache, CompileError),
+        output=output,
+        options=Options(tuple(absolute)),
+        headers={header_name(key): _header_text(key, value) for key, value in texts.items()},
+        instantiate=tuple(dict.fromkeys(map(instance_name, as_list(instantiate or ())))),
+        path=path,
+    )
+    return with_bundle_headers(request, listed)
+
+
+def with_bundle_headers(request: CompileRequest, listed: Sequence[IncludeDir] = ()) -> CompileRequest:
+    """Adds the headers of the bundles on the include path: open ones in `listed`, and `.rtcx` files."""
+    paths = request.options.all("include-path")
+    if not any(isinstance(item, Bundle) for item in listed) and not any(path.endswith(SUFFIX) for path in paths):
+        return request
+    # The paths in `listed` are the last of the request's own.
+    own = len(paths) - sum(not isinstance(item, Bundle) for item in listed)
+    rest = iter(paths[own:])
+    headers, bundled, folders = dict(request.headers), dict(request.bundled), []
+    for item in [*paths[:own], *(item if isinstance(item, Bundle) else next(rest) for item in listed)]:
+        if isinstance(item, str) and (not item.endswith(SUFFIX) or os.path.isdir(item)):
+            folders.append(item)
+            continue
+        for name, text in (item if isinstance(item, Bundle) else Bundle(item))._headers.items():
+            if name not in headers:
+                headers[name], bundled[name] = text, tuple(folders)
+    return replace(request, headers=headers, bundled=bundled)
+
+
+def checked_name(name: str | None) -> str | None:
+    if name is not None and not (isinstance(name, str) and name.strip() and name.isprintable()):
+        raise ValueError(f"A name is one line of text, not {name!r}.")
+    return name
+
+
+def header_name(name: str) -> str:
+    if not isinstance(name, str) or not name or not name.isprintable() or any(mark in name for mark in '"<>'):
+        raise CompileError(f"{name!r} cannot name a header: #include could not spell it.")
+    return name
+
+
+def instance_name(name: str) -> str:
+    """One spelling for every spacing. It goes into generated C++, so it may hold nothing but a name."""
+    text = _SPACE_BY_PUNCTUATION.sub(r"\1", " ".join(str(name).split())).lstrip("&")
+    unbalanced = any(text.count(a) != text.count(b) for a, b in ("()", "[]", "{}"))
+    if not re.match(r"(::)?[^\W\d]", text) or _NOT_IN_A_NAME.search(text) or unbalanced:
+        raise CompileError(f"{name!r} is not the name of a template instance, such as 'stamp<float, 3>'.")
+    return text
+
+
+def as_list(values: Any) -> list[Any]:
+    return list(values) if isinstance(values, Iterable) and not isinstance(values, str | bytes) else [values]
+
+
+def as_mapping(argument: str, given: Mapping[str, Any] | None, meaning: str) -> Mapping[str, Any]:
+    if given and not isinstance(given, Mapping):
+        raise TypeError(f"{argument} maps {meaning}, and cannot be a {type(given).__name__}.")
+    return given or {}
+
+
+def _source(source: FilePath, name: str | None) -> tuple[str, str | None]:
+    if isinstance(source, os.PathLike):
+        path = os.path.abspath(os.path.expanduser(source))
+        return read_source(path), path
+    if not isinstance(source, str):
+        raise TypeError(f"source is a str of code or a pathlib.Path, not {type(source).__name__}.")
+    if _FILE_NAME.fullmatch(source) and "//" not in source:
+        raise CompileError(f"A str is code, and {source!r} looks like a file's name. Pass pathlib.Path({source!r}).")
+    return clean_source(source, name or "The source"), None
+
+
+def _header_text(name: str, text: str) -> str:
+    if not isinstance(text, str):
+        raise TypeError(f"headers maps names to text, but {name!r} has a {type(text).__name__}.")
+    return clean_source(text, name)
+
+
+def macro_options(defines: Mapping[str, Any]) -> list[str]:
+    words = []
+    for name, value in defines.items():
+        if not isinstance(name, str) or not _MACRO_NAME.fullmatch(name):
+            raise CompileError(f"{name!r} is not a macro's name.")
+        words.append(f"-D={name}" if value is None else f"-D={name}={_macro_text(value)}")
+    return sorted(words)
+
+
+def _macro_text(value: object) -> str:
+    if not isinstance(value, str) and str(value) in ("True", "False"):
+        return str(value).lower()
+    return scalar_spelling(value) or f"{value}"

@@ -1,0 +1,1 @@
+"""Finds NVRTC and nvJitLink, and runs them in worker processes."""

@@ -1,0 +1,82 @@
+"""What a worker process is asked to do, and what it answers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from rtcx_lab.engine.toolchain.include_report import IncludeReport
+
+Output = Literal["ltoir", "ptx", "cubin", "fatbin"]
+
+OLDEST_CUDA = (12, 9)
+FRONT_END, OPTIMISER, CODE_GENERATION = "front end", "optimiser", "code generation"
+BACK_END = "optimiser or code generation"
+PARSING = "parsing"
+STAGES = (FRONT_END, OPTIMISER, CODE_GENERATION, BACK_END, PARSING)
+
+
+@dataclass(frozen=True)
+class Preamble:
+    """The directives that open a source, which a precompiled header can stand for."""
+
+    text: str
+    key: str
+    """Covers the text, the options and the contents of every header that the text reaches."""
+
+
+@dataclass(frozen=True)
+class CompileJob:
+    library: str
+    file: str
+    source: str
+    flags: tuple[str, ...]
+    output: Output
+    headers: dict[str, str] = field(default_factory=dict)
+    expressions: tuple[str, ...] = ()
+    preamble: Preamble | None = None
+
+
+@dataclass(frozen=True)
+class LinkPart:
+    name: str
+    kind: Literal["ltoir", "ptx", "cubin", "fatbin", "library"]
+    data: bytes
+
+
+@dataclass(frozen=True)
+class LinkJob:
+    library: str
+    parts: tuple[LinkPart, ...]
+    flags: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ParseJob:
+    """Calls one of this package's functions. The outcome's data is its result, pickled."""
+
+    module: str
+    function: str
+    args: tuple[object, ...]
+    kwargs: dict[str, object]
+
+
+@dataclass(frozen=True)
+class SurveyJob:
+    """Finds the compiler, the linker and the headers."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    data: bytes | None
+    """None if the tool refused."""
+    log: str
+    lowered: tuple[str, ...] = ()
+    """The mangled name of each expression."""
+    precompiled: bool = False
+    report: IncludeReport = field(default_factory=IncludeReport)
+    dialect: frozenset[str] = frozenset()
+    """The changes to the dialect under which it was compiled."""
+
+
+Job = CompileJob | LinkJob | ParseJob | SurveyJob

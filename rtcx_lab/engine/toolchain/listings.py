@@ -1,0 +1,98 @@
+"""PTX and SASS as text, for a whole library or for one kernel and what it calls."""
+
+from __future__ import annotations
+
+import functools
+import re
+import subprocess
+import threading
+import time
+from collections.abc import Mapping, Sequence
+
+from rtcx_lab.engine.toolchain.tools import find_nvdisasm
+from rtcx_lab.errors import ToolchainError
+from rtcx_lab.formats.elf import Elf
+from rtcx_lab.formats.ptx.parser import parse_module
+from rtcx_lab.formats.ptx.syntax import PtxSyntaxError
+from rtcx_lab.formats.sass import sections, without_repeated_marks
+from rtcx_lab.util.nameless_file import nameless_file
+
+_WORD = re.compile(r"[\w$]+")
+_SECONDS = 300
+
+
+def ptx_of_kernel(modules: Sequence[str], symbol: str) -> str:
+    """All of the PTX, if some of it is past the parser."""
+    try:
+        bodies = {name: body for text in modules for name, body in _ptx_functions(text).items()}
+    except PtxSyntaxError:
+        return "\n".join(modules)
+    return _with_callees(bodies, symbol)
+
+
+@functools.lru_cache(maxsize=4)
+def _ptx_functions(text: str) -> dict[str, str]:
+    lines = text.split("\n")
+    defined = (function for function in parse_module(text).functions.values() if function.body is not None)
+    return {f.name: "\n".join(lines[f.first_line - 1 : f.last_line]) + "\n" for f in defined}
+
+
+def sass_of_kernel(sass: str, symbol: str) -> str:
+    return _with_callees(sections(sass), symbol)
+
+
+def disassemble(cubin: bytes) -> str:
+    """SASS with source lines, inlined calls included."""
+    return _nvdisasm(cubin, "--print-line-info-inline")
+
+
+def life_ranges(cubin: bytes, symbol_index: int | None = None) -> str:
+    """SASS with counts of live registers, for one function or for all. It cannot have source lines too."""
+    only = () if symbol_index is None else ("--cuda-function-index", str(symbol_index))
+    try:
+        return _nvdisasm(cubin, "--life-range-mode", "count", *only)
+    except ToolchainError as error:
+        if "switching to Old format" in str(error):
+            raise ToolchainError("This nvdisasm finds no live registers in CUDA 12's code. They need cu13.") from None
+        raise
+
+
+def _nvdisasm(cubin: bytes, *options: str) -> str:
+    tool = find_nvdisasm(Elf(cubin).arch)
+    with open(nameless_file(), "wb") as file, open(nameless_file(), "w+", errors="replace") as errors:
+        file.write(cubin)
+        file.flush()
+        command = [tool, "--print-code", *options, "/proc/self/fd/0"]
+        process = subprocess.Popen(
+            command, stdin=file, stdout=subprocess.PIPE, stderr=errors, text=True, errors="replace"
+        )
+        started, limit = time.monotonic(), threading.Timer(_SECONDS, process.kill)
+        with process:
+            try:
+                limit.start()
+                sass = "".join(without_repeated_marks(process.stdout or ()))
+                process.wait()
+            finally:
+                limit.cancel()
+                process.kill()
+        errors.seek(0)
+        if process.returncode and time.monotonic() - started >= _SECONDS:
+            raise ToolchainError(f"nvdisasm was stopped after {_SECONDS} s.")
+        if process.returncode:
+            raise ToolchainError(f"{tool} failed: {errors.read().strip()}. Run `rtcx-lab doctor`.")
+    return sass
+
+
+def _with_callees(bodies: Mapping[str, str], symbol: str) -> str:
+    return "\n".join(bodies[name] for name in symbols_reached(bodies, symbol))
+
+
+def symbols_reached(bodies: Mapping[str, str], symbol: str) -> list[str]:
+    """`symbol`, then every function that its text leads to."""
+    reached = [symbol] if symbol in bodies else []
+    seen = set(reached)
+    for name in reached:
+        callees = [word for word in dict.fromkeys(_WORD.findall(bodies[name])) if word in bodies and word not in seen]
+        seen.update(callees)
+        reached += callees
+    return reached

@@ -1,0 +1,139 @@
+"""Keeps workers warm between jobs, and replaces those that had to be stopped."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+from rtcx_lab.engine.toolchain.jobs import CompileJob, Job, LinkJob, Outcome
+from rtcx_lab.engine.toolchain.worker import BusError, JobNotTaken, Limits, Worker
+
+_CPU_QUOTA = "/sys/fs/cgroup/cpu.max"
+_MAX_RESTING_BYTES = 2**30
+_KEPT_AFTER_A_BATCH = 2
+_SECONDS_BEFORE_SHRINKING = 20.0
+
+
+def cores() -> int:
+    """A container, as on Binder or JupyterHub, sees all the host's cores but has a quota."""
+    allowed = len(os.sched_getaffinity(0))
+    try:
+        quota, period = Path(_CPU_QUOTA).read_text().split()
+        return min(allowed, -(-int(quota) // int(period)))
+    except (OSError, ValueError):  # it is "max" where there is none
+        return allowed
+
+
+class Pool:
+    """Runs one job on each core at most, and grows only while jobs overlap."""
+
+    _idle: list[Worker]
+    _lock: threading.Lock
+    _used: bool
+    _shrinker: threading.Timer | None
+
+    def __init__(self) -> None:
+        self._reset()
+        self._crashing_preambles: set[str] = set()
+        atexit.register(self.close)
+        os.register_at_fork(after_in_child=self._forget_parents_workers)
+
+    def run(self, job: Job, limits: Limits, what: str) -> Outcome:
+        if not (isinstance(job, CompileJob) and job.preamble):
+            return self._run_on_a_live_worker(job, limits, what)
+        # For a precompiled header NVRTC maps a temporary file, and dies of SIGBUS if the folder has no room for it.
+        if job.preamble.key not in self._crashing_preambles:
+            with contextlib.suppress(BusError):
+                return self._run_on_a_live_worker(job, limits, what)
+        outcome = self._run_on_a_live_worker(replace(job, preamble=None), limits, what)
+        self._crashing_preambles.add(job.preamble.key)
+        return outcome
+
+    def _run_on_a_live_worker(self, job: Job, limits: Limits, what: str) -> Outcome:
+        try:
+            return self._run(job, limits, what)
+        except JobNotTaken:
+            # Something ended an idle worker, and perhaps the others too.
+            self.close()
+            return self._run(job, limits, what)
+
+    def _run(self, job: Job, limits: Limits, what: str) -> Outcome:
+        preamble = job.preamble.key if isinstance(job, CompileJob) and job.preamble else None
+        with self._slots:
+            worker = self._take(preamble)
+            self._used = True
+            try:
+                outcome = worker.run(job, limits, what)
+            except BaseException:
+                worker.stop()
+                raise
+            if preamble and preamble not in worker.preambles:
+                worker.preambles.append(preamble)
+            # nvJitLink can crash on the link that follows a refused one.
+            tainted = isinstance(job, LinkJob) and outcome.data is None
+            if tainted or worker.resident_bytes() > _MAX_RESTING_BYTES:
+                worker.stop()
+                worker = Worker()
+            with self._lock:
+                self._idle.append(worker)
+        return outcome
+
+    def start_if_unused(self, library: str) -> None:
+        if not self._used:
+            self.start_one(library)
+
+    def start_one(self, library: str | None = None) -> None:
+        """Starts a worker ahead of the first job, without waiting for it."""
+        with self._lock:
+            self._used = True
+            if not self._idle:
+                self._idle.append(Worker(library))
+
+    def shrink_soon(self) -> None:
+        """After a batch, a worker for each core would hold its memory for nothing. Another batch may follow first."""
+        with self._lock:
+            if self._shrinker:
+                self._shrinker.cancel()
+            if len(self._idle) > _KEPT_AFTER_A_BATCH:
+                self._shrinker = threading.Timer(_SECONDS_BEFORE_SHRINKING, self.close, [_KEPT_AFTER_A_BATCH])
+                self._shrinker.daemon = True
+                self._shrinker.start()
+
+    def close(self, keep: int = 0) -> None:
+        with self._lock:
+            surplus = max(0, len(self._idle) - keep)
+            idle, self._idle = self._idle[:surplus], self._idle[surplus:]
+        for worker in idle:
+            worker.stop()
+
+    def _take(self, preamble: str | None) -> Worker:
+        with self._lock:
+            while self._idle:
+                # A precompiled header lives in the worker that has seen its preamble.
+                worker = next((w for w in reversed(self._idle) if preamble in w.preambles), self._idle[-1])
+                self._idle.remove(worker)
+                if worker.alive:
+                    return worker
+                worker.stop()
+        return Worker()
+
+    def _reset(self) -> None:
+        self._idle = []
+        self._lock = threading.Lock()
+        self._slots = threading.Semaphore(max(2, cores()))
+        self._shrinker = None
+        self._used = False
+
+    def _forget_parents_workers(self) -> None:
+        for worker in self._idle:
+            worker.disown()
+        self._reset()
+
+
+# Apart, so that a linker crash costs no precompiled header.
+linkers = Pool()
+compilers = Pool()

@@ -1,0 +1,55 @@
+"""Finds CUDA's programs. What is missing is looked for again, so that installing it needs no restart."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from rtcx_lab.engine.toolchain.wheels import wheel_folders
+from rtcx_lab.errors import ToolchainError
+from rtcx_lab.formats.arch import Arch
+
+OLDEST_SASS_IN_CUDA_13 = 75
+INSTALL_OLD_NVDISASM = (
+    "put nvdisasm 12.9 on the PATH: the CUDA Toolkit's, or that of `conda install -c conda-forge cuda-nvdisasm=12.9`."
+)
+
+
+def find_tool(name: str) -> str | None:
+    return next(_every(name), None)
+
+
+def find_nvdisasm(arch: Arch) -> str:
+    """One that reads code for this architecture."""
+    if arch.number < OLDEST_SASS_IN_CUDA_13:
+        if path := old_nvdisasm():
+            return path
+        raise ToolchainError(f"SASS for {arch} needs CUDA 12's nvdisasm. To get it, {INSTALL_OLD_NVDISASM}")
+    if path := find_tool("nvdisasm"):
+        return path
+    raise ToolchainError("SASS needs nvdisasm. Install it with: pip install nvidia-cuda-nvdisasm")
+
+
+def old_nvdisasm() -> str | None:
+    return next((path for path in _every("nvdisasm") if (tool_version(path) or "").startswith("12.")), None)
+
+
+@functools.cache
+def tool_version(path: str) -> str | None:
+    said = subprocess.run([path, "--version"], capture_output=True, text=True).stdout
+    version = re.search(r"V(?:ersion )?(\d[\d.]+)", said)
+    return version[1] if version else None
+
+
+def _every(name: str) -> Iterator[str]:
+    """In wheels first, as for the compiler. `cuda.pathfinder` gives only one, and remembers a miss."""
+    for folder in wheel_folders():
+        yield from map(str, sorted(Path(folder).glob(f"nvidia/*/bin/{name}")))
+    toolkits = filter(None, map(os.environ.get, ("CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH")))
+    for folder in (*(os.path.join(toolkit, "bin") for toolkit in toolkits), *os.get_exec_path()):
+        if os.path.isfile(path := os.path.join(folder, name)) and os.access(path, os.X_OK):
+            yield os.path.abspath(path)

@@ -1,0 +1,187 @@
+"""One worker process, seen from its parent."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import pickle
+import secrets
+import select
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from rtcx_lab.engine.toolchain.include_report import is_listed_header
+from rtcx_lab.engine.toolchain.jobs import STAGES, Job, Outcome
+from rtcx_lab.errors import CompileTimeout, ToolchainError
+from rtcx_lab.util.channel import Channel
+from rtcx_lab.util.nameless_file import nameless_file
+from rtcx_lab.util.waiting import pass_time
+
+# A fresh interpreter, not multiprocessing: that would run the user's script again, or fork CUDA's state.
+# It takes this very package, from the path's last folder, even if another release is installed in an earlier one.
+_BOOT = (
+    "import importlib.machinery, importlib.util, json, sys; sys.path[:], *arguments = json.loads(sys.argv[1]); "
+    "spec = importlib.machinery.PathFinder.find_spec('rtcx_lab', sys.path[-1:]); "
+    "spec.loader.exec_module(sys.modules.setdefault('rtcx_lab', importlib.util.module_from_spec(spec))); "
+    "from {module} import serve; serve(*arguments)"
+)
+_POLL_MILLISECONDS = 50
+_PACKAGE_ROOT = os.path.abspath(os.path.join(__file__, "../../../.."))
+
+
+stage_watcher: ContextVar[Callable[[str], None] | None] = ContextVar("stage_watcher", default=None)
+"""Is told the stage, many times a second, while a job runs."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float = 60.0
+    memory_bytes: int = 8 * 2**30
+
+
+class WorkerCrash(Exception):
+    """The process died in the middle of a job. The message says how."""
+
+
+class JobNotTaken(WorkerCrash):
+    """It died before it read the job."""
+
+
+class BusError(WorkerCrash):
+    """It died of SIGBUS, as when a file that it has mapped finds no room."""
+
+
+class Worker:
+    def __init__(self, library: str | None = None) -> None:
+        """It loads `library` while it waits for its first job."""
+        self.preambles: deque[str] = deque(maxlen=32)
+        # tempfile.gettempdir() raises when the disk is full, and a worker can do without this folder.
+        self._scratch = os.path.join("/", os.environ.get("TMPDIR") or "/tmp", f"rtcx-lab-{secrets.token_hex(8)}")
+        self._stderr, self._stage_file = nameless_file(), nameless_file()
+        ours, theirs = socket.socketpair()
+        arguments = (theirs.fileno(), self._stage_file, os.getpid(), self._scratch, library)
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-S", *serve_options("rtcx_lab.engine.toolchain.worker_main", *arguments)],
+                stdin=subprocess.DEVNULL,
+                stdout=self._stderr,
+                stderr=self._stderr,
+                pass_fds=[theirs.fileno(), self._stage_file],
+                cwd="/",
+                # Ctrl-C goes to the parent alone, which then ends only the worker it is waiting for.
+                start_new_session=True,
+            )
+        self._channel = Channel(ours.detach())
+        self._poller = select.poll()
+        self._poller.register(self._channel, select.POLLIN)
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def run(self, job: Job, limits: Limits, what: str) -> Outcome:
+        """After any exception the worker is in an unknown state, and must be stopped."""
+        deadline = time.monotonic() + limits.seconds
+        try:
+            self._channel.send_pickled(_pickled(job))
+            pass_time()
+            while not self._poller.poll(min(_POLL_MILLISECONDS, limits.seconds * 1000)):
+                self._enforce(limits, deadline, what)
+                pass_time()
+            answer = self._channel.receive()
+        except ConnectionError:
+            raise JobNotTaken(cause_of_death(self._process, self._stderr)) from None
+        except (EOFError, OSError):
+            cause = cause_of_death(self._process, self._stderr)
+            raise (BusError if self._process.returncode == -signal.SIGBUS else WorkerCrash)(cause) from None
+        if not isinstance(answer, Outcome):
+            raise ToolchainError(f"{what} could not start: {answer}. Run `rtcx-lab doctor` for the fix.")
+        return answer
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self.disown()
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def disown(self) -> None:
+        """Closes this side's files, and leaves the process alone."""
+        self._process.poll()
+        self._channel.close()
+        os.close(self._stderr)
+        os.close(self._stage_file)
+
+    def resident_bytes(self) -> int:
+        try:
+            with open(f"/proc/{self._process.pid}/statm") as file:
+                return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        except (OSError, IndexError):
+            return 0
+
+    def _enforce(self, limits: Limits, deadline: float, what: str) -> None:
+        stage = STAGES[(os.pread(self._stage_file, 1, 0) or b"\0")[0]]
+        if watcher := stage_watcher.get():
+            watcher(stage)
+        if time.monotonic() > deadline:
+            raise out_of_time(what, limits, stage)
+        if self.resident_bytes() > limits.memory_bytes:
+            raise CompileTimeout(
+                f"{what} was stopped at its memory limit of {limits.memory_bytes >> 20} MiB, in the {stage} stage. "
+                "To allow more, raise rtcx.settings.memory_limit_mb."
+            )
+
+
+def out_of_time(what: str, limits: Limits, stage: str) -> CompileTimeout:
+    return CompileTimeout(
+        f"{what} was stopped at its time limit of {limits.seconds:g} s, in the {stage} stage. "
+        "To allow more, pass timeout=SECONDS, or --timeout in a cell."
+    )
+
+
+def serve_options(module: str, *arguments: object) -> list[str]:
+    """Python's options for a new process that calls that module's `serve`."""
+    # The working folder is left out: a student's random.py must not break the process.
+    here = ("", _working_folder())
+    path = [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str) and entry not in here]
+    return ["-c", _BOOT.format(module=module), json.dumps([[*path, _PACKAGE_ROOT], *arguments])]
+
+
+def cause_of_death(process: subprocess.Popen[bytes], stderr: int) -> str:
+    try:
+        code = process.wait(1)
+    except subprocess.TimeoutExpired:
+        return "it stopped answering"
+    cause = (signal.strsignal(-code) or f"signal {-code}") if code < 0 else f"exit status {code}"
+    start = max(0, os.fstat(stderr).st_size - 500)
+    lines = os.pread(stderr, 500, start).decode(errors="replace").splitlines()[1 if start else 0 :]
+    last_words = "\n".join(line for line in lines if not is_listed_header(line)).strip()
+    return f"{cause}: {last_words}" if last_words else cause
+
+
+class _PlainTextPickler(pickle.Pickler):
+    """A name may be a member of the user's own string enum, whose class a worker cannot import."""
+
+    def reducer_override(self, value: object) -> Any:
+        return (str, (str.__str__(value),)) if isinstance(value, str) else NotImplemented
+
+
+def _pickled(job: Job) -> memoryview:
+    _PlainTextPickler(buffer := io.BytesIO()).dump(job)
+    return buffer.getbuffer()
+
+
+def _working_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return ""

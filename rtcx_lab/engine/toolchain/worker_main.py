@@ -1,0 +1,89 @@
+"""The loop inside a worker process."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import importlib
+import inspect
+import json
+import os
+import pickle
+import resource
+import threading
+import time
+
+from rtcx_lab.engine.toolchain import stage
+from rtcx_lab.engine.toolchain.c_library import load
+from rtcx_lab.engine.toolchain.jobs import PARSING, CompileJob, Job, LinkJob, Outcome, ParseJob
+from rtcx_lab.engine.toolchain.nvjitlink import link_parts
+from rtcx_lab.engine.toolchain.precompiled import PrecompiledHeaders
+from rtcx_lab.util.channel import Channel
+
+
+def serve(descriptor: int, stage_file: int, parent: int, scratch: str, library: str | None) -> None:
+    stage.descriptor = stage_file
+    threading.Thread(target=_follow_parent, args=(parent, scratch), daemon=True).start()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    _keep_freed_memory()
+    channel = Channel(descriptor)
+    headers = PrecompiledHeaders(scratch)
+    if library:
+        with contextlib.suppress(OSError):  # the first job will say what is wrong
+            load(library)
+    while True:
+        try:
+            job = channel.receive()
+        except (EOFError, OSError):
+            os._exit(0)
+        try:
+            channel.send(_run(job, headers))
+        except Exception as error:
+            channel.send(f"{type(error).__name__}: {error}")
+
+
+def _keep_freed_memory() -> None:
+    """The tools free megabytes after each job, and faulting them in again took a quarter of a small link."""
+    trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+    for option, size in ((trim_threshold, 128 << 20), (top_pad, 16 << 20), (mmap_threshold, 32 << 20)):
+        ctypes.CDLL(None).mallopt(option, size)
+
+
+def _follow_parent(parent: int, scratch: str) -> None:
+    # PR_SET_PDEATHSIG would fire when the thread that started this process ends.
+    while os.getppid() == parent:
+        time.sleep(0.2)
+        stage.poll()
+    import shutil
+
+    shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(0)
+
+
+def _run(job: Job, headers: PrecompiledHeaders) -> Outcome:
+    if isinstance(job, ParseJob):
+        stage.report(PARSING)
+        # Unwrapped, it keeps nothing in a cache here.
+        parse = inspect.unwrap(getattr(importlib.import_module(job.module), job.function))
+        return Outcome(pickle.dumps(parse(*job.args, **job.kwargs)), "")
+    if not isinstance(job, CompileJob | LinkJob) or getattr(job, "output", None) == "fatbin":
+        _find_packages()
+    if isinstance(job, CompileJob):
+        return headers.compile(job)
+    if isinstance(job, LinkJob):
+        return link_parts(job)
+    from rtcx_lab.engine.toolchain.survey import survey
+
+    return Outcome(json.dumps(survey()).encode(), "")
+
+
+@functools.cache
+def _find_packages() -> None:
+    """A worker starts without `site`, which runs other packages' hooks. Only NVIDIA's Python packages need it."""
+    import site
+
+    from rtcx_lab.engine.toolchain.wheels import show_wheels_to_pathfinder
+
+    site.main()
+    show_wheels_to_pathfinder()

@@ -1,0 +1,1 @@
+"""Launch shapes, arrays and the argument checker, for every back end."""

@@ -1,0 +1,57 @@
+"""A checked launch, as the GPU runtime and the simulator both receive it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:  # the guard process imports this module, and starts faster without NumPy
+    from rtcx_lab.cxx.types import CType
+    from rtcx_lab.launch.arrays import ArrayView
+
+Dim3 = tuple[int, int, int]
+
+
+class LaunchShape(NamedTuple):
+    grid: Dim3
+    block: Dim3
+    shared_bytes: int = 0
+    cluster: Dim3 | None = None
+    cooperative: bool = False
+
+
+@dataclass(slots=True)
+class ArrayArgument:
+    """An array that a parameter or a variable points to."""
+
+    offset: int | None
+    """Where its address is in the parameter block or the variable; in a table, where the outermost table's is.
+
+    The simulator is given None for an array whose address is not in the parameter block.
+    """
+    name: str
+    """As errors name it: `x`, `view.data` inside a struct, or `rows[2]` in a table."""
+    array: Any
+    """An `ArrayView`. The simulator is given a NumPy array."""
+    element_size: int
+    """The size of the pointed-to C++ type, which turns a byte offset into an index."""
+    element: CType | None = None
+    depth: int = 0
+    """How many tables lie on the way to it."""
+    is_table: bool = False
+    """Whether it was made from a list."""
+
+    @property
+    def is_const(self) -> bool:
+        return self.element is not None and self.element.const
+
+
+@dataclass(slots=True)
+class PackedArguments:
+    """The kernel's whole parameter block, each parameter at its natural alignment."""
+
+    data: bytes
+    arrays: tuple[ArrayArgument, ...]
+    written: Sequence[ArrayView] = ()
+    """Those that the kernel can store to, and whose libraries want to know."""

@@ -1,0 +1,1 @@
+"""Finds the pointers that a kernel can store through."""

@@ -1,0 +1,117 @@
+"""Whether two results agree. It takes NumPy arrays, and contiguous CuPy arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from rtcx_lab.backends.cuda.saved_memory import on_gpu_if_possible
+from rtcx_lab.measure.differences import Differences, InKernels, OnHost, Survey, on_host
+from rtcx_lab.measure.statistics import checked_number
+
+Place = type[OnHost] | type[InKernels]
+
+# Of a type's epsilon: 7e-5 for float32, which leaves room for a long sum in another order.
+_TOLERANCE_POWER = 0.6
+_ITEMS_FOR_SCALE = 4096
+# How far an item near zero may pass the largest rounding error of the others.
+_ROUNDING_MARGIN = 8
+# So many items are enough to show how large rounding errors are, or that whole numbers are no accident.
+_ENOUGH_ITEMS = 16
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """Items agree within `atol + rtol * abs(expected)`. None means the default for their type and values."""
+
+    rtol: float | None = None
+    atol: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in (("rtol", self.rtol), ("atol", self.atol)):
+            if value is not None:
+                checked_number(name, value, "a number of 0 or more", zero=True)
+
+    def difference(self, name: str, got: Any, expected: Any) -> str | None:
+        """Says how `got` differs, or None if it agrees."""
+        if got.size != expected.size or (got.ndim == expected.ndim and got.shape != expected.shape):
+            return f"{name} has the shape {got.shape}, not {expected.shape}"
+        if got.dtype.names or expected.dtype.names:
+            return self._difference_of_records(name, got, expected.reshape(got.shape))
+        count, first, _ = self._differences(got, expected)
+        if not count:
+            return None
+        index = ", ".join(map(str, np.unravel_index(first, got.shape)))
+        ours, theirs = (on_host(array.reshape(-1)[first : first + 1])[0] for array in (got, expected))
+        place = f"{name}[{index}]" if index else name
+        return f"{place} is {ours!s}, not {theirs!s}; {count:,} of {got.size:,} items differ"
+
+    def first_difference(self, got: Mapping[str, Any], expected: Mapping[str, Any]) -> str | None:
+        """Says how the first array that differs does so, of those that `expected` names."""
+        return next(filter(None, (self.difference(name, got[name], expected[name]) for name in expected)), None)
+
+    def _difference_of_records(self, name: str, got: Any, expected: Any) -> str | None:
+        if got.dtype.names != expected.dtype.names:
+            return f"{name} has the type {got.dtype}, not {expected.dtype}"
+        found = (self.difference(f"{name}[{field!r}]", got[field], expected[field]) for field in got.dtype.names)
+        return next(filter(None, found), None)
+
+    def _differences(self, got: Any, expected: Any) -> Differences:
+        if not got.size:
+            return Differences(0, 0, 0)
+        epsilon = max(_epsilon(got.dtype), _epsilon(expected.dtype)) if _epsilon(got.dtype) else 0.0
+        rtol = self.rtol if self.rtol is not None else epsilon**_TOLERANCE_POWER
+        place, (got, expected) = _side_by_side(got, expected)
+        if self.atol is not None or not rtol:
+            return place.differences(got, expected, rtol, self.atol or 0.0)
+        # Sums and products of whole numbers are exact in any order, for as long as the type holds each of them.
+        whole_limit = 1 / epsilon if self.rtol is None else 0.0
+        survey = place.survey(got, expected, rtol, whole_limit, whole_limit / 4)
+        if not survey.inexact and survey.small >= _ENOUGH_ITEMS:
+            return place.differences(got, expected, 0.0, 0.0)
+        most = rtol * _typical_size(place, expected)
+        atol = max(_ROUNDING_MARGIN * _rounding_error(survey), most * _ENOUGH_ITEMS / got.size)
+        return place.differences(got, expected, rtol, min(atol, most))
+
+
+def is_all_nan(array: Any) -> bool:
+    if not array.size or array.dtype.names or not _epsilon(array.dtype):
+        return False
+    return bool(Tolerance(0, 0)._differences(array, array).expected_nans == array.size)
+
+
+def _epsilon(dtype: np.dtype[Any]) -> float:
+    try:
+        return float(ml_dtypes.finfo(dtype).eps)
+    except ValueError:
+        return 0.0
+
+
+def _rounding_error(survey: Survey) -> float:
+    """Items near zero are often the difference of larger ones, and carry errors as large as theirs.
+
+    Where the answer never crosses zero, errors that all point one way are an offset, and excuse nothing.
+    """
+    errors = survey.over, survey.under
+    return max(errors) if survey.positive and survey.negative else min(errors)
+
+
+def _typical_size(place: Place, expected: Any) -> float:
+    some = place.sizes(expected, expected.size // _ITEMS_FOR_SCALE | 1)
+    some = some[np.isfinite(some) & (some > 0)]
+    return float(np.median(some)) if some.size else 0.0
+
+
+def _side_by_side(*arrays: Any) -> tuple[Place, list[Any]]:
+    """Flat, in one kind of memory, and of types that have arithmetic there."""
+    flat = [array.reshape(-1) for array in arrays]
+    flat = [a.astype(np.float32) if a.dtype.isbuiltin != 1 and _epsilon(a.dtype) > 1e-6 else a for a in flat]
+    if not all(isinstance(array, np.ndarray) for array in flat):
+        flat = [on_gpu_if_possible(array) if isinstance(array, np.ndarray) else array for array in flat]
+    if any(isinstance(array, np.ndarray) for array in flat):
+        return OnHost, [on_host(array) for array in flat]
+    return InKernels, flat

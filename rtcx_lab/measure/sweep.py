@@ -1,0 +1,174 @@
+"""`rtcx.sweep`: the fastest of a kernel's variants."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from rtcx_lab.api.kernel import Kernel
+from rtcx_lab.api.matrix import Axes
+from rtcx_lab.backends.cuda import faults
+from rtcx_lab.engine.requests import as_mapping
+from rtcx_lab.errors import KernelFault, RtcxError, RtcxWarning
+from rtcx_lab.launch.arrays import describe
+from rtcx_lab.measure.axes import asked_for, at_point
+from rtcx_lab.measure.checks import Tolerance
+from rtcx_lab.measure.progress import Report, progress_bar
+from rtcx_lab.measure.session import Session, listed, measuring, require_gpu, view_of
+from rtcx_lab.measure.statistics import StoppingRule, checked_number
+from rtcx_lab.measure.sweep_build import Builds, KernelMaker, Order
+from rtcx_lab.measure.sweep_globals import StartingGlobals
+from rtcx_lab.measure.sweep_table import Sweep, SweepRow
+from rtcx_lab.measure.sweep_trial import Rules, Trials, row_of, start_guard
+from rtcx_lab.measure.sweep_variants import Variant, plan_variants
+from rtcx_lab.measure.tables import point_text
+
+__all__ = ["Sweep", "sweep"]
+
+
+def sweep(
+    source: Any,
+    axes: Axes | None = None,
+    *,
+    args: Any,
+    block: Any = None,
+    grid: Any = None,
+    threads: Any = None,
+    shared: Any = 0,
+    kernel: str | Callable[..., str] | None = None,
+    reference: Any = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    skip: Callable[..., object] | None = None,
+    globals: Mapping[str, Any] | None = None,
+    restore: Any = (),
+    guard: bool = True,
+    launch_timeout: float = 10.0,
+    flush: bool = True,
+    max_noise: float = 0.01,
+    max_time: float = 0.02,
+    progress: bool = True,
+    **compile_options: Any,
+) -> Sweep:
+    """Builds, checks and times a kernel for each combination of macro values and block sizes.
+
+    `rtcx.sweep(source, {"UNROLL": [1, 2, 4]}, block=[128, 256], threads=n, args=(x, y, n), reference=2 * x).best`
+
+    `args`, `block`, `grid`, `threads`, `shared`, `kernel` and `reference` can each be a function. It is given those
+    axes that it names as parameters, and `block`: `grid=lambda ITEMS, block: -(-n // (ITEMS * block))`.
+
+    Args:
+        source: Code or a path, as for `rtcx.compile`. Or a fragment, a library or a kernel, to build again.
+        axes: Macro names and their values, as for `rtcx.compile_matrix`.
+        args: The kernel's arguments. Arrays that it may write are put back before each run and at the end.
+        block: A size, or a list of sizes to try, or the name of the axis that gives it.
+        grid: The launch's size in blocks,
+        threads: or else in threads, which is rounded up to whole blocks.
+        shared: Bytes of dynamic shared memory.
+        kernel: Its name, such as `"scale<T>"`, if the source has more than one.
+        reference: What the output must hold, or a dict of that for several, by parameter name. A function can also ask
+            for the kernel's arguments by name. If it returns nothing, what it wrote to them is the reference.
+        rtol: As for `rtcx.compare`.
+        atol: Likewise.
+        skip: A function of the axes. If it answers true, that variant is left out.
+        globals: Values for each variant's `__device__` and `__constant__` variables.
+        restore: More arrays to put back, such as those that the kernel reaches through a table of pointers.
+        guard: Whether each variant's first run is guarded, so that one that faults or never ends does no harm.
+        launch_timeout: Seconds that the guarded run may take.
+        flush: Whether each run starts with nothing of its own in L2.
+        max_noise: A variant's sampling ends once the noise is below this,
+        max_time: or else after this many seconds.
+        progress: Whether to show a progress bar.
+        compile_options: As for `rtcx.compile`.
+    """
+    variants = plan_variants(axes, block, grid, threads, shared, skip)
+    tolerance, stopping = Tolerance(rtol, atol), StoppingRule(max_noise, max_time)
+    seconds = checked_number("launch_timeout", launch_timeout, "a positive number of seconds")
+    if not callable(args):
+        _checked_args(args)
+    if isinstance(kernel, Kernel):
+        raise TypeError(f"kernel takes a name, such as {kernel.name!r}. A kernel itself can be the source.")
+    assigned = as_mapping("globals", globals, "variables' names to values")
+    require_gpu()
+    maker = KernelMaker(source, compile_options)
+    rules = Rules(reference, tolerance, stopping, seconds if guard else None, StartingGlobals(maker.original, assigned))
+    orders = [maker.order(variant.macros, at_point(kernel, variant.names, "kernel")) for variant in variants]
+    used = [
+        name for given in (args, block, grid, threads, shared, kernel) for name in asked_for(given, variants[0].names)
+    ]
+    for doubt in maker.doubts(orders[0], [*used, block] if isinstance(block, str) else used):
+        warnings.warn(doubt, RtcxWarning, stacklevel=2)
+
+    groups = _sharing_arguments(variants, args, reference)
+    with (
+        progress_bar("Sweeping", progress) as report,
+        measuring(flush) as session,
+        maker.building([orders[number] for group in groups for number in group]) as builds,
+    ):
+        if guard:
+            start_guard(session)
+        rows = _Run(session, variants, orders, builds, rules, report).rows(groups, args, restore)
+    if not any(row.timing for row in rows):
+        warnings.warn(f"No variant works. The first: {rows[0].error}", RtcxWarning, stacklevel=2)
+    return Sweep(rows, reference is not None)
+
+
+@dataclass
+class _Run:
+    """The GPU takes each variant as soon as it is built, while the cores build the rest."""
+
+    session: Session
+    variants: list[Variant]
+    orders: list[Order]
+    builds: Builds
+    rules: Rules
+    report: Report
+    done: dict[int, SweepRow] = field(default_factory=dict)
+
+    def rows(self, groups: list[list[int]], args: Any, restore: Any) -> tuple[SweepRow, ...]:
+        try:
+            for group in groups:
+                self._run_group(group, _checked_args(at_point(args, self.variants[group[0]].names, "args")), restore)
+        except KernelFault:
+            # If it was a variant that took the GPU with it, the rows so far are still worth having.
+            if not faults.earlier_fault() or not any(row.status == "fault" for row in self.done.values()):
+                raise
+            warnings.warn(f"{faults.earlier_fault()} {faults.RESTART}", RtcxWarning, stacklevel=3)
+        lost = "an earlier variant's fault left the GPU unusable"
+        return tuple(self.done.get(n) or row_of(variant, "not run", lost) for n, variant in enumerate(self.variants))
+
+    def _run_group(self, group: list[int], args: tuple[Any, ...], restore: Any) -> None:
+        with self.session.restoring([view_of(array, "restore") for array in listed(restore)]) as saved:
+            trials = Trials(self.session, saved, args, self.rules)
+            for number in group:
+                variant = self.variants[number]
+                kernel = self.builds.result(self.orders[number], lambda: self._show("compiling"))
+                self._show(f"timing {point_text(variant.values)}")
+                if isinstance(kernel, RtcxError):
+                    self.done[number] = row_of(variant, "build failed", kernel)
+                elif variant.problem:
+                    self.done[number] = row_of(variant, "launch failed", variant.problem)
+                else:
+                    self.done[number] = trials.run(variant, kernel)
+            again = trials.with_close_ones_timed_again([self.done[number] for number in group])
+            self.done.update(zip(group, again, strict=True))
+
+    def _show(self, stage: str) -> None:
+        self.report((self.builds.fraction_done + len(self.done) / len(self.variants)) / 2, stage)
+
+
+def _checked_args(args: Any) -> tuple[Any, ...]:
+    if not isinstance(args, tuple | list):
+        raise TypeError(f"args takes the kernel's arguments as a tuple, as in (x, y, n), and got {describe(args)}.")
+    return tuple(args)
+
+
+def _sharing_arguments(variants: list[Variant], args: Any, reference: Any) -> list[list[int]]:
+    """The variants' numbers, in groups for which the arguments and the reference are made once."""
+    deciding = [name for function in (args, reference) for name in asked_for(function, variants[0].names)]
+    groups: dict[str, list[int]] = {}
+    for number, variant in enumerate(variants):
+        groups.setdefault(repr([variant.names[name] for name in deciding]), []).append(number)
+    return list(groups.values())

@@ -1,0 +1,173 @@
+"""Runs a sweep's variants on one set of arguments: guarded and checked first, and then timed."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from rtcx_lab.api.guarding.messages import interrupted
+from rtcx_lab.api.kernel import Kernel
+from rtcx_lab.backends.cuda import faults
+from rtcx_lab.backends.cuda.saved_memory import Extent, SavedMemory, extent_of
+from rtcx_lab.backends.guard import launch as _guard_launch
+from rtcx_lab.backends.guard.process import GuardFailure
+from rtcx_lab.backends.memories import memory_for
+from rtcx_lab.errors import ArgumentError, KernelFault, LaunchError
+from rtcx_lab.launch.arrays import ArrayView
+from rtcx_lab.measure.bench import timings
+from rtcx_lab.measure.checks import Tolerance
+from rtcx_lab.measure.overruns import OverrunCheck
+from rtcx_lab.measure.session import Session, Subject
+from rtcx_lab.measure.statistics import StoppingRule
+from rtcx_lab.measure.sweep_globals import StartingGlobals
+from rtcx_lab.measure.sweep_reference import Reference
+from rtcx_lab.measure.sweep_table import Outcome, SweepRow
+from rtcx_lab.measure.sweep_variants import Variant
+from rtcx_lab.measure.tuned_sizes import TunedSizes
+
+_FINALISTS, _FINALIST_MARGIN, _HOPELESS = 4, 1.03, 1.25
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What is the same for every variant."""
+
+    reference: Any
+    tolerance: Tolerance
+    stopping: StoppingRule
+    guard_seconds: float | None
+    """None for no guard."""
+    globals: StartingGlobals
+
+
+def start_guard(session: Session) -> None:
+    """Without waiting, so that it gets ready while the variants compile. The first launch reports any failure."""
+    with suppress(GuardFailure), _guard_launch._turn:
+        _guard_launch._warm_process(session.device.index)
+
+
+def row_of(variant: Variant, status: Outcome, error: object = None, kernel: Kernel | None = None) -> SweepRow:
+    message = None if error is None else str(error)
+    values = dict(variant.values)
+    return SweepRow(values, status, variant.grid, variant.block, variant.shared, message, None, kernel)
+
+
+class Trials:
+    def __init__(self, session: Session, saved: SavedMemory, args: tuple[Any, ...], rules: Rules) -> None:
+        self._session = session
+        self._saved = saved
+        self._args = args
+        self._rules = rules
+        self._reference: Reference | None = None
+        self._overruns: OverrunCheck | None = None
+        self._stopping = rules.stopping
+        self._subjects: dict[int, Subject] = {}
+
+    def run(self, variant: Variant, built: Kernel) -> SweepRow:
+        kernel = None
+        try:
+            kernel = built._choose(self._args, on_gpu=True)
+            kernel._shape(variant.grid, variant.block, variant.shared)
+            self._saved.restore()
+            arrays, written, tables = self._arrays_of(kernel)
+            prepare = self._preparation(kernel, [arrays[name] for name in written])
+        except (ArgumentError, LaunchError) as error:
+            return row_of(variant, "launch failed", error, kernel)
+        if self._reference is None:
+            by_name = {slot.name: value for slot, value in zip(kernel._signature.slots, self._args, strict=True)}
+            given, names, restore = self._rules.reference, {**by_name, **variant.names}, self._saved.restore
+            self._reference = Reference(
+                self._session, self._rules.tolerance, kernel.name, arrays, written, tables, given, names, restore
+            )
+        if self._overruns is None:
+            # A table of pointers may point into an array, which then cannot be moved.
+            self._overruns = OverrunCheck(kernel._signature.slots, self._args, arrays, [] if tables else written)
+        row = self._checked_and_timed(variant, kernel, self._reference, self._overruns, prepare)
+        if not faults.earlier_fault():
+            prepare()  # the next variant may be the same kernel, with the same variables
+        return row
+
+    def with_close_ones_timed_again(self, rows: list[SweepRow]) -> list[SweepRow]:
+        """The fastest of many is partly the luckiest, so the leaders meet again, in turn."""
+        ranked = sorted((row for row in rows if row.timing), key=lambda row: row._seconds)
+        close = [row for row in ranked[:_FINALISTS] if row._seconds <= ranked[0]._seconds * _FINALIST_MARGIN]
+        if len(close) < 2 or faults.earlier_fault():
+            return rows
+        rule = StoppingRule(0.0, self._rules.stopping.max_time * len(close))
+        subjects = [self._subjects[id(row)] for row in close]
+        again = timings(self._session, subjects, rule)
+        for subject in subjects:
+            subject.prepare()
+        new = {id(row): replace(row, timing=timing) for row, timing in zip(close, again, strict=True)}
+        return [new.get(id(row), row) for row in rows]
+
+    def _checked_and_timed(
+        self,
+        variant: Variant,
+        kernel: Kernel,
+        reference: Reference,
+        overruns: OverrunCheck,
+        prepare: Callable[[], None],
+    ) -> SweepRow:
+        config, seconds = (variant.grid, variant.block, variant.shared), self._rules.guard_seconds
+
+        def is_interrupt(fault: KernelFault) -> bool:
+            """The guard reports Ctrl-C as a fault, but here it is meant for the whole sweep."""
+            return fault.args == interrupted(kernel).args
+
+        def survives(fault: KernelFault) -> bool:
+            return not (is_interrupt(fault) or faults.earlier_fault())
+
+        try:
+            first = kernel[config] if seconds is None else kernel.guarded(timeout=seconds)[config]
+            prepare()
+            if problem := overruns.overrun(lambda *args: self._session.run(functools.partial(first, *args))):
+                return row_of(variant, "fault", problem, kernel)
+            if problem := reference.check(functools.partial(first, *self._args), prepare, survives):
+                return row_of(variant, "wrong", problem, kernel)
+            subject = Subject(functools.partial(kernel[config], *self._args), prepare)
+            (timing,) = timings(self._session, [subject], self._stopping)
+        except KernelFault as error:
+            if is_interrupt(error):
+                raise KeyboardInterrupt from None
+            message = str(error).replace(".guarded(timeout=SECONDS)", "launch_timeout=SECONDS")
+            return row_of(variant, "fault", message, kernel)
+        except (ArgumentError, LaunchError) as error:
+            hint = "\nTo sweep it with no guard, pass guard=False." * ("guard" in str(error))
+            return row_of(variant, "launch failed", f"{error}{hint}", kernel)
+        if self._stopping.max_noise:
+            self._stopping = replace(self._stopping, hopeless=min(self._stopping.hopeless, _HOPELESS * timing.median))
+        sizes = TunedSizes(kernel, variant.grid, variant.block, self._args)
+        row = replace(row_of(variant, "ok", None, kernel), timing=timing, _sizes=sizes)
+        self._subjects[id(row)] = subject
+        return row
+
+    def _arrays_of(self, kernel: Kernel) -> tuple[dict[str, ArrayView], list[str], set[str]]:
+        """Returns the arrays among the arguments by name, those that it may write, and those that hold pointers."""
+        packed = kernel._signature.pack(self._args, memory_for(on_gpu=True))
+        arrays = [array for array in packed.arrays if not array.is_table]
+        return (
+            {array.name: array.array for array in arrays},
+            [array.name for array in arrays if not array.is_const],
+            {array.name for array in arrays if array.element and array.element.holds_pointers},
+        )
+
+    def _preparation(self, kernel: Kernel, written: list[ArrayView]) -> Callable[[], None]:
+        for view in written:
+            self._saved.add(extent_of(view))
+        library = kernel._library._owner or kernel._library
+        self._rules.globals.set_in(library)
+        variables = SavedMemory(self._session.stream)
+        linked, module = library._on(self._session.device)
+        for variable in linked.globals._state:
+            if variable.can_change:
+                variables.add(Extent(*module.variable(variable.symbol)))
+
+        def prepare() -> None:
+            self._saved.restore()
+            variables.restore()
+
+        return prepare

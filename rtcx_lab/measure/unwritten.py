@@ -1,0 +1,127 @@
+"""Finds the items that work never writes, and that look right only because the array held their answer before.
+
+An item is in doubt if the checked run left it as it was. A second run poisons just those. One that then still holds
+its poison is unwritten, unless the reference leaves it too, or the array is an input, as a histogram's counts are.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rtcx_lab.measure import poison as _poison
+from rtcx_lab.measure.checks import Tolerance
+from rtcx_lab.measure.differences import on_host
+from rtcx_lab.measure.poison import Array, Mask, fields, replaced, same_bits
+
+Arrays = Mapping[str, Any]
+Run = Callable[[Arrays], Arrays | None]
+"""Runs the work with the given arrays in place of the caller's, and returns the outputs. None means a fault."""
+
+
+class Finding(NamedTuple):
+    array: str
+    message: str
+
+
+class WriteCheck:
+    """`before` has host copies of the arrays to check. `reference` is None where the answer is only a value."""
+
+    def __init__(
+        self, tolerance: Tolerance, before: Arrays, expected: Arrays, reference: Callable[[Arrays], Arrays] | None
+    ) -> None:
+        self.expected = expected
+        self._tolerance = tolerance
+        self._before = before
+        self._reference = reference
+        self._inputs: set[str] = set()
+        self._answers: dict[str, tuple[Array, Arrays]] = {}
+
+    def finding(self, results: Arrays, run: Run) -> Finding | None:
+        """`results` are what the work made of the caller's contents, and they agree with the reference."""
+        for name, before in self._before.items():
+            if name not in self._inputs and (message := self._problem(name, before, results[name], run)):
+                return Finding(name, message)
+        return None
+
+    def _problem(self, name: str, before: Array, first: Any, run: Run) -> str | None:
+        after = on_host(first)
+        doubted = same_bits(before, after)
+        if not _count(doubted):
+            return None
+        start = replaced(before, doubted, before, _poison.toward_zero)
+        if (results := run({name: start})) is None:
+            return None
+        if Tolerance(0, 0).difference(name, results[name], first) is None:
+            return None  # the common case, settled where the arrays are
+        second = on_host(results[name])
+        left = _both(doubted, same_bits(start, second))
+        is_read = self._differs({**results, name: replaced(second, left, after)} if _count(left) else results)
+        if is_read and _is_all(left):
+            self._inputs.add(name)
+            return None
+        if _count(left) and not is_read:
+            if self._reference:
+                left = _both(left, self._written_by_reference(name, start))
+            if _count(left) and not self._reads(name, before, after, [~where for where in doubted], run):
+                left = _never_rewritten(name, before, left, run)
+                if _count(left):
+                    return _description(name, before, left)
+        # Work that reads its output was not tested by starting from the whole answer, unless that is all zeros.
+        if self._reference and _is_all(doubted) and not _is_all(same_bits(before, np.zeros_like(before))):
+            difference = self._tolerance.first_difference(results, self._answer_from(name, start))
+            return difference and f"{difference}. {name} held its answer already, so it started from other values."
+        return None
+
+    def _reads(self, name: str, before: Array, after: Array, changed: Mask, run: Run) -> bool:
+        """Whether the results depend on the items that it changes, as with a sum, a maximum or a minimum."""
+        poisons = (_poison.above, _poison.below, _poison.not_a_number) if _count(changed) else ()
+        runs = (run({name: replaced(before, changed, after, poison)}) for poison in poisons)
+        return any(results is None or self._differs(results) for results in runs)
+
+    def _differs(self, results: Arrays) -> bool:
+        return self._tolerance.first_difference(results, self.expected) is not None
+
+    def _written_by_reference(self, name: str, start: Array) -> Mask:
+        first, second = (
+            on_host(answer[name]).reshape(start.shape).astype(start.dtype)
+            for answer in (self.expected, self._answer_from(name, start))
+        )
+        return [~left | same for left, same in zip(same_bits(start, second), same_bits(first, second), strict=True)]
+
+    def _answer_from(self, name: str, start: Array) -> Arrays:
+        """Most variants leave the same items in doubt, so the last answer is kept."""
+        assert self._reference is not None
+        if name not in self._answers or not _is_all(same_bits(self._answers[name][0], start)):
+            answer = self._reference({name: start})
+            self._answers[name] = start, {key: on_host(values) for key, values in answer.items()}
+        return self._answers[name][1]
+
+
+def _never_rewritten(name: str, before: Array, left: Mask, run: Run) -> Mask:
+    """Work in place, such as adding zero or clamping, can write back what it read."""
+    start = replaced(before, left, before, _poison.out_of_range)
+    results = run({name: start})
+    return _both(left, same_bits(start, on_host(results[name]))) if results else []
+
+
+def _is_all(mask: Mask) -> bool:
+    return all(where.all() for where in mask)
+
+
+def _both(first: Mask, second: Mask) -> Mask:
+    return [a & b for a, b in zip(first, second, strict=True)]
+
+
+def _count(mask: Mask) -> int:
+    return sum(int(np.count_nonzero(where)) for where in mask)
+
+
+def _description(name: str, before: Array, left: Mask) -> str:
+    path, where = next((path, where) for (path, _), where in zip(fields(before), left, strict=True) if where.any())
+    items = where.reshape(*before.shape, -1).any(axis=-1)
+    index = ", ".join(map(str, np.unravel_index(items.argmax(), items.shape)))
+    place = f"{name}[{index}]{path}" if index else name + path
+    return f"{place} only held its answer already; {items.sum():,} of {items.size:,} items are never written."

@@ -1,0 +1,105 @@
+"""Wires the magics, the cell hooks and the settings into an IPython shell."""
+
+from __future__ import annotations
+
+import threading
+from contextlib import ExitStack
+from typing import Any
+
+from rtcx_lab.api import simulation
+from rtcx_lab.engine.compiler import slow_builds
+from rtcx_lab.engine.toolchain import pool
+from rtcx_lab.errors import RtcxError
+from rtcx_lab.notebook.hooks import cell_ranges, tracebacks
+from rtcx_lab.notebook.hooks.gpu_watch import GpuWatch
+from rtcx_lab.notebook.hooks.readbacks import WaitBeforeReading
+from rtcx_lab.notebook.lab import panel
+from rtcx_lab.notebook.magics.bench import BenchMagics
+from rtcx_lab.notebook.magics.building import CudaMagics
+from rtcx_lab.notebook.magics.completion import make_matcher
+from rtcx_lab.notebook.magics.empty_cells import with_blank_body
+from rtcx_lab.notebook.magics.views import ViewMagics
+from rtcx_lab.notebook.session.workspace import Workspace
+from rtcx_lab.notebook.widgets import progress
+from rtcx_lab.util.settings import settings
+
+_loaded: dict[Any, ExitStack] = {}
+
+
+def load(shell: Any) -> None:
+    unload(shell)
+    pool.compilers.start_one()
+    pool.linkers.start_one()
+    # It outlives `%reload_ext`, so that live objects go on following their cells.
+    workspace = vars(shell).setdefault("_rtcx_lab_workspace", Workspace())
+    magics, watch, waits = CudaMagics(shell, workspace), GpuWatch(shell), WaitBeforeReading()
+    shell.register_magics(magics, ViewMagics(shell, workspace), BenchMagics(shell))
+    undo = _loaded[shell] = ExitStack()
+    undo.callback(magics.cards.close)
+
+    outer_run = None
+
+    def cell_started(info: Any) -> None:
+        nonlocal outer_run
+        magics.raw_cell, waits.armed = info.raw_cell, True
+        # A magic such as `%%capture` runs its body as a cell with no id, which is still part of the outer one.
+        if info.cell_id is not None or not workspace.is_running:
+            outer_run, workspace.running_cell, workspace.is_running = info, info.cell_id, True
+            # JupyterLab sends, with each cell that it runs, those deleted since the one before.
+            for deleted in getattr(shell, "parent_header", {}).get("metadata", {}).get("deletedCells", ()):
+                workspace.withdraw_headers(deleted)
+            workspace.disown(info.cell_id)
+        workspace.edited()
+        watch.cell_started()
+
+    def code_started() -> None:
+        # The cells of a notebook under `%run` send only this event. So do widgets' messages, on other threads.
+        if workspace.is_running and threading.current_thread() is threading.main_thread():
+            workspace.edited()
+
+    def cell_ended(result: Any) -> None:
+        watch.cell_ended(result)
+        if result is None or result.info is outer_run:
+            workspace.is_running = False
+        workspace.announce()
+
+    def device_changed(change: Any) -> None:
+        workspace.edited()
+
+    for event, callback in (
+        ("pre_execute", code_started),
+        ("pre_run_cell", cell_started),
+        ("post_run_cell", cell_ended),
+    ):
+        shell.events.register(event, callback)
+        undo.callback(shell.events.unregister, event, callback)
+    additions = (
+        (shell.input_transformers_post, with_blank_body),
+        (shell.ast_transformers, waits),
+        (shell.Completer.custom_matchers, make_matcher(workspace)),
+        (shell.configurables, settings),
+    )
+    for collection, item in additions:
+        collection.append(item)
+        undo.callback(collection.remove, item)
+    settings.update_config(shell.config)
+    settings.observe(device_changed, "device")
+    undo.callback(settings.unobserve, device_changed, "device")
+
+    RtcxError._render_traceback_ = lambda error: tracebacks.render(shell, error)  # type: ignore[attr-defined]
+    cell_ranges.install(shell, undo)
+    if hasattr(shell, "kernel"):
+        panel.install(shell, workspace, undo)
+        for module, hook, display in (
+            (simulation, "progress_display", progress.simulation_progress),
+            (simulation, "notice_display", progress.notice),
+            (slow_builds, "status_display", progress.status_line),
+        ):
+            undo.callback(setattr, module, hook, getattr(module, hook))
+            setattr(module, hook, display)
+    watch.cell_started()  # the cell that loads the extension may launch too
+
+
+def unload(shell: Any) -> None:
+    if shell in _loaded:
+        _loaded.pop(shell).close()

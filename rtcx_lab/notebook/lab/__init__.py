@@ -1,0 +1,1 @@
+"""The kernel's and the server's end of the JupyterLab extension."""

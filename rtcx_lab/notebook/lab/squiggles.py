@@ -1,0 +1,44 @@
+"""Where in the notebook's editors each message belongs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from rtcx_lab.errors import Diagnostic
+from rtcx_lab.notebook.session.cells import Cell, FragmentCell
+
+
+def squiggles(messages: Iterable[Diagnostic], shown_under: Cell[Any]) -> list[dict[str, Any]]:
+    found = []
+    lines: dict[str, list[str]] = {}
+    for message in messages:
+        if not (message.file and message.line and (home := _home(message.file, shown_under))):
+            continue
+        cell_id, source = home
+        if message.file not in lines:
+            lines[message.file] = source.split("\n")
+        found += [
+            {
+                "severity": message.severity,
+                "message": message._words,
+                "line": message.line + message._lines_above,
+                "column": message.column,
+                "text": text,
+                "cell": cell_id,
+            }
+            for text in lines[message.file][message.line - 1 : message.line]
+        ]
+    return found
+
+
+def _home(file: str, shown_under: Cell[Any]) -> tuple[str | None, str] | None:
+    """The id of the cell that holds the file, or None for the output's own, and the file's text."""
+    workspace = shown_under.workspace
+    if isinstance(shown_under, FragmentCell) and file == shown_under.name:
+        return None, shown_under.source
+    if (fragment := workspace.fragments.get(file)) and fragment.cell_id:
+        return fragment.cell_id, fragment.source
+    if cell_id := workspace.header_cells.get(file):
+        return cell_id, workspace.headers[file]
+    return None

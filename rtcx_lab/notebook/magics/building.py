@@ -1,0 +1,213 @@
+"""The magics that build. They parse, and hand the work on."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from IPython.core.magic import Magics, cell_magic, line_cell_magic, magics_class, needs_local_scope
+
+from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.api.library import Library
+from rtcx_lab.engine import defaults
+from rtcx_lab.engine.linker.link import MAX_INPUTS
+from rtcx_lab.engine.requests import compile_request, header_name
+from rtcx_lab.errors import LinkError, RtcxError
+from rtcx_lab.notebook.hooks import tracebacks
+from rtcx_lab.notebook.magics.line import leading_name, parse_inputs, parse_line
+from rtcx_lab.notebook.session.cells import Cell, FragmentCell, LinkDefinition
+from rtcx_lab.notebook.session.live import LiveFragment, LiveLibrary
+from rtcx_lab.notebook.session.order_notes import order_notes
+from rtcx_lab.notebook.session.workspace import Workspace
+from rtcx_lab.notebook.widgets.cards import Cards
+from rtcx_lab.notebook.widgets.display import show
+from rtcx_lab.util.text import clean_source
+from rtcx_lab.views import html as _html
+
+_UNNAMED = "cell"
+_FAILED_HEADER = '#error "this header\'s cell failed: fix it, and run it again"\n'
+
+
+@magics_class
+class CudaMagics(Magics):
+    def __init__(self, shell: Any, workspace: Workspace) -> None:
+        super().__init__(shell)
+        self.workspace = workspace
+        self.raw_cell = ""
+        self.cards = Cards()
+        self._variables: dict[str, Any] = shell.user_ns
+
+    @cell_magic
+    def cuda_fragment(self, line: str, cell: str) -> Fragment | None:
+        """Compile the cell as CUDA C++, and bind it to NAME.
+
+        Usage: ``%%cuda_fragment [NAME] [options]``::
+
+            %%cuda_fragment scale --use_fast_math -DFACTOR={factor}
+            __global__ void scale(float* x) { x[threadIdx.x] *= FACTOR; }
+
+        Launch its kernels with ``scale.scale[1, 32](x)``, or list it in a ``%%link`` cell.
+        Run the cell again, and all that uses NAME follows. With no NAME, the fragment is the cell's result.
+
+        Options, spelled as for nvcc:
+          -arch=sm_90  -DNAME=VALUE  -IFOLDER  -std=c++20  --use_fast_math  --fmad=false  -maxrregcount=32  -G
+
+        And:
+          --instantiate stamp<float, 3>   build this instance of a template kernel; can be repeated
+          --timeout SECONDS               stop the compiler after this long
+          --quiet                         show warnings and errors only
+
+        ``{expression}`` and ``$name`` are expanded on the first line, never in the code.
+        """
+        name = leading_name(line)
+        state = self.workspace.fragment_cell(name) if name else FragmentCell(self.workspace, _UNNAMED)
+        if name:
+            self._bind(name, LiveFragment, state)
+        with self._failure_shown(state), state.redefining():
+            parsed = parse_line(line)
+            if stray := parsed.words[bool(name) :]:
+                # A name after the options was still meant to replace its earlier code.
+                meant = None if name else self.workspace.fragments.get(stray[0])
+                with meant.redefining() if meant else nullcontext():
+                    raise RtcxError(
+                        f"Unexpected {stray[0]!r}: write %%cuda_fragment NAME [options], with the name first."
+                    )
+            request = compile_request(
+                cell,
+                name=state.name,
+                options=parsed.options,
+                instantiate=parsed.instantiate,
+                cache=defaults.default_cache(),
+            )
+            with order_notes(line, self._variables):
+                state.define(request, parsed.timeout, self._lines_above())
+        if name:
+            self.cards.show(LiveFragment(state), parsed.quiet)
+            return None
+        self.cards.show_unnamed(state, parsed.quiet)
+        return state.current()
+
+    @needs_local_scope
+    @line_cell_magic
+    def link(self, line: str, cell: str = "", local_ns: dict[str, Any] | None = None) -> None:
+        """Link fragments and files into a library, and bind it to NAME.
+
+        Usage: ``%%link NAME [options]``, or ``%link NAME INPUT... [options]``::
+
+            %%link prog
+            body, op            # fragments, by name
+            "my libs/extra.o"   # .ltoir, .ptx, .cubin, .fatbin, .o or .a
+            kernels.rtcx:scan   # from a bundle
+
+        Launch its kernels with ``prog.apply[4, 256](x, y, n)``. After a fragment or a header is
+        edited, the next launch relinks. ``prog.snapshot()`` stays as it is; ``prog.previous`` is the build before.
+
+        Options, which override the fragments' own:
+          -arch=sm_90  --use_fast_math  --fmad=false  -maxrregcount=32
+
+        And:
+          --timeout SECONDS   stop the linker after this long
+          --quiet             show warnings and errors only
+        """
+        if (name := leading_name(line)) is None:
+            raise RtcxError("The library needs a name: write %%link NAME, and list the inputs below it.")
+        state = self.workspace.link_cell(name)
+        try:
+            with self._failure_shown(state), state.redefining():
+                parsed = parse_line(line)
+                if parsed.instantiate:
+                    raise RtcxError(
+                        f'--instantiate belongs to a fragment\'s cell. Or ask for {name}["{parsed.instantiate[0]}"].'
+                    )
+                on_the_line = [item for word in parsed.words[1:] for item in parse_inputs(word)]
+                words = [*on_the_line, *parse_inputs(cell)]
+                if not 1 <= len(words) <= MAX_INPUTS:
+                    raise LinkError(f"'{name}' lists {len(words):,} inputs, and a link takes 1 to {MAX_INPUTS:,}.")
+                variables = ChainMap(local_ns or {}, self._variables)
+                inputs = tuple(self._link_input(word, variables) for word in words)
+                state.define(LinkDefinition(inputs, tuple(parsed.options), parsed.timeout))
+        finally:
+            self._bind(name, LiveLibrary, state)
+        self.cards.show(LiveLibrary(state), parsed.quiet)
+
+    @cell_magic
+    def cuda_header(self, line: str, cell: str) -> None:
+        """Make the cell a header that other cells can include.
+
+        Usage: ``%%cuda_header NAME.cuh [--quiet]``::
+
+            %%cuda_header point.cuh
+            struct Point { float x, y; };
+
+        Fragments that include it are compiled again when they are next used. No file is written.
+        """
+        with self._header_retired_on_failure(line):
+            parsed = parse_line(line)
+            if len(parsed.words) != 1 or parsed.options or parsed.instantiate or parsed.timeout:
+                raise RtcxError(
+                    "Write %%cuda_header NAME.cuh, with one name and no options: a header is not compiled alone."
+                )
+            name = header_name(parsed.words[0])
+            self.workspace.set_header(name, clean_source(cell, name), self._lines_above())
+        if not parsed.quiet:
+            include = f'#include "{name}"'
+            html = _html.frame(_html.tag("b", name), " ", _html.muted("use it with "), _html.mono(include))
+            show(f"{name} · use it with {include}", html)
+
+    @contextmanager
+    def _failure_shown(self, state: Cell[Any]) -> Iterator[None]:
+        try:
+            yield
+        except RtcxError as error:
+            if self.cards.show_failure(state, error):
+                tracebacks.leave_out_messages(error)
+            raise
+
+    @contextmanager
+    def _header_retired_on_failure(self, line: str) -> Iterator[None]:
+        """What includes the header must not go on with its earlier text."""
+        try:
+            yield
+        except RtcxError:
+            words = (word.strip("\"'") for word in line.split())
+            known = {*self.workspace.headers, *self.workspace.withdrawn_headers}
+            if name := next((word for word in words if word in known), None):
+                self.workspace.set_header(name, _FAILED_HEADER, self._lines_above())
+            raise
+
+    def _bind(self, name: str, kind: type[LiveFragment | LiveLibrary], state: Any) -> None:
+        if type(self._variables.get(name)) is not kind or self._variables[name]._cell is not state:
+            self._variables[name] = kind(state)
+
+    def _link_input(self, word: str, variables: Mapping[str, Any]) -> FragmentCell | Fragment | str:
+        value = variables.get(word)
+        if type(value) is LiveFragment and isinstance(value._cell, FragmentCell):
+            return value._cell
+        if isinstance(value, Fragment):
+            return value
+        if word in self.workspace.fragments:
+            return self.workspace.fragments[word]
+        path = os.path.abspath(os.path.expanduser(word))
+        if os.path.exists(path) or not word.isidentifier():
+            return path
+        if isinstance(value, Library):
+            raise LinkError(f"{word!r} is a Library, which cannot be linked again. List its fragments instead.")
+        names = list(self.workspace.fragments)
+        close = difflib.get_close_matches(word, names, 1)
+        what = (
+            f"is a {value.__class__.__name__}, not a fragment"
+            if word in variables
+            else "is neither a fragment nor a file"
+        )
+        hint = f"Did you mean {close[0]}?" if close else "Has its %%cuda_fragment cell been run?"
+        raise LinkError(f"{word!r} {what}. {hint} The fragments so far: {', '.join(names) or 'none'}.")
+
+    def _lines_above(self) -> int:
+        """The magic's own line, and the blank lines and magics such as `%%time` before it."""
+        above, found, _ = self.raw_cell.partition("%%cuda_")
+        is_its_cell = found and all(line.startswith("%%") for line in map(str.strip, above.split("\n")) if line)
+        return 1 + (above.count("\n") if is_its_cell else 0)

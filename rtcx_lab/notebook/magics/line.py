@@ -1,0 +1,106 @@
+"""Parses the line after a magic's name, and the list in a `%%link` cell."""
+
+from __future__ import annotations
+
+import keyword
+import operator
+import os
+import re
+import shlex
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from rtcx_lab.api.bundle import split_reference
+from rtcx_lab.engine.toolchain.options import takes_next_word
+from rtcx_lab.errors import RtcxError
+
+# Word processors put these where a quote, a dash or a space was typed.
+_TYPED_AS = str.maketrans("\u201c\u201d\u2018\u2019\u2212\xa0", "\"\"''- ", "\ufeff\u200b")
+_LIST_ITEM = re.compile(r""""([^"]*)"|'([^']*)'|(#.*)|([^\s,;]+)""")
+
+
+@dataclass
+class MagicLine:
+    words: list[str] = field(default_factory=list)
+    """Those that are neither an option nor an option's value."""
+    options: list[str] = field(default_factory=list)
+    instantiate: list[str] = field(default_factory=list)
+    timeout: float | None = None
+    quiet: bool = False
+
+
+def leading_name(line: str) -> str | None:
+    """The name that a line starts with. It is read apart, so that a bad option still marks that name as failed."""
+    word = next(iter(line.translate(_TYPED_AS).split()), "-")
+    return None if word.startswith(("-", "#")) else variable_name(word)
+
+
+def variable_name(word: str) -> str:
+    if not word.isidentifier() or keyword.iskeyword(word):
+        raise RtcxError(f"{word!r} cannot be the name: it becomes a Python variable, so use letters, digits and _.")
+    return unicodedata.normalize("NFKC", word)  # as Python does
+
+
+def parse_line(line: str) -> MagicLine:
+    parsed, listed = MagicLine(), list(_words(line.translate(_TYPED_AS)))
+    words = iter(listed)
+    for word in words:
+        flag, equals, attached = word.partition("=")
+        if word == "--quiet":
+            parsed.quiet = True
+        elif flag == "--timeout":
+            parsed.timeout = _seconds(attached if equals else next(words, ""))
+        elif flag == "--instantiate":
+            parsed.instantiate.append(_instance(attached if equals else next(words, ""), words))
+        elif word.startswith(("-", "\u2013", "\u2014")):
+            following = listed[-left] if (left := operator.length_hint(words)) else None
+            parsed.options += [word, next(words, "")] if takes_next_word(word, following) else [word]
+        else:
+            parsed.words.append(word)
+    return parsed
+
+
+def parse_inputs(body: str) -> list[str]:
+    """Names and paths, split by lines, spaces or commas. A path with spaces is quoted, or has its own line."""
+    items = []
+    for line in body.replace("\ufeff", "").splitlines():
+        whole = re.sub(r"\s#.*", "", line).strip().rstrip(",")
+        if os.path.isfile(os.path.expanduser(split_reference(whole)[0])) and not whole.startswith("#"):
+            items.append(whole)
+            continue
+        for double, single, _, bare in _LIST_ITEM.findall(line.translate(_TYPED_AS)):
+            name, commented, _ = bare.partition("#") if not os.path.isfile(bare) else (bare, "", "")
+            items += filter(None, [double or single or name])
+            if commented:
+                break
+    return items
+
+
+def _words(line: str) -> Iterator[str]:
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    try:
+        for word in lexer:
+            if word.startswith("#"):
+                return
+            yield word
+    except ValueError as error:
+        raise RtcxError(f"Cannot read the magic's line: {str(error).lower()}.") from None
+
+
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"([0-9]{1,20}|[0-9]{0,20}\.[0-9]{1,20})(e[-+]?[0-9]{1,2})?", text) or float(text) == 0:
+        raise RtcxError(f"--timeout takes a positive number of seconds, not {text!r}.")
+    return float(text)
+
+
+def _instance(first: str, rest: Iterator[str]) -> str:
+    """`stamp<float, 3>` needs no quotes: words are joined until its brackets close."""
+    parts, depth = [first], first.count("<") - first.count(">")
+    while depth > 0 and (word := next(rest, None)) is not None:
+        parts.append(word)
+        depth += word.count("<") - word.count(">")
+    if not first or depth > 0:
+        raise RtcxError(f"--instantiate takes a name such as stamp<float, 3>, not {' '.join(parts)!r}.")
+    return " ".join(parts)

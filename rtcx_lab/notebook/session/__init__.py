@@ -1,0 +1,1 @@
+"""A notebook's named fragments, headers and libraries, which follow its edits."""

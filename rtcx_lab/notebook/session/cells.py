@@ -1,0 +1,323 @@
+"""The state behind one name in a notebook: its latest build, the one before, or why it has none."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from rtcx_lab.api import functions
+from rtcx_lab.api.bundle import SUFFIX, split_reference
+from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.api.library import Library
+from rtcx_lab.engine import defaults
+from rtcx_lab.engine.cache.recipe import explain_miss
+from rtcx_lab.engine.compiler.builder import FragmentBuilder
+from rtcx_lab.engine.compiler.compile import CompileRequest, Unit, resolve
+from rtcx_lab.engine.linker.messages import NEEDS
+from rtcx_lab.engine.requests import with_bundle_headers
+from rtcx_lab.errors import CompileError, CompileTimeout, Diagnostic, LaunchError, LinkError, RtcxError
+from rtcx_lab.notebook.session.assignments import Assignments
+from rtcx_lab.notebook.session.watched_files import Expiry, WatchedFiles, expiry
+from rtcx_lab.util.stamps import settled, stamp
+
+if TYPE_CHECKING:
+    from rtcx_lab.notebook.session.workspace import Workspace
+
+Build = TypeVar("Build", Fragment, Library)
+_KEPT_BY_A_RERUN = ("_alone", "_interface", "_debug_interface")
+
+
+class Cell(Generic[Build]):
+    def __init__(self, workspace: Workspace, name: str) -> None:
+        self.workspace = workspace
+        self.name = name
+        self.cell_id: str | None = None
+        """The notebook's cell that last defined it."""
+        self.latest: Build | None = None
+        """The last good build. It may be stale: only `current` may be launched."""
+        self.previous: Build | None = None
+        self.failure: BaseException | None = None
+        self.assignments = Assignments(name)
+        self.inputs_seen: Any = None
+        """What the last attempt was made from. A failed one is repeated only once this has changed."""
+        self.files = WatchedFiles()
+        """Those that the last attempt read or looked for."""
+        self.expired: list[bool] | Expiry = [True]
+        """False for as long as the last attempt is known to be up to date."""
+
+    def current(self) -> Build:
+        with self.workspace.lock:
+            if self.expired:
+                self.refresh()
+            if self.failure is not None or self.latest is None:
+                raise _refusal(self.name, self.failure)
+            return self.latest
+
+    def ready(self) -> Build:
+        """The current build, with the globals that the user assigned."""
+        with self.workspace.lock:
+            return self._with_assignments(self.current())
+
+    def ready_previous(self) -> Build:
+        with self.workspace.lock:
+            self.current()
+            if self.previous is None:
+                raise RtcxError(f"'{self.name}' has no previous build: it has not changed since it was first built.")
+            return self._with_assignments(self.previous)
+
+    def assign(self, name: str, value: Any) -> None:
+        with self.workspace.lock:
+            self.assignments.assign(_library_of(self.current()), name, value)
+
+    def _with_assignments(self, build: Build) -> Build:
+        if self.assignments:
+            self.assignments.apply(_library_of(build))
+        return build
+
+    def refresh(self) -> None:
+        """Builds again if an input has changed, and renews `expired`."""
+        raise NotImplementedError
+
+    def stale(self) -> str | None:
+        """Why the next use would build again. It builds nothing."""
+        raise NotImplementedError
+
+    def forget_definition(self) -> None:
+        raise NotImplementedError
+
+    @contextmanager
+    def redefining(self) -> Iterator[None]:
+        """From here on the earlier code is out, whether or not the new code gets built."""
+        with self.workspace.lock:
+            self.workspace.edited()
+            self.forget_definition()
+            self.inputs_seen, self.cell_id = None, self.workspace.running_cell
+            with self.attempt():
+                yield
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self.failure = error
+            if not isinstance(error, RtcxError):
+                self.inputs_seen = None  # an interrupted build says nothing about its inputs
+            raise
+
+    def accept(self, build: Build) -> None:
+        if self.latest is not None and self.latest._built.key != build._built.key:
+            self.previous = self.latest
+        self.latest, self.failure = build, None
+
+
+class FragmentCell(Cell[Fragment]):
+    def __init__(self, workspace: Workspace, name: str) -> None:
+        super().__init__(workspace, name)
+        self._request: CompileRequest | None = None
+        self._timeout: float | None = None
+        self._lines_above = 0
+        self._header_edits = -1
+        self._stands_alone = False
+        self._verdict: tuple[object, str | None] = None, None
+
+    @property
+    def source(self) -> str:
+        return self._request.source if self._request else ""
+
+    def forget_definition(self) -> None:
+        self._request, self._stands_alone = None, False
+
+    def define(self, request: CompileRequest, timeout: float | None, lines_above: int) -> None:
+        self._request, self._timeout, self._lines_above = request, timeout, lines_above
+        self.refresh()
+
+    def refresh(self) -> None:
+        workspace = self.workspace
+        if self._request is not None and not self._stands_alone:
+            with self.attempt():
+                self._build_if_changed(self._request)
+        self.expired = expiry(workspace.expired, [self.files])
+
+    def _build_if_changed(self, request: CompileRequest) -> None:
+        workspace, is_new = self.workspace, self.inputs_seen is None
+        if self.files.changed_paths():
+            workspace.edited()
+            self.files, self.inputs_seen = WatchedFiles(self.files.paths), None
+        # Only the compiler knows every header, so after any edit the cache is asked, and not just the recipe.
+        if self._header_edits != workspace.header_edits:
+            self._header_edits, self.inputs_seen = workspace.header_edits, None
+        # A file counts as read only if it was watched first, so each step that finds new ones is taken again.
+        paths = {path for path in request.options.all("include-path") if path.endswith(SUFFIX)}
+        bundles = {path for path in paths if not os.path.isdir(path)}
+        self._watch(bundles)
+        while True:
+            started = time.perf_counter()
+            try:
+                unit = self._resolve(request)
+            except RtcxError:
+                self.inputs_seen = None  # so that headers which come back unchanged end the failure
+                raise
+            if self._watch(_paths_of(unit)):
+                continue
+            if (recipe := unit.recipe()) == self.inputs_seen:
+                return
+            self.inputs_seen, self._verdict = recipe, (None, None)
+            fragment = self._compile(unit, started)
+            if is_new or self.failure or self.latest is None or self.latest.key != fragment.key:
+                self.accept(fragment)
+            is_new, built = False, fragment._builder.unit
+            self._stands_alone = built.includes.are_none
+            needed = bundles | _paths_of(unit) | _paths_of(built)
+            if not self._watch(needed):
+                self.files.keep_only(needed)
+                return
+            self.inputs_seen = None
+
+    def _compile(self, unit: Unit, started: float) -> Fragment:
+        lines_above = {**self.workspace.header_lines_above, self.name: self._lines_above}
+        builder = FragmentBuilder(unit, defaults.default_cache(), defaults.limits(self._timeout), lines_above)
+        try:
+            return Fragment(builder, started)
+        except CompileError as error:
+            # The fault may lie in a header that only the compiler found.
+            self._watch({each.file for each in error.diagnostics if each.file and os.path.isabs(each.file)})
+            raise
+
+    def _watch(self, paths: set[str]) -> bool:
+        """Adds these to the watched files, and returns whether any is new."""
+        if paths <= self.files.paths:
+            return False
+        self.files.add(paths)
+        return True
+
+    def stale(self) -> str | None:
+        request, seen = self._request, self.inputs_seen
+        if request is None or seen is None:
+            return None
+        changed, edits = sorted(self.files.changed_paths()), self.workspace.header_edits
+        if not changed and edits == self._header_edits:
+            return None
+        states = edits, [_file_state(path) for path in changed]
+        if states != self._verdict[0]:
+            try:
+                unit = self._resolve(request)
+                if (recipe := unit.recipe()) != seen:
+                    self._verdict = states, explain_miss(seen, recipe)
+                else:
+                    unseen = [path for path in changed if path not in _paths_of(unit)]
+                    self._verdict = states, f"header {unseen[0]} changed" if unseen else None
+            except RtcxError:
+                self._verdict = states, "a header cannot be read"
+        return self._verdict[1]
+
+    def _resolve(self, request: CompileRequest) -> Unit:
+        with_headers = with_bundle_headers(replace(request, headers=dict(self.workspace.headers)))
+        return resolve(with_headers, defaults.default_cache(), limits=defaults.limits(self._timeout))
+
+    def accept(self, build: Fragment) -> None:
+        # A cell that is run again unchanged keeps its kernels loaded, and its globals as they are.
+        if self.latest is not None and self.latest.key == build.key and self.latest._places == build._places:
+            vars(build).update({name: value for name, value in vars(self.latest).items() if name in _KEPT_BY_A_RERUN})
+        super().accept(build)
+
+
+@dataclass(frozen=True)
+class LinkDefinition:
+    inputs: tuple[FragmentCell | Fragment | str, ...]
+    options: tuple[str, ...]
+    timeout: float | None
+
+
+class LinkCell(Cell[Library]):
+    def __init__(self, workspace: Workspace, name: str) -> None:
+        super().__init__(workspace, name)
+        self.definition: LinkDefinition | None = None
+        self._is_relink = False
+
+    def forget_definition(self) -> None:
+        self.definition, self._is_relink, self.files = None, False, WatchedFiles()
+
+    def define(self, definition: LinkDefinition) -> None:
+        self.definition = definition
+        self.files = WatchedFiles(split_reference(item)[0] for item in definition.inputs if isinstance(item, str))
+        self.refresh()
+
+    def refresh(self) -> None:
+        if (definition := self.definition) is None:
+            return
+        parts = [item.current() if isinstance(item, FragmentCell) else item for item in definition.inputs]
+        if self.files.changed_paths():
+            self.workspace.edited()
+            self.files, self.inputs_seen = WatchedFiles(self.files.paths), None
+        seen = [part if isinstance(part, str) else part.key for part in parts]
+        if seen != self.inputs_seen:
+            with self.attempt():
+                self.inputs_seen = seen
+                library = self._link(definition, parts)
+                # A file that was only touched must not cost the library its globals.
+                is_same = self.latest is not None and self.latest._built.key == library._built.key
+                if not (self._is_relink and is_same) or self.failure:
+                    self.accept(library)
+        files = [item.files for item in definition.inputs if isinstance(item, FragmentCell)]
+        self._is_relink, self.expired = True, expiry(self.workspace.expired, [self.files, *files])
+
+    def stale(self) -> str | None:
+        definition, seen, changed = self.definition, self.inputs_seen, self.files.changed_paths()
+        for item, was in zip(definition.inputs, seen, strict=False) if definition and seen else ():
+            if isinstance(item, FragmentCell):
+                if item.failure or item.latest is None:
+                    return f"{item.name} did not compile"
+                if reason := (f"{item.name} changed" if item.latest.key != was else item.stale()):
+                    return reason
+            elif isinstance(item, str) and split_reference(item)[0] in changed:
+                return f"{os.path.basename(item)} changed"
+        return None
+
+    def _link(self, definition: LinkDefinition, parts: list[Fragment | str]) -> Library:
+        try:
+            library = functions.link(parts, name=self.name, options=definition.options, timeout=definition.timeout)
+        except LinkError as error:
+            error.diagnostics += tuple(self._providers(error))
+            raise
+        # A relink shows no summary, so what it newly warns of is printed.
+        known = self.latest._messages if self.latest else ()
+        for message in library._messages if self._is_relink else ():
+            if message.severity == "warning" and message not in known:
+                print(message, file=sys.stderr)
+        return library
+
+    def _providers(self, error: LinkError) -> Iterator[Diagnostic]:
+        """The notebook's other fragments that define what the link lacks."""
+        missing = {match[1] for diagnostic in error.diagnostics if (match := NEEDS.match(diagnostic.message))}
+        for name, cell in self.workspace.fragments.items():
+            for declaration in cell.latest._interface.declarations if cell.latest and not cell.failure else ():
+                if declaration.identity in missing and declaration.defined and declaration.exported:
+                    yield Diagnostic("note", f"the fragment {name} provides {declaration.identity}: add it to the link")
+
+
+def _library_of(build: Fragment | Library) -> Library:
+    return build._library if isinstance(build, Fragment) else build
+
+
+def _paths_of(unit: Unit) -> set[str]:
+    """Returns the user's files that a compile reads, and the paths at which a new file would change it."""
+    return {*unit.includes.searched, *filter(os.path.isabs, unit.includes.files)}
+
+
+def _file_state(path: str) -> object:
+    file_stamp = stamp(path)
+    return file_stamp if settled(file_stamp) else object()
+
+
+def _refusal(name: str, failure: BaseException | None) -> RtcxError:
+    opening = f"'{name}' has no code to run, because its last build failed. Fix its cell and run that again."
+    if isinstance(failure, CompileError | LinkError):
+        return type(failure)(f"{opening}\n{failure.args[0]}", failure.diagnostics)
+    kind = CompileTimeout if isinstance(failure, CompileTimeout) else LaunchError
+    return kind(f"{opening}\n{'It was interrupted.' if isinstance(failure, KeyboardInterrupt) else failure}")

@@ -1,0 +1,94 @@
+"""One notebook's named fragments, headers and libraries."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from rtcx_lab.notebook.session.cells import FragmentCell, LinkCell
+
+
+class _Header(NamedTuple):
+    text: str
+    lines_above: int
+    cell_id: str | None
+
+
+class Workspace:
+    def __init__(self) -> None:
+        self.fragments: dict[str, FragmentCell] = {}
+        self.libraries: dict[str, LinkCell] = {}
+        self._definitions: dict[str, list[_Header]] = {}
+        """For each header's name, what each cell made of it in its last run. The last in the list counts."""
+        self.withdrawn_headers: set[str] = set()
+        """Those that the running cell defined in its run before."""
+        self.running_cell: str | None = None
+        """The front end's id for the cell that is running, if it gives one."""
+        self.is_running = False
+        """Whether a cell is. A widget's messages can arrive meanwhile, on another thread."""
+        self.listeners: list[Callable[[], None]] = []
+        """Called after each cell, and after a widget has built something."""
+        self.lock = threading.RLock()
+        self.header_edits = 0
+        self.expired: list[bool] = []
+        """Empty until the epoch ends, which it does whenever a build may have gone stale. Launches test it."""
+        self.launcher_caches: list[dict[Any, Any]] = []
+        """Emptied when the epoch ends."""
+
+    @property
+    def headers(self) -> dict[str, str]:
+        return {name: made[-1].text for name, made in self._definitions.items()}
+
+    @property
+    def header_lines_above(self) -> dict[str, int]:
+        return {name: made[-1].lines_above for name, made in self._definitions.items()}
+
+    @property
+    def header_cells(self) -> dict[str, str | None]:
+        return {name: made[-1].cell_id for name, made in self._definitions.items()}
+
+    def edited(self) -> None:
+        """Ends the epoch: each build looks at its inputs again when it is next used."""
+        with self.lock:
+            self.expired.append(True)
+            for cache in self.launcher_caches:
+                cache.clear()
+            self.expired, self.launcher_caches = [], []
+
+    def disown(self, cell_id: str | None) -> None:
+        """A cell that is run again defines only what it then defines: its fragment or header may have been renamed."""
+        cells: list[FragmentCell | LinkCell] = [*self.fragments.values(), *self.libraries.values()]
+        for cell in cells:
+            if cell.cell_id == cell_id:
+                cell.cell_id = None
+        self.withdrawn_headers = self.withdraw_headers(cell_id) if cell_id is not None else set()
+
+    def withdraw_headers(self, cell_id: str) -> set[str]:
+        """Forgets the headers that a cell defined, which would go on hiding files, and returns their names."""
+        with self.lock:
+            names = {name for name, made in self._definitions.items() if any(h.cell_id == cell_id for h in made)}
+            for name in names:
+                self._replace_definitions(name, cell_id)
+            return names
+
+    def announce(self) -> None:
+        for listener in list(self.listeners):
+            listener()
+
+    def fragment_cell(self, name: str) -> FragmentCell:
+        return self.fragments.get(name) or self.fragments.setdefault(name, FragmentCell(self, name))
+
+    def link_cell(self, name: str) -> LinkCell:
+        return self.libraries.get(name) or self.libraries.setdefault(name, LinkCell(self, name))
+
+    def set_header(self, name: str, text: str, lines_above: int) -> None:
+        with self.lock:
+            self._replace_definitions(name, self.running_cell, _Header(text, lines_above, self.running_cell))
+
+    def _replace_definitions(self, name: str, cell_id: str | None, *new: _Header) -> None:
+        others = [header for header in self._definitions.get(name, ()) if header.cell_id != cell_id]
+        definitions = {**self._definitions, name: [*others, *new]}
+        self._definitions = {name: made for name, made in definitions.items() if made}
+        self.header_edits += 1
+        self.edited()

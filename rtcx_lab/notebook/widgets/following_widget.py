@@ -1,0 +1,52 @@
+"""Widgets that keep up with the notebook without slowing its cells."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import traitlets
+
+from rtcx_lab.notebook.session.workspace import Workspace
+from rtcx_lab.notebook.widgets.widget import LabWidget
+
+
+class ListeningWidget(LabWidget):
+    """Until it is closed, `_follow` is called after each cell, and after a widget has built something."""
+
+    def __init__(self, workspace: Workspace | None, **values: Any) -> None:
+        self._listeners = workspace.listeners if workspace else []
+        super().__init__(**values)
+        self._listeners.append(self._follow)
+
+    def close(self) -> None:
+        if self._follow in vars(self).get("_listeners", ()):  # `__del__` also comes here after a failed `__init__`
+            self._listeners.remove(self._follow)
+        super().close()
+
+    def _follow(self) -> None:
+        raise NotImplementedError
+
+
+class FollowingWidget(ListeningWidget):
+    """After each cell it does only `_follow`. What is slow waits for `_refresh`, which the browser asks for once the
+    widget is `outdated` and in view. Any other message `{"do": "x"}` calls `_do_x(message)`.
+    """
+
+    outdated = traitlets.Bool().tag(sync=True)
+
+    def __init__(self, workspace: Workspace | None, **values: Any) -> None:
+        super().__init__(workspace, **values)
+        self.on_msg(self._answer)
+
+    def _follow(self) -> None:
+        self.outdated = True
+
+    def _refresh(self) -> None:
+        raise NotImplementedError
+
+    def _answer(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
+        if action := getattr(self, f"_do_{message.get('do')}", None):
+            action(message)
+        with self.hold_sync():
+            self.outdated = False
+            self._refresh()

@@ -1,0 +1,114 @@
+"""One fragment or library as the inspector sees it: the functions to choose from, and their sources."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.api.kernel import Kernel
+from rtcx_lab.api.library import Library
+from rtcx_lab.cxx.interface import Declaration
+from rtcx_lab.engine.linker.builder import LibraryBuilder
+from rtcx_lab.errors import LinkError, RtcxError
+from rtcx_lab.formats.arch import Arch
+from rtcx_lab.formats.opcodes import Language
+from rtcx_lab.formats.rows import Row
+from rtcx_lab.notebook.widgets.inspector.code import Code
+from rtcx_lab.notebook.widgets.inspector.rebuilding import fragment_for, has_source, library_for
+from rtcx_lab.notebook.widgets.inspector.sources import Sources
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A kernel, or a function of a fragment that is not linked."""
+
+    label: str
+    """Its name, with as much more as tells it from the others."""
+    name: str
+    identity: str
+    symbol: str
+    code: Code
+    kernel: Kernel | None
+    """None before a link."""
+
+    def rows(self, language: Language) -> list[Row]:
+        return self.code.rows(language, self.symbol)
+
+
+class Build:
+    def __init__(self, holder: Fragment | Library) -> None:
+        self.holder = holder
+        self.fragments = (holder,) if isinstance(holder, Fragment) else holder._builder.fragments
+        self.name = holder.name if isinstance(holder, Fragment) else holder._builder.name
+        self.arch = holder._request.arch if isinstance(holder, Fragment) else holder._code.arch
+        self.sources = Sources(self.fragments)
+        self.link_problem = ""
+        """Why a fragment that needs nothing from another does not link."""
+
+    @cached_property
+    def library(self) -> Library | None:
+        """None for a fragment that has no kernel, or does not link alone."""
+        if isinstance(self.holder, Library):
+            return self.holder
+        try:
+            return self.holder._library if any(d.kind == "kernel" for d in declarations(self.holder)) else None
+        except LinkError as error:
+            if not any(d.exported and not d.defined for d in declarations(self.holder)):
+                self.link_problem = str(error)
+            return None
+
+    @cached_property
+    def code(self) -> Code | None:
+        return Code.linked(self.library) if self.library else None
+
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        found: list[tuple[str, str, str, Code, Kernel | None]] = []
+        if self.library and self.code:
+            found += [(k.name, k._identity, k._code.symbol, self.code, k) for k in self.library._table.kernels]
+        if isinstance(self.holder, Fragment):
+            code, kinds = Code.unlinked(self.holder), ("function",) if self.library else ("kernel", "function")
+            own = [d for d in declarations(self.holder) if d.defined and (d.exported or d.kind == "kernel")]
+            found += [(d.name, d.identity, d.mangled, code, None) for kind in kinds for d in own if d.kind == kind]
+        names, identities = Counter(row[0] for row in found), Counter(row[1] for row in found)
+        entries = {}
+        for name, identity, symbol, code, kernel in found:
+            label = name if names[name] == 1 else identity if identities[identity] == 1 else symbol
+            entries[label] = Entry(label, name, identity, symbol, code, kernel)
+        return entries
+
+    def entry(self, label: str | None) -> Entry:
+        if label in self.entries:
+            return self.entries[label]
+        if label is not None:
+            raise RtcxError(f"'{self.name}' has no {label} when it is built for {self.arch}.")
+        templates = [name for fragment in self.fragments for name in fragment._interface.templates]
+        if templates:
+            raise RtcxError(f'Templates have no code until an instance is named: {self.name}["{templates[0]}<...>"].')
+        reason = "A link drops what no kernel calls." if isinstance(self.holder, Library) else "It exports no function."
+        raise RtcxError(f"'{self.name}' has no kernel. {reason}")
+
+    def label_of(self, kernel: Kernel) -> str:
+        one = getattr(kernel, "_candidates", [kernel])[0]
+        return next(label for label, entry in self.entries.items() if entry.symbol == one._code.symbol)
+
+    def for_target(self, target: Arch) -> Build:
+        if target == self.arch:
+            return self
+        if isinstance(self.holder, Library):
+            return Build(library_for(self.holder._builder, target))
+        library = self.library and library_for(LibraryBuilder.for_fragment(self.holder), target)
+        if has_source(self.holder):
+            build = Build(library._builder.fragments[0] if library else fragment_for(self.holder, target))
+            build.library = library
+            return build
+        if library is None:
+            raise RtcxError(f"'{self.name}' was built ahead of time for {self.arch}. Link it to see another target.")
+        return Build(library)
+
+
+def declarations(fragment: Fragment) -> tuple[Declaration, ...]:
+    """Layouts cost a second compile, which is made only if macros may hide symbols."""
+    return (fragment._interface if fragment._interface.complete else fragment._debug_interface).declarations

@@ -1,0 +1,96 @@
+"""Compiled code, read as listings. Nothing is compiled, linked or disassembled until it is asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable
+from functools import cached_property
+
+from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.api.library import Library
+from rtcx_lab.engine.toolchain.listings import disassemble, life_ranges, symbols_reached
+from rtcx_lab.errors import RtcxError
+from rtcx_lab.formats.demangle import demangle
+from rtcx_lab.formats.elf import Elf
+from rtcx_lab.formats.opcodes import Language
+from rtcx_lab.formats.ptx.rows import PtxModule, reached
+from rtcx_lab.formats.rows import Row
+from rtcx_lab.formats.sass import live_registers, sass_rows, sections
+from rtcx_lab.notebook.widgets.inspector.rebuilding import relocatable_cubin
+
+# nvdisasm takes time that grows with the square of a function's length to find its live registers.
+_QUICK_INSTRUCTIONS, _INSTRUCTION_BYTES = 12_000, 16
+
+
+class Code:
+    """Its methods raise an `RtcxError` that says why, where a listing cannot be had."""
+
+    def __init__(self, ptx: Callable[[], list[str]], cubin: Callable[[], bytes], sass: Callable[[], str]) -> None:
+        self._ptx, self._cubin, self._sass = ptx, cubin, sass
+        self._rows: dict[tuple[Language, str], list[Row]] = {}
+        self._life_ranges: dict[str, str] = {}
+
+    @staticmethod
+    def linked(library: Library) -> Code:
+        return Code(lambda: library._ptx_modules, lambda: library.cubin, lambda: library.sass)
+
+    @staticmethod
+    def unlinked(fragment: Fragment) -> Code:
+        def cubin() -> bytes:
+            return relocatable_cubin(fragment)
+
+        return Code(lambda: [fragment.ptx], cubin, lambda: disassemble(cubin()))
+
+    @cached_property
+    def modules(self) -> list[PtxModule]:
+        return [PtxModule(text) for text in self._ptx()]
+
+    def rows(self, language: Language, symbol: str) -> list[Row]:
+        """A function and those that it calls."""
+        if (language, symbol) not in self._rows:
+            self._rows[language, symbol] = self._ptx_rows(symbol) if language == "ptx" else self._sass_rows(symbol)
+        return self._rows[language, symbol]
+
+    def live_registers(self, section: str) -> dict[int, int]:
+        if section not in self._life_ranges:
+            # One run serves every function, unless the others would make it slow.
+            only = None
+            if self._instructions(self._sections) > _QUICK_INSTRUCTIONS:
+                only = next((i for i, symbol in enumerate(self._elf.symbols) if symbol.name == section), None)
+            self._life_ranges.update({section: "", **sections(life_ranges(self._cubin(), only))})
+        return live_registers(self._life_ranges[section])
+
+    def has_quick_live_registers(self, names: Collection[str]) -> bool:
+        return self._instructions(name for name in names if name not in self._life_ranges) <= _QUICK_INSTRUCTIONS
+
+    def machine_code(self, symbol: str) -> bytes:
+        section = self._elf.section(f".text.{symbol}")
+        return section.data if section else b""
+
+    @cached_property
+    def _elf(self) -> Elf:
+        return Elf(self._cubin())
+
+    def _ptx_rows(self, symbol: str) -> list[Row]:
+        own = _spelled_in([name for module in self.modules for name in module.functions], symbol, "PTX")
+        functions = ((module, name) for module, name in reached(self.modules, own) if name in module.functions)
+        return [row for module, name in functions for row in module.rows(name)]
+
+    def _sass_rows(self, symbol: str) -> list[Row]:
+        names = symbols_reached(self._sections, _spelled_in(self._sections, symbol, "SASS"))
+        return [row for name in names for row in sass_rows(self._sections[name], name)]
+
+    @cached_property
+    def _sections(self) -> dict[str, str]:
+        return sections(self._sass())
+
+    def _instructions(self, names: Iterable[str]) -> int:
+        return sum(len(self.machine_code(name)) for name in names) // _INSTRUCTION_BYTES
+
+
+def _spelled_in(symbols: Collection[str], symbol: str, language: str) -> str:
+    """Each compile gives a `static` function another symbol."""
+    identity = demangle(symbol)
+    found = symbol if symbol in symbols else next((name for name in symbols if demangle(name) == identity), None)
+    if found is None:
+        raise RtcxError(f"The {language} has no code for {identity}.")
+    return found

@@ -1,0 +1,27 @@
+"""What a trace and a profile share: figures beside source lines, each with a heat from 0 to 1."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from rtcx_lab.notebook.widgets.inspector.sources import Sources
+
+
+class Cell(NamedTuple):
+    text: str = ""
+    heat: float = 0.0
+    detail: str = ""
+
+
+def heat_lines(sources: Sources, cells: Mapping[tuple[str, int], Sequence[Cell]]) -> dict[str, Any]:
+    """The files in which the most lines ran come first."""
+    lines: dict[str, list[Any]] = {}
+    for (name, line), row in sorted(cells.items()):
+        lines.setdefault(name, []).append([line, [[cell.text, round(cell.heat, 3), cell.detail] for cell in row]])
+    ordered = sorted(lines.items(), key=lambda item: -len(item[1]))
+    return {"files": [{**sources.named(name).data(), "cells": rows} for name, rows in ordered]}
+
+
+def finding(sources: Sources, text: str, severity: str, line: tuple[str, int] | None) -> dict[str, Any]:
+    return {"text": text, "severity": severity, "line": line and [sources.named(line[0]).name, line[1]]}

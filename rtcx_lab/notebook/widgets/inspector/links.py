@@ -1,0 +1,129 @@
+"""The data of the link graph: who provides each symbol, who needs it, and what the link did with it."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.api.library import Library
+from rtcx_lab.engine.linker.file_symbols import file_symbols
+from rtcx_lab.engine.linker.parts import Part
+from rtcx_lab.errors import RtcxError
+from rtcx_lab.formats.demangle import demangle
+from rtcx_lab.formats.ptx.rows import PtxModule, reached
+from rtcx_lab.notebook.widgets.inspector.build import Build, declarations
+
+
+@dataclass
+class _Input:
+    name: str
+    kind: str
+    provides: dict[str, str] = field(default_factory=dict)
+    """Each symbol's signature, by its identity."""
+    needs: dict[str, str] = field(default_factory=dict)
+    is_readable: bool = True
+
+
+def link_graph(build: Build) -> dict[str, Any]:
+    """`users` index `inputs`. `unresolved` are the needs that no input is known to provide."""
+    parts = build.library._builder.parts if build.library else build.fragments
+    inputs = [_read(part) for part in parts]
+    adapted = build.library._builder._adapters.definitions if build.library else {}
+    users: dict[str, list[int]] = defaultdict(list)
+    for index, item in enumerate(inputs):
+        for identity in item.needs:
+            users[adapted.get(identity, identity)].append(index)
+    fates = _Fates(build, build.library, parts) if build.library else None
+
+    def symbol(identity: str, signature: str, fate: tuple[str, str]) -> dict[str, Any]:
+        return {"signature": signature, "users": users.get(identity, []), "fate": fate[0], "detail": fate[1]}
+
+    def fate(identity: str) -> tuple[str, str]:
+        return fates.of(identity, identity in users) if fates else ("unlinked", "A link decides what becomes of it.")
+
+    provided = {identity for item in inputs for identity in item.provides}
+    provided |= adapted.keys()
+    lacking = {key: text for item in inputs for key, text in item.needs.items() if key not in provided}
+    missing = ("missing", "Another fragment must provide it.")
+    return {
+        "inputs": [
+            {
+                "name": item.name,
+                "kind": item.kind,
+                "readable": item.is_readable,
+                "symbols": [symbol(identity, text, fate(identity)) for identity, text in item.provides.items()],
+            }
+            for item in inputs
+        ],
+        "unresolved": [symbol(key, text, fate(key) if fates else missing) for key, text in lacking.items()],
+    }
+
+
+def _read(part: Part) -> _Input:
+    if isinstance(part, Fragment):
+        item = _Input(part.name, part._request.output)
+        for declaration in declarations(part):
+            if declaration.exported or declaration.kind == "kernel":
+                (item.provides if declaration.defined else item.needs)[declaration.identity] = declaration.signature
+        return item
+    item = _Input(os.path.basename(part.name), part.kind)
+    for symbols in map(file_symbols, part.modules):
+        item.is_readable &= symbols is not None
+        for symbol in symbols or ():
+            (item.provides if symbol.defined else item.needs)[demangle(symbol.mangled)] = demangle(symbol.mangled)
+    item.needs = {identity: text for identity, text in item.needs.items() if identity not in item.provides}
+    return item
+
+
+class _Fates:
+    def __init__(self, build: Build, library: Library, parts: Sequence[Part]) -> None:
+        self._library, self._parts = library, parts
+        self._kernels = {kernel._identity for kernel in library._table.kernels}
+        self._variables = set(map(demangle, library._code.variables))
+        self._called = set(map(demangle, library._code.functions))
+        self._all_variables = {d.identity for f in build.fragments for d in declarations(f) if d.kind == "variable"}
+        self._inlined: dict[str, list[str]] = {}
+        self._before_link: dict[str, list[str]] | None = None
+        with suppress(RtcxError):
+            self._inlined = self._kernels_using(build.code.modules if build.code else (), only_inlined=True)
+
+    def of(self, identity: str, is_needed: bool) -> tuple[str, str]:
+        if identity in self._kernels:
+            return "kernel", "It can be launched."
+        if identity in self._variables:
+            return "kept", "It is a variable of the library."
+        if identity in self._called:
+            return "called", "It is still a call: it was not inlined."
+        if identity in self._all_variables:
+            return "dropped", "The library has no such variable."
+        if kernels := self._inlined.get(identity):
+            return "inlined", f"Its code is in {', '.join(kernels)}."
+        # Line information misses a function that left no instruction of its own.
+        if is_needed and (kernels := self._used_before_link().get(identity)):
+            return "inlined", f"{', '.join(kernels)} used it, and no call is left."
+        if not all(isinstance(part, Fragment) or part.kind != "ltoir" for part in self._parts):
+            return "gone", "It was inlined or dropped. An LTO-IR file does not show what it calls."
+        return "dropped", "No kernel holds any of its code."
+
+    def _used_before_link(self) -> dict[str, list[str]]:
+        if self._before_link is None:
+            modules = []
+            for part in self._parts:
+                with suppress(RtcxError):
+                    modules += [PtxModule(part.ptx)] if isinstance(part, Fragment) else []
+            self._before_link = self._kernels_using(modules, only_inlined=False)
+        return self._before_link
+
+    def _kernels_using(self, modules: Sequence[PtxModule], only_inlined: bool) -> dict[str, list[str]]:
+        symbols = {demangle(name): name for module in modules for name in module.functions}
+        kernels: dict[str, dict[str, None]] = defaultdict(dict)
+        for kernel in self._library._table.kernels:
+            for module, name in reached(modules, symbols.get(kernel._identity, "")):
+                for used in module.inlined(name) | (set() if only_inlined else {name}):
+                    kernels[demangle(used)][kernel.name] = None
+        return {identity: list(names) for identity, names in kernels.items()}

@@ -1,0 +1,64 @@
+"""The data of the listing: PTX and SASS in columns, each row tied to its source lines."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Any, Generic, TypeVar
+
+from rtcx_lab.errors import RtcxError
+from rtcx_lab.formats.opcodes import Language, describe
+from rtcx_lab.formats.rows import Frame, Row
+from rtcx_lab.notebook.widgets.inspector.build import Build, Entry
+from rtcx_lab.notebook.widgets.inspector.colouring import PLAIN, coloured_listing
+from rtcx_lab.notebook.widgets.inspector.sources import File
+
+Item = TypeVar("Item", bound=Hashable)
+
+
+class _Numbering(dict[Item, int], Generic[Item]):
+    def __missing__(self, item: Item) -> int:
+        self[item] = len(self)
+        return self[item]
+
+
+def listing(build: Build, entry: Entry) -> dict[str, Any]:
+    """A row's `place` indexes `places`: lists of `frames`, the innermost first. A frame is a file and a line."""
+    chains: _Numbering[tuple[Frame, ...]] = _Numbering({(): 0})
+    panes = {language: _pane(entry, language, chains) for language in ("ptx", "sass")}
+    files: _Numbering[File] = _Numbering()
+    frames: _Numbering[tuple[int, int]] = _Numbering()
+    places = [[frames[files[build.sources.at(path)], line] for path, line in chain if line] for chain in chains]
+    return {
+        **panes,
+        "places": places,
+        "frames": [list(frame) for frame in frames],
+        "files": [file.data() for file in files],
+        "note": unlinked_note(build, entry),
+    }
+
+
+def unlinked_note(build: Build, entry: Entry) -> str:
+    note = "Compiled alone, before any link: calls between fragments are not yet inlined."
+    return "" if entry.kernel else f"{note}\n{build.link_problem}".strip()
+
+
+def coloured_rows(language: Language, rows: Sequence[Row], texts: Sequence[str]) -> list[str]:
+    """A heading is C++, and not for these lexers."""
+    lexed = coloured_listing(language, texts)
+    return [PLAIN + row.text if row.kind == "function" else line for row, line in zip(rows, lexed, strict=True)]
+
+
+def _pane(entry: Entry, language: Language, chains: _Numbering[tuple[Frame, ...]]) -> dict[str, Any]:
+    try:
+        rows = entry.rows(language)
+    except RtcxError as error:
+        return {"problem": str(error)}
+    mnemonics: _Numbering[str] = _Numbering({"": 0})
+    return {
+        "text": coloured_rows(language, rows, [row.text for row in rows]),
+        "kind": "".join(row.kind[0] for row in rows),
+        "position": [row.position for row in rows],
+        "place": [chains[row.frames] for row in rows],
+        "opcode": [mnemonics[row.mnemonic] for row in rows],
+        "opcodes": [[mnemonic, *describe(language, mnemonic)] for mnemonic in mnemonics],
+    }

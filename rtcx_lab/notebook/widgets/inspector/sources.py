@@ -1,0 +1,74 @@
+"""The user's files, and which of them a path in the line information means."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.engine.source_map import Places
+from rtcx_lab.formats.rows import Frame
+from rtcx_lab.notebook.widgets.inspector.colouring import coloured_source
+
+
+class File(NamedTuple):
+    name: str
+    above: int = 0
+    """How many lines a cell's editor shows above the source."""
+    source: int | None = None
+    """Its index in `Sources.texts`. None if the text is not at hand."""
+    toolkit: bool = False
+
+    @property
+    def short_name(self) -> str:
+        return os.path.basename(self.name) if os.path.isabs(self.name) else self.name
+
+    def place(self, line: int) -> str:
+        return f"{self.short_name}:{line + self.above}" if line else self.short_name
+
+    def data(self) -> dict[str, Any]:
+        return {**self._asdict(), "name": self.short_name, "path": self.name}
+
+
+class Sources:
+    """Texts are those that were compiled: a file on disk may have changed since."""
+
+    def __init__(self, fragments: Sequence[Fragment]) -> None:
+        self.texts: list[tuple[File, str]] = []
+        self._by_name: dict[str, File] = {}
+        self._by_path: dict[str, File] = {}
+        self._places = Places.of_all(fragment._places for fragment in fragments)
+        known: dict[tuple[str, str], File] = {}
+        for fragment in fragments:
+            own = {}
+            for name, text in sorted(fragment._texts.items(), key=lambda item: item[0] != fragment.name):
+                if (name, text) not in known:
+                    known[name, text] = File(name, fragment._places.lines_above.get(name, 0), len(self.texts))
+                    self.texts.append((known[name, text], text))
+                own[name] = known[name, text]
+            self._by_name.update(own)
+            # Two fragments may share a name, but never a path.
+            self._by_path.update({path: own.get(name, File(name)) for path, name in fragment._places.names.items()})
+
+    def named(self, name: str) -> File:
+        return self._by_name.get(name) or File(name, toolkit=self._places.user_file(name) is None)
+
+    def at(self, path: str) -> File:
+        if path not in self._by_path:
+            self._by_path[path] = self._by_path.get(path.lstrip("/")) or self.named(self._places.file_name(path))
+        return self._by_path[path]
+
+    def user_line(self, frames: Iterable[Frame]) -> tuple[File, int] | None:
+        """The innermost line outside CUDA's headers. Line 0 marks code that was merged from several."""
+        return next(((self.at(path), line) for path, line in frames if line and not self.at(path).toolkit), None)
+
+    def place(self, frames: Iterable[Frame]) -> str:
+        found = self.user_line(frames)
+        return found[0].place(found[1]) if found else ""
+
+    def lines(self, file: File) -> list[str]:
+        return [] if file.source is None else self.texts[file.source][1].removesuffix("\n").split("\n")
+
+    def data(self) -> dict[str, Any]:
+        return {"files": [{**file.data(), "lines": coloured_source(self.lines(file))} for file, _ in self.texts]}

@@ -1,0 +1,45 @@
+"""Turns what the user named, plain or live, into the builds to inspect, and notices when they fall behind."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any
+
+from rtcx_lab.errors import RtcxError
+from rtcx_lab.notebook.session.cells import Cell
+from rtcx_lab.notebook.session.live import LiveKernel, _Live
+from rtcx_lab.notebook.widgets.inspector.inspection import Plain
+
+
+class Subject:
+    """One object at one moment. A live one is built first if it is stale, and raises if that fails."""
+
+    def __init__(self, given: Any) -> None:
+        self.cell: Cell[Any] | None = given._cell if issubclass(type(given), _Live) else None
+        self.previous: Plain | None = None
+        if self.cell is None:
+            if not isinstance(given, Plain):
+                kind = type(given).__name__
+                raise RtcxError(
+                    f"The inspector shows a fragment, a library, a kernel, a trace or a profile, not {kind}."
+                )
+            self.plain: Plain = given
+            return
+        with self.cell.workspace.lock:
+            self._build, self.previous = self.cell.current(), self.cell.previous
+        self.plain = self._build
+        if type(given) is LiveKernel:
+            self.plain = self._build[given._key]
+            with suppress(RtcxError):  # the kernel is new
+                self.previous = self.cell.previous and self.cell.previous[given._key]
+
+    def outdated(self) -> str:
+        """Why this is no longer what a launch would run. It builds nothing."""
+        cell = self.cell
+        if cell is None:
+            return ""
+        if cell.failure is not None or cell.latest is None:
+            return f"the last build of {cell.name} failed"
+        if cell.latest._built.key != self._build._built.key:
+            return f"{cell.name} was built again"
+        return cell.stale() or ""

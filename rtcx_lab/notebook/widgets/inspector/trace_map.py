@@ -1,0 +1,111 @@
+"""The data of a simulator trace's heat map."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+from rtcx_lab.backends.simulator.trace import Counters, Line, Trace
+from rtcx_lab.errors import RtcxError
+from rtcx_lab.formats.opcodes import describe
+from rtcx_lab.notebook.widgets.inspector.build import Build, Entry
+from rtcx_lab.notebook.widgets.inspector.heat import Cell, finding, heat_lines
+from rtcx_lab.views.cache_report import counted
+
+_COLUMNS = (
+    ("Instructions", "PTX instructions run, counted once for each warp."),
+    ("Sectors / request", "32-byte sectors for each global request. Hot where more than the access's width needs."),
+    ("Bank conflicts", "The extra passes that shared-memory requests needed."),
+    ("Divergence", "Branches at which the lanes of a warp went different ways."),
+    ("Races", "Shared-memory races that the line takes part in."),
+)
+_WIDTH = re.compile(r"(?:\.v(\d))?\.(?:[busf]|bf)(\d+)(?:x(2))?$")
+_WORD_BYTES = 4
+# What is as hot as it gets: eight times the sectors that are needed, and a 32-way conflict.
+_WORST_WASTE, _WORST_PASSES = 8, 32
+# Any waste at all must show.
+_LEAST_HEAT = 0.15
+
+
+def trace_map(build: Build, entry: Entry, trace: Trace) -> dict[str, Any]:
+    total, sources = trace.total, build.sources
+    races = Counter(line for race in trace.races for line in set(race.lines))
+    widths = _access_widths(build, entry)
+    most = Counters(*(max((getattr(c, name) for c in trace.lines.values()), default=0) for name in vars(total)))
+    cells = {
+        line: _cells(trace.lines.get(line, Counters()), most, widths.get(line, _WORD_BYTES), races[line])
+        for line in {*trace.lines, *races}
+    }
+    hottest = [max((row[index].heat for row in cells.values()), default=0) for index in range(len(_COLUMNS))]
+    per_request = f"{total.global_sectors / total.global_requests:.1f}" if total.global_requests else "–"
+    values = (f"{total.instructions:,}", per_request, f"{total.bank_conflicts:,}", f"{total.divergent_branches:,}")
+
+    def place(line: Line) -> str:
+        return sources.named(line[0]).place(line[1])
+
+    findings = []
+    for race in trace.races:
+        first, second = (
+            f"a {access} at {place(line)} by thread {thread}"
+            for access, line, thread in zip(race.accesses, race.lines, race.threads, strict=True)
+        )
+        text = f"Race on {race.variable}, byte {race.byte}, in block {race.block}: {first}, and {second}."
+        findings.append(finding(sources, text, "bad", race.lines[1]))
+    for read in trace.unwritten_reads:
+        text = f"Thread {read.thread} read {read.variable}, byte {read.byte}, at {place(read.line)} before any write."
+        findings.append(finding(sources, text, "warn", read.line))
+    return {
+        **heat_lines(sources, cells),
+        "columns": [{"name": name, "help": text} for name, text in _COLUMNS],
+        "column": len(_COLUMNS) - 1 if races else max((1, 2, 3), key=hottest.__getitem__) * any(hottest[1:]),
+        "tiles": [
+            {"name": name, "value": value, "warn": index in (1, 2, 4) and hottest[index] > 0}
+            for index, ((name, _), value) in enumerate(zip(_COLUMNS, (*values, str(len(trace.races))), strict=True))
+        ],
+        "findings": findings,
+        "note": "Counted on the simulator, from PTX. It says nothing of time.",
+    }
+
+
+def _cells(counts: Counters, most: Counters, width: int, races: int) -> list[Cell]:
+    cells = [Cell() for _ in _COLUMNS]
+    if counts.instructions:
+        detail = f"{counted(counts.instructions, 'instruction')}, counted once for each warp."
+        cells[0] = Cell(f"{counts.instructions:,}", counts.instructions / most.instructions, detail)
+    if requests := counts.global_requests:
+        each = counts.global_sectors / requests
+        detail = f"{counted(counts.global_sectors, 'sector')} in {counted(requests, 'request')}."
+        needed = f" A warp of neighbouring {width}-byte accesses needs {width}."
+        cells[1] = Cell(f"{each:.1f}", _heat(each / width, _WORST_WASTE), detail + needed)
+    if requests := counts.shared_requests:
+        passes = 1 + counts.bank_conflicts / requests
+        detail = f"{counted(requests, 'shared request')}, of {passes:.1f} passes each."
+        cells[2] = Cell(f"{counts.bank_conflicts:,}", _heat(passes, _WORST_PASSES), detail)
+    if branches := counts.divergent_branches:
+        # A lone split, as at a bounds check, is small beside the line's work.
+        heat = max(
+            _LEAST_HEAT, min(1.0, 4 * branches / max(counts.instructions, 1)) * branches / most.divergent_branches
+        )
+        cells[3] = Cell(f"{branches:,}", heat / 2, f"A warp split here {counted(branches, 'time')}.")
+    if races:
+        cells[4] = Cell(str(races), 1.0, f"It takes part in {counted(races, 'race')}.")
+    return cells
+
+
+def _heat(ratio: float, worst: float) -> float:
+    return 0.0 if ratio <= 1 else min(1.0, max(_LEAST_HEAT, math.log(ratio, worst)))
+
+
+def _access_widths(build: Build, entry: Entry) -> dict[Line, int]:
+    """The bytes of each line's widest global access. A warp of those, side by side, touches as many sectors."""
+    widths: dict[Line, int] = {}
+    with suppress(RtcxError):
+        for row in entry.rows("ptx"):
+            is_global = describe("ptx", row.mnemonic).category == "global memory"
+            if is_global and (size := _WIDTH.search(row.mnemonic)) and (own := build.sources.user_line(row.frames)):
+                line, width = (own[0].name, own[1]), int(size[1] or 1) * int(size[2]) * int(size[3] or 1) // 8
+                widths[line] = max(widths.get(line, 1), width)
+    return widths

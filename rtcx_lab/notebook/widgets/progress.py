@@ -1,0 +1,60 @@
+"""One line under a cell: the progress of work that turns out to be long, or a notice."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from IPython.display import display
+
+from rtcx_lab.measure.progress import bar_text
+from rtcx_lab.notebook.hooks import tracebacks
+from rtcx_lab.notebook.widgets.display import show
+from rtcx_lab.views import html
+
+_QUIET_SECONDS = 1.0
+
+
+@contextmanager
+def status_line() -> Iterator[Callable[[str], None]]:
+    """Shows nothing in the first second, and is wiped at the end."""
+    started = time.monotonic()
+    handle: Any = None
+    shown = ""
+
+    def update(text: str) -> None:
+        nonlocal handle, shown
+        seconds = time.monotonic() - started
+        if seconds < _QUIET_SECONDS or (line := f"{text} · {seconds:.0f} s") == shown:
+            return
+        shown, bundle = line, {"text/plain": line}
+        if handle is None:
+            handle = display(bundle, raw=True, display_id=True)
+        else:
+            handle.update(bundle, raw=True)
+
+    try:
+        yield update
+    except KeyboardInterrupt as interrupt:
+        tracebacks.shorten(interrupt)
+        raise
+    finally:
+        if handle is not None:
+            handle.update({"text/plain": ""}, raw=True)
+
+
+@contextmanager
+def simulation_progress(kernel: str) -> Iterator[Callable[[float], None]]:
+    with status_line() as update:
+
+        def report(fraction: float) -> None:
+            update(f"Simulating {kernel} {bar_text(fraction)} {fraction:.0%}")
+
+        yield report
+
+
+def notice(text: str) -> None:
+    """Not on stderr, which a notebook shows as if it were an error."""
+    show(text, html.frame(html.muted(text)))

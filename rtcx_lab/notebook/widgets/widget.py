@@ -1,0 +1,78 @@
+"""The base of every widget: it has static forms too, and lives no longer than the output of its cell."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Hashable
+from typing import Any, TypeVar
+
+import anywidget
+import traitlets
+from IPython.core.getipython import get_ipython
+
+from rtcx_lab.notebook.widgets.display import bundle
+
+# Nobody tells a kernel that an output was cleared, so past this many the oldest fall back to their HTML.
+_MAX_OPEN = 128
+
+Widget = TypeVar("Widget", bound="LabWidget")
+
+_owners: dict[LabWidget, tuple[Hashable, Hashable]] = {}
+_lock = threading.RLock()
+
+
+class LabWidget(anywidget.AnyWidget):
+    """Subclasses set `_esm` and `_css`, and give `_text` and `_html`.
+
+    One that is made by a cell is closed when a later run of that cell makes one. One that is made in answer to a
+    message from the browser, or that is `kept()`, is its maker's to close.
+    """
+
+    # A layout would be a second widget, with a comm of its own.
+    layout = traitlets.Any(None).tag(sync=True)
+
+    def __init__(self, **values: Any) -> None:
+        super().__init__(**values)
+        if owner := _running_cell():
+            with _lock:
+                outdated = [other for other, (cell, run) in _owners.items() if cell == owner[0] and run != owner[1]]
+                _owners[self] = owner
+                outdated += list(_owners)[:-_MAX_OPEN]
+            for widget in outdated:
+                widget.close()
+
+    def kept(self: Widget) -> Widget:
+        """Makes it the caller's to close."""
+        with _lock:
+            _owners.pop(self, None)
+        return self
+
+    def close(self) -> None:
+        self.kept()
+        super().close()
+        self.__dict__.pop("_repr_mimebundle_", None)  # ipywidgets hides it, but the static forms still serve
+
+    def _text(self) -> str:
+        raise NotImplementedError
+
+    def _html(self) -> str:
+        raise NotImplementedError
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:  # type: ignore[override]
+        return bundle(self._text(), self._html(), self)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"
+
+
+def _running_cell() -> tuple[Hashable, Hashable] | None:
+    """Which cell, and which run of it. A front end that names no cells has them told apart by their text."""
+    shell = get_ipython()
+    if shell is None:
+        return "a script", None
+    if not hasattr(shell, "kernel"):
+        return shell.history_manager.input_hist_raw[-1] if shell.history_manager else "", shell.execution_count
+    request = shell.kernel.get_parent("shell")
+    if request.get("header", {}).get("msg_type") != "execute_request":
+        return None
+    return request.get("metadata", {}).get("cellId") or request["content"]["code"], request["header"]["msg_id"]

@@ -1,1 +1,0 @@
-"""Internal: the GPU. Loads cubins, launches kernels and reports their faults."""

@@ -1,0 +1,1 @@
+"""Ranges of time, for profilers and timelines."""

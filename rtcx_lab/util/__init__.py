@@ -1,0 +1,1 @@
+"""Settings, files and other helpers that know nothing of CUDA."""

@@ -1,0 +1,161 @@
+"""What a card says about a build, as plain data. Making one makes no SASS, and PTX only for a note that needs it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.api.kernel import Kernel
+from rtcx_lab.api.library import Library
+from rtcx_lab.api.overloads import Overloads
+from rtcx_lab.engine.advice import occupancy
+from rtcx_lab.errors import Diagnostic, LinkError
+
+
+class Amount(NamedTuple):
+    what: str
+    value: int
+    unit: str
+    change: int
+    """Since the build before."""
+
+    @property
+    def is_worse(self) -> bool:
+        return (self.change < 0) if self.what == "occupancy" else (self.change > 0)
+
+
+class Row(NamedTuple):
+    label: str
+    code: str
+    amounts: tuple[Amount, ...] = ()
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    facts: tuple[str, ...] = ()
+    """The target, and how it was built. A card with none shows only its messages."""
+    rows: tuple[Row, ...] = ()
+    messages: tuple[Diagnostic, ...] = ()
+    failed: bool = False
+    stale: str | None = None
+    """Why it no longer describes what a launch would run."""
+
+
+def build_card(build: Fragment | Library, before: Fragment | Library | None = None, notes: bool = True) -> Card:
+    earlier = _linked_already(before)
+    if isinstance(build, Fragment):
+        return _fragment_card(build, earlier, notes)
+    rows = _kernel_rows(build._table.kernels, earlier) or [Row("", "", remark="no kernels")]
+    facts = _facts(str(build._code.arch), "linked", build)
+    return Card(build._builder.name, facts, tuple(rows), _distinct(_link_messages(build, notes)))
+
+
+def kernel_card(kernel: Kernel, before: Fragment | Library | None = None) -> Card:
+    library = kernel._library
+    kernels = kernel._candidates if isinstance(kernel, Overloads) else [kernel]
+    rows = _kernel_rows(kernels, _linked_already(before))
+    facts = (str(library._code.arch), f"in {library._builder.name}")
+    return Card(kernel.name, facts, tuple(rows), _distinct(note for one in kernels for note in one.notes))
+
+
+def warnings_card(build: Fragment | Library) -> Card | None:
+    name, messages = (build.name, build.diagnostics) if isinstance(build, Fragment) else ("", build._messages)
+    return Card(name, messages=messages) if any(message.severity == "warning" for message in messages) else None
+
+
+def failure_card(name: str, error: BaseException | None, traceback_follows: bool = False) -> Card:
+    messages = _distinct(getattr(error, "diagnostics", ()))
+    # A timeout has only notes, which do not say what happened.
+    if not traceback_follows and all(message.severity != "error" for message in messages):
+        headline = error.args[0] if error and messages else str(error or "")
+        messages = (Diagnostic("error", headline or "It was interrupted."), *messages)
+    return Card(name, ("the build failed",), messages=messages, failed=True)
+
+
+def _linked_already(build: Fragment | Library | None) -> Library | None:
+    """An earlier fragment is not linked just to be compared with."""
+    return vars(build).get("_alone") if isinstance(build, Fragment) else build
+
+
+def _fragment_card(fragment: Fragment, earlier: Library | None, notes: bool) -> Card:
+    interface = fragment._interface
+    declarations = interface.declarations
+    needs = [Row("needs", d.signature) for d in declarations if not d.defined and d.exported]
+    kernels = [
+        Row("kernel", d.signature.removeprefix("void ")) for d in declarations if d.kind == "kernel" and d.defined
+    ]
+    messages = list(fragment.diagnostics)
+    if not needs and (kernels or not interface.complete):
+        try:
+            kernels = _kernel_rows(fragment._library._table.kernels, earlier)
+            messages += _link_messages(fragment._library, notes)
+        except LinkError as error:
+            messages += error.diagnostics if interface.complete else ()
+    provides = [Row("provides", d.signature) for d in declarations if d.defined and d.exported and d.kind != "kernel"]
+    holder = "its library's " if needs else fragment.name
+    templates = [Row("template", n, remark=f'build one with {holder}["{n}<...>"]') for n in interface.templates]
+    if templates and not kernels and not provides:
+        templates.insert(
+            0, Row("", "", remark="only templates, so no code yet: name an instance, or add --instantiate")
+        )
+    rows = (*kernels, *templates, *provides, *needs)
+    return Card(fragment.name, _facts(fragment.arch, "compiled", fragment), rows, _distinct(messages))
+
+
+def _link_messages(library: Library, notes: bool) -> tuple[Diagnostic, ...]:
+    return library.diagnostics if notes else library._messages
+
+
+def _facts(arch: str, verb: str, build: Fragment | Library) -> tuple[str, ...]:
+    seconds = build.timings["total"]
+    # A cell that is run again unchanged gives the same card, so its widget needs no update.
+    duration = f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms" if seconds >= 0.01 else "under 10 ms"
+    if build.cache_state != "miss":
+        return arch, f"from the {build.cache_state} cache in {duration}"
+    stages = [f"{stage} {part:.1f} s" for stage, part in build.timings.items() if stage != "total" and part >= 0.1]
+    reason = f" ({build._built.reason})" if build._built.reason else ""
+    return arch, f"{verb} in {duration}{reason}", *(stages if seconds >= 1 else ())
+
+
+def _kernel_rows(kernels: Iterable[Kernel], earlier: Library | None) -> list[Row]:
+    # A kernel whose parameters were edited is still the same kernel.
+    before = {key: old for old in (earlier._table.kernels if earlier else ()) for key in (old.name, old._identity)}
+    return [_kernel_row(kernel, before.get(kernel._identity) or before.get(kernel.name)) for kernel in kernels]
+
+
+def _kernel_row(kernel: Kernel, before: Kernel | None) -> Row:
+    now, limiter = _resources(kernel)
+    then = _resources(before)[0] if before else now
+    amounts = (
+        Amount(what, value, unit, 0 if (old := then[what, unit]) is None else value - old)
+        for (what, unit), value in now.items()
+        if value is not None
+    )
+    is_full = now["occupancy", "%"] == 100
+    return Row(
+        "kernel",
+        str(kernel._quick_signature),
+        tuple(amounts),
+        "" if is_full else f"at the best block size, limited by {limiter}",
+    )
+
+
+def _resources(kernel: Kernel) -> tuple[dict[tuple[str, str], int | None], str]:
+    """The occupancy is the best that any block size gives."""
+    best = occupancy.occupancy(kernel._code, kernel._library._code.arch, kernel._best_block)
+    amounts = {
+        ("registers", ""): kernel.registers,
+        ("shared", " B"): kernel.shared_bytes,
+        ("stack", " B"): kernel.stack_bytes,
+        ("spilled", " B"): kernel.spill_bytes,
+        ("occupancy", "%"): round(100 * best.fraction),
+    }
+    return amounts, best.limiter
+
+
+def _distinct(messages: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
+    return tuple(dict.fromkeys(messages))

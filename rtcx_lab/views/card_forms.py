@@ -1,0 +1,98 @@
+"""A card as plain text, and as HTML."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from rtcx_lab.errors import Diagnostic
+from rtcx_lab.views import html
+from rtcx_lab.views.card import Amount, Card, Row
+from rtcx_lab.views.html import Html, coloured, join, mono, muted, tag
+
+_MAX_ROWS = 8
+_MAX_MESSAGES = 12
+_COLOURS = {"error": html.BAD, "warning": html.WARN, "note": html.ACCENT}
+_LABEL_PIXELS = 70
+
+
+def as_text(card: Card) -> str:
+    heading = [" · ".join([card.name, *card.facts])] if card.facts else []
+    stale = [f"  stale     {card.stale}"] if card.stale else []
+    return "\n".join([*heading, *stale, *(f"  {_row_text(row)}" for row in _few(card.rows)), *map(str, card.messages)])
+
+
+def as_html(card: Card) -> Html:
+    # Messages that differ only in how their cells count lines are equal.
+    return _html_of(card, *map(str, card.messages))
+
+
+@functools.lru_cache(maxsize=16)
+def _html_of(card: Card, *as_shown: str) -> Html:
+    parts = []
+    if card.facts:
+        facts = " · ".join(card.facts)
+        name = tag("b", card.name, style="margin-right:6px")
+        parts.append(tag("div", name, " ", coloured(html.BAD, facts) if card.failed else muted(facts)))
+    if card.stale:
+        parts.append(_labelled(coloured(html.WARN, "stale"), card.stale))
+    rows = [_row_html(row) for row in _few(card.rows)]
+    parts += [tag("div", *rows, style="opacity:0.55")] if card.stale else rows
+    parts += map(_message_html, card.messages[:_MAX_MESSAGES])
+    if rest := card.messages[_MAX_MESSAGES:]:
+        summary = tag("summary", muted(f"{len(rest)} more"))
+        parts.append(tag("details", summary, html.pre("\n".join(map(str, rest)))))
+    return html.frame(*parts, edge=html.BAD if card.failed else html.WARN if card.stale else html.RULE)
+
+
+def _few(rows: Sequence[Row]) -> Iterator[Row]:
+    for _, group in groupby(rows, lambda row: row.label):
+        alike = list(group)
+        if len(alike) > _MAX_ROWS:
+            alike[_MAX_ROWS - 1 :] = [Row("", "", remark=f"… and {len(alike) - _MAX_ROWS + 1:,} more")]
+        yield from alike
+
+
+def _row_text(row: Row) -> str:
+    amounts = ", ".join(f"{_value(a)}{f' ({_change(a)})' * bool(a.change)}" for a in row.amounts if a.value or a.change)
+    return f"{row.label:<10}" * bool(row.label) + " · ".join(filter(None, [row.code, amounts, row.remark]))
+
+
+def _row_html(row: Row) -> Html:
+    remark = [muted(row.remark)] if row.remark else []
+    if row.amounts:
+        return _labelled(
+            muted(row.label), mono(row.code), tag("div", join([*map(_amount, row.amounts), *remark], " · "))
+        )
+    return _labelled(muted(row.label), join([mono(row.code), *remark] if row.code else remark, " · "))
+
+
+def _amount(amount: Amount) -> Html:
+    value = _value(amount)
+    if amount.change:
+        return join([value, coloured(html.BAD if amount.is_worse else html.GOOD, _change(amount))], " ")
+    return html.escape(value) if amount.value else muted(value)
+
+
+def _value(amount: Amount) -> str:
+    return f"{amount.value:,}{amount.unit} {amount.what}"
+
+
+def _change(amount: Amount) -> str:
+    return f"{amount.change:+,}"
+
+
+def _message_html(message: Diagnostic) -> Html:
+    heading, _, excerpt = str(message).partition("\n")
+    words = message._words.partition("\n")[0]
+    place = heading.removesuffix(f"{message.severity}: {words}").removesuffix(": ")
+    content = [muted(mono(place)), " ", words] if place else [words]
+    return _labelled(
+        coloured(_COLOURS[message.severity], message.severity), *content, *[html.pre(excerpt)] * bool(excerpt)
+    )
+
+
+def _labelled(label: Html, *content: object) -> Html:
+    hanging = tag("span", label, style=f"float:left;margin-left:-{_LABEL_PIXELS}px")
+    return tag("div", hanging, " ", *content, style=f"padding-left:{_LABEL_PIXELS}px;word-wrap:break-word")

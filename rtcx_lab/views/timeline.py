@@ -1,0 +1,101 @@
+"""A timeline as script-free HTML: a table whose middle column holds the bars."""
+
+from __future__ import annotations
+
+from rtcx_lab.measure.timeline.chart import Chart, Row, Section, clock, duration, verb
+from rtcx_lab.tracing.ranges import COLORS
+from rtcx_lab.views.html import BAD, GOOD, MONO, MUTED, RULE, WASH, Html, frame, join, mono, muted, tag
+
+_COLUMNS = 250
+_COLOURS: dict[str, str] = {
+    **{str(kind): f"#{argb & 0xFFFFFF:06x}" for kind, argb in COLORS.items()},
+    "gpu": GOOD,
+    "simulator": "#c95fa5",
+    "range": "#8a919c",
+    "mark": "#8a919c",
+}
+_CELL = "border:none;padding:1px 10px 1px 0;vertical-align:middle;white-space:nowrap;line-height:19px"
+_CLIPPED = f"{_CELL};text-align:left;overflow:hidden;text-overflow:ellipsis"
+_WIDTHS = ("36%", "auto", "64px", "40px")
+
+
+def as_html(shown: Chart) -> Html:
+    totals = (
+        tag(
+            "span",
+            _swatch(_COLOURS[kind.lower()]),
+            muted(kind),
+            " ",
+            amount,
+            style="margin-left:16px;white-space:nowrap",
+        )
+        for kind, amount in shown.totals
+    )
+    heading = tag("div", tag("b", "Timeline"), " ", join(totals, " "))
+    notes = (tag("div", *_with_code(note), style=f"{MUTED};font-size:12px") for note in shown.notes)
+    return frame(heading, *map(_section, shown.sections), *notes)
+
+
+def _section(section: Section) -> Html:
+    # The first row of a fixed table decides the widths of its columns.
+    widths = _line(*(tag("td", style=f"width:{width};padding:0;border:none") for width in _WIDTHS))
+    rule = f";border-bottom:1px solid {RULE}"
+    title = tag("td", tag("b", section.title), "\u2003", muted(mono(section.code)), colspan=2, style=_CLIPPED + rule)
+    heading = _line(title, *_time(tag("b", duration(section.seconds)), "", rule))
+    rows = [_row(row, section.seconds) for row in section.rows]
+    if section.left_out:
+        rows.append(_line(tag("td", muted(section.left_out), colspan=4, style=_CLIPPED)))
+    style = (
+        "table-layout:fixed;width:100%;max-width:980px;margin:8px 0;border:none;border-collapse:collapse;font-size:12px"
+    )
+    return tag("table", tag("tbody", widths, heading, *rows), style=style)
+
+
+def _row(row: Row, seconds: float) -> Html:
+    colour = _COLOURS[row.kind] if row.color is None else _visible(row.color)
+    label = tag(
+        "td",
+        tag("span", verb(row.kind), style=f"{MUTED};display:inline-block;width:60px"),
+        " ",
+        tag("span", row.name, style=f"{MONO};margin-right:4px"),
+        " ",
+        tag("span", row.remark, style=f"color:{BAD}" if row.failed else MUTED),
+        title=" ".join(filter(None, [verb(row.kind), row.name, row.remark])),
+        style=_CLIPPED,
+    )
+    bars, reached = [], 0
+    for first, last in row.filled(seconds, _COLUMNS):
+        place = f"margin-left:{100 * (first - reached) / _COLUMNS:g}%;width:{100 * (last - first) / _COLUMNS:g}%"
+        bars.append(tag("div", style=f"float:left;{place};height:11px;border-radius:2px;background:{colour}"))
+        reached = last
+    track = tag("td", tag("div", *bars, style=f"height:11px;border-radius:2px;background:{WASH}"), style=_CELL)
+    if row.kind == "mark":
+        return _line(label, track, *_time("", ""))
+    unit = tag("span", clock(row.kind), style=f"color:{GOOD};font-weight:600" if row.kind == "gpu" else MUTED)
+    return _line(label, track, *_time(duration(row.seconds), unit))
+
+
+def _time(amount: object, unit: object, style: str = "") -> tuple[Html, Html]:
+    return (
+        tag("td", amount, style=f"{_CELL};text-align:right;padding-right:5px{style}"),
+        tag("td", unit, style=f"{_CELL};text-align:left{style}"),
+    )
+
+
+def _line(*cells: Html) -> Html:
+    return tag("tr", *cells, style="background:transparent;border:none")
+
+
+def _swatch(colour: str) -> Html:
+    style = f"display:inline-block;width:9px;height:9px;margin-right:5px;border-radius:2px;background:{colour}"
+    return tag("span", style=style)
+
+
+def _visible(argb: int) -> str:
+    """Pulled toward grey, so that white and black show on either page."""
+    red, green, blue = (round(0.7 * (argb >> shift & 0xFF) + 0.3 * 128) for shift in (16, 8, 0))
+    return f"#{red:02x}{green:02x}{blue:02x}"
+
+
+def _with_code(note: str) -> list[object]:
+    return [mono(part) if number % 2 else part for number, part in enumerate(note.split("`"))]
