@@ -35,11 +35,15 @@ if TYPE_CHECKING:
     from rtcx_lab.api.matrix import compile_matrix
     from rtcx_lab.api.symbols import Param, Symbol, Type
     from rtcx_lab.backends.memories import pointer
-    from rtcx_lab.backends.simulator.trace import Trace
+    from rtcx_lab.backends.simulator.trace import Counters, Race, Trace, UnwrittenRead
     from rtcx_lab.engine.cache.cache import Cache
+    from rtcx_lab.engine.cache.records import CacheEntry, CacheStats
     from rtcx_lab.measure.bench import Timing, bench
-    from rtcx_lab.measure.compare import Comparison, compare
-    from rtcx_lab.measure.sweep import Sweep, sweep
+    from rtcx_lab.measure.compare.compare import compare
+    from rtcx_lab.measure.compare.result import Comparison, ComparisonRow
+    from rtcx_lab.measure.sweep.result import HeatMap, Sweep, SweepRow
+    from rtcx_lab.measure.sweep.sweep import sweep
+    from rtcx_lab.measure.timeline.event import Event
     from rtcx_lab.measure.timeline.timeline import Timeline, timeline
     from rtcx_lab.util.settings import settings
 
@@ -53,11 +57,17 @@ __all__ = [
     "Bundle",
     "BundleError",
     "Cache",
+    "CacheEntry",
+    "CacheStats",
     "Comparison",
+    "ComparisonRow",
     "CompileError",
     "CompileTimeout",
+    "Counters",
     "Diagnostic",
+    "Event",
     "Fragment",
+    "HeatMap",
     "Kernel",
     "KernelFault",
     "LaunchError",
@@ -65,9 +75,11 @@ __all__ = [
     "LinkError",
     "Param",
     "Profile",
+    "Race",
     "RtcxError",
     "RtcxWarning",
     "Sweep",
+    "SweepRow",
     "Symbol",
     "Timeline",
     "Timing",
@@ -75,6 +87,7 @@ __all__ = [
     "Trace",
     "Type",
     "UnknownNameError",
+    "UnwrittenRead",
     "bench",
     "cache",
     "compare",
@@ -95,27 +108,36 @@ __all__ = [
 _HOMES = {
     "Bundle": "api.bundle",
     "Cache": "engine.cache.cache",
-    "Comparison": "measure.compare",
+    "CacheEntry": "engine.cache.records",
+    "CacheStats": "engine.cache.records",
+    "Comparison": "measure.compare.result",
+    "ComparisonRow": "measure.compare.result",
+    "Counters": "backends.simulator.trace",
+    "Event": "measure.timeline.event",
     "Fragment": "api.fragment",
+    "HeatMap": "measure.sweep.result",
     "Kernel": "api.kernel",
     "Library": "api.library",
     "Param": "api.symbols",
     "Profile": "api.guarding.profile",
-    "Sweep": "measure.sweep",
+    "Race": "backends.simulator.trace",
+    "Sweep": "measure.sweep.result",
+    "SweepRow": "measure.sweep.result",
     "Symbol": "api.symbols",
     "Timeline": "measure.timeline.timeline",
     "Timing": "measure.bench",
     "Trace": "backends.simulator.trace",
     "Type": "api.symbols",
+    "UnwrittenRead": "backends.simulator.trace",
     "bench": "measure.bench",
-    "compare": "measure.compare",
+    "compare": "measure.compare.compare",
     "compile": "api.functions",
     "compile_matrix": "api.matrix",
     "link": "api.functions",
     "load": "api.bundle",
     "pointer": "backends.memories",
     "settings": "util.settings",
-    "sweep": "measure.sweep",
+    "sweep": "measure.sweep.sweep",
     "synchronize": "api.functions",
     "timeline": "measure.timeline.timeline",
 }

@@ -13,8 +13,8 @@ from rtcx_lab.backends.simulator.trace import Counters, Race
 from rtcx_lab.cli.main import _parser
 from rtcx_lab.engine.cache.records import CacheEntry
 from rtcx_lab.engine.toolchain.nvcc_options import BY_NAME
-from rtcx_lab.measure.compare_table import ComparisonRow
-from rtcx_lab.measure.sweep_table import SweepRow
+from rtcx_lab.measure.compare.result import ComparisonRow
+from rtcx_lab.measure.sweep.result import SweepRow
 from rtcx_lab.measure.timeline.event import Event
 from rtcx_lab.notebook.magics import bench
 from rtcx_lab.notebook.magics.building import CudaMagics

@@ -1,1 +1,1 @@
-"""`bench`, `compare` and `sweep`."""
+"""Measuring: `bench`, on which `compare/` and `sweep/` are built, the `checks/` that they share, and `timeline/`."""

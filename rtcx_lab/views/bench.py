@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rtcx_lab.measure.bench import Timing
-from rtcx_lab.measure.compare_table import Comparison, ComparisonRow
+from rtcx_lab.measure.compare.result import Comparison, ComparisonRow
 from rtcx_lab.measure.tables import percent_text, point_text
 from rtcx_lab.util.durations import time_text
 from rtcx_lab.views.html import ACCENT, BAD, GOOD, RULE, WARN, Html, coloured, frame, join, muted, tag

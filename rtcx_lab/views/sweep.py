@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from rtcx_lab.measure.sweep_table import HeatMap, Sweep, SweepRow
+from rtcx_lab.measure.sweep.result import HeatMap, Sweep, SweepRow
 from rtcx_lab.measure.tables import label, point_text
 from rtcx_lab.util.durations import time_text
 from rtcx_lab.views.bench import box, footer, grid

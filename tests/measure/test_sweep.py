@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.measure.sweep_build import KernelMaker
-from rtcx_lab.measure.sweep_globals import StartingGlobals
-from rtcx_lab.measure.sweep_variants import plan_variants
-from rtcx_lab.measure.tuned_sizes import TunedSizes
+from rtcx_lab.measure.sweep.build import KernelMaker
+from rtcx_lab.measure.sweep.globals import StartingGlobals
+from rtcx_lab.measure.sweep.tuned_sizes import TunedSizes
+from rtcx_lab.measure.sweep.variants import plan_variants
 
 SOURCE = Path(__file__).parents[1] / "kernels" / "measured.cu"
 N = 256

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.measure.compare_table import ComparisonRow
-from rtcx_lab.measure.sweep_table import SweepRow
+from rtcx_lab.measure.compare.result import ComparisonRow
+from rtcx_lab.measure.sweep.result import SweepRow
 from rtcx_lab.measure.tables import label, rate_text
 from rtcx_lab.util.durations import time_text
 

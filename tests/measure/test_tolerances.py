@@ -2,8 +2,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from rtcx_lab.measure.checks import Tolerance, is_all_nan
-from rtcx_lab.measure.differences import InKernels, OnHost
+from rtcx_lab.measure.checks.differences import InKernels, OnHost
+from rtcx_lab.measure.checks.tolerance import Tolerance, is_all_nan
 
 NAN, INF = np.nan, np.inf
 

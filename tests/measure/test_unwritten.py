@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.measure.checks import Tolerance
-from rtcx_lab.measure.unwritten import WriteCheck
+from rtcx_lab.measure.checks.tolerance import Tolerance
+from rtcx_lab.measure.checks.unwritten import WriteCheck
 
 N = 32
 RAMP = np.arange(N)

@@ -14,15 +14,13 @@ from rtcx_lab.errors import RtcxError
 from rtcx_lab.launch.arrays import ArrayView, describe
 from rtcx_lab.measure.axes import Point, arguments_for, at_point, points
 from rtcx_lab.measure.bench import timings, warn_of_no_work
-from rtcx_lab.measure.checks import Tolerance
-from rtcx_lab.measure.compare_check import CompareCheck
-from rtcx_lab.measure.compare_table import Comparison, ComparisonRow
+from rtcx_lab.measure.checks.tolerance import Tolerance
+from rtcx_lab.measure.compare.check import CompareCheck
+from rtcx_lab.measure.compare.result import Comparison, ComparisonRow
 from rtcx_lab.measure.progress import progress_bar
 from rtcx_lab.measure.session import Session, Subject, listed, measuring, plain_object, preparation, view_of
 from rtcx_lab.measure.statistics import StoppingRule, checked_number, status
 from rtcx_lab.measure.tables import point_text
-
-__all__ = ["Comparison", "compare"]
 
 _RETURNED = "return"
 

@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 
 from rtcx_lab.backends.cuda.saved_memory import on_gpu_if_possible
-from rtcx_lab.measure.differences import Differences, InKernels, OnHost, Survey, on_host
+from rtcx_lab.measure.checks.differences import Differences, InKernels, OnHost, Survey, on_host
 from rtcx_lab.measure.statistics import checked_number
 
 Place = type[OnHost] | type[InKernels]

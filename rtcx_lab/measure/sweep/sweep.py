@@ -14,18 +14,16 @@ from rtcx_lab.engine.requests import as_mapping
 from rtcx_lab.errors import KernelFault, RtcxError, RtcxWarning
 from rtcx_lab.launch.arrays import describe
 from rtcx_lab.measure.axes import asked_for, at_point
-from rtcx_lab.measure.checks import Tolerance
+from rtcx_lab.measure.checks.tolerance import Tolerance
 from rtcx_lab.measure.progress import Report, progress_bar
 from rtcx_lab.measure.session import Session, listed, measuring, require_gpu, view_of
 from rtcx_lab.measure.statistics import StoppingRule, checked_number
-from rtcx_lab.measure.sweep_build import Builds, KernelMaker, Order
-from rtcx_lab.measure.sweep_globals import StartingGlobals
-from rtcx_lab.measure.sweep_table import Sweep, SweepRow
-from rtcx_lab.measure.sweep_trial import Rules, Trials, row_of, start_guard
-from rtcx_lab.measure.sweep_variants import Variant, plan_variants
+from rtcx_lab.measure.sweep.build import Builds, KernelMaker, Order
+from rtcx_lab.measure.sweep.globals import StartingGlobals
+from rtcx_lab.measure.sweep.result import Sweep, SweepRow
+from rtcx_lab.measure.sweep.trial import Rules, Trials, row_of, start_guard
+from rtcx_lab.measure.sweep.variants import Variant, plan_variants
 from rtcx_lab.measure.tables import point_text
-
-__all__ = ["Sweep", "sweep"]
 
 
 def sweep(

@@ -13,10 +13,10 @@ from rtcx_lab.backends.cuda.saved_memory import assign, contents, on_gpu_if_poss
 from rtcx_lab.errors import KernelFault, RtcxError
 from rtcx_lab.launch.arrays import ArrayView
 from rtcx_lab.measure.axes import arguments_for
-from rtcx_lab.measure.checks import Tolerance, is_all_nan
-from rtcx_lab.measure.differences import on_host
+from rtcx_lab.measure.checks.differences import on_host
+from rtcx_lab.measure.checks.tolerance import Tolerance, is_all_nan
+from rtcx_lab.measure.checks.unwritten import Arrays, WriteCheck
 from rtcx_lab.measure.session import Session, view_of
-from rtcx_lab.measure.unwritten import Arrays, WriteCheck
 
 Survives = Callable[[KernelFault], bool]
 """Whether the sweep can go on after a fault."""

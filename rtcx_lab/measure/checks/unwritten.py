@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rtcx_lab.measure import poison as _poison
-from rtcx_lab.measure.checks import Tolerance
-from rtcx_lab.measure.differences import on_host
-from rtcx_lab.measure.poison import Array, Mask, fields, replaced, same_bits
+from rtcx_lab.measure.checks import poison as _poison
+from rtcx_lab.measure.checks.differences import on_host
+from rtcx_lab.measure.checks.poison import Array, Mask, fields, replaced, same_bits
+from rtcx_lab.measure.checks.tolerance import Tolerance
 
 Arrays = Mapping[str, Any]
 Run = Callable[[Arrays], Arrays | None]

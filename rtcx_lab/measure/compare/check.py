@@ -13,10 +13,10 @@ import numpy as np
 from rtcx_lab.backends.cuda.saved_memory import assign, contents, poisoned_allocations
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.launch.arrays import ArrayView
-from rtcx_lab.measure.checks import Tolerance, is_all_nan
-from rtcx_lab.measure.differences import on_host
+from rtcx_lab.measure.checks.differences import on_host
+from rtcx_lab.measure.checks.tolerance import Tolerance, is_all_nan
+from rtcx_lab.measure.checks.unwritten import Arrays, WriteCheck
 from rtcx_lab.measure.session import Session, Subject, listed, view_of
-from rtcx_lab.measure.unwritten import Arrays, WriteCheck
 
 _Prepare = Callable[[], object]
 

@@ -14,8 +14,8 @@ from rtcx_lab.errors import LaunchError, RtcxError, UnknownNameError
 from rtcx_lab.launch.records import Dim3
 from rtcx_lab.measure import tables as tables
 from rtcx_lab.measure.bench import Timing
+from rtcx_lab.measure.sweep.tuned_sizes import TunedSizes
 from rtcx_lab.measure.tables import ExportPath, label, percent_text, point_text
-from rtcx_lab.measure.tuned_sizes import TunedSizes
 from rtcx_lab.util.durations import time_text
 from rtcx_lab.views.cache_report import counted
 

@@ -18,15 +18,15 @@ from rtcx_lab.backends.memories import memory_for
 from rtcx_lab.errors import ArgumentError, KernelFault, LaunchError
 from rtcx_lab.launch.arrays import ArrayView
 from rtcx_lab.measure.bench import timings
-from rtcx_lab.measure.checks import Tolerance
-from rtcx_lab.measure.overruns import OverrunCheck
+from rtcx_lab.measure.checks.overruns import OverrunCheck
+from rtcx_lab.measure.checks.tolerance import Tolerance
 from rtcx_lab.measure.session import Session, Subject
 from rtcx_lab.measure.statistics import StoppingRule
-from rtcx_lab.measure.sweep_globals import StartingGlobals
-from rtcx_lab.measure.sweep_reference import Reference
-from rtcx_lab.measure.sweep_table import Outcome, SweepRow
-from rtcx_lab.measure.sweep_variants import Variant
-from rtcx_lab.measure.tuned_sizes import TunedSizes
+from rtcx_lab.measure.sweep.globals import StartingGlobals
+from rtcx_lab.measure.sweep.reference import Reference
+from rtcx_lab.measure.sweep.result import Outcome, SweepRow
+from rtcx_lab.measure.sweep.tuned_sizes import TunedSizes
+from rtcx_lab.measure.sweep.variants import Variant
 
 _FINALISTS, _FINALIST_MARGIN, _HOPELESS = 4, 1.03, 1.25
 

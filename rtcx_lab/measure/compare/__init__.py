@@ -1,0 +1,1 @@
+"""`rtcx.compare`: times two pieces of work in turn."""

@@ -1,0 +1,1 @@
+"""`rtcx.sweep`: builds, checks and times the variants of a kernel."""
