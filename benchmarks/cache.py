@@ -24,6 +24,7 @@ SCRATCH = Path(_scratch.name)
 os.environ.update(CUDA_CACHE_DISABLE="1", RTCX_CACHE_DIR=str(SCRATCH / "cache"))
 
 import rtcx_lab as rtcx  # noqa: E402
+from rtcx_lab.engine.cache.cache import BuildCache, default_cache  # noqa: E402
 from rtcx_lab.util.waiting import pass_time  # noqa: E402
 
 KERNELS = Path(__file__).parent / "kernels"
@@ -89,7 +90,7 @@ def miss() -> None:
         return fragment._built.artifact
 
     def one() -> list[float]:
-        total = seconds(lambda: rtcx.cache._fetch("fragments", "axpb", {**recipe, "source": next(edits)}, build))
+        total = seconds(lambda: default_cache().fetch("fragments", "axpb", {**recipe, "source": next(edits)}, build))
         return [total - waits[-1], seconds(lambda: rtcx.compile(edited(AXPB)))]
 
     race("The cache's part of a miss, against a three-line compile", *medians([one() for _ in range(41)]))
@@ -100,17 +101,17 @@ def lookups() -> None:
     fragment = rtcx.compile(edited(AXPB))
     recipe, rng = fragment._builder.unit.recipe(), random.Random(0)
 
-    def lookup(cache: rtcx.Cache, number: int) -> str:
-        return cache._fetch("fragments", "axpb", {**recipe, "source": number}, lambda: fragment._built.artifact).state
+    def lookup(cache: BuildCache, number: int) -> str:
+        return cache.fetch("fragments", "axpb", {**recipe, "source": number}, lambda: fragment._built.artifact).state
 
     def timed(size: int, state: str) -> float:
-        cache = caches[size] if state == "memory" else rtcx.Cache(SCRATCH / str(size))
+        cache = caches[size] if state == "memory" else BuildCache(SCRATCH / str(size))
         numbers = rng.sample(range(size), 100)
         started = time.perf_counter()
         assert {lookup(cache, number) for number in numbers} == {state}
         return (time.perf_counter() - started) / len(numbers)
 
-    caches = {size: rtcx.Cache(SCRATCH / str(size)) for size in (10_000, 100)}
+    caches = {size: BuildCache(SCRATCH / str(size)) for size in (10_000, 100)}
     for size, cache in caches.items():
         for number in range(size):
             lookup(cache, number)

@@ -27,6 +27,7 @@ from rtcx_lab.errors import (
 if TYPE_CHECKING:
     from rtcx_lab import nvtx
     from rtcx_lab.api.bundle import Bundle, load
+    from rtcx_lab.api.cache import Cache
     from rtcx_lab.api.fragment import Fragment
     from rtcx_lab.api.functions import compile, link, synchronize
     from rtcx_lab.api.guarding.profile import Profile
@@ -36,7 +37,6 @@ if TYPE_CHECKING:
     from rtcx_lab.api.symbols import Param, Symbol, Type
     from rtcx_lab.backends.memories import pointer
     from rtcx_lab.backends.simulator.trace import Counters, Race, Trace, UnwrittenRead
-    from rtcx_lab.engine.cache.cache import Cache
     from rtcx_lab.engine.cache.records import CacheEntry, CacheStats
     from rtcx_lab.measure.bench import Timing, bench
     from rtcx_lab.measure.compare.compare import compare
@@ -107,7 +107,7 @@ __all__ = [
 # Loaded on first use: worker processes import this package too, and must start quickly.
 _HOMES = {
     "Bundle": "api.bundle",
-    "Cache": "engine.cache.cache",
+    "Cache": "api.cache",
     "CacheEntry": "engine.cache.records",
     "CacheStats": "engine.cache.records",
     "Comparison": "measure.compare.result",
@@ -142,12 +142,13 @@ _HOMES = {
     "timeline": "measure.timeline.timeline",
 }
 # Looked up each time, because they follow the settings.
-_CURRENT = {"cache": "default_cache", "xp": "array_module"}
+_CURRENT = {"cache": ("api.cache", "default_handle"), "xp": ("engine.defaults", "array_module")}
 
 
 def __getattr__(name: str) -> Any:
     if name in _CURRENT:
-        return getattr(importlib.import_module("rtcx_lab.engine.defaults"), _CURRENT[name])()
+        module, function = _CURRENT[name]
+        return getattr(importlib.import_module(f"rtcx_lab.{module}"), function)()
     if name == "nvtx":
         return importlib.import_module("rtcx_lab.nvtx")
     if name not in _HOMES:

@@ -14,6 +14,7 @@ from rtcx_lab.engine import defaults
 from rtcx_lab.engine.bundles.archive import SUFFIX as SUFFIX
 from rtcx_lab.engine.bundles.archive import Archive, ArchiveWriter, is_archive
 from rtcx_lab.engine.bundles.saved_fragment import PARTS, SavedFragment, stored_parts
+from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.linker.abi.check import warn_of_unstable_exports
 from rtcx_lab.engine.parallel import map_over_cores
 from rtcx_lab.engine.toolchain.discovery import toolchain
@@ -96,7 +97,7 @@ class Bundle:
         variants = self._variants(name)
         if len({variant.cuda for variant in variants}) > 1:
             # LTO-IR links only within one major version.
-            cuda = toolchain(defaults.default_cache()).linker.release[0]
+            cuda = toolchain(default_cache()).linker.release[0]
             variants = [variant for variant in variants if variant.cuda == cuda] or variants
         goal = target or (preferred if any(v.fits(preferred) for v in variants) else min(variants).arch)
         if not (fitting := [variant for variant in variants if variant.fits(goal)]):

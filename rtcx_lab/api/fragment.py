@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from rtcx_lab.api.kernel_holder import KernelHolder, collision_notes, unless_kernel
 from rtcx_lab.api.symbols import Symbol, public_symbol
 from rtcx_lab.cxx.interface import Interface
-from rtcx_lab.engine.cache.cache import Built, Cache
+from rtcx_lab.engine.cache.cache import BuildCache, Built
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
 from rtcx_lab.engine.compiler.debug_layouts import debug_interface
 from rtcx_lab.engine.compiler.header_timings import header_timings
@@ -185,7 +185,7 @@ class Fragment(KernelHolder):
         return (self.data if is_own else self._builder.relocatable_ptx().data).decode()
 
     @property
-    def _link_settings(self) -> tuple[Cache, Limits]:
+    def _link_settings(self) -> tuple[BuildCache, Limits]:
         """For the link of this fragment alone."""
         return self._builder.cache, self._builder.limits
 

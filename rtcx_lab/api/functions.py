@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from rtcx_lab.api.bundle import SUFFIX, Bundle, split_reference
+from rtcx_lab.api.cache import CacheChoice, chosen_cache
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.library import Library
 from rtcx_lab.backends.cuda.faults import wait_for_launches
@@ -16,7 +17,6 @@ from rtcx_lab.engine import defaults
 from rtcx_lab.engine.bundles.archive import MAGIC
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
 from rtcx_lab.engine.compiler.compile import resolve
-from rtcx_lab.engine.defaults import CacheChoice
 from rtcx_lab.engine.linker.builder import LibraryBuilder, default_target
 from rtcx_lab.engine.linker.inputs import LinkInput
 from rtcx_lab.engine.linker.link import MAX_INPUTS
@@ -62,7 +62,7 @@ def compile(
         cache: An `rtcx.Cache`, or False for none.
     """
     started = time.perf_counter()
-    chosen, limits = defaults.chosen_cache(cache), defaults.limits(timeout)
+    chosen, limits = chosen_cache(cache), defaults.limits(timeout)
     request = compile_request(
         source,
         name=name,
@@ -101,7 +101,7 @@ def link(
         cache: An `rtcx.Cache`, or False for none.
     """
     started = time.perf_counter()
-    chosen, limits = defaults.chosen_cache(cache), defaults.limits(timeout)
+    chosen, limits = chosen_cache(cache), defaults.limits(timeout)
     listed = as_list(inputs)
     if not 1 <= len(listed) <= MAX_INPUTS:
         raise LinkError(f"A link takes 1 to {MAX_INPUTS:,} inputs, not {len(listed):,}.")

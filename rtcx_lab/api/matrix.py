@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from rtcx_lab.api.cache import chosen_cache
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.engine import defaults
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
@@ -41,7 +42,7 @@ def compile_matrix(
         skip: Given each combination as a dict from macro to value. If it answers true, that one is not built.
         compile_options: As for `rtcx.compile`.
     """
-    cache = defaults.chosen_cache(compile_options.pop("cache", None))
+    cache = chosen_cache(compile_options.pop("cache", None))
     limits = defaults.limits(compile_options.pop("timeout", None))
     chosen = combinations(axes, skip)
     requests = variants(compile_request(source, cache=cache, **compile_options), chosen)

@@ -15,9 +15,8 @@ from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.library import Library
 from rtcx_lab.api.overloads import Overloads
 from rtcx_lab.api.variable_values import VariableValues, current_values
-from rtcx_lab.engine import defaults
 from rtcx_lab.engine.bundles.saved_fragment import SavedFragment, stored_parts
-from rtcx_lab.engine.cache.cache import Built, Cache
+from rtcx_lab.engine.cache.cache import BuildCache, Built, default_cache
 from rtcx_lab.engine.cache.recipe import Recipe
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
 from rtcx_lab.engine.compiler.compile import CompileRequest, resolve
@@ -126,7 +125,7 @@ class _PickledLibrary:
             builder.options,
             builder.check_abi,
             builder.limits,
-            builder.cache is defaults.default_cache(),
+            builder.cache is default_cache(),
             current_values(library),
             instances,
         )
@@ -150,7 +149,7 @@ def _pickled_fragment(fragment: Fragment) -> _PickledSource | _PickledSavedFragm
         unit.request,
         unit.includes.snapshot.as_sealed(),
         builder.limits,
-        builder.cache is defaults.default_cache(),
+        builder.cache is default_cache(),
         unit.recipe(),
         fragment._built,
         fragment._places,
@@ -187,11 +186,11 @@ def _with_identity(library: Library, identity: str) -> list[Kernel]:
     return [kernel for kernel in library._table.kernels if kernel._identity == identity]
 
 
-def _cache(is_default: bool) -> Cache:
+def _cache(is_default: bool) -> BuildCache:
     """Code that was kept out of the default cache stays out of it."""
-    return defaults.default_cache() if is_default else _cache_in_memory()
+    return default_cache() if is_default else _cache_in_memory()
 
 
 @functools.cache
-def _cache_in_memory() -> Cache:
-    return Cache(None)
+def _cache_in_memory() -> BuildCache:
+    return BuildCache(None)

@@ -17,6 +17,7 @@ from rtcx_lab.cli.notebook_file import read_cells
 from rtcx_lab.cxx.directives import without_comments
 from rtcx_lab.engine import defaults
 from rtcx_lab.engine.bundles.saved_fragment import stored_parts
+from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
 from rtcx_lab.engine.compiler.compile import resolve
 from rtcx_lab.engine.compiler.portable import portable
@@ -72,7 +73,7 @@ def plan(
     timeout: float | None,
 ) -> list[FragmentBuilder]:
     """One builder for each source, target and combination of macros."""
-    cache = defaults.default_cache()
+    cache = default_cache()
     builders: list[FragmentBuilder] = []
     unused = set(instantiate)
     shared = parse_options(options, "compile")

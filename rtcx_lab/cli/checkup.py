@@ -15,6 +15,7 @@ import rtcx_lab
 from rtcx_lab.backends.cuda import driver as _driver
 from rtcx_lab.backends.guard import tools
 from rtcx_lab.engine import defaults
+from rtcx_lab.engine.cache.cache import cache_folder
 from rtcx_lab.engine.cache.trust import distrust
 from rtcx_lab.engine.toolchain.discovery import survey
 from rtcx_lab.engine.toolchain.installing import CUPY, EXTRAS, install_command, installed_versions, linker_requirement
@@ -210,7 +211,7 @@ def _part(topic: str, found: object, trouble: object, fix: str) -> Finding:
 
 
 def _cache() -> Finding:
-    folder = defaults.cache_folder()
+    folder = cache_folder()
     existing = next(path for path in (Path(folder), *Path(folder).parents) if path.exists())
     if reason := distrust(folder):
         return Finding("cache", f"{folder} is not used: {reason}", "note", "set RTCX_CACHE_DIR to a folder of yours.")

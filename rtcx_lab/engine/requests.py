@@ -11,7 +11,7 @@ from typing import Any, get_args
 from rtcx_lab.api.bundle import SUFFIX, Bundle
 from rtcx_lab.cxx.types import scalar_spelling
 from rtcx_lab.engine import defaults
-from rtcx_lab.engine.cache.cache import Cache
+from rtcx_lab.engine.cache.cache import BuildCache
 from rtcx_lab.engine.compiler.compile import CompileRequest
 from rtcx_lab.engine.targets import chosen_target, supported_target
 from rtcx_lab.engine.toolchain.jobs import Output
@@ -32,7 +32,7 @@ _SPACE_BY_PUNCTUATION = re.compile(r" ?([^\w ]) ?")
 def compile_request(
     source: FilePath,
     *,
-    cache: Cache,
+    cache: BuildCache,
     name: str | None = None,
     arch: str | int | None = None,
     output: Output = "ltoir",

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from rtcx_lab.engine import defaults
+from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.toolchain.discovery import toolchain
 from rtcx_lab.errors import Diagnostic
 
@@ -61,7 +61,7 @@ class Places:
 
 def _is_cuda_header(path: str) -> bool:
     """Prebuilt code names the headers of another toolkit, so the name counts and not the folder."""
-    folders = toolchain(defaults.default_cache()).include_dirs
+    folders = toolchain(default_cache()).include_dirs
     if path.startswith(tuple(f"{folder}/" for folder in folders)):
         return True
     _, found, name = path.rpartition("/include/")

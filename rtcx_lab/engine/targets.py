@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rtcx_lab.engine import defaults
-from rtcx_lab.engine.cache.cache import Cache
+from rtcx_lab.engine.cache.cache import BuildCache
 from rtcx_lab.engine.toolchain.discovery import toolchain
 from rtcx_lab.engine.toolchain.options import Options
 from rtcx_lab.errors import CompileError, LinkError
@@ -12,7 +12,7 @@ from rtcx_lab.formats.arch import Arch
 BuildError = type[CompileError | LinkError]
 
 
-def chosen_target(arch: str | int | None, options: Options, cache: Cache, error: BuildError) -> Arch | None:
+def chosen_target(arch: str | int | None, options: Options, cache: BuildCache, error: BuildError) -> Arch | None:
     """From the argument or the options; None if neither names one. Of several, that which the driver would pick."""
     listed = options.get("gpu-architecture") or "native"
     targets = [] if listed == "native" else buildable_targets(listed, cache, error)
@@ -27,7 +27,7 @@ def chosen_target(arch: str | int | None, options: Options, cache: Cache, error:
     return max((target for target in targets if target.compiles_for(gpu)), default=min(targets))
 
 
-def buildable_targets(names: str, cache: Cache, error: BuildError = CompileError) -> list[Arch]:
+def buildable_targets(names: str, cache: BuildCache, error: BuildError = CompileError) -> list[Arch]:
     """Those in a list with commas that the compiler has. Pasted lists often begin with some that CUDA has dropped."""
     known = toolchain(cache).archs
     listed: list[object] = []
@@ -40,7 +40,7 @@ def buildable_targets(names: str, cache: Cache, error: BuildError = CompileError
     return list(dict.fromkeys(supported_target(name, cache, error) for name in kept or listed))
 
 
-def supported_target(name: object, cache: Cache, error: BuildError) -> Arch:
+def supported_target(name: object, cache: BuildCache, error: BuildError) -> Arch:
     try:
         return toolchain(cache).target(name)
     except ValueError as cause:

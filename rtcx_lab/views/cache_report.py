@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import astuple
 from typing import Any, NamedTuple
 
-from rtcx_lab.engine.cache.cache import Cache
+from rtcx_lab.engine.cache.cache import BuildCache
 from rtcx_lab.engine.cache.records import CacheEntry
 from rtcx_lab.engine.cache.resident import MAX_BYTES
 
@@ -27,25 +27,25 @@ class Holdings(NamedTuple):
     bytes_on_disk: int
 
 
-def holdings(cache: Cache) -> Holdings:
-    return Holdings(cache.entries(), sum(file.size for file in cache._store.files()) if cache._store else 0)
+def holdings(cache: BuildCache) -> Holdings:
+    return Holdings(cache.entries(), sum(file.size for file in cache.store.files()) if cache.store else 0)
 
 
-def usage(cache: Cache, held: Holdings) -> dict[str, Any]:
+def usage(cache: BuildCache, held: Holdings) -> dict[str, Any]:
     """For a front end to draw."""
-    sizes = [("in memory", cache._builds.size, MAX_BYTES)]
-    if cache._store:
-        sizes.insert(0, ("on disk", held.bytes_on_disk, cache._store.limit.size))
+    sizes = [("in memory", cache.bytes_in_memory, MAX_BYTES)]
+    if cache.store:
+        sizes.insert(0, ("on disk", held.bytes_on_disk, cache.store.limit.size))
     count = len(held.entries)
     meters = [
-        Meter("entries", count, cache._max_entries, f"{count:,} of {cache._max_entries:,}"),
+        Meter("entries", count, cache.max_entries, f"{count:,} of {cache.max_entries:,}"),
         *(Meter(name, used, limit, f"{size_text(used)} of {size_text(limit)}") for name, used, limit in sizes),
     ]
     saved = sum(entry.time_saved for entry in held.entries)
     return {"place": place(cache), "saved": saved, "meters": [meter._asdict() for meter in meters]}
 
 
-def contents(cache: Cache, every: bool = False, held: Holdings | None = None) -> str:
+def contents(cache: BuildCache, every: bool = False, held: Holdings | None = None) -> str:
     entries, bytes_on_disk = held or holdings(cache)
     fragments = sum(entry.kind == "fragment" for entry in entries)
     heading = (
@@ -64,20 +64,20 @@ def contents(cache: Cache, every: bool = False, held: Holdings | None = None) ->
     return f"{heading}\n\n{table(rows, left=3)}{more}"
 
 
-def counters(cache: Cache) -> str:
+def counters(cache: BuildCache) -> str:
     return table(counter_rows(cache), left=1)
 
 
-def counter_rows(cache: Cache) -> list[tuple[str, ...]]:
+def counter_rows(cache: BuildCache) -> list[tuple[str, ...]]:
     heading = ("", "memory hits", "memory misses", "disk hits", "disk misses")
     return [heading, *((kind, *map(str, astuple(counts))) for kind, counts in vars(cache.stats()).items())]
 
 
-def preload_and_report(cache: Cache) -> str:
+def preload_and_report(cache: BuildCache) -> str:
     return f"Read {counted(cache.preload(), 'entry', 'entries')} into memory."
 
 
-def clear_and_report(cache: Cache) -> str:
+def clear_and_report(cache: BuildCache) -> str:
     before = len(cache.entries())
     cache.clear()
     return f"Cleared {counted(max(0, before - len(cache.entries())), 'entry', 'entries')} from {place(cache)}."
@@ -99,5 +99,5 @@ def size_text(size: int) -> str:
     return next((f"{size / scale:,.1f} {unit}" for scale, unit in units if size >= scale), f"{size} B")
 
 
-def place(cache: Cache) -> str:
-    return cache._store.directory if cache._store else "memory"
+def place(cache: BuildCache) -> str:
+    return cache.store.directory if cache.store else "memory"

@@ -14,10 +14,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rtcx_lab.engine import defaults
+    from rtcx_lab.engine.cache.cache import default_cache
     from rtcx_lab.views import cache_report
 
-    cache = defaults.default_cache()
+    cache = default_cache()
     if arguments.action == "clear":
         print(cache_report.clear_and_report(cache))
     else:

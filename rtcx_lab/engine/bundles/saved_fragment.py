@@ -10,7 +10,7 @@ from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.cxx.interface import Interface
 from rtcx_lab.engine import defaults
 from rtcx_lab.engine.bundles.archive import json_bytes
-from rtcx_lab.engine.cache.cache import Built, Cache
+from rtcx_lab.engine.cache.cache import BuildCache, Built, default_cache
 from rtcx_lab.engine.cache.store import Artifact
 from rtcx_lab.engine.compiler.compile import CompileRequest
 from rtcx_lab.engine.compiler.weak_symbols import WeakSymbols
@@ -93,8 +93,8 @@ class SavedFragment(Fragment):
         self._link_input = LinkInput(name, self.data, content, self._request.options, arch)
 
     @property
-    def _link_settings(self) -> tuple[Cache, Limits]:
-        return defaults.default_cache(), defaults.limits(None)
+    def _link_settings(self) -> tuple[BuildCache, Limits]:
+        return default_cache(), defaults.limits(None)
 
     def _with_instance(self, name: str) -> NoReturn:
         raise UnknownNameError(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import threading
 import time
@@ -13,6 +14,8 @@ from dataclasses import dataclass, fields
 from datetime import datetime, timezone
 from typing import Any, Literal, TypeVar
 
+import platformdirs
+
 from rtcx_lab.engine.cache.drafts import Draft
 from rtcx_lab.engine.cache.entry_file import Artifact, Entry, Label, encode
 from rtcx_lab.engine.cache.recipe import Recipe, explain_miss
@@ -22,6 +25,7 @@ from rtcx_lab.engine.cache.store import COUNTED_KINDS, Store
 from rtcx_lab.engine.cache.usage import Usage
 from rtcx_lab.tracing.ranges import span
 from rtcx_lab.util.digest import digest_json
+from rtcx_lab.util.settings import settings
 from rtcx_lab.util.waiting import chores_put_off, pass_time, put_off
 
 Kind = Literal["fragments", "libraries", "views"]
@@ -45,13 +49,8 @@ class Built:
     """Why it missed."""
 
 
-class Cache:
-    """A cache in `directory`, or in memory alone if that is None. Threads and processes can share one.
-
-    Args:
-        max_entries: How many fragments and libraries it keeps, in memory and on disk.
-        max_disk_bytes: How much all its files may hold.
-    """
+class BuildCache:
+    """A cache in `directory`, or only in memory if that is None. `rtcx.Cache` is its public handle."""
 
     def __init__(
         self,
@@ -59,16 +58,16 @@ class Cache:
         max_entries: int = MAX_ENTRIES,
         max_disk_bytes: int = MAX_DISK_BYTES,
     ) -> None:
-        self._max_entries = _limit("max_entries", max_entries)
+        self.max_entries = _limit("max_entries", max_entries)
         # An entry brings a few other files: its sources, its last recipe, its views.
-        limit = Usage(self._max_entries, 4 * self._max_entries + 64, _limit("max_disk_bytes", max_disk_bytes))
-        self._store = None if directory is None else Store(os.path.abspath(os.path.expanduser(directory)), limit)
+        limit = Usage(self.max_entries, 4 * self.max_entries + 64, _limit("max_disk_bytes", max_disk_bytes))
+        self.store = None if directory is None else Store(os.path.abspath(os.path.expanduser(directory)), limit)
         self._counts: Counter[tuple[str, str]] = Counter()
         self._unsaved_uses: dict[str, tuple[str, int, int]] = {}
         self._forget()
-        self._start_afresh()
+        self.reset_after_fork()
         _caches.add(self)
-        weakref.finalize(self, _save_uses, self._store, self._unsaved_uses)
+        weakref.finalize(self, _save_uses, self.store, self._unsaved_uses)
 
     def stats(self) -> CacheStats:
         """The eight counters."""
@@ -81,18 +80,18 @@ class Cache:
         with self._lock:
             held = list(self._builds.held.items())
         found = {key: _listed(h.kind, key, h.entry.label, h.entry.size, h.hits, h.used_ns) for key, h in held}
-        for file in self._store.files(COUNTED_KINDS) if self._store else ():
-            if self._store and (heading := self._store.heading(file)):
+        for file in self.store.files(COUNTED_KINDS) if self.store else ():
+            if self.store and (heading := self.store.heading(file)):
                 found[file.key] = _listed(file.kind, file.key, heading[0], file.size, heading[1], file.used_ns)
         return sorted(found.values(), key=lambda entry: entry.last_use, reverse=True)
 
     def preload(self) -> int:
         """Reads the most recently used entries from disk, as many as memory may hold. Gives how many it read."""
-        if (store := self._store) is None:
+        if (store := self.store) is None:
             return 0
         self._save_uses()
         chosen, room, count = [], MAX_BYTES, 0
-        for file in store.files(COUNTED_KINDS)[::-1][: self._max_entries]:
+        for file in store.files(COUNTED_KINDS)[::-1][: self.max_entries]:
             if file.size <= room:
                 chosen.append(file)
                 room -= file.size
@@ -109,7 +108,7 @@ class Cache:
     def evict(self, *keys: str) -> int:
         """Removes the entries with these keys, from memory and from disk. Gives how many there were."""
         wanted = set(keys)
-        on_disk = self._store.evict(wanted) if self._store else set()
+        on_disk = self.store.evict(wanted) if self.store else set()
         with self._lock:
             in_memory = wanted & self._builds.held.keys()
             for key in in_memory:
@@ -119,20 +118,21 @@ class Cache:
     def clear(self, memory: bool = True, disk: bool = True) -> None:
         """Removes only the cache's own files. Fragments, libraries and kernels in use go on working."""
         self._save_uses()
-        if disk and self._store:
-            self._store.clear()
+        if disk and self.store:
+            self.store.clear()
         with self._lock:
             self._sources.clear()
             if memory:
                 self._forget()
 
-    def __repr__(self) -> str:
-        return f"<Cache in {self._store.directory if self._store else 'memory'}>"
+    @property
+    def bytes_in_memory(self) -> int:
+        return self._builds.size
 
-    def _fetch(
-        self, kind: Kind, name: str, recipe: Recipe, build: Callable[[], Artifact], patience: float = 60.0
+    def fetch(
+        self, kind: Kind, name: str, recipe: Recipe, build: Callable[[], Artifact], timeout: float = 60.0
     ) -> Built:
-        """Waits up to `patience` seconds for a thread or a process that is building the same."""
+        """Waits up to `timeout` seconds for a thread or a process that is building the same."""
         key = digest_json([kind, recipe])
         topic = None if kind == "views" else f"{kind} {recipe.get('output')} {name}"
         with span("cache", name, "lookup") as lookup:
@@ -143,7 +143,7 @@ class Cache:
                 return build()
 
             if not (built := self._from_memory(kind, key)):
-                deadline = time.monotonic() + patience
+                deadline = time.monotonic() + timeout
                 with self._turn(key, deadline):
                     built = self._from_memory(kind, key) or self._load_or_build(
                         kind, key, Label(name, recipe.get("target", "")), recipe, topic, build_after_miss, deadline
@@ -164,14 +164,14 @@ class Cache:
         return Built(key, held.entry.artifact, "memory")
 
     def _from_disk(self, kind: Kind, key: str) -> Built | None:
-        if self._store is None or (entry := self._store.read(kind, key)) is None:
+        if self.store is None or (entry := self.store.read(kind, key)) is None:
             return None
         now = time.time_ns()
         with self._lock:
             self._counts[kind, "disk_hits"] += 1
             self._resident(kind).keep(key, Held(kind, entry, now, hits=1))
         # At once, so that another process does not evict what this one is using.
-        self._store.record_use(kind, key, 1, now)
+        self.store.record_use(kind, key, 1, now)
         if len(self._unsaved_uses) > _MAX_UNSAVED_USES:
             self._save_uses()
         return Built(key, entry.artifact, "disk")
@@ -190,16 +190,16 @@ class Cache:
             self._counts[kind, "memory_misses"] += 1
         if built := self._from_disk(kind, key):
             return built
-        store = self._store
+        store = self.store
         draft = store.claim(kind, key, deadline - time.monotonic()) if store else None
         try:
             if draft and (built := self._from_disk(kind, key)):
                 return built
             with self._lock:
-                self._counts[kind, "disk_misses"] += self._store is not None
+                self._counts[kind, "disk_misses"] += self.store is not None
             started = time.perf_counter()
             artifact, reason = self._build(kind, key, recipe, topic, build, draft)
-            if self._max_entries:
+            if self.max_entries:
                 with span("cache", label.name, "store"):
                     self._keep(kind, key, label._replace(seconds=time.perf_counter() - started), artifact, draft)
             return Built(key, artifact, "miss", reason)
@@ -225,14 +225,14 @@ class Cache:
             if draft:
                 draft.sign()
             self._save_uses()
-            if topic and not self._max_entries:
+            if topic and not self.max_entries:
                 reason = "no cache is in use"
             elif topic:
-                previous = self._last_recipes.get(topic) or self._recall(digest_json(topic))
-                store = self._store
+                previous = self._last_recipes.get(topic) or self.read_note(digest_json(topic))
+                store = self.store
                 damaged = store and os.path.lexists(store.path(kind, key)) and store.is_trusted(kind)
                 reason = "its entry on disk was damaged" if damaged else explain_miss(previous, recipe)
-                self._remember(digest_json(topic), recipe)
+                self.write_note(digest_json(topic), recipe)
 
         try:
             with chores_put_off():
@@ -241,7 +241,7 @@ class Cache:
         except Exception:
             # The next miss is explained against the last good build.
             if topic and reason:
-                self._remember(digest_json(topic), previous or {})
+                self.write_note(digest_json(topic), previous or {})
             raise
         return artifact, reason
 
@@ -250,8 +250,8 @@ class Cache:
         held = Held(kind, Entry(label, artifact, len(content)), time.time_ns())
         with self._lock:
             self._resident(kind).keep(key, held, spare_copy=draft is not None)
-        if self._store and draft:
-            self._store.write(kind, key, content, draft)
+        if self.store and draft:
+            self.store.write(kind, key, content, draft)
 
     @contextmanager
     def _turn(self, key: str, deadline: float) -> Iterator[None]:
@@ -267,20 +267,20 @@ class Cache:
                 del self._turns[key]
             mine.set()
 
-    def _recall(self, topic: str) -> dict[str, Any] | None:
+    def read_note(self, topic: str) -> dict[str, Any] | None:
         """A note is a fact that was slow to find. Any note may be gone."""
-        if self._store and (entry := self._store.read("notes", topic)):
-            self._store.record_use("notes", topic, 1, time.time_ns())
+        if self.store and (entry := self.store.read("notes", topic)):
+            self.store.record_use("notes", topic, 1, time.time_ns())
             return entry.artifact.meta
         return None
 
-    def _remember(self, topic: str, note: dict[str, Any]) -> None:
-        if self._store:
-            self._store.write("notes", topic, encode(topic, Label(), Artifact(b"", note)))
+    def write_note(self, topic: str, note: dict[str, Any]) -> None:
+        if self.store:
+            self.store.write("notes", topic, encode(topic, Label(), Artifact(b"", note)))
 
-    def _source_path(self, file_name: str, text: str) -> str | None:
+    def source_path(self, file_name: str, text: str) -> str | None:
         """Puts a cell's text on disk, where profilers and sanitizers look for it."""
-        if (store := self._store) is None or not store.is_trusted("sources"):
+        if (store := self.store) is None or not store.is_trusted("sources"):
             return None
         path = store.source_path(file_name, text)
         if not put_off(lambda: store.write_source(path, text)) and path not in self._sources:
@@ -293,7 +293,7 @@ class Cache:
         return self._views if kind == "views" else self._builds
 
     def _note_use(self, kind: Kind, key: str, now_ns: int) -> None:
-        if self._store:
+        if self.store:
             _, hits, _ = self._unsaved_uses.get(key, (kind, 0, 0))
             self._unsaved_uses[key] = kind, hits + 1, now_ns
 
@@ -301,18 +301,32 @@ class Cache:
         with self._lock:
             uses = dict(self._unsaved_uses)
             self._unsaved_uses.clear()
-        _save_uses(self._store, uses)
+        _save_uses(self.store, uses)
 
     def _forget(self) -> None:
-        self._builds, self._views = Resident(self._max_entries), Resident(self._max_entries)
+        self._builds, self._views = Resident(self.max_entries), Resident(self.max_entries)
         self._last_recipes: OrderedDict[str, Recipe] = OrderedDict()
         self._sources: OrderedDict[str, None] = OrderedDict()
 
-    def _start_afresh(self) -> None:
+    def reset_after_fork(self) -> None:
         """Also after a fork: the parent's threads are gone, and the parent saves its own hits."""
         self._lock = threading.Lock()
         self._turns: dict[str, threading.Event] = {}
         self._unsaved_uses.clear()
+
+
+def cache_folder() -> str:
+    return os.path.abspath(os.path.expanduser(settings.cache_dir or platformdirs.user_cache_dir("rtcx-lab")))
+
+
+def default_cache() -> BuildCache:
+    """Return the cache that the current settings describe."""
+    return _cache_for(settings.cache_dir, settings.cache_limit_mb)
+
+
+@functools.cache
+def _cache_for(cache_dir: str, limit_mb: int) -> BuildCache:
+    return BuildCache(cache_folder(), max_disk_bytes=limit_mb << 20)
 
 
 def _save_uses(store: Store | None, uses: dict[str, tuple[str, int, int]]) -> None:
@@ -342,10 +356,10 @@ def _limit(name: str, value: Any) -> int:
 
 def _after_fork() -> None:
     for cache in _caches:
-        cache._start_afresh()
+        cache.reset_after_fork()
 
 
-_caches: weakref.WeakSet[Cache] = weakref.WeakSet()
+_caches: weakref.WeakSet[BuildCache] = weakref.WeakSet()
 os.register_at_fork(after_in_child=_after_fork)
 
-NO_CACHE = Cache(None, max_entries=0)
+NO_CACHE = BuildCache(None, max_entries=0)

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from rtcx_lab.cxx.bounded import parsing_within
-from rtcx_lab.engine.cache.cache import Built, Cache, Kind
+from rtcx_lab.engine.cache.cache import BuildCache, Built, Kind
 from rtcx_lab.engine.cache.store import Artifact
 from rtcx_lab.engine.compiler.attempts import Attempts, Form, Result
 from rtcx_lab.engine.compiler.compile import HeadersNamed, Unit, completed, run_compiler
@@ -35,7 +35,7 @@ _MAX_ROUNDS = 256
 class FragmentBuilder:
     unit: Unit
     """It gains the headers that the compiler names."""
-    cache: Cache
+    cache: BuildCache
     limits: Limits
     lines_above: dict[str, int]
     dialect: Changes = frozenset()
@@ -57,7 +57,7 @@ class FragmentBuilder:
     def cached(self, kind: Kind, build: Callable[[], Artifact], **recipe: str) -> Built:
         """A build that lacks a header is not stored. It starts again, under a key that covers that header."""
         name, seconds = self.unit.request.name, self.limits.seconds
-        return self.completing(lambda: self.cache._fetch(kind, name, self.unit.recipe() | recipe, build, seconds))
+        return self.completing(lambda: self.cache.fetch(kind, name, self.unit.recipe() | recipe, build, seconds))
 
     def completing(self, action: Callable[[], Value]) -> Value:
         tried: list[Named] = []
@@ -98,7 +98,7 @@ class FragmentBuilder:
     def file(self) -> str:
         request = self.unit.request
         file_name = _safe_name(request.name.removesuffix(".cu")) + ".cu"
-        return request.path or self.cache._source_path(file_name, request.source) or file_name
+        return request.path or self.cache.source_path(file_name, request.source) or file_name
 
     @cached_property
     def _header_paths(self) -> dict[str, str]:
@@ -106,7 +106,7 @@ class FragmentBuilder:
         used = {name: text for name, text in self.unit.request.headers.items() if name in self.unit.includes.files}
         # Each name has a file of its own, even if two differ only in what a file's name cannot hold.
         names = {name: name if name == _safe_name(name) else f"{digest(name)[:6]}_{_safe_name(name)}" for name in used}
-        return {name: path for name, text in used.items() if (path := self.cache._source_path(names[name], text))}
+        return {name: path for name, text in used.items() if (path := self.cache.source_path(names[name], text))}
 
     def _build(self) -> Artifact:
         started = time.perf_counter()

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from rtcx_lab.cxx.bounded import parsing_within
 from rtcx_lab.cxx.mentions import uses_macro, words_of
-from rtcx_lab.engine.cache.cache import Cache
+from rtcx_lab.engine.cache.cache import BuildCache
 from rtcx_lab.engine.cache.recipe import REVISION, Recipe
 from rtcx_lab.engine.compiler.dialect.attribute_macros import attribute_macros
 from rtcx_lab.engine.compiler.dialect.attributes import (
@@ -137,7 +137,7 @@ class HeadersNamed(Exception):
 
 
 def resolve(
-    request: CompileRequest, cache: Cache, snapshot: Snapshot | None = None, limits: Limits | None = None
+    request: CompileRequest, cache: BuildCache, snapshot: Snapshot | None = None, limits: Limits | None = None
 ) -> Unit:
     """With a `snapshot`, as another unit's `includes` has it, the files that it holds are not read again."""
     with span("cache", request.name, "headers"), parsing_within(limits or Limits(), request.name):
@@ -153,7 +153,7 @@ def resolve(
         return Unit(request, tools, includes)
 
 
-def completed(unit: Unit, named: Named, cache: Cache) -> Unit:
+def completed(unit: Unit, named: Named, cache: BuildCache) -> Unit:
     remember_named(_topic(unit.request), named, cache)
     return resolve(unit.request, cache, unit.includes.snapshot.extended(named))
 

@@ -12,7 +12,7 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from rtcx_lab.engine.cache.cache import Cache
+from rtcx_lab.engine.cache.cache import BuildCache
 from rtcx_lab.util.digest import digest, digest_json
 from rtcx_lab.util.file_watch import FileWatch
 from rtcx_lab.util.stamps import Stamp, settled, stamp
@@ -67,14 +67,14 @@ class ToolkitHeaders:
 _remembered: dict[str, ToolkitHeaders] = {}
 
 
-def toolkit_headers(roots: frozenset[str], include_dirs: tuple[str, ...], cache: Cache) -> ToolkitHeaders:
+def toolkit_headers(roots: frozenset[str], include_dirs: tuple[str, ...], cache: BuildCache) -> ToolkitHeaders:
     topic = digest_json(["toolkit headers", 2, sorted(roots), include_dirs])
     known = _remembered.get(topic)
-    if known is None and (note := cache._recall(topic)):
+    if known is None and (note := cache.read_note(topic)):
         known = ToolkitHeaders(note["digest"], tuple(note["names"]), tuple(note["watched"]), note["stamps"])
     if known is None or not known.unchanged():
         known = _scan(roots, include_dirs)
-        cache._remember(topic, {part: getattr(known, part) for part in ("digest", "names", "watched", "stamps")})
+        cache.write_note(topic, {part: getattr(known, part) for part in ("digest", "names", "watched", "stamps")})
     if len(_remembered) >= _MAX_REMEMBERED:
         _remembered.clear()
     _remembered[topic] = known

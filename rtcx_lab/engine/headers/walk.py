@@ -8,7 +8,7 @@ import posixpath
 from collections.abc import Iterable, Iterator
 
 from rtcx_lab.cxx.directives import IncludeSite, header_name
-from rtcx_lab.engine.cache.cache import Cache
+from rtcx_lab.engine.cache.cache import BuildCache
 from rtcx_lab.engine.headers.includes import MAIN, PRELUDE, Includes, SearchPath, Target, computed_sites
 from rtcx_lab.engine.headers.snapshot import Snapshot, Text, scanned
 from rtcx_lab.engine.headers.stand_ins import FOR_TOOLKIT, PARTS, is_on_every_system, parts_for, parts_used, stands_in
@@ -20,13 +20,15 @@ TOOLKIT = "<toolkit>"
 _CCCL = ("cub/", "cuda/", "nv/", "thrust/")
 
 
-def find_includes(source: str, search: SearchPath, macros: Iterable[str], snapshot: Snapshot, cache: Cache) -> Includes:
+def find_includes(
+    source: str, search: SearchPath, macros: Iterable[str], snapshot: Snapshot, cache: BuildCache
+) -> Includes:
     """`macros` are the `-D` values. `snapshot` gains each file that is looked at."""
     return _Walk(Includes(search, snapshot), list(macros), cache).run(source)
 
 
 class _Walk:
-    def __init__(self, includes: Includes, macros: list[str], cache: Cache) -> None:
+    def __init__(self, includes: Includes, macros: list[str], cache: BuildCache) -> None:
         self.includes, self.search, self.snapshot = includes, includes.search, includes.snapshot
         self.macros, self.cache = macros, cache
         self.roots: set[str] = set()

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Literal
 
 from rtcx_lab.api.fragment import Fragment
-from rtcx_lab.engine.cache.cache import Built, Cache
+from rtcx_lab.engine.cache.cache import BuildCache, Built
 from rtcx_lab.engine.cache.store import Artifact
 from rtcx_lab.engine.compiler.slow_builds import BuildWatch
 from rtcx_lab.engine.linker import messages
@@ -50,7 +50,7 @@ class LibraryBuilder:
     arch: Arch
     options: Options
     check_abi: bool
-    cache: Cache
+    cache: BuildCache
     limits: Limits
 
     @staticmethod
@@ -100,7 +100,7 @@ class LibraryBuilder:
 
     def _fetch(self) -> Built:
         recipe = self._request.recipe("cubin")
-        return self.cache._fetch("libraries", self.name, recipe, lambda: self._link("cubin"), self.limits.seconds)
+        return self.cache.fetch("libraries", self.name, recipe, lambda: self._link("cubin"), self.limits.seconds)
 
     def replacing(self, old: Fragment, new: Fragment) -> LibraryBuilder:
         return replace(self, parts=tuple(new if part is old else part for part in self.parts))
@@ -108,7 +108,7 @@ class LibraryBuilder:
     def ptx_modules(self) -> list[str]:
         """The linked PTX if every input is LTO-IR, and else each input's own."""
         if all(item.kind == "ltoir" for item in self._request.inputs):
-            built = self.cache._fetch("views", self.name, self._request.recipe("ptx"), lambda: self._link("ptx"))
+            built = self.cache.fetch("views", self.name, self._request.recipe("ptx"), lambda: self._link("ptx"))
             return [built.artifact.data.decode()]
         modules = []
         for part in self.parts:
@@ -130,7 +130,7 @@ class LibraryBuilder:
             with span("link", self.name, "SASS"):
                 return Artifact(disassemble(built.artifact.data).encode(), {})
 
-        return self.cache._fetch("views", self.name, recipe, build).artifact.data.decode()
+        return self.cache.fetch("views", self.name, recipe, build).artifact.data.decode()
 
     @cached_property
     def _request(self) -> LinkRequest:

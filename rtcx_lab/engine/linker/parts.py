@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Literal
 
 from rtcx_lab.api.fragment import Fragment
-from rtcx_lab.engine.cache.cache import Cache
+from rtcx_lab.engine.cache.cache import BuildCache
 from rtcx_lab.engine.cache.store import Artifact
 from rtcx_lab.engine.compiler.compile import CompileRequest, resolve, run_compiler
 from rtcx_lab.engine.headers.includes import MAIN
@@ -106,7 +106,7 @@ def compile_generated(
     source: str,
     output: Literal["ltoir", "ptx"],
     target: Arch,
-    cache: Cache,
+    cache: BuildCache,
     limits: Limits,
     *,
     may_drop_lines: bool = False,
@@ -130,5 +130,5 @@ def compile_generated(
             raise LinkError(f"The generated code for '{name}' did not compile:\n{outcome.log}")
         return Artifact(outcome.data, {})
 
-    data = cache._fetch("views", name, unit.recipe(), build, limits.seconds).artifact.data
+    data = cache.fetch("views", name, unit.recipe(), build, limits.seconds).artifact.data
     return LinkInput(name, data, digest(data), None, target)

@@ -10,7 +10,7 @@ import threading
 from dataclasses import dataclass
 from typing import Any
 
-from rtcx_lab.engine.cache.cache import Cache
+from rtcx_lab.engine.cache.cache import BuildCache
 from rtcx_lab.engine.toolchain import pool
 from rtcx_lab.engine.toolchain.jobs import OLDEST_CUDA, SurveyJob
 from rtcx_lab.engine.toolchain.wheels import wheel_folders
@@ -61,7 +61,7 @@ _lock = threading.Lock()
 _found: Toolchain | None = None
 
 
-def toolchain(cache: Cache) -> Toolchain:
+def toolchain(cache: BuildCache) -> Toolchain:
     """Found once in a process. `cache` remembers it, so that a hit in a new process starts no worker."""
     global _found
     if _found is None:
@@ -79,7 +79,7 @@ def survey() -> dict[str, Any]:
     return found
 
 
-def _remembered_survey(cache: Cache) -> dict[str, Any]:
+def _remembered_survey(cache: BuildCache) -> dict[str, Any]:
     # Installing or removing a package changes the stamp of the folder that holds it.
     packages = [*site.getsitepackages(), site.getusersitepackages(), *wheel_folders()]
     folders = [*packages, "/usr/local/cuda", "/etc/ld.so.cache"]
@@ -89,12 +89,12 @@ def _remembered_survey(cache: Cache) -> dict[str, Any]:
         tools = [found[tool]["path"] for tool in ("compiler", "linker")]
         return digest_json([stamp(path) for path in (*folders, *tools, found["cuda_headers"] or "")])
 
-    note = cache._recall(topic)
+    note = cache.read_note(topic)
     if note is not None and note["stamps"] == stamps(note["found"]):
         return dict(note["found"])
     found = survey()
     if found.get("compiler") and found.get("linker"):
-        cache._remember(topic, {"found": found, "stamps": stamps(found)})
+        cache.write_note(topic, {"found": found, "stamps": stamps(found)})
     return found
 
 

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from rtcx_lab.api.cache import chosen_cache
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.kernel_holder import KernelHolder
@@ -59,7 +60,7 @@ class Builds:
 class KernelMaker:
     def __init__(self, source: Any, compile_options: Mapping[str, Any]) -> None:
         options = dict(compile_options)
-        self._cache = defaults.chosen_cache(options.pop("cache", None))
+        self._cache = chosen_cache(options.pop("cache", None))
         self._limits = defaults.limits(options.pop("timeout", None))
         self._kernel_name = source.name if isinstance(source, Kernel) else None
         self.original: Library | None = None

@@ -10,6 +10,7 @@ from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.library import Library
 from rtcx_lab.backends.cuda import driver
 from rtcx_lab.engine import defaults
+from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.toolchain.discovery import toolchain
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook.session.cells import Cell, FragmentCell, LinkCell
@@ -30,20 +31,20 @@ def snapshot(workspace: Workspace) -> dict[str, Any]:
             "headers": [
                 {"kind": "header", "name": name, "cell": cell} for name, cell in workspace.header_cells.items()
             ],
-            "counters": asdict(defaults.default_cache().stats()),
+            "counters": asdict(default_cache().stats()),
         }
 
 
 def cache_usage() -> dict[str, Any]:
     """This walks the cache's folder, so the panel asks for it apart."""
-    cache = defaults.default_cache()
+    cache = default_cache()
     return cache_report.usage(cache, cache_report.holdings(cache))
 
 
 def _environment() -> dict[str, Any]:
     facts: dict[str, Any] = {"tools": {"rtcx-lab": __version__}}
     try:
-        tools = toolchain(defaults.default_cache())
+        tools = toolchain(default_cache())
         facts["tools"] = {"NVRTC": tools.compiler.version, "nvJitLink": tools.linker.version, **facts["tools"]}
         if defaults.on_gpu():
             gpu = driver.current_device()

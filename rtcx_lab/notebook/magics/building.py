@@ -13,7 +13,7 @@ from IPython.core.magic import Magics, cell_magic, line_cell_magic, magics_class
 
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.library import Library
-from rtcx_lab.engine import defaults
+from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.linker.link import MAX_INPUTS
 from rtcx_lab.engine.requests import compile_request, header_name
 from rtcx_lab.errors import LinkError, RtcxError
@@ -81,7 +81,7 @@ class CudaMagics(Magics):
                 name=state.name,
                 options=parsed.options,
                 instantiate=parsed.instantiate,
-                cache=defaults.default_cache(),
+                cache=default_cache(),
             )
             with order_notes(line, self._variables):
                 state.define(request, parsed.timeout, self._lines_above())

@@ -7,7 +7,7 @@ from typing import Any
 from IPython.core.magic import Magics, line_magic, magics_class
 from IPython.display import display
 
-from rtcx_lab.engine import defaults
+from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook.magics.line import parse_inputs
 from rtcx_lab.notebook.session.live import LiveFragment, LiveLibrary
@@ -67,7 +67,7 @@ class ViewMagics(Magics):
         ``clear`` empties it, in memory and on disk; kernels in use go on working.
         ``preload`` reads the entries on disk into memory.
         """
-        cache, action = defaults.default_cache(), line.partition("#")[0].strip()
+        cache, action = default_cache(), line.partition("#")[0].strip()
         if action == "clear":
             show(cache_report.clear_and_report(cache))
         elif action == "preload":

@@ -15,6 +15,7 @@ from rtcx_lab.api.bundle import SUFFIX, split_reference
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.library import Library
 from rtcx_lab.engine import defaults
+from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.cache.recipe import explain_miss
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
 from rtcx_lab.engine.compiler.compile import CompileRequest, Unit, resolve
@@ -181,7 +182,7 @@ class FragmentCell(Cell[Fragment]):
 
     def _compile(self, unit: Unit, started: float) -> Fragment:
         lines_above = {**self.workspace.header_lines_above, self.name: self._lines_above}
-        builder = FragmentBuilder(unit, defaults.default_cache(), defaults.limits(self._timeout), lines_above)
+        builder = FragmentBuilder(unit, default_cache(), defaults.limits(self._timeout), lines_above)
         try:
             return Fragment(builder, started)
         except CompileError as error:
@@ -218,7 +219,7 @@ class FragmentCell(Cell[Fragment]):
 
     def _resolve(self, request: CompileRequest) -> Unit:
         with_headers = with_bundle_headers(replace(request, headers=dict(self.workspace.headers)))
-        return resolve(with_headers, defaults.default_cache(), limits=defaults.limits(self._timeout))
+        return resolve(with_headers, default_cache(), limits=defaults.limits(self._timeout))
 
     def accept(self, build: Fragment) -> None:
         # A cell that is run again unchanged keeps its kernels loaded, and its globals as they are.

@@ -7,7 +7,7 @@ from typing import Any
 
 import traitlets
 
-from rtcx_lab.engine import defaults
+from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.notebook.session.workspace import Workspace
 from rtcx_lab.notebook.widgets import assets
 from rtcx_lab.notebook.widgets.following_widget import FollowingWidget
@@ -31,10 +31,10 @@ class CacheWidget(FollowingWidget):
         self._refresh()
 
     def _follow(self) -> None:
-        self.counters, self.outdated = asdict(defaults.default_cache().stats()), True
+        self.counters, self.outdated = asdict(default_cache().stats()), True
 
     def _refresh(self) -> None:
-        cache = defaults.default_cache()
+        cache = default_cache()
         self._held = cache_report.holdings(cache)
         self.counters = asdict(cache.stats())
         self.contents = {
@@ -43,22 +43,22 @@ class CacheWidget(FollowingWidget):
         }
 
     def _do_preload(self, message: dict[str, Any]) -> None:
-        self.notice = cache_report.preload_and_report(defaults.default_cache())
+        self.notice = cache_report.preload_and_report(default_cache())
 
     def _do_evict(self, message: dict[str, Any]) -> None:
-        self.notice = f"Evicted {counted(defaults.default_cache().evict(*message['keys']), 'entry', 'entries')}."
+        self.notice = f"Evicted {counted(default_cache().evict(*message['keys']), 'entry', 'entries')}."
 
     def _do_clear(self, message: dict[str, Any]) -> None:
-        self.notice = cache_report.clear_and_report(defaults.default_cache())
+        self.notice = cache_report.clear_and_report(default_cache())
 
     def _text(self) -> str:
-        cache = defaults.default_cache()
+        cache = default_cache()
         return f"{cache_report.contents(cache, held=self._held)}\n\n{cache_report.counters(cache)}"
 
     def html(self) -> str:
         sizes = [f"{meter['name']}: {meter['text']}" for meter in self.contents["meters"]]
         facts = " · ".join([*sizes, f"{self.contents['saved']:.1f} s saved"])
-        heading, *counts = cache_report.counter_rows(defaults.default_cache())
+        heading, *counts = cache_report.counter_rows(default_cache())
         parts = [html.tag("div", html.tag("b", "Cache"), " ", html.muted(facts)), html.table(heading, counts)]
         if shown := self._held.entries[:_ENTRIES_IN_HTML]:
             rows = [(e.name, e.kind, e.target, size_text(e.size), e.hits, f"{e.time_saved:.2f} s") for e in shown]

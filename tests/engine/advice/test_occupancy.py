@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-import rtcx_lab as rtcx
 from rtcx_lab.backends.cuda.faults import FATAL
 from rtcx_lab.engine.advice.occupancy import occupancy
+from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.toolchain.discovery import toolchain
 from rtcx_lab.formats.arch import Arch
 from rtcx_lab.formats.cubin import KernelCode
@@ -59,7 +59,7 @@ int main() {
 
 
 def header(name):
-    return next(path for folder in toolchain(rtcx.cache).include_dirs if (path := Path(folder, name)).is_file())
+    return next(path for folder in toolchain(default_cache()).include_dirs if (path := Path(folder, name)).is_file())
 
 
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")

@@ -11,7 +11,8 @@ import warnings
 from pathlib import Path
 
 import rtcx_lab as rtcx
-from rtcx_lab.engine.cache.store import Artifact
+from rtcx_lab.engine.cache.cache import BuildCache
+from rtcx_lab.engine.cache.entry_file import Artifact
 
 BOSS = os.getpid()
 CASE = Path(__file__).parents[2] / "cases" / "13-shared-cache.cu"
@@ -51,7 +52,7 @@ def churn(cache, seed):
     launched(rtcx.compile(CASE, cache=False).thirteen)
     print("ready", flush=True)
     sys.stdin.readline()
-    cache = rtcx.Cache(cache._store.directory, max_entries=12, max_disk_bytes=90_000)
+    cache = rtcx.Cache(sys.argv[2], max_entries=12, max_disk_bytes=90_000)
     while True:
         value = rng.randrange(8)
         source = '#include "v.h"\n__global__ void set(int* out) { *out = VALUE; }'
@@ -64,18 +65,18 @@ def churn(cache, seed):
 def storm(cache):
     """With no compiler to wait for, 8 processes spend all their time reading, writing, evicting and clearing."""
     warnings.simplefilter("error")
-    folder, rng = cache._store.directory, random.Random(0)
+    folder, rng = sys.argv[2], random.Random(0)
 
     def hire():
         seed = rng.random()
         if child := os.fork():
             return child
-        own, cache = random.Random(seed), rtcx.Cache(folder, max_entries=16)
+        own, cache = random.Random(seed), BuildCache(folder, max_entries=16)
         while True:
             number = own.randrange(32)
             wanted = Artifact(bytes([number]) * 3000 * number, {"number": number})
-            assert cache._fetch("fragments", "k", {"source": number}, lambda w=wanted: w).artifact == wanted
-            cache._source_path("k.cu", str(number))
+            assert cache.fetch("fragments", "k", {"source": number}, lambda w=wanted: w).artifact == wanted
+            cache.source_path("k.cu", str(number))
             cache.clear(disk=own.random() < 0.02)
 
     children = [hire() for _ in range(8)]
@@ -89,7 +90,7 @@ def storm(cache):
         for child in children if os.getpid() == BOSS else ():
             os.kill(child, signal.SIGKILL)
             os.waitpid(child, 0)
-    cache._fetch("fragments", "k", {"source": "last"}, lambda: Artifact(b"", {}))
+    BuildCache(folder).fetch("fragments", "k", {"source": "last"}, lambda: Artifact(b"", {}))
     print("300 killed")
 
 

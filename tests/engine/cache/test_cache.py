@@ -10,6 +10,7 @@ from datetime import datetime, timezone
 import pytest
 
 import rtcx_lab as rtcx
+from rtcx_lab.engine.cache.cache import BuildCache, default_cache
 from rtcx_lab.engine.cache.entry_file import Artifact
 from rtcx_lab.engine.toolchain import discovery
 
@@ -161,7 +162,7 @@ def test_a_miss_says_why_in_another_process_too(folder, monkeypatch):
     assert reason(arch=90, header="#define VALUE 3") == "header v.h changed"
 
     # The same library, as if an upgrade had given it another number.
-    tools = discovery.toolchain(rtcx.cache)
+    tools = discovery.toolchain(default_cache())
     monkeypatch.setattr(discovery, "_found", replace(tools, compiler=replace(tools.compiler, version="99.0.1")))
     assert reason(arch=90, header="#define VALUE 3").startswith(f"the compiler changed from {tools.compiler.version}")
 
@@ -194,7 +195,7 @@ def test_a_flipped_bit_in_any_byte_is_noticed(cache, folder):
     content = path.read_bytes()
     for index in range(len(content)):
         path.write_bytes(content[:index] + bytes([content[index] ^ 1 << index % 8]) + content[index + 1 :])
-        assert cache._store.read("fragments", fragment.key) is None, index
+        assert BuildCache(folder).store.read("fragments", fragment.key) is None, index
 
 
 @pytest.mark.parametrize(
@@ -227,9 +228,9 @@ def test_those_who_race_to_make_the_folder_still_share_one_build(tmp_path):
     start = threading.Barrier(8)
 
     def state(folder):
-        cache = rtcx.Cache(folder)
+        cache = BuildCache(folder)
         start.wait()
-        return cache._fetch("fragments", "entry", {}, lambda: Artifact(b"code", {})).state
+        return cache.fetch("fragments", "entry", {}, lambda: Artifact(b"code", {})).state
 
     with ThreadPoolExecutor(8) as threads:
         misses = [list(threads.map(state, [tmp_path / str(n)] * 8)).count("miss") for n in range(60)]

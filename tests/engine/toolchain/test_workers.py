@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 import rtcx_lab as rtcx
+from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.toolchain import pool as _pool
 from rtcx_lab.engine.toolchain.discovery import _from_survey, survey, toolchain
 
@@ -200,9 +201,10 @@ def test_wheels_are_found_through_a_pth_file(tmp_path):
         import rtcx_lab as rtcx
         from rtcx_lab.engine.toolchain.discovery import toolchain
         rtcx.compile("#include <cuda_fp16.h>", output="fatbin")
-        print(toolchain(rtcx.cache).compiler.path)"""
+        from rtcx_lab.engine.cache.cache import default_cache
+        print(toolchain(default_cache()).compiler.path)"""
     said = subprocess.check_output([tmp_path / "bare/bin/python", "-c", script], cwd=tmp_path, text=True)
-    assert said.strip() == toolchain(rtcx.cache).compiler.path
+    assert said.strip() == toolchain(default_cache()).compiler.path
 
 
 def test_an_old_compiler_is_refused_by_its_version():

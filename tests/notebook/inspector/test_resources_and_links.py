@@ -1,6 +1,7 @@
 import pytest
 
 import rtcx_lab as rtcx
+from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.toolchain.discovery import toolchain
 from rtcx_lab.notebook.widgets.inspector import Inspector, code
 
@@ -17,7 +18,7 @@ __global__ void hungry(float* x) {
 
 @pytest.fixture
 def has_live_registers(ask):
-    if toolchain(rtcx.cache).linker.release[0] < 13:
+    if toolchain(default_cache()).linker.release[0] < 13:
         assert "need cu13" in ask(Inspector(rtcx.compile(HUNGRY, arch=80).hungry), "pressure")["problem"]
         pytest.skip("nvdisasm finds no live registers in CUDA 12's code")
 

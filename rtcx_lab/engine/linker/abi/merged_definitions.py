@@ -15,7 +15,7 @@ from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.cxx.layouts import argument_classes, is_from_driver, is_from_library
 from rtcx_lab.cxx.type_text import parse_function
 from rtcx_lab.cxx.types import plain_name
-from rtcx_lab.engine.cache.cache import Cache
+from rtcx_lab.engine.cache.cache import BuildCache
 from rtcx_lab.engine.cache.recipe import REVISION
 from rtcx_lab.engine.cache.store import Artifact
 from rtcx_lab.engine.compiler.weak_symbols import users_variables
@@ -78,7 +78,7 @@ def may_merge_definitions(units: Sequence[TranslationUnit]) -> bool:
     return any(d.defined and d.exported and d.identity not in needed for d in others)
 
 
-def separate_definitions(units: Sequence[TranslationUnit], cache: Cache, limits: Limits) -> Separation:
+def separate_definitions(units: Sequence[TranslationUnit], cache: BuildCache, limits: Limits) -> Separation:
     def build() -> Artifact:
         found = _Separator([UnitDefinitions(unit, cache, limits) for unit in ordered]).run()
         return Artifact(b"", {"renames": found.renames, "diagnostics": [d._row() for d in found.diagnostics]})
@@ -92,7 +92,7 @@ def separate_definitions(units: Sequence[TranslationUnit], cache: Cache, limits:
         "linker": toolchain(cache).linker.identity,
         "revision": REVISION,
     }
-    meta = cache._fetch("views", units[0].module.name, recipe, build, limits.seconds).artifact.meta
+    meta = cache.fetch("views", units[0].module.name, recipe, build, limits.seconds).artifact.meta
     return Separation(meta["renames"], [Diagnostic(*row) for row in meta["diagnostics"]])
 
 

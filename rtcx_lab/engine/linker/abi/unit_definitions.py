@@ -16,7 +16,7 @@ from typing import Any
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.cxx.interface import Declaration, Interface
 from rtcx_lab.cxx.layouts import argument_classes, is_from_library, with_layouts
-from rtcx_lab.engine.cache.cache import Cache
+from rtcx_lab.engine.cache.cache import BuildCache
 from rtcx_lab.engine.cache.recipe import REVISION
 from rtcx_lab.engine.cache.store import Artifact
 from rtcx_lab.engine.linker.abi.ptx_definitions import Fingerprint, fingerprints
@@ -60,7 +60,7 @@ _DEBUG_TARGET = re.compile(r"\.target[^\n]*debug")
 @dataclass(frozen=True, eq=False)
 class UnitDefinitions:
     unit: TranslationUnit
-    cache: Cache
+    cache: BuildCache
     limits: Limits
 
     @property
@@ -262,7 +262,7 @@ def _fetched(units: Sequence[UnitDefinitions], symbols: Symbols, output: str, bu
         "linker": toolchain(first.cache).linker.identity,
         "revision": REVISION,
     }
-    return first.cache._fetch("views", first.unit.module.name, recipe, build).artifact.meta["found"]
+    return first.cache.fetch("views", first.unit.module.name, recipe, build).artifact.meta["found"]
 
 
 def _of_interest(symbols: Symbols) -> Symbols:

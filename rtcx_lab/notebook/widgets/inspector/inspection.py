@@ -12,7 +12,7 @@ from rtcx_lab.api.guarding.profile import Profile
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.library import Library
 from rtcx_lab.backends.simulator.trace import Trace
-from rtcx_lab.engine import defaults
+from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.toolchain.discovery import toolchain
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.arch import Arch
@@ -78,7 +78,7 @@ class Inspection:
 
     def overview(self) -> dict[str, Any]:
         build = self.build
-        known = {Arch(number) for number in toolchain(defaults.default_cache()).archs}
+        known = {Arch(number) for number in toolchain(default_cache()).archs}
         before = self.before.name if self.before else None
         if self.before and before == build.name and self.before.holder is not build.holder:
             before = f"the {'previous' if self._is_previous else 'first'} {before}"

@@ -25,7 +25,7 @@ class _LibraryView(LibraryBuilder):
         return self._fetch(), []
 
     def _fetch(self) -> Built:
-        return self.cache._fetch("views", self.name, self._request.recipe("cubin"), lambda: self._link("cubin"))
+        return self.cache.fetch("views", self.name, self._request.recipe("cubin"), lambda: self._link("cubin"))
 
 
 def has_source(fragment: Fragment) -> bool:
