@@ -145,3 +145,11 @@ def test_a_bundles_headers_come_where_the_bundle_stands_on_the_include_path(tmp_
     assert found("<v.h>", "lib.rtcx", "other") == 1
     assert found("<v.h>", "other", "lib.rtcx") == 3
     assert found('"api.h"', "other", "lib.rtcx") == 1
+
+
+def test_has_include_sees_a_file_appear_beside_the_source(tmp_path):
+    source = tmp_path / "k.cu"
+    source.write_text(f'#if __has_include("n.h")\n#define VALUE 1\n#else\n#define VALUE 2\n#endif\n{SET}')
+    assert value_of(rtcx.compile(source)) == 2
+    (tmp_path / "n.h").touch()
+    assert value_of(rtcx.compile(source)) == 1

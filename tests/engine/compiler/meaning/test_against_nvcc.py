@@ -20,7 +20,7 @@ FIXED = {
 }
 # These mean something else in a namespace, or after another case.
 NEEDS_ITS_OWN_FILE = re.compile(
-    r'COUNTER|namespace std|(?<![\w>])::|extern "C"|operator new|__global__|#undef __|#line|__LINE__|pack\(1\)'
+    r'COUNTER|namespace std|(?<![\w>])::|extern "C"|operator new|__global__|#undef __|#line|__LINE__|\bmin\(|pack\(1\)'
 )
 
 
