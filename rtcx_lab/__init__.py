@@ -143,6 +143,21 @@ _HOMES = {
 }
 # Looked up each time, because they follow the settings.
 _CURRENT = {"cache": ("api.cache", "default_handle"), "xp": ("engine.defaults", "array_module")}
+# The one way up: what the lower layers call to display an object or to inspect it, and the module that has it.
+_SERVICES = {
+    "Inspector": "notebook.widgets.inspector",
+    "card_bundle": "notebook.widgets.cards",
+    "comparison_html": "views.bench",
+    "heat_map_html": "views.sweep",
+    "sweep_html": "views.sweep",
+    "timeline_html": "views.timeline",
+    "timing_html": "views.bench",
+}
+
+
+def _service(name: str) -> Any:
+    """Return the function or class registered under this name, importing its module on first use."""
+    return getattr(importlib.import_module(f"rtcx_lab.{_SERVICES[name]}"), name)
 
 
 def __getattr__(name: str) -> Any:

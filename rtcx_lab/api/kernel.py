@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from rtcx_lab import _service
 from rtcx_lab.api.copying import CopiedAsItself
 from rtcx_lab.api.early_ptx import link_ptx_early_for
 from rtcx_lab.api.guarding.guarded import Guarded, Profiled
@@ -136,9 +137,7 @@ class Kernel(CopiedAsItself):
 
     def inspect(self, other: Any = None) -> Any:
         """The inspector, on this kernel or on its difference from `other`."""
-        from rtcx_lab.notebook.widgets.inspector import Inspector
-
-        return Inspector(self, other)
+        return _service("Inspector")(self, other)
 
     def __getitem__(self, config: Any) -> Launcher:
         """`[grid, block]`, `[grid, block, shared]` or `[grid, block, shared, stream]`, as in `<<< >>>`."""
@@ -184,9 +183,7 @@ class Kernel(CopiedAsItself):
         return f"<Kernel {self._quick_signature}>"
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        from rtcx_lab.notebook.widgets.cards import bundle_of
-
-        return bundle_of(self)
+        return dict(_service("card_bundle")(self))
 
     def _snapshot(self) -> Kernel:
         return self

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from rtcx_lab import _service
 from rtcx_lab.api.copying import CopiedAsItself
 from rtcx_lab.engine.cache.cache import Built, CacheState
 from rtcx_lab.errors import Diagnostic, LinkError, UnknownNameError
@@ -55,14 +56,10 @@ class KernelHolder(CopiedAsItself):
     @unless_kernel
     def inspect(self) -> Callable[..., Any]:
         """`inspect()` gives the inspector, and `inspect(other)` opens it on the difference from `other`."""
-        from rtcx_lab.notebook.widgets.inspector import Inspector
-
-        return partial(Inspector, self)
+        return partial(_service("Inspector"), self)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        from rtcx_lab.notebook.widgets.cards import bundle_of
-
-        return bundle_of(self)
+        return dict(_service("card_bundle")(self))
 
     def __getitem__(self, name: str) -> Kernel:
         raise NotImplementedError

@@ -14,7 +14,8 @@ from rtcx_lab.api.library import Library
 from rtcx_lab.engine.parallel import map_over_cores
 from rtcx_lab.errors import LinkError, RtcxError
 from rtcx_lab.formats.arch import Arch
-from rtcx_lab.views.cache_report import size_text, table
+from rtcx_lab.util.amounts import size_text
+from rtcx_lab.util.tables import Table
 
 REPORT_VERSION = 1
 _SOURCES = (".cu", ".cuh", ".cpp")
@@ -61,7 +62,8 @@ def as_text(report: dict[str, Any]) -> str:
                 (kernel["name"], *("?" if kernel[part] is None else str(kernel[part]) for part in _RESOURCES))
                 for kernel in item["kernels"]
             ]
-            rows += table([("kernel", *(part.replace("_", " ") for part in _RESOURCES)), *kernels], left=1).split("\n")
+            columns = ("kernel", *(part.replace("_", " ") for part in _RESOURCES))
+            rows += Table(columns, kernels, [0]).text().split("\n")
         rows += filter(None, [item["unlinked"]])
         blocks.append("\n  ".join([f"{heading} · {size_text(item['size'])}", *rows]))
     if report["headers"]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from rtcx_lab import _service
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.backends.cuda.peaks import PRECISIONS, peak_bandwidth, peak_flop_rate
 from rtcx_lab.errors import RtcxWarning
@@ -73,9 +74,7 @@ class Timing:
         return "\n".join([f"<Timing {', '.join(facts)}, on {self._conditions()}>", *self.notes])
 
     def _repr_html_(self) -> str:
-        from rtcx_lab.views.bench import timing_html
-
-        return timing_html(self)
+        return str(_service("timing_html")(self))
 
     def _rate(self, amount: float | None) -> float | None:
         return None if amount is None or self.median < _LEAST_WORK else amount / self.median

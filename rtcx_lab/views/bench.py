@@ -11,14 +11,14 @@ from rtcx_lab.measure.bench import Timing
 from rtcx_lab.measure.compare.result import Comparison, ComparisonRow
 from rtcx_lab.measure.tables import percent_text, point_text
 from rtcx_lab.util.durations import time_text
-from rtcx_lab.views.html import ACCENT, BAD, GOOD, RULE, WARN, Html, coloured, frame, join, muted, tag
+from rtcx_lab.util.tables import Table
+from rtcx_lab.views.html import ACCENT, BAD, GOOD, RULE, WARN, Html, coloured, frame, join, muted, table, tag
 
 GREY = "#8a919c"
 _STATUS_COLOURS = {"FAST": GOOD, "SLOW": BAD, "SAME": GREY}
 _BINS, _BIN_WIDTH, _HISTOGRAM_HEIGHT = 32, 5, 30
 _METER_WIDTH, _PLOT_WIDTH = 160, 360
 _TICK, _LEAST_REACH = 1e-8, 0.05
-_CELL = "padding:3px 9px;white-space:nowrap;vertical-align:middle;max-width:none"
 
 
 def box(width: float, height: float, colour: str = "", *content: object, style: str = "") -> Html:
@@ -31,16 +31,6 @@ def stripe(width: float, height: float, colour: str, left: float = 0, gap: float
     """A bar on a line of its own."""
     place = f"width:{width:.1f}px;height:{height}px;margin:{gap}px 0 {gap}px {left:.1f}px"
     return tag("div", style=f"{place};background-color:{colour};border-radius:1px")
-
-
-def grid(heading: Sequence[object], rows: Sequence[Sequence[object]], text_columns: Sequence[int] = ()) -> Html:
-    def line(kind: str, cells: Sequence[object]) -> Html:
-        styles = (f"{_CELL};text-align:{'left' if i in text_columns else 'right'}" for i in range(len(cells)))
-        return tag("tr", *(tag(kind, cell, style=style) for cell, style in zip(cells, styles, strict=True)))
-
-    parts = tag("thead", line("th", heading)), tag("tbody", *(line("td", row) for row in rows))
-    table = tag("table", *parts, style="margin:4px 0;table-layout:auto;border-collapse:collapse")
-    return tag("div", table, style="overflow-x:auto")
 
 
 def footer(lines: Sequence[str]) -> Html:
@@ -73,7 +63,7 @@ def comparison_html(comparison: Comparison) -> str:
     ]
     statuses = {row.status for row in comparison.rows} - {"SAME"}
     return frame(
-        grid(heading, rows, [len(heading) - 1]),
+        table(Table(heading, rows, [len(heading) - 1])),
         _both_histograms(comparison.rows[0]) if len(rows) == 1 else _differences(comparison.rows),
         footer(comparison._footer()),
         edge=WARN if len(statuses) > 1 else _STATUS_COLOURS[statuses.pop()] if statuses else RULE,

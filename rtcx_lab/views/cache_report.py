@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from rtcx_lab.engine.cache.cache import BuildCache
 from rtcx_lab.engine.cache.records import CacheEntry
 from rtcx_lab.engine.cache.resident import MAX_BYTES
+from rtcx_lab.util.amounts import counted, size_text
+from rtcx_lab.util.tables import Table
 
 _LATEST = 20
 
@@ -56,21 +57,18 @@ def contents(cache: BuildCache, every: bool = False, held: Holdings | None = Non
     if not entries:
         return heading
     shown = entries if every else entries[:_LATEST]
-    rows = [("name", "kind", "target", "size", "hits", "last use", "time saved")]
+    rows = []
     for entry in shown:
         when, saved = f"{entry.last_use.astimezone():%Y-%m-%d %H:%M}", f"{entry.time_saved:.2f} s"
         rows.append((entry.name, entry.kind, entry.target, size_text(entry.size), str(entry.hits), when, saved))
-    more = f"\n… and {len(entries) - len(shown):,} more" * (len(shown) < len(entries))
-    return f"{heading}\n\n{table(rows, left=3)}{more}"
+    table = Table(("name", "kind", "target", "size", "hits", "last use", "time saved"), rows, range(3))
+    more = f"\n… and {len(entries) - len(shown):,} more" if len(shown) < len(entries) else ""
+    return f"{heading}\n\n{table.text()}{more}"
 
 
-def counters(cache: BuildCache) -> str:
-    return table(counter_rows(cache), left=1)
-
-
-def counter_rows(cache: BuildCache) -> list[tuple[str, ...]]:
-    heading = ("", "memory hits", "memory misses", "disk hits", "disk misses")
-    return [heading, *((kind, *map(str, astuple(counts))) for kind, counts in vars(cache.stats()).items())]
+def counters(cache: BuildCache) -> Table:
+    rows = [(kind, *counts.values()) for kind, counts in asdict(cache.stats()).items()]
+    return Table(("", "memory hits", "memory misses", "disk hits", "disk misses"), rows, [0])
 
 
 def preload_and_report(cache: BuildCache) -> str:
@@ -81,22 +79,6 @@ def clear_and_report(cache: BuildCache) -> str:
     before = len(cache.entries())
     cache.clear()
     return f"Cleared {counted(max(0, before - len(cache.entries())), 'entry', 'entries')} from {place(cache)}."
-
-
-def table(rows: Sequence[Sequence[str]], left: int) -> str:
-    """The first `left` columns are text, and the others numbers."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    padded = ([(cell.ljust if i < left else cell.rjust)(widths[i]) for i, cell in enumerate(row)] for row in rows)
-    return "\n".join("  ".join(cells).rstrip() for cells in padded)
-
-
-def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
-
-
-def size_text(size: int) -> str:
-    units = ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"))
-    return next((f"{size / scale:,.1f} {unit}" for scale, unit in units if size >= scale), f"{size} B")
 
 
 def place(cache: BuildCache) -> str:

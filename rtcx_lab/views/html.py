@@ -9,10 +9,13 @@ from __future__ import annotations
 import html
 from collections.abc import Iterable, Sequence
 
+from rtcx_lab.util.tables import Table
+
 GOOD, WARN, BAD, ACCENT = "#2b9a57", "#bf7d00", "#e0464c", "#3b82e6"
 RULE, WASH = "rgba(128,128,128,0.3)", "rgba(128,128,128,0.09)"
 MUTED = "opacity:0.72"
 MONO = "font-family:Menlo,Consolas,DejaVu Sans Mono,monospace;font-size:12px"
+_CELL = "padding:3px 9px;white-space:nowrap;vertical-align:middle;max-width:none"
 
 
 class Html(str):
@@ -52,14 +55,14 @@ def pre(*content: object) -> Html:
     return tag("pre", *content, style=style)
 
 
-def table(heading: Sequence[object], rows: Iterable[Sequence[object]], left: int = 1) -> Html:
-    """The first `left` columns are text, and the others numbers."""
+def table(content: Table) -> Html:
+    def line(kind: str, cells: Sequence[object]) -> Html:
+        styles = (f"{_CELL};text-align:{'left' if i in content.text_columns else 'right'}" for i in range(len(cells)))
+        return tag("tr", *(tag(kind, cell, style=style) for cell, style in zip(cells, styles, strict=True)))
 
-    def row(kind: str, cells: Sequence[object]) -> Html:
-        return tag("tr", *(tag(kind, c, style="text-align:left" * (i < left)) for i, c in enumerate(cells)))
-
-    body = tag("tbody", *(row("td", cells) for cells in rows))
-    return tag("table", tag("thead", row("th", heading)), body, style="margin:4px 0")
+    parts = tag("thead", line("th", content.heading)), tag("tbody", *(line("td", row) for row in content.rows))
+    style = "margin:4px 0;table-layout:auto;border-collapse:collapse"
+    return tag("div", tag("table", *parts, style=style), style="overflow-x:auto")
 
 
 def frame(*content: object, edge: str = RULE) -> Html:

@@ -7,8 +7,9 @@ import math
 from rtcx_lab.measure.sweep.result import HeatMap, Sweep, SweepRow
 from rtcx_lab.measure.tables import label, point_text
 from rtcx_lab.util.durations import time_text
-from rtcx_lab.views.bench import box, footer, grid
-from rtcx_lab.views.html import ACCENT, BAD, GOOD, RULE, WARN, Html, coloured, frame, join, muted, pre, tag
+from rtcx_lab.util.tables import Table
+from rtcx_lab.views.bench import box, footer
+from rtcx_lab.views.html import ACCENT, BAD, GOOD, RULE, WARN, Html, coloured, frame, join, muted, pre, table, tag
 
 _ROWS_OPEN, _MOST_ROWS = 8, 500
 _MOST_ERRORS, _LONGEST_ERROR = 10, 1500
@@ -26,10 +27,10 @@ def sweep_html(sweep: Sweep) -> str:
     heading, *cells = sweep._cells()
     lines = [_line(row, texts) for row, texts in zip(rows[:_MOST_ROWS], cells, strict=False)]
     status = [len(heading) - 1]
-    parts = [_headline(rows[0]), grid(heading, lines[:_ROWS_OPEN], status)]
+    parts = [_headline(rows[0]), table(Table(heading, lines[:_ROWS_OPEN], status))]
     if rest := lines[_ROWS_OPEN:]:
         more = f"The next {len(rest):,}" + f" (.rows has all {len(rows):,})" * (len(rows) > _MOST_ROWS)
-        parts.append(_folded(more, grid(heading, rest, status)))
+        parts.append(_folded(more, table(Table(heading, rest, status))))
     if rows[0].timing and len(rows) > 1:
         parts.append(_map(sweep.heat_map()))
     if failed := [row for row in rows if row.error]:
@@ -89,11 +90,11 @@ def _map(heat_map: HeatMap) -> Html:
     names = (tag("th", label(x), style=_MAP_CELL) for x in heat_map._columns)
     heading = tag("thead", across, tag("tr", tag("th", muted(heat_map._y or ""), style=_MAP_CELL), *names))
     style = "margin:4px 0;table-layout:auto;border-collapse:collapse"
-    table = tag("table", heading, tag("tbody", *map(line, heat_map._rows)), style=style)
+    grid = tag("table", heading, tag("tbody", *map(line, heat_map._rows)), style=style)
     steps = (box(5, 9, _colour(step / (_LEGEND_STEPS - 1))) for step in range(_LEGEND_STEPS))
     over = f" · each cell is the fastest over {', '.join(heat_map._other_axes)}" * bool(heat_map._other_axes)
     legend = tag("div", muted("fastest "), *steps, muted(f" {spread:.3g}× as long{over}"), style="font-size:12px")
-    return join([tag("div", table, style="overflow-x:auto"), legend])
+    return join([tag("div", grid, style="overflow-x:auto"), legend])
 
 
 def _cell(row: SweepRow | None, best: float, spread: float) -> Html:

@@ -19,7 +19,7 @@ _CLIPPED = f"{_CELL};text-align:left;overflow:hidden;text-overflow:ellipsis"
 _WIDTHS = ("36%", "auto", "64px", "40px")
 
 
-def as_html(shown: Chart) -> Html:
+def timeline_html(shown: Chart) -> Html:
     totals = (
         tag(
             "span",

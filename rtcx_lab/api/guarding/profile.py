@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from rtcx_lab import _service
 from rtcx_lab.util.durations import time_text
 
 if TYPE_CHECKING:
@@ -34,9 +35,7 @@ class Profile:
 
     def inspect(self) -> Any:
         """The inspector, with the stalls beside the source."""
-        from rtcx_lab.notebook.widgets.inspector import Inspector
-
-        return Inspector(self)
+        return _service("Inspector")(self)
 
     def __repr__(self) -> str:
         facts = [

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field
 from typing import Any
 
+from rtcx_lab import _service
+
 Line = tuple[str, int]
 """A fragment's name or a header's path, and a line that counts from 1."""
 
@@ -73,9 +75,7 @@ class Trace:
 
     def inspect(self) -> Any:
         """The inspector, with these counters as a heat map over the source."""
-        from rtcx_lab.notebook.widgets.inspector import Inspector
-
-        return Inspector(self)
+        return _service("Inspector")(self)
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
         return None if self._kernel is None else self.inspect()._repr_mimebundle_(**options)

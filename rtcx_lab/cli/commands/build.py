@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     from rtcx_lab.api.bundle import Bundle
     from rtcx_lab.api.matrix import combinations
     from rtcx_lab.cli import ahead_of_time, code_files
-    from rtcx_lab.views.cache_report import counted, size_text
+    from rtcx_lab.util.amounts import counted, size_text
 
     if arguments.timeout is not None and not arguments.timeout > 0:
         raise RtcxError(f"--timeout takes a positive number of seconds, not {arguments.timeout:g}.")

@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from rtcx_lab.measure import tables as tables
+from rtcx_lab import _service
 from rtcx_lab.measure.bench import Timing
 from rtcx_lab.measure.statistics import Status
-from rtcx_lab.measure.tables import ExportPath, label, percent_text
+from rtcx_lab.measure.tables import label, percent_text, plain
 from rtcx_lab.util.durations import time_text
+from rtcx_lab.util.tables import ExportPath, Table, exported, json_text
 
 _COLUMNS = ("Ref Time", "Ref Noise", "Cmp Time", "Cmp Noise", "Diff", "%Diff", "Status")
 _CSV_COLUMNS = ("ref_seconds", "ref_noise", "cmp_seconds", "cmp_noise", "diff_seconds", "relative_diff", "status")
@@ -45,19 +46,20 @@ class Comparison:
 
     def to_markdown(self, path: ExportPath = None) -> str:
         """The table for a pull request. Like the other exports, it is also written to `path` if one is given."""
-        table = tables.markdown(self._cells(), [len(self._cells()[0]) - 1])
-        return tables.exported("\n".join([table, *self._footer()]) + "\n", path)
+        heading, *rows = self._cells()
+        table = Table(heading, rows, [len(heading) - 1]).markdown()
+        return exported("\n".join([table, *self._footer()]) + "\n", path)
 
     def to_csv(self, path: ExportPath = None) -> str:
         """With times in seconds, and noise and `relative_diff` as fractions."""
         rows = ([*map(label, row.values.values()), *_figures(row)] for row in self.rows)
-        return tables.exported(tables.csv_text([*self.rows[0].values, *_CSV_COLUMNS], rows), path)
+        return exported(Table([*self.rows[0].values, *_CSV_COLUMNS], list(rows)).csv(), path)
 
     def to_json(self, path: ExportPath = None) -> str:
         """With every sample."""
         rows = [
             {
-                "values": {name: tables.plain(value) for name, value in row.values.items()},
+                "values": {name: plain(value) for name, value in row.values.items()},
                 "ref": row.ref._summary(),
                 "cmp": row.cmp._summary(),
                 "diff": row.diff,
@@ -68,15 +70,14 @@ class Comparison:
         ]
         first = self.rows[0].ref
         content = {"device": first.device, "flush": first._flushed, "checked": self._checked, "rows": rows}
-        return tables.exported(tables.json_text("comparison", content), path)
+        return exported(json_text("comparison", content), path)
 
     def __repr__(self) -> str:
-        return "\n".join([tables.pipe_table(self._cells(), [len(self._cells()[0]) - 1]), *self._footer()])
+        heading, *rows = self._cells()
+        return "\n".join([Table(heading, rows, [len(heading) - 1]).pipes(), *self._footer()])
 
     def _repr_html_(self) -> str:
-        from rtcx_lab.views.bench import comparison_html
-
-        return comparison_html(self)
+        return str(_service("comparison_html")(self))
 
     def _cells(self) -> list[list[str]]:
         rows = [[*self.rows[0].values, *_COLUMNS]]

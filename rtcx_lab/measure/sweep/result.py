@@ -9,15 +9,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from rtcx_lab import _service
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.errors import LaunchError, RtcxError, UnknownNameError
 from rtcx_lab.launch.records import Dim3
-from rtcx_lab.measure import tables as tables
 from rtcx_lab.measure.bench import Timing
 from rtcx_lab.measure.sweep.tuned_sizes import TunedSizes
-from rtcx_lab.measure.tables import ExportPath, label, percent_text, point_text
+from rtcx_lab.measure.tables import label, percent_text, plain, point_text
+from rtcx_lab.util.amounts import counted
 from rtcx_lab.util.durations import time_text
-from rtcx_lab.views.cache_report import counted
+from rtcx_lab.util.tables import ExportPath, Table, exported, json_text
 
 Outcome = Literal["ok", "wrong", "build failed", "launch failed", "fault", "not run"]
 
@@ -86,12 +87,10 @@ class HeatMap:
         body = (
             [label(y) if self._y else "", *(text(self._cells.get((x, y))) for x in self._columns)] for y in self._rows
         )
-        return tables.pipe_table([heading, *body]).rstrip()
+        return Table(heading, list(body)).pipes().rstrip()
 
     def _repr_html_(self) -> str:
-        from rtcx_lab.views.sweep import heat_map_html
-
-        return heat_map_html(self)
+        return str(_service("heat_map_html")(self))
 
 
 @dataclass(frozen=True, repr=False)
@@ -152,19 +151,19 @@ class Sweep:
 
     def to_markdown(self, path: ExportPath = None) -> str:
         """Like the other exports, it is also written to `path` if one is given."""
-        cells = self._cells()
-        return tables.exported("\n".join([tables.markdown(cells, [len(cells[0]) - 1]), *self._footer()]) + "\n", path)
+        heading, *rows = self._cells()
+        return exported("\n".join([Table(heading, rows, [len(heading) - 1]).markdown(), *self._footer()]) + "\n", path)
 
     def to_csv(self, path: ExportPath = None) -> str:
         """With times in seconds, and noise and occupancy as fractions."""
         rows = ([*map(label, row.values.values()), *_figures(row)] for row in self.rows)
-        return tables.exported(tables.csv_text([*self._axes, *_FIGURES], rows), path)
+        return exported(Table([*self._axes, *_FIGURES], list(rows)).csv(), path)
 
     def to_json(self, path: ExportPath = None) -> str:
         """With every sample, and each launch shape."""
         rows = [
             {
-                "values": {name: tables.plain(value) for name, value in row.values.items()},
+                "values": {name: plain(value) for name, value in row.values.items()},
                 **{name: getattr(row, name) for name in ("grid", "block", "shared", *_FIGURES[2:])},
                 "timing": row.timing and row.timing._summary(),
             }
@@ -172,18 +171,16 @@ class Sweep:
         ]
         first = self.rows[0].timing
         content = {"device": first and first.device, "flush": first and first._flushed, "checked": self._checked}
-        return tables.exported(tables.json_text("sweep", {**content, "rows": rows}), path)
+        return exported(json_text("sweep", {**content, "rows": rows}), path)
 
     def __repr__(self) -> str:
         heading, *rows = self._cells()
         more = [f"… and {len(rows) - _ROWS_IN_REPR:,} more, in .rows"] * (len(rows) > _ROWS_IN_REPR)
-        table = tables.pipe_table([heading, *rows[:_ROWS_IN_REPR]], [len(heading) - 1])
+        table = Table(heading, rows[:_ROWS_IN_REPR], [len(heading) - 1]).pipes()
         return "\n".join([table.rstrip(), *more, "", *self._footer()])
 
     def _repr_html_(self) -> str:
-        from rtcx_lab.views.sweep import sweep_html
-
-        return sweep_html(self)
+        return str(_service("sweep_html")(self))
 
     @property
     def _axes(self) -> list[str]:

@@ -7,6 +7,7 @@ import os
 import time
 import weakref
 
+from rtcx_lab import _service
 from rtcx_lab.backends.cuda import gpu_clock
 from rtcx_lab.errors import ArgumentError, RtcxError
 from rtcx_lab.measure.timeline.chart import EMPTY, Chart, as_text, chart
@@ -88,9 +89,7 @@ class Timeline:
         return as_text(self._chart())
 
     def _repr_html_(self) -> str:
-        from rtcx_lab.views.timeline import as_html
-
-        return str(as_html(self._chart()))
+        return str(_service("timeline_html")(self._chart()))
 
     @property
     def _is_recording(self) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
+from rtcx_lab import _service
 from rtcx_lab.api.copying import CopiedAsItself
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.globals import ByName
@@ -41,14 +42,10 @@ class _Live(CopiedAsItself):
         return copy.copy, (self.snapshot(),)  # type: ignore[attr-defined]
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        from rtcx_lab.notebook.widgets.cards import bundle_of
-
-        return bundle_of(self)
+        return dict(_service("card_bundle")(self))
 
     def _inspect(self, other: Any = None) -> Any:
-        from rtcx_lab.notebook.widgets.inspector import Inspector
-
-        return Inspector(self, other)
+        return _service("Inspector")(self, other)
 
 
 class _LiveHolder(_Live):

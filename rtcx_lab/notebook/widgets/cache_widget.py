@@ -11,8 +11,9 @@ from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.notebook.session.workspace import Workspace
 from rtcx_lab.notebook.widgets import assets
 from rtcx_lab.notebook.widgets.following_widget import FollowingWidget
+from rtcx_lab.util.amounts import counted, size_text
+from rtcx_lab.util.tables import Table
 from rtcx_lab.views import cache_report, html
-from rtcx_lab.views.cache_report import counted, size_text
 
 _ENTRIES_IN_HTML = 8
 
@@ -53,14 +54,15 @@ class CacheWidget(FollowingWidget):
 
     def _text(self) -> str:
         cache = default_cache()
-        return f"{cache_report.contents(cache, held=self._held)}\n\n{cache_report.counters(cache)}"
+        return f"{cache_report.contents(cache, held=self._held)}\n\n{cache_report.counters(cache).text()}"
 
     def html(self) -> str:
         sizes = [f"{meter['name']}: {meter['text']}" for meter in self.contents["meters"]]
         facts = " · ".join([*sizes, f"{self.contents['saved']:.1f} s saved"])
-        heading, *counts = cache_report.counter_rows(default_cache())
-        parts = [html.tag("div", html.tag("b", "Cache"), " ", html.muted(facts)), html.table(heading, counts)]
+        counters = cache_report.counters(default_cache())
+        parts = [html.tag("div", html.tag("b", "Cache"), " ", html.muted(facts)), html.table(counters)]
         if shown := self._held.entries[:_ENTRIES_IN_HTML]:
             rows = [(e.name, e.kind, e.target, size_text(e.size), e.hits, f"{e.time_saved:.2f} s") for e in shown]
-            parts.append(html.table(("latest entries", "kind", "target", "size", "hits", "time saved"), rows, left=3))
+            heading = ("latest entries", "kind", "target", "size", "hits", "time saved")
+            parts.append(html.table(Table(heading, rows, range(3))))
         return html.frame(*parts)

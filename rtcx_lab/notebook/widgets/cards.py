@@ -86,7 +86,7 @@ class Cards:
             publish_display_data(data, transient={"display_id": output.display_id})
 
 
-def bundle_of(subject: Any) -> dict[str, Any]:
+def card_bundle(subject: Any) -> dict[str, Any]:
     """How a fragment, a library or a kernel displays, plain or live."""
     if vars(subject).pop(_JUST_SHOWN, False):
         return {"text/plain": repr(subject)}

@@ -13,7 +13,8 @@ from rtcx_lab.notebook.widgets.inspector.heat import Cell
 from rtcx_lab.notebook.widgets.inspector.inspection import Inspection, Question
 from rtcx_lab.notebook.widgets.inspector.listing import unlinked_note
 from rtcx_lab.notebook.widgets.inspector.resources import AMOUNTS, amount_text, amounts
-from rtcx_lab.views import cache_report, html
+from rtcx_lab.util.tables import Table
+from rtcx_lab.views import html
 
 _MAX_ROWS, _MAX_LINES, _MAX_FINDINGS, _MAX_CHARACTERS = 12, 14, 4, 90
 _Rows = list[list[str | Cell]]
@@ -49,7 +50,7 @@ def marked(found: Sequence[Block], outdated: str) -> list[Block]:
 def as_text(found: Sequence[Block]) -> str:
     def text(block: Block) -> str:
         rows = [[cell.text if isinstance(cell, Cell) else cell for cell in row] for row in block.rows]
-        return cache_report.table(rows, block.left) if rows else block.text
+        return Table(rows[0], rows[1:], range(block.left)).text() if rows else block.text
 
     return "\n".join(map(text, found))
 
@@ -65,7 +66,7 @@ def as_html(found: Sequence[Block]) -> str:
 
     def markup(block: Block) -> html.Html:
         if block.rows:
-            return html.table(block.rows[0], ([*map(cell, row)] for row in block.rows[1:]), block.left)
+            return html.table(Table(block.rows[0], [[*map(cell, row)] for row in block.rows[1:]], range(block.left)))
         if block.kind == "code":
             return html.pre(block.text)
         styles = {"title": "font-weight:600", "warning": f"color:{html.WARN};white-space:pre-wrap"}

@@ -13,7 +13,7 @@ from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.opcodes import describe
 from rtcx_lab.notebook.widgets.inspector.build import Build, Entry
 from rtcx_lab.notebook.widgets.inspector.heat import Cell, finding, heat_lines
-from rtcx_lab.views.cache_report import counted
+from rtcx_lab.util.amounts import counted
 
 _COLUMNS = (
     ("Instructions", "PTX instructions run, counted once for each warp."),
