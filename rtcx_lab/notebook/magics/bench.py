@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_local_scope, no_var_expand
 
 from rtcx_lab.errors import RtcxError
-from rtcx_lab.notebook.magics.expressions import parsed_expression
+from rtcx_lab.notebook.session.expressions import parsed_expression
 
 if TYPE_CHECKING:
     from rtcx_lab.measure.bench import Timing

@@ -35,7 +35,7 @@ class ViewMagics(Magics):
 
         A name is that of a fragment, a library, a kernel, a simulator's trace or a profile.
         """
-        from rtcx_lab.notebook.magics.expressions import split_expressions
+        from rtcx_lab.notebook.session.expressions import split_expressions
         from rtcx_lab.notebook.widgets.inspector import Inspector
 
         names = split_expressions(line)

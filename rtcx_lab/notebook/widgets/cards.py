@@ -12,10 +12,10 @@ from IPython.display import publish_display_data
 
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.errors import RtcxError
-from rtcx_lab.notebook.lab.squiggles import squiggles
 from rtcx_lab.notebook.session.cells import Cell
 from rtcx_lab.notebook.session.live import LiveKernel, _Live
 from rtcx_lab.notebook.widgets.display import bundle, has_front_end
+from rtcx_lab.notebook.widgets.squiggles import squiggles
 from rtcx_lab.views.card import Card, build_card, failure_card, kernel_card, warnings_card
 from rtcx_lab.views.card_forms import as_html, as_text
 

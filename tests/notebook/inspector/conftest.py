@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.notebook.widgets.inspector.colouring import plain_text
-from rtcx_lab.notebook.widgets.inspector.inspection import Question
+from rtcx_lab.views.inspector.colouring import plain_text
+from rtcx_lab.views.inspector.inspection import Question
 
 
 @pytest.fixture(scope="session")

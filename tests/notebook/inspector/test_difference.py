@@ -2,7 +2,7 @@ import pytest
 
 import rtcx_lab as rtcx
 from rtcx_lab.notebook.widgets.inspector import Inspector
-from rtcx_lab.notebook.widgets.inspector.colouring import plain_text
+from rtcx_lab.views.inspector.colouring import plain_text
 
 
 @pytest.fixture(scope="module")

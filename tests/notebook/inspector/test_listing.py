@@ -3,7 +3,7 @@ import pytest
 import rtcx_lab as rtcx
 from rtcx_lab.engine.toolchain import tools
 from rtcx_lab.notebook.widgets.inspector import Inspector
-from rtcx_lab.notebook.widgets.inspector.colouring import coloured_source, plain_text
+from rtcx_lab.views.inspector.colouring import coloured_source, plain_text
 
 
 def places_of(rows, opcode):

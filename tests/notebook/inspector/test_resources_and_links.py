@@ -3,7 +3,8 @@ import pytest
 import rtcx_lab as rtcx
 from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.toolchain.discovery import toolchain
-from rtcx_lab.notebook.widgets.inspector import Inspector, code
+from rtcx_lab.notebook.widgets.inspector import Inspector
+from rtcx_lab.views.inspector import code
 
 HUNGRY = """
 __global__ void __launch_bounds__(500) bounded(int* x) { *x = 1; }

@@ -15,7 +15,7 @@ from rtcx_lab.api.library import Library
 from rtcx_lab.cxx.interface import Declaration
 from rtcx_lab.engine import defaults
 from rtcx_lab.errors import RtcxError
-from rtcx_lab.notebook.magics.expressions import parsed_expression
+from rtcx_lab.notebook.session.expressions import parsed_expression
 from rtcx_lab.notebook.session.live import LiveLibrary
 from rtcx_lab.notebook.widgets.assembler import parts as _parts
 from rtcx_lab.notebook.widgets.assembler.arguments import Argument, arguments, size_expression

@@ -7,7 +7,7 @@ import json
 import re
 
 from rtcx_lab.notebook.widgets.assets import script, static_text, styles
-from rtcx_lab.notebook.widgets.inspector.inspection import Inspection
+from rtcx_lab.views.inspector.inspection import Inspection
 
 _SLOT = re.compile(r"\{\{(\w+)\}\}")
 

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.opcodes import Language
-from rtcx_lab.notebook.widgets.inspector.build import Build, Entry
-from rtcx_lab.notebook.widgets.inspector.colouring import PLAIN, coloured_source
-from rtcx_lab.notebook.widgets.inspector.listing import coloured_rows
-from rtcx_lab.notebook.widgets.inspector.resources import AMOUNTS, amount_text, amounts, mixes
-from rtcx_lab.notebook.widgets.inspector.sources import File
+from rtcx_lab.views.inspector.build import Build, Entry
+from rtcx_lab.views.inspector.colouring import PLAIN, coloured_source
+from rtcx_lab.views.inspector.listing import coloured_rows
+from rtcx_lab.views.inspector.resources import AMOUNTS, amount_text, amounts, mixes
+from rtcx_lab.views.inspector.sources import File
 from rtcx_lab.views.listing_difference import aligned, normalised
 
 SAME, CHANGED, REMOVED, ADDED, HEADING = "=", "~", "-", "+", "#"

@@ -9,8 +9,8 @@ from rtcx_lab.engine.advice import occupancy as _occupancy
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.opcodes import Language, instruction_mix
 from rtcx_lab.launch.shapes import whole_number
-from rtcx_lab.notebook.widgets.inspector.build import Build, Entry
-from rtcx_lab.notebook.widgets.inspector.listing import unlinked_note
+from rtcx_lab.views.inspector.build import Build, Entry
+from rtcx_lab.views.inspector.listing import unlinked_note
 
 AMOUNTS = {"Registers": "", "Shared memory": "B", "Stack": "B", "Spills": "B", "Best occupancy": "%"}
 """With the unit of each."""

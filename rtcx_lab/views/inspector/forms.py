@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.opcodes import Language
-from rtcx_lab.notebook.widgets.inspector.colouring import plain_text
-from rtcx_lab.notebook.widgets.inspector.difference import ADDED, REMOVED, SAME
-from rtcx_lab.notebook.widgets.inspector.heat import Cell
-from rtcx_lab.notebook.widgets.inspector.inspection import Inspection, Question
-from rtcx_lab.notebook.widgets.inspector.listing import unlinked_note
-from rtcx_lab.notebook.widgets.inspector.resources import AMOUNTS, amount_text, amounts
 from rtcx_lab.util.tables import Table
 from rtcx_lab.views import html
+from rtcx_lab.views.inspector.colouring import plain_text
+from rtcx_lab.views.inspector.difference import ADDED, REMOVED, SAME
+from rtcx_lab.views.inspector.heat import Cell
+from rtcx_lab.views.inspector.inspection import Inspection, Question
+from rtcx_lab.views.inspector.listing import unlinked_note
+from rtcx_lab.views.inspector.resources import AMOUNTS, amount_text, amounts
 
 _MAX_ROWS, _MAX_LINES, _MAX_FINDINGS, _MAX_CHARACTERS = 12, 14, 4, 90
 _Rows = list[list[str | Cell]]

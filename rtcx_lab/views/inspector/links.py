@@ -16,7 +16,7 @@ from rtcx_lab.engine.linker.parts import Part
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.demangle import demangle
 from rtcx_lab.formats.ptx.rows import PtxModule, reached
-from rtcx_lab.notebook.widgets.inspector.build import Build, declarations
+from rtcx_lab.views.inspector.build import Build, declarations
 
 
 @dataclass

@@ -15,7 +15,7 @@ from rtcx_lab.formats.opcodes import Language
 from rtcx_lab.formats.ptx.rows import PtxModule, reached
 from rtcx_lab.formats.rows import Row
 from rtcx_lab.formats.sass import live_registers, sass_rows, sections
-from rtcx_lab.notebook.widgets.inspector.rebuilding import relocatable_cubin
+from rtcx_lab.views.inspector.rebuilding import relocatable_cubin
 
 # nvdisasm takes time that grows with the square of a function's length to find its live registers.
 _QUICK_INSTRUCTIONS, _INSTRUCTION_BYTES = 12_000, 16

@@ -8,7 +8,7 @@ from typing import Any
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook.session.cells import Cell
 from rtcx_lab.notebook.session.live import LiveKernel, _Live
-from rtcx_lab.notebook.widgets.inspector.inspection import Plain
+from rtcx_lab.views.inspector.inspection import Plain
 
 
 class Subject:

@@ -16,12 +16,12 @@ from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.toolchain.discovery import toolchain
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.arch import Arch
-from rtcx_lab.notebook.widgets.inspector import difference, resources
-from rtcx_lab.notebook.widgets.inspector.build import Build, Entry
-from rtcx_lab.notebook.widgets.inspector.links import link_graph
-from rtcx_lab.notebook.widgets.inspector.listing import listing
-from rtcx_lab.notebook.widgets.inspector.profile_map import profile_map, sass_samples
-from rtcx_lab.notebook.widgets.inspector.trace_map import trace_map
+from rtcx_lab.views.inspector import difference, resources
+from rtcx_lab.views.inspector.build import Build, Entry
+from rtcx_lab.views.inspector.links import link_graph
+from rtcx_lab.views.inspector.listing import listing
+from rtcx_lab.views.inspector.profile_map import profile_map, sass_samples
+from rtcx_lab.views.inspector.trace_map import trace_map
 
 Plain = Fragment | Library | Kernel | Trace | Profile
 

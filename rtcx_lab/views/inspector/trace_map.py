@@ -11,9 +11,9 @@ from typing import Any
 from rtcx_lab.backends.simulator.trace import Counters, Line, Trace
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.opcodes import describe
-from rtcx_lab.notebook.widgets.inspector.build import Build, Entry
-from rtcx_lab.notebook.widgets.inspector.heat import Cell, finding, heat_lines
 from rtcx_lab.util.amounts import counted
+from rtcx_lab.views.inspector.build import Build, Entry
+from rtcx_lab.views.inspector.heat import Cell, finding, heat_lines
 
 _COLUMNS = (
     ("Instructions", "PTX instructions run, counted once for each warp."),

@@ -8,13 +8,13 @@ from typing import Any
 import traitlets
 
 from rtcx_lab.errors import RtcxError
+from rtcx_lab.notebook.session.subject import Subject
 from rtcx_lab.notebook.widgets.assets import script, styles
 from rtcx_lab.notebook.widgets.following_widget import ListeningWidget
-from rtcx_lab.notebook.widgets.inspector import forms
-from rtcx_lab.notebook.widgets.inspector.export import exported_page
-from rtcx_lab.notebook.widgets.inspector.inspection import Inspection, Question
-from rtcx_lab.notebook.widgets.inspector.subject import Subject
+from rtcx_lab.notebook.widgets.inspector_page import exported_page
 from rtcx_lab.util.saving import FileKind, save
+from rtcx_lab.views.inspector import forms
+from rtcx_lab.views.inspector.inspection import Inspection, Question
 
 _PAGE = FileKind("an HTML page", rb"(?i)<!doctype html", ".html")
 

@@ -8,9 +8,9 @@ from typing import Any, Generic, TypeVar
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.opcodes import Language, describe
 from rtcx_lab.formats.rows import Frame, Row
-from rtcx_lab.notebook.widgets.inspector.build import Build, Entry
-from rtcx_lab.notebook.widgets.inspector.colouring import PLAIN, coloured_listing
-from rtcx_lab.notebook.widgets.inspector.sources import File
+from rtcx_lab.views.inspector.build import Build, Entry
+from rtcx_lab.views.inspector.colouring import PLAIN, coloured_listing
+from rtcx_lab.views.inspector.sources import File
 
 Item = TypeVar("Item", bound=Hashable)
 

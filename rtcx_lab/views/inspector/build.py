@@ -15,9 +15,9 @@ from rtcx_lab.errors import LinkError, RtcxError
 from rtcx_lab.formats.arch import Arch
 from rtcx_lab.formats.opcodes import Language
 from rtcx_lab.formats.rows import Row
-from rtcx_lab.notebook.widgets.inspector.code import Code
-from rtcx_lab.notebook.widgets.inspector.rebuilding import fragment_for, has_source, library_for
-from rtcx_lab.notebook.widgets.inspector.sources import Sources
+from rtcx_lab.views.inspector.code import Code
+from rtcx_lab.views.inspector.rebuilding import fragment_for, has_source, library_for
+from rtcx_lab.views.inspector.sources import Sources
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.engine.source_map import Places
 from rtcx_lab.formats.rows import Frame
-from rtcx_lab.notebook.widgets.inspector.colouring import coloured_source
+from rtcx_lab.views.inspector.colouring import coloured_source
 
 
 class File(NamedTuple):

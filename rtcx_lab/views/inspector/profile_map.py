@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from rtcx_lab.api.guarding.profile import Profile
-from rtcx_lab.notebook.widgets.inspector.build import Build, Entry
-from rtcx_lab.notebook.widgets.inspector.heat import Cell, finding, heat_lines
 from rtcx_lab.util.durations import time_text
+from rtcx_lab.views.inspector.build import Build, Entry
+from rtcx_lab.views.inspector.heat import Cell, finding, heat_lines
 
 _REASONS = {
     "barrier": "waiting for the block's other warps at a barrier",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from rtcx_lab.notebook.widgets.inspector.sources import Sources
+from rtcx_lab.views.inspector.sources import Sources
 
 
 class Cell(NamedTuple):
