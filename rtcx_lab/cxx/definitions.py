@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from tree_sitter import Node
 
-from rtcx_lab.cxx.bounded import SYNTAX_TREE, bounded
 from rtcx_lab.cxx.entities import WORD
+from rtcx_lab.cxx.index import SYNTAX_TREE, view
 from rtcx_lab.cxx.syntax import Syntax, declared
 from rtcx_lab.util.digest import digest
 
@@ -42,8 +41,7 @@ def macro_definition(define: str, line: int = 0) -> Definition:
     return Definition(words[0] if words else "", line, define, define, frozenset(words), False)
 
 
-@functools.lru_cache(maxsize=256)
-@bounded(SYNTAX_TREE)
+@view(SYNTAX_TREE)
 def definitions(text: str) -> tuple[Definition, ...]:
     syntax = Syntax(text)
     return tuple(one for item, _, scope in syntax.items() for one in _of_item(syntax, item, scope))

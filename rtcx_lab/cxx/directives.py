@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from rtcx_lab.cxx.index import view
+
 # Literals are matched so that a comment opener inside one is not taken for a comment. One that is left open, as by
 # the apostrophe in `#warning don't`, runs to the end of its line. Between two digits, an apostrophe opens none.
-from rtcx_lab.cxx.bounded import PATTERNS, bounded
-
 LEXEMES = re.compile(
     r"""(?P<comment>//[^\n\\]*(?:\\.[^\n\\]*)*|/\*.*?(?:\*(?:\\\n)*/|\Z))
       | (?P<header>(?<=include)[ \t]*<[^>\n]{0,1024}>)
@@ -49,8 +49,12 @@ class IncludeSite:
     """`include`, `include_next`, ..., `has_include` or `has_include_next`."""
 
 
-@bounded(PATTERNS)
+@view()
 def without_comments(text: str) -> str:
+    return blank_comments(text)
+
+
+def blank_comments(text: str) -> str:
     """The same length, with comments and the insides of raw strings as spaces.
 
     A comment's line breaks go too: to the preprocessor it is one space.
@@ -82,7 +86,7 @@ def header_name(spelling: str) -> tuple[str, str] | None:
     return (match[1] or match[2], spelling[0]) if match else None
 
 
-@bounded(PATTERNS)
+@view()
 def include_sites(text: str) -> tuple[IncludeSite, ...]:
     if "#" not in text and "%:" not in text:
         return ()

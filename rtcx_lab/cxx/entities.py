@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 
 from tree_sitter import Node
 
-from rtcx_lab.cxx.bounded import PATTERNS, SYNTAX_TREE, bounded
 from rtcx_lab.cxx.directives import directives, without_comments
+from rtcx_lab.cxx.index import SYNTAX_TREE, view
 from rtcx_lab.cxx.outline import Item, Outline
 from rtcx_lab.cxx.syntax import QUALIFIER, Syntax, declared
 
@@ -187,26 +187,24 @@ def read_entities(text: str, macros: Macros, default_device: bool) -> tuple[Outl
     words = words_of(text)
     groups = (macros.device, macros.constexpr, macros.declaring, macros.specifiers, macros.typedef, macros.pragmas)
     defined = frozenset(filter(macros.bodies.__contains__, words))
-    return _read(text, defined, *(group & defined for group in groups), default_device)
+    return _read(text, default_device, defined, *(group & defined for group in groups))
 
 
-@functools.lru_cache(maxsize=4096)
-@bounded(PATTERNS)
+@view()
 def words_of(text: str) -> frozenset[str]:
     return frozenset(WORD.findall(text))
 
 
-@functools.lru_cache(maxsize=4096)
-@bounded(PATTERNS)
+@view()
 def _definitions(text: str) -> tuple[tuple[str, str], ...]:
     defines = (found.argument for found in directives(without_comments(text)) if found.name == "define")
     return tuple((match[1], match[3].strip()) for match in map(_DEFINITION.match, defines) if match)
 
 
-@functools.lru_cache(maxsize=4096)
-@bounded(SYNTAX_TREE)
+@view(SYNTAX_TREE)
 def _read(
     text: str,
+    default_device: bool,
     macros: frozenset[str],
     device: frozenset[str],
     constexpr: frozenset[str],
@@ -214,7 +212,6 @@ def _read(
     specifiers: frozenset[str],
     typedef: frozenset[str],
     pragmas: frozenset[str],
-    default_device: bool,
 ) -> tuple[Outline, tuple[Entity, ...]]:
     outline = Outline(text, declaring, macros, pragmas)
     reader = _Reader(

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Iterable
 
 from rtcx_lab.cxx.directives import without_comments
 from rtcx_lab.cxx.entities import WORD
+from rtcx_lab.cxx.index import ANY_SIZE, view
 from rtcx_lab.formats.demangle import demangle
 
 GLOBAL, SHARED = "__device__", "__shared__"
@@ -38,7 +38,7 @@ def may_hide_spaces(texts: Iterable[str], defines: Iterable[str]) -> bool:
     return any(map(_IN_A_MACRO.search, [*texts, *(f"#define {define}" for define in defines)]))
 
 
-@functools.lru_cache(maxsize=256)
+@view(ANY_SIZE)
 def likely_spaces(text: str) -> dict[str, str]:
     """A guess that costs no compile: by word, the qualifier of a declaration that has it, unless that is global."""
     found = _IN_SOURCE.findall(without_comments(text))

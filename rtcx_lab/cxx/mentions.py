@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from rtcx_lab.cxx.bounded import PATTERNS, bounded
 from rtcx_lab.cxx.directives import without_comments
+from rtcx_lab.cxx.index import ANY_SIZE, view
 
 _WORD = re.compile(r"(?<!\w)[^\W\d]\w*")
 _NUMBER = re.compile(r"\b\d{1,3}(?:_\w+)?\b")
@@ -39,19 +39,17 @@ def words_in(texts: Iterable[str]) -> Words:
     return Words(whole, whole.union(*map(_numbers, texts)))
 
 
-@functools.lru_cache(maxsize=4096)
-@bounded(PATTERNS)
+@view()
 def words_of(text: str) -> frozenset[str]:
     return frozenset(_WORD.findall(_SPLICE.sub("", text)))
 
 
-@functools.lru_cache(maxsize=4096)
+@view(ANY_SIZE)
 def _pastes(text: str) -> bool:
     return _PASTES.search(text) is not None
 
 
-@functools.lru_cache(maxsize=4096)
-@bounded(PATTERNS)
+@view()
 def _numbers(text: str) -> frozenset[str]:
     return frozenset(match[0] for match in _NUMBER.finditer(text))
 

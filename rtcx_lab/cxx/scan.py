@@ -5,7 +5,6 @@ It only says where to ask. What is true of each, and whether it is in a live bra
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -13,9 +12,9 @@ from typing import Literal
 
 from tree_sitter import Node
 
-from rtcx_lab.cxx.bounded import SYNTAX_TREE, bounded
 from rtcx_lab.cxx.directives import Directive, directives
 from rtcx_lab.cxx.entities import find_macros
+from rtcx_lab.cxx.index import SYNTAX_TREE, view
 from rtcx_lab.cxx.outline import Item, Outline
 from rtcx_lab.cxx.syntax import DEFINES, Syntax, declared, end_before_default
 
@@ -67,8 +66,7 @@ def hides_declarations(macro: str) -> bool:
     return bool(words - {"device"}) or (bool(words) and not _INLINE_WORD.search(macro))
 
 
-@functools.lru_cache(maxsize=4096)
-@bounded(SYNTAX_TREE)
+@view(SYNTAX_TREE)
 def scan(text: str, default_device: bool) -> Scan:
     """With `default_device`, a function that has no qualifier is a device function."""
     found = Scan()

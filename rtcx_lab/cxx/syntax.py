@@ -11,7 +11,7 @@ import tree_sitter
 import tree_sitter_cuda
 from tree_sitter import Node
 
-from rtcx_lab.cxx.directives import without_comments
+from rtcx_lab.cxx.directives import blank_comments
 
 # The grammar knows only some of the places where these may stand, so they are hidden from it.
 QUALIFIER = re.compile(
@@ -35,7 +35,7 @@ class Syntax:
 
     def __init__(self, text: str) -> None:
         self.source = text.encode()
-        self.code = without_comments(self.source.decode("latin-1"))
+        self.code = blank_comments(self.source.decode("latin-1"))
         self._qualifiers: list[tuple[int, str]] = []
         masked = QUALIFIER.sub(self._hide, self.code)
         self._masked = (_EMPTY_DEFINE.sub("\\1\n", masked) if "define" in masked else masked).encode("latin-1")

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
-from rtcx_lab.cxx.bounded import parsing_within
 from rtcx_lab.engine.cache.cache import BuildCache, Built, Kind
 from rtcx_lab.engine.cache.store import Artifact
 from rtcx_lab.engine.compiler.attempts import Attempts, Form, Result
@@ -20,6 +19,7 @@ from rtcx_lab.engine.compiler.slow_builds import BuildWatch
 from rtcx_lab.engine.source_map import Places
 from rtcx_lab.engine.toolchain.include_report import Named
 from rtcx_lab.engine.toolchain.jobs import Outcome
+from rtcx_lab.engine.toolchain.parsing import parsing_within
 from rtcx_lab.engine.toolchain.worker import Limits
 from rtcx_lab.errors import CompileError, Diagnostic
 from rtcx_lab.formats.logs import spills, stage_seconds

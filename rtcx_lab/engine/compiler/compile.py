@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from rtcx_lab.cxx.bounded import parsing_within
 from rtcx_lab.cxx.mentions import uses_macro, words_of
 from rtcx_lab.engine.cache.cache import BuildCache
 from rtcx_lab.engine.cache.recipe import REVISION, Recipe
@@ -38,6 +37,7 @@ from rtcx_lab.engine.toolchain.host_options import check_host_macros
 from rtcx_lab.engine.toolchain.include_report import HAS_INCLUDE, REPORTING_MACROS, Named
 from rtcx_lab.engine.toolchain.jobs import CompileJob, Outcome, Output
 from rtcx_lab.engine.toolchain.options import Options
+from rtcx_lab.engine.toolchain.parsing import parsing_within
 from rtcx_lab.engine.toolchain.worker import Limits, WorkerCrash
 from rtcx_lab.errors import CompileError
 from rtcx_lab.formats.arch import Arch

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
-from rtcx_lab.cxx.bounded import PATTERNS, bounded
 from rtcx_lab.cxx.directives import LEXEMES, header_name
+from rtcx_lab.cxx.index import view
 from rtcx_lab.engine.compiler.compile import DEFAULT_DEVICE, Unit
 from rtcx_lab.engine.compiler.dialect.counter import COUNTER, with_counter_numbered
 
@@ -68,8 +67,7 @@ class Sources:
         return [] if target is None else [target]
 
 
-@functools.lru_cache(maxsize=4096)
-@bounded(PATTERNS)
+@view()
 def _respelt(text: str) -> str:
     def respelling(match: re.Match[str]) -> str:
         if match["extension"]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import bisect
-import functools
 import re
 
 from rtcx_lab.cxx.directives import LEXEMES
+from rtcx_lab.cxx.index import ANY_SIZE, view
 from rtcx_lab.engine.headers.includes import Includes, Target, computed_sites
 from rtcx_lab.engine.headers.stand_ins import FOR_TOOLKIT, stand_in_text
 from rtcx_lab.engine.headers.toolkit_patches import patched, patched_headers
@@ -25,7 +25,7 @@ def rewritten_texts(includes: Includes) -> dict[str, str]:
     return texts | {name: patched(name, texts[name]) for name in includes.cccl}
 
 
-@functools.lru_cache(maxsize=4096)
+@view(ANY_SIZE)
 def with_asks_reported(text: str) -> str:
     if "__has_include" not in text:
         return text

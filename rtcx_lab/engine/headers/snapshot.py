@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import re
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 from urllib.parse import quote
+from weakref import WeakValueDictionary
 
 from rtcx_lab.cxx.directives import IncludeSite, include_sites
+from rtcx_lab.cxx.index import ANY_SIZE, Index, index_of, view
 from rtcx_lab.engine.toolchain.include_report import Named
 from rtcx_lab.errors import CompileError
 from rtcx_lab.util.digest import digest
@@ -17,6 +18,8 @@ from rtcx_lab.util.stamps import Stamp, settled, stamp
 from rtcx_lab.util.text import read_source
 
 _UNSPELLABLE = re.compile('["\n\ud800-\udfff]')
+# An unchanged file is not read again while its text has an index.
+_files: WeakValueDictionary[tuple[str, Stamp | None], Index] = WeakValueDictionary()
 
 
 class Text(NamedTuple):
@@ -60,7 +63,7 @@ class Snapshot:
         return self.listings[folder]
 
 
-@functools.lru_cache(maxsize=32)
+@view(ANY_SIZE)
 def scanned(text: str) -> Text:
     return Text(text, digest(text), include_sites(text))
 
@@ -73,12 +76,11 @@ def _one_name(path: str) -> str:
 
 def _read(path: str) -> Text:
     file_stamp = stamp(path)
-    return _read_settled(path, file_stamp) if settled(file_stamp) else _read_now(path)
-
-
-@functools.lru_cache(maxsize=4096)
-def _read_settled(path: str, file_stamp: Stamp | None) -> Text:
-    return _read_now(path)
+    if not settled(file_stamp):
+        return _read_now(path)
+    if (index := _files.get((path, file_stamp))) is None:
+        index = _files[path, file_stamp] = index_of(_read_now(path).text)
+    return scanned(index.text)
 
 
 def _read_now(path: str) -> Text:

@@ -11,8 +11,8 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from rtcx_lab.cxx.bounded import PATTERNS, bounded
 from rtcx_lab.cxx.directives import without_comments
+from rtcx_lab.cxx.index import view
 from rtcx_lab.engine.headers.integer_types import LIMITS, LONG, STDINT, stdint_types
 from rtcx_lab.util.stamps import Stamp, stamp
 from rtcx_lab.util.text import read_source
@@ -271,8 +271,7 @@ class _Uses:
         return frozenset(name for names in _DECLARED.findall(self.code) for name in names)
 
 
-@functools.lru_cache(maxsize=4096)
-@bounded(PATTERNS)
+@view()
 def _uses(text: str) -> _Uses:
     # This runs for every cell, and most have none of these names.
     code = " ".join(_CONDITION.sub("", without_comments(text)).split())

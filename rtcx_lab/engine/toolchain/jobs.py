@@ -53,12 +53,11 @@ class LinkJob:
 
 @dataclass(frozen=True)
 class ParseJob:
-    """Calls one of this package's functions. The outcome's data is its result, pickled."""
+    """Computes one view of a C++ text. The outcome's data is its result, pickled."""
 
     module: str
     function: str
     args: tuple[object, ...]
-    kwargs: dict[str, object]
 
 
 @dataclass(frozen=True)

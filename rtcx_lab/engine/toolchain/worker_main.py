@@ -5,8 +5,6 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
-import importlib
-import inspect
 import json
 import os
 import pickle
@@ -64,9 +62,9 @@ def _follow_parent(parent: int, scratch: str) -> None:
 def _run(job: Job, headers: PrecompiledHeaders) -> Outcome:
     if isinstance(job, ParseJob):
         stage.report(PARSING)
-        # Unwrapped, it keeps nothing in a cache here.
-        parse = inspect.unwrap(getattr(importlib.import_module(job.module), job.function))
-        return Outcome(pickle.dumps(parse(*job.args, **job.kwargs)), "")
+        from rtcx_lab.cxx.index import compute_view
+
+        return Outcome(pickle.dumps(compute_view(job.module, job.function, job.args)), "")
     if not isinstance(job, CompileJob | LinkJob) or getattr(job, "output", None) == "fatbin":
         _find_packages()
     if isinstance(job, CompileJob):

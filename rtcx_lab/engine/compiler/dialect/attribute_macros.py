@@ -8,6 +8,7 @@ from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from rtcx_lab.cxx.directives import directives, without_comments
+from rtcx_lab.cxx.index import ANY_SIZE, view
 
 _SPELLINGS = ("__attribute__", "__attribute", "__align__", "__builtin_align__")
 _MAY_HAVE_ONE = re.compile(r"__attribute|_align__|gnu_{0,2}\s*::")
@@ -42,12 +43,12 @@ def attribute_macros(texts: Iterable[str], defines: Iterable[str]) -> AttributeM
     return _attribute_macros((*defines, *(line for text in texts for line in _definitions(text))))
 
 
-@functools.lru_cache(maxsize=4096)
+@view(ANY_SIZE)
 def has_attribute(text: str) -> bool:
     return _MAY_HAVE_ONE.search(text) is not None
 
 
-@functools.lru_cache(maxsize=4096)
+@view(ANY_SIZE)
 def _definitions(text: str) -> tuple[str, ...]:
     found = directives(without_comments(text)) if "define" in text else ()
     return tuple(directive.argument for directive in found if directive.name == "define")

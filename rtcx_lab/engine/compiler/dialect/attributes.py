@@ -5,13 +5,12 @@ NVRTC ignores one that follows a class's closing brace, and it lets `aligned` lo
 
 from __future__ import annotations
 
-import functools
 import re
 import zlib
 from collections.abc import Iterable, Iterator
 
-from rtcx_lab.cxx.bounded import PATTERNS, bounded
 from rtcx_lab.cxx.directives import LEXEMES, directives, without_comments
+from rtcx_lab.cxx.index import view
 from rtcx_lab.cxx.mentions import words_of
 from rtcx_lab.engine.compiler.dialect.attribute_macros import (
     NEXT_WORD,
@@ -51,8 +50,7 @@ UNSUPPORTED = frozenset(("no_unique_address", "ms_struct", "cleanup", "vector_si
 Edit = tuple[int, int, str]
 
 
-@functools.lru_cache(maxsize=4096)
-@bounded(PATTERNS)
+@view()
 def with_attributes_placed(text: str, macros: AttributeMacros) -> str:
     """Every line keeps its number."""
     if has_attribute(text):

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from collections.abc import Collection
 
-from rtcx_lab.cxx.bounded import PATTERNS, bounded
 from rtcx_lab.cxx.directives import LEXEMES, directives, macro_name, without_comments
+from rtcx_lab.cxx.index import view
 
 _ODD_ESCAPE = re.compile(r"\\[eEuU]")
 _ESCAPE = re.compile(r"\\(?:[eE]|u[0-9A-Fa-f]{4}|U00(?:0[0-9A-Fa-f]|10)[0-9A-Fa-f]{4}|.)|[^\0-\x7f]", re.DOTALL)
@@ -20,8 +19,7 @@ _DIAGNOSTIC_OPERATOR = re.compile(r'\b_Pragma *\( *"GCC diagnostic(?:[^"\\\n]|\\
 _STACK_HEADER = re.compile(r'#include "__rtcx_(?:push|pop)_macro/(\w+)"')
 
 
-@functools.lru_cache(maxsize=4096)
-@bounded(PATTERNS)
+@view()
 def respelt(text: str) -> str:
     """Every line keeps its number."""
     if not text.isascii() or _ODD_ESCAPE.search(text):

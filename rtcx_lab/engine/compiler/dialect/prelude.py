@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from rtcx_lab.cxx.bounded import PATTERNS, bounded
 from rtcx_lab.cxx.directives import directives, macro_name, without_comments
+from rtcx_lab.cxx.index import view
 from rtcx_lab.cxx.mentions import Words, words_in, words_of
 from rtcx_lab.engine.compiler.dialect import overloads
 from rtcx_lab.engine.compiler.dialect.attributes import TOO_LOW, UNSUPPORTED
@@ -192,8 +192,7 @@ def _type_table(wide: Integer) -> _Table:
     return _Table(stdint_types(wide) | TYPES)
 
 
-@functools.lru_cache(maxsize=4096)
-@bounded(PATTERNS)
+@view()
 def _own_types(text: str) -> frozenset[str]:
     return frozenset(name for names in _OWN_TYPE.findall(without_comments(text)) for name in names)
 
@@ -204,8 +203,7 @@ def _is_own_constant(name: str, texts: Sequence[str]) -> bool:
     return any(name in assigned for assigned, _ in uses) and not any(name in tested for _, tested in uses)
 
 
-@functools.lru_cache(maxsize=4096)
-@bounded(PATTERNS)
+@view()
 def _macro_uses(text: str) -> tuple[frozenset[str], frozenset[str]]:
     code = without_comments(text)
     conditions = " ".join(one.argument for one in directives(code) if one.name.startswith(("if", "elif")))
@@ -217,8 +215,7 @@ def _only_called(name: str, texts: Sequence[str]) -> bool:
     return all(_only_calls(text, name) for text in texts if name in words_of(text))
 
 
-@functools.lru_cache(maxsize=4096)
-@bounded(PATTERNS)
+@view()
 def _only_calls(text: str, name: str) -> bool:
     code = without_comments(text)
     for use in re.finditer(rf"\b{name}\b(\s*\()?", code):

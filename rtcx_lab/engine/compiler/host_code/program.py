@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from rtcx_lab.cxx.directives import INCLUDING, Directive, macro_name
 from rtcx_lab.cxx.entities import VIRTUAL, WORD, Entity, find_macros, read_entities
+from rtcx_lab.cxx.index import ANY_SIZE, view
 from rtcx_lab.cxx.outline import Outline
 from rtcx_lab.engine.compiler.host_code.launches import KernelTemplate, Launch, launched_instances
 from rtcx_lab.engine.compiler.sources import Sources
@@ -184,6 +185,6 @@ def _with_included(sources: Sources, files: Iterable[str]) -> set[str]:
     return reached
 
 
-@functools.lru_cache(maxsize=16)
+@view(ANY_SIZE)
 def _line_starts(text: str) -> list[int]:
     return [0, *(match.end() for match in re.finditer("\n", text))]

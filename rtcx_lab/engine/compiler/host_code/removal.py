@@ -14,6 +14,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from rtcx_lab.cxx.entities import WORD, Entity, words_of
+from rtcx_lab.cxx.index import ANY_SIZE, view
 from rtcx_lab.engine.compiler.host_code.edits import Fate, Hiding, Verdict, edited_texts, host_functions_in_macro
 from rtcx_lab.engine.compiler.host_code.program import Found, Place, Program
 from rtcx_lab.engine.compiler.host_code.questions import (
@@ -414,7 +415,7 @@ class Removal:
         return "fatal" if ANYTHING in self.reached or entity.has_bases else "incomplete"
 
 
-@functools.lru_cache(maxsize=256)
+@view(ANY_SIZE)
 def _called_in(code: str) -> frozenset[str]:
     return frozenset(re.findall(r"\b(\w+)\s*\(", code))
 
