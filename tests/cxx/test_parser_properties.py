@@ -15,7 +15,7 @@ from rtcx_lab.cxx.type_text import parse_function, parse_type, split_arguments, 
 from rtcx_lab.engine.compiler.host_code.edits import INSERTED
 from rtcx_lab.engine.compiler.host_code.program import Program
 from rtcx_lab.engine.compiler.host_code.removal import Removal
-from rtcx_lab.engine.compiler.sources import Sources
+from rtcx_lab.engine.compiler.host_code.sources import Sources
 from rtcx_lab.engine.toolchain.options import parse_options
 from rtcx_lab.formats.demangle import demangle, demangle_within
 from rtcx_lab.formats.logs import parse_log, spills, stage_seconds

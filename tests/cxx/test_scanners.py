@@ -10,7 +10,7 @@ from rtcx_lab.cxx.scan import scan
 from rtcx_lab.engine.compiler.dialect.counter import with_counter_numbered
 from rtcx_lab.engine.compiler.host_code.program import Program
 from rtcx_lab.engine.compiler.host_code.removal import Removal
-from rtcx_lab.engine.compiler.sources import Sources
+from rtcx_lab.engine.compiler.host_code.sources import Sources
 
 PADDING = f"\n// {'.' * 30_000}"
 DECLARATIONS = [
@@ -124,7 +124,7 @@ def test_large_and_deep_texts_take_little_memory_and_stack(run_python, text):
         from rtcx_lab.engine.compiler.host_code.removal import Removal
         from rtcx_lab.engine.compiler.host_code.program import Program
         from rtcx_lab.cxx.scan import scan
-        from rtcx_lab.engine.compiler.sources import Sources
+        from rtcx_lab.engine.compiler.host_code.sources import Sources
 
         texts = {{"": {text}}}
         resource.setrlimit(resource.RLIMIT_DATA, (200 << 20, 200 << 20))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from pygments.token import Comment, Error, Keyword, Name, Number
 
 from rtcx_lab.formats.opcodes import describe
-from rtcx_lab.formats.ptx.rows import PtxModule, reached
+from rtcx_lab.formats.ptx_rows import PtxModule, reached
 from rtcx_lab.formats.sass import live_registers, sass_rows, sections
 from rtcx_lab.views.lexers import PtxListingLexer, SassLexer
 from rtcx_lab.views.listing_difference import aligned, normalised

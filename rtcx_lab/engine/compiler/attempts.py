@@ -25,7 +25,7 @@ from rtcx_lab.engine.compiler.host_code.removal import Removal
 from rtcx_lab.engine.compiler.messages import MISSING_HEADER, UNKNOWN_INSTANCE, compile_diagnostics, file_key
 from rtcx_lab.engine.compiler.missing_names import with_advice
 from rtcx_lab.engine.compiler.probes import Probes, plan_probes
-from rtcx_lab.engine.compiler.sources import Sources
+from rtcx_lab.engine.compiler.sources import sources_of
 from rtcx_lab.engine.headers.stand_ins import is_host_only, parts_used
 from rtcx_lab.engine.toolchain.jobs import Outcome
 from rtcx_lab.errors import Diagnostic
@@ -55,7 +55,7 @@ class Form:
     @cached_property
     def probes(self) -> Probes:
         texts = (
-            Sources.of(self.unit).texts
+            sources_of(self.unit).texts
             if self.removal is None
             else {**self.removal.program.sources.unread, **self.removal.texts()}
         )
@@ -107,7 +107,7 @@ class Attempts:
 
     @cached_property
     def _program(self) -> Program:
-        return Program(Sources.of(self.unit, self._unread))
+        return Program(sources_of(self.unit, self._unread))
 
     @cached_property
     def _library_key(self) -> Hashable:

@@ -12,7 +12,7 @@ from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.demangle import demangle
 from rtcx_lab.formats.elf import Elf
 from rtcx_lab.formats.opcodes import Language
-from rtcx_lab.formats.ptx.rows import PtxModule, reached
+from rtcx_lab.formats.ptx_rows import PtxModule, reached
 from rtcx_lab.formats.rows import Row
 from rtcx_lab.formats.sass import live_registers, sass_rows, sections
 from rtcx_lab.views.inspector.rebuilding import relocatable_cubin

@@ -15,7 +15,7 @@ from rtcx_lab.engine.linker.file_symbols import file_symbols
 from rtcx_lab.engine.linker.parts import Part
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.demangle import demangle
-from rtcx_lab.formats.ptx.rows import PtxModule, reached
+from rtcx_lab.formats.ptx_rows import PtxModule, reached
 from rtcx_lab.views.inspector.build import Build, declarations
 
 

@@ -17,6 +17,29 @@ _NAMED_PACKING = re.compile(r"(pack\s*\(\s*(?:push|pop)\s*,\s*)(?=[A-Za-z_])")
 _FOR_THE_HOST = re.compile(r"GCC\s+(?:diagnostic|system_header|visibility|\w+_options|optimize|target|ivdep)\b")
 _DIAGNOSTIC_OPERATOR = re.compile(r'\b_Pragma *\( *"GCC diagnostic(?:[^"\\\n]|\\.)*" *\)')
 _STACK_HEADER = re.compile(r'#include "__rtcx_(?:push|pop)_macro/(\w+)"')
+_MAY_NEED_RESPELLING = re.compile(r'"[A-Z]|"__|__extension__|<%|\w\\\n\w')
+# To GCC a macro straight after a string, as in `extern "C"__global__` or `"%"PRId64`, is no literal's suffix.
+_RESPELT = re.compile(
+    rf"(?:{LEXEMES.pattern})(?P<macro>(?<=[^\"]\")(?=__|[A-Z]))? | (?P<extension>\b__extension__\b)"
+    r"| (?P<digraph><%|%>) | (?P<split>\b\w+(?:\\\n\w+)+)",
+    LEXEMES.flags,
+)
+
+
+@view()
+def with_plain_tokens(text: str) -> str:
+    """Removes `__extension__`, digraph braces and line breaks inside names, and parts a macro from a string."""
+
+    def respelling(match: re.Match[str]) -> str:
+        if match["extension"]:
+            return " " * len(match[0])
+        if match["digraph"]:
+            return "{ " if match[0] == "<%" else " }"
+        if match["split"]:
+            return match[0].replace("\\\n", "") + "\\\n" * match[0].count("\n")
+        return match[0] if match["macro"] is None else f"{match[0]} "
+
+    return _RESPELT.sub(respelling, text) if _MAY_NEED_RESPELLING.search(text) else text
 
 
 @view()

@@ -11,9 +11,10 @@ from rtcx_lab.cxx.entities import WORD, words_of
 from rtcx_lab.engine.compiler.host_code.program import Found
 from rtcx_lab.engine.compiler.host_code.questions import is_in_operand
 from rtcx_lab.engine.compiler.host_code.removal import Removal
-from rtcx_lab.engine.compiler.messages import HOST_CODE
 from rtcx_lab.engine.headers.includes import MAIN
 from rtcx_lab.errors import Diagnostic
+
+HOST_CODE = "this is host code"
 
 _UNUSED = re.compile(
     r'(?:variable|function) "(?:[^"]*::)?(\w+)[^"]*" was (?:declared but never referenced|set but never used)'

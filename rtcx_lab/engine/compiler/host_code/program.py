@@ -13,7 +13,7 @@ from rtcx_lab.cxx.entities import VIRTUAL, WORD, Entity, find_macros, read_entit
 from rtcx_lab.cxx.index import ANY_SIZE, view
 from rtcx_lab.cxx.outline import Outline
 from rtcx_lab.engine.compiler.host_code.launches import KernelTemplate, Launch, launched_instances
-from rtcx_lab.engine.compiler.sources import Sources
+from rtcx_lab.engine.compiler.host_code.sources import Sources
 from rtcx_lab.engine.headers.includes import MAIN
 
 Place = tuple[str, int]
