@@ -40,22 +40,31 @@ class Diagnostic:
     line: int | None = None
     column: int | None = None
     source_line: str | None = None
+    kind: str | None = field(default=None, repr=False, compare=False)
+    """A short word for the problem, where code needs to tell it from others."""
+    symbol: str | None = field(default=None, repr=False, compare=False)
+    """The function, variable or header that the problem is about, where `kind` is set."""
     _lines_above: int = field(default=0, repr=False, compare=False)
     _shown_message: str | None = field(default=None, repr=False, compare=False)
-    """With the lines that it cites counted as their cells' editors count."""
 
     @property
-    def _words(self) -> str:
+    def shown_message(self) -> str:
+        """`message`, with the lines that it cites numbered as in their cells' editors."""
         return self._shown_message or self.message
+
+    @property
+    def shown_line(self) -> int | None:
+        """`line`, numbered as in its cell's editor."""
+        return None if self.line is None else self.line + self._lines_above
 
     def _row(self) -> tuple[str | int | None, ...]:
         """As the cache stores it."""
         return self.severity, self.message, self.file, self.line, self.column, self.source_line
 
     def __str__(self) -> str:
-        line = None if self.line is None else self.line + self._lines_above
+        line = self.shown_line
         place = ":".join(str(part) for part in (self.file, line, self.column) if part is not None)
-        first, _, details = self._words.partition("\n")
+        first, _, details = self.shown_message.partition("\n")
         rows = [f"{place}: {self.severity}: {first}" if place else f"{self.severity}: {first}"]
         if self.source_line is not None:
             gutter = f"{line or '':>5}"
@@ -69,7 +78,15 @@ class Diagnostic:
 
 
 class RtcxError(Exception):
-    """The base of every error that rtcx-lab raises."""
+    """The base of every error that rtcx-lab raises.
+
+    Where they are set, `kind` is a short word for the problem and `symbol` names the kernel or variable at fault.
+    """
+
+    def __init__(self, *args: object, kind: str | None = None, symbol: str | None = None) -> None:
+        super().__init__(*args)
+        self.kind = kind
+        self.symbol = symbol
 
 
 class RtcxWarning(UserWarning):
@@ -81,8 +98,15 @@ class ToolchainError(RtcxError):
 
 
 class _BuildError(RtcxError):
-    def __init__(self, summary: str, diagnostics: Iterable[Diagnostic] = ()) -> None:
-        super().__init__(summary)
+    def __init__(
+        self,
+        summary: str,
+        diagnostics: Iterable[Diagnostic] = (),
+        *,
+        kind: str | None = None,
+        symbol: str | None = None,
+    ) -> None:
+        super().__init__(summary, kind=kind, symbol=symbol)
         self.diagnostics = tuple(diagnostics)
 
     def __str__(self) -> str:
@@ -118,12 +142,30 @@ class LaunchError(RtcxError):
 
 
 class KernelFault(RtcxError):
-    """A running kernel failed: a bad access, a failed assert, a deadlock or a timeout."""
+    """A running kernel failed: a bad access, a failed assert, a deadlock or a timeout.
 
-    def __init__(self, message: str, file: str | None = None, line: int | None = None) -> None:
-        super().__init__(message)
+    `kind` is "assert", "race", "timeout", "interrupted" or, for all else, "fault". `symbol` is the kernel's name.
+    It is None where it is unknown, as are `file`, `line`, `block` and `thread`.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        file: str | None = None,
+        line: int | None = None,
+        *,
+        kind: str = "fault",
+        symbol: str | None = None,
+        block: tuple[int, ...] | None = None,
+        thread: tuple[int, ...] | None = None,
+    ) -> None:
+        super().__init__(message, kind=kind, symbol=symbol)
         self.file = file
         self.line = line
+        self.block = block
+        self.thread = thread
+        self.output = ""
+        """What a simulated kernel had printed."""
 
 
 class UnknownNameError(RtcxError, KeyError, AttributeError):

@@ -17,7 +17,7 @@ from rtcx_lab.cxx.types import BIT_FIELDS, CType
 from rtcx_lab.engine import defaults
 from rtcx_lab.errors import ArgumentError, UnknownNameError
 from rtcx_lab.formats.demangle import demangle
-from rtcx_lab.launch.arrays import Memory, Misfit, describe
+from rtcx_lab.launch.arrays import ArgumentMismatch, Memory, describe
 from rtcx_lab.launch.records import ArrayArgument
 from rtcx_lab.launch.stores.kinds import Store
 from rtcx_lab.launch.values import ValueWriter
@@ -122,7 +122,7 @@ class Globals(ByName):
         for _, array in foreign:
             try:
                 view = memory.view(array.array.source)
-            except Misfit:
+            except ArgumentMismatch:
                 view = None
             if view is None or view.address != array.array.address:
                 raise ArgumentError(
@@ -152,7 +152,7 @@ class Globals(ByName):
         writer.name = name
         try:
             if ctype.const:
-                raise Misfit("is const, and kernels may have its value built in.")
+                raise ArgumentMismatch("is const, and kernels may have its value built in.")
             if ctype.kind != "pointer" and not (ctype.kind == "record" and view_type(ctype) is not None):
                 value = as_numpy(value)
             if ctype.kind != "opaque":
@@ -160,10 +160,10 @@ class Globals(ByName):
             elif isinstance(value, np.ndarray | np.generic | bytes):
                 writer.write(0, ctype, value if isinstance(value, bytes) else value.tobytes())
             else:
-                raise Misfit(f"has an unknown type, so it needs NumPy data or bytes, got {describe(value)}.")
-        except Misfit as misfit:
+                raise ArgumentMismatch(f"has an unknown type, so it needs NumPy data or bytes, got {describe(value)}.")
+        except ArgumentMismatch as mismatch:
             inside = f", at {name}{''.join(writer.path)}," if writer.path else ""
-            problem = str(misfit).replace("{}", "value")
+            problem = str(mismatch).replace("{}", "value")
             raise ArgumentError(
                 f"{self._library._builder.name}: the variable {ctype.declare(name)}{inside} {problem}"
             ) from None

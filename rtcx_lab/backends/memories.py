@@ -16,7 +16,7 @@ from rtcx_lab.launch.arrays import ArrayView, Memory, Pointer
 
 def pointer(array_or_address: Any) -> Pointer:
     """Passes an array or an address as a pointer, with no check of dtype, layout or alignment."""
-    target = array_or_address._target if isinstance(array_or_address, Pointer) else array_or_address
+    target = array_or_address.target if isinstance(array_or_address, Pointer) else array_or_address
     if isinstance(target, int | np.integer) and not isinstance(target, bool | np.timedelta64):
         if not 0 <= int(target) < 2**64:
             raise ValueError(f"{target} is not a 64-bit address.")

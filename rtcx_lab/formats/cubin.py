@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from rtcx_lab.formats.arch import Arch
 from rtcx_lab.formats.elf import Elf, MalformedInput
-from rtcx_lab.launch.records import Dim3
+from rtcx_lab.formats.rows import Dim3
 
 _MAX_THREADS, _EXACT_THREADS, _FRAME_SIZE, _STACK_SIZE = 0x05, 0x10, 0x11, 0x12
 _PARAMETER, _WIDE_PARAMETER, _REGISTERS, _CLUSTER = 0x17, 0x45, 0x2F, 0x3D

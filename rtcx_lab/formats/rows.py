@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
+Dim3 = tuple[int, int, int]
+
 
 class Frame(NamedTuple):
     """A source position, with the path that the compiler recorded."""

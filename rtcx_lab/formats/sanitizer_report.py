@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from rtcx_lab.formats.rows import Frame
-from rtcx_lab.launch.records import Dim3
+from rtcx_lab.formats.rows import Dim3, Frame
 
 _PREFIX = "========="
 _TRIPLE = r"\((\d+),(\d+),(\d+)\)"

@@ -9,7 +9,7 @@ from typing import Any
 
 from rtcx_lab.cxx.types import CType
 from rtcx_lab.errors import ArgumentError
-from rtcx_lab.launch.arrays import Memory, Misfit
+from rtcx_lab.launch.arrays import ArgumentMismatch, Memory
 from rtcx_lab.launch.records import PackedArguments
 from rtcx_lab.launch.stores.kinds import Store
 from rtcx_lab.launch.values import ValueWriter
@@ -45,10 +45,10 @@ class Signature:
             writer.name = slot.name or f"arg{number}"
             try:
                 writer.write(slot.offset, slot.type, value)
-            except Misfit as misfit:
+            except ArgumentMismatch as mismatch:
                 where = writer.name + "".join(writer.path)
                 inside = f", at {where}," if writer.path else ""
-                problem = str(misfit).replace("{}", where)
+                problem = str(mismatch).replace("{}", where)
                 raise self._error(f"parameter {number} ({slot.type.declare(slot.name)}){inside} {problem}") from None
         return PackedArguments(bytes(writer.data), tuple(writer.arrays), writer.written)
 

@@ -19,7 +19,7 @@ _BYTE_TYPES = (np.dtype(np.int8), np.dtype(np.uint8), np.dtype("S1"))
 _COMPLEX_PAIRS = {"float2": np.dtype(np.complex64), "double2": np.dtype(np.complex128)}
 
 
-class Misfit(Exception):
+class ArgumentMismatch(Exception):
     """A value does not fit its type. The message goes on from the parameter's name; `{}` stands for that name."""
 
 
@@ -84,7 +84,7 @@ class Memory(Protocol):
     """`cupy` or `numpy`, for advice in errors."""
 
     def view(self, value: Any) -> ArrayView | None:
-        """None if `value` is no array. Raises Misfit for an array that is somewhere else."""
+        """None if `value` is no array. Raises ArgumentMismatch for an array that is somewhere else."""
 
     def table(self, data: bytearray) -> ArrayView:
         """An array of these bytes, which a launch can reach."""
@@ -93,16 +93,14 @@ class Memory(Protocol):
 class Pointer:
     """Made by `rtcx.pointer`."""
 
-    __slots__ = ("_target",)
+    __slots__ = ("target",)
 
     def __init__(self, target: Any) -> None:
-        self._target = target
+        self.target = target
 
     def __repr__(self) -> str:
         return (
-            f"pointer({self._target:#x})"
-            if isinstance(self._target, int)
-            else f"pointer({type(self._target).__name__})"
+            f"pointer({self.target:#x})" if isinstance(self.target, int) else f"pointer({type(self.target).__name__})"
         )
 
 
@@ -138,7 +136,7 @@ def check_dense(view: ArrayView, module: str) -> None:
     if not view.is_dense():
         layout = "Fortran-ordered" if view.is_dense("F") else "strided"
         copy = "{}.contiguous()" if view.is_torch else f"{module}.ascontiguousarray({{}})"
-        raise Misfit(
+        raise ArgumentMismatch(
             f"needs a C-contiguous array, got a {layout} one (shape {view.shape}, strides {view.byte_strides}). "
             f"Use {copy}, which copies, or rtcx.pointer({{}}) to pass it unchecked."
         )
@@ -147,14 +145,14 @@ def check_dense(view: ArrayView, module: str) -> None:
 def check_elements(view: ArrayView, element: CType) -> None:
     """Checks that the array's memory can be read as items of `element`."""
     if element.is_too_deep and view.dtype != element.dtype:
-        raise Misfit(f"points to a type that {TOO_DEEP}. Use rtcx.pointer({{}}) to pass the array unchecked.")
+        raise ArgumentMismatch(f"points to a type that {TOO_DEEP}. Use rtcx.pointer({{}}) to pass the array unchecked.")
     if element.dtype is not None:
         _check_dtype(view, element, element.dtype)
     if element.kind == "array" and not element.is_too_deep:
         _check_rows(view, element)
     alignment = element.alignment or 1
     if (excess := view.misalignment(alignment)) and view.size:
-        raise Misfit(
+        raise ArgumentMismatch(
             f"needs an address that is a multiple of {alignment}, got one that is {excess} past it. "
             "Start the slice at an aligned item, or pass a copy."
         )
@@ -175,21 +173,23 @@ def _check_dtype(view: ArrayView, element: CType, wanted: np.dtype[Any]) -> None
         if element.kind == "pointer" and got == np.int64:
             return None
         if element.kind == "pointer":
-            raise Misfit(
+            raise ArgumentMismatch(
                 f"needs an array of addresses, as uint64, or a list of arrays, got {got}. "
                 "An array of rows holds no addresses: declare one pointer, and index it as [row * columns + column]."
             )
-        raise Misfit(f"needs {wanted}, got {got}. Use {_conversion(view, wanted)}.")
+        raise ArgumentMismatch(f"needs {wanted}, got {got}. Use {_conversion(view, wanted)}.")
     if got.names is not None or (got.kind == "V" and got.type is np.void):
         if difference := record_difference(got, element):
-            raise Misfit(f"needs records laid out as {name}, but {difference}. Make the array with dtype={wanted}.")
+            raise ArgumentMismatch(
+                f"needs records laid out as {name}, but {difference}. Make the array with dtype={wanted}."
+            )
         return None
     uniform = element.uniform_scalar
     if uniform is None:
-        raise Misfit(f"needs an array of {name} records, got {got}. Make the array with dtype={wanted}.")
+        raise ArgumentMismatch(f"needs an array of {name} records, got {got}. Make the array with dtype={wanted}.")
     if got != uniform:
         fix = _conversion(view, uniform)
-        raise Misfit(f"needs {uniform}, the type of each member of {name}, got {got}. Use {fix}.")
+        raise ArgumentMismatch(f"needs {uniform}, the type of each member of {name}, got {got}. Use {fix}.")
     return _check_whole_items(view, element)
 
 
@@ -200,7 +200,9 @@ def _conversion(view: ArrayView, dtype: np.dtype[Any]) -> str:
 def _check_whole_items(view: ArrayView, element: CType) -> None:
     if element.size and view.size * view.dtype.itemsize % element.size:
         count = element.size // view.dtype.itemsize
-        raise Misfit(f"needs a multiple of {count} values, to make whole items of {element.spelling}, got {view.size}.")
+        raise ArgumentMismatch(
+            f"needs a multiple of {count} values, to make whole items of {element.spelling}, got {view.size}."
+        )
 
 
 def _check_rows(view: ArrayView, row: CType) -> None:
@@ -209,7 +211,7 @@ def _check_rows(view: ArrayView, row: CType) -> None:
         return
     sizes = [math.prod(view.shape[axis:]) * view.dtype.itemsize for axis in range(len(view.shape))]
     if row.size not in sizes:
-        raise Misfit(
+        raise ArgumentMismatch(
             f"needs rows of {row.size // view.dtype.itemsize} values, got shape {view.shape}. "
             "If that is meant, pass {}.ravel()."
         )

@@ -6,7 +6,7 @@ import ctypes
 from typing import Any
 
 from rtcx_lab.cxx.types import dtype_of
-from rtcx_lab.launch.arrays import ArrayView, Misfit
+from rtcx_lab.launch.arrays import ArgumentMismatch, ArrayView
 
 _KINDS = {0: "i", 1: "u", 2: "f", 5: "c", 6: "b"}
 _SPECIAL = {(4, 16): "bfloat16", (10, 8): "float8_e4m3fn", (12, 8): "float8_e5m2"}
@@ -56,7 +56,7 @@ def view_dlpack(array: Any, stream: int | None) -> ArrayView:
         tensor, read_only = _Tensor.from_address(_capsule_pointer(capsule, b"dltensor")), False
     is_known = (tensor.code in _KINDS and not tensor.bits % 8) or (tensor.code, tensor.bits) in _SPECIAL
     if tensor.lanes != 1 or not is_known:
-        raise Misfit(f"got an array of an unknown type (DLPack code {tensor.code}, {tensor.bits} bits).")
+        raise ArgumentMismatch(f"got an array of an unknown type (DLPack code {tensor.code}, {tensor.bits} bits).")
     dtype = dtype_of(_SPECIAL.get((tensor.code, tensor.bits)) or f"{_KINDS[tensor.code]}{tensor.bits // 8}")
     shape = tuple(tensor.shape[axis] for axis in range(tensor.ndim))
     strides = tuple(tensor.strides[axis] * dtype.itemsize for axis in range(tensor.ndim)) if tensor.strides else None

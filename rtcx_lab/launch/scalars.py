@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from rtcx_lab.cxx.types import CType, plain_name
-from rtcx_lab.launch.arrays import Misfit, describe
+from rtcx_lab.launch.arrays import ArgumentMismatch, describe
 
 # CuPy's objects whose `ptr` is the 64-bit handle that a kernel takes.
 _HANDLE_CLASSES = ("TextureObject", "SurfaceObject")
@@ -32,11 +32,13 @@ def scalar_bytes(ctype: CType, value: Any) -> bytes:
         return whole.to_bytes(ctype.size, "little", signed=whole < 0)
     number = _number(ctype, value)
     if isinstance(number, complex) and ctype.dtype.kind != "c":
-        raise Misfit(f"needs a real number, got {describe(value)}.")
+        raise ArgumentMismatch(f"needs a real number, got {describe(value)}.")
     try:
         exact = complex(number)
     except OverflowError:
-        raise Misfit(f"cannot hold {describe(value)}: it is too large for {plain_name(ctype.name)}.") from None
+        raise ArgumentMismatch(
+            f"cannot hold {describe(value)}: it is too large for {plain_name(ctype.name)}."
+        ) from None
     with np.errstate(all="ignore"):
         converted = np.array(exact if ctype.dtype.kind == "c" else exact.real).astype(ctype.dtype)
     rounded = complex(converted.astype(np.complex128 if ctype.dtype.kind == "c" else np.float64))
@@ -45,7 +47,9 @@ def scalar_bytes(ctype: CType, value: Any) -> bytes:
             import ml_dtypes
 
             largest = float(ml_dtypes.finfo(ctype.dtype).max)
-            raise Misfit(f"cannot hold {describe(value)}: the largest {plain_name(ctype.name)} is {largest:g}.")
+            raise ArgumentMismatch(
+                f"cannot hold {describe(value)}: the largest {plain_name(ctype.name)} is {largest:g}."
+            )
     return converted.tobytes()
 
 
@@ -58,13 +62,13 @@ def integer_value(ctype: CType, value: Any, bits: int) -> int:
         return int(value.ptr)
     number = _number(ctype, value)
     if isinstance(number, complex) or number % 1 != 0:
-        raise Misfit(f"needs a whole number, got {describe(value)}.")
+        raise ArgumentMismatch(f"needs a whole number, got {describe(value)}.")
     signed = ctype.name == "__int128" or (ctype.dtype is not None and ctype.dtype.kind == "i")
     low, high = (
         (-(1 << bits - 1), (1 << bits - 1) - 1) if signed else (0, 1 if ctype.name == "bool" else (1 << bits) - 1)
     )
     if not low <= number <= high:
-        raise Misfit(f"cannot hold {describe(value)}: its range is {low} to {high}.")
+        raise ArgumentMismatch(f"cannot hold {describe(value)}: its range is {low} to {high}.")
     return int(number)
 
 
@@ -86,11 +90,11 @@ def _enum_value(ctype: CType, value: Any, bits: int) -> int:
     if isinstance(value, enum.Enum):
         alike = enumerators_like(ctype, value)
         if alike and isinstance(value.value, int) and value.value not in map(names.get, alike):
-            raise Misfit(f"has {alike[0]} = {names[alike[0]]}, but the Python enum has {value.value}.")
+            raise ArgumentMismatch(f"has {alike[0]} = {names[alike[0]]}, but the Python enum has {value.value}.")
         value = value.name if value.name in names else value.value
     if isinstance(value, str):
         if (number := names.get(value.rpartition("::")[2])) is None:
-            raise Misfit(f"has no value named {value!r}. Its values are {', '.join(names)}.")
+            raise ArgumentMismatch(f"has no value named {value!r}. Its values are {', '.join(names)}.")
         return number
     return integer_value(ctype.target, value, bits)
 
@@ -100,7 +104,7 @@ def _number(ctype: CType, value: Any) -> int | Fraction | float | complex:
         value = value[()]
     if isinstance(value, np.generic):
         if isinstance(value, np.datetime64 | np.timedelta64):
-            raise Misfit(f"needs a number, got {describe(value)}, which has a unit.")
+            raise ArgumentMismatch(f"needs a number, got {describe(value)}, which has a unit.")
         value = value.item()
     if isinstance(value, numbers.Integral):
         return int(value)
@@ -112,4 +116,4 @@ def _number(ctype: CType, value: Any) -> int | Fraction | float | complex:
     if isinstance(value, numbers.Complex):
         return complex(value)
     hint = " Use {}.item(), which waits for the GPU." if getattr(value, "shape", None) == () else ""
-    raise Misfit(f"needs a number, got {describe(value)}.{hint}")
+    raise ArgumentMismatch(f"needs a number, got {describe(value)}.{hint}")

@@ -14,9 +14,9 @@ import numpy as np
 from rtcx_lab.cxx.types import TENSOR_MAP, CType, Member, plain_name
 from rtcx_lab.launch.arrays import (
     TOO_DEEP,
+    ArgumentMismatch,
     ArrayView,
     Memory,
-    Misfit,
     Pointer,
     check_dense,
     check_elements,
@@ -30,7 +30,7 @@ from rtcx_lab.launch.view_types import ViewType, view_type
 
 
 class ValueWriter:
-    """After a Misfit, `path` names the member or item at fault, such as `.body.mass` or `[2]`."""
+    """After a ArgumentMismatch, `path` names the member or item at fault, such as `.body.mass` or `[2]`."""
 
     def __init__(self, size: int, memory: Memory, store_at: Callable[[int, int], Store]) -> None:
         """`store_at` takes a pointer's offset and its depth in tables. It may read code, so it is seldom asked."""
@@ -47,12 +47,12 @@ class ValueWriter:
         if ctype.kind in ("pointer", "reference"):
             self._pointer(offset, ctype.target, value)
         elif hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray):
-            raise Misfit("got a masked array, and a kernel sees no mask. Use {}.filled(...).")
+            raise ArgumentMismatch("got a masked array, and a kernel sees no mask. Use {}.filled(...).")
         elif ctype.kind in ("scalar", "enum"):
             self._put(offset, scalar_bytes(ctype, value))
         elif ctype.is_too_deep:
             if not isinstance(value, bytes | bytearray | np.void):
-                raise Misfit(f"has a type that {TOO_DEEP}. Pass its {ctype.size} bytes, as bytes.")
+                raise ArgumentMismatch(f"has a type that {TOO_DEEP}. Pass its {ctype.size} bytes, as bytes.")
             self._raw(offset, ctype.size or 0, value)
         elif ctype.kind == "array":
             self._array(offset, ctype, value)
@@ -82,12 +82,16 @@ class ValueWriter:
         argument = ArrayArgument(origin, self.name + "".join(self.path), view, size, element, depth, is_table)
         self.arrays.append(argument)
         if is_table and not argument.is_const and self._store_at(origin, depth) is Store.VISIBLE:
-            raise Misfit("is written to, and a list would not show that. Pass an array of addresses, as uint64.")
+            raise ArgumentMismatch(
+                "is written to, and a list would not show that. Pass an array of addresses, as uint64."
+            )
         is_refusable = view.read_only and checked
         if (is_refusable or view.note_write) and self._store_at(origin, depth).counts(argument.is_const):
             if is_refusable:
                 fix = "Pass" if self._store_at(origin, depth) is Store.VISIBLE else "Declare it const, or pass"
-                raise Misfit(f"may be written to, but got a read-only array. {fix} {self._memory.module}.array({{}}).")
+                raise ArgumentMismatch(
+                    f"may be written to, but got a read-only array. {fix} {self._memory.module}.array({{}})."
+                )
             self.written.append(view)
 
     def _table(self, offset: int, element: CType, items: Sequence[Any]) -> ArrayView:
@@ -105,7 +109,7 @@ class ValueWriter:
     def _pointer(self, offset: int, element: CType | None, value: Any) -> None:
         if value is None:
             return None
-        target = value._target if isinstance(value, Pointer) else value
+        target = value.target if isinstance(value, Pointer) else value
         if isinstance(value, Pointer) and isinstance(target, int):
             return self._put(offset, target.to_bytes(8, "little"))
         view = self._memory.view(target)
@@ -118,7 +122,7 @@ class ValueWriter:
             if isinstance(value, str | bytes) and element is not None and element.size == 1:
                 text = '{}.encode() + b"\\0"' if isinstance(value, str) else "{}"
                 fix = f'Use {self._memory.module}.array(list({text}), "uint8").'
-            raise Misfit(f"needs an array, or None for a null pointer, got {describe(target)}. {fix}".strip())
+            raise ArgumentMismatch(f"needs an array, or None for a null pointer, got {describe(target)}. {fix}".strip())
         if not isinstance(value, Pointer):
             if element is not None:
                 check_elements(view, element)
@@ -129,14 +133,14 @@ class ValueWriter:
         at, is_table = offset + layout.pointer_offset, _is_table(layout.element, value)
         view = self._table(at, layout.element, value) if is_table else self._memory.view(value)
         if view is None:
-            raise Misfit(f"needs an array, got {describe(value)}.")
+            raise ArgumentMismatch(f"needs an array, got {describe(value)}.")
         values = layout.integer_values(view, self._memory.module)
         for (start, index_type), number in zip(layout.integers, values, strict=True):
             try:
                 scalar_bytes(index_type, layout.reach(view))
                 self._put(offset + start, scalar_bytes(index_type, number))
-            except Misfit:
-                raise Misfit(
+            except ArgumentMismatch:
+                raise ArgumentMismatch(
                     f"has the index type {index_type.spelling}, which cannot hold the shape {view.shape} "
                     f"with strides of {view.byte_strides} bytes. Declare it with a wider, signed one."
                 ) from None
@@ -146,19 +150,21 @@ class ValueWriter:
         element, dtype = ctype.target, ctype.dtype
         if isinstance(value, np.ndarray) and dtype is not None and value.dtype == dtype.base:
             if value.shape not in (dtype.shape, (dtype.itemsize // dtype.base.itemsize,)):
-                raise Misfit(f"needs shape {dtype.shape}, got {value.shape}.")
+                raise ArgumentMismatch(f"needs shape {dtype.shape}, got {value.shape}.")
             return self._put(offset, value.tobytes())
         if isinstance(value, str | bytes) and element.dtype in (np.int8, np.uint8):
             try:
                 text = value.encode() if isinstance(value, str) else value
             except UnicodeEncodeError:
-                raise Misfit("got text with half of a surrogate pair, which UTF-8 cannot hold.") from None
+                raise ArgumentMismatch("got text with half of a surrogate pair, which UTF-8 cannot hold.") from None
             if len(text) + isinstance(value, str) > (ctype.count or 0):
-                raise Misfit(f"holds {ctype.count} bytes, too few for {value!r}.")
+                raise ArgumentMismatch(f"holds {ctype.count} bytes, too few for {value!r}.")
             return self._put(offset, text)
         items = _sequence(value)
         if items is None or len(items) != ctype.count:
-            raise Misfit(f"needs {ctype.count} values, got {describe(value) if items is None else len(items)}.")
+            raise ArgumentMismatch(
+                f"needs {ctype.count} values, got {describe(value) if items is None else len(items)}."
+            )
         for index, item in enumerate(items):
             with self._inside(f"[{index}]"):
                 self.write(offset + index * (element.size or 0), element, item)
@@ -175,7 +181,7 @@ class ValueWriter:
             if difference is None:
                 return self._put(offset, value.tobytes())
             if set(value.dtype.names or ()) != {field.name for field in ctype.fields}:
-                raise Misfit(f"needs a record laid out as {name}, but {difference}.")
+                raise ArgumentMismatch(f"needs a record laid out as {name}, but {difference}.")
         if isinstance(value, complex | np.complexfloating) and name in ("float2", "double2"):
             value = (value.real, value.imag)
         for field, item in _field_values(ctype, value):
@@ -197,11 +203,11 @@ class ValueWriter:
             return self._raw(offset, size, value)
         if isinstance(value, numbers.Number):
             examples = f" such as numpy.int{8 * size}({{}}) or numpy.float{8 * size}({{}})" if size in (2, 4, 8) else ""
-            raise Misfit(
+            raise ArgumentMismatch(
                 f"has an unknown type of {size} bytes, so it needs a NumPy scalar{examples}, got {describe(value)}."
             )
         if size != 8:
-            raise Misfit(f"has {size} bytes, so it is no pointer, but got {describe(value)}.")
+            raise ArgumentMismatch(f"has {size} bytes, so it is no pointer, but got {describe(value)}.")
         return self._pointer(offset, None, value)
 
     def _raw(self, offset: int, size: int, value: Any) -> None:
@@ -211,10 +217,10 @@ class ValueWriter:
             value = ctypes.string_at(value.getPtr(), size)
         is_data = isinstance(value, np.generic | np.ndarray) and not value.dtype.hasobject
         if not (is_data or isinstance(value, bytes | bytearray)):
-            raise Misfit(f"needs {size} bytes, got {describe(value)}.")
+            raise ArgumentMismatch(f"needs {size} bytes, got {describe(value)}.")
         data = bytes(value) if isinstance(value, bytes | bytearray) else value.tobytes()
         if len(data) != size:
-            raise Misfit(f"has {size} bytes, got {len(data)} ({describe(value)}).")
+            raise ArgumentMismatch(f"has {size} bytes, got {len(data)} ({describe(value)}).")
         self._put(offset, data)
 
 
@@ -241,14 +247,14 @@ def _field_values(ctype: CType, value: Any) -> list[tuple[Member, Any]]:
 
     if isinstance(value, Mapping):
         if unknown := [name for name in value if name not in fields]:
-            raise Misfit(f"has no member {unknown[0]!r}: it is a {listed}.")
+            raise ArgumentMismatch(f"has no member {unknown[0]!r}: it is a {listed}.")
         given = [fields[name] for name in value]
         for field in fields.values():
             sharing = [other.name for other in given if _overlap(field, other)]
             if not sharing:
-                raise Misfit(f"lacks its member {field.name}: it is a {listed}.")
+                raise ArgumentMismatch(f"lacks its member {field.name}: it is a {listed}.")
             if field in given and len(sharing) > 1:
-                raise Misfit(f"got both {sharing[0]} and {sharing[1]}, which share their bytes in a union.")
+                raise ArgumentMismatch(f"got both {sharing[0]} and {sharing[1]}, which share their bytes in a union.")
         return [(field, value[field.name]) for field in given]
 
     # As in a C++ initialiser, a union takes its first member.
@@ -261,10 +267,10 @@ def _field_values(ctype: CType, value: Any) -> list[tuple[Member, Any]]:
         items = [value]
     if items is None or len(items) != len(ordered):
         got = describe(value) if items is None else f"{len(items)} values"
-        raise Misfit(f"needs a tuple, dict or NumPy record for {listed}, got {got}.")
+        raise ArgumentMismatch(f"needs a tuple, dict or NumPy record for {listed}, got {got}.")
     for field, label in zip(ordered, getattr(value, "_fields", ()), strict=False):
         if label != field.name and label in fields:
-            raise Misfit(f"is a {listed}, but the named tuple has {label} in the place of {field.name}.")
+            raise ArgumentMismatch(f"is a {listed}, but the named tuple has {label} in the place of {field.name}.")
     return list(zip(ordered, items, strict=True))
 
 

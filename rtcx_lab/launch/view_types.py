@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from rtcx_lab.cxx.type_text import parse_type, template_parts
 from rtcx_lab.cxx.types import DYNAMIC_EXTENT, CType, plain_name
-from rtcx_lab.launch.arrays import ArrayView, Misfit, check_dense, check_elements
+from rtcx_lab.launch.arrays import ArgumentMismatch, ArrayView, check_dense, check_elements
 
 
 @dataclass(frozen=True)
@@ -28,20 +28,24 @@ class ViewType:
             check_dense(view, module)
             shape, strides = (view.size * view.dtype.itemsize // itemsize,), (itemsize,)
         elif view.dtype.itemsize != itemsize:
-            raise Misfit(f"needs one array item for each {self.element.spelling}. Use {{}}.view({self.element.dtype}).")
+            raise ArgumentMismatch(
+                f"needs one array item for each {self.element.spelling}. Use {{}}.view({self.element.dtype})."
+            )
         if len(shape) != len(self.extents) or any(
             e not in (DYNAMIC_EXTENT, n) for e, n in zip(self.extents, shape, strict=True)
         ):
             wanted = ", ".join("any" if extent == DYNAMIC_EXTENT else str(extent) for extent in self.extents)
-            raise Misfit(f"needs an array of shape ({wanted}), got {shape}.")
+            raise ArgumentMismatch(f"needs an array of shape ({wanted}), got {shape}.")
         if self.layout == "right":
             check_dense(view, module)
         if self.layout == "left" and not view.is_dense("F"):
-            raise Misfit(f"has layout_left, and needs a Fortran-ordered array. Use {module}.asfortranarray({{}}).")
+            raise ArgumentMismatch(
+                f"has layout_left, and needs a Fortran-ordered array. Use {module}.asfortranarray({{}})."
+            )
         values = [n for extent, n in zip(self.extents, shape, strict=True) if extent == DYNAMIC_EXTENT]
         if self.layout == "stride":
             if any(stride % itemsize for stride in strides):
-                raise Misfit(f"needs strides that are whole items, got {strides} bytes. Pass a copy.")
+                raise ArgumentMismatch(f"needs strides that are whole items, got {strides} bytes. Pass a copy.")
             values += [stride // itemsize for stride in strides]
         return values
 

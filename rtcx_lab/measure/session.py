@@ -22,7 +22,7 @@ from rtcx_lab.backends.cuda.streams import stream_handle
 from rtcx_lab.backends.memories import memory_for
 from rtcx_lab.engine import defaults
 from rtcx_lab.errors import ArgumentError, LaunchError, RtcxError
-from rtcx_lab.launch.arrays import ArrayView, Misfit, Pointer, describe
+from rtcx_lab.launch.arrays import ArgumentMismatch, ArrayView, Pointer, describe
 from rtcx_lab.measure.statistics import StoppingRule
 from rtcx_lab.tracing import ranges
 from rtcx_lab.util.settings import settings
@@ -52,9 +52,9 @@ def require_gpu() -> None:
 
 def view_of(array: Any, name: str) -> ArrayView:
     try:
-        view = memory_for(on_gpu=True).view(array._target if isinstance(array, Pointer) else array)
-    except Misfit as misfit:
-        raise ArgumentError(f"{name} {str(misfit).replace('{}', 'array')}") from None
+        view = memory_for(on_gpu=True).view(array.target if isinstance(array, Pointer) else array)
+    except ArgumentMismatch as mismatch:
+        raise ArgumentError(f"{name} {str(mismatch).replace('{}', 'array')}") from None
     if view is None:
         raise ArgumentError(f"{name} needs an array on the GPU, got {describe(array)}.")
     return view

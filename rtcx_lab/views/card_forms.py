@@ -85,7 +85,7 @@ def _change(amount: Amount) -> str:
 
 def _message_html(message: Diagnostic) -> Html:
     heading, _, excerpt = str(message).partition("\n")
-    words = message._words.partition("\n")[0]
+    words = message.shown_message.partition("\n")[0]
     place = heading.removesuffix(f"{message.severity}: {words}").removesuffix(": ")
     content = [muted(mono(place)), " ", words] if place else [words]
     return _labelled(

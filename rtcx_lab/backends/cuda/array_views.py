@@ -11,7 +11,7 @@ from rtcx_lab.backends.cuda import faults
 from rtcx_lab.backends.cuda.driver import api, enter_current_device, no_gpu_reason
 from rtcx_lab.backends.cuda.streams import LEGACY, host_may_wait
 from rtcx_lab.backends.cuda.torch_tensors import view_tensor
-from rtcx_lab.launch.arrays import ANY_GPU, ArrayView, Misfit, outermost_array
+from rtcx_lab.launch.arrays import ANY_GPU, ArgumentMismatch, ArrayView, outermost_array
 from rtcx_lab.launch.dlpack import view_dlpack
 
 IN_HOST_MEMORY = "needs an array on the GPU, got one in host memory. Use cupy.asarray({})."
@@ -32,7 +32,7 @@ def view_array(value: Any, device: int | None = None, stream: int = LEGACY) -> A
             return _from_jax(value)
         return None if isinstance(value, type) else _from_protocols(value, device, stream)
     except (AttributeError, BufferError, LookupError, RuntimeError, TypeError, ValueError) as error:
-        raise Misfit(f"got an array that cannot be shared ({type(error).__name__}: {error}).") from None
+        raise ArgumentMismatch(f"got an array that cannot be shared ({type(error).__name__}: {error}).") from None
 
 
 def _from_cupy(array: Any, device: int | None) -> ArrayView:
@@ -45,7 +45,7 @@ def _from_cupy(array: Any, device: int | None) -> ArrayView:
 
 def _from_numpy(array: np.ndarray[Any, Any]) -> ArrayView:
     if array.dtype.hasobject or (type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray)):
-        raise Misfit("needs a plain array of numbers or records, got a masked one or one of Python objects.")
+        raise ArgumentMismatch("needs a plain array of numbers or records, got a masked one or one of Python objects.")
     view = ArrayView(array.ctypes.data, array.dtype, array.shape, array.strides, array, not array.flags.writeable)
     start = view.address if array.base is None else outermost_array(array).ctypes.data
     view.allocation = start, start
@@ -81,7 +81,7 @@ def _from_protocols(value: Any, device: int | None, stream: int) -> ArrayView | 
 def _from_dlpack(value: Any, device: int | None, stream: int) -> ArrayView:
     kind, index = value.__dlpack_device__()
     if kind not in (_HOST, _GPU, _PINNED, _MANAGED):
-        raise Misfit(f"got an array on a device that no kernel can reach (DLPack device type {int(kind)}).")
+        raise ArgumentMismatch(f"got an array on a device that no kernel can reach (DLPack device type {int(kind)}).")
     is_here = device is not None and (kind == _MANAGED or (kind, index) == (_GPU, device))
     view = view_dlpack(value, stream if is_here else None)
     view.source = value
@@ -95,7 +95,7 @@ def _from_dlpack(value: Any, device: int | None, stream: int) -> ArrayView:
 
 def _from_interface(value: Any, interface: dict[str, Any]) -> ArrayView:
     if interface.get("mask") is not None:
-        raise Misfit("got a masked array. Pass its data and its mask as two arguments.")
+        raise ArgumentMismatch("got a masked array. Pass its data and its mask as two arguments.")
     address, read_only = interface["data"]
     dtype, strides = np.dtype(interface["typestr"]), interface.get("strides")
     # The interface spells records and bfloat16 as plain bytes.
@@ -104,7 +104,7 @@ def _from_interface(value: Any, interface: dict[str, Any]) -> ArrayView:
         dtype = own
     view = ArrayView(address or 0, dtype, tuple(interface["shape"]), strides and tuple(strides), value, read_only)
     if reason := no_gpu_reason():
-        raise Misfit(f"got an array that claims to be on a GPU, but {reason}.")
+        raise ArgumentMismatch(f"got an array that claims to be on a GPU, but {reason}.")
     view.device, view.source = _gpu_of(view), value
     return view
 
@@ -123,5 +123,5 @@ def _gpu_of(view: ArrayView) -> int:
         return ANY_GPU  # a kernel has faulted, and the launch will say so
     memory_type, managed, index = answers
     if not memory_type:
-        raise Misfit(IN_HOST_MEMORY)
+        raise ArgumentMismatch(IN_HOST_MEMORY)
     return int(index) if not managed and memory_type == api().CUmemorytype.CU_MEMORYTYPE_DEVICE else ANY_GPU

@@ -12,7 +12,7 @@ from rtcx_lab.backends.cuda.driver import cupy
 from rtcx_lab.backends.cuda.module import relaxed_capture
 from rtcx_lab.backends.cuda.streams import LEGACY, host_may_wait, is_capturing, order_after, stream_handle
 from rtcx_lab.errors import LaunchError
-from rtcx_lab.launch.arrays import ANY_GPU, ArrayView, Misfit
+from rtcx_lab.launch.arrays import ANY_GPU, ArgumentMismatch, ArrayView
 
 # A graph may run at any later time, and nothing says when it is gone.
 _tables_in_graphs: list[Any] = []
@@ -31,9 +31,11 @@ class GpuMemory:
         if (view := view_array(value, self._device, self._stream)) is None:
             return None
         if view.device is None:
-            raise Misfit(IN_HOST_MEMORY.replace("cupy.asarray({})", "{}.cuda()") if view.is_torch else IN_HOST_MEMORY)
+            raise ArgumentMismatch(
+                IN_HOST_MEMORY.replace("cupy.asarray({})", "{}.cuda()") if view.is_torch else IN_HOST_MEMORY
+            )
         if view.device != self._device and view.device != ANY_GPU:
-            raise Misfit(
+            raise ArgumentMismatch(
                 f"is on GPU {view.device}, but the launch is on GPU {self._device}. "
                 f"Launch inside `with cupy.cuda.Device({view.device}):`, or copy it here with cupy.asarray({{}})."
             )

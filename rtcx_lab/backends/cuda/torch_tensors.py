@@ -9,23 +9,27 @@ import numpy as np
 
 from rtcx_lab.backends.cuda.streams import LEGACY
 from rtcx_lab.cxx.types import dtype_of
-from rtcx_lab.launch.arrays import ArrayView, Misfit
+from rtcx_lab.launch.arrays import ArgumentMismatch, ArrayView
 
 
 def view_tensor(torch: Any, tensor: Any) -> ArrayView:
     if tensor.layout is not torch.strided or tensor.is_nested:
         kind = "nested" if tensor.is_nested else str(tensor.layout).removeprefix("torch.")
-        raise Misfit(f"needs a dense tensor, got a {kind} one.")
+        raise ArgumentMismatch(f"needs a dense tensor, got a {kind} one.")
     if tensor.is_neg():
-        raise Misfit("got a lazily negated tensor, whose memory holds the opposite sign. Use {}.resolve_neg().")
+        raise ArgumentMismatch(
+            "got a lazily negated tensor, whose memory holds the opposite sign. Use {}.resolve_neg()."
+        )
     if tensor.is_conj():
-        raise Misfit("got a lazily conjugated tensor, whose memory holds the conjugates. Use {}.resolve_conj().")
+        raise ArgumentMismatch(
+            "got a lazily conjugated tensor, whose memory holds the conjugates. Use {}.resolve_conj()."
+        )
     if not (tensor.is_cuda or tensor.is_cpu):
-        raise Misfit(f"got a tensor on the {tensor.device.type} device, which no kernel can reach.")
+        raise ArgumentMismatch(f"got a tensor on the {tensor.device.type} device, which no kernel can reach.")
     dtype, storage = _dtype(tensor.dtype), tensor.untyped_storage()
     start, size = storage.data_ptr(), dtype.itemsize
     if not start and tensor.numel():
-        raise Misfit(f"got a {type(tensor).__name__} that has no memory of its own.")
+        raise ArgumentMismatch(f"got a {type(tensor).__name__} that has no memory of its own.")
     # `data_ptr` is null for an empty view, which may mark the end of another.
     address = start + tensor.storage_offset() * size
     view = ArrayView(address, dtype, tuple(tensor.shape), tuple([step * size for step in tensor.stride()]), storage)
@@ -43,4 +47,4 @@ def _dtype(torch_dtype: Any) -> np.dtype[Any]:
     try:
         return dtype_of(str(torch_dtype).removeprefix("torch."))
     except (TypeError, AttributeError):
-        raise Misfit(f"got a tensor of {torch_dtype}, which has no C++ type here.") from None
+        raise ArgumentMismatch(f"got a tensor of {torch_dtype}, which has no C++ type here.") from None

@@ -22,7 +22,7 @@ class OverrunCheck:
         self._copies: dict[str, PaddedCopy] = {}
         moved: dict[int, Pointer] = {}
         # A bare address may point into an array, which then has to stay where it is.
-        if not any(isinstance(arg, Pointer) and isinstance(arg._target, int) for arg in args):
+        if not any(isinstance(arg, Pointer) and isinstance(arg.target, int) for arg in args):
             for name, arg in plain.items():
                 others = [view for other, view in arrays.items() if plain.get(other) is not arg]
                 if name in written and id(arg) not in moved and _can_move(arg, arrays[name], others):

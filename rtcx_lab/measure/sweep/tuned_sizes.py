@@ -72,8 +72,8 @@ def _sizes_in(name: str, ctype: CType | None, value: Any) -> Iterator[tuple[str,
         if ctype is None or ctype.dtype is None or (ctype.kind != "enum" and ctype.dtype.kind in "iu"):
             yield name, int(value)
     elif isinstance(value, Pointer):
-        if not isinstance(value._target, int):
-            yield from _sizes_in(name, None, value._target)
+        if not isinstance(value.target, int):
+            yield from _sizes_in(name, None, value.target)
     elif hasattr(value, "shape") and not _is_passed_by_value(ctype, value):
         yield name, tuple(value.shape)
     elif hasattr(value, "__cuda_array_interface__"):

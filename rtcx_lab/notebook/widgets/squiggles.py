@@ -21,8 +21,8 @@ def squiggles(messages: Iterable[Diagnostic], shown_under: Cell[Any]) -> list[di
         found += [
             {
                 "severity": message.severity,
-                "message": message._words,
-                "line": message.line + message._lines_above,
+                "message": message.shown_message,
+                "line": message.shown_line,
                 "column": message.column,
                 "text": text,
                 "cell": cell_id,
