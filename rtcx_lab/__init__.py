@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from rtcx_lab.api.matrix import compile_matrix
     from rtcx_lab.api.symbols import Param, Symbol, Type
     from rtcx_lab.backends.memories import pointer
-    from rtcx_lab.backends.simulator.trace import Counters, Race, Trace, UnwrittenRead
+    from rtcx_lab.backends.simulator.machine.trace import Counters, Race, Trace, UnwrittenRead
     from rtcx_lab.engine.cache.records import CacheEntry, CacheStats
     from rtcx_lab.measure.bench import Timing, bench
     from rtcx_lab.measure.compare.compare import compare
@@ -112,7 +112,7 @@ _HOMES = {
     "CacheStats": "engine.cache.records",
     "Comparison": "measure.compare.result",
     "ComparisonRow": "measure.compare.result",
-    "Counters": "backends.simulator.trace",
+    "Counters": "backends.simulator.machine.trace",
     "Event": "measure.timeline.event",
     "Fragment": "api.fragment",
     "HeatMap": "measure.sweep.result",
@@ -120,15 +120,15 @@ _HOMES = {
     "Library": "api.library",
     "Param": "api.symbols",
     "Profile": "api.guarding.profile",
-    "Race": "backends.simulator.trace",
+    "Race": "backends.simulator.machine.trace",
     "Sweep": "measure.sweep.result",
     "SweepRow": "measure.sweep.result",
     "Symbol": "api.symbols",
     "Timeline": "measure.timeline.timeline",
     "Timing": "measure.bench",
-    "Trace": "backends.simulator.trace",
+    "Trace": "backends.simulator.machine.trace",
     "Type": "api.symbols",
-    "UnwrittenRead": "backends.simulator.trace",
+    "UnwrittenRead": "backends.simulator.machine.trace",
     "bench": "measure.bench",
     "compare": "measure.compare.compare",
     "compile": "api.functions",

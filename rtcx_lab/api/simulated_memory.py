@@ -17,7 +17,7 @@ import numpy as np
 from rtcx_lab.backends.cuda.faults import earlier_fault
 from rtcx_lab.backends.cuda.host_arrays import HostArrays
 from rtcx_lab.backends.guard.layout import AddressMap, Span
-from rtcx_lab.backends.simulator.memory import merge_ranges, simulated_addresses
+from rtcx_lab.backends.simulator.machine.memory import merge_ranges, simulated_addresses
 from rtcx_lab.cxx.pointers import Offsets, pointers_in, repeated, words_of
 from rtcx_lab.cxx.types import CType
 from rtcx_lab.engine import defaults

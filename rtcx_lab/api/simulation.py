@@ -22,7 +22,7 @@ from rtcx_lab.launch.shapes import check_shared
 
 if TYPE_CHECKING:
     from rtcx_lab.api.kernel import Kernel
-    from rtcx_lab.backends.simulator.trace import Trace
+    from rtcx_lab.backends.simulator.machine.trace import Trace
 
 Progress = Callable[[float], None]
 _DEFAULT_SECONDS = 60.0
@@ -47,7 +47,7 @@ class Simulation(LaunchForms["Trace"]):
         return simulation._launch(*launch, **named) if launch or named else simulation
 
     def _run_no_threads(self, kernel: Kernel, args: Sequence[Any]) -> Trace:
-        from rtcx_lab.backends.simulator.trace import Trace
+        from rtcx_lab.backends.simulator.machine.trace import Trace
 
         kernel._signature.pack(args, HostMemory())
         return Trace(kernel.name)

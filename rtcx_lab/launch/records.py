@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from rtcx_lab.formats.rows import Dim3
+
 if TYPE_CHECKING:  # the guard process imports this module, and starts faster without NumPy
     from rtcx_lab.cxx.types import CType
     from rtcx_lab.launch.arrays import ArrayView
-
-Dim3 = tuple[int, int, int]
 
 
 class LaunchShape(NamedTuple):

@@ -9,7 +9,8 @@ from typing import Any
 from rtcx_lab.engine.advice.occupancy import MAX_BLOCK_THREADS, max_threads
 from rtcx_lab.errors import LaunchError
 from rtcx_lab.formats.cubin import KernelCode
-from rtcx_lab.launch.records import Dim3, LaunchShape
+from rtcx_lab.formats.rows import Dim3
+from rtcx_lab.launch.records import LaunchShape
 
 # The same on every architecture that CUDA 12 and 13 support.
 _MAX_GRID = (2**31 - 1, 65535, 65535)

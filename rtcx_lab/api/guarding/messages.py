@@ -10,12 +10,11 @@ from rtcx_lab.backends.cuda.driver import DriverError
 from rtcx_lab.backends.guard.cargo import Extent
 from rtcx_lab.backends.guard.launch import Outcome
 from rtcx_lab.backends.guard.tools import INSTALL_SANITIZER
-from rtcx_lab.backends.simulator.trace import Line, Race
+from rtcx_lab.backends.simulator.machine.trace import Line, Race
 from rtcx_lab.engine.source_map import Places
 from rtcx_lab.errors import KernelFault, LaunchError, ToolchainError
-from rtcx_lab.formats.rows import Frame
+from rtcx_lab.formats.rows import Dim3, Frame
 from rtcx_lab.formats.sanitizer_report import Finding, SanitizerReport
-from rtcx_lab.launch.records import Dim3
 
 if TYPE_CHECKING:
     from rtcx_lab.api.kernel import Kernel

@@ -16,8 +16,8 @@ from rtcx_lab.backends.cuda.driver import enter_current_device
 from rtcx_lab.backends.cuda.faults import FATAL
 from rtcx_lab.backends.guard.launch import Outcome
 from rtcx_lab.backends.guard.tools import profiler_command
-from rtcx_lab.backends.simulator.source import UNKNOWN_LINE
-from rtcx_lab.backends.simulator.trace import Line
+from rtcx_lab.backends.simulator.machine.source import UNKNOWN_LINE
+from rtcx_lab.backends.simulator.machine.trace import Line
 from rtcx_lab.engine.source_map import Places
 from rtcx_lab.errors import ToolchainError
 from rtcx_lab.formats.profiler_report import Measurements, one_pass_of, profiler_errors, read_profiler_report

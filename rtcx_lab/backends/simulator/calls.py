@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rtcx_lab.backends.simulator.code import Block, Call, Slot
-from rtcx_lab.backends.simulator.threads import Caller, Frame, Group
-from rtcx_lab.backends.simulator.types import Fault, align
+from rtcx_lab.backends.simulator.machine.code import Block, Call, Slot
+from rtcx_lab.backends.simulator.machine.threads import Caller, Frame, Group
+from rtcx_lab.backends.simulator.machine.types import Fault, align
 
 _DEEPEST_CALL = 1024
 _REGISTER_BYTES = 512 << 20

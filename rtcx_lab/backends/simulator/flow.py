@@ -9,7 +9,7 @@ from __future__ import annotations
 import heapq
 from collections.abc import Callable, Iterator
 
-from rtcx_lab.backends.simulator.code import Block, Repeat
+from rtcx_lab.backends.simulator.machine.code import Block, Repeat
 
 
 def order_blocks(blocks: list[Block], describe_loop: Callable[[list[Block]], Repeat]) -> list[Block]:

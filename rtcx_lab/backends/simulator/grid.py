@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from rtcx_lab.backends.simulator.run import Run
+from rtcx_lab.backends.simulator.machine.run import Run
+from rtcx_lab.backends.simulator.machine.threads import Batch
 from rtcx_lab.backends.simulator.scheduler import Scheduler
-from rtcx_lab.backends.simulator.threads import Batch
 from rtcx_lab.errors import LaunchError
 
 _RESIDENT_BYTES = 768 << 20

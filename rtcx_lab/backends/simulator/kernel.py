@@ -3,31 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
-from rtcx_lab.backends.simulator.code import Routine
-from rtcx_lab.backends.simulator.decoder import Needs
+from rtcx_lab.backends.simulator.machine.code import DecodedKernel, Routine
+from rtcx_lab.backends.simulator.machine.decoder import Needs
+from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol
+from rtcx_lab.backends.simulator.machine.trace import Line
+from rtcx_lab.backends.simulator.machine.types import Unsupported
 from rtcx_lab.backends.simulator.routine import UnsupportedInstruction, decode_routine
-from rtcx_lab.backends.simulator.symbols import FunctionSymbol, VariableSymbol
-from rtcx_lab.backends.simulator.trace import Line
-from rtcx_lab.backends.simulator.types import Unsupported
 from rtcx_lab.errors import LaunchError
 
 _RECURSION_STACK_BYTES = 64 * 1024
-
-
-@dataclass(frozen=True)
-class DecodedKernel:
-    entry: Routine
-    routines: dict[int, Routine]
-    """By their address."""
-    shared: tuple[VariableSymbol, ...]
-    special_registers: frozenset[str]
-    compares_and_swaps: bool
-    is_recursive: bool
-    stack_bytes: int
-    register_bytes: int
-    """What one thread's registers take at the deepest call, recursion aside."""
 
 
 class KernelDecoder:

@@ -12,13 +12,14 @@ from functools import cached_property
 import numpy as np
 
 from rtcx_lab.backends.simulator.grid import run_grid
-from rtcx_lab.backends.simulator.kernel import DecodedKernel, KernelDecoder
-from rtcx_lab.backends.simulator.memory import Region
-from rtcx_lab.backends.simulator.run import Run
-from rtcx_lab.backends.simulator.shared import OFFSET_BITS
-from rtcx_lab.backends.simulator.symbols import FunctionSymbol, Symbols, VariableSymbol
-from rtcx_lab.backends.simulator.trace import Trace
-from rtcx_lab.backends.simulator.types import Array, Unsupported, align
+from rtcx_lab.backends.simulator.kernel import KernelDecoder
+from rtcx_lab.backends.simulator.machine.code import DecodedKernel
+from rtcx_lab.backends.simulator.machine.memory import Region
+from rtcx_lab.backends.simulator.machine.run import Run
+from rtcx_lab.backends.simulator.machine.shared import OFFSET_BITS
+from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol, Symbols, VariableSymbol
+from rtcx_lab.backends.simulator.machine.trace import Trace
+from rtcx_lab.backends.simulator.machine.types import Array, Unsupported, align
 from rtcx_lab.errors import ArgumentError, LaunchError, RtcxWarning, UnknownNameError
 from rtcx_lab.formats.ptx.syntax import Function, PtxSyntaxError
 from rtcx_lab.launch.records import LaunchShape, PackedArguments

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from rtcx_lab.backends.simulator.decoder import Decoder
-from rtcx_lab.backends.simulator.names import KernelParameter
-from rtcx_lab.backends.simulator.registers import Register
+from rtcx_lab.backends.simulator.machine.decoder import Decoder
+from rtcx_lab.backends.simulator.machine.names import KernelParameter
+from rtcx_lab.backends.simulator.machine.registers import Register
 from rtcx_lab.formats.ptx.syntax import Address, Name
 
 _COPIES = ("mov", "cvta", "selp")

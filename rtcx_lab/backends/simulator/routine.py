@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from rtcx_lab.backends.simulator.code import Block, Branch, Call, Ending, Repeat, Return, Routine, Switch
-from rtcx_lab.backends.simulator.decoder import Decoder, Needs
 from rtcx_lab.backends.simulator.flow import order_blocks
 from rtcx_lab.backends.simulator.instructions import FAMILIES
-from rtcx_lab.backends.simulator.names import Names
+from rtcx_lab.backends.simulator.machine.code import Block, Branch, Call, Ending, Repeat, Return, Routine, Switch
+from rtcx_lab.backends.simulator.machine.decoder import Decoder, Needs
+from rtcx_lab.backends.simulator.machine.names import Names
+from rtcx_lab.backends.simulator.machine.registers import Use, allocate, carries_state
+from rtcx_lab.backends.simulator.machine.source import Site
+from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol
+from rtcx_lab.backends.simulator.machine.types import Unsupported
 from rtcx_lab.backends.simulator.provenance import trace_pointers
-from rtcx_lab.backends.simulator.registers import Use, allocate, carries_state
-from rtcx_lab.backends.simulator.source import Site
-from rtcx_lab.backends.simulator.symbols import FunctionSymbol
-from rtcx_lab.backends.simulator.types import Unsupported
 from rtcx_lab.formats.ptx.syntax import Instruction, Label, Name, Operand
 
 

@@ -11,9 +11,19 @@ from typing import Any
 import numpy as np
 
 from rtcx_lab.backends.simulator.calls import enter, leave
-from rtcx_lab.backends.simulator.code import Barrier, Block, Branch, Call, Collective, Jump, Repeat, Return, Switch
-from rtcx_lab.backends.simulator.threads import Batch, Frame, Group, merge
-from rtcx_lab.backends.simulator.types import Fault, spread
+from rtcx_lab.backends.simulator.machine.code import (
+    Barrier,
+    Block,
+    Branch,
+    Call,
+    Collective,
+    Jump,
+    Repeat,
+    Return,
+    Switch,
+)
+from rtcx_lab.backends.simulator.machine.threads import Batch, Frame, Group, merge
+from rtcx_lab.backends.simulator.machine.types import Fault, spread
 from rtcx_lab.backends.simulator.waiting import WaitingRoom
 
 # A polling loop that also writes to memory gives way after this many turns.
@@ -99,9 +109,9 @@ class Scheduler:
             site = block.site
             _ENDINGS[type(block.ending)](self, group, block, block.ending, number)
             if time.monotonic() >= run.next_check and self._batch_is_needed() and run.is_out_of_time():
-                raise Fault(self._timeout_message(), group.lanes[0])
+                raise Fault(self._timeout_message(), group.lanes[0], "timeout")
         except Fault as fault:
-            raise run.fault(str(fault), group.line(site), self._batch, fault.lane) from None
+            raise run.fault(str(fault), group.line(site), self._batch, fault.lane, fault.kind) from None
         group.release_temporaries()
 
     def _batch_is_needed(self) -> bool:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.code import Barrier, Block, Collective
-from rtcx_lab.backends.simulator.threads import Batch, Group, warp_masks
-from rtcx_lab.backends.simulator.trace import Line
-from rtcx_lab.backends.simulator.types import FULL_MASK, WARP, Array, Fault, spread
+from rtcx_lab.backends.simulator.machine.code import Barrier, Block, Collective
+from rtcx_lab.backends.simulator.machine.threads import Batch, Group, warp_masks
+from rtcx_lab.backends.simulator.machine.trace import Line
+from rtcx_lab.backends.simulator.machine.types import FULL_MASK, WARP, Array, Fault, spread
 
 _BARRIERS = 16
 

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from rtcx_lab import _service
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.errors import LaunchError, RtcxError, UnknownNameError
-from rtcx_lab.launch.records import Dim3
+from rtcx_lab.formats.rows import Dim3
 from rtcx_lab.measure.bench import Timing
 from rtcx_lab.measure.sweep.tuned_sizes import TunedSizes
 from rtcx_lab.measure.tables import label, percent_text, plain, point_text

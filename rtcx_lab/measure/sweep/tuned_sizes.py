@@ -11,8 +11,8 @@ import numpy as np
 
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.cxx.types import CType
+from rtcx_lab.formats.rows import Dim3
 from rtcx_lab.launch.arrays import Pointer
-from rtcx_lab.launch.records import Dim3
 
 Size = int | tuple[int, ...]
 """An integer's value, or an array's shape."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from rtcx_lab.api.matrix import MAX_VARIANTS, Axes
 from rtcx_lab.errors import LaunchError, RtcxError
-from rtcx_lab.launch.records import Dim3
+from rtcx_lab.formats.rows import Dim3
 from rtcx_lab.launch.shapes import dimensions, whole_number
 from rtcx_lab.measure.axes import Point, at_point, points
 

@@ -11,7 +11,7 @@ from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.guarding.profile import Profile
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.library import Library
-from rtcx_lab.backends.simulator.trace import Trace
+from rtcx_lab.backends.simulator.machine.trace import Trace
 from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.toolchain.discovery import toolchain
 from rtcx_lab.errors import RtcxError

@@ -8,7 +8,7 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
-from rtcx_lab.backends.simulator.trace import Counters, Line, Trace
+from rtcx_lab.backends.simulator.machine.trace import Counters, Line, Trace
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.opcodes import describe
 from rtcx_lab.util.amounts import counted

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.backends.simulator import run
+from rtcx_lab.backends.simulator.machine import run
 from rtcx_lab.backends.simulator.program import Program
 from rtcx_lab.launch.records import ArrayArgument, LaunchShape, PackedArguments
 from tests.backends.simulator.support import library

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rtcx_lab.backends.simulator.instructions.float import rounded
-from rtcx_lab.backends.simulator.rounding import FORMATS, MODES
+from rtcx_lab.backends.simulator.machine.rounding import FORMATS, MODES
 
 EXACT = {
     "add": lambda a, b: a + b,

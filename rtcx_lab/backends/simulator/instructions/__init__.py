@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from rtcx_lab.backends.simulator.code import Ending, Step
-from rtcx_lab.backends.simulator.decoder import Decoder
 from rtcx_lab.backends.simulator.instructions import (
     atomic,
     barrier,
@@ -21,7 +19,9 @@ from rtcx_lab.backends.simulator.instructions import (
     packed,
     warp,
 )
-from rtcx_lab.backends.simulator.types import FLOATS, Unsupported
+from rtcx_lab.backends.simulator.machine.code import Ending, Step
+from rtcx_lab.backends.simulator.machine.decoder import Decoder
+from rtcx_lab.backends.simulator.machine.types import FLOATS, Unsupported
 
 
 def _arithmetic(decoder: Decoder) -> Step:

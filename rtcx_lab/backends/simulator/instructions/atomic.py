@@ -7,14 +7,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.access import Access, locate
-from rtcx_lab.backends.simulator.code import Step
-from rtcx_lab.backends.simulator.decoder import Decoder
 from rtcx_lab.backends.simulator.instructions.float import Operation, flushing, format_of, in_pairs, rounded
 from rtcx_lab.backends.simulator.instructions.load_store import SCOPES, gather, indices, take_space
-from rtcx_lab.backends.simulator.rounding import canonical
-from rtcx_lab.backends.simulator.threads import Group
-from rtcx_lab.backends.simulator.types import BITS, DTYPES, FLOATS, INTEGERS, Array, Unsupported, as_bits, spread
+from rtcx_lab.backends.simulator.machine.access import Access, locate
+from rtcx_lab.backends.simulator.machine.code import Step
+from rtcx_lab.backends.simulator.machine.decoder import Decoder
+from rtcx_lab.backends.simulator.machine.rounding import canonical
+from rtcx_lab.backends.simulator.machine.threads import Group
+from rtcx_lab.backends.simulator.machine.types import (
+    BITS,
+    DTYPES,
+    FLOATS,
+    INTEGERS,
+    Array,
+    Unsupported,
+    as_bits,
+    spread,
+)
 
 # With more threads than this on one address, a running total beats taking turns.
 _CROWD = 16

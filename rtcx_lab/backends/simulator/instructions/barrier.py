@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from rtcx_lab.backends.simulator.code import Barrier, Collective, Step
-from rtcx_lab.backends.simulator.decoder import Decoder
 from rtcx_lab.backends.simulator.instructions.load_store import SCOPES
 from rtcx_lab.backends.simulator.instructions.warp import collective
-from rtcx_lab.backends.simulator.threads import Group
-from rtcx_lab.backends.simulator.types import Array, Unsupported
+from rtcx_lab.backends.simulator.machine.code import Barrier, Collective, Step
+from rtcx_lab.backends.simulator.machine.decoder import Decoder
+from rtcx_lab.backends.simulator.machine.threads import Group
+from rtcx_lab.backends.simulator.machine.types import Array, Unsupported
 from rtcx_lab.formats.ptx.syntax import Integer
 
 _REDUCTIONS: dict[str, Callable[[Array, Array], Array]] = {

@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.code import Step
-from rtcx_lab.backends.simulator.decoder import Decoder
-from rtcx_lab.backends.simulator.types import BITS, DTYPES, INTEGERS, Array, Unsupported, as_bits, width
+from rtcx_lab.backends.simulator.machine.code import Step
+from rtcx_lab.backends.simulator.machine.decoder import Decoder
+from rtcx_lab.backends.simulator.machine.types import BITS, DTYPES, INTEGERS, Array, Unsupported, as_bits, width
 from rtcx_lab.formats.ptx.syntax import Integer
 
 _LOGIC = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}

@@ -10,11 +10,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.code import Step
-from rtcx_lab.backends.simulator.decoder import Decoder
 from rtcx_lab.backends.simulator.instructions.integer import multiply_high
-from rtcx_lab.backends.simulator.threads import Group
-from rtcx_lab.backends.simulator.types import as_bits, width
+from rtcx_lab.backends.simulator.machine.code import Step
+from rtcx_lab.backends.simulator.machine.decoder import Decoder
+from rtcx_lab.backends.simulator.machine.threads import Group
+from rtcx_lab.backends.simulator.machine.types import as_bits, width
 
 
 def _with_carry(decoder: Decoder) -> Step:

@@ -6,11 +6,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.code import Reader, Step
-from rtcx_lab.backends.simulator.decoder import Decoder, apply, items
 from rtcx_lab.backends.simulator.instructions.float import Operation, format_of
-from rtcx_lab.backends.simulator.threads import Group
-from rtcx_lab.backends.simulator.types import BITS, DTYPES, FLOATS, HALVES, INTEGERS, Array, Unsupported, uniform
+from rtcx_lab.backends.simulator.machine.code import Reader, Step
+from rtcx_lab.backends.simulator.machine.decoder import Decoder, apply, items
+from rtcx_lab.backends.simulator.machine.threads import Group
+from rtcx_lab.backends.simulator.machine.types import (
+    BITS,
+    DTYPES,
+    FLOATS,
+    HALVES,
+    INTEGERS,
+    Array,
+    Unsupported,
+    uniform,
+)
 
 _VALUES = (*BITS, *INTEGERS, "f32", "f64")
 _ORDERED: dict[str, Operation] = {

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from rtcx_lab.backends.simulator.code import Call, Ending, Return, Slot, Step, Switch
-from rtcx_lab.backends.simulator.decoder import Decoder, items
 from rtcx_lab.backends.simulator.instructions.system import SYSTEM_CALLS
-from rtcx_lab.backends.simulator.registers import Register
-from rtcx_lab.backends.simulator.special import GRID_SYNC_REGISTERS
-from rtcx_lab.backends.simulator.symbols import FunctionSymbol
-from rtcx_lab.backends.simulator.threads import Group
-from rtcx_lab.backends.simulator.types import Fault, Unsupported
+from rtcx_lab.backends.simulator.machine.code import Call, Ending, Return, Slot, Step, Switch
+from rtcx_lab.backends.simulator.machine.decoder import Decoder, items
+from rtcx_lab.backends.simulator.machine.registers import Register
+from rtcx_lab.backends.simulator.machine.special import GRID_SYNC_REGISTERS
+from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol
+from rtcx_lab.backends.simulator.machine.threads import Group
+from rtcx_lab.backends.simulator.machine.types import Fault, Unsupported
 from rtcx_lab.formats.ptx.syntax import Compound, Name, Operand
 
 

@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.code import Step
-from rtcx_lab.backends.simulator.decoder import Decoder
-from rtcx_lab.backends.simulator.double import direct
 from rtcx_lab.backends.simulator.instructions.float import Operation, format_of, rectify, saturate
-from rtcx_lab.backends.simulator.rounding import MODES, TO_INTEGER, Format, round_to_odd, two_sum
-from rtcx_lab.backends.simulator.types import DTYPES, FLOATS, INTEGERS, Array, as_bits, uniform, width
+from rtcx_lab.backends.simulator.machine.code import Step
+from rtcx_lab.backends.simulator.machine.decoder import Decoder
+from rtcx_lab.backends.simulator.machine.double import direct
+from rtcx_lab.backends.simulator.machine.rounding import MODES, TO_INTEGER, Format, round_to_odd, two_sum
+from rtcx_lab.backends.simulator.machine.types import DTYPES, FLOATS, INTEGERS, Array, as_bits, uniform, width
 
 _WHOLE = ("u8", "s8", *INTEGERS)
 _INTEGER_MODES = tuple(f"{mode}i" for mode in MODES)

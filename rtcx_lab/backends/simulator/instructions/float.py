@@ -10,11 +10,11 @@ from functools import partial
 
 import numpy as np
 
-from rtcx_lab.backends.simulator import double
-from rtcx_lab.backends.simulator.code import Step
-from rtcx_lab.backends.simulator.decoder import Decoder
-from rtcx_lab.backends.simulator.rounding import FORMATS, MODES, Format, canonical, fma_single, sum_for_rounding
-from rtcx_lab.backends.simulator.types import FLOATS, Array, as_bits
+from rtcx_lab.backends.simulator.machine import double
+from rtcx_lab.backends.simulator.machine.code import Step
+from rtcx_lab.backends.simulator.machine.decoder import Decoder
+from rtcx_lab.backends.simulator.machine.rounding import FORMATS, MODES, Format, canonical, fma_single, sum_for_rounding
+from rtcx_lab.backends.simulator.machine.types import FLOATS, Array, as_bits
 
 Operation = Callable[..., Array]
 

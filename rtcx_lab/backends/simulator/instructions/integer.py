@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.code import Step
-from rtcx_lab.backends.simulator.decoder import Decoder
-from rtcx_lab.backends.simulator.types import DTYPES, INTEGERS, SIGNED, Array, Unsupported, as_bits, width
+from rtcx_lab.backends.simulator.machine.code import Step
+from rtcx_lab.backends.simulator.machine.decoder import Decoder
+from rtcx_lab.backends.simulator.machine.types import DTYPES, INTEGERS, SIGNED, Array, Unsupported, as_bits, width
 
 
 def multiply_high(a: Array, b: Array) -> Array:

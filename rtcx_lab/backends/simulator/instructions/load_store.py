@@ -7,12 +7,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.access import Access, Place, locate
-from rtcx_lab.backends.simulator.code import Slot, Step
-from rtcx_lab.backends.simulator.decoder import Decoder, items
-from rtcx_lab.backends.simulator.names import KernelParameter
-from rtcx_lab.backends.simulator.threads import Group
-from rtcx_lab.backends.simulator.types import DTYPES, STORABLE, Array, DType, Unsupported, as_bits, spread
+from rtcx_lab.backends.simulator.machine.access import Access, Place, locate
+from rtcx_lab.backends.simulator.machine.code import Slot, Step
+from rtcx_lab.backends.simulator.machine.decoder import Decoder, items
+from rtcx_lab.backends.simulator.machine.names import KernelParameter
+from rtcx_lab.backends.simulator.machine.threads import Group
+from rtcx_lab.backends.simulator.machine.types import DTYPES, STORABLE, Array, DType, Unsupported, as_bits, spread
 from rtcx_lab.formats.ptx.syntax import Address, Name, Operand
 
 SCOPES = ("cta", "cluster", "gpu", "sys")

@@ -6,13 +6,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.access import WINDOWS
-from rtcx_lab.backends.simulator.code import Step
-from rtcx_lab.backends.simulator.decoder import Decoder, apply
 from rtcx_lab.backends.simulator.instructions.load_store import take_space
-from rtcx_lab.backends.simulator.memory import LOCAL_REGION, PARAMETER_REGION, REGION_BITS, SHARED_REGION
-from rtcx_lab.backends.simulator.threads import Group
-from rtcx_lab.backends.simulator.types import BITS, DTYPES, INTEGERS, Array, Unsupported, uniform, width
+from rtcx_lab.backends.simulator.machine.access import WINDOWS
+from rtcx_lab.backends.simulator.machine.code import Step
+from rtcx_lab.backends.simulator.machine.decoder import Decoder, apply
+from rtcx_lab.backends.simulator.machine.memory import LOCAL_REGION, PARAMETER_REGION, REGION_BITS, SHARED_REGION
+from rtcx_lab.backends.simulator.machine.threads import Group
+from rtcx_lab.backends.simulator.machine.types import BITS, DTYPES, INTEGERS, Array, Unsupported, uniform, width
 from rtcx_lab.formats.ptx.syntax import Compound
 
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.code import Step
-from rtcx_lab.backends.simulator.decoder import Decoder
-from rtcx_lab.backends.simulator.types import DTYPES, Array
+from rtcx_lab.backends.simulator.machine.code import Step
+from rtcx_lab.backends.simulator.machine.decoder import Decoder
+from rtcx_lab.backends.simulator.machine.types import DTYPES, Array
 
 PAIRS = ("u16x2", "s16x2")
 _OPERATIONS = {"add": np.add, "min": np.minimum, "max": np.maximum}

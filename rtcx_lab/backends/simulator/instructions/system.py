@@ -7,13 +7,13 @@ from functools import cache, partial
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.access import WINDOWS, Access, locate
-from rtcx_lab.backends.simulator.code import Slot, Step
-from rtcx_lab.backends.simulator.memory import REGION_BITS
-from rtcx_lab.backends.simulator.printf import format_message
-from rtcx_lab.backends.simulator.source import Site
-from rtcx_lab.backends.simulator.threads import Group
-from rtcx_lab.backends.simulator.types import Array, Fault, Unsupported
+from rtcx_lab.backends.simulator.machine.access import WINDOWS, Access, locate
+from rtcx_lab.backends.simulator.machine.code import Slot, Step
+from rtcx_lab.backends.simulator.machine.memory import REGION_BITS
+from rtcx_lab.backends.simulator.machine.printf import format_message
+from rtcx_lab.backends.simulator.machine.source import Site
+from rtcx_lab.backends.simulator.machine.threads import Group
+from rtcx_lab.backends.simulator.machine.types import Array, Fault, Unsupported
 
 
 def _parameter(group: Group, slot: Slot) -> list[int]:
@@ -91,7 +91,7 @@ def _assert_failed(site: Site, arguments: tuple[Slot, ...], results: tuple[Slot,
     def step(group: Group) -> None:
         condition = _Reader(group, site).string_at(0, _parameter(group, arguments[0])[0])
         text = " ".join(condition.decode(errors="replace").split())
-        raise Fault(f"assertion `{text}` failed", group.lanes[0])
+        raise Fault(f"assertion `{text}` failed", group.lanes[0], "assert")
 
     return step
 

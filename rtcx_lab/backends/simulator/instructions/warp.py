@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.code import Collective, Step
-from rtcx_lab.backends.simulator.decoder import Decoder, items
-from rtcx_lab.backends.simulator.threads import Group, warp_masks
-from rtcx_lab.backends.simulator.types import WARP, Array
+from rtcx_lab.backends.simulator.machine.code import Collective, Step
+from rtcx_lab.backends.simulator.machine.decoder import Decoder, items
+from rtcx_lab.backends.simulator.machine.threads import Group, warp_masks
+from rtcx_lab.backends.simulator.machine.types import WARP, Array
 
 _REDUCTIONS = {
     "add": np.add,

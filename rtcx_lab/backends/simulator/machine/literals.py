@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.types import DTYPES, Array, Unsupported, uniform
+from rtcx_lab.backends.simulator.machine.types import DTYPES, Array, Unsupported, uniform
 from rtcx_lab.formats.ptx.syntax import Float, Integer, Operand
 
 

@@ -7,11 +7,10 @@ from dataclasses import astuple, dataclass, field
 from typing import Any
 
 from rtcx_lab import _service
+from rtcx_lab.formats.rows import Dim3
 
 Line = tuple[str, int]
 """A fragment's name or a header's path, and a line that counts from 1."""
-
-_Dim3 = tuple[int, int, int]
 
 
 @dataclass(frozen=True)
@@ -40,8 +39,8 @@ class Race:
     accesses: tuple[str, str]
     variable: str
     byte: int
-    block: _Dim3
-    threads: tuple[_Dim3, _Dim3]
+    block: Dim3
+    threads: tuple[Dim3, Dim3]
 
 
 @dataclass(frozen=True)
@@ -51,8 +50,8 @@ class UnwrittenRead:
     line: Line
     variable: str
     byte: int
-    block: _Dim3
-    thread: _Dim3
+    block: Dim3
+    thread: Dim3
 
 
 @dataclass(frozen=True, repr=False)

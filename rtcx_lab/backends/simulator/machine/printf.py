@@ -8,7 +8,7 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
-from rtcx_lab.backends.simulator.types import align
+from rtcx_lab.backends.simulator.machine.types import align
 
 _CONVERSION = re.compile(rb"%([-+ #0]*)(\*|[0-9]*)(?:\.(\*|[0-9]*))?(hh|h|ll|l|z|j|t|L)?([diouxXcspfFeEgGaA%])")
 _INTEGER_BITS = {"": 32, "hh": 8, "h": 16}

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from rtcx_lab.backends.simulator.source import Site
-from rtcx_lab.backends.simulator.types import Array
+from rtcx_lab.backends.simulator.machine.source import Site
+from rtcx_lab.backends.simulator.machine.types import Array
 
 if TYPE_CHECKING:
-    from rtcx_lab.backends.simulator.threads import Group
+    from rtcx_lab.backends.simulator.machine.symbols import VariableSymbol
+    from rtcx_lab.backends.simulator.machine.threads import Group
 
 Step = Callable[["Group"], None]
 Reader = Callable[["Group"], Array]
@@ -119,3 +120,17 @@ class Routine:
     @property
     def bytes_per_thread(self) -> int:
         return sum(register.itemsize for register in self.registers) + 8 * self.temporary_count
+
+
+@dataclass(frozen=True)
+class DecodedKernel:
+    entry: Routine
+    routines: dict[int, Routine]
+    """By their address."""
+    shared: tuple[VariableSymbol, ...]
+    special_registers: frozenset[str]
+    compares_and_swaps: bool
+    is_recursive: bool
+    stack_bytes: int
+    register_bytes: int
+    """What one thread's registers take at the deepest call, recursion aside."""

@@ -8,7 +8,7 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.memory import (
+from rtcx_lab.backends.simulator.machine.memory import (
     LOCAL_REGION,
     REGION_BITS,
     SHARED_REGION,
@@ -17,10 +17,10 @@ from rtcx_lab.backends.simulator.memory import (
     Storage,
     region_address,
 )
-from rtcx_lab.backends.simulator.shared import OFFSET_BITS
-from rtcx_lab.backends.simulator.source import Site
-from rtcx_lab.backends.simulator.threads import Group
-from rtcx_lab.backends.simulator.types import Array, Fault, spread
+from rtcx_lab.backends.simulator.machine.shared import OFFSET_BITS
+from rtcx_lab.backends.simulator.machine.source import Site
+from rtcx_lab.backends.simulator.machine.threads import Group
+from rtcx_lab.backends.simulator.machine.types import Array, Fault, spread
 
 WINDOWS = {"shared": region_address(SHARED_REGION), "local": region_address(LOCAL_REGION)}
 """What turns an address in these spaces into a generic one. For other spaces the two are equal."""

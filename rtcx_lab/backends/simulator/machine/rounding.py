@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.types import Array, as_bits
+from rtcx_lab.backends.simulator.machine.types import Array, as_bits
 
 MODES = ("rn", "rz", "rm", "rp")
 

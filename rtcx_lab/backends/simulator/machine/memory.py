@@ -15,7 +15,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.types import Array, DType, align
+from rtcx_lab.backends.simulator.machine.types import Array, DType, align
 from rtcx_lab.launch.arrays import ArrayView, outermost_array
 from rtcx_lab.launch.records import ArrayArgument
 

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.trace import Line, Race, UnwrittenRead
-from rtcx_lab.backends.simulator.types import FULL_MASK, WARP, Array
+from rtcx_lab.backends.simulator.machine.trace import Line, Race, UnwrittenRead
+from rtcx_lab.backends.simulator.machine.types import FULL_MASK, WARP, Array
 
 if TYPE_CHECKING:
-    from rtcx_lab.backends.simulator.access import Access, Place
-    from rtcx_lab.backends.simulator.run import Run
-    from rtcx_lab.backends.simulator.threads import Batch
+    from rtcx_lab.backends.simulator.machine.access import Access, Place
+    from rtcx_lab.backends.simulator.machine.run import Run
+    from rtcx_lab.backends.simulator.machine.threads import Batch
 
 SHADOW_BYTES = 24
 """The most that the records of one byte of shared memory take."""

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.code import Routine, Slot
-from rtcx_lab.backends.simulator.memory import Storage
-from rtcx_lab.backends.simulator.races import RaceDetector
-from rtcx_lab.backends.simulator.source import UNKNOWN_LINE, Site
-from rtcx_lab.backends.simulator.trace import Line
-from rtcx_lab.backends.simulator.types import WARP, Array
+from rtcx_lab.backends.simulator.machine.code import Routine, Slot
+from rtcx_lab.backends.simulator.machine.memory import Storage
+from rtcx_lab.backends.simulator.machine.races import RaceDetector
+from rtcx_lab.backends.simulator.machine.source import UNKNOWN_LINE, Site
+from rtcx_lab.backends.simulator.machine.trace import Line
+from rtcx_lab.backends.simulator.machine.types import WARP, Array
 
 if TYPE_CHECKING:
-    from rtcx_lab.backends.simulator.run import Run
+    from rtcx_lab.backends.simulator.machine.run import Run
 
 _LANE_BITS = 2.0 ** np.arange(WARP)
 _NO_VALUE = np.zeros(0)

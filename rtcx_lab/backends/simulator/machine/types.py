@@ -46,8 +46,9 @@ class Unsupported(Exception):
 class Fault(Exception):
     """A thread failed. `lane` is its position in the batch."""
 
-    def __init__(self, message: str, lane: Any) -> None:
+    def __init__(self, message: str, lane: Any, kind: str = "fault") -> None:
         super().__init__(message)
+        self.kind = kind
         self.lane = int(lane)
 
 

@@ -12,8 +12,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.rounding import round_to_odd, two_sum
-from rtcx_lab.backends.simulator.types import Array
+from rtcx_lab.backends.simulator.machine.rounding import round_to_odd, two_sum
+from rtcx_lab.backends.simulator.machine.types import Array
 
 _SPLITTER = 2.0**27 + 1
 _SAFE_EXPONENT = 450

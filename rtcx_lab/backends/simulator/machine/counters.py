@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.code import Block
-from rtcx_lab.backends.simulator.source import Site
-from rtcx_lab.backends.simulator.threads import Group, count_warps
-from rtcx_lab.backends.simulator.trace import Counters, Line
-from rtcx_lab.backends.simulator.types import WARP, Array
+from rtcx_lab.backends.simulator.machine.code import Block
+from rtcx_lab.backends.simulator.machine.source import Site
+from rtcx_lab.backends.simulator.machine.threads import Group, count_warps
+from rtcx_lab.backends.simulator.machine.trace import Counters, Line
+from rtcx_lab.backends.simulator.machine.types import WARP, Array
 
 if TYPE_CHECKING:
     from collections.abc import Mapping

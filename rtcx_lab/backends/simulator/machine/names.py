@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from rtcx_lab.backends.simulator.code import Slot
-from rtcx_lab.backends.simulator.registers import Register
-from rtcx_lab.backends.simulator.symbols import FunctionSymbol, Symbol, VariableSymbol
-from rtcx_lab.backends.simulator.types import DTYPES, Unsupported, align
+from rtcx_lab.backends.simulator.machine.code import Slot
+from rtcx_lab.backends.simulator.machine.registers import Register
+from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol, Symbol, VariableSymbol
+from rtcx_lab.backends.simulator.machine.types import DTYPES, Unsupported, align
 from rtcx_lab.formats.ptx.syntax import Label, Scope, Variable
 
 _NUMBERED = re.compile(r"(.*?)([0-9]+)")

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.code import Block, Reader, Writer
-from rtcx_lab.backends.simulator.types import Array, DType, as_bits, unsigned
+from rtcx_lab.backends.simulator.machine.code import Block, Reader, Writer
+from rtcx_lab.backends.simulator.machine.types import Array, DType, as_bits, unsigned
 
 if TYPE_CHECKING:
-    from rtcx_lab.backends.simulator.threads import Group
+    from rtcx_lab.backends.simulator.machine.threads import Group
 
 
 @dataclass(eq=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from rtcx_lab.backends.simulator.trace import Line
+from rtcx_lab.backends.simulator.machine.trace import Line
 from rtcx_lab.formats.demangle import demangle
 from rtcx_lab.formats.ptx.syntax import Location
 

@@ -5,31 +5,29 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.counters import Tally
-from rtcx_lab.backends.simulator.memory import (
+from rtcx_lab.backends.simulator.machine.code import DecodedKernel
+from rtcx_lab.backends.simulator.machine.counters import Tally
+from rtcx_lab.backends.simulator.machine.memory import (
     GRID_SYNC_REGION,
     PARAMETER_REGION,
     WIDEST_ACCESS,
     Region,
     map_arrays,
 )
-from rtcx_lab.backends.simulator.printf import Output
-from rtcx_lab.backends.simulator.races import MOST_LANES, SHADOW_BYTES
-from rtcx_lab.backends.simulator.shared import SharedLayout
-from rtcx_lab.backends.simulator.source import UNKNOWN_LINE
-from rtcx_lab.backends.simulator.special import RESERVED_SHARED
-from rtcx_lab.backends.simulator.threads import Batch, warp_masks
-from rtcx_lab.backends.simulator.trace import Line, Race, UnwrittenRead
-from rtcx_lab.backends.simulator.types import WARP, align
+from rtcx_lab.backends.simulator.machine.printf import Output
+from rtcx_lab.backends.simulator.machine.races import MOST_LANES, SHADOW_BYTES
+from rtcx_lab.backends.simulator.machine.shared import SharedLayout
+from rtcx_lab.backends.simulator.machine.source import UNKNOWN_LINE
+from rtcx_lab.backends.simulator.machine.special import RESERVED_SHARED
+from rtcx_lab.backends.simulator.machine.threads import Batch, warp_masks
+from rtcx_lab.backends.simulator.machine.trace import Line, Race, UnwrittenRead
+from rtcx_lab.backends.simulator.machine.types import WARP, align
 from rtcx_lab.errors import KernelFault
-from rtcx_lab.launch.records import Dim3, LaunchShape, PackedArguments
-
-if TYPE_CHECKING:
-    from rtcx_lab.backends.simulator.kernel import DecodedKernel
+from rtcx_lab.formats.rows import Dim3
+from rtcx_lab.launch.records import LaunchShape, PackedArguments
 
 # Long enough to hide Python's cost for each instruction, short enough to stay in the CPU's cache.
 _BATCH_LANES = min(16384, MOST_LANES)
@@ -134,13 +132,14 @@ class Run:
     def spell(self, line: Line) -> str:
         return "an unknown line" if line == UNKNOWN_LINE else self._place(*line)
 
-    def fault(self, problem: str, line: Line, batch: Batch, lane: int) -> KernelFault:
+    def fault(self, problem: str, line: Line, batch: Batch, lane: int, kind: str = "fault") -> KernelFault:
         """`problem` is what happened, then optionally a newline and advice."""
         block, thread = self.identify(batch.first_block, lane)
         what, _, advice = problem.partition("\n")
         message = f"{self.name}: {what}, at {self.spell(line)}, block {block}, thread {thread}. {advice}"
-        fault = KernelFault(message.rstrip(), *(line if line != UNKNOWN_LINE else (None, None)))
-        vars(fault).update(output=self.output.text(), block=block, thread=thread)
+        place = line if line != UNKNOWN_LINE else (None, None)
+        fault = KernelFault(message.rstrip(), *place, kind=kind, symbol=self.name, block=block, thread=thread)
+        fault.output = self.output.text()
         return fault
 
 

@@ -9,10 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.literals import literal
-from rtcx_lab.backends.simulator.memory import FUNCTION_REGION, VARIABLE_REGIONS, Region, region_address
-from rtcx_lab.backends.simulator.source import SourceMap, source_name
-from rtcx_lab.backends.simulator.types import DTYPES, Unsupported, uniform
+from rtcx_lab.backends.simulator.machine.literals import literal
+from rtcx_lab.backends.simulator.machine.memory import FUNCTION_REGION, VARIABLE_REGIONS, Region, region_address
+from rtcx_lab.backends.simulator.machine.source import SourceMap, source_name
+from rtcx_lab.backends.simulator.machine.types import DTYPES, Unsupported, uniform
 from rtcx_lab.formats.ptx.parser import parse_body, parse_module
 from rtcx_lab.formats.ptx.syntax import Function, Instruction, Name, Operand, Statement, Variable
 

@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.code import Reader, Slot, Step, Writer
-from rtcx_lab.backends.simulator.literals import literal
-from rtcx_lab.backends.simulator.memory import PARAMETER_REGION, region_address
-from rtcx_lab.backends.simulator.names import KernelParameter, Meaning, Names
-from rtcx_lab.backends.simulator.registers import Register, reader, writer
-from rtcx_lab.backends.simulator.source import Site
-from rtcx_lab.backends.simulator.special import SPECIAL_REGISTERS
-from rtcx_lab.backends.simulator.symbols import FunctionSymbol, VariableSymbol
-from rtcx_lab.backends.simulator.types import DTYPES, Array, Unsupported, uniform
+from rtcx_lab.backends.simulator.machine.code import Reader, Slot, Step, Writer
+from rtcx_lab.backends.simulator.machine.literals import literal
+from rtcx_lab.backends.simulator.machine.memory import PARAMETER_REGION, region_address
+from rtcx_lab.backends.simulator.machine.names import KernelParameter, Meaning, Names
+from rtcx_lab.backends.simulator.machine.registers import Register, reader, writer
+from rtcx_lab.backends.simulator.machine.source import Site
+from rtcx_lab.backends.simulator.machine.special import SPECIAL_REGISTERS
+from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol, VariableSymbol
+from rtcx_lab.backends.simulator.machine.types import DTYPES, Array, Unsupported, uniform
 from rtcx_lab.formats.ptx.syntax import Address, Compound, Instruction, Name, Operand
 
 if TYPE_CHECKING:
-    from rtcx_lab.backends.simulator.threads import Group
+    from rtcx_lab.backends.simulator.machine.threads import Group
 
 SINK = Name("_")
 

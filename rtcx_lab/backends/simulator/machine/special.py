@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.code import Reader
-from rtcx_lab.backends.simulator.memory import GRID_SYNC_REGION, region_address
-from rtcx_lab.backends.simulator.types import WARP, Array, uniform
+from rtcx_lab.backends.simulator.machine.code import Reader
+from rtcx_lab.backends.simulator.machine.memory import GRID_SYNC_REGION, region_address
+from rtcx_lab.backends.simulator.machine.types import WARP, Array, uniform
 
 if TYPE_CHECKING:
-    from rtcx_lab.backends.simulator.run import Run
-    from rtcx_lab.backends.simulator.threads import Group
+    from rtcx_lab.backends.simulator.machine.run import Run
+    from rtcx_lab.backends.simulator.machine.threads import Group
 
 RESERVED_SHARED = "%reserved_smem_offset_1"
 GRID_SYNC_REGISTERS = ("%envreg1", "%envreg2")
