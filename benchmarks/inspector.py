@@ -47,7 +47,7 @@ def data_times(before, after):
     """With the compiler's and nvdisasm's output at hand, so that only the inspector's own work counts."""
     for kernel in (before, after):
         assert kernel._library.ptx and kernel._library.sass
-    inspection = Inspector(after, previous=before)._inspection
+    inspection = Inspector(after, previous=before).inspection
     listing_ms, listing = cpu_ms(lambda: inspection.answer(Question("listing", None, "mix")))
     changes_ms, changes = cpu_ms(lambda: inspection.answer(Question("changes", None, "mix", "sass")))
     assert changes["counts"]["changed"]
@@ -58,7 +58,7 @@ def data_times(before, after):
 def alignment_times(before, after):
     sides = []
     for kernel in (before, after):
-        rows = Inspector(kernel)._inspection.build.entry("mix").rows("sass")
+        rows = Inspector(kernel).inspection.build.entry("mix").rows("sass")
         sides.append([normalised(row.text) for row in rows if row.kind == "instruction"][:DIFFLIB_LINES])
     aligned([], [])
     ours, pairs = cpu_ms(lambda: aligned(*sides))

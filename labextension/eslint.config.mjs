@@ -1,11 +1,10 @@
-// Run from the repository's root (`npm run lint` does), so that it covers the widgets' modules too.
 import js from "@eslint/js";
 import { defineConfig } from "eslint/config";
 import globals from "globals";
 import typescript from "typescript-eslint";
 
 export default defineConfig(
-  { ignores: ["**/dist/", "labextension/lib/", "**/node_modules/"] },
+  { ignores: ["**/dist/", "lib/", "**/node_modules/"] },
   {
     files: ["**/*.{js,mjs,ts}"],
     extends: [js.configs.recommended],
@@ -20,7 +19,7 @@ export default defineConfig(
     },
   },
   {
-    files: ["labextension/src/**/*.ts"],
+    files: ["src/**/*.ts"],
     extends: [typescript.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },
     // Lumino's signals take a method and its object apart.

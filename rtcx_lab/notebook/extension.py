@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from contextlib import ExitStack
 from typing import Any
 
@@ -13,7 +14,7 @@ from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook.hooks import cell_ranges, tracebacks
 from rtcx_lab.notebook.hooks.gpu_watch import GpuWatch
 from rtcx_lab.notebook.hooks.readbacks import WaitBeforeReading
-from rtcx_lab.notebook.lab import panel
+from rtcx_lab.notebook.lab.panel import PanelComm
 from rtcx_lab.notebook.magics.bench import BenchMagics
 from rtcx_lab.notebook.magics.building import CudaMagics
 from rtcx_lab.notebook.magics.completion import make_matcher
@@ -24,14 +25,19 @@ from rtcx_lab.notebook.widgets import progress
 from rtcx_lab.util.settings import settings
 
 _loaded: dict[Any, ExitStack] = {}
+_workspaces: weakref.WeakKeyDictionary[Any, Workspace] = weakref.WeakKeyDictionary()
+
+
+def workspace_of(shell: Any) -> Workspace:
+    """Return the shell's workspace. It outlives `%reload_ext`, so that live objects still follow their cells."""
+    return _workspaces.setdefault(shell, Workspace())
 
 
 def load(shell: Any) -> None:
     unload(shell)
     pool.compilers.start_one()
     pool.linkers.start_one()
-    # It outlives `%reload_ext`, so that live objects go on following their cells.
-    workspace = vars(shell).setdefault("_rtcx_lab_workspace", Workspace())
+    workspace = workspace_of(shell)
     magics, watch, waits = CudaMagics(shell, workspace), GpuWatch(shell), WaitBeforeReading()
     shell.register_magics(magics, ViewMagics(shell, workspace), BenchMagics(shell))
     undo = _loaded[shell] = ExitStack()
@@ -89,7 +95,7 @@ def load(shell: Any) -> None:
     RtcxError._render_traceback_ = lambda error: tracebacks.render(shell, error)  # type: ignore[attr-defined]
     cell_ranges.install(shell, undo)
     if hasattr(shell, "kernel"):
-        panel.install(shell, workspace, undo)
+        undo.callback(PanelComm(workspace).close)
         for module, hook, display in (
             (simulation, "progress_display", progress.simulation_progress),
             (simulation, "notice_display", progress.notice),

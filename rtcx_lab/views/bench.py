@@ -6,13 +6,14 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from markupsafe import Markup
 
 from rtcx_lab.measure.bench import Timing
 from rtcx_lab.measure.compare.result import Comparison, ComparisonRow
 from rtcx_lab.measure.tables import percent_text, point_text
 from rtcx_lab.util.durations import time_text
 from rtcx_lab.util.tables import Table
-from rtcx_lab.views.html import ACCENT, BAD, GOOD, RULE, WARN, Html, coloured, frame, join, muted, table, tag
+from rtcx_lab.views.html import ACCENT, BAD, GOOD, RULE, WARN, coloured, frame, join, muted, table, tag
 
 GREY = "#8a919c"
 _STATUS_COLOURS = {"FAST": GOOD, "SLOW": BAD, "SAME": GREY}
@@ -21,19 +22,19 @@ _METER_WIDTH, _PLOT_WIDTH = 160, 360
 _TICK, _LEAST_REACH = 1e-8, 0.05
 
 
-def box(width: float, height: float, colour: str = "", *content: object, style: str = "") -> Html:
+def box(width: float, height: float, colour: str = "", *content: object, style: str = "") -> Markup:
     background = f"background-color:{colour};" if colour else ""
     size = f"width:{width:.1f}px;height:{height:.1f}px;"
     return tag("span", *content, style=f"display:inline-block;{size}{background}{style}".rstrip(";"))
 
 
-def stripe(width: float, height: float, colour: str, left: float = 0, gap: float = 0) -> Html:
+def stripe(width: float, height: float, colour: str, left: float = 0, gap: float = 0) -> Markup:
     """A bar on a line of its own."""
     place = f"width:{width:.1f}px;height:{height}px;margin:{gap}px 0 {gap}px {left:.1f}px"
     return tag("div", style=f"{place};background-color:{colour};border-radius:1px")
 
 
-def footer(lines: Sequence[str]) -> Html:
+def footer(lines: Sequence[str]) -> Markup:
     """The first line gives the conditions, and the others are warnings."""
     return join([tag("div", muted(lines[0])), *(tag("div", coloured(WARN, "Note "), line) for line in lines[1:])])
 
@@ -70,7 +71,7 @@ def comparison_html(comparison: Comparison) -> str:
     )
 
 
-def _meter(share: float) -> Html:
+def _meter(share: float) -> Markup:
     return box(_METER_WIDTH, 8, RULE, stripe(min(1.0, share) * _METER_WIDTH, 8, ACCENT), style="margin-right:6px")
 
 
@@ -80,7 +81,7 @@ def _range(*series: Sequence[float]) -> tuple[float, float]:
     return float(min(low for low, _ in ends)), float(max(high for _, high in ends))
 
 
-def _histogram(samples: Sequence[float], low: float, high: float, colour: str, width: int = _BIN_WIDTH) -> Html:
+def _histogram(samples: Sequence[float], low: float, high: float, colour: str, width: int = _BIN_WIDTH) -> Markup:
     counts, _ = np.histogram(np.clip(samples, low, high), _BINS, (low - 1e-9, high + 1e-9))
     heights = np.ceil(counts / counts.max() * (_HISTOGRAM_HEIGHT - 2))
     bars = (box(width - 1, height, colour, style="margin-right:1px;vertical-align:bottom") for height in heights)
@@ -88,7 +89,7 @@ def _histogram(samples: Sequence[float], low: float, high: float, colour: str, w
     return box(_BINS * width, _HISTOGRAM_HEIGHT, "", *bars, style=style + ";vertical-align:bottom;margin-bottom:5px")
 
 
-def _both_histograms(row: ComparisonRow) -> Html:
+def _both_histograms(row: ComparisonRow) -> Markup:
     low, high = _range(row.ref.samples, row.cmp.samples)
     width, name_width = 2 * _BIN_WIDTH, 36
     lines = (
@@ -100,13 +101,13 @@ def _both_histograms(row: ComparisonRow) -> Html:
     return tag("div", *lines, tag("div", box(name_width, 1), scale, style="font-size:11px"), style="margin:6px 0")
 
 
-def _differences(rows: Sequence[ComparisonRow]) -> Html:
+def _differences(rows: Sequence[ComparisonRow]) -> Markup:
     """Bars of the times' ratio on a logarithmic scale, so that half and double are as long."""
     logs = [math.log(max(row.cmp.median, _TICK) / max(row.ref.median, _TICK)) for row in rows]
     reach, half = max(_LEAST_REACH, *map(abs, logs)), _PLOT_WIDTH / 2
     cell = "padding:0;white-space:nowrap;max-width:none;vertical-align:middle"
 
-    def line(name: object, left: object, right: object, remark: object = "") -> Html:
+    def line(name: object, left: object, right: object, remark: object = "") -> Markup:
         cells = (
             tag("td", name, style=f"{cell};padding-right:10px;text-align:right"),
             tag("td", left, style=f"{cell};text-align:right;border-right:1px solid {GREY}"),

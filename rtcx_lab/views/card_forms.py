@@ -6,10 +6,12 @@ import functools
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from markupsafe import Markup, escape
+
 from rtcx_lab.errors import Diagnostic
 from rtcx_lab.views import html
 from rtcx_lab.views.card import Amount, Card, Row
-from rtcx_lab.views.html import Html, coloured, join, mono, muted, tag
+from rtcx_lab.views.html import coloured, join, mono, muted, tag
 
 _MAX_ROWS = 8
 _MAX_MESSAGES = 12
@@ -23,13 +25,13 @@ def as_text(card: Card) -> str:
     return "\n".join([*heading, *stale, *(f"  {_row_text(row)}" for row in _few(card.rows)), *map(str, card.messages)])
 
 
-def as_html(card: Card) -> Html:
+def as_html(card: Card) -> str:
     # Messages that differ only in how their cells count lines are equal.
     return _html_of(card, *map(str, card.messages))
 
 
 @functools.lru_cache(maxsize=16)
-def _html_of(card: Card, *as_shown: str) -> Html:
+def _html_of(card: Card, *as_shown: str) -> str:
     parts = []
     if card.facts:
         facts = " · ".join(card.facts)
@@ -59,7 +61,7 @@ def _row_text(row: Row) -> str:
     return f"{row.label:<10}" * bool(row.label) + " · ".join(filter(None, [row.code, amounts, row.remark]))
 
 
-def _row_html(row: Row) -> Html:
+def _row_html(row: Row) -> Markup:
     remark = [muted(row.remark)] if row.remark else []
     if row.amounts:
         return _labelled(
@@ -68,11 +70,11 @@ def _row_html(row: Row) -> Html:
     return _labelled(muted(row.label), join([mono(row.code), *remark] if row.code else remark, " · "))
 
 
-def _amount(amount: Amount) -> Html:
+def _amount(amount: Amount) -> Markup:
     value = _value(amount)
     if amount.change:
         return join([value, coloured(html.BAD if amount.is_worse else html.GOOD, _change(amount))], " ")
-    return html.escape(value) if amount.value else muted(value)
+    return escape(value) if amount.value else muted(value)
 
 
 def _value(amount: Amount) -> str:
@@ -83,7 +85,7 @@ def _change(amount: Amount) -> str:
     return f"{amount.change:+,}"
 
 
-def _message_html(message: Diagnostic) -> Html:
+def _message_html(message: Diagnostic) -> Markup:
     heading, _, excerpt = str(message).partition("\n")
     words = message.shown_message.partition("\n")[0]
     place = heading.removesuffix(f"{message.severity}: {words}").removesuffix(": ")
@@ -93,6 +95,6 @@ def _message_html(message: Diagnostic) -> Html:
     )
 
 
-def _labelled(label: Html, *content: object) -> Html:
+def _labelled(label: Markup, *content: object) -> Markup:
     hanging = tag("span", label, style=f"float:left;margin-left:-{_LABEL_PIXELS}px")
     return tag("div", hanging, " ", *content, style=f"padding-left:{_LABEL_PIXELS}px;word-wrap:break-word")

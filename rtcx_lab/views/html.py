@@ -6,8 +6,9 @@ the few colours here are mid-tones, so one form serves the light and the dark th
 
 from __future__ import annotations
 
-import html
 from collections.abc import Iterable, Sequence
+
+from markupsafe import Markup, escape
 
 from rtcx_lab.util.tables import Table
 
@@ -18,45 +19,37 @@ MONO = "font-family:Menlo,Consolas,DejaVu Sans Mono,monospace;font-size:12px"
 _CELL = "padding:3px 9px;white-space:nowrap;vertical-align:middle;max-width:none"
 
 
-class Html(str):
-    """Markup. Any other string given to this module is text, and is escaped."""
-
-    __slots__ = ()
+def join(parts: Iterable[object], separator: str = "") -> Markup:
+    return escape(separator).join(map(escape, parts))
 
 
-def escape(content: object) -> Html:
-    return content if isinstance(content, Html) else Html(html.escape(str(content)))
+def tag(name: str, *content: object, style: str = "", **attributes: object) -> Markup:
+    """Return an element. Attributes, and any content that is not `Markup`, are escaped."""
+    if style:
+        attributes["style"] = style
+    listed = "".join(f' {key}="{escape(value)}"' for key, value in attributes.items())
+    return Markup(f"<{name}{listed}>{''.join(map(escape, content))}</{name}>")
 
 
-def join(parts: Iterable[object], separator: str = "") -> Html:
-    return Html(escape(separator).join(map(escape, parts)))
-
-
-def tag(name: str, *content: object, style: str = "", **attributes: object) -> Html:
-    listed = "".join(f' {key}="{html.escape(str(value))}"' for key, value in attributes.items())
-    styled = f' style="{html.escape(style)}"' if style else ""
-    return Html(f"<{name}{listed}{styled}>{join(content)}</{name}>")
-
-
-def muted(*content: object) -> Html:
+def muted(*content: object) -> Markup:
     return tag("span", *content, style=MUTED)
 
 
-def coloured(colour: str, *content: object) -> Html:
+def coloured(colour: str, *content: object) -> Markup:
     return tag("span", *content, style=f"color:{colour};font-weight:600")
 
 
-def mono(*content: object) -> Html:
+def mono(*content: object) -> Markup:
     return tag("span", *content, style=MONO)
 
 
-def pre(*content: object) -> Html:
+def pre(*content: object) -> Markup:
     style = f"{MONO};line-height:1.45;margin:4px 0;padding:5px 8px;background:{WASH};white-space:pre;overflow:auto"
     return tag("pre", *content, style=style)
 
 
-def table(content: Table) -> Html:
-    def line(kind: str, cells: Sequence[object]) -> Html:
+def table(content: Table) -> Markup:
+    def line(kind: str, cells: Sequence[object]) -> Markup:
         styles = (f"{_CELL};text-align:{'left' if i in content.text_columns else 'right'}" for i in range(len(cells)))
         return tag("tr", *(tag(kind, cell, style=style) for cell, style in zip(cells, styles, strict=True)))
 
@@ -65,7 +58,7 @@ def table(content: Table) -> Html:
     return tag("div", tag("table", *parts, style=style), style="overflow-x:auto")
 
 
-def frame(*content: object, edge: str = RULE) -> Html:
-    """The outermost box of an output."""
+def frame(*content: object, edge: str = RULE) -> str:
+    """Return the outermost box of an output, as a plain string."""
     style = f"border-left:3px solid {edge};padding:2px 0 2px 10px;font-size:13px;line-height:1.6"
-    return tag("div", *content, style=style)
+    return str(tag("div", *content, style=style))

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 
+from markupsafe import Markup
+
 from rtcx_lab.measure.sweep.result import HeatMap, Sweep, SweepRow
 from rtcx_lab.measure.tables import label, point_text
 from rtcx_lab.util.durations import time_text
 from rtcx_lab.util.tables import Table
 from rtcx_lab.views.bench import box, footer
-from rtcx_lab.views.html import ACCENT, BAD, GOOD, RULE, WARN, Html, coloured, frame, join, muted, pre, table, tag
+from rtcx_lab.views.html import ACCENT, BAD, GOOD, RULE, WARN, coloured, frame, join, muted, pre, table, tag
 
 _ROWS_OPEN, _MOST_ROWS = 8, 500
 _MOST_ERRORS, _LONGEST_ERROR = 10, 1500
@@ -42,7 +44,7 @@ def heat_map_html(heat_map: HeatMap) -> str:
     return frame(_map(heat_map), edge=ACCENT)
 
 
-def _headline(best: SweepRow) -> Html:
+def _headline(best: SweepRow) -> Markup:
     if best.timing is None:
         return tag("div", coloured(BAD, "No variant works."))
     time = tag("span", time_text(best.timing.median), style="font-size:18px;font-weight:600")
@@ -55,12 +57,12 @@ def _line(row: SweepRow, texts: list[str]) -> list[object]:
     return [*figures, coloured(WARN, spills) if row.spill_bytes else spills, occupancy, outcome]
 
 
-def _folded(summary: object, *content: object, is_open: bool = False) -> Html:
+def _folded(summary: object, *content: object, is_open: bool = False) -> Markup:
     heading = tag("summary", summary, style="cursor:pointer")
     return tag("details", heading, *content, open="") if is_open else tag("details", heading, *content)
 
 
-def _errors(failed: list[SweepRow]) -> Html:
+def _errors(failed: list[SweepRow]) -> Markup:
     alike: dict[str, list[SweepRow]] = {}
     for row in failed:
         alike.setdefault(f"{row.status} {row._reason.rpartition('error: ')[2]}", []).append(row)
@@ -73,7 +75,7 @@ def _errors(failed: list[SweepRow]) -> Html:
     return _folded(f"Why {len(failed):,} failed", *parts, is_open=len(alike) == 1)
 
 
-def _map(heat_map: HeatMap) -> Html:
+def _map(heat_map: HeatMap) -> Markup:
     if len(heat_map._columns) * len(heat_map._rows) > _MOST_CELLS:
         return tag("div", muted(f"The heat map would have more than {_MOST_CELLS:,} cells."))
     times = [row._seconds for row in heat_map._cells.values() if row.timing] or [0.0]
@@ -81,7 +83,7 @@ def _map(heat_map: HeatMap) -> Html:
     best = max(min(times), 1e-9)
     spread = max(max(times) / best, _LEAST_SPREAD)
 
-    def line(y: object) -> Html:
+    def line(y: object) -> Markup:
         cells = (_cell(heat_map._cells.get((x, y)), best, spread) for x in heat_map._columns)
         name = tag("th", label(y) if heat_map._y else "", style=f"{_MAP_CELL};text-align:right")
         return tag("tr", name, *cells, style="background-color:transparent")
@@ -97,7 +99,7 @@ def _map(heat_map: HeatMap) -> Html:
     return join([tag("div", grid, style="overflow-x:auto"), legend])
 
 
-def _cell(row: SweepRow | None, best: float, spread: float) -> Html:
+def _cell(row: SweepRow | None, best: float, spread: float) -> Markup:
     style = f"{_MAP_CELL};border:1px solid {RULE}"
     if row is None:
         return tag("td", style=style)

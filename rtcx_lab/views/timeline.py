@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from markupsafe import Markup
+
 from rtcx_lab.measure.timeline.chart import Chart, Row, Section, clock, duration, verb
 from rtcx_lab.tracing.ranges import COLORS
-from rtcx_lab.views.html import BAD, GOOD, MONO, MUTED, RULE, WASH, Html, frame, join, mono, muted, tag
+from rtcx_lab.views.html import BAD, GOOD, MONO, MUTED, RULE, WASH, frame, join, mono, muted, tag
 
 _COLUMNS = 250
 _COLOURS: dict[str, str] = {
@@ -19,7 +21,7 @@ _CLIPPED = f"{_CELL};text-align:left;overflow:hidden;text-overflow:ellipsis"
 _WIDTHS = ("36%", "auto", "64px", "40px")
 
 
-def timeline_html(shown: Chart) -> Html:
+def timeline_html(shown: Chart) -> str:
     totals = (
         tag(
             "span",
@@ -36,7 +38,7 @@ def timeline_html(shown: Chart) -> Html:
     return frame(heading, *map(_section, shown.sections), *notes)
 
 
-def _section(section: Section) -> Html:
+def _section(section: Section) -> Markup:
     # The first row of a fixed table decides the widths of its columns.
     widths = _line(*(tag("td", style=f"width:{width};padding:0;border:none") for width in _WIDTHS))
     rule = f";border-bottom:1px solid {RULE}"
@@ -51,7 +53,7 @@ def _section(section: Section) -> Html:
     return tag("table", tag("tbody", widths, heading, *rows), style=style)
 
 
-def _row(row: Row, seconds: float) -> Html:
+def _row(row: Row, seconds: float) -> Markup:
     colour = _COLOURS[row.kind] if row.color is None else _visible(row.color)
     label = tag(
         "td",
@@ -75,18 +77,18 @@ def _row(row: Row, seconds: float) -> Html:
     return _line(label, track, *_time(duration(row.seconds), unit))
 
 
-def _time(amount: object, unit: object, style: str = "") -> tuple[Html, Html]:
+def _time(amount: object, unit: object, style: str = "") -> tuple[Markup, Markup]:
     return (
         tag("td", amount, style=f"{_CELL};text-align:right;padding-right:5px{style}"),
         tag("td", unit, style=f"{_CELL};text-align:left{style}"),
     )
 
 
-def _line(*cells: Html) -> Html:
+def _line(*cells: Markup) -> Markup:
     return tag("tr", *cells, style="background:transparent;border:none")
 
 
-def _swatch(colour: str) -> Html:
+def _swatch(colour: str) -> Markup:
     style = f"display:inline-block;width:9px;height:9px;margin-right:5px;border-radius:2px;background:{colour}"
     return tag("span", style=style)
 

@@ -1,5 +1,6 @@
 import pytest
 
+from rtcx_lab.notebook.extension import workspace_of
 from rtcx_lab.notebook.widgets.assembler import assemble
 
 CELLS = [
@@ -20,10 +21,10 @@ __global__ void apply(const float* in, float* y, float bias, int n) {
 class Hands:
     def __init__(self, notebook):
         self.notebook = notebook
-        self.widget = assemble(notebook.shell._rtcx_lab_workspace, notebook.shell.user_ns)
+        self.widget = assemble(workspace_of(notebook.shell), notebook.shell.user_ns)
 
     def do(self, action, **details):
-        self.widget._answer(None, {"do": action, **details}, [])
+        self.widget.act({"do": action, **details})
         return self.widget
 
     def choose(self, label, value):

@@ -1,7 +1,7 @@
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.notebook.magics.bench import _split
+from rtcx_lab.notebook.magics.bench import split_options
 
 CELL = """%%cuda_fragment work
 __global__ void slow(float* y) {{
@@ -23,7 +23,7 @@ __global__ void slow(float* y) {{
     ],
 )
 def test_options_come_before_the_statement(line, options, statement):
-    assert _split(line) == (options, statement)
+    assert split_options(line) == (options, statement)
 
 
 @pytest.mark.parametrize("device", ["simulator"], indirect=True)

@@ -1,6 +1,7 @@
 import pytest
 
 import rtcx_lab as rtcx
+from rtcx_lab.notebook.extension import workspace_of
 from rtcx_lab.notebook.widgets.cache_widget import CacheWidget
 
 CELL = "%%cuda_fragment {0}\n__device__ int {0}() {{ return 1; }}"
@@ -11,13 +12,13 @@ def widget(notebook, tmp_path, monkeypatch):
     monkeypatch.setattr(rtcx.settings, "cache_dir", str(tmp_path / "cache"))
     for name in "ab":
         notebook.run(CELL.format(name))
-    widget = CacheWidget(notebook.shell._rtcx_lab_workspace)
+    widget = CacheWidget(workspace_of(notebook.shell))
     yield widget
     widget.close()
 
 
 def press(widget, action, **details):
-    widget._answer(None, {"do": action, **details}, [])
+    widget.act({"do": action, **details})
     return [entry["name"] for entry in widget.contents["entries"]]
 
 

@@ -7,6 +7,7 @@ import pytest
 from jupyter_client.manager import start_new_kernel
 
 import rtcx_lab as rtcx
+from rtcx_lab.notebook.extension import workspace_of
 from rtcx_lab.notebook.lab.panel import COMM_ID
 from rtcx_lab.notebook.lab.panel_snapshot import snapshot
 
@@ -110,7 +111,7 @@ def test_it_answers_another_version_and_after_unloading(panel):
 def test_a_snapshot_builds_nothing(notebook):
     def rows():
         before = rtcx.cache.stats()
-        taken = snapshot(notebook.shell._rtcx_lab_workspace)
+        taken = snapshot(workspace_of(notebook.shell))
         assert rtcx.cache.stats() == before
         return {row["name"]: row for row in json.loads(json.dumps(taken["fragments"] + taken["libraries"]))}
 
@@ -133,7 +134,7 @@ def test_a_snapshot_builds_nothing(notebook):
 
 def test_each_overload_has_a_name_that_finds_it(notebook):
     notebook.run("%%cuda_fragment both\n__global__ void k(int*) {}\n__global__ void k(float*) {}")
-    (row,) = snapshot(notebook.shell._rtcx_lab_workspace)["fragments"]
+    (row,) = snapshot(workspace_of(notebook.shell))["fragments"]
     assert [notebook["both"][kernel["name"]].params[0].type.spelling for kernel in row["kernels"]] == ["float*", "int*"]
 
 
@@ -144,5 +145,5 @@ def test_the_extension_has_the_packages_version():
 
 def test_the_snapshot_names_the_device(device, notebook):
     notebook.run("%%cuda_fragment f\n__global__ void k() {}")
-    shown = json.dumps(snapshot(notebook.shell._rtcx_lab_workspace))
+    shown = json.dumps(snapshot(workspace_of(notebook.shell)))
     assert notebook["f"].arch in shown and ("NVIDIA" in shown) == (device.name == "gpu")

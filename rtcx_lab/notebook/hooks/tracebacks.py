@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import traceback
+import weakref
 from functools import partial
 from typing import Any
 
@@ -14,16 +15,17 @@ import rtcx_lab
 
 _HIDDEN_FOLDERS = tuple(os.path.dirname(package.__file__ or "") + os.sep for package in (rtcx_lab, IPython))
 _RED, _PLAIN = "\x1b[31m", "\x1b[0m"
+_shown_in_cards: weakref.WeakSet[BaseException] = weakref.WeakSet()
 
 
 def leave_out_messages(error: BaseException) -> None:
     """For an error whose messages a card has just shown."""
-    vars(error)["_headline"] = error.args[0]
+    _shown_in_cards.add(error)
 
 
 def shorten(interrupt: KeyboardInterrupt) -> None:
     """Where in the package a build or a simulation was stopped is of no use to its user."""
-    vars(interrupt)["_render_traceback_"] = partial(render, get_ipython(), interrupt)
+    interrupt._render_traceback_ = partial(render, get_ipython(), interrupt)  # type: ignore[attr-defined]
 
 
 def render(shell: Any, error: BaseException) -> list[str]:
@@ -42,4 +44,8 @@ def render(shell: Any, error: BaseException) -> list[str]:
             continue
         label = shell.compile.format_code_name(frame.filename)
         rows.append(f"{' '.join(label) if label else frame.filename}, line {frame.lineno}\n    {line}")
-    return [*rows, f"{_RED}{type(error).__name__}{_PLAIN}: {vars(error).pop('_headline', error)}".removesuffix(": ")]
+    message = str(error)
+    if error in _shown_in_cards:
+        _shown_in_cards.remove(error)  # `%tb` then shows it in full
+        message = error.args[0]
+    return [*rows, f"{_RED}{type(error).__name__}{_PLAIN}: {message}".removesuffix(": ")]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -97,7 +96,7 @@ class PanelComm:
     def _do_update_inspector(self, panel: _Panel, request: dict[str, Any]) -> None:
         if panel.inspector is not None:
             self._workspace.edited()  # so that CUDA's own headers are looked at again
-            panel.inspector._refresh()
+            panel.inspector.refresh()
 
     def _inspector_of(self, subject: dict[str, Any]) -> Inspector:
         from rtcx_lab.notebook.session.live import LiveFragment, LiveLibrary
@@ -123,7 +122,3 @@ class PanelComm:
 
     def _send(self, kind: str, **values: Any) -> None:
         self._comm.send({"version": _VERSION, "kind": kind, **values})
-
-
-def install(shell: Any, workspace: Workspace, undo: ExitStack) -> None:
-    undo.callback(PanelComm(workspace).close)

@@ -47,7 +47,7 @@ class BenchMagics(Magics):
         from rtcx_lab.measure.bench import bench
         from rtcx_lab.measure.session import why_no_timing
 
-        options, statement = _split(line.replace("\ufeff", ""))
+        options, statement = split_options(line)
         text = "\n".join([statement, textwrap.dedent(cell)])
         if not ast.parse(text.strip(), _FILE_NAME).body:
             raise RtcxError("There is nothing to time: write %cuda_bench kernel[grid, block](x, y).")
@@ -65,7 +65,7 @@ class BenchMagics(Magics):
         return bench(lambda: exec(code, variables), **values)
 
 
-def _split(line: str) -> tuple[dict[str, str], str]:
+def split_options(line: str) -> tuple[dict[str, str], str]:
     """The expression for each argument of `bench`, and the statement after the options."""
     options = {}
     while found := _OPTION.match(line):

@@ -15,8 +15,6 @@ from rtcx_lab.api.bundle import split_reference
 from rtcx_lab.engine.toolchain.options import takes_next_word
 from rtcx_lab.errors import RtcxError
 
-# Word processors put these where a quote, a dash or a space was typed.
-_TYPED_AS = str.maketrans("\u201c\u201d\u2018\u2019\u2212\xa0", "\"\"''- ", "\ufeff\u200b")
 _LIST_ITEM = re.compile(r""""([^"]*)"|'([^']*)'|(#.*)|([^\s,;]+)""")
 
 
@@ -32,7 +30,7 @@ class MagicLine:
 
 def leading_name(line: str) -> str | None:
     """The name that a line starts with. It is read apart, so that a bad option still marks that name as failed."""
-    word = next(iter(line.translate(_TYPED_AS).split()), "-")
+    word = next(iter(line.split()), "-")
     return None if word.startswith(("-", "#")) else variable_name(word)
 
 
@@ -43,7 +41,7 @@ def variable_name(word: str) -> str:
 
 
 def parse_line(line: str) -> MagicLine:
-    parsed, listed = MagicLine(), list(_words(line.translate(_TYPED_AS)))
+    parsed, listed = MagicLine(), list(_words(line))
     words = iter(listed)
     for word in words:
         flag, equals, attached = word.partition("=")
@@ -53,7 +51,7 @@ def parse_line(line: str) -> MagicLine:
             parsed.timeout = _seconds(attached if equals else next(words, ""))
         elif flag == "--instantiate":
             parsed.instantiate.append(_instance(attached if equals else next(words, ""), words))
-        elif word.startswith(("-", "\u2013", "\u2014")):
+        elif word.startswith("-"):
             following = listed[-left] if (left := operator.length_hint(words)) else None
             parsed.options += [word, next(words, "")] if takes_next_word(word, following) else [word]
         else:
@@ -64,12 +62,12 @@ def parse_line(line: str) -> MagicLine:
 def parse_inputs(body: str) -> list[str]:
     """Names and paths, split by lines, spaces or commas. A path with spaces is quoted, or has its own line."""
     items = []
-    for line in body.replace("\ufeff", "").splitlines():
+    for line in body.removeprefix("\ufeff").splitlines():
         whole = re.sub(r"\s#.*", "", line).strip().rstrip(",")
         if os.path.isfile(os.path.expanduser(split_reference(whole)[0])) and not whole.startswith("#"):
             items.append(whole)
             continue
-        for double, single, _, bare in _LIST_ITEM.findall(line.translate(_TYPED_AS)):
+        for double, single, _, bare in _LIST_ITEM.findall(line):
             name, commented, _ = bare.partition("#") if not os.path.isfile(bare) else (bare, "", "")
             items += filter(None, [double or single or name])
             if commented:
@@ -80,6 +78,7 @@ def parse_inputs(body: str) -> list[str]:
 def _words(line: str) -> Iterator[str]:
     lexer = shlex.shlex(line, posix=True)
     lexer.whitespace_split, lexer.commenters = True, ""
+    lexer.whitespace = "".join(filter(str.isspace, line))  # as `leading_name` splits it
     try:
         for word in lexer:
             if word.startswith("#"):

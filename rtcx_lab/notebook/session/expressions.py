@@ -13,7 +13,7 @@ _PIECE = re.compile(r"""(?:"[^"]*"|'[^']*'|[^\s,#])+[\s,]*|#.*""")
 def split_expressions(line: str) -> list[str]:
     """They are split by spaces or commas, but not inside brackets or quotes."""
     found, pending = [], ""
-    for piece in _PIECE.findall(line.replace("\ufeff", "")):
+    for piece in _PIECE.findall(line):
         pending += "" if piece.startswith("#") else piece
         if pending and parsed_expression(text := pending.rstrip().rstrip(",").rstrip()):
             found.append(text)

@@ -9,8 +9,8 @@ import traitlets
 
 from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.notebook.session.workspace import Workspace
-from rtcx_lab.notebook.widgets import assets
 from rtcx_lab.notebook.widgets.following_widget import FollowingWidget
+from rtcx_lab.notebook.widgets.widget import static_text
 from rtcx_lab.util.amounts import counted, size_text
 from rtcx_lab.util.tables import Table
 from rtcx_lab.views import cache_report, html
@@ -19,8 +19,8 @@ _ENTRIES_IN_HTML = 8
 
 
 class CacheWidget(FollowingWidget):
-    _esm = assets.script("cache.js")
-    _css = assets.styles("theme.css", "cache.css")
+    _esm = static_text("cache.js")
+    _css = static_text("cache.css")
 
     counters = traitlets.Dict().tag(sync=True)
     contents = traitlets.Dict().tag(sync=True)
@@ -29,12 +29,12 @@ class CacheWidget(FollowingWidget):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self._refresh()
+        self.refresh()
 
     def _follow(self) -> None:
         self.counters, self.outdated = asdict(default_cache().stats()), True
 
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
         cache = default_cache()
         self._held = cache_report.holdings(cache)
         self.counters = asdict(cache.stats())
@@ -52,11 +52,11 @@ class CacheWidget(FollowingWidget):
     def _do_clear(self, message: dict[str, Any]) -> None:
         self.notice = cache_report.clear_and_report(default_cache())
 
-    def _text(self) -> str:
+    def as_text(self) -> str:
         cache = default_cache()
         return f"{cache_report.contents(cache, held=self._held)}\n\n{cache_report.counters(cache).text()}"
 
-    def html(self) -> str:
+    def as_html(self) -> str:
         sizes = [f"{meter['name']}: {meter['text']}" for meter in self.contents["meters"]]
         facts = " · ".join([*sizes, f"{self.contents['saved']:.1f} s saved"])
         counters = cache_report.counters(default_cache())

@@ -10,8 +10,8 @@ import traitlets
 
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook.session.cells import Cell
-from rtcx_lab.notebook.widgets import assets
 from rtcx_lab.notebook.widgets.following_widget import FollowingWidget
+from rtcx_lab.notebook.widgets.widget import static_text
 from rtcx_lab.views.card import Card
 from rtcx_lab.views.card_forms import as_html, as_text
 
@@ -20,8 +20,8 @@ Describe = Callable[[bool], Card]
 
 
 class CardWidget(FollowingWidget):
-    _esm = assets.script("card.js")
-    _css = assets.styles("theme.css", "card.css")
+    _esm = static_text("card.js")
+    _css = static_text("card.css")
 
     html = traitlets.Unicode().tag(sync=True)
     can_open = traitlets.Bool().tag(sync=True)
@@ -32,16 +32,16 @@ class CardWidget(FollowingWidget):
         self._subject, self._describe, self._cell = subject, describe, cell
         self._state = self._cell_state()
         self.card = describe(True)
-        super().__init__(cell.workspace if cell else None, html=str(as_html(self.card)), can_open=not self.card.failed)
+        super().__init__(cell.workspace if cell else None, html=as_html(self.card), can_open=not self.card.failed)
 
     def redraw(self, notes: bool = True) -> None:
         build_was, self._state = self._state[0], self._cell_state()
         self.card = self._describe(notes)
         with self.hold_sync():
-            self.html, self.can_open, self.outdated = str(as_html(self.card)), not self.card.failed, not notes
+            self.html, self.can_open, self.outdated = as_html(self.card), not self.card.failed, not notes
         # It keeps its tab and its kernel. After a failure it stays too, and says that it is out of date.
         if self.inspector and build_was is not self._state[0] and not self.card.failed:
-            self.inspector._refresh()
+            self.inspector.refresh()
 
     def close(self) -> None:
         if self.inspector:
@@ -53,7 +53,7 @@ class CardWidget(FollowingWidget):
             # Some notes take another link, which must not hold up the launch that relinked.
             self.redraw(notes=state[0] is self._state[0] and not self.outdated)
 
-    _refresh = redraw
+    refresh = redraw
 
     def _cell_state(self) -> tuple[object, ...]:
         return (self._cell.latest, self._cell.failure, self._cell.stale()) if self._cell else (None,)
@@ -73,8 +73,8 @@ class CardWidget(FollowingWidget):
             self._state = self._cell_state()  # opening a stale card builds it
             self._cell.workspace.announce()
 
-    def _text(self) -> str:
+    def as_text(self) -> str:
         return as_text(self.card)
 
-    def _html(self) -> str:
+    def as_html(self) -> str:
         return self.html

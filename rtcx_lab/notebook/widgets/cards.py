@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from IPython.display import publish_display_data
 
+from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook.session.cells import Cell
@@ -22,7 +24,7 @@ from rtcx_lab.views.card_forms import as_html, as_text
 if TYPE_CHECKING:
     from rtcx_lab.notebook.widgets.card_widget import CardWidget, Describe
 
-_JUST_SHOWN = "_card_just_shown"
+_just_shown: weakref.WeakSet[Fragment] = weakref.WeakSet()
 
 
 @dataclass
@@ -56,7 +58,7 @@ class Cards:
         fragment = cell.current()
         if card := warnings_card(fragment) if quiet else build_card(fragment):
             publish_display_data(_bundle(fragment, lambda _: card, None, squiggles(card.messages, cell)))
-        vars(fragment)[_JUST_SHOWN] = True
+        _just_shown.add(fragment)
 
     def show_failure(self, cell: Cell[Any], error: RtcxError) -> bool:
         """Whether the error's messages are now shown. A terminal has them in the traceback."""
@@ -88,7 +90,8 @@ class Cards:
 
 def card_bundle(subject: Any) -> dict[str, Any]:
     """How a fragment, a library or a kernel displays, plain or live."""
-    if vars(subject).pop(_JUST_SHOWN, False):
+    if subject in _just_shown:
+        _just_shown.remove(subject)
         return {"text/plain": repr(subject)}
     if not issubclass(type(subject), _Live):
         card = kernel_card(subject) if isinstance(subject, Kernel) else build_card(subject)

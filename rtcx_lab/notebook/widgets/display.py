@@ -20,7 +20,7 @@ def has_front_end() -> bool:
 
 
 def bundle(text: str, html: str, widget: Any = None, diagnostics: Sequence[dict[str, Any]] = ()) -> dict[str, Any]:
-    data: dict[str, Any] = {"text/plain": text, "text/html": str(html)}
+    data: dict[str, Any] = {"text/plain": text, "text/html": html}
     if widget is not None and widget.comm is not None:
         data[WIDGET_TYPE] = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
     if diagnostics:

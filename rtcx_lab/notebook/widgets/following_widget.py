@@ -28,7 +28,7 @@ class ListeningWidget(LabWidget):
 
 
 class FollowingWidget(ListeningWidget):
-    """After each cell it does only `_follow`. What is slow waits for `_refresh`, which the browser asks for once the
+    """After each cell it does only `_follow`. What is slow waits for `refresh`, which the browser asks for once the
     widget is `outdated` and in view. Any other message `{"do": "x"}` calls `_do_x(message)`.
     """
 
@@ -36,17 +36,17 @@ class FollowingWidget(ListeningWidget):
 
     def __init__(self, workspace: Workspace | None, **values: Any) -> None:
         super().__init__(workspace, **values)
-        self.on_msg(self._answer)
+        self.on_msg(lambda _, message, buffers: self.act(message))
 
     def _follow(self) -> None:
         self.outdated = True
 
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
         raise NotImplementedError
 
-    def _answer(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
+    def act(self, message: dict[str, Any]) -> None:
         if action := getattr(self, f"_do_{message.get('do')}", None):
             action(message)
         with self.hold_sync():
             self.outdated = False
-            self._refresh()
+            self.refresh()

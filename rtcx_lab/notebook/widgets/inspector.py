@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import json
 import os
+import re
 from typing import Any
 
 import traitlets
+from markupsafe import escape
 
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook.session.subject import Subject
-from rtcx_lab.notebook.widgets.assets import script, styles
 from rtcx_lab.notebook.widgets.following_widget import ListeningWidget
-from rtcx_lab.notebook.widgets.inspector_page import exported_page
+from rtcx_lab.notebook.widgets.widget import static_text
 from rtcx_lab.util.saving import FileKind, save
 from rtcx_lab.views.inspector import forms
 from rtcx_lab.views.inspector.inspection import Inspection, Question
@@ -29,11 +31,11 @@ class Inspector(ListeningWidget):
         view: `"listing"`, `"resources"`, `"difference"`, `"links"`, `"trace"` or `"profile"`.
     """
 
-    _esm = script("inspector/widget.js")
-    _css = styles("theme.css", "inspector/inspector.css")
-    _overview = traitlets.Dict().tag(sync=True)
-    _outdated = traitlets.Unicode().tag(sync=True)
-    _static = traitlets.Unicode().tag(sync=True)
+    _esm = static_text("inspector.js")
+    _css = static_text("inspector.css")
+    overview = traitlets.Dict().tag(sync=True)
+    outdated = traitlets.Unicode().tag(sync=True)
+    static = traitlets.Unicode().tag(sync=True)
     """The HTML form, which the browser shows while a busy kernel does not answer."""
 
     def __init__(self, subject: Any, other: Any = None, *, previous: Any = None, view: str | None = None) -> None:
@@ -42,7 +44,7 @@ class Inspector(ListeningWidget):
         self._edition = 0
         overview = self._take_builds()
         self._workspace = next((subject.cell.workspace for subject in self._subjects if subject.cell), None)
-        super().__init__(self._workspace, _overview=overview)
+        super().__init__(self._workspace, overview=overview)
         self.on_msg(self._reply)
 
     def export(self, path: str | os.PathLike[str]) -> None:
@@ -58,29 +60,29 @@ class Inspector(ListeningWidget):
             before = subjects[0].previous if previous is None else Subject(previous).plain
             inspection = Inspection(subjects[0].plain, before, view, is_previous=True)
         overview = inspection.overview()
-        self._subjects, self._inspection, self._edition = subjects, inspection, self._edition + 1
+        self._subjects, self.inspection, self._edition = subjects, inspection, self._edition + 1
         self._summary: list[forms.Block] = []
         return {**overview, "edition": self._edition}
 
     def _follow(self) -> None:
-        self._outdated = next(filter(None, (subject.outdated() for subject in self._subjects)), "")
+        self.outdated = next(filter(None, (subject.outdated() for subject in self._subjects)), "")
 
     def _reply(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
         answer: dict[str, Any] = {"problem": "The inspector failed. The notebook's log console has the error."}
         try:
-            answer = self._answer(Question(*message["question"]))
+            answer = self.answer(Question(*message["question"]))
         finally:
             self.send({"id": message["id"], "answer": answer})
 
-    def _answer(self, question: Question) -> dict[str, Any]:
+    def answer(self, question: Question) -> dict[str, Any]:
         if question.topic == "export":
             return {"page": self._page()}
-        return self._refresh() if question.topic == "refresh" else self._inspection.answer(question)
+        return self.refresh() if question.topic == "refresh" else self.inspection.answer(question)
 
-    def _refresh(self) -> dict[str, Any]:
+    def refresh(self) -> dict[str, Any]:
         """Moves on to the current builds. Where they fail, it stays, and the answer's `problem` says why."""
         try:
-            self._overview = self._take_builds()
+            self.overview = self._take_builds()
         except RtcxError as error:
             return {"problem": str(error)}
         finally:
@@ -90,16 +92,25 @@ class Inspector(ListeningWidget):
 
     def _page(self) -> str:
         static = forms.as_html(self._blocks())
-        return exported_page(self._inspection, self._outdated, static)
+        data = self.inspection.exported(self.outdated)
+        slots = {
+            "title": escape(data["overview"]["name"]),
+            "styles": static_text("inspector.css"),
+            "script": static_text("page.js"),
+            # With no `<` in it, nothing in the data can end its element.
+            "data": json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+            "static": static,
+        }
+        return re.sub(r"\{\{(\w+)\}\}", lambda slot: slots[slot[1]], static_text("page.html"))
 
     def _blocks(self) -> list[forms.Block]:
         self._follow()
-        self._summary = self._summary or forms.blocks(self._inspection)
-        return forms.marked(self._summary, self._outdated)
+        self._summary = self._summary or forms.blocks(self.inspection)
+        return forms.marked(self._summary, self.outdated)
 
-    def _text(self) -> str:
+    def as_text(self) -> str:
         return forms.as_text(self._blocks())
 
-    def _html(self) -> str:
-        self._static = forms.as_html(self._blocks())
-        return self._static
+    def as_html(self) -> str:
+        self.static = forms.as_html(self._blocks())
+        return self.static

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Hashable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import anywidget
@@ -21,8 +22,13 @@ _owners: dict[LabWidget, tuple[Hashable, Hashable]] = {}
 _lock = threading.RLock()
 
 
+def static_text(name: str) -> str:
+    """Read a file of `static/`. Its scripts and styles are built from labextension/widgets."""
+    return (Path(__file__).parent / "static" / name).read_text(encoding="utf-8")
+
+
 class LabWidget(anywidget.AnyWidget):
-    """Subclasses set `_esm` and `_css`, and give `_text` and `_html`.
+    """Subclasses set `_esm` and `_css`, and give `as_text` and `as_html`.
 
     One that is made by a cell is closed when a later run of that cell makes one. One that is made in answer to a
     message from the browser, or that is `kept()`, is its maker's to close.
@@ -52,14 +58,14 @@ class LabWidget(anywidget.AnyWidget):
         super().close()
         self.__dict__.pop("_repr_mimebundle_", None)  # ipywidgets hides it, but the static forms still serve
 
-    def _text(self) -> str:
+    def as_text(self) -> str:
         raise NotImplementedError
 
-    def _html(self) -> str:
+    def as_html(self) -> str:
         raise NotImplementedError
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:  # type: ignore[override]
-        return bundle(self._text(), self._html(), self)
+        return bundle(self.as_text(), self.as_html(), self)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+from markupsafe import Markup
+
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.opcodes import Language
 from rtcx_lab.util.tables import Table
@@ -64,7 +66,7 @@ def as_html(found: Sequence[Block]) -> str:
         tint = f"background:rgba(240,96,32,{0.6 * content.heat:.2f});padding:1px 6px"
         return html.tag("span", content.text, style=tint) if content.heat else content.text
 
-    def markup(block: Block) -> html.Html:
+    def markup(block: Block) -> Markup:
         if block.rows:
             return html.table(Table(block.rows[0], [[*map(cell, row)] for row in block.rows[1:]], range(block.left)))
         if block.kind == "code":

@@ -104,7 +104,14 @@ class Inspection:
             except RtcxError as error:
                 return {"problem": str(error)}
 
-    def questions(self) -> Iterator[Question]:
+    def exported(self, outdated: str) -> dict[str, Any]:
+        """Return the data of an exported page, which holds every answer."""
+        answers = [[question, self.answer(question)] for question in list(self._questions())]
+        overview = self.overview()
+        overview["targets"] = [target for target in overview["targets"] if target in self._targets]
+        return {"version": VERSION, "overview": overview, "outdated": outdated, "answers": answers}
+
+    def _questions(self) -> Iterator[Question]:
         """All that the browser can ask of the subject's own target, and of those that were looked at."""
         if self.record is not None:
             yield Question(self.views[0])

@@ -33,7 +33,7 @@ def ask():
     """What the browser would be sent."""
 
     def ask(inspector, topic, function=None, option=None, target=None):
-        answer = inspector._answer(Question(topic, target, function or inspector._overview["function"], option))
+        answer = inspector.answer(Question(topic, target, function or inspector.overview["function"], option))
         return json.loads(json.dumps(answer))
 
     return ask

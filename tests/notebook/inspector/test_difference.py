@@ -18,12 +18,14 @@ def changed(changes):
 
 def test_it_opens_on_the_kernel_that_changed(prog, summing, ask):
     inspector = Inspector(prog, summing)
-    assert (inspector._overview["view"], inspector._overview["function"]) == ("difference", "reduce")
+    assert (inspector.overview["view"], inspector.overview["function"]) == ("difference", "reduce")
     assert ask(inspector, "changed functions") == {"changed": ["reduce"], "added": [], "removed": []}
     (row,) = (row for row in ask(inspector, "difference")["mix"]["rows"] if row["name"] == "float")
     assert dict(row["opcodes"]) == {"FMNMX": -8, "FADD": 8}
     assert ask(inspector, "changes", "clear", "sass")["counts"] == {"changed": 0, "added": 0, "removed": 0}
-    assert "From reduce in prog to reduce in summing" in inspector._text() and "FADD R#, R#, R#" in inspector._text()
+    assert (
+        "From reduce in prog to reduce in summing" in inspector.as_text() and "FADD R#, R#, R#" in inspector.as_text()
+    )
 
 
 def test_register_numbers_are_normalised_unless_asked(prog, summing, ask):

@@ -62,7 +62,7 @@ def test_a_profiles_stalls_stand_beside_the_source_and_the_sass(prog, ask):
     samples = {str(row): ["100.0%", 1, "Samples: 60 long scoreboard, 5 selected."]}
     assert ask(inspector, "listing")["sass"]["samples"] == samples
     assert "samples" not in ask(inspector, "listing", "clear")["sass"]
-    assert "Memory throughput 80%" in inspector._text()
+    assert "Memory throughput 80%" in inspector.as_text()
 
 
 def test_a_report_from_nsight_compute(ask):
@@ -76,4 +76,4 @@ def test_a_report_from_nsight_compute(ask):
 
 def test_a_profile_with_no_samples(prog, ask):
     inspector = rtcx.Profile("clear", 2e-6, 0, 0, 0, 1, {}, {}, prog.clear).inspect()
-    assert "no samples" in ask(inspector, "profile")["note"] and "Duration 2.00 µs" in inspector._text()
+    assert "no samples" in ask(inspector, "profile")["note"] and "Duration 2.00 µs" in inspector.as_text()

@@ -36,7 +36,7 @@ def test_nothing_is_made_until_it_is_asked_for(cache, ask):
 
 def test_another_target_is_compiled_again_and_is_not_counted_as_a_build(prog, ask, instructions):
     inspector, before = Inspector(prog.clear), rtcx.cache.stats()
-    assert {"sm_75", "sm_80", "sm_90"} <= set(inspector._overview["targets"])
+    assert {"sm_75", "sm_80", "sm_90"} <= set(inspector.overview["targets"])
     # 750.0 and 800.0, as the bits of floats.
     for target, bits in ("sm_75", "0x443b8000"), ("sm_80", "0x44480000"):
         assert any(bits in text for text, _ in instructions(ask(inspector, "listing", target=target), "sass"))
@@ -49,7 +49,7 @@ def test_a_fragment_with_needs_or_no_kernel_shows_its_code_before_the_link(op, b
     assert ("body:14",) in places_of(instructions(listing, "sass"), "CALL")
     assert any(text.startswith("call.uni") and "_Z2opff" in text for text, _ in instructions(listing, "ptx"))
     inspector = Inspector(op)
-    assert [item["label"] for item in inspector._overview["functions"]] == ["op", "finish", "same", "unused"]
+    assert [item["label"] for item in inspector.overview["functions"]] == ["op", "finish", "same", "unused"]
     assert places_of(instructions(ask(inspector, "listing"), "sass"), "FMNMX") == {("op:3",)}
 
 
@@ -61,9 +61,9 @@ def test_a_fragment_that_does_not_link_says_why(ask):
 def test_templates_and_overloads(ask):
     template = rtcx.compile("template <int N> __global__ void k(int* x) { *x = N; }", name="t")
     assert 't["k<...>"]' in ask(Inspector(template), "listing")["problem"]
-    assert Inspector(template["k<3>"])._overview["function"] == "k<3>"
+    assert Inspector(template["k<3>"]).overview["function"] == "k<3>"
     both = rtcx.compile("__global__ void k(int* x) { *x = 1; }\n__global__ void k(float* x) { *x = 1; }")
-    assert [item["label"] for item in Inspector(both.k)._overview["functions"]] == ["k(float*)", "k(int*)"]
+    assert [item["label"] for item in Inspector(both.k).overview["functions"]] == ["k(float*)", "k(int*)"]
 
 
 def test_a_bundle_has_lines_and_no_source(op, body, tmp_path, ask, instructions):
@@ -91,7 +91,7 @@ def test_without_nvdisasm_it_says_so_and_shows_the_ptx(cache, monkeypatch, tmp_p
     listing = ask(inspector, "listing")
     assert listing["sass"] == {"problem": "SASS needs nvdisasm. Install it with: pip install nvidia-cuda-nvdisasm"}
     assert instructions(listing, "ptx") and ask(inspector, "resources")["mix"]["language"] == "ptx"
-    assert "needs nvdisasm" in inspector._text() and "st.global" in inspector._text()
+    assert "needs nvdisasm" in inspector.as_text() and "st.global" in inspector.as_text()
 
 
 def test_files_are_shown_as_they_were_compiled(tmp_path, ask, instructions):

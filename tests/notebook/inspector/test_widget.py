@@ -40,7 +40,9 @@ def cells(notebook):
 def test_lines_count_as_the_cells_editor_does(cells, ask, instructions):
     rows = instructions(ask(Inspector(cells["prog"]), "listing"), "sass")
     assert [places for text, places in rows if "FMUL" in text] == [["op:3", "body:4"]]
-    assert re.search(r"body:4 +\*x = op\(\*x\);", cells["prog"].apply.simulate[1, 1](np.ones(1, "f")).inspect()._text())
+    assert re.search(
+        r"body:4 +\*x = op\(\*x\);", cells["prog"].apply.simulate[1, 1](np.ones(1, "f")).inspect().as_text()
+    )
 
 
 def test_a_live_subject_is_built_first_and_brings_its_previous_build(cells, ask):
@@ -53,20 +55,20 @@ def test_a_live_subject_is_built_first_and_brings_its_previous_build(cells, ask)
 def test_an_outdated_build_is_marked_until_it_is_refreshed(cells, ask, instructions, tmp_path):
     inspector = Inspector(cells["prog"]).kept()
     cells.run(OP.format("x * x"))
-    assert inspector._outdated == ""
+    assert inspector.outdated == ""
     cells.run(OP.format("x + 2"))
-    assert inspector._outdated == "op changed" and "Out of date: op changed" in inspector._text()
+    assert inspector.outdated == "op changed" and "Out of date: op changed" in inspector.as_text()
     inspector.export(tmp_path / "old.html")
     assert '"outdated":"op changed"' in (tmp_path / "old.html").read_text()
     cells.run("prog.cubin")
-    assert inspector._outdated == "prog was built again"
+    assert inspector.outdated == "prog was built again"
 
-    assert ask(inspector, "refresh") == {} and inspector._outdated == "" and "FADD" in inspector._text()
+    assert ask(inspector, "refresh") == {} and inspector.outdated == "" and "FADD" in inspector.as_text()
     assert any("FADD" in text for text, _ in instructions(ask(inspector, "listing"), "sass"))
 
     cells.fail(OP.format("x +"))
     assert "expected an expression" in ask(inspector, "refresh")["problem"]
-    assert inspector._outdated == "op did not compile"
+    assert inspector.outdated == "op did not compile"
     with pytest.raises(rtcx.CompileError):
         Inspector(cells["prog"])
     inspector.close()
@@ -98,7 +100,7 @@ def test_names_and_source_stay_text(tmp_path):
     fragment = rtcx.compile(f"__global__ void k(int* x) {{ *x = 1; /* {HOSTILE} */ }}", name=HOSTILE)
     trace = fragment.k.simulate[1, 1](np.ones(1, "i"))
     for inspector in trace.inspect(), *(Inspector(fragment, fragment, view=view) for view in VIEWS):
-        page = Page(inspector._html())
+        page = Page(inspector.as_html())
         assert "script" not in page.tags and HOSTILE in page.text
     trace.inspect().export(tmp_path / "page.html")
     markup = (tmp_path / "page.html").read_text(encoding="utf-8")
@@ -130,7 +132,7 @@ def test_the_magic_finds_a_kernel_by_its_cells_name_after_the_variable_is_gone(c
 
 
 def test_two_kernels_of_one_build_are_both_said_to_be_in_it(prog):
-    assert "From clear in prog to reduce in prog:" in Inspector(prog.clear, prog.reduce)._text()
+    assert "From clear in prog to reduce in prog:" in Inspector(prog.clear, prog.reduce).as_text()
 
 
 @pytest.mark.parametrize("path", [3, None, "~nobody-of-this-name/page.html", "a\0b"])

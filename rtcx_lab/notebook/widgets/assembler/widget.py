@@ -10,11 +10,11 @@ from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook.session.cells import LinkCell, LinkDefinition
 from rtcx_lab.notebook.session.live import LiveLibrary
 from rtcx_lab.notebook.session.workspace import Workspace
-from rtcx_lab.notebook.widgets import assets
 from rtcx_lab.notebook.widgets.assembler import parts as _parts
 from rtcx_lab.notebook.widgets.assembler import result as _result
 from rtcx_lab.notebook.widgets.assembler.plan import Plan, make_plan
 from rtcx_lab.notebook.widgets.following_widget import FollowingWidget
+from rtcx_lab.notebook.widgets.widget import static_text
 from rtcx_lab.views import html
 from rtcx_lab.views.card import build_card, failure_card
 from rtcx_lab.views.card_forms import as_html
@@ -23,8 +23,8 @@ _NO_KERNEL = "No fragment has a kernel yet. Run a %%cuda_fragment cell with a __
 
 
 class Assembler(FollowingWidget):
-    _esm = assets.script("assembler.js")
-    _css = assets.styles("theme.css", "assembler.css")
+    _esm = static_text("assembler.js")
+    _css = static_text("assembler.css")
 
     form = traitlets.Dict().tag(sync=True)
     linked = traitlets.Unicode().tag(sync=True)
@@ -38,9 +38,9 @@ class Assembler(FollowingWidget):
         self._plan: Plan | None = None
         self._launched: object = None
         super().__init__(workspace)
-        self._refresh()
+        self.refresh()
 
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
         parts = _parts.available(self._workspace, self._variables)
         plan = self._plan = make_plan(parts, self._variables, self._choices)
         if plan is None or not self._is_linked(plan):
@@ -70,12 +70,12 @@ class Assembler(FollowingWidget):
         self._choices[message["key"]] = value.strip() if isinstance(value, str) else value
 
     def _do_link(self, message: dict[str, Any]) -> None:
-        self._refresh()
+        self.refresh()
         if self._plan:
             self._link(self._plan)
 
     def _do_launch(self, message: dict[str, Any]) -> None:
-        self._refresh()
+        self.refresh()
         if (plan := self._plan) is None:
             return
         self.result = {}
@@ -98,7 +98,7 @@ class Assembler(FollowingWidget):
             card = build_card(cell.current(), cell.previous)
         except RtcxError as error:
             card = failure_card(plan.name, error)
-        self.linked = str(as_html(card))
+        self.linked = as_html(card)
         self._workspace.announce()
         return None if card.failed else LiveLibrary(cell)
 
@@ -106,10 +106,10 @@ class Assembler(FollowingWidget):
         cell = self._library
         return cell is not None and cell.definition == _definition(plan) and not cell.stale()
 
-    def _text(self) -> str:
+    def as_text(self) -> str:
         return f"{self._plan.link_cell}\n\n{self._plan.launch_line}" if self._plan else _NO_KERNEL
 
-    def html(self) -> str:
+    def as_html(self) -> str:
         code = map(html.pre, self.form["code"]) if self._plan else [_NO_KERNEL]
         about = html.muted("in a running notebook, choose fragments and arguments here")
         return html.frame(html.tag("div", html.tag("b", "Assembler"), " ", about), *code)

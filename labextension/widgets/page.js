@@ -1,5 +1,5 @@
 // The exported file: every answer is in the page.
-import { inspector } from "./app.js";
+import { inspector } from "./inspector/app.js";
 
 const data = JSON.parse(document.getElementById("rtcx-data").textContent);
 const answers = new Map(data.answers.map(([question, answer]) => [JSON.stringify(question), answer]));

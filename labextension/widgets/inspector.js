@@ -1,5 +1,5 @@
 // The inspector in a notebook: questions go to the kernel.
-import { inspector } from "./app.js";
+import { inspector } from "./inspector/app.js";
 
 function render({ model, el, signal }) {
   const waiting = new Map();
@@ -12,22 +12,22 @@ function render({ model, el, signal }) {
       waiting.set(id, resolve);
       model.send({ id, question });
     });
-  const app = inspector({ ask, hasKernel: true, signal, standIn: () => model.get("_static") });
+  const app = inspector({ ask, hasKernel: true, signal, standIn: () => model.get("static") });
   const listeners = {
     "msg:custom": ({ id, answer }) => {
       waiting.get(id)?.(answer);
       waiting.delete(id);
     },
-    "change:_overview": () => app.open(model.get("_overview")),
-    "change:_outdated": () => app.markOutdated(model.get("_outdated")),
+    "change:overview": () => app.open(model.get("overview")),
+    "change:outdated": () => app.markOutdated(model.get("outdated")),
   };
   for (const [event, listener] of Object.entries(listeners)) {
     model.on(event, listener);
     signal.addEventListener("abort", () => model.off(event, listener));
   }
   el.append(app.node);
-  app.open(model.get("_overview"));
-  app.markOutdated(model.get("_outdated"));
+  app.open(model.get("overview"));
+  app.markOutdated(model.get("outdated"));
 }
 
 export default { render };

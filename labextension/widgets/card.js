@@ -1,0 +1,40 @@
+import { el, root } from "./dom.js";
+import { refreshWhenOutdated } from "./refresh.js";
+
+function render({ model, el: output, host, signal }) {
+  const facts = el("div", { class: "rtcx-card-facts" });
+  const toggle = el("button", { class: "rtcx-card-toggle", onclick: () => model.send({ do: "toggle" }) });
+  const problem = el("pre", { class: "rtcx-card-problem rtcx-mono", role: "alert" });
+  const inside = el("div", { class: "rtcx-card-inside" });
+  output.append(root("rtcx-card", el("div", { class: "rtcx-card-top" }, facts, toggle), problem, inside));
+
+  const draw = () => {
+    facts.innerHTML = model.get("html"); // made by the kernel, with all text escaped
+    toggle.hidden = !model.get("can_open") && !model.get("inspector");
+    problem.textContent = model.get("problem");
+    problem.hidden = !model.get("problem");
+  };
+
+  let shown = new AbortController();
+  const drawInspector = async () => {
+    shown.abort();
+    const mine = (shown = new AbortController());
+    const reference = model.get("inspector");
+    toggle.textContent = reference ? "Close" : "Inspect";
+    toggle.setAttribute("aria-expanded", String(Boolean(reference)));
+    const place = el("div");
+    inside.replaceChildren(...(reference ? [place] : []));
+    if (!reference) return;
+    const inspector = await host.getWidget(reference);
+    if (!mine.signal.aborted) await inspector.render({ el: place, signal: mine.signal });
+  };
+
+  for (const name of ["html", "can_open", "problem", "inspector"]) model.on(`change:${name}`, draw);
+  model.on("change:inspector", drawInspector);
+  signal.addEventListener("abort", () => shown.abort());
+  refreshWhenOutdated(model, facts, signal);
+  draw();
+  drawInspector();
+}
+
+export default { render };
