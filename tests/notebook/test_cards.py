@@ -198,14 +198,14 @@ def test_a_card_opens_into_the_inspector_and_closes_it(page):
     page.run("op", OP.replace("x * x", "x + 9"))
     page.run("launch", LAUNCH)
     inspector = page.widgets[first.removeprefix("anywidget:")]
-    assert (page.state("link")["inspector"], inspector["_overview"]["edition"], inspector["_outdated"]) == (
+    assert (page.state("link")["inspector"], inspector["overview"]["edition"], inspector["outdated"]) == (
         first,
         2,
         "",
     )
     page.run("op", OP.replace("op(", "other("))
     page.run("launch", LAUNCH)
-    assert inspector["_outdated"] and len(page.widgets) == len(before) + 1
+    assert inspector["outdated"] and len(page.widgets) == len(before) + 1
     page.press("link", "toggle")
     assert page.state("link")["inspector"] is None and set(page.widgets) == before
 
