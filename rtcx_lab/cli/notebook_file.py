@@ -13,7 +13,7 @@ from typing import NamedTuple
 from rtcx_lab.engine.toolchain.options import parse_options
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook.magics.line import MagicLine, leading_name, parse_line
-from rtcx_lab.util.text import clean_source, decode
+from rtcx_lab.util.text import clean_source, decode, normalize
 
 # These magics run the cell below them. Others, such as %%writefile and %%script, do not.
 _WRAPPERS = r"(?:%%(?:time|timeit|capture|prun)(?:[ \t][^\n]*)?\n\s*)*"
@@ -30,7 +30,7 @@ def read_cells(path: Path) -> tuple[dict[str, FragmentCell], dict[str, str]]:
     """The named fragments and the headers. Of two cells with one name the later wins, as after Run All."""
     lines: dict[tuple[str, str], tuple[int, str, str]] = {}
     for number, text in _code_cells(path):
-        if cell := _MAGIC_CELL.fullmatch(text.removeprefix("\ufeff").replace("\r\n", "\n")):
+        if cell := _MAGIC_CELL.fullmatch(normalize(text)):
             kind, line, source = cell.groups()
             with _in_cell(path, number):
                 name = leading_name(line) if kind == "fragment" else next(iter(parse_line(line).words), None)
@@ -71,7 +71,7 @@ def _in_cell(path: Path, number: int) -> Iterator[None]:
 
 def _code_cells(path: Path) -> list[tuple[int, str]]:
     try:
-        cells = json.loads(decode(path.read_bytes()).removeprefix("\ufeff"))["cells"]
+        cells = json.loads(decode(path.read_bytes()))["cells"]
         return [(number, "".join(c["source"])) for number, c in enumerate(cells, 1) if c["cell_type"] == "code"]
     except OSError as error:
         raise RtcxError(f"Cannot read {path}: {error.strerror}.") from None

@@ -1,12 +1,15 @@
-"""A scratch file that needs no cleaning up."""
+"""A scratch file in memory, which needs no cleaning up and no room on disk."""
 
+import ctypes
 import os
-import tempfile
+
+_CLOSE_ON_EXEC = 1
 
 
 def nameless_file() -> int:
-    """A descriptor, for the caller to close. In memory where it can be, so that a full disk is no obstacle."""
-    if hasattr(os, "memfd_create"):  # some builds of Python lack it
-        return os.memfd_create("rtcx-lab")
-    with tempfile.TemporaryFile() as file:
-        return os.dup(file.fileno())
+    """Return a file descriptor, which the caller closes."""
+    # From the C library: some builds of Python have no `os.memfd_create`.
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"rtcx-lab", _CLOSE_ON_EXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor

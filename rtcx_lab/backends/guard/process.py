@@ -6,10 +6,10 @@ import atexit
 import contextlib
 import math
 import mmap
+import multiprocessing
 import os
 import select
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -17,11 +17,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 
 from rtcx_lab.backends.guard.memory import Bytes
 from rtcx_lab.backends.guard.server import WINDOW_BYTES, Piece, Refusal
 from rtcx_lab.engine.toolchain.worker import cause_of_death, serve_options
-from rtcx_lab.util.channel import Channel
 from rtcx_lab.util.nameless_file import nameless_file
 from rtcx_lab.util.waiting import pass_time
 
@@ -59,13 +59,12 @@ class GuardProcess:
         self.own_addresses: set[int] = set()
         """Pointers to its device heap that kernels have left in the caller's memory."""
         self._has_tool = bool(tool)
-        self._modules: dict[str, int] = {}
+        self._modules: LRUCache[str, int] = LRUCache(_MAX_MODULES)
         self._unanswered: list[str] = []
         self._files = self._output, self._errors, self._log, window = [nameless_file() for _ in range(4)]
         os.ftruncate(window, WINDOW_BYTES)
         self._window = np.frombuffer(mmap.mmap(window, WINDOW_BYTES), np.uint8)
-        ours, theirs = socket.socketpair()
-        self._channel = Channel(ours.detach())
+        self._channel, theirs = multiprocessing.Pipe()
         shared = theirs.fileno(), self._output, self._errors, window
         with theirs:
             try:
@@ -105,9 +104,10 @@ class GuardProcess:
 
     def module(self, key: str, cubin: bytes) -> int:
         """The latest few stay loaded."""
-        if len(self._modules) >= _MAX_MODULES and key not in self._modules:
-            self.ask("unload", self._modules.pop(next(iter(self._modules))))
-        self._modules[key] = self._modules.pop(key, 0) or self.ask("load", cubin)
+        if key not in self._modules:
+            if len(self._modules) == _MAX_MODULES:
+                self.ask("unload", self._modules.popitem()[1])
+            self._modules[key] = self.ask("load", cubin)
         return self._modules[key]
 
     def write(self, copies: Iterable[tuple[int, Bytes]]) -> None:
@@ -164,7 +164,7 @@ class GuardProcess:
                 raise self._death()
             pass_time()
         try:
-            answer = self._channel.receive()
+            answer = self._channel.recv()
         except (EOFError, OSError):
             raise self._death() from None
         method = self._unanswered.pop(0)

@@ -10,11 +10,11 @@ import select
 import threading
 from collections.abc import Sequence
 from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
+from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 from rtcx_lab.backends.cuda.launch_block import driver_library, launch_packed
 from rtcx_lab.launch.records import LaunchShape
-from rtcx_lab.util.channel import Channel
 
 WINDOW_BYTES = 4 << 20
 """The size of the host memory that both processes map, through which copies pass."""
@@ -128,10 +128,10 @@ def serve(descriptor: int, output: int, errors: int, window: int) -> None:
     os.dup2(errors, 2)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     threading.Thread(target=_follow_parent, args=(descriptor,), daemon=True).start()
-    channel, server = Channel(os.dup(descriptor)), Server(window)
+    channel, server = Connection(os.dup(descriptor)), Server(window)
     try:
         # None asks for an orderly exit, which a tool needs to finish its report.
-        while (request := channel.receive()) is not None:
+        while (request := channel.recv()) is not None:
             channel.send(_answer(server, *request))
     except (EOFError, OSError):
         os._exit(0)

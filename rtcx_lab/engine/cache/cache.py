@@ -7,16 +7,18 @@ import os
 import threading
 import time
 import weakref
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from datetime import datetime, timezone
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import platformdirs
+from cachetools import LRUCache
 
 from rtcx_lab.engine.cache.drafts import Draft
+from rtcx_lab.engine.cache.engine_source import ENGINE_DIGEST
 from rtcx_lab.engine.cache.entry_file import Artifact, Entry, Label, encode
 from rtcx_lab.engine.cache.recipe import Recipe, explain_miss
 from rtcx_lab.engine.cache.records import CacheEntry, CacheStats, Counters
@@ -31,7 +33,6 @@ from rtcx_lab.util.waiting import chores_put_off, pass_time, put_off
 Kind = Literal["fragments", "libraries", "views"]
 """A view is made on demand from one of the others: PTX, SASS, or struct layouts."""
 CacheState = Literal["miss", "memory", "disk"]
-Value = TypeVar("Value")
 
 MAX_ENTRIES = 16384
 MAX_DISK_BYTES = 2 * 2**30
@@ -78,7 +79,7 @@ class BuildCache:
         """The fragments and libraries in memory or on disk, the most recently used first."""
         self._save_uses()
         with self._lock:
-            held = list(self._builds.held.items())
+            held = self._builds.listing().items()
         found = {key: _listed(h.kind, key, h.entry.label, h.entry.size, h.hits, h.used_ns) for key, h in held}
         for file in self.store.files(COUNTED_KINDS) if self.store else ():
             if self.store and (heading := self.store.heading(file)):
@@ -127,12 +128,13 @@ class BuildCache:
 
     @property
     def bytes_in_memory(self) -> int:
-        return self._builds.size
+        return int(self._builds.held.currsize)
 
     def fetch(
         self, kind: Kind, name: str, recipe: Recipe, build: Callable[[], Artifact], timeout: float = 60.0
     ) -> Built:
         """Waits up to `timeout` seconds for a thread or a process that is building the same."""
+        recipe = {**recipe, "engine": ENGINE_DIGEST}
         key = digest_json([kind, recipe])
         topic = None if kind == "views" else f"{kind} {recipe.get('output')} {name}"
         with span("cache", name, "lookup") as lookup:
@@ -151,7 +153,7 @@ class BuildCache:
             lookup.details["result"] = built.state
         if topic:
             with self._lock:
-                _put_recent(self._last_recipes, topic, recipe)
+                self._last_recipes[topic] = recipe
         return built
 
     def _from_memory(self, kind: Kind, key: str) -> Built | None:
@@ -228,11 +230,13 @@ class BuildCache:
             if topic and not self.max_entries:
                 reason = "no cache is in use"
             elif topic:
-                previous = self._last_recipes.get(topic) or self.read_note(digest_json(topic))
+                with self._lock:
+                    previous = self._last_recipes.get(topic)
+                previous = previous or self._read_note(digest_json(topic))
                 store = self.store
                 damaged = store and os.path.lexists(store.path(kind, key)) and store.is_trusted(kind)
                 reason = "its entry on disk was damaged" if damaged else explain_miss(previous, recipe)
-                self.write_note(digest_json(topic), recipe)
+                self._write_note(digest_json(topic), recipe)
 
         try:
             with chores_put_off():
@@ -241,7 +245,7 @@ class BuildCache:
         except Exception:
             # The next miss is explained against the last good build.
             if topic and reason:
-                self.write_note(digest_json(topic), previous or {})
+                self._write_note(digest_json(topic), previous or {})
             raise
         return artifact, reason
 
@@ -268,15 +272,22 @@ class BuildCache:
             mine.set()
 
     def read_note(self, topic: str) -> dict[str, Any] | None:
-        """A note is a fact that was slow to find. Any note may be gone."""
-        if self.store and (entry := self.store.read("notes", topic)):
-            self.store.record_use("notes", topic, 1, time.time_ns())
+        """Return what this same engine stored with `write_note`, or None if it was evicted."""
+        return self._read_note(digest_json([topic, ENGINE_DIGEST]))
+
+    def write_note(self, topic: str, note: dict[str, Any]) -> None:
+        """Store JSON data that was slow to compute, on disk only."""
+        self._write_note(digest_json([topic, ENGINE_DIGEST]), note)
+
+    def _read_note(self, key: str) -> dict[str, Any] | None:
+        if self.store and (entry := self.store.read("notes", key)):
+            self.store.record_use("notes", key, 1, time.time_ns())
             return entry.artifact.meta
         return None
 
-    def write_note(self, topic: str, note: dict[str, Any]) -> None:
+    def _write_note(self, key: str, note: dict[str, Any]) -> None:
         if self.store:
-            self.store.write("notes", topic, encode(topic, Label(), Artifact(b"", note)))
+            self.store.write("notes", key, encode(key, Label(), Artifact(b"", note)))
 
     def source_path(self, file_name: str, text: str) -> str | None:
         """Puts a cell's text on disk, where profilers and sanitizers look for it."""
@@ -286,7 +297,7 @@ class BuildCache:
         if not put_off(lambda: store.write_source(path, text)) and path not in self._sources:
             store.write_source(path, text)
         with self._lock:
-            _put_recent(self._sources, path, None)
+            self._sources[path] = None
         return path
 
     def _resident(self, kind: Kind) -> Resident:
@@ -305,8 +316,8 @@ class BuildCache:
 
     def _forget(self) -> None:
         self._builds, self._views = Resident(self.max_entries), Resident(self.max_entries)
-        self._last_recipes: OrderedDict[str, Recipe] = OrderedDict()
-        self._sources: OrderedDict[str, None] = OrderedDict()
+        self._last_recipes: LRUCache[str, Recipe] = LRUCache(_MAX_RECENT)
+        self._sources: LRUCache[str, None] = LRUCache(_MAX_RECENT)
 
     def reset_after_fork(self) -> None:
         """Also after a fork: the parent's threads are gone, and the parent saves its own hits."""
@@ -333,13 +344,6 @@ def _save_uses(store: Store | None, uses: dict[str, tuple[str, int, int]]) -> No
     for key, (kind, hits, used_ns) in list(uses.items()):
         if store:
             store.record_use(kind, key, hits, used_ns)
-
-
-def _put_recent(recent: OrderedDict[str, Value], key: str, value: Value) -> None:
-    recent[key] = value
-    recent.move_to_end(key)
-    if len(recent) > _MAX_RECENT:
-        recent.popitem(last=False)
 
 
 def _listed(kind: str, key: str, label: Label, size: int, hits: int, used_ns: int) -> CacheEntry:

@@ -21,7 +21,7 @@ _CHANGES = {
     "output": "the output format changed",
     "toolkit": "the CUDA headers changed",
     "time": "it uses __TIME__ or __DATE__",
-    "revision": "rtcx-lab was updated",
+    "engine": "rtcx-lab was updated",
 }
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
 from dataclasses import dataclass
+
+from cachetools import Cache, FIFOCache, LRUCache
 
 from rtcx_lab.engine.cache.entry_file import Entry
 
@@ -21,35 +22,37 @@ class Held:
 
 
 class Resident:
-    """Drops what was least recently used."""
+    """Entries in memory. Past a limit, the least recently used are dropped."""
 
     def __init__(self, max_entries: int) -> None:
-        self.held: OrderedDict[str, Held] = OrderedDict()
-        self._unrepeated: OrderedDict[str, None] = OrderedDict()
+        self.held: LRUCache[str, Held] = LRUCache(MAX_BYTES, lambda held: held.entry.size)
+        self._unrepeated: FIFOCache[str, None] = FIFOCache(MAX_UNREPEATED + 1)
         self._max_entries = max_entries
-        self.size = 0
+
+    def listing(self) -> dict[str, Held]:
+        """Return every entry, without counting that as a use."""
+        return {key: Cache.__getitem__(self.held, key) for key in self.held}
 
     def use(self, key: str, now_ns: int) -> Held | None:
         if (held := self.held.get(key)) is not None:
-            self.held.move_to_end(key)
             self._unrepeated.pop(key, None)
             held.used_ns = now_ns
             held.hits += 1
         return held
 
     def keep(self, key: str, held: Held, spare_copy: bool = False) -> None:
-        """A `spare_copy` was just built, and is on disk too."""
+        """Add an entry. A `spare_copy` was just built, and is on disk too."""
         self.drop(key)
+        if held.entry.size > MAX_BYTES:
+            return
         self.held[key] = held
-        self.size += held.entry.size
         if spare_copy:
             self._unrepeated[key] = None
             if len(self._unrepeated) > MAX_UNREPEATED:
-                self.drop(next(iter(self._unrepeated)))
-        while len(self.held) > self._max_entries or self.size > MAX_BYTES:
-            self.drop(next(iter(self.held)))
+                self.drop(self._unrepeated.popitem()[0])
+        if len(self.held) > self._max_entries:
+            self.held.popitem()
 
     def drop(self, key: str) -> None:
         self._unrepeated.pop(key, None)
-        if (held := self.held.pop(key, None)) is not None:
-            self.size -= held.entry.size
+        self.held.pop(key, None)

@@ -83,7 +83,7 @@ def _remembered_survey(cache: BuildCache) -> dict[str, Any]:
     # Installing or removing a package changes the stamp of the folder that holds it.
     packages = [*site.getsitepackages(), site.getusersitepackages(), *wheel_folders()]
     folders = [*packages, "/usr/local/cuda", "/etc/ld.so.cache"]
-    topic = digest_json(["toolchain", 2, sys.executable, [os.environ.get(name) for name in _SEARCH_VARIABLES]])
+    topic = digest_json(["toolchain", sys.executable, [os.environ.get(name) for name in _SEARCH_VARIABLES]])
 
     def stamps(found: dict[str, Any]) -> str:
         tools = [found[tool]["path"] for tool in ("compiler", "linker")]

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections import OrderedDict
+import shutil
 from dataclasses import replace
-from typing import IO
+from typing import IO, NamedTuple
+
+from cachetools import LRUCache
 
 from rtcx_lab.engine.toolchain import nvrtc
 from rtcx_lab.engine.toolchain.include_report import IncludeReport
@@ -20,42 +22,45 @@ _NO_ROOM = re.compile(r"mapped memory|temporary file|No space left")
 _COMPLAINT = re.compile(r"\b(warning|error|remark)\b[ :]", re.IGNORECASE)
 
 
+class _Header(NamedTuple):
+    file: IO[bytes]
+    """Open and unlinked, so its disk space is freed when it is dropped, or however this process ends."""
+    report: IncludeReport
+
+
 class PrecompiledHeaders:
-    """Makes a header the second time its preamble is seen, so a source compiled once pays nothing."""
+    """Precompiles a preamble the second time it is seen, so a source that is compiled once pays nothing."""
 
     def __init__(self, scratch: str) -> None:
         self._scratch = scratch
-        self._seen: OrderedDict[str, IO[bytes] | None] = OrderedDict()
-        self._unfit: set[str] = set()
-        self._reports: dict[str, IncludeReport] = {}
+        self._headers: LRUCache[str, _Header] = LRUCache(_MAX_BYTES, _weight)
+        self._candidates: LRUCache[str, bool] = LRUCache(_MAX_KEYS)
+        """Preambles that have no header: True if seen once, False if precompiling failed."""
 
     def compile(self, job: CompileJob) -> Outcome:
-        file = self._file_for(job, job.preamble) if job.preamble else None
-        if file is None:
+        header = self._header_for(job, job.preamble) if job.preamble else None
+        if header is None:
             return nvrtc.compile_program(job)
-        outcome = nvrtc.compile_program(job, [f"--use-pch=/proc/self/fd/{file.fileno()}"])
+        outcome = nvrtc.compile_program(job, [f"--use-pch=/proc/self/fd/{header.file.fileno()}"])
         if outcome.data is None and _NO_ROOM.search(outcome.log):
             return nvrtc.compile_program(job)
         used = "using precompiled header" in outcome.log
-        # What was read to make the header is not reported again.
-        report = self._reports[job.preamble.key] + outcome.report if used and job.preamble else outcome.report
+        # NVRTC does not list the files inside a precompiled header again.
+        report = header.report + outcome.report if used else outcome.report
         return replace(outcome, log=_ABOUT_PCH.sub("", outcome.log), precompiled=used, report=report)
 
-    def _file_for(self, job: CompileJob, preamble: Preamble) -> IO[bytes] | None:
+    def _header_for(self, job: CompileJob, preamble: Preamble) -> _Header | None:
         key = preamble.key
-        if key in self._seen and self._seen[key] is None and key not in self._unfit:
-            self._seen[key] = self._create(job, preamble)
-            if self._seen[key] is None:
-                self._unfit.add(key)
-        file = self._seen.setdefault(key, None)
-        self._seen.move_to_end(key)
-        while len(self._seen) > _MAX_KEYS or (len(self._seen) > 1 and self._bytes_held() > _MAX_BYTES):
-            self._forget(next(iter(self._seen)))
-        return file
+        if key in self._headers:
+            return self._headers[key]
+        if self._candidates.get(key) and (header := self._create(job, preamble)):
+            del self._candidates[key]
+            self._headers[key] = header
+            return header
+        self._candidates[key] = key not in self._candidates
+        return None
 
-    def _create(self, job: CompileJob, preamble: Preamble) -> IO[bytes] | None:
-        import shutil  # slow to import, and a worker's first job never needs it
-
+    def _create(self, job: CompileJob, preamble: Preamble) -> _Header | None:
         try:
             os.mkdir(self._scratch, 0o700)
         except OSError:
@@ -65,26 +70,19 @@ class PrecompiledHeaders:
             made, heap_needed = nvrtc.precompile(job, preamble.text, path)
             if heap_needed:
                 # A new heap voids every header made in the old one.
-                for key in [key for key, file in self._seen.items() if file]:
-                    self._forget(key)
+                self._headers.clear()
                 nvrtc.set_precompile_heap(job.library, heap_needed * 5 // 4)
                 made, _ = nvrtc.precompile(job, preamble.text, path)
             # Messages from inside a precompiled header are never repeated, so such a header is not used.
             if made is None or _COMPLAINT.search(_ABOUT_PCH.sub("", made.log)):
                 return None
-            self._reports[preamble.key] = made.report
-            # Open and unlinked, it takes its disk space along however this process ends.
-            return open(path, "rb")
+            return _Header(open(path, "rb"), made.report)
         except OSError:
             return None
         finally:
             shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def _bytes_held(self) -> int:
-        return sum(os.fstat(file.fileno()).st_size for file in self._seen.values() if file)
 
-    def _forget(self, key: str) -> None:
-        self._unfit.discard(key)
-        self._reports.pop(key, None)
-        if file := self._seen.pop(key):
-            file.close()
+def _weight(header: _Header) -> int:
+    """Its size, clamped so that the largest header fits and at most `_MAX_KEYS` do."""
+    return min(max(os.fstat(header.file.fileno()).st_size, _MAX_BYTES // _MAX_KEYS), _MAX_BYTES)

@@ -23,7 +23,6 @@ from typing import Any
 from rtcx_lab.engine.toolchain.include_report import is_listed_header
 from rtcx_lab.engine.toolchain.jobs import STAGES, Job, Outcome
 from rtcx_lab.errors import CompileTimeout, ToolchainError
-from rtcx_lab.util.channel import Channel
 from rtcx_lab.util.nameless_file import nameless_file
 from rtcx_lab.util.waiting import pass_time
 
@@ -68,7 +67,9 @@ class Worker:
         # tempfile.gettempdir() raises when the disk is full, and a worker can do without this folder.
         self._scratch = os.path.join("/", os.environ.get("TMPDIR") or "/tmp", f"rtcx-lab-{secrets.token_hex(8)}")
         self._stderr, self._stage_file = nameless_file(), nameless_file()
-        ours, theirs = socket.socketpair()
+        self._socket, theirs = socket.socketpair()
+        for end in (self._socket, theirs):
+            end.setblocking(True)  # whatever `socket.setdefaulttimeout` says
         arguments = (theirs.fileno(), self._stage_file, os.getpid(), self._scratch, library)
         with theirs:
             self._process = subprocess.Popen(
@@ -81,9 +82,9 @@ class Worker:
                 # Ctrl-C goes to the parent alone, which then ends only the worker it is waiting for.
                 start_new_session=True,
             )
-        self._channel = Channel(ours.detach())
+        self._answers = self._socket.makefile("rb")
         self._poller = select.poll()
-        self._poller.register(self._channel, select.POLLIN)
+        self._poller.register(self._socket, select.POLLIN)
 
     @property
     def alive(self) -> bool:
@@ -93,15 +94,15 @@ class Worker:
         """After any exception the worker is in an unknown state, and must be stopped."""
         deadline = time.monotonic() + limits.seconds
         try:
-            self._channel.send_pickled(_pickled(job))
+            self._socket.sendall(_pickled(job))
             pass_time()
             while not self._poller.poll(min(_POLL_MILLISECONDS, limits.seconds * 1000)):
                 self._enforce(limits, deadline, what)
                 pass_time()
-            answer = self._channel.receive()
+            answer = pickle.load(self._answers)
         except ConnectionError:
             raise JobNotTaken(cause_of_death(self._process, self._stderr)) from None
-        except (EOFError, OSError):
+        except (EOFError, OSError, pickle.UnpicklingError):
             cause = cause_of_death(self._process, self._stderr)
             raise (BusError if self._process.returncode == -signal.SIGBUS else WorkerCrash)(cause) from None
         if not isinstance(answer, Outcome):
@@ -117,7 +118,8 @@ class Worker:
     def disown(self) -> None:
         """Closes this side's files, and leaves the process alone."""
         self._process.poll()
-        self._channel.close()
+        self._answers.close()
+        self._socket.close()
         os.close(self._stderr)
         os.close(self._stage_file)
 

@@ -11,13 +11,12 @@ import pickle
 import resource
 import threading
 import time
+from collections.abc import Callable
 
-from rtcx_lab.engine.toolchain import stage
+from rtcx_lab.engine.toolchain import nvrtc, stage
 from rtcx_lab.engine.toolchain.c_library import load
 from rtcx_lab.engine.toolchain.jobs import PARSING, CompileJob, Job, LinkJob, Outcome, ParseJob
 from rtcx_lab.engine.toolchain.nvjitlink import link_parts
-from rtcx_lab.engine.toolchain.precompiled import PrecompiledHeaders
-from rtcx_lab.util.channel import Channel
 
 
 def serve(descriptor: int, stage_file: int, parent: int, scratch: str, library: str | None) -> None:
@@ -25,20 +24,24 @@ def serve(descriptor: int, stage_file: int, parent: int, scratch: str, library: 
     threading.Thread(target=_follow_parent, args=(parent, scratch), daemon=True).start()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     _keep_freed_memory()
-    channel = Channel(descriptor)
-    headers = PrecompiledHeaders(scratch)
     if library:
         with contextlib.suppress(OSError):  # the first job will say what is wrong
             load(library)
-    while True:
-        try:
-            job = channel.receive()
-        except (EOFError, OSError):
-            os._exit(0)
-        try:
-            channel.send(_run(job, headers))
-        except Exception as error:
-            channel.send(f"{type(error).__name__}: {error}")
+    # Plain pickles, because importing multiprocessing would add a fifth to a worker's start.
+    with open(descriptor, "rb") as jobs, open(descriptor, "wb", closefd=False) as answers:
+        while True:
+            try:
+                answers.write(_answer(pickle.load(jobs), scratch))
+                answers.flush()
+            except (EOFError, OSError, pickle.UnpicklingError):  # the parent is gone
+                os._exit(0)
+
+
+def _answer(job: Job, scratch: str) -> bytes:
+    try:
+        return pickle.dumps(_run(job, scratch))
+    except Exception as error:
+        return pickle.dumps(f"{type(error).__name__}: {error}")
 
 
 def _keep_freed_memory() -> None:
@@ -59,7 +62,7 @@ def _follow_parent(parent: int, scratch: str) -> None:
     os._exit(0)
 
 
-def _run(job: Job, headers: PrecompiledHeaders) -> Outcome:
+def _run(job: Job, scratch: str) -> Outcome:
     if isinstance(job, ParseJob):
         stage.report(PARSING)
         from rtcx_lab.cxx.index import compute_view
@@ -68,12 +71,19 @@ def _run(job: Job, headers: PrecompiledHeaders) -> Outcome:
     if not isinstance(job, CompileJob | LinkJob) or getattr(job, "output", None) == "fatbin":
         _find_packages()
     if isinstance(job, CompileJob):
-        return headers.compile(job)
+        return _precompiling(scratch)(job) if job.preamble else nvrtc.compile_program(job)
     if isinstance(job, LinkJob):
         return link_parts(job)
     from rtcx_lab.engine.toolchain.survey import survey
 
     return Outcome(json.dumps(survey()).encode(), "")
+
+
+@functools.cache
+def _precompiling(scratch: str) -> Callable[[CompileJob], Outcome]:
+    from rtcx_lab.engine.toolchain.precompiled import PrecompiledHeaders
+
+    return PrecompiledHeaders(scratch).compile
 
 
 @functools.cache
