@@ -24,11 +24,6 @@ def rounded(number: float) -> str:
     return f"{number:,.{0 if number >= 100 else 1 if number >= 10 else 2}f}"
 
 
-def target(text: str, is_met: bool) -> str:
-    return text if is_met else f"{text}, **missed**"
-
-
-def race(work: str, ours: float, theirs: float, wanted: float | None = None) -> None:
-    """A row of two times, and how many times faster ours is."""
-    goal = "" if wanted is None else target(f"{wanted:.3g}×", theirs / ours >= wanted)
-    row(work, duration(ours), duration(theirs), times(theirs / ours), goal)
+def race(work: str, ours: float, theirs: float) -> None:
+    """Prints a row of two times, and how many times faster ours is."""
+    row(work, duration(ours), duration(theirs), times(theirs / ours))

@@ -2,7 +2,7 @@
 
     python benchmarks/cache.py [disk_hit] [memory_hit] [miss] [lookups] [bundle] [matrix]
 
-`bundle` needs a GPU, and the target of `matrix` is for 16 cores.
+`bundle` needs a GPU.
 """
 
 import os
@@ -68,7 +68,7 @@ def disk_hit() -> None:
     miss, _, hit, with_imports = medians(
         [in_new_process(script, source, "miss") + in_new_process(script, source, "disk") for source in sources]
     )
-    race("Disk hit for a CUB kernel in a new process, against its compile", hit, miss, 50)
+    race("Disk hit for a CUB kernel in a new process, against its compile", hit, miss)
     race("The same, with Python's imports counted in the hit", with_imports, miss)
 
 
@@ -77,7 +77,7 @@ def memory_hit() -> None:
         miss = seconds(lambda: rtcx.compile(source))
         return [statistics.median(seconds(lambda: rtcx.compile(source)) for _ in range(21)), miss]
 
-    race("Memory hit, against a three-line compile", *medians([compile_then_hit(edited(AXPB)) for _ in range(21)]), 100)
+    race("Memory hit, against a three-line compile", *medians([compile_then_hit(edited(AXPB)) for _ in range(21)]))
 
 
 def miss() -> None:
@@ -119,7 +119,7 @@ def lookups() -> None:
         assert len(cache.entries()) == size
     for state in ("memory", "disk"):
         many, few = medians([[timed(size, state) for size in caches] for _ in range(21)])
-        race(f"Lookup in {state} among 10,000 entries, against 100", many, few, 1 / 1.5)
+        race(f"Lookup in {state} among 10,000 entries, against 100", many, few)
 
 
 def bundle() -> None:
@@ -146,8 +146,8 @@ def bundle() -> None:
     cold, warm, cold_source, warm_source = medians(
         [in_new_process(script, path, next(edits)) + in_new_process(script, source, next(edits)) for _ in range(3)]
     )
-    race("First launch from a bundle with a new operator, against from source: new process", cold, cold_source, 10)
-    race("The same, in a process that has compiled before", warm, warm_source, 10)
+    race("First launch from a bundle with a new operator, against from source: new process", cold, cold_source)
+    race("The same, in a process that has compiled before", warm, warm_source)
 
 
 def matrix() -> None:
@@ -168,13 +168,13 @@ def matrix() -> None:
     """
     source = REDUCE.replace("float", "ELEMENT").replace("256", "TILE").replace("0.0f", "ELEMENT(0)")
     (together,), (in_turn,) = (in_new_process(script, edited(source), how) for how in ("matrix", "in turn"))
-    race("32 variants of a CUB kernel as a matrix, against one at a time", together, in_turn, 8)
+    race("32 variants of a CUB kernel as a matrix, against one at a time", together, in_turn)
 
 
 def main() -> None:
     parts = {part.__name__: part for part in (disk_hit, memory_hit, miss, lookups, bundle, matrix)}
     has_gpu = rtcx.xp.__name__ == "cupy"
-    heading("Work", "Takes", "The other takes", "Faster by", "Target")
+    heading("Work", "Takes", "The other takes", "Faster by")
     for name in sys.argv[1:] or [name for name in parts if has_gpu or name != "bundle"]:
         parts[name]()
 

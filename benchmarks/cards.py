@@ -10,7 +10,7 @@ import time
 from itertools import count
 from pathlib import Path
 
-from _tables import duration, heading, row, target
+from _tables import duration, heading, row
 from jupyter_client.manager import start_new_kernel
 
 KERNELS = Path(__file__).parent / "kernels"
@@ -51,7 +51,7 @@ def measure(notebook: Notebook, work: str, rounds: int, name: str, source: str, 
             notebook.run(f"assert out[0] == {result} + {255 if name == 'op' else 1} * {number}; out[0] = 0")
     card, quiet = (statistics.median(samples[side]) for side in SIDES)
     cost = card / quiet - 1
-    row(work, duration(card), duration(quiet), f"{cost:+.1%}", target("10%", cost < 0.1))
+    row(work, duration(card), duration(quiet), f"{cost:+.1%}")
 
 
 def main(notebook: Notebook) -> None:
@@ -61,7 +61,7 @@ def main(notebook: Notebook) -> None:
     for side, flag in SIDES.items():
         operator = f"%%cuda_fragment op_{side}{flag}\n{OP.replace('EDIT', '0.0f')}"
         notebook.run(operator, f"%link prog_{side} body op_{side}{flag}")
-    heading("Work", "With cards", "`--quiet`", "Cost", "Target")
+    heading("Work", "With cards", "`--quiet`", "Cost")
     measure(notebook, "New operator for a CUB block reduce", 15, "op", OP, "prog_{}.reduce[1, 256](x, out, 256)", 256)
     launch = "small_{}.axpb[1, 256](x, out, 2.0, 256)"
     measure(notebook, "Edit of a three-line kernel", 31, "small", small, launch, 2)

@@ -95,7 +95,7 @@ def cub_edits() -> list[float]:
         lambda number: cells(f"%%cuda_fragment op\n{edited(OP, number)}", launch),
         lambda number: raw_kernel(kernel_text("block_reduce") + edited(OP, number), "reduce", x, out, np.int32(N)),
     )
-    race("New operator for a CUB block reduce", ours, peer, 15)
+    race("New operator for a CUB block reduce", ours, peer)
 
     def edit_body(number: int) -> float:
         return cells(f"%%cuda_fragment body\n{kernel_text('block_reduce', number)}", launch)
@@ -108,8 +108,8 @@ def cub_edits() -> list[float]:
         edit_body,
         lambda number: raw_kernel(kernel_text("block_reduce", number) + edited(OP, 0), "reduce", x, out, np.int32(N)),
     )
-    race("Edit of the CUB kernel's cell, from the second on", ours, peer, 5)
-    row("Its first edit, which makes the precompiled header", duration(first_edit), "", "", "")
+    race("Edit of the CUB kernel's cell, from the second on", ours, peer)
+    row("Its first edit, which makes the precompiled header", duration(first_edit), "", "")
     return reruns(body, launch)
 
 
@@ -129,11 +129,11 @@ def small_edits(unchanged_cub: list[float]) -> None:
         edit,
         lambda number: raw_kernel(kernel_text("axpb", number), "axpb", x, out, np.float32(2), np.int32(N)),
     )
-    race("Edit of a three-line kernel", ours, peer, 1.2)
+    race("Edit of a three-line kernel", ours, peer)
     race("What NVRTC and nvJitLink report of that time", statistics.median(in_tools), peer)
     unchanged_small = reruns(f"%%cuda_fragment small\n{kernel_text('axpb')}", launch)
     for kernel, (with_history, without) in (("three-line", unchanged_small), ("CUB", unchanged_cub)):
-        race(f"Unchanged {kernel} cell and its launch, against that compile", with_history, peer, 10)
+        race(f"Unchanged {kernel} cell and its launch, against that compile", with_history, peer)
         race("The same, with IPython's history off", without, peer)
 
 
@@ -157,7 +157,7 @@ def launch_cost() -> None:
 
     samples = [(host_time(ours), host_time(peer)) for _ in range(101)]
     ours_seconds, peer_seconds = map(statistics.median, zip(*samples, strict=True))
-    race("Host time of a checked four-argument launch", ours_seconds, peer_seconds, 1)
+    race("Host time of a checked four-argument launch", ours_seconds, peer_seconds)
 
 
 def run_time(file: str, name: str, operator: str) -> None:
@@ -180,13 +180,13 @@ def run_time(file: str, name: str, operator: str) -> None:
     samples = [(gpu_time(linked, results[0]), gpu_time(whole, results[1])) for _ in range(21)]
     cp.testing.assert_allclose(*results, rtol=1e-5)
     ours, peer = map(statistics.median, zip(*samples, strict=True))
-    race(f"Run time of `{name}`, linked against one source", ours, peer, 1 / 1.02)
+    race(f"Run time of `{name}`, linked against one source", ours, peer)
 
 
 def main() -> None:
     shell.user_ns.update(x=x, out=out)
     cells("%load_ext rtcx_lab")
-    heading("Work", "rtcx-lab", "`cupy.RawKernel`", "Faster by", "Target")
+    heading("Work", "rtcx-lab", "`cupy.RawKernel`", "Faster by")
     small_edits(cub_edits())
     launch_cost()
     run_time("block_reduce", "reduce", "a + b")

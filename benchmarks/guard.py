@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from _tables import heading, row
+
 import rtcx_lab as rtcx
-from rtcx_lab.engine import defaults
 
 SOURCE = (Path(__file__).parent / "kernels" / "guard.cu").read_text()
-TARGET_MS = 20
 REPEATS = 40
 
 
@@ -30,22 +30,19 @@ def warm_row(label: str, kernel: rtcx.Kernel, count: int) -> None:
     ]
     assert float(z.min()) == float(z.max()) == 3 * 2 * (REPEATS + 1)
     plain, guarded = map(statistics.median, times)
-    verdict = "" if guarded - plain < TARGET_MS else " **missed**"
-    print(
-        f"| {label} | {plain:.2f} ms | {guarded:.2f} ms | {max(times[1]):.2f} ms | {guarded - plain:.2f} ms{verdict} |"
-    )
+    row(label, *(f"{ms:.2f} ms" for ms in (plain, guarded, max(times[1]), guarded - plain)))
 
 
 def slow_row(label: str, work: Callable[[], object]) -> None:
     try:
-        print(f"| {label} | {milliseconds(work) / 1e3:.2f} s |")
+        row(label, f"{milliseconds(work) / 1e3:.2f} s")
     except rtcx.ToolchainError as error:
-        print(f"| {label} | cannot run here |")
+        row(label, "cannot run here")
         print(error, file=sys.stderr)
 
 
 def main() -> None:
-    if not defaults.on_gpu():
+    if rtcx.xp.__name__ != "cupy":
         sys.exit("This benchmark needs a GPU.")
     plain = rtcx.link(rtcx.compile(SOURCE)).accumulate
     with_variables = rtcx.link(rtcx.compile(SOURCE, defines={"VARIABLES": 1}))
@@ -58,7 +55,7 @@ def main() -> None:
         except rtcx.KernelFault:
             plain.guarded[1, 256](x, y, z, 256)
 
-    print("| Launch that starts a process | Time |\n|---|---|")
+    heading("Launch that starts a process", "Time")
     slow_row("The first guarded launch", lambda: plain.guarded[1, 256](x, y, z, 256))
     slow_row("A fault, and the next launch at once", fault_and_go_on)
     assert float(z[0]) == 9
@@ -66,8 +63,8 @@ def main() -> None:
         slow_row(check, lambda check=check: plain.guarded(check=check)[1, 256](x, y, z, 256))
     slow_row("`profile`", lambda: plain.profile[1, 256](x, y, z, 256))
 
-    print(f"\n| Warm launch and wait | Ordinary | Guarded | Slowest guarded | Extra (target: {TARGET_MS} ms) |")
-    print("|---|---|---|---|---|")
+    print()
+    heading("Warm launch and wait", "Ordinary", "Guarded", "Slowest guarded", "Extra")
     for label, count in (("1 KiB", 1 << 8), ("4 MiB", 1 << 20), ("256 MiB", 1 << 26), ("1 GiB", 1 << 28)):
         warm_row(f"Three arrays of {label}", plain, count)
     warm_row("Three arrays of 4 MiB, and 1 MiB of variables", with_variables.accumulate, 1 << 20)

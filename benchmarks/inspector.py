@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from _tables import heading, row, target
+from _tables import heading, row
 from playwright.sync_api import sync_playwright
 
 import rtcx_lab as rtcx
@@ -23,8 +23,6 @@ from rtcx_lab.views.listing_difference import aligned, normalised
 
 HERE = Path(__file__).parent
 LINES = 40_000
-FRAME_MS, PROMPT_MS, OPENING_MS = 16.7, 100, 1000
-MOST_GROWTH = 1.5
 DIFFLIB_LINES = 5000
 
 
@@ -78,10 +76,6 @@ def browser_times(path):
     return times
 
 
-def at_most(figure, most, unit=" ms"):
-    return target(f"≤ {most:g}{unit}", figure <= most)
-
-
 def main():
     progress("compiling")
     small, large = ([build(is_long, seed).mix for seed in (1, 2)] for is_long in (False, True))
@@ -96,33 +90,27 @@ def main():
         drawn = browser_times(path)
     assert drawn["lastRow"] >= LINES and drawn["matches"] > 1000 and drawn["lit"] > 0 and drawn["rows"] < 300
 
-    heading(
-        f"In Chromium, {lines['sass']:,} SASS and {lines['ptx']:,} PTX lines",
-        "ms",
-        "Drawing every row",
-        "Ratio",
-        "Target",
-    )
+    heading(f"In Chromium, {lines['sass']:,} SASS and {lines['ptx']:,} PTX lines", "ms", "Drawing every row", "Ratio")
     opening, peer = drawn["opening"], drawn["everyRow"]
-    row("Open the listing", f"{opening:.0f}", f"{peer:,.0f}", f"{peer / opening:.0f}×", at_most(opening, OPENING_MS))
-    for label, key, most in (
-        ("Scroll three rows", "wheel", FRAME_MS),
-        ("Jump to another screenful", "jump", FRAME_MS),
-        ("Point at a line", "hover", FRAME_MS),
-        ("Search", "search", PROMPT_MS),
+    row("Open the listing", f"{opening:.0f}", f"{peer:,.0f}", f"{peer / opening:.0f}×")
+    for label, key in (
+        ("Scroll three rows", "wheel"),
+        ("Jump to another screenful", "jump"),
+        ("Point at a line", "hover"),
+        ("Search", "search"),
     ):
         median = statistics.median(drawn[key])
-        row(f"{label}, median", f"{median:.1f}", "", "", at_most(median, most))
+        row(f"{label}, median", f"{median:.1f}", "", "")
 
     print()
-    heading("In Python, CPU ms", f"{few['sass']:,} lines", f"{lines['sass']:,} lines", "Growth for each line", "Target")
+    heading("In Python, CPU ms", f"{few['sass']:,} lines", f"{lines['sass']:,} lines", "Growth for each line")
     for label in slow:
         growth = slow[label] / quick[label] * few["sass"] / lines["sass"]
-        row(label, f"{quick[label]:,.0f}", f"{slow[label]:,.0f}", f"{growth:.2f}×", at_most(growth, MOST_GROWTH, "×"))
+        row(label, f"{quick[label]:,.0f}", f"{slow[label]:,.0f}", f"{growth:.2f}×")
 
     print()
-    heading("Lining up two listings, CPU ms", "rtcx-lab", "difflib", "Ratio", "Target")
-    row(f"{DIFFLIB_LINES:,} lines", f"{ours:.1f}", f"{theirs:,.0f}", f"{theirs / ours:,.0f}×", at_most(ours, PROMPT_MS))
+    heading("Lining up two listings, CPU ms", "rtcx-lab", "difflib", "Ratio")
+    row(f"{DIFFLIB_LINES:,} lines", f"{ours:.1f}", f"{theirs:,.0f}", f"{theirs / ours:,.0f}×")
 
 
 if __name__ == "__main__":

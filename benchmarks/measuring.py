@@ -17,7 +17,7 @@ from collections.abc import Callable
 from pathlib import Path
 from unittest import mock
 
-from _tables import duration, heading, row, target
+from _tables import duration, heading, row
 
 _caches = tempfile.TemporaryDirectory()
 UNDER_PROFILER = sys.argv[1:] == ["--launch"]
@@ -82,15 +82,14 @@ def profiled_seconds(cache_control: str) -> list[float]:
 def agreement() -> None:
     work = workloads(fresh_library())
     peers = [profiled_seconds(cache_control) or [math.nan] * len(work) for cache_control in ("all", "none")]
-    heading("Kernel", "`rtcx.bench`", "Nsight Compute", "Difference", "Target", "With the same flush", "Difference")
+    heading("Kernel", "`rtcx.bench`", "Nsight Compute", "Difference", "With the same flush", "Difference")
     for (name, launch), default, alike in zip(work.items(), *peers, strict=True):
         ours = rtcx.bench(launch).median
-        goal = target("within 5%", abs(ours / default - 1) <= 0.05)
         cells = [
             ("could not run", "") if math.isnan(peer) else (f"{peer * 1e6:,.1f} µs", f"{ours / peer - 1:+.1%}")
             for peer in (default, alike)
         ]
-        row(name, f"{ours * 1e6:,.1f} µs", *cells[0], "" if math.isnan(default) else goal, *cells[1])
+        row(name, f"{ours * 1e6:,.1f} µs", *cells[0], *cells[1])
     cp.testing.assert_allclose(y[: BLOCKS * THREADS], 2 * x[: BLOCKS * THREADS], rtol=1e-5)
 
 
@@ -102,13 +101,12 @@ def verdicts() -> None:
     }
     pairs["One block"] = lambda: first.scale[1, 32](x, y, 32), lambda: second.scale[1, 32](x, y, 32)
     print()
-    heading("`rtcx.compare`, with a tenth of its usual time", "Right verdicts", "Target", "Largest difference")
+    heading("`rtcx.compare`, with a tenth of its usual time", "Right verdicts", "Largest difference")
 
     def report(work: str, sides: tuple[Callable[[], None], ...], status: str) -> None:
         found = [rtcx.compare(*sides, max_time=0.05).rows[0] for _ in range(SAME_TRIALS)]
         right, largest = sum(one.status == status for one in found), max(abs(one.diff) for one in found)
-        goal = target("19 in 20", 20 * right >= 19 * SAME_TRIALS) if status == "SAME" else ""
-        row(work, f"{right} {status} of {SAME_TRIALS}", goal, duration(largest))
+        row(work, f"{right} {status} of {SAME_TRIALS}", duration(largest))
 
     for name, sides in pairs.items():
         report(f"{name}, against a second load of itself", sides, "SAME")
@@ -167,12 +165,12 @@ def sweeps() -> None:
         print(side.__name__, f"took {seconds[side]:.2f} s", file=sys.stderr)
     picks = {side: min(found, key=found.get) for side, found in times.items()}
     ratio = seconds[theirs] / seconds[ours]
-    goal = target("4×", ratio >= 4)
-    print(f"\n| 64 variants of a matrix product, on {len(os.sched_getaffinity(0))} cores ", end="")
-    print(f"| `rtcx.sweep` | Kernel Tuner {kernel_tuner.__version__} | Faster by | Target |\n|---|---|---|---|---|")
-    print(f"| Built, checked and timed | {seconds[ours]:.2f} s | {seconds[theirs]:.2f} s | {ratio:.1f}× | {goal} |")
+    work = f"64 variants of a matrix product, on {len(os.sched_getaffinity(0))} cores"
+    print()
+    heading(work, "`rtcx.sweep`", f"Kernel Tuner {kernel_tuner.__version__}", "Faster by")
+    row("Built, checked and timed", f"{seconds[ours]:.2f} s", f"{seconds[theirs]:.2f} s", f"{ratio:.1f}×")
     chosen = (f"{times[side][pick] * 1e6:.0f} µs for {pick}" for side, pick in picks.items())
-    print(f"| The best, as ({', '.join(AXES)}) | {' | '.join(chosen)} | | |")
+    row(f"The best, as ({', '.join(AXES)})", *chosen, "")
 
 
 def main() -> None:

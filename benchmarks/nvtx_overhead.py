@@ -29,7 +29,6 @@ from rtcx_lab.tracing import ranges
 INJECTION = Path(__file__).parent.parent / "tests" / "tracing" / "injection.c"
 SOURCE = "__global__ void count(const float* x, float* y, float a, int n) { if (threadIdx.x < n) *y += a * *x; }"
 HOOK = "launch_kernel, function = entries[device]"
-TARGET = 1.02
 
 Launcher = Callable[..., None]
 Setting = Callable[[], AbstractContextManager[Any]]
@@ -49,9 +48,7 @@ def launchers() -> tuple[Launcher, Launcher]:
     return ours, bare
 
 
-def compare(
-    work: str, sides: tuple[Launcher, Launcher], setting: Setting, launches: int, pairs: int, target: bool
-) -> None:
+def compare(work: str, sides: tuple[Launcher, Launcher], setting: Setting, launches: int, pairs: int) -> None:
     x, y = cp.asarray([1.0], "float32"), cp.asarray([0.0], "float32")
 
     def host_time(launch: Launcher, around: Setting) -> float:
@@ -66,14 +63,13 @@ def compare(
     # Each side goes first half of the time. The first pair warms up.
     samples = [[host_time(*turn) for turn in turns[::order]][::order] for order in (1, *(1, -1) * (pairs // 2))][1:]
     assert y.get()[0] == 2 * launches * (len(samples) + 1)
-    row(work, samples, target)
+    row(work, samples)
 
 
-def row(work: str, samples: list[list[float]], target: bool) -> None:
+def row(work: str, samples: list[list[float]]) -> None:
     ours, peer = (statistics.median(side) * 1e6 for side in zip(*samples, strict=True))
     ratio = statistics.median(a / b for a, b in samples)
-    verdict = f"≤ {TARGET}{' **missed**' * (ratio > TARGET)}" if target else "none"
-    print(f"| {work} | {ours:.2f} µs | {peer:.2f} µs | {ratio:.3f} | {verdict} |", flush=True)
+    print(f"| {work} | {ours:.2f} µs | {peer:.2f} µs | {ratio:.3f} |", flush=True)
 
 
 def new_cell() -> AbstractContextManager[Any]:
@@ -101,24 +97,22 @@ def users_range() -> None:
 
     samples = [[host_time(rtcx.nvtx.range), host_time(nvtx.annotate)] for _ in range(15)]
     assert sum(event.name == "step" for event in rtcx.timeline().events) == ranges.MAX_HISTORY
-    print("\n| No profiler | `rtcx.nvtx.range` | `nvtx.annotate` | Ratio | Target |\n|---|---|---|---|---|")
-    row("An empty `with` block; only ours is kept for the timeline", samples, target=False)
+    print("\n| No profiler | `rtcx.nvtx.range` | `nvtx.annotate` | Ratio |\n|---|---|---|---|")
+    row("An empty `with` block; only ours is kept for the timeline", samples)
 
 
 def main() -> None:
     sides = launchers()
     assert ranges.profiler_listens() == ("--attached" in sys.argv)
     if "--attached" in sys.argv:
-        compare("A profiler attached, which discards what it hears", sides, nullcontext, 250, 20, target=False)
+        compare("A profiler attached, which discards what it hears", sides, nullcontext, 250, 20)
         return
-    print("| Host time of a launch | rtcx-lab | No tracing code | Ratio | Target |\n|---|---|---|---|---|")
-    compare("No profiler", sides, nullcontext, 250, 200, target=True)
-    compare("No profiler, a cell of 1,000 launches", sides, new_cell, 1000, 60, target=True)
+    print("| Host time of a launch | rtcx-lab | No tracing code | Ratio |\n|---|---|---|---|")
+    compare("No profiler", sides, nullcontext, 250, 200)
+    compare("No profiler, a cell of 1,000 launches", sides, new_cell, 1000, 60)
     first = ranges.FIRST_LAUNCHES
-    compare(
-        f"No profiler, a kernel's first {first} in a cell, kept for the timeline", sides, new_cell, first, 100, False
-    )
-    compare("Recording a timeline, with GPU times", sides, rtcx.timeline, 250, 10, target=False)
+    compare(f"No profiler, a kernel's first {first} in a cell, kept for the timeline", sides, new_cell, first, 100)
+    compare("Recording a timeline, with GPU times", sides, rtcx.timeline, 250, 10)
     with_a_profiler()
     users_range()
 

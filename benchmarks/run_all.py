@@ -9,7 +9,6 @@ A benchmark that fails, or that needs a GPU where there is none, keeps the table
 import argparse
 import os
 import re
-import shlex
 import subprocess
 import sys
 import time
@@ -37,11 +36,6 @@ def processor() -> str:
     return f"{len(os.sched_getaffinity(0))} cores of {name}"
 
 
-def revision() -> str:
-    commit = subprocess.getoutput(f"git -C {shlex.quote(str(FOLDER))} describe --always --dirty 2>/dev/null")
-    return commit and f" at `{commit}`"
-
-
 def with_tables(page: str, name: str, tables: str) -> str:
     return SECTION.sub(lambda found: f"{found[1]}{tables}\n{found[4]}" if found[2] == name else found[0], page)
 
@@ -53,7 +47,7 @@ def main() -> int:
     names = parser.parse_args().names or list(needs_gpu)
     if unknown := [name for name in names if name not in needs_gpu]:
         parser.error(f"there is no benchmark {unknown[0]}. There are: {', '.join(needs_gpu)}")
-    gpu, commit, failed = output_of("-c", ASK_FOR_GPU), revision(), []
+    gpu, failed = output_of("-c", ASK_FOR_GPU), []
     for name in names:
         if needs_gpu[name] and not gpu:
             print(f"{name}: skipped, since it needs a GPU", flush=True)
@@ -61,7 +55,7 @@ def main() -> int:
         started = time.monotonic()
         if tables := output_of(str(FOLDER / f"{name}.py")):
             machine = f"{gpu}, and {processor()}" if gpu else f"{processor()}, with no GPU"
-            tables = f"`python benchmarks/{name}.py`{commit}, on {machine}:\n\n{tables}"
+            tables = f"`python benchmarks/{name}.py`, on {machine}:\n\n{tables}"
             PAGE.write_text(with_tables(PAGE.read_text(encoding="utf-8"), name, tables), encoding="utf-8")
         else:
             failed.append(name)

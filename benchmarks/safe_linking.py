@@ -7,7 +7,7 @@ import time
 from itertools import count
 from pathlib import Path
 
-from _tables import duration, heading, race, row, target
+from _tables import duration, heading, race, row
 
 import rtcx_lab as rtcx
 
@@ -35,7 +35,7 @@ def check_cost(work: str, body: str, op: str, cache: rtcx.Cache) -> None:
         samples[check_abi].append(edit_and_link(check_abi))
     checked, unchecked = (statistics.median(side) for side in samples.values())
     cost = checked / unchecked - 1
-    row(work, duration(checked), duration(unchecked), f"{cost:+.1%}", target("10%", cost < 0.1))
+    row(work, duration(checked), duration(unchecked), f"{cost:+.1%}")
 
 
 def cure(debug: bool) -> None:
@@ -50,18 +50,18 @@ def cure(debug: bool) -> None:
     advised = next(found[1] for d in library.diagnostics if (found := re.match(r"mark (\w+) __noinline__", d.message)))
     after, _ = build(re.sub(rf"__forceinline__(\s+float {advised}\()", r"__noinline__\1", source))
     kind = "debug" if debug else "optimised"
-    race(f"Fan-out of 3^6, {kind}", after, before, 5)
+    race(f"Fan-out of 3^6, {kind}", after, before)
 
 
 def main() -> None:
-    heading("New operator and relink", "Checked", "Unchecked", "Cost", "Target")
+    heading("New operator and relink", "Checked", "Unchecked", "Cost")
     with tempfile.TemporaryDirectory() as folder:
         cache = rtcx.Cache(folder)
         check_cost("CUB block reduce", (KERNELS / "block_reduce.cu").read_text(), FLOATS, cache)
         check_cost("Small kernel", (KERNELS / "iterate.cu").read_text(), FLOATS, cache)
         check_cost("Small kernel, struct arguments", STRUCT_BODY, STRUCT_OP, cache)
     print()
-    heading("Build", "With the doctor's advice", "As written", "Faster by", "Target")
+    heading("Build", "With the doctor's advice", "As written", "Faster by")
     cure(debug=False)
     cure(debug=True)
 

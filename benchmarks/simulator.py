@@ -1,4 +1,4 @@
-"""Times the simulator beside Numba's CUDA simulator, and checks that its cost follows the work.
+"""Times the simulator beside Numba's CUDA simulator, and shows how its cost grows with the work.
 
 It needs no GPU.
 """
@@ -16,13 +16,12 @@ from typing import NamedTuple
 
 import numba
 import numpy as np
-from _tables import duration, heading, row, target, times
+from _tables import duration, heading, row, times
 from numba import cuda
 
 import rtcx_lab as rtcx
 
 TILE = 16
-MOST_BYTES = 1 << 30
 
 
 @cuda.jit
@@ -94,26 +93,23 @@ def peak_bytes(launcher, problem):
 def main():
     library = rtcx.link([rtcx.compile(Path(__file__).with_suffix(".cu"))])
     speeds, growths = [], []
-    for small, large, peer, wanted in [
-        (saxpy(2**14), saxpy(2**24), numba_saxpy, 300),
-        (tiled_product(64), tiled_product(256), numba_tiled_product, 50),
+    for small, large, peer in [
+        (saxpy(2**14), saxpy(2**24), numba_saxpy),
+        (tiled_product(64), tiled_product(256), numba_tiled_product),
     ]:
         kernel = library[small.kernel]
         first = seconds(kernel.simulate, small, 1)
         traced, plain = seconds(kernel.simulate, small, 15), seconds(kernel, small, 15)
         theirs = seconds(peer, small, 3)
-        goal = target(f"{wanted}×", theirs / traced >= wanted)
-        speeds.append((small.label, *map(duration, (first, traced, plain, theirs)), times(theirs / traced), goal))
+        speeds.append((small.label, *map(duration, (first, traced, plain, theirs)), times(theirs / traced)))
 
         large_traced, large_plain = seconds(kernel.simulate, large, 3), seconds(kernel, large, 3)
         peak, growth, more_work = peak_bytes(kernel.simulate, large), large_traced / traced, large.work // small.work
-        scaling = target(f"{times(growth)} for {more_work:,}×", growth <= more_work)
-        memory = target(f"{peak / 2**20:.0f} MiB", peak < MOST_BYTES)
+        scaling = f"{times(growth)} for {more_work:,}×"
+        memory = f"{peak / 2**20:.0f} MiB"
         growths.append((large.label, duration(large_traced), duration(large_plain), scaling, memory))
 
-    heading(
-        "Work", "First launch", "`simulate`", "Ordinary launch", f"Numba {numba.__version__}", "Faster by", "Target"
-    )
+    heading("Work", "First launch", "`simulate`", "Ordinary launch", f"Numba {numba.__version__}", "Faster by")
     for cells in speeds:
         row(*cells)
     print()

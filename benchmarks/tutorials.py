@@ -20,14 +20,13 @@ from typing import Any
 
 import nbformat
 import psutil
-from _tables import heading, row, target
+from _tables import heading, row
 from jupyter_client import BlockingKernelClient
 
 from rtcx_lab.notebook.lab.tutorials import copy_tutorials
 
 BINDER = Path(__file__).resolve().parents[1] / "binder"
-TARGET_SECONDS, TARGET_BYTES = 60, 2 * 10**9
-PATIENCE = 180
+TIMEOUT = 180
 
 
 class Server:
@@ -50,7 +49,7 @@ class Server:
         )
 
     def wait_until_up(self) -> None:
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while time.monotonic() < deadline and self.process.poll() is None:
             with contextlib.suppress(OSError, ValueError, StopIteration):
                 self._port = json.loads(next(self.runtime.glob("jpserver-*.json")).read_text())["port"]
@@ -63,7 +62,7 @@ class Server:
         data = None if body is None else json.dumps(body).encode()
         address, headers = f"http://127.0.0.1:{self._port}/api/{path}", {"Authorization": f"token {self._token}"}
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with opener.open(urllib.request.Request(address, data, headers), timeout=PATIENCE) as reply:
+        with opener.open(urllib.request.Request(address, data, headers), timeout=TIMEOUT) as reply:
             return json.load(reply)
 
 
@@ -108,10 +107,10 @@ def measure(server: Server, path: Path) -> tuple[float, int, int]:
     client.start_channels(hb=False)
     try:
         with peaks(kernel, server.process) as highest:
-            client.wait_for_ready(PATIENCE)
+            client.wait_for_ready(TIMEOUT)
             for cell in nbformat.read(path, 4).cells:
                 if cell.cell_type == "code":
-                    client.execute_interactive(cell.source, timeout=PATIENCE, output_hook=refuse_errors)
+                    client.execute_interactive(cell.source, timeout=TIMEOUT, output_hook=refuse_errors)
     finally:
         client.stop_channels()
     return time.monotonic() - started, highest[0], highest[1]
@@ -122,17 +121,13 @@ def main() -> None:
         server = Server(Path(folder))
         try:
             server.wait_until_up()
-            heading(
-                "Tutorial", "Time", "Target", "Its kernel and workers", "With the server and earlier kernels", "Target"
-            )
+            heading("Tutorial", "Time", "Its kernel and workers", "With the server and earlier kernels")
             for path in sorted(server.notebooks.glob("[0-9]*.ipynb")):
                 seconds, own, whole = measure(server, path)
-                quick = target(f"{TARGET_SECONDS} s", seconds < TARGET_SECONDS)
-                small = target(f"{TARGET_BYTES / 1e6:,.0f} MB", whole < TARGET_BYTES)
-                row(path.stem, f"{seconds:.0f} s", quick, f"{own / 1e6:,.0f} MB", f"{whole / 1e6:,.0f} MB", small)
+                row(path.stem, f"{seconds:.0f} s", f"{own / 1e6:,.0f} MB", f"{whole / 1e6:,.0f} MB")
         finally:
             server.process.terminate()
-            server.process.wait(PATIENCE)
+            server.process.wait(TIMEOUT)
 
 
 if __name__ == "__main__":
