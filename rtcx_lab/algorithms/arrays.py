@@ -33,14 +33,14 @@ Span = tuple[int, int, int, int]
 
 
 def overlap(one: Span, other: Span) -> bool:
-    """Whether they have a byte in common. Two columns of one matrix do not."""
+    """Returns whether two arrays share a byte. Two columns of one matrix do not."""
     (start, size, stride, width), (other_start, other_size, other_stride, other_width) = one, other
     if stride == width and other_stride == other_width:
         return max(start, other_start) < min(start + size * width, other_start + other_size * other_width)
-    return bool(size and other_size) and np.shares_memory(_never_read(*one), _never_read(*other))
+    return bool(size and other_size) and np.shares_memory(_fake_array(*one), _fake_array(*other))
 
 
-def _never_read(address: int, size: int, stride: int, width: int) -> Any:
+def _fake_array(address: int, size: int, stride: int, width: int) -> Any:
     interface = {"version": 3, "data": (address, True), "shape": (size,), "strides": (stride,), "typestr": f"|V{width}"}
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 

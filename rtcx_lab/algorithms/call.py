@@ -9,23 +9,12 @@ import rtcx_lab as rtcx
 from rtcx_lab.algorithms.arrays import Span, overlap
 from rtcx_lab.algorithms.functions import find_function
 from rtcx_lab.algorithms.host_values import own_dtype
-from rtcx_lab.algorithms.iterators import NO_END, Arguments, Counting
+from rtcx_lab.algorithms.iterators import UNBOUNDED, Arguments, Counting
 from rtcx_lab.algorithms.plan import BUILT_IN, Signature
 
 
 class Call:
-    __slots__ = (
-        "arguments",
-        "bounds",
-        "init",
-        "inputs",
-        "most_segments",
-        "out",
-        "out_size",
-        "signature",
-        "size",
-        "values",
-    )
+    """The arguments of one reduction, as a `Signature` for the build and `Arguments` for the launch."""
 
     def __init__(
         self, values: Any, offsets: Any, begin: Any, end: Any, op: Any, state: Any, init: Any, out: Any
@@ -37,17 +26,17 @@ class Call:
         if offsets is not None and begin is None and end is None:
             self.bounds = {"offsets": offsets}
             form, count = arguments.add(offsets, "offsets")
-            if form.kind in ("array", "strided") and count not in (0, NO_END):
-                _refuse_table(offsets, count)
+            if form.kind in ("array", "strided") and count not in (0, UNBOUNDED):
+                _check_one_row(offsets, count)
             bounds: tuple[Any, ...] = (form,)
-            self.most_segments = count if count in (0, NO_END) else count - 1
+            self.max_segments = count if count in (0, UNBOUNDED) else count - 1
         elif offsets is None and begin is not None and end is not None:
             self.bounds = {"begin": begin, "end": end}
             (begin_form, begins), (end_form, ends) = arguments.add(begin, "begin"), arguments.add(end, "end")
             bounds = begin_form, end_form
-            if begins != ends and NO_END not in (begins, ends):
+            if begins != ends and UNBOUNDED not in (begins, ends):
                 raise rtcx.ArgumentError(f"begin has {begins:,} items and end has {ends:,}: they must match.")
-            self.most_segments = min(begins, ends)
+            self.max_segments = min(begins, ends)
         else:
             raise rtcx.ArgumentError("Give either offsets, or both begin and end.")
 
@@ -63,29 +52,31 @@ class Call:
             raise rtcx.ArgumentError(f"op={op!r} takes no state.")
 
         self.inputs = len(arguments.spans)
-        out_form, self.out_size = (None, NO_END) if out is None else arguments.add(out, "out")
+        out_form, self.out_size = (None, UNBOUNDED) if out is None else arguments.add(out, "out")
         self.signature = Signature(values_form, bounds, op, init_dtype, out_form)
 
     def segments(self, given: Any) -> int:
-        """How many there are. `given` is the caller's `num_segments`."""
-        if self.arguments.lacking:
-            raise rtcx.ArgumentError(f"{self.arguments.lacking} needs an array here. A dtype is enough only to build.")
-        count = self.most_segments if given is None else self._checked_count(given)
-        if count == NO_END:
-            count = self._rows() if self.out_size == NO_END else self.out_size
-        if self.out_size not in (count, NO_END):
+        """Returns the number of segments. `given` is the caller's `num_segments`."""
+        if self.arguments.missing_array:
+            raise rtcx.ArgumentError(
+                f"{self.arguments.missing_array} needs an array here. A dtype is enough only to build."
+            )
+        count = self.max_segments if given is None else self._checked_count(given)
+        if count == UNBOUNDED:
+            count = self._rows() if self.out_size == UNBOUNDED else self.out_size
+        if self.out_size not in (count, UNBOUNDED):
             raise rtcx.ArgumentError(f"out has {self.out_size:,} items, but there are {count:,} segments.")
         for role, bound in self.bounds.items():
             if type(bound) is Counting:
-                bound.refuse_wrapping(count + (role == "offsets"), role)
+                bound.check_wrapping(count + (role == "offsets"), role)
         return count
 
     def has_only_dense_arrays(self) -> bool:
         forms = self.signature.values, *self.signature.bounds, self.signature.out
         return all(form is None or form.kind == "array" for form in forms)
 
-    def refuse_overlap(self, temp: Span | None) -> None:
-        """Other warps would still be reading what is written."""
+    def check_overlap(self, temp: Span | None) -> None:
+        """Refuses outputs that share memory with another array, which other warps may still be reading."""
         spans = self.arguments.spans if temp is None else [*self.arguments.spans, temp]
         for number in range(self.inputs, len(spans)):
             _, size, stride, width = span = spans[number]
@@ -97,15 +88,15 @@ class Call:
 
     def _checked_count(self, given: Any) -> int:
         count = operator.index(given) if hasattr(given, "__index__") else -1
-        if not 0 <= count < NO_END:
+        if not 0 <= count < UNBOUNDED:
             raise rtcx.ArgumentError(f"num_segments needs a whole number from 0 up, got {given!r}.")
-        if count > self.most_segments:
-            raise rtcx.ArgumentError(f"num_segments is {count:,}, but the offsets give {self.most_segments:,}.")
+        if count > self.max_segments:
+            raise rtcx.ArgumentError(f"num_segments is {count:,}, but the offsets give {self.max_segments:,}.")
         return count
 
     def _rows(self) -> int:
         offsets = self.bounds.get("offsets")
-        if isinstance(offsets, Counting) and self.size != NO_END and offsets.step > 0:
+        if isinstance(offsets, Counting) and self.size != UNBOUNDED and offsets.step > 0:
             rows, rest = divmod(self.size - offsets.start, offsets.step)
             if rows >= 0 and not rest:
                 return int(rows)
@@ -118,8 +109,8 @@ class Call:
         )
 
 
-def _refuse_table(offsets: Any, count: int) -> None:
-    """Pairs of bounds, read as one row, would give segments that nobody asked for."""
+def _check_one_row(offsets: Any, count: int) -> None:
+    """Refuses a table of (begin, end) pairs, which would be misread as one row of offsets."""
     shape = getattr(offsets, "shape", ())
     if len(shape) > 1 and count not in shape:
         raise rtcx.ArgumentError(

@@ -1,4 +1,4 @@
-"""Writes the few lines that bind the kernels to one set of iterators, and builds them."""
+"""Generates the C++ that instantiates the kernels for one set of iterators, and builds them."""
 
 from __future__ import annotations
 
@@ -24,13 +24,13 @@ Code = tuple[str, str]
 
 @functools.cache
 def _sources() -> dict[str, str]:
-    """They are compiled as text, so that no path gets into the cache's key."""
+    """Returns the CUDA sources as text, so that no install path gets into the cache's key."""
     files = resources.files("rtcx_lab.algorithms").iterdir()
     return {file.name: file.read_text(encoding="utf-8") for file in files if file.name.endswith((".cu", ".cuh"))}
 
 
 class Binding:
-    """Each method declares the kernel parameters that it needs, in the order in which `Arguments` collects them."""
+    """Generates the code of one build. It declares kernel parameters in the order that `Arguments` collects them."""
 
     def __init__(self) -> None:
         self.declarations = Declarations()
@@ -58,7 +58,7 @@ class Binding:
         return self._array(form, item, "const void*", role)
 
     def output(self, form: Form, dtype: DType, role: str) -> Code:
-        """An iterator that is given items of `dtype`."""
+        """Returns the code of an output iterator that stores items of `dtype`."""
         item = self.declarations.item(dtype)
         if form.kind in ("counting", "constant"):
             raise rtcx.ArgumentError(f"{role} cannot be {form.kind}, which has no memory to write to.")
@@ -75,7 +75,7 @@ class Binding:
             return self._gather(self.output(form.parts[0], dtype, role), form, role)
         if not dtypes.same_layout(dtype, form.dtype) or dtypes.alignment(form.dtype) < dtypes.alignment(dtype):
             raise rtcx.ArgumentError(
-                f"{role} needs {dtypes.shown(dtype)}, the type of the results, got {dtypes.shown(form.dtype)}. "
+                f"{role} needs {dtypes.describe(dtype)}, the type of the results, got {dtypes.describe(form.dtype)}. "
                 "To reduce in another type, give init as a NumPy scalar or record of it."
             )
         return self._array(form, item, "void*", role)
@@ -135,19 +135,19 @@ class Binding:
             raise rtcx.LinkError(f"{error.args[0]} {advice}", error.diagnostics) from None
 
     def _explained(self, error: rtcx.AbiError) -> rtcx.AbiError:
-        """Says what the adapters stand for, and unmangles the names that they call."""
+        """Rewrites an ABI error about an adapter in terms of the user's function."""
         lines = [error.args[0]]
         diagnostics = list(error.diagnostics)
         for function, adapter, inputs, result in self._calls:
             symbol = function.symbol
             if any(diagnostic.file == adapter for diagnostic in diagnostics):
-                lines.append(f"{symbol} must take {dtypes.shown(inputs)} and return {dtypes.shown(result)}.")
+                lines.append(f"{symbol} must take {dtypes.describe(inputs)} and return {dtypes.describe(result)}.")
                 if len(function.inputs) == 2:
                     lines[-1] += " That is the type of init if it is a NumPy scalar or record, and else of the values."
                 if dtypes.has_gaps(inputs):
                     lines.append('For some of an array\'s fields, pass zipped(array["a"], array["b"]).')
             diagnostics = [
-                rtcx.Diagnostic(d.severity, _plain(d.message, symbol, adapter)) if d.file is None else d
+                rtcx.Diagnostic(d.severity, _readable(d.message, symbol, adapter)) if d.file is None else d
                 for d in diagnostics
                 if d.file != adapter
             ]
@@ -177,16 +177,16 @@ class Binding:
         return f"Gather<{source[0]}, {indices[0]}>", f"{{{source[1]}, {indices[1]}, {size}}}"
 
     def _assignments(self, source: str, source_dtype: DType, target: str, dtype: DType) -> str | None:
-        """None where there is no conversion. Fields go by name if the names agree, and else in order."""
+        """Returns C++ that converts `source`, or None. Fields match by name if the names agree, and else in order."""
         if source_dtype == dtype:
             return f"{target} = {source}; "
         if dtype.names and source_dtype.names and len(dtype.names) == len(source_dtype.names):
             by_name = set(dtype.names) == set(source_dtype.names)
             parts = []
             for number, name in enumerate(dtype.names):
-                twin = source_dtype.names.index(name) if by_name else number
+                match = source_dtype.names.index(name) if by_name else number
                 parts.append(
-                    self._assignments(f"{source}.m{twin}", source_dtype[twin], f"{target}.m{number}", dtype[name])
+                    self._assignments(f"{source}.m{match}", source_dtype[match], f"{target}.m{number}", dtype[name])
                 )
             return None if None in parts else "".join(filter(None, parts))
         if dtype not in dtypes.SCALARS or source_dtype not in dtypes.SCALARS:
@@ -198,7 +198,7 @@ class Binding:
         return f"{target} = Cast<{self.declarations.item(dtype)}>()({source}); "
 
 
-def _plain(message: str, symbol: rtcx.Symbol, adapter: str) -> str:
+def _readable(message: str, symbol: rtcx.Symbol, adapter: str) -> str:
     return re.sub(r"\bin\d+::", "", message).replace(symbol.mangled, symbol.name).replace(adapter, "segmented_reduce")
 
 

@@ -47,18 +47,20 @@ def is_real(dtype: DType) -> bool:
 
 
 def fields(dtype: DType) -> list[tuple[str, DType, int]]:
-    """A record's names, types and offsets, in the order of its names."""
+    """Returns the name, type and offset of each field of a record, in the order of its names."""
     return [(name, field[0], field[1]) for name in dtype.names or () for field in [dict(dtype.fields or {})[name]]]
 
 
-def shown(dtype: DType) -> str:
+def describe(dtype: DType) -> str:
     gaps = has_gaps(dtype)
-    members = ", ".join(f"{name}: {shown(member)}{f' at byte {at}' * gaps}" for name, member, at in fields(dtype))
+    members = ", ".join(
+        f"{name}: {describe(member)}" + (f" at byte {at}" if gaps else "") for name, member, at in fields(dtype)
+    )
     return f"records of {dtype.itemsize} bytes ({members})" if members else str(dtype)
 
 
 def has_gaps(dtype: DType) -> bool:
-    """Whether a record is laid out otherwise than a plain C++ struct of its fields."""
+    """Returns whether a record's layout differs from that of a C++ struct of its fields."""
     if not dtype.names:
         return False
     plain = record_of(tuple(member for _, member, _ in fields(dtype)))
@@ -73,7 +75,7 @@ def record(names: list[str], formats: list[DType], offsets: list[int], size: int
 
 @functools.lru_cache(maxsize=256)
 def record_of(members: tuple[DType, ...]) -> DType:
-    """The record that C++ makes of these members."""
+    """Returns the record type that has the layout of a C++ struct of these members."""
     offsets, end = [], 0
     for member in members:
         offsets.append(end + -end % alignment(member))
@@ -83,16 +85,14 @@ def record_of(members: tuple[DType, ...]) -> DType:
 
 
 def alignment(dtype: DType) -> int:
-    """On the GPU, where a complex number is aligned to its whole size."""
-    return max(alignment(member) for _, member, _ in fields(dtype)) if dtype.names else _leaf_alignment(dtype)
-
-
-def _leaf_alignment(dtype: DType) -> int:
+    """Returns the alignment on the GPU, where a complex number is aligned to its whole size."""
+    if dtype.names:
+        return max(alignment(member) for _, member, _ in fields(dtype))
     return alignment(dtype.base) if dtype.subdtype else dtype.itemsize
 
 
 def checked(dtype: DType, role: str) -> DType:
-    """Refuses a type that has no match in C++."""
+    """Returns `dtype`, or raises if no C++ type matches it."""
     if dtype.itemsize > LARGEST_ITEM:
         raise rtcx.ArgumentError(f"{role} has items of {dtype.itemsize:,} bytes, and the limit is {LARGEST_ITEM}.")
     if not dtype.names:
@@ -104,7 +104,7 @@ def checked(dtype: DType, role: str) -> DType:
         checked(member.base, f"the field {name!r} of {role}")
         if offset < end or offset % alignment(member) or dtype.itemsize % alignment(member) or not member.itemsize:
             raise rtcx.ArgumentError(
-                f"{role} has records that C++ would lay out otherwise: see the field {name!r} in {dtype}. "
+                f"{role} has records that C++ would lay out differently: see the field {name!r} in {dtype}. "
                 "Make the type with numpy.dtype([...], align=True)."
             )
         end = offset + member.itemsize
@@ -112,7 +112,7 @@ def checked(dtype: DType, role: str) -> DType:
 
 
 def same_layout(one: DType, other: DType) -> bool:
-    """Whether both hold the same numbers at the same offsets. A field may be renamed, but not moved."""
+    """Returns whether both hold the same numbers at the same offsets. A field may be renamed, but not moved."""
     return one.itemsize == other.itemsize and not _has_moved(one, other) and _numbers(one, 0) == _numbers(other, 0)
 
 
@@ -154,7 +154,7 @@ def without_reference(ctype: rtcx.Type) -> rtcx.Type:
 
 
 def dtype_of(ctype: rtcx.Type) -> DType | None:
-    """None for a type that NumPy cannot describe. A pointer counts as its address, and an enum as its number."""
+    """Returns the matching dtype, or None. A pointer counts as its address, and an enum as its integer."""
     if ctype.size is None:
         return None
     if ctype.element is not None:

@@ -15,7 +15,7 @@ from rtcx_lab.algorithms.arrays import is_array
 from rtcx_lab.algorithms.declarations import Declarations
 from rtcx_lab.algorithms.dtypes import DType
 
-_MOST_REMEMBERED = 512
+_MAX_FUNCTIONS = 512
 _POINTER = type(rtcx.pointer(0))
 _found: dict[tuple[Any, ...], Function] = {}
 
@@ -43,23 +43,23 @@ class Function:
         return dtypes.checked(dtype, f"the result of {self.symbol}")
 
     def state_parameter(self, declarations: Declarations) -> str:
-        """The type of the kernel parameter that carries the state."""
+        """Returns the type of the kernel parameter that carries the state."""
         assert self.state is not None
         element = self.state.element
         if element is None or self.points_to_copy:
             return declarations.mirror(element or self.state)
-        return f"{declarations.mirror(element)}{' const' * dtypes.is_const(element)}*"
+        return f"{declarations.mirror(element)}{' const' if dtypes.is_const(element) else ''}*"
 
     def adapter(self, name: str, inputs: DType, result: DType, arch: str | int | None) -> rtcx.Fragment:
-        """It declares the function with the types that the kernels need, which the link's ABI check then compares."""
+        """Compiles a wrapper that declares the function with the kernels' types, for the link's ABI check."""
         declarations = Declarations()
         parameters, arguments, copies = [], [], ""
         if self.state is not None:
             parameters.append(declarations.mirror(self.state))
             arguments.append(self._state_argument(parameters[0]))
-        for letter, theirs in zip("ab", self.inputs, strict=False):
-            expected = declarations.expected(inputs, dtypes.without_reference(theirs))
-            parameters.append(expected + "&" * theirs.endswith("&"))
+        for letter, declared in zip("ab", self.inputs, strict=False):
+            expected = declarations.expected(inputs, dtypes.without_reference(declared))
+            parameters.append(f"{expected}&" if declared.endswith("&") else expected)
             copies += f"  {expected} own_{letter} = *({expected}*){letter};\n"
             arguments.append(f"own_{letter}")
         returned = declarations.expected(result, self.symbol.returns)
@@ -73,29 +73,29 @@ class Function:
         return rtcx.compile(source, name=name, arch=arch)
 
     def _state_argument(self, declared: str) -> str:
-        """The adapter's `state` points to the kernel parameter."""
+        """Returns the C++ that reads the state. The adapter's `state` points to the kernel parameter."""
         if declared.endswith("&"):
             return f"*({declared[:-1]}*)state" if self.points_to_copy else f"**({declared[:-1]}**)state"
         return f"({declared})state" if self.points_to_copy else f"*({declared}*)state"
 
 
 def find_function(given: Any, inputs: int, state: Any, role: str, takes: DType | None = None) -> Function:
-    """`given` is a fragment, or a tuple of fragments and the function's name. `takes` chooses among overloads."""
+    """Finds the function in a fragment, or in a tuple of fragments and a name. `takes` chooses among overloads."""
     parts = _parts(given, role)
-    state_kind = None if state is None else _stands_for_array(state)
+    state_kind = None if state is None else _is_array_or_dtype(state)
     key = (inputs, state_kind, takes, _identity(parts))
     if (function := _found.get(key)) is None:
-        if len(_found) >= _MOST_REMEMBERED:
+        if len(_found) >= _MAX_FUNCTIONS:
             _found.clear()
         function = _new_function(parts, inputs, state_kind, takes, role)
-        # Builds are kept by `Function`, so all ways of asking for the same code must give the same one.
+        # Builds are cached by `Function`, so every way of naming the same code must give the same object.
         code = (function.symbol.mangled, inputs, function.points_to_copy, _identity(function.fragments))
         function = _found[key] = _found.setdefault(code, function)
     return function
 
 
 def identity_of(op: Any) -> tuple[str, ...]:
-    """It changes with each edit of a live fragment."""
+    """Returns a key for the operator's code, which changes with each edit of a live fragment."""
     return _identity(_parts(op, "op"))
 
 
@@ -106,7 +106,7 @@ def needs_state(op: Any) -> bool:
     return 3 in counts and 2 not in counts
 
 
-def _stands_for_array(state: Any) -> bool:
+def _is_array_or_dtype(state: Any) -> bool:
     return is_array(state) or isinstance(state, (np.dtype, type, _POINTER))
 
 
@@ -119,7 +119,7 @@ def _identity(parts: Iterable[Any]) -> tuple[str, ...]:
 
 
 def _current(part: Any, role: str) -> Any:
-    """A live fragment counts as it is now."""
+    """Returns the current build of a live fragment."""
     if type(part) is rtcx.Fragment or type(part) is str:
         return part
     if isinstance(part, rtcx.Fragment):
@@ -181,7 +181,7 @@ def _choose(
         if not are_overloads:
             fix = f'Name one, as in (fragment, "{last}"), or make the others static.'
         elif takes is not None:
-            fix = f"Exactly one of them must take {dtypes.shown(takes)}."
+            fix = f"Exactly one of them must take {dtypes.describe(takes)}."
         else:
             fix = "Give one a name of its own, or make the others static."
         raise rtcx.ArgumentError(f"{role}: {where} has several functions that fit: {listed}. {fix}")
@@ -196,5 +196,5 @@ def _choose(
 
 
 def _last_parameter_is(symbol: rtcx.Symbol, dtype: DType) -> bool:
-    theirs = dtypes.dtype_of(dtypes.without_reference((symbol.params or ())[-1].type))
-    return theirs is not None and dtypes.same_layout(theirs, dtype)
+    declared = dtypes.dtype_of(dtypes.without_reference((symbol.params or ())[-1].type))
+    return declared is not None and dtypes.same_layout(declared, dtype)

@@ -16,7 +16,7 @@ from rtcx_lab.algorithms.dtypes import DType
 
 
 def own_dtype(value: Any) -> DType | None:
-    """The type of a NumPy scalar or record, or of a NumPy array of one item. Python's values have none."""
+    """Returns the dtype of a NumPy scalar, record or array, and None for a Python value."""
     return value.dtype if isinstance(value, np.generic | np.ndarray) else None
 
 

@@ -17,15 +17,15 @@ from rtcx_lab.algorithms.dtypes import DType
 from rtcx_lab.algorithms.functions import Function, find_function
 from rtcx_lab.algorithms.host_values import own_dtype, words_of
 
-NO_END = 1 << 56
-"""Stands for the length of an iterator that has none."""
+UNBOUNDED = 1 << 56
+"""The length given to an iterator that never ends."""
 
 _WORD = (1 << 64) - 1
 _INT64: DType = np.dtype(np.int64)
 
 
 class Form(NamedTuple):
-    """All that the generated code depends on. Iterators of one form share a build."""
+    """The part of an iterator that the generated code depends on. Iterators of one form share a build."""
 
     kind: str
     dtype: DType
@@ -36,25 +36,23 @@ class Form(NamedTuple):
 class Arguments:
     """Collects a launch's arguments, in the order in which codegen.py declares its parameters."""
 
-    __slots__ = ("lacking", "spans", "values")
-
     def __init__(self) -> None:
         self.values: list[Any] = []
         self.spans: list[Span] = []
-        self.lacking: str | None = None
-        """The role in which a dtype stands for an array. That is enough to build, but not to launch."""
+        self.missing_array: str | None = None
+        """The argument that was given as a dtype. That is enough to build, but not to launch."""
 
     def add(self, source: Any, role: str) -> tuple[Form, int]:
-        """The form and the length of an array, an iterator, a range or a dtype."""
+        """Adds an array, an iterator, a range or a dtype, and returns its form and length."""
         if type(source) is cupy_array[0] and source.flags.c_contiguous:
             dtype, size, address, stride = source.dtype, source.size, source.data.ptr, None
         elif isinstance(source, Iterator):
-            return source._bind(self, role)
+            return source.bind(self, role)
         elif isinstance(source, range):
-            return _counting_through(source, role)._bind(self, role)
+            return _from_range(source, role).bind(self, role)
         elif isinstance(source, np.dtype | type | str):
-            self.lacking = role
-            return _array_form(_as_dtype(source, role), role)[0], NO_END
+            self.missing_array = role
+            return _array_form(_as_dtype(source, role), role)[0], UNBOUNDED
         else:
             dtype, size, address, stride = layout_of(source, role)
 
@@ -85,19 +83,18 @@ def _as_dtype(given: Any, role: str) -> DType:
 
 
 def without_data(source: Any) -> Any:
-    """The same iterator, with each array's dtype in the array's place."""
+    """Returns the same iterator, with each array replaced by its dtype."""
     if isinstance(source, Iterator):
-        return source._without_data()
-    return (
-        source if source is None or isinstance(source, np.dtype | type | str | range) else layout_of(source, "").dtype
-    )
+        return source.without_data()
+    has_no_data = source is None or isinstance(source, np.dtype | type | str | range)
+    return source if has_no_data else layout_of(source, "").dtype
 
 
 class Iterator(ABC):
     @abstractmethod
-    def _bind(self, arguments: Arguments, role: str) -> tuple[Form, int]: ...
+    def bind(self, arguments: Arguments, role: str) -> tuple[Form, int]: ...
 
-    def _without_data(self) -> Iterator:
+    def without_data(self) -> Iterator:
         return self
 
 
@@ -106,9 +103,9 @@ class Counting(Iterator):
     start: float
     step: float
     dtype: DType | None
-    size: int = NO_END
+    size: int = UNBOUNDED
 
-    def _bind(self, arguments: Arguments, role: str) -> tuple[Form, int]:
+    def bind(self, arguments: Arguments, role: str) -> tuple[Form, int]:
         is_whole = isinstance(self.start, int) and isinstance(self.step, int)
         dtype = np.dtype(np.int64 if is_whole else np.float64) if self.dtype is None else self.dtype
         if dtype.kind in "iu":
@@ -117,14 +114,14 @@ class Counting(Iterator):
             arguments.values += float(self.start), float(self.step)
         return Form("counting", dtype), self.size
 
-    def refuse_wrapping(self, count: int, role: str) -> None:
+    def check_wrapping(self, count: int, role: str) -> None:
         last = self.start + max(count - 1, 0) * self.step
         if self.dtype is not None and self.dtype.kind in "iu" and not _fits(last, self.dtype):
             raise rtcx.ArgumentError(f"{role} counts to {last:,}, which {self.dtype} cannot hold. Count in int64.")
 
 
-def _counting_through(given: range, role: str) -> Counting:
-    if given[NO_END - 1 :] or (given and not (_fits(given[0], _INT64) and _fits(given[-1], _INT64))):
+def _from_range(given: range, role: str) -> Counting:
+    if given[UNBOUNDED - 1 :] or (given and not (_fits(given[0], _INT64) and _fits(given[-1], _INT64))):
         raise rtcx.ArgumentError(f"{role} is a range with 2**56 items or more, or with one that int64 cannot hold.")
     return Counting(given.start, given.step, None, len(given))
 
@@ -139,9 +136,9 @@ class Constant(Iterator):
     dtype: DType
     words: tuple[int, ...]
 
-    def _bind(self, arguments: Arguments, role: str) -> tuple[Form, int]:
+    def bind(self, arguments: Arguments, role: str) -> tuple[Form, int]:
         arguments.values += self.words
-        return Form("constant", self.dtype), NO_END
+        return Form("constant", self.dtype), UNBOUNDED
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +147,7 @@ class Transform(Iterator):
     function: Any
     state: Any
 
-    def _bind(self, arguments: Arguments, role: str) -> tuple[Form, int]:
+    def bind(self, arguments: Arguments, role: str) -> tuple[Form, int]:
         function = find_function(self.function, 1, self.state, f"the transform of {role}")
         inner, size = arguments.add(self._source_for(function.input_dtype, role), role)
         if self.state is not None:
@@ -158,22 +155,22 @@ class Transform(Iterator):
         return Form("transform", function.result_dtype, (inner,), function), size
 
     def _source_for(self, wanted: DType | None, role: str) -> Any:
-        """Whole numbers that were given no type count in the one that the function takes."""
+        """Gives an untyped `counting` the type that the function takes."""
         source = self.source
         if isinstance(source, range):
-            source = _counting_through(source, role)
+            source = _from_range(source, role)
         is_untyped = isinstance(source, Counting) and source.dtype is None
         if is_untyped and wanted is not None and (dtypes.is_real(wanted) or _counts_whole(source, wanted)):
             return replace(source, dtype=wanted)
         return source
 
-    def _without_data(self) -> Iterator:
+    def without_data(self) -> Iterator:
         return replace(self, source=without_data(self.source))
 
 
 def _counts_whole(source: Counting, dtype: DType) -> bool:
     is_whole = isinstance(source.start, int) and isinstance(source.step, int)
-    last = source.start if source.size == NO_END else source.start + max(source.size - 1, 0) * source.step
+    last = source.start if source.size == UNBOUNDED else source.start + max(source.size - 1, 0) * source.step
     return is_whole and dtype.kind in "iu" and _fits(source.start, dtype) and _fits(last, dtype)
 
 
@@ -181,14 +178,14 @@ def _counts_whole(source: Counting, dtype: DType) -> bool:
 class Zipped(Iterator):
     sources: tuple[Any, ...]
 
-    def _bind(self, arguments: Arguments, role: str) -> tuple[Form, int]:
+    def bind(self, arguments: Arguments, role: str) -> tuple[Form, int]:
         forms, sizes = zip(*[arguments.add(source, role) for source in self.sources], strict=True)
-        if len(known := set(sizes) - {NO_END}) > 1:
+        if len(known := set(sizes) - {UNBOUNDED}) > 1:
             raise rtcx.ArgumentError(f"{role} zips sequences of different lengths: {sorted(known)}.")
         dtype = dtypes.record_of(tuple(form.dtype for form in forms))
         return Form("zipped", _array_form(dtype, role)[0].dtype, forms), min(sizes)
 
-    def _without_data(self) -> Iterator:
+    def without_data(self) -> Iterator:
         return Zipped(tuple(map(without_data, self.sources)))
 
 
@@ -197,7 +194,7 @@ class Gather(Iterator):
     source: Any
     indices: Any
 
-    def _bind(self, arguments: Arguments, role: str) -> tuple[Form, int]:
+    def bind(self, arguments: Arguments, role: str) -> tuple[Form, int]:
         source, source_size = arguments.add(self.source, role)
         indices, size = arguments.add(self.indices, "indices")
         if indices.dtype.kind not in "iu":
@@ -207,7 +204,7 @@ class Gather(Iterator):
         arguments.values.append(source_size)
         return Form("gather", source.dtype, (source, indices)), size
 
-    def _without_data(self) -> Iterator:
+    def without_data(self) -> Iterator:
         return Gather(without_data(self.source), without_data(self.indices))
 
 

@@ -31,7 +31,7 @@ class HostMemory:
 
 
 class GpuMemory:
-    """The pool hands a freed block to later work on the same stream, so each is taken on the launch's stream."""
+    """Allocates on the launch's stream, since the pool reuses a freed block for later work on the same stream."""
 
     def __init__(self, cupy: Any) -> None:
         self._cupy = cupy
@@ -44,7 +44,7 @@ class GpuMemory:
             return self._cupy.ndarray(size, dtype)
 
     def temporary(self, size: int, stream: Any, held: list[Any]) -> Any:
-        """A graph uses the block at each replay, so one that is taken during a capture goes into `held`."""
+        """Allocates temporary memory. During a capture it goes into `held`, since each replay will use it."""
         own = self._own(stream)
         block = self.empty(size, _BYTE, None if stream is None else own)
         if own.ptr and own.is_capturing():
@@ -91,7 +91,7 @@ def memory_for(device_setting: str) -> HostMemory | GpuMemory:
 
 
 def check_temporary(temp: Any, needed: int) -> Span:
-    """Gives the bytes that a call will write to."""
+    """Checks the caller's `temp`, and returns the bytes that the call will write to."""
     dtype, size, address, stride = layout_of(temp, "temp")
     if size * dtype.itemsize < needed:
         raise rtcx.ArgumentError(f"temp has {size * dtype.itemsize:,} bytes, and this call needs {needed:,}.")

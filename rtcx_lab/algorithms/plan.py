@@ -20,7 +20,7 @@ BUILT_IN = ("sum", "prod", "min", "max")
 
 
 class Signature(NamedTuple):
-    """All of a call that its code depends on."""
+    """The part of a call that its code depends on."""
 
     values: Form
     bounds: tuple[Form, ...]
@@ -35,9 +35,9 @@ class Signature(NamedTuple):
             return dtypes.checked(self.init, "init")
         # Zipped values have no field names of their own, so they take those of the operator's struct.
         if self.values.kind == "zipped" and isinstance(self.op, Function):
-            theirs = self.op.input_dtype
-            if theirs is not None and theirs.names and dtypes.same_layout(theirs, self.values.dtype):
-                return theirs if len(theirs.names) == len(self.values.parts) else self.values.dtype
+            declared = self.op.input_dtype
+            if declared is not None and declared.names and dtypes.same_layout(declared, self.values.dtype):
+                return declared if len(declared.names) == len(self.values.parts) else self.values.dtype
         return self.values.dtype
 
     def without_plain_out(self) -> Signature:
@@ -73,7 +73,7 @@ class Plan:
         return schedule_for(self.tuning, segments, size, self._may_overlap)
 
     def launch(self, schedule: Schedule, arguments: tuple[Any, ...], stream: Any) -> None:
-        """The last of `arguments` is the temporary memory."""
+        """Launches the schedule's kernels. The last of `arguments` is the temporary memory."""
         blocks, threads, shared, numbers = schedule.own_steps
         self.kernel[blocks, threads, shared, stream](*arguments, *numbers)
         if schedule.shares:
@@ -115,7 +115,7 @@ class Plan:
 
 
 def _loaded_bytes(form: Form) -> int:
-    """The registers that an item takes on its way in, at the widest point."""
+    """Returns the most bytes of registers that an item takes while it is loaded."""
     parts = [_loaded_bytes(part) for part in form.parts]
     if form.kind in ("counting", "constant"):
         return 0
@@ -125,7 +125,7 @@ def _loaded_bytes(form: Form) -> int:
 def _identity(op: str, dtype: DType) -> tuple[int, ...]:
     if dtype.names or (dtype.kind == "c" and op in ("min", "max")):
         raise rtcx.ArgumentError(
-            f"op={op!r} is not defined for {dtypes.shown(dtype)}. Pass a fragment that provides T op(T, T)."
+            f"op={op!r} is not defined for {dtypes.describe(dtype)}. Pass a fragment that provides T op(T, T)."
         )
     if dtype.kind == "b" and op == "sum":
         raise rtcx.ArgumentError('A sum cannot be held in a bool. Pass init=numpy.int64(0) to count, or op="max".')

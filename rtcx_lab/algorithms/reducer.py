@@ -1,4 +1,4 @@
-"""Runs calls, and keeps the plans that they need."""
+"""Runs reductions, and caches their builds and checks."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from rtcx_lab.algorithms.repeats import LastCall, fingerprint, operation_of
 from rtcx_lab.algorithms.schedule import Launch, Schedule
 from rtcx_lab.algorithms.validation import validate_call
 
-_MOST_PLANS = 128
-_MOST_REPEATS = 256
+_MAX_PLANS = 128
+_MAX_REPEATS = 256
 
 
 class _Checked(NamedTuple):
-    """What is left to know of a call, beside its arrays."""
+    """What a checked call needs for its launches, besides its arrays."""
 
     plan: Plan
     schedule: Schedule
@@ -27,7 +27,7 @@ class _Checked(NamedTuple):
     numbers: tuple[int, ...]
     """The kernel's arguments between `out` and `temp`."""
     only_launch: Launch | None
-    """Where there is just one: that launch, with all its arguments after `out`."""
+    """For a call of one launch: that launch, with its arguments after `out`."""
 
 
 class Reducer:
@@ -46,11 +46,14 @@ class Reducer:
             # An array that is given for the results needs the same code as a new one.
             plain = call.signature.without_plain_out()
             plan = self._plans.get((plain, device)) or Plan(plain, self._arch, self._options)
-            if len(self._plans) >= _MOST_PLANS:
-                self._plans = dict(list(self._plans.items())[_MOST_PLANS // 2 :])
-                self._repeats, self._last = {}, None
+            if len(self._plans) >= _MAX_PLANS:
+                self._plans = dict(list(self._plans.items())[_MAX_PLANS // 2 :])
+                self.forget_checks()
             plan = self._plans[call.signature, device] = self._plans.setdefault((plain, device), plan)
         return plan
+
+    def forget_checks(self) -> None:
+        self._repeats, self._last = {}, None
 
     def temp_bytes(self, call: Call, num_segments: Any) -> int:
         return self.plan(call).schedule(call.segments(num_segments), call.size).temp_bytes
@@ -66,7 +69,7 @@ class Reducer:
         stream: Any,
         validate: bool,
     ) -> Any:
-        """`sources` are the values, offsets, begin, end, out and temp. `read` takes the arguments of `Call`."""
+        """Reduces. `sources` is (values, offsets, begin, end, out, temp), and `read` makes the `Call`."""
         values, offsets, begin, end, out, temp = sources
         operation = operation_of(op, init) if state is None and num_segments is None and not validate else None
         is_loop_form = type(values) is type(offsets) is type(out) is cupy_array[0] and begin is end is temp is None
@@ -89,7 +92,7 @@ class Reducer:
             if validate and checked.segments:
                 validate_call(call, checked.segments, stream, self._options)
             if key and call.has_only_dense_arrays():
-                self._repeats = {} if len(self._repeats) >= _MOST_REPEATS else self._repeats
+                self._repeats = {} if len(self._repeats) >= _MAX_REPEATS else self._repeats
                 self._repeats[key] = checked
 
         plan, schedule, segments, numbers, _ = checked
@@ -107,7 +110,7 @@ class Reducer:
     def _check(self, call: Call, num_segments: Any, temp: Any) -> _Checked:
         segments, plan = call.segments(num_segments), self.plan(call)
         schedule = plan.schedule(segments, call.size)
-        call.refuse_overlap(None if temp is None else check_temporary(temp, schedule.temp_bytes))
+        call.check_overlap(None if temp is None else check_temporary(temp, schedule.temp_bytes))
         numbers, first = (*plan.init_words(call.init), call.size, segments), schedule.own_steps
         only = first._replace(numbers=(*numbers, None, *first.numbers)) if segments and not schedule.shares else None
         return _Checked(plan, schedule, segments, numbers, only)

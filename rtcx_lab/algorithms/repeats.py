@@ -16,7 +16,7 @@ Operation = tuple[Any, Any]
 
 
 def operation_of(op: Any, init: Any) -> Operation | None:
-    """Equal for calls that compute the same. None unless `init` is a scalar."""
+    """Returns a key for the operator and `init`, or None unless `init` is a scalar."""
     if init is None or type(init) is int:
         init_key: Any = init
     elif type(init) is float:
@@ -29,7 +29,7 @@ def operation_of(op: Any, init: Any) -> Operation | None:
 
 
 def fingerprint(arrays: tuple[Any, ...], operation: Operation, device: int | None) -> tuple[Any, ...] | None:
-    """All that the checks look at. None unless each of `arrays` is CuPy's, NumPy's or None."""
+    """Returns a key of all that the checks read, or None unless each array is CuPy's, NumPy's or None."""
     key, on_gpu = [device, *operation], cupy_array[0]
     for array in arrays:
         if array is None:
@@ -44,7 +44,7 @@ def fingerprint(arrays: tuple[Any, ...], operation: Operation, device: int | Non
 
 
 class LastCall:
-    """A call of one launch, known by its arrays' identity: a CuPy array cannot change its memory, size or dtype."""
+    """The last one-launch call, matched by its arrays' identity: a CuPy array keeps its memory, size and dtype."""
 
     __slots__ = ("_arrays", "_kernel", "_launch", "_operation")
 
@@ -53,7 +53,7 @@ class LastCall:
         self._arrays: tuple[Any, ...] = weakref.ref(values), weakref.ref(offsets), weakref.ref(out)
 
     def repeated(self, operation: Operation, values: Any, offsets: Any, out: Any, stream: Any) -> bool:
-        """Launches it, if this is the same call. An array that is gone reads as None, so none of them may be None."""
+        """Launches it again if the arguments are the same. No array may be None, which a dead weakref returns."""
         same_values, same_offsets, same_out = self._arrays
         if values is same_values() and offsets is same_offsets() and out is same_out() and operation == self._operation:
             blocks, threads, shared, numbers = self._launch

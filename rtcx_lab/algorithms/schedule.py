@@ -65,7 +65,7 @@ class Schedule(NamedTuple):
 
 
 def tuning_for(loaded_bytes: int, item_bytes: int, is_plain: bool) -> Tuning:
-    """A pack loads up to 64 bytes. Only a plain array of 4-byte items does with 40 registers."""
+    """Chooses the tuning for a type. A pack is up to 64 bytes, and only plain 4-byte items fit in 40 registers."""
     widest = max(loaded_bytes, item_bytes // 2, 2)
     return Tuning(
         pack=1 << (max(64 // widest, 1).bit_length() - 1),
@@ -110,7 +110,7 @@ def schedule_for(tuning: Tuning, segments: int, size: int, may_overlap: bool) ->
 
 
 def _share_count(tuning: Tuning, most_items: int) -> int:
-    """A power of two."""
+    """Returns the number of shares, a power of two."""
     rounds = _ceil(most_items, tuning.pack * LANES)
     wanted = max(min(_ceil(rounds, 2), tuning.resident_warps), rounds // tuning.share_rounds, _WARPS)
     return min(1 << (wanted - 1).bit_length(), tuning.most_shares)

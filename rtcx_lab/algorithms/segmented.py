@@ -15,7 +15,7 @@ from rtcx_lab.algorithms.host_values import own_dtype
 from rtcx_lab.algorithms.iterators import without_data
 from rtcx_lab.algorithms.reducer import Reducer
 
-_shared = Reducer()
+default_reducer = Reducer()
 
 
 def segmented_reduce(
@@ -51,7 +51,7 @@ def segmented_reduce(
         `out`.
     """
     sources = values, offsets, begin, end, out, None
-    return _shared.run(Call, sources, op, state, init, num_segments, stream, validate)
+    return default_reducer.run(Call, sources, op, state, init, num_segments, stream, validate)
 
 
 class SegmentedReduce:
@@ -132,7 +132,7 @@ class SegmentedReduce:
         out: Any = None,
         num_segments: int | None = None,
     ) -> int:
-        """The temporary memory that this call needs. It depends on the arrays' lengths, not on what they hold."""
+        """Returns the bytes of temporary memory for a call. It depends on the arrays' lengths, not on what they hold."""
         reducer = self._open()
         call = self._read(values, offsets, begin, end, self._op, self._state_to_build(), self._init, out)
         return reducer.temp_bytes(call, num_segments)
@@ -150,7 +150,8 @@ class SegmentedReduce:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<SegmentedReduce of {self._values_dtype} in {self._dtype}{', closed' * (self._reducer is None)}>"
+        closed = "" if self._reducer else ", closed"
+        return f"<SegmentedReduce of {self._values_dtype} in {self._dtype}{closed}>"
 
     def _open(self) -> Reducer:
         if self._reducer is None:
@@ -158,11 +159,11 @@ class SegmentedReduce:
         return self._reducer
 
     def _state_to_build(self) -> Any:
-        """The operator's signature says all that a build needs, so any dtype can stand for a state still to come."""
+        """Returns the state, or a placeholder if it is left to the calls: a build needs only the signature."""
         return np.uint8 if self._state is None and needs_state(self._op) else self._state
 
     def _read(self, values: Any, offsets: Any, begin: Any, end: Any, op: Any, state: Any, init: Any, out: Any) -> Call:
-        """The accumulator keeps the type that it was built with."""
+        """Reads a call's arguments, and checks them against the types that this was built for."""
         call = Call(values, offsets, begin, end, op, state, self._init, out)
         if call.signature.values.dtype != self._values_dtype:
             raise rtcx.ArgumentError(

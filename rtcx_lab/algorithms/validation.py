@@ -10,11 +10,11 @@ import numpy as np
 import rtcx_lab as rtcx
 from rtcx_lab.algorithms.call import Call
 from rtcx_lab.algorithms.codegen import Binding
-from rtcx_lab.algorithms.iterators import NO_END, Arguments, Form, Gather, Transform, Zipped
+from rtcx_lab.algorithms.iterators import UNBOUNDED, Arguments, Form, Gather, Transform, Zipped
 from rtcx_lab.algorithms.memory import memory_for
 
 _THREADS = 256
-_MOST_BLOCKS = 2048
+_MAX_BLOCKS = 2048
 
 
 def validate_call(call: Call, segments: int, stream: Any, options: str | tuple[str, ...]) -> None:
@@ -50,7 +50,7 @@ class _Validator:
             _, size = Arguments().add(source.source, role)
             self.check_indices(source.indices, count, role)
             self.check_indices(source.source, size, role)
-            if count != NO_END and (first := self._first(source.indices, count, -size, size - 1)):
+            if count != UNBOUNDED and (first := self._first(source.indices, count, -size, size - 1)):
                 raise rtcx.ArgumentError(
                     f"{role} is gathered by indices[{first[0]}], which is {first[1]}, from {size:,} items. "
                     "Nothing was reduced."
@@ -62,7 +62,7 @@ class _Validator:
         arguments = Arguments()
         form, _ = arguments.add(source, "offsets")
         library = _library(form, self._options, self._memory.device())
-        blocks = min(-(-count // _THREADS), _MOST_BLOCKS)
+        blocks = min(-(-count // _THREADS), _MAX_BLOCKS)
 
         def launch(found: Any) -> None:
             library["find_outside"][blocks, _THREADS, 0, self._stream](*arguments.values, count, lowest, highest, found)

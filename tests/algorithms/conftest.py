@@ -11,8 +11,8 @@ def reschedule(monkeypatch):
     """Lowers the schedule's thresholds, so that inputs which the simulator can run take the paths of huge ones."""
 
     def change(**thresholds):
-        monkeypatch.setattr(segmented, "_shared", copy.copy(segmented._shared))
-        segmented._shared._repeats, segmented._shared._last = {}, None
+        monkeypatch.setattr(segmented, "default_reducer", copy.copy(segmented.default_reducer))
+        segmented.default_reducer.forget_checks()
         monkeypatch.setattr(
             plan, "schedule_for", lambda tuning, *sizes: schedule_for(tuning._replace(**thresholds), *sizes)
         )
