@@ -1,4 +1,4 @@
-"""The points that axes span, and the user's functions of a point."""
+"""Combinations of axis values, and calls of the user's functions with the values that they name."""
 
 from __future__ import annotations
 
@@ -24,8 +24,8 @@ def points(axes: Axes | None) -> list[Point]:
         raise RtcxError(str(error).replace("The macro", "The name").replace("The matrix", "The table")) from None
 
 
-def asked_for(given: Any, known: Collection[str], after: int = 0) -> list[str]:
-    """Those of the known names that `given` has as parameters, past its first `after`. Empty if it is no function."""
+def requested_names(given: Any, known: Collection[str], after: int = 0) -> list[str]:
+    """Returns the `known` names that `given` has as parameters, after its first `after`. A non-function has none."""
     parameters = _parameters(given)[after:]
     if any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
         return list(known)
@@ -38,11 +38,11 @@ def arguments_for(function: Callable[..., Any], values: Mapping[str, Any], what:
         if not is_starred and parameter.name not in values and parameter.default is parameter.empty:
             offered = f"It can ask for {', '.join(values)}, by name." if values else "Here it can ask for none."
             raise TypeError(f"{what} has the parameter {parameter.name!r}, and nothing has that name. {offered}")
-    return {name: values[name] for name in asked_for(function, values, after)}
+    return {name: values[name] for name in requested_names(function, values, after)}
 
 
-def at_point(given: Any, values: Mapping[str, Any], what: str) -> Any:
-    """`given` itself, or what it gives for these values if it is a function."""
+def evaluate_at(given: Any, values: Mapping[str, Any], what: str) -> Any:
+    """Calls `given` with the values that it names, or returns it if it is not a function."""
     return given(**arguments_for(given, values, what)) if callable(given) else given
 
 

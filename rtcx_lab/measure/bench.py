@@ -14,26 +14,27 @@ from rtcx_lab.backends.cuda.peaks import PRECISIONS, peak_bandwidth, peak_flop_r
 from rtcx_lab.errors import RtcxWarning
 from rtcx_lab.launch.arrays import describe
 from rtcx_lab.measure import statistics
-from rtcx_lab.measure.session import Session, Subject, listed, measuring, preparation, view_of
+from rtcx_lab.measure.session import Session, Subject, as_list, measuring, preparation, view_of
 from rtcx_lab.measure.statistics import StoppingRule, checked_number
-from rtcx_lab.measure.tables import percent_text, rate_text
+from rtcx_lab.measure.text import percent_text, rate_text
 from rtcx_lab.util.durations import time_text
 
 NO_WORK = "It gave this GPU no work. A launch is written kernel[grid, block](*args)."
-# Even an empty kernel takes longer.
-_LEAST_WORK = 0.5e-6
+# Even an empty kernel takes longer than this.
+_MIN_WORK = 0.5e-6
 
 
 @dataclass(frozen=True, repr=False)
 class Timing:
-    """The GPU time of one piece of work. Times are in seconds, rates are for each second, and shares are fractions."""
+    """The GPU time of one piece of work. Times are in seconds, rates are per second, and shares are fractions."""
 
     samples: tuple[float, ...]
     """In the order in which they were taken."""
     device: str
     notes: tuple[str, ...] = ()
-    """What to know before trusting the figure."""
-    _flushed: bool = True
+    """Caveats about the measurement."""
+    flushed: bool = True
+    """Whether L2 was flushed before each sample."""
     _bytes: float | None = None
     _flops: float | None = None
     _peak_bandwidth: float = 0.0
@@ -50,48 +51,50 @@ class Timing:
 
     @property
     def bandwidth(self) -> float | None:
-        """Bytes a second. None unless `bytes` was given."""
+        """Bytes per second. None unless `bytes` was given."""
         return self._rate(self._bytes)
 
     @property
     def bandwidth_share(self) -> float | None:
-        """Of the peak of the device's memory."""
+        """`bandwidth` as a fraction of the device's peak."""
         return _share(self.bandwidth, self._peak_bandwidth)
 
     @property
     def flop_rate(self) -> float | None:
-        """Operations a second. None unless `flops` was given."""
+        """Operations per second. None unless `flops` was given."""
         return self._rate(self._flops)
 
     @property
     def flop_share(self) -> float | None:
-        """Of the peak that `peak_flops` chose."""
+        """`flop_rate` as a fraction of `peak_flops`."""
         return _share(self.flop_rate, self._peak_flop_rate)
 
     def __repr__(self) -> str:
         rates = [f"{rate} ({share:.0%} of peak)" if share is not None else rate for rate, share, _ in self._rates()]
         facts = [f"{time_text(self.median)} ± {percent_text(self.noise)}", *rates, f"{len(self.samples):,} samples"]
-        return "\n".join([f"<Timing {', '.join(facts)}, on {self._conditions()}>", *self.notes])
+        return "\n".join([f"<Timing {', '.join(facts)}, on {conditions_of(self)}>", *self.notes])
 
     def _repr_html_(self) -> str:
-        return str(_service("timing_html")(self))
+        return str(_service("timing_html")(self, self._rates()))
 
     def _rate(self, amount: float | None) -> float | None:
-        return None if amount is None or self.median < _LEAST_WORK else amount / self.median
+        return None if amount is None or self.median < _MIN_WORK else amount / self.median
 
     def _rates(self) -> list[tuple[str, float | None, str]]:
-        """Each throughput, its share, and the peak."""
+        """Returns each known throughput, its share of the peak, and the peak."""
         both = (
             (self.bandwidth, self.bandwidth_share, self._peak_bandwidth, "B"),
             (self.flop_rate, self.flop_share, self._peak_flop_rate, "FLOP"),
         )
         return [(rate_text(r, unit), share, rate_text(peak, unit)) for r, share, peak, unit in both if r is not None]
 
-    def _conditions(self) -> str:
-        return f"{self.device}, L2 {'flushed' if self._flushed else 'not flushed'}"
 
-    def _summary(self) -> dict[str, Any]:
-        return {"median": self.median, "noise": self.noise, "notes": self.notes, "samples": self.samples}
+def conditions_of(timing: Timing) -> str:
+    return f"{timing.device}, L2 {'flushed' if timing.flushed else 'not flushed'}"
+
+
+def summary_of(timing: Timing) -> dict[str, Any]:
+    return {"median": timing.median, "noise": timing.noise, "notes": timing.notes, "samples": timing.samples}
 
 
 def bench(
@@ -110,14 +113,14 @@ def bench(
 
     Args:
         fn: Takes no arguments. It may launch several kernels, from any library and on any stream.
-        bytes: What one call reads and writes, for `bandwidth`.
+        bytes: The bytes that one call reads and writes, for `bandwidth`.
         flops: The operations in one call, for `flop_rate`.
-        peak_flops: What `flop_share` is a share of: the device's `"float32"` or `"float64"` peak, or a rate.
-        restore: An array, or several, to put back before each call and at the end.
-        setup: Is called before each call, and not timed.
-        flush: Whether each call starts with nothing of its own in L2.
+        peak_flops: The peak for `flop_share`: the device's for `"float32"` or `"float64"`, or a rate.
+        restore: An array, or several, to restore before each call and at the end.
+        setup: An untimed function to run before each call.
+        flush: Whether to flush L2 before each call.
         max_noise: Sampling ends once the noise is below this,
-        max_time: or else after this many seconds.
+        max_time: or after this many seconds.
     """
     check_callable("fn", fn)
     if setup is not None:
@@ -129,12 +132,12 @@ def bench(
     )
     if not (isinstance(peak_flops, str) and peak_flops in PRECISIONS):
         peak_flops = checked_number("peak_flops", peak_flops, '"float32", "float64" or operations a second')
-    with measuring(flush) as session, session.restoring([view_of(a, "restore") for a in listed(restore)]) as saved:
+    with measuring(flush) as session, session.restoring([view_of(a, "restore") for a in as_list(restore)]) as saved:
         subject = Subject(fn, preparation(session, saved, setup))
         subject.prepare()
         session.run(fn)
         (timing,) = timings(session, [subject], rule)
-    warn_of_no_work(timing, "What was timed")
+    warn_if_no_work(timing, "What was timed")
     device = session.device
     peak = peak_flop_rate(device, peak_flops) if isinstance(peak_flops, str) else peak_flops
     return replace(timing, _bytes=moved, _flops=done, _peak_bandwidth=peak_bandwidth(device), _peak_flop_rate=peak)
@@ -143,12 +146,12 @@ def bench(
 def timings(session: Session, subjects: Sequence[Subject], rule: StoppingRule) -> list[Timing]:
     found = []
     for subject, samples in zip(subjects, session.measure(subjects, rule), strict=True):
-        notes = subject.notes + (NO_WORK,) * (statistics.median(samples) < _LEAST_WORK)
+        notes = (*subject.notes, NO_WORK) if statistics.median(samples) < _MIN_WORK else subject.notes
         found.append(Timing(tuple(samples), session.device.name, notes, session.flushes))
     return found
 
 
-def warn_of_no_work(timing: Timing, who: str) -> None:
+def warn_if_no_work(timing: Timing, who: str) -> None:
     if NO_WORK in timing.notes:
         warnings.warn(who + NO_WORK.removeprefix("It"), RtcxWarning, stacklevel=3)
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from rtcx_lab.engine.compiler import slow_builds
 
-Report = Callable[[float, str], None]
+ProgressCallback = Callable[[float, str], None]
 
 _BAR_WIDTH = 24
 _QUIET_SECONDS, _SECONDS_BETWEEN = 1.0, 0.1
@@ -20,8 +20,8 @@ def bar_text(fraction: float) -> str:
 
 
 @contextmanager
-def progress_bar(what: str, shown: bool) -> Iterator[Report]:
-    """Gives a function to call with the fraction done and what is going on. Short work shows nothing."""
+def progress_bar(what: str, shown: bool) -> Iterator[ProgressCallback]:
+    """Yields a function to call with the fraction done and the current stage. Short work shows nothing."""
     if not shown:
         yield lambda fraction, stage: None
     elif slow_builds.status_display is slow_builds._no_display:

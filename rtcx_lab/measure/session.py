@@ -32,7 +32,7 @@ GUARD_LIFTED = "The first call was guarded, and the timed ones were not."
 
 _KERNELS = Path(__file__).with_name("stopwatch.cu")
 _WARM_UP_SECONDS, _COOLING_SECONDS = 0.025, 0.25
-_LEAST_PATIENCE, _MOST_PATIENCE, _GATED_TRIES = 0.002, 0.5, 4
+_LEAST_PATIENCE, _MAX_PATIENCE, _GATED_TRIES = 0.002, 0.5, 4
 _EMPTY_SAMPLES = 12
 
 # Two threads that timed at once would each count the other's work.
@@ -65,7 +65,7 @@ def plain_object(holder: Any) -> Any:
     return holder if type(holder) is holder.__class__ else holder.snapshot()
 
 
-def listed(arrays: Any) -> list[Any]:
+def as_list(arrays: Any) -> list[Any]:
     """One array, or several."""
     if isinstance(arrays, Mapping):
         return list(arrays.values())
@@ -161,7 +161,7 @@ class Session:
             _refuse_guarded_launches(started)
             # Work that is slow to queue fits behind a more patient gate. Work that waits for the GPU never does.
             tries, patience = tries - 1, _LEAST_PATIENCE + 2 * (time.perf_counter_ns() - started) / 1e9
-            subject.patience = min(patience, _MOST_PATIENCE) if tries and subject.patience < _MOST_PATIENCE else 0.0
+            subject.patience = min(patience, _MAX_PATIENCE) if tries and subject.patience < _MAX_PATIENCE else 0.0
 
 
 class Subject:

@@ -1,4 +1,4 @@
-"""What samples say, and when there are enough of them. Nothing here needs a GPU."""
+"""Statistics of samples, and the rule for when to stop sampling."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ import numpy as np
 
 Status = Literal["FAST", "SLOW", "SAME"]
 
-FEWEST_SAMPLES = 5
-ENOUGH_TO_JUDGE_NOISE = 20
-MOST_SAMPLES = 100_000
+MIN_SAMPLES = 5
+MIN_SAMPLES_FOR_NOISE = 20
+MAX_SAMPLES = 100_000
 _QUARTILES_IN_SIGMAS = 1.349
 _SIGMAS_OF_95_PERCENT = 1.96
 # The same code, loaded at another address, differs by tenths of a microsecond. This is the events' stated resolution.
-_LEAST_DIFFERENCE = 0.5e-6
+_MIN_DIFFERENCE = 0.5e-6
 
 
 def median(samples: Sequence[float]) -> float:
@@ -27,22 +27,22 @@ def median(samples: Sequence[float]) -> float:
 
 
 def noise(samples: Sequence[float]) -> float:
-    """The relative standard deviation, estimated from the quartiles so that a few outliers do not decide it."""
+    """Returns the relative standard deviation, estimated from the quartiles so that outliers do not affect it."""
     low, middle, high = np.percentile(samples, [25, 50, 75])
     return float((high - low) / _QUARTILES_IN_SIGMAS / middle) if middle > 0 else 0.0
 
 
 def median_interval(samples: Sequence[float]) -> tuple[float, float]:
-    """It holds the true median 19 times in 20, whatever the distribution."""
+    """Returns a distribution-free 95% confidence interval for the median."""
     ordered = sorted(samples)
     outside = max(0, math.floor((len(ordered) - _SIGMAS_OF_95_PERCENT * math.sqrt(len(ordered))) / 2) - 1)
     return ordered[outside], ordered[-1 - outside]
 
 
 def status(ref: Sequence[float], cmp: Sequence[float], threshold: float) -> Status:
-    """A difference counts if it is past the threshold, past the smaller noise, and too large to be chance."""
+    """Classifies `cmp`. A difference must exceed the threshold and the smaller noise, and be significant."""
     before, after = median(ref), median(cmp)
-    if abs(after - before) <= max(_LEAST_DIFFERENCE, before * max(threshold, min(noise(ref), noise(cmp)))):
+    if abs(after - before) <= max(_MIN_DIFFERENCE, before * max(threshold, min(noise(ref), noise(cmp)))):
         return "SAME"
     (ref_low, ref_high), (cmp_low, cmp_high) = median_interval(ref), median_interval(cmp)
     return "FAST" if cmp_high < ref_low else "SLOW" if cmp_low > ref_high else "SAME"
@@ -59,8 +59,8 @@ def checked_number(name: str, value: object, meaning: str, zero: bool = False) -
 class StoppingRule:
     max_noise: float
     max_time: float
-    hopeless: float = math.inf
-    """Seconds. If the first few samples all take longer, they are enough."""
+    give_up_above: float = math.inf
+    """Sampling stops early if the first few samples all take longer than this many seconds."""
 
     def __post_init__(self) -> None:
         checked_number("max_noise", self.max_noise, "a fraction such as 0.005", zero=True)
@@ -69,20 +69,20 @@ class StoppingRule:
     def sample_in_turn(
         self, samplers: Sequence[Callable[[], float]], clock: Callable[[], float] = time.perf_counter
     ) -> list[list[float]]:
-        """Each gets as many samples. The order turns round each time, so that drift favours none."""
+        """Takes the same number of samples from each. The order reverses each round, so that drift favours none."""
         series: list[list[float]] = [[] for _ in samplers]
         turns = list(zip(samplers, series, strict=True))
-        deadline, next_look = clock() + self.max_time, ENOUGH_TO_JUDGE_NOISE
-        for count in range(1, MOST_SAMPLES + 1):
+        deadline, next_check = clock() + self.max_time, MIN_SAMPLES_FOR_NOISE
+        for count in range(1, MAX_SAMPLES + 1):
             for sampler, samples in turns:
                 samples.append(sampler())
             turns.reverse()
-            if count >= FEWEST_SAMPLES and clock() >= deadline:
+            if count >= MIN_SAMPLES and clock() >= deadline:
                 break
-            if count == FEWEST_SAMPLES and min(map(min, series)) > self.hopeless:
+            if count == MIN_SAMPLES and min(map(min, series)) > self.give_up_above:
                 break
-            if count == next_look:
+            if count == next_check:
                 if all(noise(samples) < self.max_noise for samples in series):
                     break
-                next_look += count // 2  # so that looking costs no more than sampling
+                next_check += count // 2  # so that checking costs no more than sampling
         return series

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 from markupsafe import Markup
 
-from rtcx_lab.measure.bench import Timing
+from rtcx_lab.measure.bench import Timing, conditions_of
 from rtcx_lab.measure.compare.result import Comparison, ComparisonRow
-from rtcx_lab.measure.tables import percent_text, point_text
+from rtcx_lab.measure.text import percent_text, point_text
 from rtcx_lab.util.durations import time_text
 from rtcx_lab.util.tables import Table
 from rtcx_lab.views.html import ACCENT, BAD, GOOD, RULE, WARN, coloured, frame, join, muted, table, tag
@@ -39,11 +39,11 @@ def footer(lines: Sequence[str]) -> Markup:
     return join([tag("div", muted(lines[0])), *(tag("div", coloured(WARN, "Note "), line) for line in lines[1:])])
 
 
-def timing_html(timing: Timing) -> str:
+def timing_html(timing: Timing, throughputs: Sequence[tuple[str, float | None, str]]) -> str:
     headline = tag("span", time_text(timing.median), style="font-size:18px;font-weight:600")
     rates = (
         tag("div", _meter(share or 0), " ", tag("b", rate), muted(f" · {share:.0%} of {peak}") if share else "")
-        for rate, share, peak in timing._rates()
+        for rate, share, peak in throughputs
     )
     low, high = _range(timing.samples)
     spread = muted(f" {time_text(low)} to {time_text(high)}")
@@ -51,22 +51,21 @@ def timing_html(timing: Timing) -> str:
         tag("div", headline, muted(f" ± {percent_text(timing.noise)}")),
         tag("div", _histogram(timing.samples, low, high, ACCENT), spread),
         *rates,
-        footer([f"Median of {len(timing.samples):,} samples on {timing._conditions()}.", *timing.notes]),
+        footer([f"Median of {len(timing.samples):,} samples on {conditions_of(timing)}.", *timing.notes]),
         edge=ACCENT,
     )
 
 
-def comparison_html(comparison: Comparison) -> str:
-    heading, *cells = comparison._cells()
+def comparison_html(comparison: Comparison, cells: Table, notes: Sequence[str]) -> str:
     rows = [
         [*texts[:-1], coloured(_STATUS_COLOURS[row.status], row.status)]
-        for row, texts in zip(comparison.rows, cells, strict=True)
+        for row, texts in zip(comparison.rows, cells.rows, strict=True)
     ]
     statuses = {row.status for row in comparison.rows} - {"SAME"}
     return frame(
-        table(Table(heading, rows, [len(heading) - 1])),
+        table(cells._replace(rows=rows)),
         _both_histograms(comparison.rows[0]) if len(rows) == 1 else _differences(comparison.rows),
-        footer(comparison._footer()),
+        footer(notes),
         edge=WARN if len(statuses) > 1 else _STATUS_COLOURS[statuses.pop()] if statuses else RULE,
     )
 

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from rtcx_lab.measure.sweep.result import HeatMap, Sweep, SweepRow
-from rtcx_lab.measure.tables import label, point_text
+from rtcx_lab.measure.sweep.result import HeatMap, Sweep, SweepRow, seconds_of, short_error
+from rtcx_lab.measure.text import label, point_text
 from rtcx_lab.util.durations import time_text
 from rtcx_lab.util.tables import Table
 from rtcx_lab.views.bench import box, footer
 from rtcx_lab.views.html import ACCENT, BAD, GOOD, RULE, WARN, coloured, frame, join, muted, pre, table, tag
 
-_ROWS_OPEN, _MOST_ROWS = 8, 500
-_MOST_ERRORS, _LONGEST_ERROR = 10, 1500
-_MOST_CELLS = 2500
+_ROWS_OPEN, _MAX_ROWS = 8, 500
+_MAX_ERRORS, _LONGEST_ERROR = 10, 1500
+_MAX_CELLS = 2500
 # From the fastest to the slowest. Each cell has a background and a text colour of its own, for either theme.
 _SCALE = ((253, 231, 37), (94, 201, 98), (33, 145, 140), (59, 82, 139), (68, 1, 84))
 _DARK_TEXT_UP_TO = 0.42
@@ -24,20 +25,18 @@ _LEGEND_STEPS = 24
 _MAP_CELL = "padding:5px 9px;white-space:nowrap;text-align:center;max-width:none"
 
 
-def sweep_html(sweep: Sweep) -> str:
+def sweep_html(sweep: Sweep, cells: Table, notes: Sequence[str]) -> str:
     rows = sweep.rows
-    heading, *cells = sweep._cells()
-    lines = [_line(row, texts) for row, texts in zip(rows[:_MOST_ROWS], cells, strict=False)]
-    status = [len(heading) - 1]
-    parts = [_headline(rows[0]), table(Table(heading, lines[:_ROWS_OPEN], status))]
+    lines = [_line(row, texts) for row, texts in zip(rows[:_MAX_ROWS], cells.rows, strict=False)]
+    parts = [_headline(rows[0]), table(cells._replace(rows=lines[:_ROWS_OPEN]))]
     if rest := lines[_ROWS_OPEN:]:
-        more = f"The next {len(rest):,}" + f" (.rows has all {len(rows):,})" * (len(rows) > _MOST_ROWS)
-        parts.append(_folded(more, table(Table(heading, rest, status))))
+        more = f"The next {len(rest):,}" + f" (.rows has all {len(rows):,})" * (len(rows) > _MAX_ROWS)
+        parts.append(_folded(more, table(cells._replace(rows=rest))))
     if rows[0].timing and len(rows) > 1:
         parts.append(_map(sweep.heat_map()))
     if failed := [row for row in rows if row.error]:
         parts.append(_errors(failed))
-    return frame(*parts, footer(sweep._footer()), edge=GOOD if rows[0].timing else BAD)
+    return frame(*parts, footer(notes), edge=GOOD if rows[0].timing else BAD)
 
 
 def heat_map_html(heat_map: HeatMap) -> str:
@@ -51,9 +50,9 @@ def _headline(best: SweepRow) -> Markup:
     return tag("div", time, *([muted(" with "), tag("b", point_text(best.values))] if best.values else []))
 
 
-def _line(row: SweepRow, texts: list[str]) -> list[object]:
+def _line(row: SweepRow, texts: Sequence[object]) -> list[object]:
     *figures, spills, occupancy, _ = texts
-    outcome = tag("span", coloured(BAD, row.status), title=row._reason) if row.error else muted(row.status)
+    outcome = tag("span", coloured(BAD, row.status), title=short_error(row)) if row.error else muted(row.status)
     return [*figures, coloured(WARN, spills) if row.spill_bytes else spills, occupancy, outcome]
 
 
@@ -65,36 +64,36 @@ def _folded(summary: object, *content: object, is_open: bool = False) -> Markup:
 def _errors(failed: list[SweepRow]) -> Markup:
     alike: dict[str, list[SweepRow]] = {}
     for row in failed:
-        alike.setdefault(f"{row.status} {row._reason.rpartition('error: ')[2]}", []).append(row)
+        alike.setdefault(f"{row.status} {short_error(row).rpartition('error: ')[2]}", []).append(row)
     parts = []
-    for first, *others in list(alike.values())[:_MOST_ERRORS]:
+    for first, *others in list(alike.values())[:_MAX_ERRORS]:
         who = point_text(first.values) + f", and {len(others):,} more" * bool(others)
         parts += [tag("div", coloured(BAD, first.status), " ", who), pre((first.error or "")[:_LONGEST_ERROR])]
-    if len(alike) > _MOST_ERRORS:
+    if len(alike) > _MAX_ERRORS:
         parts.append(tag("div", muted("The other errors are in .rows.")))
     return _folded(f"Why {len(failed):,} failed", *parts, is_open=len(alike) == 1)
 
 
 def _map(heat_map: HeatMap) -> Markup:
-    if len(heat_map._columns) * len(heat_map._rows) > _MOST_CELLS:
-        return tag("div", muted(f"The heat map would have more than {_MOST_CELLS:,} cells."))
-    times = [row._seconds for row in heat_map._cells.values() if row.timing] or [0.0]
+    if len(heat_map.columns) * len(heat_map.rows) > _MAX_CELLS:
+        return tag("div", muted(f"The heat map would have more than {_MAX_CELLS:,} cells."))
+    times = [seconds_of(row) for row in heat_map.cells.values() if row.timing] or [0.0]
     # Differences that are only noise must not span the whole scale.
     best = max(min(times), 1e-9)
     spread = max(max(times) / best, _LEAST_SPREAD)
 
     def line(y: object) -> Markup:
-        cells = (_cell(heat_map._cells.get((x, y)), best, spread) for x in heat_map._columns)
-        name = tag("th", label(y) if heat_map._y else "", style=f"{_MAP_CELL};text-align:right")
+        cells = (_cell(heat_map.cells.get((x, y)), best, spread) for x in heat_map.columns)
+        name = tag("th", label(y) if heat_map.y else "", style=f"{_MAP_CELL};text-align:right")
         return tag("tr", name, *cells, style="background-color:transparent")
 
-    across = tag("tr", tag("th"), tag("th", muted(heat_map._x), colspan=len(heat_map._columns), style=_MAP_CELL))
-    names = (tag("th", label(x), style=_MAP_CELL) for x in heat_map._columns)
-    heading = tag("thead", across, tag("tr", tag("th", muted(heat_map._y or ""), style=_MAP_CELL), *names))
+    across = tag("tr", tag("th"), tag("th", muted(heat_map.x), colspan=len(heat_map.columns), style=_MAP_CELL))
+    names = (tag("th", label(x), style=_MAP_CELL) for x in heat_map.columns)
+    heading = tag("thead", across, tag("tr", tag("th", muted(heat_map.y or ""), style=_MAP_CELL), *names))
     style = "margin:4px 0;table-layout:auto;border-collapse:collapse"
-    grid = tag("table", heading, tag("tbody", *map(line, heat_map._rows)), style=style)
+    grid = tag("table", heading, tag("tbody", *map(line, heat_map.rows)), style=style)
     steps = (box(5, 9, _colour(step / (_LEGEND_STEPS - 1))) for step in range(_LEGEND_STEPS))
-    over = f" · each cell is the fastest over {', '.join(heat_map._other_axes)}" * bool(heat_map._other_axes)
+    over = f" · each cell is the fastest over {', '.join(heat_map.other_axes)}" * bool(heat_map.other_axes)
     legend = tag("div", muted("fastest "), *steps, muted(f" {spread:.3g}× as long{over}"), style="font-size:12px")
     return join([tag("div", grid, style="overflow-x:auto"), legend])
 
@@ -104,11 +103,11 @@ def _cell(row: SweepRow | None, best: float, spread: float) -> Markup:
     if row is None:
         return tag("td", style=style)
     if row.timing is None:
-        return tag("td", row.status, style=f"{style};color:{BAD}", title=row._reason)
-    place = math.log(max(row._seconds / best, 1)) / math.log(spread)
+        return tag("td", row.status, style=f"{style};color:{BAD}", title=short_error(row))
+    place = math.log(max(seconds_of(row) / best, 1)) / math.log(spread)
     colours = f"background-color:{_colour(place)};color:{'#111111' if place < _DARK_TEXT_UP_TO else '#ffffff'}"
-    text = time_text(row._seconds)
-    content = tag("b", f"★ {text}") if row._seconds <= best else text
+    text = time_text(seconds_of(row))
+    content = tag("b", f"★ {text}") if seconds_of(row) <= best else text
     return tag("td", content, style=f"{style};{colours}", title=point_text(row.values))
 
 

@@ -77,7 +77,7 @@ def test_sampling_ends_when_every_noise_is_small_or_time_is_up():
 
 
 def test_a_few_samples_are_enough_of_what_cannot_win():
-    rule = StoppingRule(0.01, 1.0, hopeless=1.5)
+    rule = StoppingRule(0.01, 1.0, give_up_above=1.5)
     assert [len(sampled(rule, source)[0][0]) for source in ([2.0], [1.0], [2.0, 1.0])] == [5, 20, 1000]
 
 

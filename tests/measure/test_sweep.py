@@ -312,7 +312,8 @@ def test_small_flaws_in_a_large_array_are_wrong(stale):
     x = rtcx.xp.arange(n, dtype="float32")
     y, flaws = 2 * x * stale, {("SKIP", "MORE"): [(0, 0), (128, 0), (1, 0), (0, 1)]}
     sweep = rtcx.sweep(source, flaws, block=256, threads=n, args=(x, y, n), reference=2 * x)
-    assert [row.status for row in sweep._in_order] == ["ok", "wrong", "wrong", "wrong"]
+    statuses = {tuple(row.values.values()): row.status for row in sweep.rows}
+    assert statuses == {(0, 0): "ok", (128, 0): "wrong", (1, 0): "wrong", (0, 1): "wrong"}
     assert (y == 2 * x * stale).all()
 
 

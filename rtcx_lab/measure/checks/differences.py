@@ -13,7 +13,7 @@ from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.engine import defaults
 
 _SOURCE = Path(__file__).with_name("differences.cu")
-_BLOCK, _MOST_BLOCKS = 256, 2048
+_BLOCK, _MAX_BLOCKS = 256, 2048
 
 Sizes = np.ndarray[Any, np.dtype[np.float64]]
 
@@ -21,29 +21,29 @@ Sizes = np.ndarray[Any, np.dtype[np.float64]]
 class Differences(NamedTuple):
     wrong: int
     first: int
-    """The index of the first that is wrong. It means nothing if none is."""
+    """The index of the first wrong item, if there is one."""
     expected_nans: int
 
 
 class Survey(NamedTuple):
-    """What the default tolerance is chosen from. Items whose expected value is not finite are left out."""
+    """The statistics that decide the default tolerance. Items whose expected value is not finite are left out."""
 
     over: float
     """The largest error upward among the items that agree within `rtol` alone."""
     under: float
     positive: int
-    """How many expected items are."""
+    """The number of positive expected items."""
     negative: int
     inexact: int
-    """How many items are, on either side, no whole number up to `whole_limit`."""
+    """The number of items that, in either array, are not a whole number up to `whole_limit`."""
     small: int
-    """How many expected items are not zero, and at most `small_limit`."""
+    """The number of nonzero expected items up to `small_limit`."""
 
 
 class OnHost:
     @staticmethod
     def differences(got: Any, expected: Any, rtol: float, atol: float) -> Differences:
-        """An infinity agrees only with itself, and a NaN only with a NaN."""
+        """Counts the items that differ. An infinity agrees only with itself, and a NaN only with a NaN."""
         is_nan = expected != expected
         agrees = (got == expected) | (is_nan & (got != got))
         if rtol or atol:
@@ -104,7 +104,7 @@ def on_host(array: Any) -> Any:
 
 
 def _launch(kernel: str, got: Any, expected: Any, *more: Any) -> None:
-    launch = _kernels()[kernel][min(_MOST_BLOCKS, -(-got.size // _BLOCK)), _BLOCK]
+    launch = _kernels()[kernel][min(_MAX_BLOCKS, -(-got.size // _BLOCK)), _BLOCK]
     launch(got, ord(got.dtype.char), expected, ord(expected.dtype.char), got.size, *more)
 
 

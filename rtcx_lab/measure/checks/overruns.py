@@ -32,7 +32,7 @@ class OverrunCheck:
         self._item_sizes = {name: arrays[name].dtype.itemsize for name in self._copies}
 
     def overrun(self, run: Callable[..., object]) -> str | None:
-        """`run` launches with the arguments that it is given, and waits."""
+        """Returns a message if the kernel wrote to a margin. `run(*args)` launches it and waits."""
         if not self._copies:
             return None
         for copy in self._copies.values():
@@ -46,7 +46,7 @@ class OverrunCheck:
 
 
 def _can_move(array: Any, view: ArrayView, others: Sequence[ArrayView]) -> bool:
-    """A kernel may mean to reach outside a slice, or to walk from one argument to another that points into it."""
+    """Returns False for a slice, or an array that overlaps another: a kernel may rightly reach outside those."""
     whole = getattr(array, "base", getattr(array, "_base", None))  # CuPy's name, and PyTorch's
     if isinstance(array, Pointer) or not view.size or (whole is not None and whole.nbytes != array.nbytes):
         return False

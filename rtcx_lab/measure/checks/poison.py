@@ -1,4 +1,4 @@
-"""Other starting values for chosen items of a host array, which show whether a kernel writes or reads them."""
+"""Replaces chosen items of a host array with poison values, to show whether a kernel writes or reads them."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ Mask = list[Array]
 
 
 def fields(array: Array, path: str = "") -> Iterator[tuple[str, Array]]:
-    """Yields a view of each real number in the items, and how it is indexed: a kernel can skip one alone."""
+    """Yields the path and a view of each scalar field of the items, since a kernel can skip a single field."""
     if array.dtype.names:
         for name in array.dtype.names:
             yield from fields(array[name], f"{path}[{name!r}]")
@@ -41,7 +41,7 @@ def replaced(array: Array, mask: Mask, source: Array, poison: Poison = np.asarra
 
 
 def toward_zero(values: Array) -> Array:
-    """Stays finite and in range, since the items may be indices, or be multiplied by zero. Zero becomes one."""
+    """Moves values toward zero, and zero to one. They stay finite and in range, since they may be indices."""
     if values.dtype.kind == "b":
         return ~values
     smaller = values / values.dtype.type(2) if _is_float(values.dtype) else values - np.sign(values)
@@ -70,7 +70,7 @@ def not_a_number(values: Array) -> Array:
 
 
 def out_of_range(values: Array) -> Array:
-    """What a kernel that clamps or cleans its input would not leave."""
+    """Returns values that a kernel which clamps or cleans its input would change."""
     return not_a_number(values) if _is_float(values.dtype) else ~values
 
 

@@ -1,4 +1,4 @@
-"""Whether two results agree. It takes NumPy arrays, and contiguous CuPy arrays."""
+"""Compares two results, which are NumPy arrays or contiguous CuPy arrays."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from rtcx_lab.backends.cuda.saved_memory import on_gpu_if_possible
 from rtcx_lab.measure.checks.differences import Differences, InKernels, OnHost, Survey, on_host
 from rtcx_lab.measure.statistics import checked_number
 
-Place = type[OnHost] | type[InKernels]
+Comparer = type[OnHost] | type[InKernels]
 
-# Of a type's epsilon: 7e-5 for float32, which leaves room for a long sum in another order.
+# The default rtol is epsilon to this power: 7e-5 for float32, which leaves room for a long sum in another order.
 _TOLERANCE_POWER = 0.6
 _ITEMS_FOR_SCALE = 4096
-# How far an item near zero may pass the largest rounding error of the others.
+# The default atol is this many times the largest rounding error.
 _ROUNDING_MARGIN = 8
-# So many items are enough to show how large rounding errors are, or that whole numbers are no accident.
+# This many items are enough to show how large rounding errors are, or that whole numbers are no accident.
 _ENOUGH_ITEMS = 16
 
 
@@ -37,7 +37,7 @@ class Tolerance:
                 checked_number(name, value, "a number of 0 or more", zero=True)
 
     def difference(self, name: str, got: Any, expected: Any) -> str | None:
-        """Says how `got` differs, or None if it agrees."""
+        """Returns a message on how `got` differs, or None if it agrees."""
         if got.size != expected.size or (got.ndim == expected.ndim and got.shape != expected.shape):
             return f"{name} has the shape {got.shape}, not {expected.shape}"
         if got.dtype.names or expected.dtype.names:
@@ -51,7 +51,7 @@ class Tolerance:
         return f"{place} is {ours!s}, not {theirs!s}; {count:,} of {got.size:,} items differ"
 
     def first_difference(self, got: Mapping[str, Any], expected: Mapping[str, Any]) -> str | None:
-        """Says how the first array that differs does so, of those that `expected` names."""
+        """Returns a message for the first array in `expected` that differs, or None."""
         return next(filter(None, (self.difference(name, got[name], expected[name]) for name in expected)), None)
 
     def _difference_of_records(self, name: str, got: Any, expected: Any) -> str | None:
@@ -65,23 +65,24 @@ class Tolerance:
             return Differences(0, 0, 0)
         epsilon = max(_epsilon(got.dtype), _epsilon(expected.dtype)) if _epsilon(got.dtype) else 0.0
         rtol = self.rtol if self.rtol is not None else epsilon**_TOLERANCE_POWER
-        place, (got, expected) = _side_by_side(got, expected)
+        comparer, (got, expected) = _comparable(got, expected)
         if self.atol is not None or not rtol:
-            return place.differences(got, expected, rtol, self.atol or 0.0)
+            return comparer.differences(got, expected, rtol, self.atol or 0.0)
         # Sums and products of whole numbers are exact in any order, for as long as the type holds each of them.
         whole_limit = 1 / epsilon if self.rtol is None else 0.0
-        survey = place.survey(got, expected, rtol, whole_limit, whole_limit / 4)
+        survey = comparer.survey(got, expected, rtol, whole_limit, whole_limit / 4)
         if not survey.inexact and survey.small >= _ENOUGH_ITEMS:
-            return place.differences(got, expected, 0.0, 0.0)
-        most = rtol * _typical_size(place, expected)
+            return comparer.differences(got, expected, 0.0, 0.0)
+        most = rtol * _typical_size(comparer, expected)
         atol = max(_ROUNDING_MARGIN * _rounding_error(survey), most * _ENOUGH_ITEMS / got.size)
-        return place.differences(got, expected, rtol, min(atol, most))
+        return comparer.differences(got, expected, rtol, min(atol, most))
 
 
 def is_all_nan(array: Any) -> bool:
     if not array.size or array.dtype.names or not _epsilon(array.dtype):
         return False
-    return bool(Tolerance(0, 0)._differences(array, array).expected_nans == array.size)
+    comparer, (flat,) = _comparable(array)
+    return bool(comparer.differences(flat, flat, 0, 0).expected_nans == array.size)
 
 
 def _epsilon(dtype: np.dtype[Any]) -> float:
@@ -92,22 +93,22 @@ def _epsilon(dtype: np.dtype[Any]) -> float:
 
 
 def _rounding_error(survey: Survey) -> float:
-    """Items near zero are often the difference of larger ones, and carry errors as large as theirs.
+    """Estimates the rounding error, which items near zero inherit from the larger terms that cancelled.
 
-    Where the answer never crosses zero, errors that all point one way are an offset, and excuse nothing.
+    If the expected items never change sign, errors all of one sign are a bias, and do not count.
     """
     errors = survey.over, survey.under
     return max(errors) if survey.positive and survey.negative else min(errors)
 
 
-def _typical_size(place: Place, expected: Any) -> float:
-    some = place.sizes(expected, expected.size // _ITEMS_FOR_SCALE | 1)
+def _typical_size(comparer: Comparer, expected: Any) -> float:
+    some = comparer.sizes(expected, expected.size // _ITEMS_FOR_SCALE | 1)
     some = some[np.isfinite(some) & (some > 0)]
     return float(np.median(some)) if some.size else 0.0
 
 
-def _side_by_side(*arrays: Any) -> tuple[Place, list[Any]]:
-    """Flat, in one kind of memory, and of types that have arithmetic there."""
+def _comparable(*arrays: Any) -> tuple[Comparer, list[Any]]:
+    """Flattens the arrays, moves them all to the host or the GPU, and widens types that have no arithmetic."""
     flat = [array.reshape(-1) for array in arrays]
     flat = [a.astype(np.float32) if a.dtype.isbuiltin != 1 and _epsilon(a.dtype) > 1e-6 else a for a in flat]
     if not all(isinstance(array, np.ndarray) for array in flat):

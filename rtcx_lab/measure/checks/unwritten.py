@@ -1,7 +1,7 @@
-"""Finds the items that work never writes, and that look right only because the array held their answer before.
+"""Finds output items that are never written, and look right only because the array already held the right value.
 
-An item is in doubt if the checked run left it as it was. A second run poisons just those. One that then still holds
-its poison is unwritten, unless the reference leaves it too, or the array is an input, as a histogram's counts are.
+A second run poisons the items that the checked run left unchanged. An item that still holds its poison
+afterwards is unwritten, unless the reference leaves it too, or the array is an input, as a histogram's counts are.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rtcx_lab.measure.checks import poison as _poison
+from rtcx_lab.measure.checks import poison
 from rtcx_lab.measure.checks.differences import on_host
 from rtcx_lab.measure.checks.poison import Array, Mask, fields, replaced, same_bits
 from rtcx_lab.measure.checks.tolerance import Tolerance
@@ -27,7 +27,7 @@ class Finding(NamedTuple):
 
 
 class WriteCheck:
-    """`before` has host copies of the arrays to check. `reference` is None where the answer is only a value."""
+    """Checks the arrays of which `before` has host copies. `reference` is None if it is a value, not a function."""
 
     def __init__(
         self, tolerance: Tolerance, before: Arrays, expected: Arrays, reference: Callable[[Arrays], Arrays] | None
@@ -40,7 +40,7 @@ class WriteCheck:
         self._answers: dict[str, tuple[Array, Arrays]] = {}
 
     def finding(self, results: Arrays, run: Run) -> Finding | None:
-        """`results` are what the work made of the caller's contents, and they agree with the reference."""
+        """Returns the first array with unwritten items. `results`, from the first run, agree with the reference."""
         for name, before in self._before.items():
             if name not in self._inputs and (message := self._problem(name, before, results[name], run)):
                 return Finding(name, message)
@@ -48,16 +48,16 @@ class WriteCheck:
 
     def _problem(self, name: str, before: Array, first: Any, run: Run) -> str | None:
         after = on_host(first)
-        doubted = same_bits(before, after)
-        if not _count(doubted):
+        unchanged = same_bits(before, after)
+        if not _count(unchanged):
             return None
-        start = replaced(before, doubted, before, _poison.toward_zero)
+        start = replaced(before, unchanged, before, poison.toward_zero)
         if (results := run({name: start})) is None:
             return None
         if Tolerance(0, 0).difference(name, results[name], first) is None:
-            return None  # the common case, settled where the arrays are
+            return None  # the common case, decided with no further copy to the host
         second = on_host(results[name])
-        left = _both(doubted, same_bits(start, second))
+        left = _both(unchanged, same_bits(start, second))
         is_read = self._differs({**results, name: replaced(second, left, after)} if _count(left) else results)
         if is_read and _is_all(left):
             self._inputs.add(name)
@@ -65,20 +65,20 @@ class WriteCheck:
         if _count(left) and not is_read:
             if self._reference:
                 left = _both(left, self._written_by_reference(name, start))
-            if _count(left) and not self._reads(name, before, after, [~where for where in doubted], run):
+            if _count(left) and not self._reads(name, before, after, [~where for where in unchanged], run):
                 left = _never_rewritten(name, before, left, run)
                 if _count(left):
                     return _description(name, before, left)
         # Work that reads its output was not tested by starting from the whole answer, unless that is all zeros.
-        if self._reference and _is_all(doubted) and not _is_all(same_bits(before, np.zeros_like(before))):
+        if self._reference and _is_all(unchanged) and not _is_all(same_bits(before, np.zeros_like(before))):
             difference = self._tolerance.first_difference(results, self._answer_from(name, start))
             return difference and f"{difference}. {name} held its answer already, so it started from other values."
         return None
 
     def _reads(self, name: str, before: Array, after: Array, changed: Mask, run: Run) -> bool:
-        """Whether the results depend on the items that it changes, as with a sum, a maximum or a minimum."""
-        poisons = (_poison.above, _poison.below, _poison.not_a_number) if _count(changed) else ()
-        runs = (run({name: replaced(before, changed, after, poison)}) for poison in poisons)
+        """Returns whether the results depend on the old values of the changed items, as a sum or a maximum does."""
+        poisons = (poison.above, poison.below, poison.not_a_number) if _count(changed) else ()
+        runs = (run({name: replaced(before, changed, after, values)}) for values in poisons)
         return any(results is None or self._differs(results) for results in runs)
 
     def _differs(self, results: Arrays) -> bool:
@@ -92,7 +92,7 @@ class WriteCheck:
         return [~left | same for left, same in zip(same_bits(start, second), same_bits(first, second), strict=True)]
 
     def _answer_from(self, name: str, start: Array) -> Arrays:
-        """Most variants leave the same items in doubt, so the last answer is kept."""
+        """Runs the reference from `start`. The last answer is cached, since most variants ask for the same one."""
         assert self._reference is not None
         if name not in self._answers or not _is_all(same_bits(self._answers[name][0], start)):
             answer = self._reference({name: start})
@@ -101,8 +101,8 @@ class WriteCheck:
 
 
 def _never_rewritten(name: str, before: Array, left: Mask, run: Run) -> Mask:
-    """Work in place, such as adding zero or clamping, can write back what it read."""
-    start = replaced(before, left, before, _poison.out_of_range)
+    """Returns the items that are really unwritten: work in place, such as adding zero, may write what it read."""
+    start = replaced(before, left, before, poison.out_of_range)
     results = run({name: start})
     return _both(left, same_bits(start, on_host(results[name]))) if results else []
 

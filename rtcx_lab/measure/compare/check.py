@@ -16,7 +16,7 @@ from rtcx_lab.launch.arrays import ArrayView
 from rtcx_lab.measure.checks.differences import on_host
 from rtcx_lab.measure.checks.tolerance import Tolerance, is_all_nan
 from rtcx_lab.measure.checks.unwritten import Arrays, WriteCheck
-from rtcx_lab.measure.session import Session, Subject, listed, view_of
+from rtcx_lab.measure.session import Session, Subject, as_list, view_of
 
 _Prepare = Callable[[], object]
 
@@ -24,7 +24,7 @@ _Prepare = Callable[[], object]
 class _Results(NamedTuple):
     copies: Arrays
     returned: dict[str, ArrayView]
-    """Held, or a memory pool would hand ref's answer to cmp as a new, empty array."""
+    """Kept alive, or the memory pool would give cmp an "empty" array that holds ref's answer."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class CompareCheck:
         return finding and f"they disagree. After cmp, {finding.message} {advice}"
 
     def _unwritten_in_returned(self, returned: Mapping[str, ArrayView], expected: Arrays) -> str | None:
-        """An array that cmp returns each time is an output too, and holds the answer of the call before."""
+        """Checks an array that cmp returns on every call, which still holds the previous call's answer."""
         if not returned:
             return None
         got = self._call(self.cmp)
@@ -79,7 +79,7 @@ class CompareCheck:
             for name, view in got.returned.items()
             if name in returned and returned[name].address == view.address and not view.read_only
         }
-        # If a second call gives something else, it works in place, and the first was a true test.
+        # If a second call gives something else, it works in place, and the first call was a valid test.
         if not kept or self._difference(got.copies, expected):
             return None
         with self.session.restoring(list(kept.values())) as saved:
@@ -107,7 +107,7 @@ class CompareCheck:
 
 
 def _returned(value: Any) -> dict[str, Any]:
-    items = listed(value)
+    items = as_list(value)
     if not items:
         raise RtcxError('outputs is "return", but ref or cmp returns nothing. Pass the arrays that they write.')
     names = ["result"] if len(items) == 1 else [f"result[{number}]" for number in range(len(items))]

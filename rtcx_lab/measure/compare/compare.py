@@ -12,15 +12,15 @@ from rtcx_lab.api.kernel_holder import KernelHolder
 from rtcx_lab.api.matrix import Axes
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.launch.arrays import ArrayView, describe
-from rtcx_lab.measure.axes import Point, arguments_for, at_point, points
-from rtcx_lab.measure.bench import timings, warn_of_no_work
+from rtcx_lab.measure.axes import Point, arguments_for, evaluate_at, points
+from rtcx_lab.measure.bench import timings, warn_if_no_work
 from rtcx_lab.measure.checks.tolerance import Tolerance
 from rtcx_lab.measure.compare.check import CompareCheck
 from rtcx_lab.measure.compare.result import Comparison, ComparisonRow
 from rtcx_lab.measure.progress import progress_bar
-from rtcx_lab.measure.session import Session, Subject, listed, measuring, plain_object, preparation, view_of
+from rtcx_lab.measure.session import Session, Subject, as_list, measuring, plain_object, preparation, view_of
 from rtcx_lab.measure.statistics import StoppingRule, checked_number, status
-from rtcx_lab.measure.tables import point_text
+from rtcx_lab.measure.text import point_text
 
 _RETURNED = "return"
 
@@ -52,17 +52,17 @@ def compare(
         ref: A function that launches work. With `launch`, anything: a kernel, a library, a block size.
         cmp: Likewise.
         axes: Names and their values, as in `{"n": [2**16, 2**24]}`. Each combination is a row.
-        launch: Is given `ref` or `cmp` first, and launches it.
+        launch: Takes `ref` or `cmp` as its first argument, and launches it.
         inputs: Makes a row's data, untimed, as a dict: `lambda n: {"x": xp.ones(n), "y": xp.empty(n)}`.
         outputs: The arrays on which the two must agree, or their names in `inputs`, or `"return"` for what they return.
         rtol: Items agree within `atol + rtol * abs(ref's)`. The default suits the type, and integers must be equal.
-        atol: By default, what rounding in the other items shows to be needed for those near zero.
-        restore: More arrays, or names, to put back before each call and at the end, as `outputs` are.
-        setup: Is called before each call, and not timed.
-        flush: Whether each call starts with nothing of its own in L2.
+        atol: By default, estimated from the rounding errors of the items that agree within `rtol`.
+        restore: More arrays, or names, to restore before each call and at the end, as `outputs` are.
+        setup: An untimed function to run before each call.
+        flush: Whether to flush L2 before each call.
         threshold: A relative difference up to this is SAME, however small the noise.
         max_noise: A row's sampling ends once both noises are below this,
-        max_time: or else after this many seconds.
+        max_time: or after this many seconds.
         progress: Whether to show a progress bar.
     """
     sides = [_side(name, side, launch) for name, side in (("ref", ref), ("cmp", cmp))]
@@ -78,8 +78,8 @@ def compare(
             report(len(rows) / len(chosen), point_text(point))
             rows.append(plan.row(session, point, rule))
     for name in ("ref", "cmp"):
-        warn_of_no_work(max((getattr(row, name) for row in rows), key=lambda timing: timing.median), name)
-    return Comparison(tuple(rows), bool(listed(outputs)))
+        warn_if_no_work(max((getattr(row, name) for row in rows), key=lambda timing: timing.median), name)
+    return Comparison(tuple(rows), bool(as_list(outputs)))
 
 
 def _side(name: str, side: Any, launch: object) -> Any:
@@ -107,7 +107,7 @@ class _Plan:
     threshold: float
 
     def row(self, session: Session, point: Point, rule: StoppingRule) -> ComparisonRow:
-        made = at_point(self.inputs, point, "inputs")
+        made = evaluate_at(self.inputs, point, "inputs")
         if made is not None and not isinstance(made, Mapping):
             raise TypeError(f'inputs must give a dict, as in {{"x": x, "y": y}}, and gave {describe(made)}.')
         values = {**point, **(made or {})}
@@ -116,7 +116,7 @@ class _Plan:
         with session.restoring([*outputs.values(), *others.values()]) as saved:
             prepare = preparation(session, saved, setup)
             subjects = [Subject(work, prepare) for work in self._calls(values)]
-            checks_returned = any(isinstance(item, str) and item == _RETURNED for item in listed(self.outputs))
+            checks_returned = any(isinstance(item, str) and item == _RETURNED for item in as_list(self.outputs))
             check = CompareCheck(session, self.tolerance, subjects[0], subjects[1], outputs, checks_returned)
             if problem := check.disagreement():
                 where = f" at {point_text(point)}" if point else ""
@@ -133,7 +133,7 @@ class _Plan:
 
 
 def _arrays(what: str, given: Any, values: Mapping[str, Any]) -> dict[str, ArrayView]:
-    items, views = listed(given), {}
+    items, views = as_list(given), {}
     for number, item in enumerate(items):
         if isinstance(item, str) and item != _RETURNED:
             if item not in values:

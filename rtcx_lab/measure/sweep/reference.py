@@ -1,4 +1,4 @@
-"""What a sweep's variants must write, worked out once, and the check of each against it."""
+"""Computes a sweep's expected outputs once, and checks each variant against them."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Reference:
     """The names of those that hold pointers, which are never poisoned."""
     given: Any
     names: Mapping[str, Any]
-    """What `given` can ask for, if it is a function."""
+    """The values that `given` can name as parameters, if it is a function."""
     restore: Callable[[], object]
 
     def __post_init__(self) -> None:
@@ -50,7 +50,7 @@ class Reference:
         self._check = WriteCheck(self.tolerance, before, expected, again)
 
     def check(self, launch: Callable[[], object], prepare: Callable[[], object], survives: Survives) -> str | None:
-        """Launches at least once, and says what came out wrong."""
+        """Launches at least once, and returns a message if the results are wrong."""
 
         def run(start: Arrays) -> Arrays | None:
             try:
@@ -101,7 +101,7 @@ class Reference:
 
 
 def _copy_of(value: Any, output: ArrayView) -> Any:
-    """On the GPU where it can be, so that it crosses over once."""
+    """Copies an expected value, to the GPU if possible, so that it is transferred only once."""
     if isinstance(value, np.ndarray | np.generic | int | float | complex | list | tuple):
         host = np.array(value, order="C")
         return on_gpu_if_possible(np.full(output.shape, host) if host.ndim == 0 else host)

@@ -13,24 +13,25 @@ from rtcx_lab import _service
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.errors import LaunchError, RtcxError, UnknownNameError
 from rtcx_lab.formats.rows import Dim3
-from rtcx_lab.measure.bench import Timing
+from rtcx_lab.measure.bench import Timing, conditions_of, summary_of
+from rtcx_lab.measure.report import Report
 from rtcx_lab.measure.sweep.tuned_sizes import TunedSizes
-from rtcx_lab.measure.tables import label, percent_text, plain, point_text
+from rtcx_lab.measure.text import json_value, label, percent_text, point_text
 from rtcx_lab.util.amounts import counted
 from rtcx_lab.util.durations import time_text
-from rtcx_lab.util.tables import ExportPath, Table, exported, json_text
+from rtcx_lab.util.tables import Table
 
 Outcome = Literal["ok", "wrong", "build failed", "launch failed", "fault", "not run"]
 
 _COLUMNS = ("Time", "Noise", "Vs Best", "Registers", "Spills", "Occupancy", "Status")
 _FIGURES = ("seconds", "noise", "registers", "spill_bytes", "occupancy", "status", "error")
 _ROWS_IN_REPR = 20
-_LONGEST_REASON = 160
+_MAX_ERROR_LENGTH = 160
 
 
 @dataclass(frozen=True)
 class SweepRow:
-    """One variant. What could not be found out is None."""
+    """The result of one variant. A field is None if the variant failed before it was known."""
 
     values: Mapping[str, Any]
     """The value on each axis."""
@@ -41,7 +42,6 @@ class SweepRow:
     error: str | None = None
     timing: Timing | None = None
     kernel: Kernel | None = field(default=None, repr=False)
-    _sizes: TunedSizes | None = field(default=None, repr=False, compare=False)
 
     @property
     def registers(self) -> int | None:
@@ -55,38 +55,37 @@ class SweepRow:
     def occupancy(self) -> float | None:
         return self.kernel.occupancy(self.block, self.shared) if self.kernel else None
 
-    @property
-    def _seconds(self) -> float:
-        return self.timing.median if self.timing else math.inf
 
-    @property
-    def _reason(self) -> str:
-        """The line of the error that says most."""
-        lines = (self.error or "").splitlines() or [""]
-        line = next((line for line in lines if "error: " in line), lines[0])
-        return line if len(line) <= _LONGEST_REASON else line[: _LONGEST_REASON - 1] + "…"
+def seconds_of(row: SweepRow) -> float:
+    """Returns a variant's median time, or infinity if it failed."""
+    return row.timing.median if row.timing else math.inf
+
+
+def short_error(row: SweepRow) -> str:
+    """Returns the most useful line of a variant's error."""
+    lines = (row.error or "").splitlines() or [""]
+    line = next((line for line in lines if "error: " in line), lines[0])
+    return line if len(line) <= _MAX_ERROR_LENGTH else line[: _MAX_ERROR_LENGTH - 1] + "…"
 
 
 @dataclass(frozen=True, repr=False)
 class HeatMap:
     """For each pair of values on two axes, the fastest variant that has them."""
 
-    _x: str
-    _y: str | None
-    _columns: list[Any]
-    _rows: list[Any]
-    _cells: dict[tuple[Any, Any], SweepRow]
+    x: str
+    y: str | None
+    columns: list[Any]
+    rows: list[Any]
+    cells: dict[tuple[Any, Any], SweepRow]
     """By column and row."""
-    _other_axes: list[str]
+    other_axes: list[str]
 
     def __repr__(self) -> str:
         def text(row: SweepRow | None) -> str:
             return "" if row is None else time_text(row.timing.median) if row.timing else row.status
 
-        heading = [f"{self._y} \\ {self._x}" if self._y else self._x, *map(label, self._columns)]
-        body = (
-            [label(y) if self._y else "", *(text(self._cells.get((x, y))) for x in self._columns)] for y in self._rows
-        )
+        heading = [f"{self.y} \\ {self.x}" if self.y else self.x, *map(label, self.columns)]
+        body = ([label(y) if self.y else "", *(text(self.cells.get((x, y))) for x in self.columns)] for y in self.rows)
         return Table(heading, list(body)).pipes().rstrip()
 
     def _repr_html_(self) -> str:
@@ -94,20 +93,21 @@ class HeatMap:
 
 
 @dataclass(frozen=True, repr=False)
-class Sweep:
+class Sweep(Report):
     """Variants of a kernel, each checked and timed."""
 
     _in_order: tuple[SweepRow, ...]
     _checked: bool = False
+    _best_sizes: TunedSizes | None = field(default=None, compare=False)
 
     @property
     def rows(self) -> tuple[SweepRow, ...]:
-        """The fastest first, and those that failed last."""
-        return tuple(sorted(self._in_order, key=lambda row: row._seconds))
+        """The variants, with the fastest first and failures last."""
+        return tuple(sorted(self._in_order, key=seconds_of))
 
     @cached_property
     def best_row(self) -> SweepRow:
-        row = min(self._in_order, key=lambda row: row._seconds)
+        row = min(self._in_order, key=seconds_of)
         if row.timing is None:
             raise RtcxError(f"No variant works. The first, {point_text(row.values)}, has this error:\n{row.error}")
         return row
@@ -125,7 +125,7 @@ class Sweep:
         Raises `LaunchError` for a larger problem than that, which the grid may not cover.
         """
         row = self.best_row
-        if row._sizes and (excess := row._sizes.excess(args)):
+        if self._best_sizes and (excess := self._best_sizes.excess(args)):
             raise LaunchError(
                 f"{self.best.name}: {excess}, so the grid that was tuned, {row.grid}, may not cover it.\n"
                 f"Give it a grid for this size: sweep.best[grid, {row.block}, {row.shared}](...)."
@@ -133,7 +133,7 @@ class Sweep:
         self.best[row.grid, row.block, row.shared](*args)
 
     def heat_map(self, x: str | None = None, y: str | None = None) -> HeatMap:
-        """Time over two axes. By default, those with the most values."""
+        """Returns the times over two axes, by default those with the most values."""
         axes = {name: list(dict.fromkeys(row.values[name] for row in self._in_order)) for name in self._axes}
         for name in (x, y):
             if name is not None and name not in axes:
@@ -149,57 +149,50 @@ class Sweep:
         others = [name for name in free if len(axes[name]) > 1]
         return HeatMap(across, down, axes[across], axes[down] if down else [None], cells, others)
 
-    def to_markdown(self, path: ExportPath = None) -> str:
-        """Like the other exports, it is also written to `path` if one is given."""
-        heading, *rows = self._cells()
-        return exported("\n".join([Table(heading, rows, [len(heading) - 1]).markdown(), *self._footer()]) + "\n", path)
+    def _numbers(self) -> Table:
+        rows = [[*map(label, row.values.values()), *_figures(row)] for row in self.rows]
+        return Table([*self._axes, *_FIGURES], rows)
 
-    def to_csv(self, path: ExportPath = None) -> str:
-        """With times in seconds, and noise and occupancy as fractions."""
-        rows = ([*map(label, row.values.values()), *_figures(row)] for row in self.rows)
-        return exported(Table([*self._axes, *_FIGURES], list(rows)).csv(), path)
-
-    def to_json(self, path: ExportPath = None) -> str:
-        """With every sample, and each launch shape."""
+    def _document(self) -> dict[str, Any]:
         rows = [
             {
-                "values": {name: plain(value) for name, value in row.values.items()},
+                "values": {name: json_value(value) for name, value in row.values.items()},
                 **{name: getattr(row, name) for name in ("grid", "block", "shared", *_FIGURES[2:])},
-                "timing": row.timing and row.timing._summary(),
+                "timing": row.timing and summary_of(row.timing),
             }
             for row in self.rows
         ]
         first = self.rows[0].timing
-        content = {"device": first and first.device, "flush": first and first._flushed, "checked": self._checked}
-        return exported(json_text("sweep", {**content, "rows": rows}), path)
+        device, flush = (first.device, first.flushed) if first else (None, None)
+        return {"device": device, "flush": flush, "checked": self._checked, "rows": rows}
 
     def __repr__(self) -> str:
-        heading, *rows = self._cells()
-        more = [f"… and {len(rows) - _ROWS_IN_REPR:,} more, in .rows"] * (len(rows) > _ROWS_IN_REPR)
-        table = Table(heading, rows[:_ROWS_IN_REPR], [len(heading) - 1]).pipes()
-        return "\n".join([table.rstrip(), *more, "", *self._footer()])
+        table = self._table()
+        lines = [table._replace(rows=table.rows[:_ROWS_IN_REPR]).pipes().rstrip()]
+        if len(table.rows) > _ROWS_IN_REPR:
+            lines.append(f"… and {len(table.rows) - _ROWS_IN_REPR:,} more, in .rows")
+        return "\n".join([*lines, "", *self._footer()])
 
     def _repr_html_(self) -> str:
-        return str(_service("sweep_html")(self))
+        return str(_service("sweep_html")(self, self._table(), self._footer()))
 
     @property
     def _axes(self) -> list[str]:
         return list(self._in_order[0].values)
 
-    def _cells(self) -> list[list[str]]:
-        rows = self.rows
-        cells = [[*self._axes, *_COLUMNS]]
+    def _table(self) -> Table:
+        heading, rows, cells = [*self._axes, *_COLUMNS], self.rows, []
         for row in rows:
             times = resources = ["", "", ""]
             if row.timing:
-                ratio = f"{row._seconds / rows[0]._seconds:.2f}×" if rows[0]._seconds else ""
+                ratio = f"{seconds_of(row) / seconds_of(rows[0]):.2f}×" if seconds_of(rows[0]) else ""
                 times = [time_text(row.timing.median), percent_text(row.timing.noise), ratio]
             if row.kernel:
                 spills = "?" if row.spill_bytes is None else f"{row.spill_bytes:,} B"
                 resources = [str(row.registers), spills, f"{row.occupancy:.0%}"]
-            outcome = f"{row.status}: {row._reason}" if row.error else row.status
+            outcome = f"{row.status}: {short_error(row)}" if row.error else row.status
             cells.append([*map(label, row.values.values()), *times, *resources, outcome])
-        return cells
+        return Table(heading, cells, [len(heading) - 1])
 
     def _footer(self) -> list[str]:
         counts = Counter(row.status for row in self.rows)
@@ -209,7 +202,7 @@ class Sweep:
             return [tally]
         checked = "Checked against the reference." if self._checked else "Results were not checked."
         notes = dict.fromkeys(note for timing in timed for note in timing.notes)
-        return [f"{tally} {timed[0]._conditions()}. {checked}", *notes]
+        return [f"{tally} {conditions_of(timed[0])}. {checked}", *notes]
 
 
 def _figures(row: SweepRow) -> list[object]:

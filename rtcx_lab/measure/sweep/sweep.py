@@ -13,17 +13,17 @@ from rtcx_lab.backends.cuda import faults
 from rtcx_lab.engine.requests import as_mapping
 from rtcx_lab.errors import KernelFault, RtcxError, RtcxWarning
 from rtcx_lab.launch.arrays import describe
-from rtcx_lab.measure.axes import asked_for, at_point
+from rtcx_lab.measure.axes import evaluate_at, requested_names
 from rtcx_lab.measure.checks.tolerance import Tolerance
-from rtcx_lab.measure.progress import Report, progress_bar
-from rtcx_lab.measure.session import Session, listed, measuring, require_gpu, view_of
+from rtcx_lab.measure.progress import ProgressCallback, progress_bar
+from rtcx_lab.measure.session import Session, as_list, measuring, require_gpu, view_of
 from rtcx_lab.measure.statistics import StoppingRule, checked_number
 from rtcx_lab.measure.sweep.build import Builds, KernelMaker, Order
 from rtcx_lab.measure.sweep.globals import StartingGlobals
-from rtcx_lab.measure.sweep.result import Sweep, SweepRow
-from rtcx_lab.measure.sweep.trial import Rules, Trials, row_of, start_guard
+from rtcx_lab.measure.sweep.result import Sweep, seconds_of
+from rtcx_lab.measure.sweep.trial import Rules, Trial, Trials, start_guard, trial_of
 from rtcx_lab.measure.sweep.variants import Variant, plan_variants
-from rtcx_lab.measure.tables import point_text
+from rtcx_lab.measure.text import point_text
 
 
 def sweep(
@@ -60,24 +60,24 @@ def sweep(
     Args:
         source: Code or a path, as for `rtcx.compile`. Or a fragment, a library or a kernel, to build again.
         axes: Macro names and their values, as for `rtcx.compile_matrix`.
-        args: The kernel's arguments. Arrays that it may write are put back before each run and at the end.
+        args: The kernel's arguments. Arrays that it may write are restored before each run and at the end.
         block: A size, or a list of sizes to try, or the name of the axis that gives it.
         grid: The launch's size in blocks,
         threads: or else in threads, which is rounded up to whole blocks.
         shared: Bytes of dynamic shared memory.
         kernel: Its name, such as `"scale<T>"`, if the source has more than one.
-        reference: What the output must hold, or a dict of that for several, by parameter name. A function can also ask
+        reference: The expected output, or a dict of that for several, by parameter name. A function can also ask
             for the kernel's arguments by name. If it returns nothing, what it wrote to them is the reference.
         rtol: As for `rtcx.compare`.
         atol: Likewise.
-        skip: A function of the axes. If it answers true, that variant is left out.
+        skip: A function of the axes. If it returns true, that variant is left out.
         globals: Values for each variant's `__device__` and `__constant__` variables.
-        restore: More arrays to put back, such as those that the kernel reaches through a table of pointers.
+        restore: More arrays to restore, such as those that the kernel reaches through a table of pointers.
         guard: Whether each variant's first run is guarded, so that one that faults or never ends does no harm.
         launch_timeout: Seconds that the guarded run may take.
-        flush: Whether each run starts with nothing of its own in L2.
+        flush: Whether to flush L2 before each run.
         max_noise: A variant's sampling ends once the noise is below this,
-        max_time: or else after this many seconds.
+        max_time: or after this many seconds.
         progress: Whether to show a progress bar.
         compile_options: As for `rtcx.compile`.
     """
@@ -92,9 +92,11 @@ def sweep(
     require_gpu()
     maker = KernelMaker(source, compile_options)
     rules = Rules(reference, tolerance, stopping, seconds if guard else None, StartingGlobals(maker.original, assigned))
-    orders = [maker.order(variant.macros, at_point(kernel, variant.names, "kernel")) for variant in variants]
+    orders = [maker.order(variant.macros, evaluate_at(kernel, variant.names, "kernel")) for variant in variants]
     used = [
-        name for given in (args, block, grid, threads, shared, kernel) for name in asked_for(given, variants[0].names)
+        name
+        for given in (args, block, grid, threads, shared, kernel)
+        for name in requested_names(given, variants[0].names)
     ]
     for doubt in maker.doubts(orders[0], [*used, block] if isinstance(block, str) else used):
         warnings.warn(doubt, RtcxWarning, stacklevel=2)
@@ -107,51 +109,51 @@ def sweep(
     ):
         if guard:
             start_guard(session)
-        rows = _Run(session, variants, orders, builds, rules, report).rows(groups, args, restore)
-    if not any(row.timing for row in rows):
+        trials = _Run(session, variants, orders, builds, rules, report).run(groups, args, restore)
+    rows, best = tuple(trial.row for trial in trials), min(trials, key=lambda trial: seconds_of(trial.row))
+    if not best.row.timing:
         warnings.warn(f"No variant works. The first: {rows[0].error}", RtcxWarning, stacklevel=2)
-    return Sweep(rows, reference is not None)
+    return Sweep(rows, reference is not None, best.sizes)
 
 
 @dataclass
 class _Run:
-    """The GPU takes each variant as soon as it is built, while the cores build the rest."""
+    """Runs each variant on the GPU as soon as it is built, while the others compile."""
 
     session: Session
     variants: list[Variant]
     orders: list[Order]
     builds: Builds
     rules: Rules
-    report: Report
-    done: dict[int, SweepRow] = field(default_factory=dict)
+    report: ProgressCallback
+    done: dict[int, Trial] = field(default_factory=dict)
 
-    def rows(self, groups: list[list[int]], args: Any, restore: Any) -> tuple[SweepRow, ...]:
+    def run(self, groups: list[list[int]], args: Any, restore: Any) -> list[Trial]:
         try:
             for group in groups:
-                self._run_group(group, _checked_args(at_point(args, self.variants[group[0]].names, "args")), restore)
+                self._run_group(group, _checked_args(evaluate_at(args, self.variants[group[0]].names, "args")), restore)
         except KernelFault:
-            # If it was a variant that took the GPU with it, the rows so far are still worth having.
-            if not faults.earlier_fault() or not any(row.status == "fault" for row in self.done.values()):
+            # If a variant's fault left the GPU unusable, return the rows so far.
+            if not faults.earlier_fault() or not any(t.row.status == "fault" for t in self.done.values()):
                 raise
             warnings.warn(f"{faults.earlier_fault()} {faults.RESTART}", RtcxWarning, stacklevel=3)
         lost = "an earlier variant's fault left the GPU unusable"
-        return tuple(self.done.get(n) or row_of(variant, "not run", lost) for n, variant in enumerate(self.variants))
+        return [self.done.get(n) or trial_of(variant, "not run", lost) for n, variant in enumerate(self.variants)]
 
     def _run_group(self, group: list[int], args: tuple[Any, ...], restore: Any) -> None:
-        with self.session.restoring([view_of(array, "restore") for array in listed(restore)]) as saved:
+        with self.session.restoring([view_of(array, "restore") for array in as_list(restore)]) as saved:
             trials = Trials(self.session, saved, args, self.rules)
             for number in group:
                 variant = self.variants[number]
                 kernel = self.builds.result(self.orders[number], lambda: self._show("compiling"))
                 self._show(f"timing {point_text(variant.values)}")
                 if isinstance(kernel, RtcxError):
-                    self.done[number] = row_of(variant, "build failed", kernel)
+                    self.done[number] = trial_of(variant, "build failed", kernel)
                 elif variant.problem:
-                    self.done[number] = row_of(variant, "launch failed", variant.problem)
+                    self.done[number] = trial_of(variant, "launch failed", variant.problem)
                 else:
                     self.done[number] = trials.run(variant, kernel)
-            again = trials.with_close_ones_timed_again([self.done[number] for number in group])
-            self.done.update(zip(group, again, strict=True))
+            trials.retime_fastest()
 
     def _show(self, stage: str) -> None:
         self.report((self.builds.fraction_done + len(self.done) / len(self.variants)) / 2, stage)
@@ -164,8 +166,8 @@ def _checked_args(args: Any) -> tuple[Any, ...]:
 
 
 def _sharing_arguments(variants: list[Variant], args: Any, reference: Any) -> list[list[int]]:
-    """The variants' numbers, in groups for which the arguments and the reference are made once."""
-    deciding = [name for function in (args, reference) for name in asked_for(function, variants[0].names)]
+    """Groups the indices of the variants that share their arguments and reference."""
+    deciding = [name for function in (args, reference) for name in requested_names(function, variants[0].names)]
     groups: dict[str, list[int]] = {}
     for number, variant in enumerate(variants):
         groups.setdefault(repr([variant.names[name] for name in deciding]), []).append(number)

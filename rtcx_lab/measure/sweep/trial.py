@@ -24,16 +24,16 @@ from rtcx_lab.measure.session import Session, Subject
 from rtcx_lab.measure.statistics import StoppingRule
 from rtcx_lab.measure.sweep.globals import StartingGlobals
 from rtcx_lab.measure.sweep.reference import Reference
-from rtcx_lab.measure.sweep.result import Outcome, SweepRow
+from rtcx_lab.measure.sweep.result import Outcome, SweepRow, seconds_of
 from rtcx_lab.measure.sweep.tuned_sizes import TunedSizes
 from rtcx_lab.measure.sweep.variants import Variant
 
-_FINALISTS, _FINALIST_MARGIN, _HOPELESS = 4, 1.03, 1.25
+_FINALISTS, _FINALIST_MARGIN, _GIVE_UP_RATIO = 4, 1.03, 1.25
 
 
 @dataclass(frozen=True)
 class Rules:
-    """What is the same for every variant."""
+    """The settings that all variants share."""
 
     reference: Any
     tolerance: Tolerance
@@ -49,10 +49,16 @@ def start_guard(session: Session) -> None:
         _guard_launch._warm_process(session.device.index)
 
 
-def row_of(variant: Variant, status: Outcome, error: object = None, kernel: Kernel | None = None) -> SweepRow:
+@dataclass
+class Trial:
+    row: SweepRow
+    sizes: TunedSizes | None = None
+
+
+def trial_of(variant: Variant, status: Outcome, error: object = None, kernel: Kernel | None = None) -> Trial:
     message = None if error is None else str(error)
     values = dict(variant.values)
-    return SweepRow(values, status, variant.grid, variant.block, variant.shared, message, None, kernel)
+    return Trial(SweepRow(values, status, variant.grid, variant.block, variant.shared, message, None, kernel))
 
 
 class Trials:
@@ -64,9 +70,9 @@ class Trials:
         self._reference: Reference | None = None
         self._overruns: OverrunCheck | None = None
         self._stopping = rules.stopping
-        self._subjects: dict[int, Subject] = {}
+        self._timed: list[tuple[Trial, Subject]] = []
 
-    def run(self, variant: Variant, built: Kernel) -> SweepRow:
+    def run(self, variant: Variant, built: Kernel) -> Trial:
         kernel = None
         try:
             kernel = built._choose(self._args, on_gpu=True)
@@ -75,7 +81,7 @@ class Trials:
             arrays, written, tables = self._arrays_of(kernel)
             prepare = self._preparation(kernel, [arrays[name] for name in written])
         except (ArgumentError, LaunchError) as error:
-            return row_of(variant, "launch failed", error, kernel)
+            return trial_of(variant, "launch failed", error, kernel)
         if self._reference is None:
             by_name = {slot.name: value for slot, value in zip(kernel._signature.slots, self._args, strict=True)}
             given, names, restore = self._rules.reference, {**by_name, **variant.names}, self._saved.restore
@@ -85,24 +91,22 @@ class Trials:
         if self._overruns is None:
             # A table of pointers may point into an array, which then cannot be moved.
             self._overruns = OverrunCheck(kernel._signature.slots, self._args, arrays, [] if tables else written)
-        row = self._checked_and_timed(variant, kernel, self._reference, self._overruns, prepare)
+        trial = self._checked_and_timed(variant, kernel, self._reference, self._overruns, prepare)
         if not faults.earlier_fault():
             prepare()  # the next variant may be the same kernel, with the same variables
-        return row
+        return trial
 
-    def with_close_ones_timed_again(self, rows: list[SweepRow]) -> list[SweepRow]:
-        """The fastest of many is partly the luckiest, so the leaders meet again, in turn."""
-        ranked = sorted((row for row in rows if row.timing), key=lambda row: row._seconds)
-        close = [row for row in ranked[:_FINALISTS] if row._seconds <= ranked[0]._seconds * _FINALIST_MARGIN]
+    def retime_fastest(self) -> None:
+        """Times the fastest few variants again, in turn, since the fastest of many is partly luck."""
+        ranked = sorted(self._timed, key=lambda pair: seconds_of(pair[0].row))[:_FINALISTS]
+        close = [pair for pair in ranked if seconds_of(pair[0].row) <= seconds_of(ranked[0][0].row) * _FINALIST_MARGIN]
         if len(close) < 2 or faults.earlier_fault():
-            return rows
+            return
         rule = StoppingRule(0.0, self._rules.stopping.max_time * len(close))
-        subjects = [self._subjects[id(row)] for row in close]
-        again = timings(self._session, subjects, rule)
-        for subject in subjects:
+        again = timings(self._session, [subject for _, subject in close], rule)
+        for (trial, subject), timing in zip(close, again, strict=True):
             subject.prepare()
-        new = {id(row): replace(row, timing=timing) for row, timing in zip(close, again, strict=True)}
-        return [new.get(id(row), row) for row in rows]
+            trial.row = replace(trial.row, timing=timing)
 
     def _checked_and_timed(
         self,
@@ -111,7 +115,7 @@ class Trials:
         reference: Reference,
         overruns: OverrunCheck,
         prepare: Callable[[], None],
-    ) -> SweepRow:
+    ) -> Trial:
         config, seconds = (variant.grid, variant.block, variant.shared), self._rules.guard_seconds
 
         def is_interrupt(fault: KernelFault) -> bool:
@@ -125,25 +129,27 @@ class Trials:
             first = kernel[config] if seconds is None else kernel.guarded(timeout=seconds)[config]
             prepare()
             if problem := overruns.overrun(lambda *args: self._session.run(functools.partial(first, *args))):
-                return row_of(variant, "fault", problem, kernel)
+                return trial_of(variant, "fault", problem, kernel)
             if problem := reference.check(functools.partial(first, *self._args), prepare, survives):
-                return row_of(variant, "wrong", problem, kernel)
+                return trial_of(variant, "wrong", problem, kernel)
             subject = Subject(functools.partial(kernel[config], *self._args), prepare)
             (timing,) = timings(self._session, [subject], self._stopping)
         except KernelFault as error:
             if is_interrupt(error):
                 raise KeyboardInterrupt from None
             message = str(error).replace(".guarded(timeout=SECONDS)", "launch_timeout=SECONDS")
-            return row_of(variant, "fault", message, kernel)
+            return trial_of(variant, "fault", message, kernel)
         except (ArgumentError, LaunchError) as error:
             hint = "\nTo sweep it with no guard, pass guard=False." * ("guard" in str(error))
-            return row_of(variant, "launch failed", f"{error}{hint}", kernel)
+            return trial_of(variant, "launch failed", f"{error}{hint}", kernel)
         if self._stopping.max_noise:
-            self._stopping = replace(self._stopping, hopeless=min(self._stopping.hopeless, _HOPELESS * timing.median))
-        sizes = TunedSizes(kernel, variant.grid, variant.block, self._args)
-        row = replace(row_of(variant, "ok", None, kernel), timing=timing, _sizes=sizes)
-        self._subjects[id(row)] = subject
-        return row
+            self._stopping = replace(
+                self._stopping, give_up_above=min(self._stopping.give_up_above, _GIVE_UP_RATIO * timing.median)
+            )
+        row = SweepRow(dict(variant.values), "ok", *config, timing=timing, kernel=kernel)
+        trial = Trial(row, TunedSizes(kernel, variant.grid, variant.block, self._args))
+        self._timed.append((trial, subject))
+        return trial
 
     def _arrays_of(self, kernel: Kernel) -> tuple[dict[str, ArrayView], list[str], set[str]]:
         """Returns the arrays among the arguments by name, those that it may write, and those that hold pointers."""

@@ -16,11 +16,11 @@ from rtcx_lab.launch.arrays import Pointer
 
 Size = int | tuple[int, ...]
 """An integer's value, or an array's shape."""
-_MOST_ITEMS_A_THREAD = 64
+_MAX_ITEMS_PER_THREAD = 64
 
 
 class TunedSizes:
-    """It keeps no argument alive."""
+    """Records the array shapes and item counts of a launch, without keeping its arguments alive."""
 
     def __init__(self, kernel: Kernel, grid: Dim3, block: Dim3, args: Sequence[Any]) -> None:
         self._slots = kernel._signature.slots
@@ -37,7 +37,7 @@ class TunedSizes:
         }
 
     def excess(self, args: Sequence[Any]) -> str | None:
-        """Says which argument is larger than the one that was tuned."""
+        """Returns a message for the first argument that is larger than in the sweep, or None."""
         for name, size in self._sizes(args):
             if isinstance(size, int):
                 if size > self._counts.get(name, size):
@@ -52,12 +52,12 @@ class TunedSizes:
 
 
 def _gives_grid(count: int, grid: Dim3, block: Dim3) -> bool:
-    """Tells a count that no array shows, such as of random samples, from a seed or the like."""
+    """Returns whether the grid could come from `count`, which tells a number of samples from, say, a seed."""
     axes = [(blocks, threads) for blocks, threads in zip(grid, block, strict=True) if blocks * threads > 1]
     return any(
         count == blocks or (blocks - 1) * threads * each < count <= blocks * threads * each
         for blocks, threads in axes
-        for each in range(1, (_MOST_ITEMS_A_THREAD if blocks > 1 else 1) + 1)
+        for each in range(1, (_MAX_ITEMS_PER_THREAD if blocks > 1 else 1) + 1)
     )
 
 

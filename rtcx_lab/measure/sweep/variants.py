@@ -12,7 +12,7 @@ from rtcx_lab.api.matrix import MAX_VARIANTS, Axes
 from rtcx_lab.errors import LaunchError, RtcxError
 from rtcx_lab.formats.rows import Dim3
 from rtcx_lab.launch.shapes import dimensions, whole_number
-from rtcx_lab.measure.axes import Point, at_point, points
+from rtcx_lab.measure.axes import Point, evaluate_at, points
 
 BLOCK = "block"
 
@@ -20,9 +20,9 @@ BLOCK = "block"
 @dataclass(frozen=True)
 class Variant:
     values: Point
-    """On each axis."""
+    """The value on each axis."""
     names: Point
-    """What the user's functions can ask for: the axes, and the block."""
+    """What the user's functions can name as parameters: the axes, and the block."""
     grid: Dim3
     block: Dim3
     shared: int
@@ -40,7 +40,7 @@ def plan_variants(
     if (grid is None) == (threads is None):
         raise TypeError("Give the launch's size as either grid= (in blocks) or threads= (in threads).")
     if isinstance(axes, Mapping):
-        # They are gone through twice, and a generator gives its values once.
+        # The axes are iterated twice, so a generator is read into a list.
         axes = {k: list(islice(v, MAX_VARIANTS + 1)) if isinstance(v, Iterator) else v for k, v in axes.items()}
     on_an_axis = BLOCK in points(axes)[0]
     if on_an_axis == (block is not None):
@@ -53,7 +53,7 @@ def plan_variants(
         if isinstance(block, str) and block not in values:
             raise RtcxError(f"block names the axis {block!r}, and the axes are: {', '.join(values) or 'none'}.")
         size = values[BLOCK] if on_an_axis else values[block] if isinstance(block, str) else None
-        names = {**values, BLOCK: at_point(block, values, "block") if size is None else size}
+        names = {**values, BLOCK: evaluate_at(block, values, "block") if size is None else size}
         if skip is None or not _is_skipped(skip, names):
             variants.append(_shaped(values, names, grid, threads, shared))
     if not variants:
@@ -67,12 +67,12 @@ def _is_skipped(skip: Callable[..., object], names: Point) -> object:
     parameters = list(inspect.signature(skip).parameters.values())
     # As for `compile_matrix`, it may take them all as one dict.
     takes_a_dict = len(parameters) == 1 and parameters[0].kind != parameters[0].VAR_KEYWORD
-    return skip(dict(names)) if takes_a_dict and parameters[0].name not in names else at_point(skip, names, "skip")
+    return skip(dict(names)) if takes_a_dict and parameters[0].name not in names else evaluate_at(skip, names, "skip")
 
 
 def _shaped(values: Point, names: Point, grid: Any, threads: Any, shared: Any) -> Variant:
-    size = at_point(grid, names, "grid") if threads is None else at_point(threads, names, "threads")
-    dynamic = at_point(shared, names, "shared")
+    size = evaluate_at(grid, names, "grid") if threads is None else evaluate_at(threads, names, "threads")
+    dynamic = evaluate_at(shared, names, "shared")
     try:
         block = dimensions("sweep", "block", names[BLOCK])
         x, y, z = dimensions("sweep", "grid" if threads is None else "number of threads", size)

@@ -10,7 +10,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from rtcx_lab.measure.timeline.event import Event
+from rtcx_lab.measure.timeline.event import Event, end_of, label_of
+from rtcx_lab.util.amounts import counted
 
 EMPTY = "Nothing has been built or launched."
 _MAX_SECTIONS = 12
@@ -24,7 +25,7 @@ _LOOKUPS = {"miss": "miss", "memory": "memory hit", "disk": "disk hit"}
 
 @dataclass
 class Row:
-    """All that has one name in one section."""
+    """The events of one name in one section."""
 
     kind: str
     """An event's kind, or "gpu" or "simulator"."""
@@ -32,7 +33,7 @@ class Row:
     note: str = ""
     color: int | None = None
     bars: list[tuple[float, float]] = field(default_factory=list)
-    """Each start, from the section's, and length."""
+    """The start, from the section's, and the length of each event."""
     count: int = 0
     flags: Counter[str] = field(default_factory=Counter)
     failed: bool = False
@@ -49,7 +50,7 @@ class Row:
         return ", ".join(filter(None, [self.note, times, *flags]))
 
     def filled(self, seconds: float, columns: int) -> list[tuple[int, int]]:
-        """The stretches of columns that it covers, each at least one wide."""
+        """Returns the ranges of columns that its bars cover, each at least one column wide."""
         scale = columns / seconds if seconds else 0.0
         stretches: list[tuple[int, int]] = []
         for start, length in sorted(self.bars):
@@ -74,7 +75,7 @@ class Section:
 @dataclass(frozen=True)
 class Chart:
     totals: list[tuple[str, str]]
-    """Each kind of row, with how much of it there is."""
+    """Each kind of row, and its total time."""
     sections: list[Section]
     notes: list[str]
 
@@ -123,9 +124,9 @@ def _groups(events: Iterable[Event], idle: float) -> list[list[Event]]:
     for event in events:
         if event.kind == "cell" or not groups or event.start > end + (0.0 if in_cell else idle):
             groups.append([])
-            end, in_cell = event._end, event.kind == "cell"
+            end, in_cell = end_of(event), event.kind == "cell"
         elif not in_cell and not event.details.get("open"):
-            end = max(end, event._end)
+            end = max(end, end_of(event))
         groups[-1].append(event)
     return groups
 
@@ -135,18 +136,18 @@ def _section(events: list[Event], alone: bool) -> Section:
     cell = head if head.kind == "cell" else None
     # A range that goes on long after its cell must not squeeze the cell's own work into one column.
     scaled = [event for event in events if not cell or event is cell or event.gpu_start is not None]
-    seconds = max(event._end for event in scaled) - head.start
+    seconds = max(end_of(event) for event in scaled) - head.start
     rows = _rows(events[1:] if cell else events, head.start)
-    # Every cell that uses a live library checks its headers. That is news only if it is slow.
+    # Every cell that uses a live library checks its headers. Show that only if it is slow.
     rows = [row for row in rows if row.kind != "cache" or row.flags or row.seconds > _SLOW_CHECK_SECONDS] or rows
     kept = set(map(id, sorted(rows, key=lambda row: (row.kind == "cache", -row.seconds))[:_MAX_ROWS]))
     hidden = len(rows) - len(kept)
     return Section(
-        title=cell._label if cell else "in all" if alone else f"from {head.start:,.1f} s",
+        title=label_of(cell) if cell else "in all" if alone else f"from {head.start:,.1f} s",
         code=cell.details.get("code", "") if cell else "",
         seconds=seconds,
         rows=[row for row in rows if id(row) in kept],
-        left_out=f"and {hidden:,} shorter row{'s' * (hidden > 1)}" if hidden else "",
+        left_out=f"and {counted(hidden, 'shorter row')}" if hidden else "",
     )
 
 
@@ -156,7 +157,7 @@ def _rows(events: Iterable[Event], origin: float) -> list[Row]:
         kind, details = _row_kind(event), event.details
         note = "" if kind in ("cache", "simulator") else event.note or details.get("domain", "")
         if (key := (kind, event.name, note)) not in families:
-            families[key] = [Row(kind, event.name, note, event._span.color)]
+            families[key] = [Row(kind, event.name, note, event.color)]
         family = families[key]
         row = family[0]
         row.bars.append((event.start - origin, event.seconds))

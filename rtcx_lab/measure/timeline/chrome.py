@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from rtcx_lab.measure.timeline.event import Event
+from rtcx_lab.measure.timeline.event import Event, label_of
 
 _VERSION = 1
 _HOST = 1
@@ -60,16 +60,16 @@ def _host_records(events: Iterable[Event], tracks: _Tracks) -> Iterator[Record]:
     open_until: dict[object, list[int]] = {}
     for event in events:
         start, end = _nanoseconds(event.start, event.seconds)
-        thread = event._span.thread
+        thread = event.thread_id, event.thread
         around = open_until.setdefault(thread, [])
         while around and around[-1] <= start:
             around.pop()
-        if (event._span.nested or event.kind == "cell") and (not around or end <= around[-1]):
+        if (event.nested or event.kind == "cell") and (not around or end <= around[-1]):
             around.append(end)
             track = tracks.named(_HOST, thread, event.thread)
         else:
             track = tracks.spare(_HOST, start, end)
-        record = _record(event, event._label, event.kind, _HOST, track, start)
+        record = _record(event, label_of(event), event.kind, _HOST, track, start)
         yield {**record, "ph": "i", "s": "t"} if event.kind == "mark" else {**record, "dur": (end - start) / 1e3}
 
 
@@ -97,7 +97,7 @@ def _nanoseconds(start: float, seconds: float) -> tuple[int, int]:
 
 
 def _plain(value: Any) -> Any:
-    """JSON has no NaN and no infinity."""
+    """Converts NaN and infinity to strings, since JSON has neither."""
     if isinstance(value, tuple | list):
         return [_plain(item) for item in value]
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value

@@ -11,32 +11,36 @@ from rtcx_lab.tracing.ranges import Kind, Span, clean, label
 
 @dataclass(frozen=True)
 class Event:
-    """Times are in seconds, from the timeline's start. Only those named `gpu_` are the GPU's."""
+    """A build, launch or range. Times are seconds from the timeline's start, on the host unless named `gpu_`."""
 
     kind: Kind
     name: str
     note: str
-    """What sort of its kind it is, such as `"simulated"`. Often empty."""
+    """A qualifier of `kind`, such as `"simulated"`. Often empty."""
     start: float
     seconds: float
     gpu_start: float | None
     gpu_seconds: float | None
     thread: str
     details: Mapping[str, Any] = field(hash=False)
-    _span: Span = field(repr=False, compare=False)
+    thread_id: int = field(repr=False, compare=False)
+    color: int | None = field(repr=False, compare=False)
+    """The ARGB colour of a user's range."""
+    nested: bool = field(repr=False, compare=False)
+    """Whether it ends on the thread that began it, before any range around it does."""
 
-    @property
-    def _label(self) -> str:
-        return label(self.kind, self.name, self.note)
 
-    @property
-    def _end(self) -> float:
-        """On the host or the GPU, whichever is later."""
-        return max(self.start + self.seconds, (self.gpu_start or 0.0) + (self.gpu_seconds or 0.0))
+def label_of(event: Event) -> str:
+    return label(event.kind, event.name, event.note)
+
+
+def end_of(event: Event) -> float:
+    """Returns when it ends on the host or on the GPU, whichever is later."""
+    return max(event.start + event.seconds, (event.gpu_start or 0.0) + (event.gpu_seconds or 0.0))
 
 
 def event_of(span: Span, origin: int, now: int) -> Event:
-    """A range that is open `now` is cut there."""
+    """Converts a span. One that is still open ends at `now`."""
     details, end, gpu = dict(span.details), span.end, span.gpu
     if end is None or end > now:
         details["open"], end = True, max(now, span.start)
@@ -53,5 +57,7 @@ def event_of(span: Span, origin: int, now: int) -> Event:
         gpu_seconds=None if gpu is None else (gpu[1] - gpu[0]) / 1e9,
         thread=clean(span.thread[1]),
         details=details,
-        _span=span,
+        thread_id=span.thread[0],
+        color=span.color,
+        nested=span.nested,
     )

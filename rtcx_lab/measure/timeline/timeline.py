@@ -20,7 +20,7 @@ _TRACE = FileKind("a saved timeline", rb'\{"traceEvents": ')
 
 
 def timeline() -> Timeline:
-    """The builds, launches and ranges so far. As `with rtcx.timeline() as t:`, those of the block, with GPU times."""
+    """Returns the builds, launches and ranges so far. In a `with`, it records those of the block, with GPU times."""
     return Timeline()
 
 
@@ -36,8 +36,7 @@ class Timeline:
 
     @property
     def events(self) -> tuple[Event, ...]:
-        """By their start. Each has `kind`, `name`, `note`, `start`, `seconds`, `gpu_start`, `gpu_seconds`, `thread`
-        and `details`."""
+        """The events, in order of their start."""
         if self._final is not None:
             return self._final
         gpu_clock.read(wait_for=[])
@@ -52,12 +51,12 @@ class Timeline:
         return events
 
     def start(self) -> Timeline:
-        """Forgets what it held, and records all threads from now on. Unlike `with`, this can span cells."""
+        """Clears the timeline, and records all threads from now on. Unlike `with`, this can span cells."""
         if self._is_recording:
             raise RtcxError("This timeline is already recording. Call its stop(), or make another.")
         gpu_clock.read(wait_for=[])  # frees the events of a recording that was never looked at
         self._history, self._final, self._recording = [], None, ranges.Recording()
-        # A recording that nobody can see any more must not go on slowing launches.
+        # Stop an unreachable recording, which would go on slowing launches.
         weakref.finalize(self, self._recording.stop).atexit = False
         self._recording.start()
         return self
@@ -104,7 +103,8 @@ class Timeline:
         if not ranges.ENABLED:
             return ["Nothing is recorded, because NVTX_DISABLE is set."]
         if self._recording is None:
-            return ["The oldest events may be gone: the history is of a fixed size."] * self._is_partial
+            return ["The oldest events may be gone: the history is of a fixed size."] if self._is_partial else []
         dropped = self._recording.dropped
-        notes = [f"The recording is full at {ranges.MAX_RECORDED:,} events, and {dropped:,} more were left out."]
-        return notes * bool(dropped) + ["Still recording. stop() ends it."] * self._is_recording
+        full = f"The recording is full at {ranges.MAX_RECORDED:,} events, and {dropped:,} more were left out."
+        notes = [full] if dropped else []
+        return [*notes, "Still recording. stop() ends it."] if self._is_recording else notes

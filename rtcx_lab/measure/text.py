@@ -19,7 +19,7 @@ def rate_text(rate: float, unit: str) -> str:
 
 
 def label(value: object) -> str:
-    """An axis value on one line."""
+    """Returns an axis value as one line of text."""
     if isinstance(value, tuple) and value and all(isinstance(size, int | np.integer) for size in value):
         return "×".join(map(str, value))
     return " ".join(str(getattr(value, "__name__", value) if callable(value) else value).split())
@@ -29,10 +29,10 @@ def point_text(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{name}={label(value)}" for name, value in values.items())
 
 
-def plain(value: object) -> Any:
-    """An axis value as JSON can hold it."""
+def json_value(value: object) -> Any:
+    """Converts an axis value to a type that JSON has."""
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, tuple | list):
-        return [plain(item) for item in value]
+        return [json_value(item) for item in value]
     is_plain = value is None or isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value))
     return value if is_plain else label(value)
