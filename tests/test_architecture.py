@@ -68,6 +68,7 @@ def test_only_the_notebook_imports_ipython():
     assert {module for module in users if not module.startswith("notebook.")} == set()
 
 
-def test_algorithms_use_only_the_public_interface():
+def test_algorithms_use_only_the_public_interface_and_the_array_view():
     used = {name for module, name in OWN if module.startswith("algorithms.")} - set(rtcx_lab.__all__)
-    assert {name for name in used if not name.startswith(("algorithms.", "errors."))} == set()
+    allowed = "algorithms.", "errors.", "launch.", "backends.cuda.array_views.view_array"
+    assert {name for name in used if not name.startswith(allowed)} == set()

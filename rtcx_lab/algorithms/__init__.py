@@ -1,6 +1,6 @@
 """Device-wide algorithms whose operators and iterators are the user's own fragments.
 
-They are written on rtcx-lab's public interface alone, as any other library could be.
+They are written on rtcx-lab's public interface and its array view.
 """
 
 from rtcx_lab.algorithms.iterators import constant, counting, gather, transform, zipped

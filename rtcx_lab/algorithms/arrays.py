@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import math
-import sys
 from itertools import pairwise
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 import rtcx_lab as rtcx
 from rtcx_lab.algorithms.dtypes import DType
+from rtcx_lab.backends.cuda.array_views import view_array
+from rtcx_lab.launch.arrays import ArgumentMismatch, ArrayView
 
-_ON_HOST = (1, 3)  # DLPack's device types for ordinary and pinned memory
+_DEFAULT_STREAM = 1  # DLPack's number for it
 
 cupy_array: list[Any] = [None]
-"""Holds CuPy's array class once one has been seen. Importing CuPy to ask would load CUDA."""
+"""Holds CuPy's array class once a GPU is in use. Importing CuPy sooner would load CUDA."""
 
 
 class Layout(NamedTuple):
@@ -46,57 +45,39 @@ def _fake_array(address: int, size: int, stride: int, width: int) -> Any:
 
 
 def is_array(value: Any) -> bool:
-    kind = type(value)
-    return hasattr(kind, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
+    return hasattr(type(value), "__dlpack__") or hasattr(value, "__cuda_array_interface__")
 
 
 def layout_of(array: Any, role: str) -> Layout:
-    dtype, shape, strides, address = _describe(array, role)
-    size = math.prod(shape)
+    view = _view(array, role)
+    dtype, shape, strides, size = view.dtype, view.shape, view.strides, view.size
     steps = [(length, stride) for length, stride in zip(shape, strides or (), strict=False) if length > 1]
     evenly_spaced = all(outer == length * inner for (_, outer), (length, inner) in pairwise(steps))
     if size and not evenly_spaced:
         raise rtcx.ArgumentError(
-            f"{role} needs evenly spaced items in C order, got shape {tuple(shape)} with strides {strides}. "
+            f"{role} needs evenly spaced items in C order, got shape {shape} with strides {strides}. "
             f"Use {rtcx.xp.__name__}.ascontiguousarray({role}), which copies."
         )
     stride = steps[-1][1] if size and steps else dtype.itemsize
     # A strided array reaches the launch as `rtcx.pointer`, which is not checked there.
-    if stride not in (0, dtype.itemsize) and role == "out" and _is_read_only(array):
+    if stride not in (0, dtype.itemsize) and role == "out" and view.read_only:
         raise rtcx.ArgumentError("out is written to, but got a read-only array.")
-    return Layout(dtype, size, address, None if stride == dtype.itemsize else stride)
+    return Layout(dtype, size, view.address, None if stride == dtype.itemsize else stride)
 
 
-def _is_read_only(array: Any) -> bool:
-    names = "__array_interface__", "__cuda_array_interface__"
-    # A tensor is never read-only, and one that needs a gradient refuses to give its interface.
-    return not hasattr(array, "requires_grad") and any(getattr(array, n)["data"][1] for n in names if hasattr(array, n))
-
-
-def _describe(array: Any, role: str) -> tuple[DType, tuple[int, ...], tuple[int, ...] | None, int]:
-    if isinstance(array, np.ndarray):
-        if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
-            raise rtcx.ArgumentError(
-                f"{role} is a masked array, and a reduction reads no mask. Use {role}.filled(...)."
-            )
-        return array.dtype, array.shape, array.strides, array.ctypes.data
-    if (cupy := sys.modules.get("cupy")) and isinstance(array, cupy.ndarray):
-        cupy_array[0] = cupy.ndarray
-        return array.dtype, array.shape, array.strides, array.data.ptr
-    if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
-        name = str(array.dtype).removeprefix("torch.")
-        try:
-            strides = tuple(stride * array.element_size() for stride in array.stride())
-            return np.dtype(getattr(ml_dtypes, name, name)), tuple(array.shape), strides, array.data_ptr()
-        except (RuntimeError, TypeError) as error:
-            raise rtcx.ArgumentError(f"{role} needs a dense tensor of numbers: {error}") from None
-    if (interface := getattr(array, "__cuda_array_interface__", None)) is not None:
-        # The interface spells records and bfloat16 as plain bytes.
-        own = getattr(array, "dtype", None)
-        dtype = own if isinstance(own, np.dtype) else np.dtype(interface["typestr"])
-        return dtype, interface["shape"], interface.get("strides"), interface["data"][0] or 0
-    if hasattr(type(array), "__dlpack__"):
-        module = np if array.__dlpack_device__()[0] in _ON_HOST else rtcx.xp
-        return _describe(module.from_dlpack(array), role)
-    fix = f" Use {rtcx.xp.__name__}.asarray({role})." if isinstance(array, list | tuple) else ""
-    raise rtcx.ArgumentError(f"{role} needs an array or an iterator, got {type(array).__name__}.{fix}")
+def _view(array: Any, role: str) -> ArrayView:
+    if isinstance(array, np.ndarray) and type(array) is not np.ndarray and np.ma.isMaskedArray(array):
+        raise rtcx.ArgumentError(f"{role} is a masked array, and a reduction reads no mask. Use {role}.filled(...).")
+    xp = rtcx.xp
+    try:
+        if xp is np:
+            view = view_array(array)
+        else:
+            cupy_array[0] = xp.ndarray
+            view = view_array(array, xp.cuda.runtime.getDevice(), xp.cuda.get_current_stream().ptr or _DEFAULT_STREAM)
+    except ArgumentMismatch as mismatch:
+        raise rtcx.ArgumentError(f"{role} {mismatch}".replace("{}", role)) from None
+    if view is None:
+        fix = f" Use {xp.__name__}.asarray({role})." if isinstance(array, list | tuple) else ""
+        raise rtcx.ArgumentError(f"{role} needs an array or an iterator, got {type(array).__name__}.{fix}")
+    return view

@@ -129,10 +129,10 @@ class Binding:
         except rtcx.AbiError as error:
             raise self._explained(error) from None
         except rtcx.LinkError as error:
-            if "link's own options" not in error.args[0]:
+            if error.kind != "options differ":
                 raise
             advice = "Here those are SegmentedReduce(..., options=...)."
-            raise rtcx.LinkError(f"{error.args[0]} {advice}", error.diagnostics) from None
+            raise rtcx.LinkError(f"{error.args[0]} {advice}", error.diagnostics, kind=error.kind) from None
 
     def _explained(self, error: rtcx.AbiError) -> rtcx.AbiError:
         """Rewrites an ABI error about an adapter in terms of the user's function."""

@@ -132,7 +132,7 @@ class SegmentedReduce:
         out: Any = None,
         num_segments: int | None = None,
     ) -> int:
-        """Returns the bytes of temporary memory for a call. It depends on the arrays' lengths, not on what they hold."""
+        """Returns the bytes of temporary memory for a call, which depend only on the arrays' lengths."""
         reducer = self._open()
         call = self._read(values, offsets, begin, end, self._op, self._state_to_build(), self._init, out)
         return reducer.temp_bytes(call, num_segments)

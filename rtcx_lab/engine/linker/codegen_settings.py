@@ -89,7 +89,8 @@ def _agreed(setting: _Setting, fragments: Sequence[tuple[str, Options]]) -> str 
         choices = "--use_fast_math" if fast else f"--{setting.name}={first} or --{setting.name}={second}"
         raise LinkError(
             f"{one} but {other}, and a link applies one setting to all its fragments. "
-            f"Compile them alike, or decide in the link's own options, with {choices}."
+            f"Compile them alike, or decide in the link's own options, with {choices}.",
+            kind="options differ",
         )
     return next((value for value in wanted if value != setting.default), None)
 
