@@ -14,6 +14,8 @@ from typing import Any
 
 from _tables import duration, heading, race, row
 
+from rtcx_lab.api.handles import library_of
+
 _caches = tempfile.TemporaryDirectory()
 os.environ.update(
     CUDA_CACHE_DISABLE="1",
@@ -119,7 +121,7 @@ def small_edits(unchanged_cub: list[float]) -> None:
 
     def edit(number: int) -> float:
         seconds = cells(f"%%cuda_fragment small\n{kernel_text('axpb', number)}", launch)
-        builds = shell.user_ns["small"].snapshot(), shell.user_ns["small"].snapshot()._library
+        builds = shell.user_ns["small"].snapshot(), library_of(shell.user_ns["small"])
         in_tools.append(sum(build.timings.get(stage, 0) for build in builds for stage in TOOL_STAGES))
         return seconds
 

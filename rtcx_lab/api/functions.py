@@ -8,21 +8,21 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from rtcx_lab.api.bundle import SUFFIX, Bundle, split_reference
 from rtcx_lab.api.cache import CacheChoice, chosen_cache
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.library import Library
+from rtcx_lab.api.requests import FilePath, IncludeDir, as_list, checked_name, compile_request
+from rtcx_lab.api.targets import chosen_target
 from rtcx_lab.backends.cuda.faults import wait_for_launches
 from rtcx_lab.engine import defaults
-from rtcx_lab.engine.bundles.archive import MAGIC
+from rtcx_lab.engine.bundles.archive import MAGIC, SUFFIX
+from rtcx_lab.engine.bundles.reading import BundleReader, split_reference
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
-from rtcx_lab.engine.compiler.compile import resolve
-from rtcx_lab.engine.linker.builder import LibraryBuilder, default_target
-from rtcx_lab.engine.linker.inputs import LinkInput
-from rtcx_lab.engine.linker.link import MAX_INPUTS
-from rtcx_lab.engine.linker.parts import Part, link_input
-from rtcx_lab.engine.requests import FilePath, IncludeDir, as_list, checked_name, compile_request
-from rtcx_lab.engine.targets import chosen_target
+from rtcx_lab.engine.compiler.fragment import compile_fragment
+from rtcx_lab.engine.linker.inputs.containers import LinkInput
+from rtcx_lab.engine.linker.inputs.units import Part, link_input
+from rtcx_lab.engine.linker.link import MAX_INPUTS, link_image
+from rtcx_lab.engine.linker.plan import LinkRequest, default_target
 from rtcx_lab.engine.toolchain.jobs import Output
 from rtcx_lab.engine.toolchain.options import parse_options
 from rtcx_lab.errors import LinkError
@@ -76,7 +76,7 @@ def compile(
         debug=debug,
         cache=chosen,
     )
-    return Fragment(FragmentBuilder(resolve(request, chosen, limits=limits), chosen, limits, {}), started)
+    return Fragment(compile_fragment(FragmentBuilder.of(request, chosen, limits), started=started))
 
 
 def link(
@@ -109,12 +109,10 @@ def link(
     target = chosen_target(arch, parsed, chosen, LinkError)
     # An input listed twice is linked once.
     parts = tuple({link_input(part).digest: part for part in _parts(listed, target)}.values())
-    target = target or default_target(
-        [link_input(part) for part in parts], defaults.gpu_arch(), defaults.ARCH_WITHOUT_GPU
-    )
+    target = target or default_target(parts, defaults.gpu_arch(), defaults.ARCH_WITHOUT_GPU)
     name = checked_name(name) or "+".join(Path(part.name).name for part in parts[:3]) + "+..." * (len(parts) > 3)
-    builder = LibraryBuilder(name, parts, target, parsed.without("gpu-architecture"), check_abi, chosen, limits)
-    return Library(builder, started)
+    request = LinkRequest(name, parts, target, parsed.without("gpu-architecture"), check_abi, chosen, limits)
+    return Library(link_image(request, started=started))
 
 
 def synchronize() -> None:
@@ -129,23 +127,23 @@ def _parts(listed: list[object], target: Arch | None) -> list[Part]:
         return plain
     highest = max((arch for part in plain for arch in link_input(part).archs), default=defaults.ARCH_WITHOUT_GPU)
     target = target or defaults.gpu_arch()
-    return [item[0]._best(item[1], target, highest) if isinstance(item, tuple) else item for item in opened]
+    return [item[0].best(item[1], target, highest) if isinstance(item, tuple) else item for item in opened]
 
 
-def _opened(item: object) -> Part | tuple[Bundle, str]:
+def _opened(item: object) -> Part | tuple[BundleReader, str]:
     if isinstance(item, Fragment):
-        return item._snapshot()
+        return item._snapshot()._record
     if not isinstance(item, str | os.PathLike):
         raise TypeError(f"A link input is a fragment or a file's path, not {type(item).__name__}.")
     path, name = split_reference(os.fspath(item))
     if path.endswith(SUFFIX):
-        bundle = Bundle(path)
-        return bundle, name or bundle._only_name()
+        bundle = BundleReader(path)
+        return bundle, name or bundle.only_name()
     try:
         data = Path(os.path.expanduser(path)).read_bytes()
     except (OSError, ValueError) as error:
         raise LinkError(f"Cannot read the link input {path[:300]}: {getattr(error, 'strerror', error)}.") from None
     if data.startswith(MAGIC):
-        bundle = Bundle(path)
-        return bundle, bundle._only_name()
+        bundle = BundleReader(path)
+        return bundle, bundle.only_name()
     return LinkInput(path, data, digest(data))

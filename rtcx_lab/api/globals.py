@@ -15,6 +15,7 @@ from rtcx_lab.backends.memories import as_numpy, memory_for
 from rtcx_lab.cxx.type_text import parse_function
 from rtcx_lab.cxx.types import BIT_FIELDS, CType
 from rtcx_lab.engine import defaults
+from rtcx_lab.engine.compiler.views import debug_interface
 from rtcx_lab.errors import ArgumentError, UnknownNameError
 from rtcx_lab.formats.demangle import demangle
 from rtcx_lab.launch.arrays import ArgumentMismatch, Memory, describe
@@ -99,7 +100,7 @@ class Globals(ByName):
         return name in self._symbols
 
     def __repr__(self) -> str:
-        return f"<Globals of {self._library._builder.name}: {', '.join(self) or 'none'}>"
+        return f"<Globals of {self._library.name}: {', '.join(self) or 'none'}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (self._library, "globals")
@@ -126,13 +127,13 @@ class Globals(ByName):
                 view = None
             if view is None or view.address != array.array.address:
                 raise ArgumentError(
-                    f"{self._library._builder.name}: the array assigned to {array.name} has since been resized, "
+                    f"{self._library.name}: the array assigned to {array.name} has since been resized, "
                     "moved or freed. Assign it again."
                 )
         return foreign
 
     def _kernels_can_change(self, variable: Variable) -> bool:
-        instances = (kernel._library for kernel in self._library._table.instances)
+        instances = (kernel._library for kernel in self._library._table.instances.values())
         twins = [(self._library, [variable.symbol])]
         twins += [(each, each.globals._symbols.get(variable.name, [])) for each in instances]
         return any(library._stores.can_change(symbol) for library, symbols in twins for symbol in symbols)
@@ -164,15 +165,13 @@ class Globals(ByName):
         except ArgumentMismatch as mismatch:
             inside = f", at {name}{''.join(writer.path)}," if writer.path else ""
             problem = str(mismatch).replace("{}", "value")
-            raise ArgumentError(
-                f"{self._library._builder.name}: the variable {ctype.declare(name)}{inside} {problem}"
-            ) from None
+            raise ArgumentError(f"{self._library.name}: the variable {ctype.declare(name)}{inside} {problem}") from None
         return bytes(writer.data), writer.arrays
 
     def _write(self, name: str, data: bytes, arrays: Sequence[ArrayArgument]) -> None:
         if defaults.on_gpu() and any(array.array.device is None for array in arrays):
             raise ArgumentError(
-                f"{self._library._builder.name}: {name} was assigned an array in host memory, which a GPU cannot "
+                f"{self._library.name}: {name} was assigned an array in host memory, which a GPU cannot "
                 "reach. Assign it one on the GPU."
             )
         self._store().write_global(self._variable(name).symbol, data)
@@ -197,13 +196,13 @@ class Globals(ByName):
     @cached_property
     def _state(self) -> list[Variable]:
         """Every variable of the user's, the static ones in functions included."""
-        names = {symbol: demangle(symbol) for symbol in self._library._code.variables}
+        names = {symbol: demangle(symbol) for symbol in self._library._record.code.variables}
         return [self._typed(name, symbol) for symbol, name in names.items() if not name.startswith(_NOT_THE_USERS)]
 
     @cached_property
     def _symbols(self) -> dict[str, list[str]]:
         symbols: dict[str, list[str]] = {}
-        for symbol in self._library._code.variables:
+        for symbol in self._library._record.code.variables:
             name, params = parse_function(demangle(symbol))
             # A name with parameters in it is a static variable inside a function.
             if params is None and not name.startswith(_NOT_THE_USERS):
@@ -211,24 +210,24 @@ class Globals(ByName):
         return dict(sorted(symbols.items()))
 
     def _variable(self, name: str) -> Variable:
-        builder = self._library._builder
+        library = self._library
         symbols = self._symbols.get(name, [])
         if len(symbols) > 1:
-            raise UnknownNameError(f"Several fragments of '{builder.name}' have a static variable {name}. Rename one.")
+            raise UnknownNameError(f"Several fragments of '{library.name}' have a static variable {name}. Rename one.")
         if not symbols:
             known = f"Its variables: {', '.join(self)}." if self._symbols else "It has none."
-            raise UnknownNameError(f"'{builder.name}' has no __device__ or __constant__ variable {name!r}. {known}")
+            raise UnknownNameError(f"'{library.name}' has no __device__ or __constant__ variable {name!r}. {known}")
         return self._typed(name, symbols[0])
 
     def _typed(self, name: str, symbol: str) -> Variable:
-        identity, size = demangle(symbol), self._library._code.variables[symbol]
+        identity, size = demangle(symbol), self._library._record.code.variables[symbol]
         ctype = CType("opaque", f"<{size} bytes>", size)
-        for fragment in self._library._builder.fragments:
-            found = fragment._interface.by_identity.get(identity)
-            if (found is None and not fragment._interface.complete) or (
+        for fragment in self._library._record.fragments:
+            found = fragment.interface.by_identity.get(identity)
+            if (found is None and not fragment.interface.complete) or (
                 found and found.defined and not found.type.resolved
             ):
-                found = fragment._debug_interface.by_identity.get(identity)
+                found = debug_interface(fragment).by_identity.get(identity)
             if found and found.defined:
                 ctype = found.type if found.type.size == size else replace(ctype, const=found.type.const)
         return Variable(name, symbol, ctype)

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 from rtcx_lab import _service
 from rtcx_lab.api.copying import CopiedAsItself
-from rtcx_lab.api.early_ptx import link_ptx_early_for
 from rtcx_lab.api.guarding.guarded import Guarded, Profiled
 from rtcx_lab.api.simulation import Simulation, run_simulated, tell_once
 from rtcx_lab.api.symbols import Param, public_type
@@ -24,11 +23,14 @@ from rtcx_lab.cxx.type_text import parse_function
 from rtcx_lab.engine import defaults
 from rtcx_lab.engine.advice import occupancy as _occupancy
 from rtcx_lab.engine.advice.kernel_notes import kernel_notes
-from rtcx_lab.engine.linker import signatures
+from rtcx_lab.engine.compiler.views import may_sync_grid
+from rtcx_lab.engine.linker.image import ptx_modules
+from rtcx_lab.engine.linker.link import link_ptx_early_for
 from rtcx_lab.engine.toolchain.listings import ptx_of_kernel, sass_of_kernel
 from rtcx_lab.errors import ArgumentError, Diagnostic, LaunchError, LinkError, RtcxWarning
 from rtcx_lab.formats.cubin import KernelCode
 from rtcx_lab.formats.demangle import demangle
+from rtcx_lab.launch import signatures
 from rtcx_lab.launch.arguments import Signature
 from rtcx_lab.launch.arrays import ArrayView, Memory
 from rtcx_lab.launch.records import ArrayArgument, LaunchShape
@@ -90,13 +92,12 @@ class Kernel(CopiedAsItself):
     @property
     def spill_bytes(self) -> int | None:
         """Bytes of spill stores. None for a prebuilt cubin that has a stack: it does not say why."""
-        stores, _ = self._library._meta["spills"].get(self._code.symbol, (None if self.stack_bytes else 0, 0))
-        return None if stores is None else int(stores)
+        return self._library._record.spill_bytes(self._code)
 
     @cached_property
     def ptx(self) -> str:
         """This kernel and the functions that it calls."""
-        return ptx_of_kernel(self._library._ptx_modules, self._code.symbol)
+        return ptx_of_kernel(ptx_modules(self._library._record), self._code.symbol)
 
     @cached_property
     def sass(self) -> str:
@@ -106,7 +107,7 @@ class Kernel(CopiedAsItself):
     @cached_property
     def notes(self) -> tuple[Diagnostic, ...]:
         """What may cost speed: spills, arrays in local memory, doubles, calls not inlined, low occupancy."""
-        return kernel_notes(self)
+        return kernel_notes(self._library._record, self._code, self.name, str(self._quick_signature))
 
     @property
     def handle(self) -> Any:
@@ -133,7 +134,7 @@ class Kernel(CopiedAsItself):
         """The share of a multiprocessor's warps, from 0 to 1, that blocks of this size can fill."""
         threads = math.prod(dimensions(self.name, "block", block))
         dynamic = whole_number(self.name, "dynamic shared memory", shared, 0)
-        return _occupancy.occupancy(self._code, self._library._code.arch, threads, dynamic).fraction
+        return _occupancy.occupancy(self._code, self._library._record.code.arch, threads, dynamic).fraction
 
     def inspect(self, other: Any = None) -> Any:
         """The inspector, on this kernel or on its difference from `other`."""
@@ -229,22 +230,22 @@ class Kernel(CopiedAsItself):
 
     def _best_block_with(self, shared: int) -> int:
         dynamic = whole_number(self.name, "dynamic shared memory", shared, 0)
-        return _occupancy.best_block(self._code, self._library._code.arch, dynamic)
+        return _occupancy.best_block(self._code, self._library._record.code.arch, dynamic)
 
     def _check_only(self, *args: Any) -> None:
         self._choose(args, defaults.on_gpu())._signature.pack(args, memory_for(defaults.on_gpu()))
 
     @cached_property
     def _best_block(self) -> int:
-        return _occupancy.best_block(self._code, self._library._code.arch)
+        return _occupancy.best_block(self._code, self._library._record.code.arch)
 
     @cached_property
     def _quick_signature(self) -> Signature:
-        return signatures.kernel_signature(self._code, self._library._builder.fragments, layouts=False)
+        return signatures.kernel_signature(self._code, self._library._record.fragments, layouts=False)
 
     @cached_property
     def _signature(self) -> Signature:
-        signature = signatures.kernel_signature(self._code, self._library._builder.fragments)
+        signature = signatures.kernel_signature(self._code, self._library._record.fragments)
         return replace(signature, stores=self._store_through)
 
     def _store_through(self, parameter: int, offset: int, depth: int) -> Store:
@@ -285,8 +286,8 @@ class Kernel(CopiedAsItself):
 
     @cached_property
     def _syncs_the_grid(self) -> bool:
-        builder = self._library._builder
-        if len(builder.fragments) == len(builder.parts) and not any(f._may_sync_grid for f in builder.fragments):
+        image = self._library._record
+        if len(image.fragments) == len(image.parts) and not any(map(may_sync_grid, image.fragments)):
             return False
         try:
             return bool(_READS_GRID_BARRIER.search(self.ptx))
@@ -295,17 +296,19 @@ class Kernel(CopiedAsItself):
 
     @cached_property
     def _gpu(self) -> GpuKernel:
-        places = self._library._builder.places
-        if "malloc" in self._library._code.functions:
+        places = self._library._record.source_map
+        if "malloc" in self._library._record.code.functions:
             heap_users.add(self.name)
         tag = KernelTag(self.name, places.file_name, places.place)
-        gpu = GpuKernel(self._checked_signature, tag, self._library._code.prints, self._place_on, self._variable_arrays)
+        gpu = GpuKernel(
+            self._checked_signature, tag, self._library._record.code.prints, self._place_on, self._variable_arrays
+        )
         self._library.globals._on_foreign_array.append(gpu.leave_fast_path)
         return gpu
 
     def _place_on(self, device: Device) -> Placement:
         library, module = self._library._on(device)
-        code = next((code for code in library._code.kernels if code.symbol == self._code.symbol), None)
+        code = next((code for code in library._record.code.kernels if code.symbol == self._code.symbol), None)
         if code is None or code.params != self._code.params:
             raise LaunchError(f"{self.name} is missing, or has other parameters, when linked for {device.arch}.")
         borrowed = []

@@ -2,61 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping
-from functools import cached_property, partial
+from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from rtcx_lab import _service
-from rtcx_lab.api.copying import CopiedAsItself
-from rtcx_lab.engine.cache.cache import Built, CacheState
+from rtcx_lab.api.copying import CopiedAsItself, Same
+from rtcx_lab.engine.cache.cache import CacheState
+from rtcx_lab.engine.record import BuildRecord
 from rtcx_lab.errors import Diagnostic, LinkError, UnknownNameError
 
 if TYPE_CHECKING:
     from rtcx_lab.api.kernel import Kernel
 
-Value = TypeVar("Value")
-
-
-class unless_kernel(Generic[Value]):
-    """A property that yields to a kernel of its name, so that adding it breaks no program."""
-
-    def __init__(self, getter: Callable[[Any], Value]) -> None:
-        self._getter = getter
-        self.__doc__ = getter.__doc__
-
-    def __get__(self, holder: KernelHolder | None, owner: type | None = None) -> Value:
-        name = self._getter.__name__
-        found: Any = (
-            self if holder is None else holder[name] if name in holder._kernel_names() else self._getter(holder)
-        )
-        return found  # type: ignore[no-any-return]
-
 
 class KernelHolder(CopiedAsItself):
-    _built: Built
-    _meta: dict[str, Any]
-    _seconds: float
+    def __init__(self, record: BuildRecord) -> None:
+        self._record = record
+
+    @property
+    def name(self) -> str:
+        return self._record.name
 
     @property
     def cache_state(self) -> CacheState:
-        return self._built.state
+        return self._record.built.state
 
-    @unless_kernel
+    @property
     def cache_reason(self) -> str | None:
         """Why the cache missed. None on a hit."""
-        return self._built.reason
+        return self._record.built.reason
 
     @cached_property
     def timings(self) -> Mapping[str, float]:
         """Seconds: the `total` of the call that made this object and, on a miss, each stage."""
-        stages = self._meta["timings"] if self._built.state == "miss" else {}
-        return MappingProxyType({**stages, "total": self._seconds})
+        stages = self._record.built.artifact.meta["timings"] if self.cache_state == "miss" else {}
+        return MappingProxyType({**stages, "total": self._record.seconds})
 
-    @unless_kernel
-    def inspect(self) -> Callable[..., Any]:
-        """`inspect()` gives the inspector, and `inspect(other)` opens it on the difference from `other`."""
-        return partial(_service("Inspector"), self)
+    def inspect(self, other: Any = None) -> Any:
+        """The inspector, on this build or on its difference from `other`."""
+        return _service("Inspector")(self, other)
+
+    def _snapshot(self: Same) -> Same:
+        return self
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         return dict(_service("card_bundle")(self))
@@ -104,6 +93,7 @@ class KernelHolder(CopiedAsItself):
         return list(self._kernel_names())
 
 
-def collision_notes(holder_type: type, label: str, names: Iterable[str]) -> list[Diagnostic]:
-    hidden = (n for n in names if hasattr(holder_type, n) and not isinstance(getattr(holder_type, n), unless_kernel))
+def collision_notes(holder: KernelHolder) -> list[Diagnostic]:
+    """Notes on the kernels that an attribute of the same name hides."""
+    hidden, label = (name for name in holder._kernel_names() if hasattr(type(holder), name)), holder.name
     return [Diagnostic("note", f'{label}.{name} is an attribute: the kernel is {label}["{name}"]') for name in hidden]

@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import difflib
-import time
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.overloads import Overloads
 from rtcx_lab.cxx.scan import scan
 from rtcx_lab.cxx.type_text import parse_function, template_parts
-from rtcx_lab.engine.requests import instance_name
+from rtcx_lab.engine.compiler.fragment import CompiledFragment, compile_fragment
+from rtcx_lab.engine.compiler.request import instance_name
+from rtcx_lab.engine.linker.link import link_image
 from rtcx_lab.errors import UnknownNameError
 from rtcx_lab.formats.demangle import demangle
 
 if TYPE_CHECKING:
-    from rtcx_lab.api.fragment import Fragment
     from rtcx_lab.api.library import Library
 
 
 class KernelTable:
     def __init__(self, library: Library) -> None:
         self._library = library
-        self.kernels = sorted((Kernel(library, code) for code in library._code.kernels), key=lambda k: k._identity)
+        self.kernels = sorted(
+            (Kernel(library, code) for code in library._record.code.kernels), key=lambda k: k._identity
+        )
         groups: dict[str, list[Kernel]] = {}
         for kernel in self.kernels:
             groups.setdefault(kernel.name, []).append(kernel)
@@ -30,12 +33,8 @@ class KernelTable:
         self._found = dict(self.by_name)
 
     @property
-    def instances(self) -> list[Kernel]:
-        """Those of templates that were built on demand, each in a library of its own."""
-        return list(self.by_instance.values())
-
-    @property
-    def by_instance(self) -> dict[str, Kernel]:
+    def instances(self) -> dict[str, Kernel]:
+        """The template instances that were built on demand, each in a library of its own."""
         return {name: kernel for name, kernel in self._found.items() if kernel._library is not self._library}
 
     def add_instance(self, name: str, kernel: Kernel) -> None:
@@ -61,7 +60,7 @@ class KernelTable:
     def _spellings(self) -> list[tuple[str, Kernel]]:
         spellings = list(self.by_name.items())
         instances = [
-            pair for fragment in self._library._builder.fragments for pair in fragment._interface.instances.items()
+            pair for fragment in self._library._record.fragments for pair in fragment.interface.instances.items()
         ]
         identities = [kernel._identity for kernel in self.kernels]
         for kernel in self.kernels:
@@ -76,42 +75,53 @@ class KernelTable:
     def _instantiate(self, name: str) -> Kernel:
         library, spelling = self._library, instance_name(name)
         template = template_parts(spelling.removeprefix("::"))[0]
-        fragments = library._builder.fragments
-        homes = [f for f in fragments if template in f._interface.templates]
+        fragments = library._record.fragments
+        homes = [f for f in fragments if template in f.interface.templates]
         # Where a macro may hide the template, the compiler is asked.
         homes = homes or [
-            f for f in fragments if not f._interface.complete and template.rpartition("::")[2] in f.source
+            f for f in fragments if not f.interface.complete and template.rpartition("::")[2] in f.request.source
         ]
         if not homes:
             raise self._unknown(name)
         # Through a header, a fragment may only declare it.
         for home in sorted(homes, key=lambda home: not _defines(home, template)):
-            fragment = home._with_instance(spelling)
-            extended = type(library)(library._builder.replacing(home, fragment), time.perf_counter(), owner=library)
+            fragment, request = _with_instance(home, spelling), library._record.request
+            parts = tuple(fragment if part is home else part for part in request.parts)
+            extended = type(library)(link_image(replace(request, parts=parts)), owner=library)
             for kernel in extended._table.kernels:
-                if demangle(kernel._code.symbol) == fragment._interface.instances[spelling]:
+                if demangle(kernel._code.symbol) == fragment.interface.instances[spelling]:
                     return kernel
         raise UnknownNameError(f"'{homes[0].name}' declares the template {template}, but no input defines it.")
 
     def _unknown(self, name: str) -> UnknownNameError:
-        builder = self._library._builder
-        templates = [template for fragment in builder.fragments for template in fragment._interface.templates]
+        image = self._library._record
+        templates = [template for fragment in image.fragments for template in fragment.interface.templates]
         if name in templates:
             made = [known for known in self.by_name if template_parts(known)[0] == name]
             built = f" Built so far: {', '.join(made)}." if made else ""
-            return UnknownNameError(f'{name} is a template. Ask for an instance: {builder.name}["{name}<...>"].{built}')
+            return UnknownNameError(f'{name} is a template. Ask for an instance: {image.name}["{name}<...>"].{built}')
         names = [*self.by_name, *(f"{template}<...>" for template in templates)]
         if not names:
-            return UnknownNameError(f"'{builder.name}' has no kernel {name!r}: it has no __global__ function at all.")
+            return UnknownNameError(f"'{image.name}' has no kernel {name!r}: it has no __global__ function at all.")
         close = [known for known in names if known.endswith(f"::{name}")] or difflib.get_close_matches(
             name[:200], names, 1
         )
         hint = f" Did you mean {close[0]}?" if close else ""
-        return UnknownNameError(f"'{builder.name}' has no kernel {name!r}.{hint} Its kernels: {', '.join(names)}.")
+        return UnknownNameError(f"'{image.name}' has no kernel {name!r}.{hint} Its kernels: {', '.join(names)}.")
 
 
-def _defines(fragment: Fragment, template: str) -> bool:
-    sites = (site for text in fragment._texts.values() for site in scan(text, False).sites)
+def _with_instance(fragment: CompiledFragment, name: str) -> CompiledFragment:
+    if fragment.builder is None:
+        raise UnknownNameError(
+            f"'{fragment.name}' was built ahead of time, without {name}. "
+            f"Its instances: {', '.join(fragment.interface.instances) or 'none'}. "
+            "To add one, list it under instantiate and build it again."
+        )
+    return compile_fragment(fragment.builder.with_request(instantiate=(*fragment.request.instantiate, name)))
+
+
+def _defines(fragment: CompiledFragment, template: str) -> bool:
+    sites = (site for text in fragment.texts.values() for site in scan(text, False).sites)
     return any(site.defined and site.qualified == template for site in sites)
 
 

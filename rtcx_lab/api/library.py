@@ -3,26 +3,21 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from rtcx_lab.api.early_ptx import linking_ptx
 from rtcx_lab.api.globals import Globals
 from rtcx_lab.api.kernel import Kernel
-from rtcx_lab.api.kernel_holder import KernelHolder, collision_notes, unless_kernel
+from rtcx_lab.api.kernel_holder import KernelHolder, collision_notes
 from rtcx_lab.api.kernel_table import KernelTable
 from rtcx_lab.backends.cuda.driver import Device, enter_current_device
 from rtcx_lab.backends.cuda.module import Module
 from rtcx_lab.engine import defaults
-from rtcx_lab.engine.linker.builder import LibraryBuilder, default_target
-from rtcx_lab.engine.linker.parts import link_input
+from rtcx_lab.engine.linker.image import LinkedImage, ptx_modules, sass
+from rtcx_lab.engine.linker.link import relink_for
 from rtcx_lab.errors import Diagnostic, LaunchError, LinkError
-from rtcx_lab.formats.cubin import read_cubin
-from rtcx_lab.formats.elf import MalformedInput
 
 if TYPE_CHECKING:
     from rtcx_lab.api.variable_values import VariableValues
@@ -33,38 +28,22 @@ if TYPE_CHECKING:
 class Library(KernelHolder):
     """Made by `rtcx.link`. Its code never changes; it has its own globals on each device."""
 
-    def __init__(
-        self,
-        builder: LibraryBuilder,
-        started: float,
-        owner: Library | None = None,
-        values: VariableValues | None = None,
-    ) -> None:
-        self._builder = builder
-        with linking_ptx(builder) as self._early_ptx:
-            self._built, self._findings = builder.build()
-        self._meta = self._built.artifact.meta
+    _record: LinkedImage
+
+    def __init__(self, image: LinkedImage, owner: Library | None = None, values: VariableValues | None = None) -> None:
+        super().__init__(image)
         # A library made for one template instance works on the globals of the one it was asked of.
         self._owner = owner
-        try:
-            self._code = read_cubin(self.cubin)
-        except MalformedInput as error:
-            raise LinkError(f"Cannot load '{builder.name}': {error}.") from None
         self._table = KernelTable(self)
         self._loaded: dict[int, tuple[Library, Module]] = {}
         self._simulated: Program | None = None
         self._starting_values = values
         self._started_on: set[int | None] = set()
         self._lock = threading.RLock()
-        self._seconds = time.perf_counter() - started
 
-    @unless_kernel
-    def name(self) -> str:
-        return self._builder.name
-
-    @unless_kernel
+    @property
     def arch(self) -> str:
-        return str(self._code.arch)
+        return str(self._record.arch)
 
     @property
     def kernels(self) -> Mapping[str, Kernel]:
@@ -78,20 +57,21 @@ class Library(KernelHolder):
 
     @property
     def cubin(self) -> bytes:
-        return self._built.artifact.data
+        return self._record.cubin
 
     @property
     def ptx(self) -> str:
-        return "\n".join(self._ptx_modules)
+        return "\n".join(ptx_modules(self._record))
 
-    @cached_property
+    @property
     def sass(self) -> str:
-        return self._builder.sass(self._built)
+        return sass(self._record)
 
     @cached_property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         """From the linker and the ABI check, and the notes on each kernel."""
-        return (*self._messages, *(note for kernel in self._table.kernels for note in kernel.notes))
+        notes = (note for kernel in self._table.kernels for note in kernel.notes)
+        return (*self._record.diagnostics, *collision_notes(self), *notes)
 
     @property
     def handle(self) -> Any:
@@ -103,34 +83,21 @@ class Library(KernelHolder):
         return self._table.find(name)
 
     def __repr__(self) -> str:
-        return f"<Library {self._builder.name}: {self._code.arch}, kernels {', '.join(self._kernel_names()) or 'none'}>"
-
-    def _snapshot(self) -> Library:
-        return self
+        return f"<Library {self.name}: {self._record.arch}, kernels {', '.join(self._kernel_names()) or 'none'}>"
 
     def _kernel_names(self) -> Collection[str]:
         return self._table.by_name
 
     def _require_gpu(self) -> None:
         if not defaults.on_gpu():
-            raise LaunchError(f"'{self._builder.name}' has no driver handle: there is no GPU in use.")
-
-    @cached_property
-    def _messages(self) -> tuple[Diagnostic, ...]:
-        stored = [Diagnostic(*row) for row in self._meta["diagnostics"]]
-        collisions = collision_notes(Library, self._builder.name, self._kernel_names())
-        return self._builder.places.shown([*self._findings, *stored, *collisions])
-
-    @cached_property
-    def _ptx_modules(self) -> list[str]:
-        return self._early_ptx or self._builder.ptx_modules()
+            raise LaunchError(f"'{self.name}' has no driver handle: there is no GPU in use.")
 
     @cached_property
     def _stores(self) -> Stores:
         from rtcx_lab.launch.stores.analysis import Stores
 
         try:
-            return Stores(self._ptx_modules)
+            return Stores(ptx_modules(self._record))
         except LinkError:
             return Stores([])
 
@@ -140,7 +107,7 @@ class Library(KernelHolder):
         with self._lock:
             if self._simulated is None:
                 try:
-                    self._simulated = Program(self._ptx_modules, self._builder.places.user_file)
+                    self._simulated = Program(ptx_modules(self._record), self._record.source_map.user_file)
                 except LinkError as error:
                     raise LaunchError(f"The simulator runs PTX. {error}") from None
             self._set_starting_values()
@@ -150,8 +117,8 @@ class Library(KernelHolder):
         """This library, or its relink for another architecture, and that code loaded on the device."""
         with self._lock:
             if device.index not in self._loaded:
-                library = self if self._code.arch.runs_on(device.arch) else self._relinked(device)
-                self._loaded[device.index] = library, Module(self._builder.name, library.cubin, device)
+                library = self if self._record.arch.runs_on(device.arch) else self._relinked(device)
+                self._loaded[device.index] = library, Module(self.name, library.cubin, device)
             self._set_starting_values()
             return self._loaded[device.index]
 
@@ -170,11 +137,9 @@ class Library(KernelHolder):
                     raise
 
     def _relinked(self, device: Device) -> Library:
-        target = default_target([link_input(part) for part in self._builder.parts], device.arch, device.arch)
         try:
-            arch = target if target.runs_on(device.arch) else device.arch
-            return Library(replace(self._builder, arch=arch), time.perf_counter())
+            return Library(relink_for(self._record, device.arch))
         except LinkError as error:
             raise LaunchError(
-                f"'{self._builder.name}' was linked for {self._code.arch}, and {device.name} is {device.arch}. {error}"
+                f"'{self.name}' was linked for {self._record.arch}, and {device.name} is {device.arch}. {error}"
             ) from None

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import math
 import re
-import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -13,11 +12,12 @@ from typing import Any
 
 from rtcx_lab.api.cache import chosen_cache
 from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.api.requests import FilePath, compile_request, macro_options
 from rtcx_lab.engine import defaults
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
-from rtcx_lab.engine.compiler.compile import CompileRequest, resolve
+from rtcx_lab.engine.compiler.fragment import compile_fragment
+from rtcx_lab.engine.compiler.request import CompileRequest
 from rtcx_lab.engine.parallel import map_over_cores
-from rtcx_lab.engine.requests import FilePath, compile_request, macro_options
 from rtcx_lab.engine.toolchain.options import Options, parse_options
 from rtcx_lab.errors import CompileError
 from rtcx_lab.util.digest import digest
@@ -47,8 +47,8 @@ def compile_matrix(
     chosen = combinations(axes, skip)
     requests = variants(compile_request(source, cache=cache, **compile_options), chosen)
     # Headers are found here, one variant after another: threads would all scan the same ones at once.
-    builders = [FragmentBuilder(resolve(request, cache, limits=limits), cache, limits, {}) for request in requests]
-    fragments = map_over_cores(lambda builder: Fragment(builder, time.perf_counter()), builders)
+    builders = [FragmentBuilder.of(request, cache, limits) for request in requests]
+    fragments = map(Fragment, map_over_cores(compile_fragment, builders))
     return {tuple(macros.values()): fragment for macros, fragment in zip(chosen, fragments, strict=True)}
 
 

@@ -9,21 +9,23 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import rtcx_lab
-from rtcx_lab.api.bundle import index_row
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.library import Library
 from rtcx_lab.api.overloads import Overloads
 from rtcx_lab.api.variable_values import VariableValues, current_values
-from rtcx_lab.engine.bundles.saved_fragment import SavedFragment, stored_parts
+from rtcx_lab.engine.bundles.saved_fragment import index_row, saved_fragment, stored_parts
 from rtcx_lab.engine.cache.cache import BuildCache, Built, default_cache
 from rtcx_lab.engine.cache.recipe import Recipe
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
-from rtcx_lab.engine.compiler.compile import CompileRequest, resolve
+from rtcx_lab.engine.compiler.fragment import CompiledFragment, compile_fragment, fragment_from
+from rtcx_lab.engine.compiler.request import CompileRequest
+from rtcx_lab.engine.compiler.unit import resolve
 from rtcx_lab.engine.headers.snapshot import Snapshot
-from rtcx_lab.engine.linker.builder import LibraryBuilder
-from rtcx_lab.engine.linker.inputs import LinkInput
-from rtcx_lab.engine.source_map import Places
+from rtcx_lab.engine.linker.inputs.containers import LinkInput
+from rtcx_lab.engine.linker.link import link_image
+from rtcx_lab.engine.linker.plan import LinkRequest
+from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.engine.toolchain.options import Options
 from rtcx_lab.engine.toolchain.worker import Limits
 from rtcx_lab.errors import RtcxError
@@ -39,10 +41,11 @@ def reduce(held: Fragment | Library | Kernel) -> Reduced:
     if isinstance(held, Library):
         return _restore, (_Version(), _PickledLibrary.of(held))
     if isinstance(held, Fragment):
-        linked = vars(held).get("_alone")
-        return (_fragment_of, (linked,)) if linked else (_restore, (_Version(), _pickled_fragment(held)))
+        if held._linked:
+            return _fragment_of, (held._linked[0],)
+        return _restore, (_Version(), _pickled_fragment(held._record))
     if owner := held._library._owner:
-        return Library.__getitem__, (owner, next(n for n, kernel in owner._table.by_instance.items() if kernel is held))
+        return Library.__getitem__, (owner, next(n for n, kernel in owner._table.instances.items() if kernel is held))
     if isinstance(held, Overloads):
         return Library.__getitem__, (held._library, held.name)
     return _kernel_in, (held._library, _key(held))
@@ -63,19 +66,18 @@ class _PickledSource:
     in_default_cache: bool
     recipe: Recipe
     built: Built
-    places: Places
+    source_map: SourceMap
 
-    def restore(self) -> Fragment:
+    def restore(self) -> CompiledFragment:
         started, cache = time.perf_counter(), _cache(self.in_default_cache)
         unit = resolve(self.request, cache, self.snapshot)
-        builder = FragmentBuilder(unit, cache, self.limits, dict(self.places.lines_above))
+        builder = FragmentBuilder(unit, cache, self.limits, dict(self.source_map.lines_above))
         # With another CUDA, the code might not link, or agree with the views and instances that are made here.
         if unit.recipe() != self.recipe:
-            return Fragment(builder, started)
+            return compile_fragment(builder, started=started)
         builder.dialect = frozenset(self.built.artifact.meta["dialect"])
-        fragment = Fragment(builder, started, replace(self.built, state="memory", reason=None))
-        fragment._places = self.places
-        return fragment
+        fragment = fragment_from(builder, replace(self.built, state="memory", reason=None), started)
+        return replace(fragment, source_map=self.source_map)
 
 
 @dataclass(frozen=True)
@@ -84,8 +86,8 @@ class _PickledSavedFragment:
     arch: Arch
     parts: dict[str, bytes]
 
-    def restore(self) -> Fragment:
-        return SavedFragment(self.row, self.arch, self.parts, 0.0)
+    def restore(self) -> CompiledFragment:
+        return saved_fragment(self.row, self.arch, self.parts, 0.0)
 
 
 @dataclass(frozen=True)
@@ -112,20 +114,22 @@ class _PickledLibrary:
 
     @staticmethod
     def of(library: Library) -> _PickledLibrary:
-        builder = library._builder
+        request = library._record.request
         parts = tuple(
-            _pickled_fragment(part) if isinstance(part, Fragment) else _PickledFile(part.name, part.data, part.digest)
-            for part in builder.parts
+            _pickled_fragment(part)
+            if isinstance(part, CompiledFragment)
+            else _PickledFile(part.name, part.data, part.digest)
+            for part in request.parts
         )
-        instances = {name: (_PickledLibrary.of(k._library), _key(k)) for name, k in library._table.by_instance.items()}
+        instances = {name: (_PickledLibrary.of(k._library), _key(k)) for name, k in library._table.instances.items()}
         return _PickledLibrary(
-            builder.name,
+            request.name,
             parts,
-            builder.arch,
-            builder.options,
-            builder.check_abi,
-            builder.limits,
-            builder.cache is default_cache(),
+            request.arch,
+            request.options,
+            request.check_abi,
+            request.limits,
+            request.cache is default_cache(),
             current_values(library),
             instances,
         )
@@ -133,26 +137,26 @@ class _PickledLibrary:
     def restore(self, owner: Library | None = None) -> Library:
         started, cache = time.perf_counter(), _cache(self.in_default_cache)
         parts = tuple(part.restore() for part in self.parts)
-        builder = LibraryBuilder(self.name, parts, self.arch, self.options, self.check_abi, cache, self.limits)
-        library = Library(builder, started, owner, self.values)
+        request = LinkRequest(self.name, parts, self.arch, self.options, self.check_abi, cache, self.limits)
+        library = Library(link_image(request, started=started), owner, self.values)
         for name, (instance, key) in self.instances.items():
             library._table.add_instance(name, _kernel_in(instance.restore(library), key))
         return library
 
 
-def _pickled_fragment(fragment: Fragment) -> _PickledSource | _PickledSavedFragment:
-    if isinstance(fragment, SavedFragment):
-        parts = stored_parts(fragment, with_texts=bool(fragment._texts))
-        return _PickledSavedFragment(index_row(fragment), fragment._request.arch, parts)
-    builder, unit = fragment._builder, fragment._builder.unit
+def _pickled_fragment(fragment: CompiledFragment) -> _PickledSource | _PickledSavedFragment:
+    if (builder := fragment.builder) is None:
+        parts = stored_parts(fragment, with_texts=bool(fragment.texts))
+        return _PickledSavedFragment(index_row(fragment), fragment.arch, parts)
+    unit = builder.unit
     return _PickledSource(
         unit.request,
         unit.includes.snapshot.as_sealed(),
         builder.limits,
         builder.cache is default_cache(),
         unit.recipe(),
-        fragment._built,
-        fragment._places,
+        fragment.built,
+        fragment.source_map,
     )
 
 
@@ -165,13 +169,11 @@ def _check_version(version: str) -> None:
 
 
 def _restore(_: None, pickled: _PickledSource | _PickledSavedFragment | _PickledLibrary) -> Fragment | Library:
-    return pickled.restore()
+    return pickled.restore() if isinstance(pickled, _PickledLibrary) else Fragment(pickled.restore())
 
 
 def _fragment_of(linked: Library) -> Fragment:
-    (fragment,) = linked._builder.fragments
-    vars(fragment)["_alone"] = linked
-    return fragment
+    return Fragment(linked._record.fragments[0], linked)
 
 
 def _key(kernel: Kernel) -> KernelKey:

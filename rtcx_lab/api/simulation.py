@@ -71,7 +71,7 @@ def run_simulated(
 
     if stream is not None:
         stream_handle(kernel.name, stream)  # refused as on a GPU, and otherwise unused
-    library, arch = kernel._library, kernel._library._code.arch
+    library, arch = kernel._library, kernel._library._record.code.arch
     check_shared(kernel.name, kernel._code, shape, multiprocessor(arch).max_block_shared, str(arch))
     memory = HostMemory()
     packed = kernel._checked_signature.pack(args, memory)
@@ -87,7 +87,7 @@ def run_simulated(
                 counters=counters,
                 timeout=timeout,
                 progress=progress,
-                place=library._builder.places.place,
+                place=library._record.source_map.place,
             )
     except KernelFault as fault:
         sys.stdout.write(getattr(fault, "output", ""))

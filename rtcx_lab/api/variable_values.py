@@ -83,12 +83,12 @@ class VariableValues:
 def current_values(library: Library) -> VariableValues | None:
     """None if they are those of the source. Raises for an address that would mean nothing in another process."""
     used = list(library._loaded) if defaults.on_gpu() else [] if library._simulated is None else [0]
-    if not used or not library._code.variables:
+    if not used or not library._record.code.variables:
         return library._starting_values
     # A process pool pickles in a thread of its own, whose current GPU is the first.
     elsewhere = defaults.on_gpu() and driver.current_device().index not in used
     if elsewhere and len(used) > 1:
-        raise ArgumentError(f"'{library._builder.name}' has variables on several GPUs. Pickle it with one as current.")
+        raise ArgumentError(f"'{library.name}' has variables on several GPUs. Pickle it with one as current.")
     with driver.cupy().cuda.Device(used[0]) if elsewhere else nullcontext():
         if defaults.on_gpu():
             faults.wait_for_device(driver.enter_current_device().index)
@@ -168,7 +168,7 @@ class _Reader:
     def _targets(self) -> dict[Target, tuple[int, int]]:
         if not self._has_variable_spans:
             self._has_variable_spans = True
-            for symbol in self._library._code.variables:
+            for symbol in self._library._record.code.variables:
                 with suppress(RtcxError):  # a constant may have been folded away
                     address, size = self._store.variable(symbol)
                     self._spans[symbol] = address, address + size
@@ -176,7 +176,7 @@ class _Reader:
 
     def _refusal(self, name: str, what: str, harmless: str) -> ArgumentError:
         return ArgumentError(
-            f"'{self._library._builder.name}' cannot be pickled: {name} {what}, and would mean nothing in another "
+            f"'{self._library.name}' cannot be pickled: {name} {what}, and would mean nothing in another "
             f"process. Assign it {harmless} first, or pickle the library before it is set."
         )
 
@@ -205,11 +205,11 @@ def _inside(buffer: ArrayView, start: int, view: ArrayView) -> ArrayView:
 
 def _counterpart(library: Library, symbol: str, size: int | None = None) -> str:
     """A static variable's symbol differs between compilers."""
-    sizes = library._code.variables
+    sizes = library._record.code.variables
     found = [symbol] if symbol in sizes else [own for own in sizes if demangle(own) == demangle(symbol)]
     if len(found) != 1 or size not in (None, sizes[found[0]]):
         raise LaunchError(
-            f"'{library._builder.name}' was pickled with a value for {demangle(symbol)}, which does not fit "
+            f"'{library.name}' was pickled with a value for {demangle(symbol)}, which does not fit "
             "what this CUDA makes of the source. Install the same CUDA on both sides."
         )
     return found[0]

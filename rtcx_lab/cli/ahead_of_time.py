@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,17 +12,20 @@ from typing import Any
 
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.matrix import variants
+from rtcx_lab.api.requests import compile_request
+from rtcx_lab.api.targets import buildable_targets
 from rtcx_lab.cli.notebook_file import read_cells
 from rtcx_lab.cxx.directives import without_comments
 from rtcx_lab.engine import defaults
 from rtcx_lab.engine.bundles.saved_fragment import stored_parts
 from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
-from rtcx_lab.engine.compiler.compile import resolve
+from rtcx_lab.engine.compiler.fragment import CompiledFragment, compile_fragment
 from rtcx_lab.engine.compiler.portable import portable
+from rtcx_lab.engine.compiler.request import instance_name
+from rtcx_lab.engine.compiler.unit import resolve
+from rtcx_lab.engine.compiler.views import debug_interface, relocatable_ptx
 from rtcx_lab.engine.parallel import map_over_cores
-from rtcx_lab.engine.requests import compile_request, instance_name
-from rtcx_lab.engine.targets import buildable_targets
 from rtcx_lab.engine.toolchain.options import Options, parse_options
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook.magics.line import MagicLine
@@ -104,31 +106,37 @@ def plan(
 
 def build(builders: Sequence[FragmentBuilder], progress: Callable[[], object], for_a_bundle: bool) -> list[Fragment]:
     def compiled(builder: FragmentBuilder) -> Fragment:
-        fragment = Fragment(builder, time.perf_counter())
+        fragment = compile_fragment(builder)
         _check_instances(fragment)
         if for_a_bundle:
             stored_parts(fragment, with_texts=False)  # its further compiles belong under the progress bar
-        return fragment
+        return Fragment(fragment)
 
     return map_over_cores(compiled, builders, progress)
 
 
-def _check_instances(fragment: Fragment) -> None:
+def _check_instances(fragment: CompiledFragment) -> None:
     """Nobody can instantiate a template once its source is left behind."""
-    if not any("template" in text for text in fragment._texts.values()):
+    if not any("template" in text for text in fragment.texts.values()):
         return
     # Only the debug compile lists explicit instances of kernels.
-    provided = [d for d in fragment._debug_interface.declarations if d.defined and (d.exported or d.kind == "kernel")]
+    provided = [d for d in debug_interface(fragment).declarations if d.defined and (d.exported or d.kind == "kernel")]
     if any(declaration.kind == "kernel" for declaration in provided):
         return
     # A header's template kernels may be for other sources.
-    kernels = [name for name in fragment._interface.templates if not provided or _is_named_in([fragment.source], name)]
+    kernels = [
+        name for name in fragment.interface.templates if not provided or _is_named_in([fragment.request.source], name)
+    ]
     if kernels:
         raise RtcxError(
             f"'{fragment.name}' has the template kernel {kernels[0]} and no instance, so it would ship no kernel. "
             f"Name one with --instantiate '{kernels[0]}<...>'."
         )
-    if not provided and re.search(r"\btemplate\b", without_comments(fragment.source)) and ".func" not in fragment.ptx:
+    if (
+        not provided
+        and re.search(r"\btemplate\b", without_comments(fragment.request.source))
+        and ".func" not in relocatable_ptx(fragment)
+    ):
         raise RtcxError(
             f"'{fragment.name}' has templates and no instance of them, so it would ship no code. "
             "Instantiate them explicitly in the source, or name the file .cuh to ship it as a header."

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 from rtcx_lab.api import functions
 from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.api.handles import record_of
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
+from rtcx_lab.engine.compiler.views import full_interface
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats import fatbin
 from rtcx_lab.util.saving import FileKind, save
@@ -57,7 +59,9 @@ def write(path: Path, form: str, builders: Sequence[FragmentBuilder], fragments:
     for arch in dict.fromkeys(fragment.arch for fragment in fragments):
         parts = [fragment for fragment in fragments if fragment.arch == arch]
         if relocatable:
-            kernels = sum(declaration.kind == "kernel" for declaration in parts[0]._full_interface.declarations)
+            kernels = sum(
+                declaration.kind == "kernel" for declaration in full_interface(record_of(parts[0])).declarations
+            )
             images.append((arch, parts[0].data, parts[0].ptx if form in ("ptx", "fatbin") else ""))
             continue
         library = functions.link(parts, name=path.stem or None, arch=arch, timeout=builders[0].limits.seconds)

@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from rtcx_lab.api import functions
-from rtcx_lab.api.bundle import SUFFIX, Bundle, is_bundle, split_reference
+from rtcx_lab.api.bundle import is_bundle
 from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.api.handles import kernels_of, record_of
 from rtcx_lab.api.library import Library
+from rtcx_lab.engine.bundles.archive import SUFFIX
+from rtcx_lab.engine.bundles.reading import BundleReader, split_reference
 from rtcx_lab.engine.parallel import map_over_cores
 from rtcx_lab.errors import LinkError, RtcxError
 from rtcx_lab.formats.arch import Arch
@@ -45,9 +48,9 @@ def describe(
             return _facts(part, None, listings, linked_alone=True)
 
     path, name = split_reference(word)
-    bundle = Bundle(path) if path.endswith(SUFFIX) or is_bundle(path) else None
+    bundle = BundleReader(path) if path.endswith(SUFFIX) or is_bundle(path) else None
     parts: Sequence[Fragment | str] = _chosen(bundle, name, arch) if bundle else [compiled(path, arch)]
-    headers = list(bundle._headers) if bundle else []
+    headers = list(bundle.headers) if bundle else []
     return {"version": REPORT_VERSION, "file": path, "fragments": map_over_cores(described, parts), "headers": headers}
 
 
@@ -71,10 +74,10 @@ def as_text(report: dict[str, Any]) -> str:
     return "\n\n".join(blocks) or f"{report['file']} is an empty bundle."
 
 
-def _chosen(bundle: Bundle, name: str | None, arch: str | None) -> list[Fragment]:
-    if arch is not None:
-        return [bundle.fragment(each, arch) for each in ([name] if name else bundle.names)]
-    return bundle._builds(name) if name else bundle._all()
+def _chosen(bundle: BundleReader, name: str | None, arch: str | None) -> list[Fragment]:
+    if (target := Arch.parse(arch)) is not None:
+        return [Fragment(bundle.best(each, target, target)) for each in ([name] if name else bundle.rows)]
+    return [Fragment(record) for record in bundle.fragments(name)]
 
 
 def _facts(
@@ -83,9 +86,9 @@ def _facts(
     fragment = part if isinstance(part, Fragment) else None
     facts: dict[str, Any] = {
         "name": fragment.name if fragment else part,
-        "target": str(library._code.arch) if library else fragment and fragment.arch,
-        "output": fragment and fragment._request.output,
-        "compiler": fragment and fragment._compiler_version,
+        "target": str(record_of(library).code.arch) if library else fragment and fragment.arch,
+        "output": fragment and record_of(fragment).output,
+        "compiler": fragment and record_of(fragment).compiler_version,
         "size": len(part.data) if isinstance(part, Fragment) else os.path.getsize(os.path.expanduser(part)),
         "provides": [str(symbol) for symbol in fragment.provides] if fragment else [],
         "needs": [str(symbol) for symbol in fragment.needs] if fragment else [],
@@ -95,7 +98,7 @@ def _facts(
                 "params": [{**vars(param), "type": str(param.type)} for param in kernel.params],
                 **{part: getattr(kernel, part) for part in _RESOURCES},
             }
-            for kernel in (library._table.kernels if library else ())
+            for kernel in (kernels_of(library) if library else ())
         ],
         "unlinked": None
         if library
@@ -103,7 +106,7 @@ def _facts(
     }
     if "ptx" in listings:
         # A link drops the functions that no kernel calls.
-        linked = library and (not fragment or not linked_alone or library._table.kernels)
+        linked = library and (not fragment or not linked_alone or kernels_of(library))
         facts["ptx"] = library.ptx if library and linked else fragment and fragment.ptx
     if "sass" in listings:
         facts["sass"] = library and library.sass

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rtcx_lab.api.bundle import all_fragments, is_bundle
+from rtcx_lab.api.handles import record_of
 from rtcx_lab.cxx.type_text import parse_function
 from rtcx_lab.cxx.unstable_types import belongs_to_the_libraries, replacement, unstable_names, without_tags
 from rtcx_lab.engine.linker.abi.check import unstable_exports
-from rtcx_lab.engine.linker.file_symbols import file_symbols
-from rtcx_lab.engine.linker.inputs import ARCHIVE_MAGIC, archive_members, modules_in
+from rtcx_lab.engine.linker.inputs.containers import ARCHIVE_MAGIC, archive_members, modules_in
+from rtcx_lab.engine.linker.inputs.file_symbols import file_symbols
 from rtcx_lab.formats import elf as _elf
 from rtcx_lab.formats.demangle import demangle
 from rtcx_lab.formats.elf import Elf, MalformedInput
@@ -30,7 +31,7 @@ def audit(file: str) -> Iterator[Find]:
     data = Path(file).read_bytes()
     if is_bundle(file):
         for fragment in all_fragments(file):
-            for declaration, name in unstable_exports(fragment):
+            for declaration, name in unstable_exports(record_of(fragment)):
                 yield Find(
                     f"{file}:{fragment.name}", declaration.signature, declaration.mangled, name, replacement(name)
                 )

@@ -18,20 +18,20 @@ _CCCL_OR_BUILT_IN = re.compile(r"/include/(cccl/|cub/|thrust/|cuda/std/|cuda/__)
 
 
 @dataclass(frozen=True)
-class Places:
+class SourceMap:
     names: Mapping[str, str] = field(default_factory=dict)
     """From the compiler's path to the name of a fragment, or of a header of the user's."""
     lines_above: Mapping[str, int] = field(default_factory=dict)
     """For a cell, by name: how many lines its editor shows above the source."""
 
     @staticmethod
-    def of_all(parts: Iterable[Places]) -> Places:
+    def of_all(parts: Iterable[SourceMap]) -> SourceMap:
         names: dict[str, str] = {}
         lines_above: dict[str, int] = {}
         for part in parts:
             names.update(part.names)
             lines_above.update(part.lines_above)
-        return Places(names, lines_above)
+        return SourceMap(names, lines_above)
 
     def file_name(self, path: str) -> str:
         # Line information puts the worker's folder, which is the root, before a relative name.

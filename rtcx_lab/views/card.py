@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.api.handles import kernels_of, library_of, link_messages, linked_library, record_of
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.library import Library
 from rtcx_lab.api.overloads import Overloads
@@ -49,21 +50,21 @@ def build_card(build: Fragment | Library, before: Fragment | Library | None = No
     earlier = _linked_already(before)
     if isinstance(build, Fragment):
         return _fragment_card(build, earlier, notes)
-    rows = _kernel_rows(build._table.kernels, earlier) or [Row("", "", remark="no kernels")]
-    facts = _facts(str(build._code.arch), "linked", build)
-    return Card(build._builder.name, facts, tuple(rows), _distinct(_link_messages(build, notes)))
+    rows = _kernel_rows(kernels_of(build), earlier) or [Row("", "", remark="no kernels")]
+    facts = _facts(str(record_of(build).code.arch), "linked", build)
+    return Card(build.name, facts, tuple(rows), _distinct(_link_messages(build, notes)))
 
 
 def kernel_card(kernel: Kernel, before: Fragment | Library | None = None) -> Card:
     library = kernel._library
     kernels = kernel._candidates if isinstance(kernel, Overloads) else [kernel]
     rows = _kernel_rows(kernels, _linked_already(before))
-    facts = (str(library._code.arch), f"in {library._builder.name}")
+    facts = (str(record_of(library).code.arch), f"in {library.name}")
     return Card(kernel.name, facts, tuple(rows), _distinct(note for one in kernels for note in one.notes))
 
 
 def warnings_card(build: Fragment | Library) -> Card | None:
-    name, messages = (build.name, build.diagnostics) if isinstance(build, Fragment) else ("", build._messages)
+    name, messages = (build.name, build.diagnostics) if isinstance(build, Fragment) else ("", link_messages(build))
     return Card(name, messages=messages) if any(message.severity == "warning" for message in messages) else None
 
 
@@ -78,11 +79,11 @@ def failure_card(name: str, error: BaseException | None, traceback_follows: bool
 
 def _linked_already(build: Fragment | Library | None) -> Library | None:
     """An earlier fragment is not linked just to be compared with."""
-    return vars(build).get("_alone") if isinstance(build, Fragment) else build
+    return linked_library(build) if build else None
 
 
 def _fragment_card(fragment: Fragment, earlier: Library | None, notes: bool) -> Card:
-    interface = fragment._interface
+    interface = record_of(fragment).interface
     declarations = interface.declarations
     needs = [Row("needs", d.signature) for d in declarations if not d.defined and d.exported]
     kernels = [
@@ -91,8 +92,8 @@ def _fragment_card(fragment: Fragment, earlier: Library | None, notes: bool) -> 
     messages = list(fragment.diagnostics)
     if not needs and (kernels or not interface.complete):
         try:
-            kernels = _kernel_rows(fragment._library._table.kernels, earlier)
-            messages += _link_messages(fragment._library, notes)
+            kernels = _kernel_rows(kernels_of(library_of(fragment)), earlier)
+            messages += _link_messages(library_of(fragment), notes)
         except LinkError as error:
             messages += error.diagnostics if interface.complete else ()
     provides = [Row("provides", d.signature) for d in declarations if d.defined and d.exported and d.kind != "kernel"]
@@ -107,7 +108,7 @@ def _fragment_card(fragment: Fragment, earlier: Library | None, notes: bool) -> 
 
 
 def _link_messages(library: Library, notes: bool) -> tuple[Diagnostic, ...]:
-    return library.diagnostics if notes else library._messages
+    return library.diagnostics if notes else link_messages(library)
 
 
 def _facts(arch: str, verb: str, build: Fragment | Library) -> tuple[str, ...]:
@@ -117,13 +118,13 @@ def _facts(arch: str, verb: str, build: Fragment | Library) -> tuple[str, ...]:
     if build.cache_state != "miss":
         return arch, f"from the {build.cache_state} cache in {duration}"
     stages = [f"{stage} {part:.1f} s" for stage, part in build.timings.items() if stage != "total" and part >= 0.1]
-    reason = f" ({build._built.reason})" if build._built.reason else ""
+    reason = f" ({build.cache_reason})" if build.cache_reason else ""
     return arch, f"{verb} in {duration}{reason}", *(stages if seconds >= 1 else ())
 
 
 def _kernel_rows(kernels: Iterable[Kernel], earlier: Library | None) -> list[Row]:
     # A kernel whose parameters were edited is still the same kernel.
-    before = {key: old for old in (earlier._table.kernels if earlier else ()) for key in (old.name, old._identity)}
+    before = {key: old for old in (kernels_of(earlier) if earlier else ()) for key in (old.name, old._identity)}
     return [_kernel_row(kernel, before.get(kernel._identity) or before.get(kernel.name)) for kernel in kernels]
 
 
@@ -146,7 +147,7 @@ def _kernel_row(kernel: Kernel, before: Kernel | None) -> Row:
 
 def _resources(kernel: Kernel) -> tuple[dict[tuple[str, str], int | None], str]:
     """The occupancy is the best that any block size gives."""
-    best = occupancy.occupancy(kernel._code, kernel._library._code.arch, kernel._best_block)
+    best = occupancy.occupancy(kernel._code, record_of(kernel._library).code.arch, kernel._best_block)
     amounts = {
         ("registers", ""): kernel.registers,
         ("shared", " B"): kernel.shared_bytes,

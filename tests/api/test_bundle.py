@@ -10,6 +10,7 @@ import zstandard
 
 import rtcx_lab as rtcx
 from rtcx_lab.api.bundle import all_fragments, is_bundle
+from rtcx_lab.api.handles import record_of
 
 VERSION_1 = Path(__file__).parents[1] / "bundles" / "version-1.rtcx"
 HEADERS = {"lib/pair.cuh": "#pragma once\nstruct Pair { float a; int b; };\n__device__ float op(Pair);\n"}
@@ -69,7 +70,7 @@ def test_a_saved_fragment_is_the_same_fragment(tmp_path):
     for attribute in ("_texts", "_header_digests", "_compiler_version", "_places"):
         assert getattr(loaded, attribute) == getattr(original, attribute)
     assert [(m.name, m.offset) for m in loaded.needs[0].params[0].type.members] == [("a", 0), ("b", 4)]
-    assert loaded._request.options == original._request.options
+    assert record_of(loaded).options == record_of(original).options
     loaded.save(tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == (tmp_path / "body").read_bytes()
     assert is_bundle(tmp_path / "body") and not is_bundle(__file__) and not is_bundle(tmp_path)
@@ -131,7 +132,7 @@ def test_the_best_build_for_the_target_is_picked(path, tmp_path, monkeypatch):
     picks = {None: "sm_80", 75: "sm_75", 89: "sm_80", "sm_90": "sm_90", "sm_90a": "sm_90a", 120: "sm_90"}
     assert {target: bundle.fragment("body", target).arch for target in picks} == picks
     linked = rtcx.link([f"{path}:body", rtcx.compile(OP, arch=90, headers=HEADERS)])
-    assert [fragment.arch for fragment in linked._builder.fragments] == ["sm_90", "sm_90"]
+    assert [str(fragment.arch) for fragment in record_of(linked).fragments] == ["sm_90", "sm_90"]
     with pytest.raises(rtcx.BundleError, match="none can serve sm_70"):
         bundle.fragment("body", 70)
     with pytest.raises(KeyError, match="It has: body"):
@@ -250,6 +251,6 @@ def test_a_version_1_file_still_opens_and_runs(device):
     fragment = bundle.fragment("body")
     assert [str(symbol) for symbol in fragment.needs] == ["float op(Pair)"]
     op = rtcx.compile(OP, include_dirs=bundle)
-    if not op._compiler_version.startswith("13."):
+    if not record_of(op).compiler_version.startswith("13."):
         pytest.skip("its LTO-IR is from CUDA 13")
     assert applied(device, rtcx.link([fragment, op])) == 6.5

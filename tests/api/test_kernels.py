@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
+from rtcx_lab.api.handles import library_of
 
 KERNELS = Path(__file__).parents[1] / "kernels"
 STAMP = "template <class T, int N> __global__ void stamp(T* out) { *out = N; }"
@@ -69,7 +70,7 @@ def test_template_instances_ahead_and_on_demand(device, cache):
     for holder in (fragment, library):
         assert result(device, holder["stamp< float,3 >"], "float32") == 3
     assert [(p.name, p.type) for p in library["stamp<float, 3>"].params] == [("out", "float*")]
-    assert library["stamp<float, 3>"]._library.cache_state == "memory"
+    assert library_of(library["stamp<float, 3>"]).cache_state == "memory"
     with pytest.raises(KeyError, match="stamp is a template"):
         fragment["stamp"]
     with pytest.raises(rtcx.CompileError, match="cannot instantiate stamp<nope,3>"):
@@ -188,8 +189,10 @@ def test_kernels_named_like_attributes():
     fragment = rtcx.compile("".join(f"__global__ void {name}() {{}}" for name in ("ptx", "name", "arch")), name="f")
     library = rtcx.link([fragment], name="lib")
     assert isinstance(library.ptx, str) and library["ptx"].name == "ptx"
-    assert [d.message for d in library.diagnostics] == ['lib.ptx is an attribute: the kernel is lib["ptx"]']
-    assert library.name is library["name"] and fragment.name == "f"
+    assert [d.message for d in library.diagnostics] == [
+        f'lib.{name} is an attribute: the kernel is lib["{name}"]' for name in ("arch", "name", "ptx")
+    ]
+    assert (library.name, library["name"].name, fragment.name) == ("lib", "name", "f")
     with pytest.raises(AttributeError, match="cannot be changed"):
         fragment.source = ""
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
+from rtcx_lab.api.handles import library_of
 
 INDEX = """
 __global__ void index(int* out, int n) {
@@ -130,7 +131,7 @@ def test_a_debug_build_runs_and_keeps_its_asserts(device, cases):
     fragment, out = rtcx.compile(cases / "19-sticky-error.cu", debug=True), device.array([0], "int32")
     fragment.admit[1, 1](out, 3)
     assert int(out[0]) == 3
-    assert "__assertfail" in fragment.admit.ptx and ".debug_info" in fragment._library.ptx
+    assert "__assertfail" in fragment.admit.ptx and ".debug_info" in library_of(fragment).ptx
 
 
 def test_threads_share_a_kernel_without_mixing_arguments(device):

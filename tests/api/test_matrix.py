@@ -5,7 +5,7 @@ import threading
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.engine.requests import compile_request
+from rtcx_lab.api.requests import compile_request
 
 FILL = "__global__ void fill(T* out) { *out = N + sizeof(T); }"
 

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.api.early_ptx import link_ptx_early_for
+from rtcx_lab.api.handles import record_of
+from rtcx_lab.engine.linker.image import ptx_modules
+from rtcx_lab.engine.linker.link import link_ptx_early_for
 from rtcx_lab.launch.stores.analysis import Stores
 from rtcx_lab.launch.stores.kinds import Store
 
@@ -116,9 +118,9 @@ def test_damaged_ptx_gives_an_answer():
 def test_the_next_build_of_a_kernel_links_its_ptx_with_its_cubin():
     source = "__device__ float op(); __global__ void early_ptx(float* x) { *x = op(); }"
     body, op = rtcx.compile(source), rtcx.compile("__device__ float op() { return 3; }")
-    assert not rtcx.link([body, op])._early_ptx
+    assert ptx_modules not in record_of(rtcx.link([body, op])).views
     link_ptx_early_for("early_ptx")
     library = rtcx.link([body, op], cache=False)
-    assert library._early_ptx == [rtcx.link([body, op]).ptx] == [library.ptx]
+    assert record_of(library).views[ptx_modules] == [rtcx.link([body, op]).ptx] == [library.ptx]
     with pytest.raises(rtcx.LinkError, match="op"):
         rtcx.link([body])

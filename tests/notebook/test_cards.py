@@ -5,7 +5,9 @@ import pytest
 from jupyter_client.manager import start_new_kernel
 
 import rtcx_lab as rtcx
-from rtcx_lab.engine.source_map import Places
+from rtcx_lab.api.handles import record_of
+from rtcx_lab.engine.linker.image import ptx_modules, sass
+from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.notebook.widgets.display import VIEW_TYPE, WIDGET_TYPE
 from rtcx_lab.views.card import build_card, failure_card
 from rtcx_lab.views.card_forms import as_html, as_text
@@ -60,7 +62,7 @@ def test_a_card_names_what_limits_occupancy():
 def test_a_card_makes_no_ptx_or_sass():
     library = rtcx.link([rtcx.compile(TILE % 64)])
     build_card(library)
-    assert not {"_ptx_modules", "sass"} & set(vars(library))
+    assert not {sass, ptx_modules} & record_of(library).views.keys()
 
 
 def test_a_long_list_is_cut():
@@ -149,7 +151,7 @@ def test_a_failed_card_says_when_its_cause_has_changed(page):
 def test_a_cited_line_follows_its_header_cell():
     twice = rtcx.Diagnostic("error", "defined twice (previous definition at line 1 of a.cuh)", "k", 2)
     for above in (1, 5):
-        error = rtcx.CompileError("It failed.", Places({}, {"a.cuh": above}).shown([twice]))
+        error = rtcx.CompileError("It failed.", SourceMap({}, {"a.cuh": above}).shown([twice]))
         assert f"at line {1 + above} of a.cuh" in as_html(failure_card("k", error))
 
 

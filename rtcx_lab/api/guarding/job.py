@@ -68,7 +68,7 @@ def launch_apart(
                 signature=kernel._signature,
                 symbol=kernel._code.symbol,
                 cubin=linked.cubin,
-                key=linked._built.key,
+                key=linked._record.key,
                 shape=shape,
                 arguments=arguments,
                 variables=variables,

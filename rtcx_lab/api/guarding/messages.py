@@ -11,7 +11,7 @@ from rtcx_lab.backends.guard.cargo import Extent
 from rtcx_lab.backends.guard.launch import Outcome
 from rtcx_lab.backends.guard.tools import INSTALL_SANITIZER
 from rtcx_lab.backends.simulator.machine.trace import Line, Race
-from rtcx_lab.engine.source_map import Places
+from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.errors import KernelFault, LaunchError, ToolchainError
 from rtcx_lab.formats.rows import Dim3, Frame
 from rtcx_lab.formats.sanitizer_report import Finding, SanitizerReport
@@ -36,7 +36,7 @@ def judge(kernel: Kernel, outcome: Outcome, seconds: float, more_time: str, was_
             f"Look for an endless loop, or allow more time with {more_time}.\n{AFTERWARDS}"
         )
     if outcome.status in faults.FATAL:
-        places = kernel._library._builder.places
+        places = kernel._library._record.source_map
         tag = faults.KernelTag(kernel.name, places.file_name, places.place)
         fault = faults.explain(outcome.status, [tag], outcome.errors)
         advice = "" if fault.line or was_checked else f" {faults.FIND_THE_LINE}"
@@ -55,7 +55,7 @@ def judge(kernel: Kernel, outcome: Outcome, seconds: float, more_time: str, was_
 def judge_check(kernel: Kernel, outcome: Outcome, report: SanitizerReport, tool: str) -> None:
     """Raises if the sanitizer found something, or if its silence means nothing."""
     if report.findings and outcome.status != _ASSERT_FAILED:
-        raise found_by_sanitizer(kernel.name, kernel._library._builder.places, report.findings, outcome.extents)
+        raise found_by_sanitizer(kernel.name, kernel._library._record.source_map, report.findings, outcome.extents)
     if outcome.interrupted or outcome.timed_out or (outcome.status and not report.troubles):
         return
     if report.troubles or not report.is_complete:
@@ -74,7 +74,7 @@ def interrupted(kernel: Kernel) -> KernelFault:
 
 
 def found_by_sanitizer(
-    name: str, places: Places, findings: Sequence[Finding], extents: Sequence[Extent]
+    name: str, places: SourceMap, findings: Sequence[Finding], extents: Sequence[Extent]
 ) -> KernelFault:
     """One row for each line, or pair of lines, at fault."""
     rows: dict[frozenset[Line | None], str] = {}
@@ -96,14 +96,14 @@ def found_by_sanitizer(
 
 
 def simulated_races(kernel: Kernel, races: Sequence[Race]) -> KernelFault:
-    places, rows = kernel._library._builder.places, []
+    places, rows = kernel._library._record.source_map, []
     for race in races:
         sides = list(zip(race.threads, race.accesses, race.lines, strict=True))
         rows.append(f"{kernel.name}: {_race(places, f' on byte {race.byte} of {race.variable},', race.block, sides)}")
     return _fault(rows, races[0].lines[0], races[0].block, races[0].threads[0])
 
 
-def user_line(places: Places, frames: Sequence[Frame]) -> Line | None:
+def user_line(places: SourceMap, frames: Sequence[Frame]) -> Line | None:
     """The innermost line outside CUDA's headers."""
     for path, line in frames:
         if line and (name := places.user_file(path)):
@@ -118,7 +118,9 @@ def _fault(rows: Sequence[str], line: Line | None, block: Dim3 | None, thread: D
     return fault
 
 
-def _race(places: Places, where: str, block: Dim3 | None, sides: Sequence[tuple[Dim3 | None, str, Line | None]]) -> str:
+def _race(
+    places: SourceMap, where: str, block: Dim3 | None, sides: Sequence[tuple[Dim3 | None, str, Line | None]]
+) -> str:
     first, second = (f"thread {thread} {kind}s it at {_spell(places, line)}" for thread, kind, line in sides)
     return f"shared-memory race{where} in block {block}: {first} and {second}. {_RACE_CURE}"
 
@@ -144,5 +146,5 @@ def _problem(finding: Finding, extents: Sequence[Extent]) -> str:
     return f"{what} of {width}{item} ({nearest.name} has {count} element{'s' * (count != 1)})"
 
 
-def _spell(places: Places, line: Line | None) -> str:
+def _spell(places: SourceMap, line: Line | None) -> str:
     return places.place(*line) if line else "an unknown line"

@@ -46,7 +46,7 @@ class Profile:
         ]
         samples = Counter({(line, why): n for line, reasons in self.stalls.items() for why, n in reasons.items()})
         for (line, reason), count in samples.most_common(1):
-            where = self._kernel._library._builder.places.place(*line) if line[1] else "an unknown line"
+            where = self._kernel._library._record.source_map.place(*line) if line[1] else "an unknown line"
             facts.append(f"{count / samples.total():.0%} of samples are {reason} at {where}")
         return f"<Profile of {self.kernel}: {', '.join(facts)}>"
 

@@ -18,7 +18,7 @@ from rtcx_lab.backends.guard.launch import Outcome
 from rtcx_lab.backends.guard.tools import profiler_command
 from rtcx_lab.backends.simulator.machine.source import UNKNOWN_LINE
 from rtcx_lab.backends.simulator.machine.trace import Line
-from rtcx_lab.engine.source_map import Places
+from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.errors import ToolchainError
 from rtcx_lab.formats.profiler_report import Measurements, one_pass_of, profiler_errors, read_profiler_report
 from rtcx_lab.formats.rows import Row
@@ -77,7 +77,7 @@ def measurements(kernel: Kernel, outcome: Outcome, seconds: float) -> Measuremen
 
 
 def describe(kernel: Kernel, measured: Measurements) -> Profile:
-    places = kernel._library._builder.places
+    places = kernel._library._record.source_map
     listings = {name: dict(_lines(sass_rows(text, name), places)) for name, text in sections(kernel.sass).items()}
     own = listings.pop(kernel._code.symbol)
     by_line: defaultdict[Line, Counter[str]] = defaultdict(Counter)
@@ -97,7 +97,7 @@ def describe(kernel: Kernel, measured: Measurements) -> Profile:
     )
 
 
-def _lines(rows: Sequence[Row], places: Places) -> Iterator[tuple[int, Line]]:
+def _lines(rows: Sequence[Row], places: SourceMap) -> Iterator[tuple[int, Line]]:
     """An instruction with no line of the user's goes with the one before it."""
     line = UNKNOWN_LINE
     for row in rows:

@@ -10,7 +10,6 @@ from functools import cached_property
 from itertools import filterfalse
 
 from rtcx_lab.cxx.entities import WORD
-from rtcx_lab.engine.compiler.compile import DEFAULT_DEVICE, Unit
 from rtcx_lab.engine.compiler.host_code.messages import (
     explained_errors,
     is_about_empty_header,
@@ -25,7 +24,9 @@ from rtcx_lab.engine.compiler.host_code.removal import Removal
 from rtcx_lab.engine.compiler.messages import MISSING_HEADER, UNKNOWN_INSTANCE, compile_diagnostics, file_key
 from rtcx_lab.engine.compiler.missing_names import with_advice
 from rtcx_lab.engine.compiler.probes import Probes, plan_probes
+from rtcx_lab.engine.compiler.request import DEFAULT_DEVICE
 from rtcx_lab.engine.compiler.sources import sources_of
+from rtcx_lab.engine.compiler.unit import Unit
 from rtcx_lab.engine.headers.stand_ins import is_host_only, parts_used
 from rtcx_lab.engine.toolchain.jobs import Outcome
 from rtcx_lab.errors import Diagnostic

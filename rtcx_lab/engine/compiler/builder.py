@@ -12,11 +12,13 @@ from typing import Any, TypeVar
 from rtcx_lab.engine.cache.cache import BuildCache, Built, Kind
 from rtcx_lab.engine.cache.store import Artifact
 from rtcx_lab.engine.compiler.attempts import Attempts, Form, Result
-from rtcx_lab.engine.compiler.compile import HeadersNamed, Unit, completed, run_compiler
 from rtcx_lab.engine.compiler.dialect.prelude import Changes
 from rtcx_lab.engine.compiler.probes import prelude
+from rtcx_lab.engine.compiler.request import CompileRequest
+from rtcx_lab.engine.compiler.run import run_compiler
 from rtcx_lab.engine.compiler.slow_builds import BuildWatch
-from rtcx_lab.engine.source_map import Places
+from rtcx_lab.engine.compiler.unit import HeadersNamed, Unit, completed, resolve
+from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.engine.toolchain.include_report import Named
 from rtcx_lab.engine.toolchain.jobs import Outcome
 from rtcx_lab.engine.toolchain.parsing import parsing_within
@@ -40,6 +42,13 @@ class FragmentBuilder:
     lines_above: dict[str, int]
     dialect: Changes = frozenset()
     """The build's changes to the dialect, which each view of it must share."""
+
+    @staticmethod
+    def of(
+        request: CompileRequest, cache: BuildCache, limits: Limits, lines_above: Mapping[str, int] | None = None
+    ) -> FragmentBuilder:
+        """Finds the request's headers, and compiles nothing yet."""
+        return FragmentBuilder(resolve(request, cache, limits=limits), cache, limits, dict(lines_above or {}))
 
     def fetch(self, kind: Kind = "fragments") -> Built:
         name = self.unit.request.name
@@ -76,13 +85,10 @@ class FragmentBuilder:
             self.unit = completed(self.unit, named, self.cache)
             self.__dict__.pop("_header_paths", None)
 
-    def places(self, file: str) -> Places:
+    def source_map(self, file: str) -> SourceMap:
         names = {name: name for name in (*self.unit.request.headers, *self.unit.includes.digests())}
         names.update({path: name for name, path in self._header_paths.items()})
-        return Places({**names, file: self.unit.request.name}, self.lines_above)
-
-    def with_instance(self, name: str) -> FragmentBuilder:
-        return self.with_request(instantiate=(*self.unit.request.instantiate, name))
+        return SourceMap({**names, file: self.unit.request.name}, self.lines_above)
 
     def relocatable_ptx(self) -> Artifact:
         return self.as_ptx().fetch("views").artifact
@@ -163,7 +169,9 @@ class FragmentBuilder:
     def _error(self, diagnostics: list[Diagnostic], log: str) -> CompileError:
         if not any(diagnostic.severity == "error" for diagnostic in diagnostics):
             diagnostics = [*diagnostics, Diagnostic("error", log.strip() or "the compiler gave no reason")]
-        return CompileError(f"'{self.unit.request.name}' did not compile.", self.places(self.file).shown(diagnostics))
+        return CompileError(
+            f"'{self.unit.request.name}' did not compile.", self.source_map(self.file).shown(diagnostics)
+        )
 
 
 def _safe_name(name: str) -> str:

@@ -36,7 +36,7 @@ _ASKS_THE_STANDARD = re.compile("__cplusplus|__cpp_")
 _DEBUG_MACRO = "__CUDACC_DEBUG__"
 
 
-def debug_interface(builder: FragmentBuilder, interface: Interface) -> Interface:
+def read_debug_interface(builder: FragmentBuilder, interface: Interface) -> Interface:
     debug = as_debug_ptx(builder)
     options = debug.unit.request.options
     # The probes need C++17, in which an older source has the same layouts unless it asks which standard this is.
@@ -92,10 +92,10 @@ def _read_layouts(builder: FragmentBuilder, interface: Interface) -> Artifact:
     if result.probed and probes.possible:
         lowered, asked = result.outcome.lowered[len(result.form.unit.request.instantiate) :], len(probes.sites)
         samples = list(zip(probes.declarations(lowered[:asked]), lowered[asked:], strict=True))
-    places = builder.places(builder.file)
+    source_map = builder.source_map(builder.file)
 
     def user_file(path: str) -> str | None:
-        name = places.file_name(path)
+        name = source_map.file_name(path)
         is_header = name != MAIN and name in builder.unit.includes.files
         return name if is_header or name == builder.unit.request.name else None
 

@@ -6,13 +6,19 @@ import secrets
 from dataclasses import replace
 
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
-from rtcx_lab.engine.compiler.compile import resolve, run_compiler
+from rtcx_lab.engine.compiler.fragment import CompiledFragment
+from rtcx_lab.engine.compiler.run import run_compiler
+from rtcx_lab.engine.compiler.unit import resolve
+from rtcx_lab.engine.record import view
 from rtcx_lab.engine.toolchain.jobs import FRONT_END
 from rtcx_lab.formats.logs import stage_seconds
 
 
-def header_timings(builder: FragmentBuilder) -> dict[str, float]:
+@view
+def header_timings(fragment: CompiledFragment) -> dict[str, float]:
     """Front-end seconds for each header that the user's files include, compiled alone. The costliest comes first."""
+    if (builder := fragment.builder) is None:
+        return {}
     includes = builder.unit.includes
     spellings = {
         site.name: f'"{includes.links[file][site]}"' if site in includes.links[file] else f"<{site.name}>"

@@ -8,11 +8,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from rtcx_lab.cxx.characters import stray_characters
-from rtcx_lab.engine.compiler.compile import Unit
 from rtcx_lab.engine.compiler.dialect.overloads import RENAMED
 from rtcx_lab.engine.compiler.host_code.edits import INSERTED
 from rtcx_lab.engine.compiler.host_code.messages import HOST_CODE
 from rtcx_lab.engine.compiler.probes import PROBE
+from rtcx_lab.engine.compiler.unit import Unit
 from rtcx_lab.engine.headers.includes import MAIN, PRELUDE
 from rtcx_lab.errors import Diagnostic
 from rtcx_lab.formats.logs import parse_log

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 
-from rtcx_lab.engine.compiler.compile import Unit
+from rtcx_lab.engine.compiler.unit import Unit
 from rtcx_lab.engine.headers.includes import MAIN
 
 # No header of the toolkit includes a name under it.

@@ -17,8 +17,8 @@ from rtcx_lab.cxx.directives import without_comments
 from rtcx_lab.cxx.interface import Declaration, Interface
 from rtcx_lab.cxx.scan import Site, hides_declarations, scan
 from rtcx_lab.cxx.type_text import parse_function, parse_type, template_parts
-from rtcx_lab.engine.compiler.compile import Unit
 from rtcx_lab.engine.compiler.shared_definitions import shared_definitions
+from rtcx_lab.engine.compiler.unit import Unit
 from rtcx_lab.engine.headers.includes import MAIN
 from rtcx_lab.formats.demangle import demangle
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from rtcx_lab.cxx.entities import WORD, find_macros
 from rtcx_lab.engine.compiler.inlining import FanOut, Function, Place, fan_out, read_functions
 from rtcx_lab.engine.headers.includes import MAIN
-from rtcx_lab.engine.source_map import Places
+from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.engine.toolchain.jobs import FRONT_END, PARSING
 from rtcx_lab.engine.toolchain.options import without_forced_inlining
 from rtcx_lab.engine.toolchain.worker import stage_watcher
@@ -99,7 +99,7 @@ class BuildWatch:
         return self._found
 
     def _shown(self, diagnostics: list[Diagnostic]) -> tuple[Diagnostic, ...]:
-        return Places.of_all(source.places(source.file) for source in self._sources).shown(diagnostics)
+        return SourceMap.of_all(source.source_map(source.file) for source in self._sources).shown(diagnostics)
 
     def _look_for_fan_out(self) -> None:
         stage_watcher.set(lambda stage: None)
@@ -143,7 +143,7 @@ def _call_graph(source: FragmentBuilder) -> dict[str, Function]:
     limits = replace(source.limits, seconds=max(source.limits.seconds, 10))
     plain = replace(source, unit=replace(source.unit, request=replace(request, options=options)), limits=limits)
     ptx = plain.relocatable_ptx()
-    return read_functions(ptx.data.decode(), plain.places(ptx.meta["file"]).file_name)
+    return read_functions(ptx.data.decode(), plain.source_map(ptx.meta["file"]).file_name)
 
 
 def _advice(found: FanOut, lines: dict[str, list[str]]) -> list[Diagnostic]:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
-from rtcx_lab.engine.compiler.compile import DEFAULT_DEVICE, Unit
 from rtcx_lab.engine.compiler.dialect.counter import COUNTER, with_counter_numbered
 from rtcx_lab.engine.compiler.dialect.gnu_preprocessor import with_plain_tokens
 from rtcx_lab.engine.compiler.host_code.sources import Sources
+from rtcx_lab.engine.compiler.request import DEFAULT_DEVICE
+from rtcx_lab.engine.compiler.unit import Unit
 
 
 def sources_of(unit: Unit, unread: Collection[str] = ()) -> Sources:

@@ -5,7 +5,6 @@ LTO-IR cannot be read, and optimised PTX has lost those that were inlined. A deb
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,14 +14,11 @@ from rtcx_lab.engine.cache.store import Artifact
 from rtcx_lab.engine.compiler.attempts import Form
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
 from rtcx_lab.engine.compiler.debug_layouts import without_inlining
-from rtcx_lab.engine.linker.file_symbols import unused_variables, weak_symbols
 from rtcx_lab.engine.toolchain.jobs import Outcome
 from rtcx_lab.errors import CompileError
 from rtcx_lab.formats.demangle import demangle
+from rtcx_lab.formats.ptx.symbols import unused_variables, weak_symbols_in
 from rtcx_lab.tracing.ranges import span
-
-# C++ makes nothing weak without one of these, but for what the compiler itself supplies to every source alike.
-_MAY_BE_WEAK = re.compile(r"inline|template|struct|class|union|enum|const(?:expr|eval)|auto|weak|##|\\\n\w")
 
 
 class WeakSymbols(NamedTuple):
@@ -32,15 +28,8 @@ class WeakSymbols(NamedTuple):
     """The variables that no code refers to."""
 
 
-def may_have_weak_symbols(builder: FragmentBuilder) -> bool:
-    """False spares a plain function the debug compile."""
-    return builder.unit.includes.toolkit is not None or any(map(_MAY_BE_WEAK.search, builder.unit.originals))
-
-
 def list_weak_symbols(builder: FragmentBuilder) -> WeakSymbols | None:
     """None for a source that compiles only when inlined, as inline assembly may."""
-    if not may_have_weak_symbols(builder):
-        return WeakSymbols({}, [])
     debug, name = without_inlining(builder), builder.unit.request.name
 
     def run(form: Form, probed: bool) -> Outcome:
@@ -52,7 +41,7 @@ def list_weak_symbols(builder: FragmentBuilder) -> WeakSymbols | None:
                 ptx = debug.compile(run)[1].decode()
             except CompileError:
                 return Artifact(b"", {"symbols": None})
-        return Artifact(b"", {"symbols": [weak_symbols(ptx), sorted(unused_variables(ptx))]})
+        return Artifact(b"", {"symbols": [weak_symbols_in(ptx), sorted(unused_variables(ptx))]})
 
     symbols = debug.cached("views", build, output="weak symbols").artifact.meta["symbols"]
     return WeakSymbols(*symbols) if symbols else None

@@ -8,8 +8,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from rtcx_lab.engine.linker.inputs.containers import LinkInput
 from rtcx_lab.engine.toolchain.options import Options
-from rtcx_lab.errors import LinkError
+from rtcx_lab.errors import Diagnostic, LinkError
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,10 @@ def linker_flags(own: Options, fragments: Sequence[tuple[str, Options, str]]) ->
     return flags
 
 
-def unreached(own: Options, inputs: Sequence[tuple[str, Options | None, str]]) -> Iterator[str]:
-    """Says which of the link's own options come too late for an input. A file has no options."""
-    for name, options, kind in inputs:
+def options_too_late(own: Options, inputs: Sequence[LinkInput]) -> Iterator[Diagnostic]:
+    """Warns of the link's own options that cannot change an input any more."""
+    for item in inputs if own.items else ():
+        kind, options = item.kind, item.options
         late = [
             f"--{setting.name}={value}"
             for setting in _SETTINGS
@@ -65,8 +67,10 @@ def unreached(own: Options, inputs: Sequence[tuple[str, Options | None, str]]) -
             if options is None or value != (options.get(setting.name) or _COMPILER_DEFAULTS.get(setting.name))
         ]
         if late:
-            form = "PTX" if kind == "ptx" else "a cubin"
-            yield f"'{name}' is {form} already, so the link cannot apply {' '.join(late)} to it. Compile it that way."
+            state = f"'{item.name}' is {'PTX' if kind == 'ptx' else 'a cubin'} already"
+            yield Diagnostic(
+                "warning", f"{state}, so the link cannot apply {' '.join(late)} to it. Compile it that way."
+            )
 
 
 def _ptxas_options(options: Options) -> list[tuple[str, ...]]:

@@ -1,134 +1,120 @@
-"""Runs nvJitLink on a request, and turns its half-failures into failures."""
+"""Links fragments and files into an image, and checks that they agree."""
 
 from __future__ import annotations
 
-import os
-import re
+import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
-from typing import Literal
+from concurrent.futures import wait
+from contextlib import suppress
+from dataclasses import replace
 
-from rtcx_lab.engine.cache.recipe import REVISION, Recipe
-from rtcx_lab.engine.linker.codegen_settings import linker_flags
-from rtcx_lab.engine.linker.inputs import LinkInput, choose_parts
-from rtcx_lab.engine.toolchain import pool
-from rtcx_lab.engine.toolchain.discovery import Toolchain
-from rtcx_lab.engine.toolchain.installing import install_command
-from rtcx_lab.engine.toolchain.jobs import LinkJob, LinkPart, Outcome
-from rtcx_lab.engine.toolchain.options import Options
-from rtcx_lab.engine.toolchain.worker import Limits, WorkerCrash
-from rtcx_lab.errors import LinkError
+from rtcx_lab.cxx.type_text import template_parts
+from rtcx_lab.engine.cache.cache import Kind
+from rtcx_lab.engine.linker.abi.check import check_abi, start_reading_layouts
+from rtcx_lab.engine.linker.abi.long_adapters import Adapters, long_adapters
+from rtcx_lab.engine.linker.abi.merged_definitions import Separation, may_merge_definitions, separate_definitions
+from rtcx_lab.engine.linker.abi.unit_definitions import UnitDefinitions
+from rtcx_lab.engine.linker.codegen_settings import options_too_late
+from rtcx_lab.engine.linker.image import LinkedImage, link_ptx, ptx_modules
+from rtcx_lab.engine.linker.inputs.units import TranslationUnit, translation_units
+from rtcx_lab.engine.linker.messages import check_compilers
+from rtcx_lab.engine.linker.plan import LinkPlan, LinkRequest, default_target, plan_link
+from rtcx_lab.engine.linker.run import fetch_linked
+from rtcx_lab.engine.parallel import started_over_cores
+from rtcx_lab.engine.toolchain.discovery import toolchain
+from rtcx_lab.errors import Diagnostic, LinkError, RtcxError
 from rtcx_lab.formats.arch import Arch
-from rtcx_lab.formats.logs import has_error
+from rtcx_lab.formats.cubin import read_cubin
+from rtcx_lab.formats.elf import MalformedInput
 
 MAX_INPUTS = 4096
-UNDEFINED = re.compile(
-    r"(?:Unresolved extern (?:function|variable)|Undefined reference to|Cannot take address of function) '([^']+)'"
-)
-DUPLICATE = re.compile(r"(?:Linking globals named|Multiple definition of) '([^']+)'")
-_IN_DEVICE_RUNTIME = re.compile(r"_*cuda[A-Z]")
+
+_kernels_needing_ptx: set[str] = set()
 
 
-@dataclass(frozen=True)
-class LinkRequest:
-    name: str
-    inputs: tuple[LinkInput, ...]
-    arch: Arch
-    options: Options
-    toolchain: Toolchain
-    variables: tuple[str, ...] | None = None
-    """If known, a part of the mangled name of every variable that the host may use.
+def link_image(request: LinkRequest, kind: Kind = "libraries", started: float | None = None) -> LinkedImage:
+    """Links, or finds the result in the cache. The ABI check runs either way."""
+    started = started or time.perf_counter()
+    check_compilers(request.fragments, toolchain(request.cache).linker)
+    units = translation_units(request.parts, request.arch)
+    if request.check_abi and (start_reading_layouts(request.fragments) or may_merge_definitions(units)):
+        image, findings = _link_during_check(request, units, kind)
+    else:
+        adapters = long_adapters(units)
+        findings = _check(request, units, adapters, Separation()) if request.check_abi else []
+        image = _link(plan_link(request, adapters, {}), kind)
+    findings += options_too_late(request.options, image.plan.inputs)
+    diagnostics = request.source_map.shown([*findings, *image.diagnostics])
+    return replace(image, diagnostics=diagnostics, seconds=time.perf_counter() - started)
 
-    The linker then drops the hundreds that CCCL's headers define, which speeds up linking and loading.
+
+def relink_for(image: LinkedImage, gpu: Arch) -> LinkedImage:
+    """Links the same inputs for a GPU that cannot run this image."""
+    target = default_target(image.parts, gpu, gpu)
+    return link_image(replace(image.request, arch=target if target.runs_on(gpu) else gpu))
+
+
+def link_ptx_early_for(kernel_name: str) -> None:
+    """Makes later links of this kernel produce the PTX alongside the cubin.
+
+    A launch on PyTorch's or JAX's arrays reads the PTX for stores. Linking it afterwards would slow every edit.
     """
-
-    @cached_property
-    def flags(self) -> list[str]:
-        fragments = [(item.name, item.options, item.kind) for item in self.inputs if item.options is not None]
-        return linker_flags(self.options, fragments)
-
-    def recipe(self, output: Literal["cubin", "ptx"]) -> Recipe:
-        inputs: dict[str, str] = {}
-        for item in self.inputs:
-            inputs[item.name] = inputs.get(item.name, "") + item.digest
-        return {
-            "inputs": inputs,
-            "order": [item.name for item in self.inputs],
-            "options": self.flags,
-            "output": output,
-            "target": str(self.arch),
-            "linker": self.toolchain.linker.identity,
-            "variables": self.variables and list(self.variables),
-            "revision": REVISION,
-        }
+    _kernels_needing_ptx.add(template_parts(kernel_name)[0])
 
 
-def run_linker(request: LinkRequest, output: Literal["cubin", "ptx"], limits: Limits) -> Outcome:
-    parts = choose_parts(request.inputs, request.arch)
-    if isinstance(parts, bytes):
-        return Outcome(parts, "")
-    outcome = _run(request, parts, output, limits)
-    if outcome.data is None and any(map(_IN_DEVICE_RUNTIME.match, UNDEFINED.findall(outcome.log))):
-        outcome = _run(replace(request, variables=None), [*parts, _device_runtime(request)], output, limits)
-    return outcome
+def _link_during_check(
+    request: LinkRequest, units: Sequence[TranslationUnit], kind: Kind
+) -> tuple[LinkedImage, list[Diagnostic]]:
+    """Links while the check makes its own compiles, and links again if the check renames a symbol."""
+    with started_over_cores(lambda units: separate_definitions(units, request.cache, request.limits), [units]) as (
+        job,
+    ):
+        adapters = long_adapters(units)
+        try:
+            first: LinkedImage | LinkError = _link(plan_link(request, adapters, {}), kind)
+        except LinkError as error:  # the check may explain it better
+            first = error
+        while not wait([job], timeout=0.1).done:  # short waits, so that Ctrl-C is seen
+            pass
+        separation = job.result()
+    findings = _check(request, units, adapters, separation)
+    if separation.renames:
+        return _link(plan_link(request, adapters, separation.renames), kind), findings
+    if isinstance(first, LinkError):
+        raise first
+    return first, findings
 
 
-def extract_ptx(
-    inputs: Sequence[LinkInput],
-    arch: Arch,
-    kernels: Sequence[str] | None,
-    optimised: bool,
-    toolchain: Toolchain,
-    limits: Limits,
-) -> str | None:
-    """The PTX of LTO-IR inputs, cut down to what `kernels` reach, or whole for None. Symbols may be undefined."""
-    parts = choose_parts(inputs, arch)
-    assert isinstance(parts, list)
-    flags = [f"-arch={arch}", "-lto", "-ptx", "-no-cache", "-lineinfo", "-O3" if optimised else "-O0"]
-    flags += [f"-kernels-used={name}" for name in kernels or ()]
-    job = LinkJob(toolchain.linker.path, tuple(parts), tuple(flags))
+def _check(
+    request: LinkRequest, units: Sequence[TranslationUnit], adapters: Adapters, separation: Separation
+) -> list[Diagnostic]:
+    definitions = [UnitDefinitions(unit, request.cache, request.limits) for unit in units]
+    return check_abi(request.name, definitions, request.source_map, adapters.definitions, separation.diagnostics)
+
+
+def _link(plan: LinkPlan, kind: Kind) -> LinkedImage:
+    kernels = (name for fragment in plan.request.fragments for name in fragment.interface.kernel_params)
+    if _kernels_needing_ptx.isdisjoint(kernels):
+        return _link_cubin(plan, kind)
+    with started_over_cores(link_ptx, [plan]) as (ptx,):
+        image = _link_cubin(plan, kind)
+        with suppress(RtcxError):  # whatever needs the PTX meets the error again
+            image.views[ptx_modules] = ptx.result()
+    return image
+
+
+def _link_cubin(plan: LinkPlan, kind: Kind) -> LinkedImage:
+    request, built = plan.request, fetch_linked(plan, "cubin", kind)
     try:
-        data = pool.linkers.run(job, limits, f"Reading '{inputs[0].name}'").data
-    except WorkerCrash:
-        return None
-    return None if data is None else data.decode(errors="replace")
-
-
-def _run(request: LinkRequest, parts: list[LinkPart], output: str, limits: Limits) -> Outcome:
-    # With its own cache on, the linker prints no statistics on a hit.
-    flags = [f"-arch={request.arch}", *request.flags, "-no-cache", "-time"]
-    if any(part.kind in ("ltoir", "fatbin") for part in parts):
-        flags.append("-lto")
-    if request.variables is not None:
-        flags += [f"-variables-used={name}" for name in request.variables] or ["-optimize-unused-variables"]
-    flags.append("-ptx" if output == "ptx" else "-Xptxas=--verbose")
-    job = LinkJob(request.toolchain.linker.path, tuple(parts), tuple(flags))
-    try:
-        outcome = pool.linkers.run(job, limits, f"Linking '{request.name}'")
-    except WorkerCrash as crash:
-        raise LinkError(
-            f"The linker crashed on '{request.name}' ({crash}). "
-            "It does so on a damaged input, and on inputs that declare one function in two ways."
-        ) from None
-    # It reports success after some errors, and makes up a variable that no input defines.
-    if UNDEFINED.search(outcome.log) or has_error(outcome.log):
-        if outcome.data is not None:
-            pool.linkers.close()
-        return replace(outcome, data=None)
-    return outcome
-
-
-def _device_runtime(request: LinkRequest) -> LinkPart:
-    for folder in request.toolchain.include_dirs:
-        for library_folder in ("lib", "lib64"):
-            path = Path(os.path.dirname(folder), library_folder, "libcudadevrt.a")
-            if path.is_file():
-                return LinkPart(path.name, "library", path.read_bytes())
-    major, minor = request.toolchain.compiler.release
-    command = install_command(major, f"cuda-toolkit[cudart]=={major}.{minor}.*")
-    raise LinkError(
-        f"'{request.name}' calls the CUDA runtime from the GPU, which needs libcudadevrt.a. "
-        f"Run this, and restart Python: {command}"
+        code = read_cubin(built.artifact.data)
+    except MalformedInput as error:
+        raise LinkError(f"Cannot load '{request.name}': {error}.") from None
+    return LinkedImage(
+        name=request.name,
+        plan=plan,
+        built=built,
+        code=code,
+        diagnostics=tuple(Diagnostic(*row) for row in built.artifact.meta["diagnostics"]),
+        source_map=request.source_map,
+        seconds=0.0,
     )

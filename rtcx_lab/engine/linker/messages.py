@@ -6,41 +6,35 @@ import contextlib
 import re
 from collections.abc import Iterator, Sequence
 
-from rtcx_lab.api.fragment import Fragment
-from rtcx_lab.cxx.interface import Declaration, Interface
+from rtcx_lab.cxx.interface import Declaration
 from rtcx_lab.cxx.scan import scan
 from rtcx_lab.cxx.type_text import parse_function
-from rtcx_lab.engine.linker.file_symbols import file_symbols
-from rtcx_lab.engine.linker.inputs import LinkInput
-from rtcx_lab.engine.linker.link import DUPLICATE, UNDEFINED
+from rtcx_lab.engine.compiler.fragment import CompiledFragment
+from rtcx_lab.engine.compiler.views import known_interface
+from rtcx_lab.engine.linker.inputs.containers import LinkInput
+from rtcx_lab.engine.linker.inputs.file_symbols import file_symbols
 from rtcx_lab.engine.toolchain.discovery import Tool
 from rtcx_lab.engine.toolchain.installing import EXTRAS, install_command, linker_requirement
-from rtcx_lab.errors import Diagnostic, LinkError, Severity
+from rtcx_lab.errors import Diagnostic, LinkError
 from rtcx_lab.formats.demangle import demangle
 from rtcx_lab.formats.elf import Elf, MalformedInput
 from rtcx_lab.formats.logs import parse_log
 
-Parts = Sequence[Fragment | LinkInput]
+Parts = Sequence[CompiledFragment | LinkInput]
+UNDEFINED = re.compile(
+    r"(?:Unresolved extern (?:function|variable)|Undefined reference to|Cannot take address of function) '([^']+)'"
+)
+DUPLICATE = re.compile(r"(?:Linking globals named|Multiple definition of) '([^']+)'")
 NEEDS = re.compile(r"'.*' needs (.*), and no input defines it")
 _TOO_NEW = re.compile(r"may need newer version|Unsupported \.version|newer than toolkit")
 
 
-def known_interface(fragment: Fragment) -> Interface:
-    """The cheapest one that lists every symbol."""
-    return fragment._interface if fragment._interface.complete else fragment._debug_interface
-
-
-def at(fragment: Fragment, declaration: Declaration, severity: Severity, message: str) -> Diagnostic:
-    file = declaration.file or fragment.name
-    return Diagnostic(severity, message, file, declaration.line, None, fragment._source_line(file, declaration.line))
-
-
-def check_compilers(fragments: Sequence[Fragment], linker: Tool) -> None:
+def check_compilers(fragments: Sequence[CompiledFragment], linker: Tool) -> None:
     for fragment in fragments:
-        major, minor = map(int, fragment._compiler_version.split(".")[:2])
+        major, minor = map(int, fragment.compiler_version.split(".")[:2])
         made = f"'{fragment.name}' was compiled by NVRTC {major}.{minor}, and the linker is nvJitLink {linker.version}"
         is_other_major = major != linker.release[0]
-        if is_other_major and fragment._request.output == "ltoir":
+        if is_other_major and fragment.output == "ltoir":
             rule = "LTO-IR links only within one major version"
         elif (major, minor) > linker.release:
             rule = "The linker must be at least as new"
@@ -83,9 +77,9 @@ def failure(log: str, parts: Parts, linker: Tool) -> list[Diagnostic]:
     return list(dict.fromkeys(found))
 
 
-def _declarations(parts: Parts) -> Iterator[tuple[Fragment, Declaration]]:
+def _declarations(parts: Parts) -> Iterator[tuple[CompiledFragment, Declaration]]:
     for fragment in parts:
-        if isinstance(fragment, Fragment):
+        if isinstance(fragment, CompiledFragment):
             yield from ((fragment, declaration) for declaration in known_interface(fragment).declarations)
 
 
@@ -96,7 +90,7 @@ def _definitions_in_files(parts: Parts) -> Iterator[tuple[str, str]]:
 
 def _undefined(name: str, parts: Parts) -> list[Diagnostic]:
     return [
-        at(fragment, declaration, "error", f"'{fragment.name}' needs {name}, and no input defines it.")
+        fragment.diagnostic_at(declaration, "error", f"'{fragment.name}' needs {name}, and no input defines it.")
         for fragment, declaration in _declarations(parts)
         if declaration.identity == name and not declaration.defined
     ]
@@ -106,7 +100,9 @@ def _near_misses(wanted: str, parts: Parts) -> Iterator[Diagnostic]:
     word = _last_word(wanted)
     for fragment, declaration in _declarations(parts):
         if declaration.defined and declaration.exported and _last_word(declaration.identity) == word:
-            yield at(fragment, declaration, "note", _near_miss(wanted, declaration.identity, f"'{fragment.name}'"))
+            yield fragment.diagnostic_at(
+                declaration, "note", _near_miss(wanted, declaration.identity, f"'{fragment.name}'")
+            )
     for file, identity in _definitions_in_files(parts):
         if _last_word(identity) == word:
             yield Diagnostic("note", _near_miss(wanted, identity, file))
@@ -114,12 +110,12 @@ def _near_misses(wanted: str, parts: Parts) -> Iterator[Diagnostic]:
         with contextlib.suppress(MalformedInput):  # in a form that the link did not use
             if any(code.kind == "cubin" and not Elf(code.load()).relocatable for code in module.forms):
                 yield Diagnostic("note", f"{module.name} exports only kernels: it was compiled without -rdc=true")
-    for fragment in (part for part in parts if isinstance(part, Fragment)):
-        for file, text in fragment._texts.items():
+    for fragment in (part for part in parts if isinstance(part, CompiledFragment)):
+        for file, text in fragment.texts.items():
             for site in scan(text, False).sites if word in text else ():
                 if site.name == word and site.defined and (site.local or "" in site.scope):
                     message = f"'{fragment.name}' has {word}, but keeps it to itself: remove static or inline"
-                    yield Diagnostic("note", message, file, site.line, None, fragment._source_line(file, site.line))
+                    yield Diagnostic("note", message, file, site.line, None, fragment.source_line(file, site.line))
 
 
 def _near_miss(wanted: str, found: str, owner: str) -> str:
@@ -142,4 +138,4 @@ def _duplicate(name: str, parts: Parts) -> list[Diagnostic]:
     if len(owners) < 2:
         return []
     message = f"{name} is defined in {' and '.join(owners)}. Link only one, or make it static or inline."
-    return [Diagnostic("error", message), *(at(*pair, "note", "defined here") for pair in pairs)]
+    return [Diagnostic("error", message), *(f.diagnostic_at(d, "note", "defined here") for f, d in pairs)]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import re
-import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
@@ -13,18 +12,22 @@ from typing import Any
 
 from rtcx_lab.api.cache import chosen_cache
 from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.api.handles import library_of, record_of
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.kernel_holder import KernelHolder
 from rtcx_lab.api.library import Library
 from rtcx_lab.api.matrix import variants
+from rtcx_lab.api.requests import compile_request, macro_options
 from rtcx_lab.cxx.directives import directives, without_comments
 from rtcx_lab.engine import defaults
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
-from rtcx_lab.engine.compiler.compile import CompileRequest, resolve
-from rtcx_lab.engine.linker.builder import LibraryBuilder
-from rtcx_lab.engine.linker.parts import Part
+from rtcx_lab.engine.compiler.fragment import CompiledFragment, compile_fragment
+from rtcx_lab.engine.compiler.request import CompileRequest, instance_name
+from rtcx_lab.engine.compiler.unit import resolve
+from rtcx_lab.engine.linker.inputs.units import Part
+from rtcx_lab.engine.linker.link import link_image
+from rtcx_lab.engine.linker.plan import LinkRequest
 from rtcx_lab.engine.parallel import started_over_cores
-from rtcx_lab.engine.requests import compile_request, instance_name, macro_options
 from rtcx_lab.engine.toolchain.options import Options
 from rtcx_lab.errors import CompileError, RtcxError, ToolchainError
 from rtcx_lab.measure.axes import Point
@@ -71,7 +74,7 @@ class KernelMaker:
         if options:
             raise TypeError(f"{next(iter(options))}= is for a source text: a {source.__class__.__name__} has its own.")
         plain = plain_object(source)
-        self.original = plain if isinstance(plain, Library) else plain._library
+        self.original = plain if isinstance(plain, Library) else library_of(plain)
 
     def order(self, macros: Point, kernel: object) -> Order:
         if kernel is not None and not isinstance(kernel, str):
@@ -90,7 +93,7 @@ class KernelMaker:
     def doubts(self, order: Order, used_elsewhere: Collection[str]) -> list[str]:
         """Why an axis may change nothing. It raises where that is certain."""
         if self.original:
-            texts = [text for fragment in self.original._builder.fragments for text in _texts(fragment)]
+            texts = [text for fragment in record_of(self.original).fragments for text in _texts(fragment)]
         else:
             unit = resolve(self._request, self._cache)
             texts = [*(file.text for file in unit.includes.files.values()), *self._request.options.all("define-macro")]
@@ -117,16 +120,16 @@ class KernelMaker:
         """Only the fragments that name a macro are compiled again."""
         names = [name for name, _ in orders[0].macros]
         columns = []
-        for part in library._builder.parts:
+        for part in record_of(library).parts:
             # A macro may be named only in the kernel's template arguments.
-            asked = [orders[0].kernel or ""] if isinstance(part, Fragment) and part._interface.templates else []
-            if isinstance(part, Fragment) and _texts(part) and _mentions([*_texts(part), *asked], names):
-                requests = variants(_without_macros(part._request, names), [dict(order.macros) for order in orders])
-                above = part._builder.lines_above
+            asked = [orders[0].kernel or ""] if isinstance(part, CompiledFragment) and part.interface.templates else []
+            if isinstance(part, CompiledFragment) and part.builder and _mentions([*_texts(part), *asked], names):
+                requests = variants(_without_macros(part.request, names), [dict(order.macros) for order in orders])
+                above = part.builder.lines_above
                 columns.append([self._builder(r, {**above, r.name: above.get(part.name, 0)}) for r in requests])
             else:
                 columns.append([part] * len(orders))  # type: ignore[list-item]
-        builder = replace(library._builder, cache=self._cache, limits=self._limits)
+        builder = replace(record_of(library).request, cache=self._cache, limits=self._limits)
         rows = zip(orders, zip(*columns, strict=True), strict=True)
         return [functools.partial(self._link, builder, parts, order) for order, parts in rows]
 
@@ -137,11 +140,11 @@ class KernelMaker:
         )
 
     def _link_alone(self, builder: FragmentBuilder, order: Order) -> Kernel:
-        return _kernel_of(_compiled(builder)._library, order.kernel)
+        return _kernel_of(library_of(Fragment(compile_fragment(builder))), order.kernel)
 
-    def _link(self, builder: LibraryBuilder, parts: Sequence[Part | FragmentBuilder], order: Order) -> Kernel:
-        built = tuple(_compiled(part) if isinstance(part, FragmentBuilder) else part for part in parts)
-        return _kernel_of(Library(replace(builder, parts=built), time.perf_counter()), order.kernel)
+    def _link(self, builder: LinkRequest, parts: Sequence[Part | FragmentBuilder], order: Order) -> Kernel:
+        built = tuple(compile_fragment(part) if isinstance(part, FragmentBuilder) else part for part in parts)
+        return _kernel_of(Library(link_image(replace(builder, parts=built))), order.kernel)
 
 
 class _NoChoice(RtcxError):
@@ -157,10 +160,6 @@ def _attempt(job: Callable[[], Kernel]) -> Kernel | RtcxError:
         raise RtcxError(str(error)) from None
     except RtcxError as error:
         return error.with_traceback(None)
-
-
-def _compiled(builder: FragmentBuilder) -> Fragment:
-    return Fragment(builder, time.perf_counter())
 
 
 def _redefinitions(text: str, macros: Sequence[str]) -> Iterator[tuple[str, bool]]:
@@ -180,7 +179,7 @@ def _redefinitions(text: str, macros: Sequence[str]) -> Iterator[tuple[str, bool
 
 def _kernel_of(library: Library, name: str | None) -> Kernel:
     if name is None and len(library.kernels) != 1:
-        templates = [f"{t}<...>" for fragment in library._builder.fragments for t in fragment._interface.templates]
+        templates = [f"{t}<...>" for fragment in record_of(library).fragments for t in fragment.interface.templates]
         known = ", ".join([*library.kernels, *templates]) or "none"
         raise _NoChoice(f'Say which kernel to time, with kernel="name". The source\'s kernels: {known}.')
     kernel = library[name or next(iter(library.kernels))]
@@ -190,11 +189,11 @@ def _kernel_of(library: Library, name: str | None) -> Kernel:
     return kernel
 
 
-def _texts(fragment: Fragment) -> list[str]:
+def _texts(fragment: CompiledFragment) -> list[str]:
     """Nothing for a fragment from a bundle, which cannot be compiled again."""
-    if "_builder" not in vars(fragment):
+    if fragment.builder is None:
         return []
-    return [*fragment._texts.values(), *fragment._request.options.all("define-macro"), *fragment._request.instantiate]
+    return [*fragment.texts_and_macros, *fragment.request.instantiate]
 
 
 def _mentions(texts: Sequence[str], macros: Sequence[str]) -> bool:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 from rtcx_lab.api.globals import Variable
+from rtcx_lab.api.handles import record_of
 from rtcx_lab.api.library import Library
 
 
@@ -41,7 +41,7 @@ class StartingGlobals:
     def _untouched(self) -> Library:
         """The original, with the values that its source gives."""
         assert self._original is not None
-        return Library(self._original._builder, time.perf_counter())
+        return Library(record_of(self._original))
 
 
 def _layout(variable: Variable) -> tuple[object, ...]:

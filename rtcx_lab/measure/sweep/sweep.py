@@ -9,8 +9,8 @@ from typing import Any
 
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.matrix import Axes
+from rtcx_lab.api.requests import as_mapping
 from rtcx_lab.backends.cuda import faults
-from rtcx_lab.engine.requests import as_mapping
 from rtcx_lab.errors import KernelFault, RtcxError, RtcxWarning
 from rtcx_lab.launch.arrays import describe
 from rtcx_lab.measure.axes import evaluate_at, requested_names

@@ -7,6 +7,7 @@ from typing import Any
 
 from rtcx_lab import __version__
 from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.api.handles import linked_library, record_of
 from rtcx_lab.api.library import Library
 from rtcx_lab.backends.cuda import driver
 from rtcx_lab.engine import defaults
@@ -68,8 +69,8 @@ def _build_row(kind: str, cell: Cell[Any]) -> dict[str, Any]:
         "cell": cell.cell_id,
         "state": "stale" if stale else "current" if build else "failed",
         "reason": (stale or ("" if build else _first_error(cell.failure)))[:_MAX_REASON],
-        "key": build and build._built.key,
-        "target": build and (build.arch if isinstance(build, Fragment) else str(build._code.arch)),
+        "key": build and record_of(build).key,
+        "target": build and (build.arch if isinstance(build, Fragment) else str(record_of(build).code.arch)),
         "inputs": _inputs(cell),
         "kernels": kernels[:_MAX_KERNELS],
         "more_kernels": len(kernels[_MAX_KERNELS:]),
@@ -77,7 +78,7 @@ def _build_row(kind: str, cell: Cell[Any]) -> dict[str, Any]:
 
 
 def _kernels(build: Fragment | Library) -> list[dict[str, Any]]:
-    library: Library | None = vars(build).get("_alone") if isinstance(build, Fragment) else build
+    library: Library | None = linked_library(build)
     if library is None:  # resources are known only once it has been linked
         return [{"name": name} for name in dict.fromkeys(build._kernel_names())]
     table = library._table

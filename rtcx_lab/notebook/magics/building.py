@@ -13,9 +13,9 @@ from IPython.core.magic import Magics, cell_magic, line_cell_magic, magics_class
 
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.library import Library
+from rtcx_lab.api.requests import compile_request, header_name
 from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.linker.link import MAX_INPUTS
-from rtcx_lab.engine.requests import compile_request, header_name
 from rtcx_lab.errors import LinkError, RtcxError
 from rtcx_lab.notebook.hooks import tracebacks
 from rtcx_lab.notebook.magics.line import leading_name, parse_inputs, parse_line

@@ -11,7 +11,7 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from rtcx_lab.api.bundle import split_reference
+from rtcx_lab.engine.bundles.reading import split_reference
 from rtcx_lab.engine.toolchain.options import takes_next_word
 from rtcx_lab.errors import RtcxError
 

@@ -11,16 +11,20 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from rtcx_lab.api import functions
-from rtcx_lab.api.bundle import SUFFIX, split_reference
 from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.api.handles import library_of, link_messages, record_of, reuse_work
 from rtcx_lab.api.library import Library
+from rtcx_lab.api.requests import with_bundle_headers
 from rtcx_lab.engine import defaults
+from rtcx_lab.engine.bundles.archive import SUFFIX
+from rtcx_lab.engine.bundles.reading import split_reference
 from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.cache.recipe import explain_miss
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
-from rtcx_lab.engine.compiler.compile import CompileRequest, Unit, resolve
+from rtcx_lab.engine.compiler.fragment import compile_fragment
+from rtcx_lab.engine.compiler.request import CompileRequest
+from rtcx_lab.engine.compiler.unit import Unit, resolve
 from rtcx_lab.engine.linker.messages import NEEDS
-from rtcx_lab.engine.requests import with_bundle_headers
 from rtcx_lab.errors import CompileError, CompileTimeout, Diagnostic, LaunchError, LinkError, RtcxError
 from rtcx_lab.notebook.session.assignments import Assignments
 from rtcx_lab.notebook.session.watched_files import Expiry, WatchedFiles, expiry
@@ -30,7 +34,6 @@ if TYPE_CHECKING:
     from rtcx_lab.notebook.session.workspace import Workspace
 
 Build = TypeVar("Build", Fragment, Library)
-_KEPT_BY_A_RERUN = ("_alone", "_interface", "_debug_interface")
 
 
 class Cell(Generic[Build]):
@@ -112,7 +115,7 @@ class Cell(Generic[Build]):
             raise
 
     def accept(self, build: Build) -> None:
-        if self.latest is not None and self.latest._built.key != build._built.key:
+        if self.latest is not None and record_of(self.latest).key != record_of(build).key:
             self.previous = self.latest
         self.latest, self.failure = build, None
 
@@ -169,10 +172,10 @@ class FragmentCell(Cell[Fragment]):
             if (recipe := unit.recipe()) == self.inputs_seen:
                 return
             self.inputs_seen, self._verdict = recipe, (None, None)
-            fragment = self._compile(unit, started)
+            fragment, built = self._compile(unit, started)
             if is_new or self.failure or self.latest is None or self.latest.key != fragment.key:
                 self.accept(fragment)
-            is_new, built = False, fragment._builder.unit
+            is_new = False
             self._stands_alone = built.includes.are_none
             needed = bundles | _paths_of(unit) | _paths_of(built)
             if not self._watch(needed):
@@ -180,11 +183,12 @@ class FragmentCell(Cell[Fragment]):
                 return
             self.inputs_seen = None
 
-    def _compile(self, unit: Unit, started: float) -> Fragment:
+    def _compile(self, unit: Unit, started: float) -> tuple[Fragment, Unit]:
+        """Also returns the unit, with any headers that only the compiler found."""
         lines_above = {**self.workspace.header_lines_above, self.name: self._lines_above}
         builder = FragmentBuilder(unit, default_cache(), defaults.limits(self._timeout), lines_above)
         try:
-            return Fragment(builder, started)
+            return Fragment(compile_fragment(builder, started=started)), builder.unit
         except CompileError as error:
             # The fault may lie in a header that only the compiler found.
             self._watch({each.file for each in error.diagnostics if each.file and os.path.isabs(each.file)})
@@ -223,8 +227,9 @@ class FragmentCell(Cell[Fragment]):
 
     def accept(self, build: Fragment) -> None:
         # A cell that is run again unchanged keeps its kernels loaded, and its globals as they are.
-        if self.latest is not None and self.latest.key == build.key and self.latest._places == build._places:
-            vars(build).update({name: value for name, value in vars(self.latest).items() if name in _KEPT_BY_A_RERUN})
+        latest = self.latest
+        if latest and latest.key == build.key and record_of(latest).source_map == record_of(build).source_map:
+            reuse_work(build, latest)
         super().accept(build)
 
 
@@ -262,7 +267,7 @@ class LinkCell(Cell[Library]):
                 self.inputs_seen = seen
                 library = self._link(definition, parts)
                 # A file that was only touched must not cost the library its globals.
-                is_same = self.latest is not None and self.latest._built.key == library._built.key
+                is_same = self.latest is not None and record_of(self.latest).key == record_of(library).key
                 if not (self._is_relink and is_same) or self.failure:
                     self.accept(library)
         files = [item.files for item in definition.inputs if isinstance(item, FragmentCell)]
@@ -287,8 +292,8 @@ class LinkCell(Cell[Library]):
             error.diagnostics += tuple(self._providers(error))
             raise
         # A relink shows no summary, so what it newly warns of is printed.
-        known = self.latest._messages if self.latest else ()
-        for message in library._messages if self._is_relink else ():
+        known = link_messages(self.latest) if self.latest else ()
+        for message in link_messages(library) if self._is_relink else ():
             if message.severity == "warning" and message not in known:
                 print(message, file=sys.stderr)
         return library
@@ -297,13 +302,15 @@ class LinkCell(Cell[Library]):
         """The notebook's other fragments that define what the link lacks."""
         missing = {match[1] for diagnostic in error.diagnostics if (match := NEEDS.match(diagnostic.message))}
         for name, cell in self.workspace.fragments.items():
-            for declaration in cell.latest._interface.declarations if cell.latest and not cell.failure else ():
+            for declaration in (
+                record_of(cell.latest).interface.declarations if cell.latest and not cell.failure else ()
+            ):
                 if declaration.identity in missing and declaration.defined and declaration.exported:
                     yield Diagnostic("note", f"the fragment {name} provides {declaration.identity}: add it to the link")
 
 
 def _library_of(build: Fragment | Library) -> Library:
-    return build._library if isinstance(build, Fragment) else build
+    return library_of(build) if isinstance(build, Fragment) else build
 
 
 def _paths_of(unit: Unit) -> set[str]:

@@ -66,9 +66,7 @@ class _LiveHolder(_Live):
     def globals(self) -> LiveGlobals:
         return LiveGlobals(self._cell)
 
-    @property
-    def inspect(self) -> Any:
-        return self["inspect"] if "inspect" in self._kernel_names() else self._inspect
+    inspect = _Live._inspect
 
     def __getitem__(self, name: str) -> LiveKernel:
         self._cell.current()[name]

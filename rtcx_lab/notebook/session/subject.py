@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
+from rtcx_lab.api.handles import record_of
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook.session.cells import Cell
 from rtcx_lab.notebook.session.live import LiveKernel, _Live
@@ -40,6 +41,6 @@ class Subject:
             return ""
         if cell.failure is not None or cell.latest is None:
             return f"the last build of {cell.name} failed"
-        if cell.latest._built.key != self._build._built.key:
+        if record_of(cell.latest).key != record_of(self._build).key:
             return f"{cell.name} was built again"
         return cell.stale() or ""

@@ -7,16 +7,19 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.api.handles import kernels_of, library_of, record_of
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.library import Library
 from rtcx_lab.cxx.interface import Declaration
-from rtcx_lab.engine.linker.builder import LibraryBuilder
+from rtcx_lab.engine.compiler.fragment import CompiledFragment
+from rtcx_lab.engine.compiler.views import known_interface
+from rtcx_lab.engine.linker.plan import LinkRequest
 from rtcx_lab.errors import LinkError, RtcxError
 from rtcx_lab.formats.arch import Arch
 from rtcx_lab.formats.opcodes import Language
 from rtcx_lab.formats.rows import Row
 from rtcx_lab.views.inspector.code import Code
-from rtcx_lab.views.inspector.rebuilding import fragment_for, has_source, library_for
+from rtcx_lab.views.inspector.rebuilding import fragment_for, library_for
 from rtcx_lab.views.inspector.sources import Sources
 
 
@@ -40,9 +43,8 @@ class Entry:
 class Build:
     def __init__(self, holder: Fragment | Library) -> None:
         self.holder = holder
-        self.fragments = (holder,) if isinstance(holder, Fragment) else holder._builder.fragments
-        self.name = holder.name if isinstance(holder, Fragment) else holder._builder.name
-        self.arch = holder._request.arch if isinstance(holder, Fragment) else holder._code.arch
+        self.fragments = (record_of(holder),) if isinstance(holder, Fragment) else record_of(holder).fragments
+        self.name, self.arch = holder.name, record_of(holder).arch
         self.sources = Sources(self.fragments)
         self.link_problem = ""
         """Why a fragment that needs nothing from another does not link."""
@@ -53,9 +55,9 @@ class Build:
         if isinstance(self.holder, Library):
             return self.holder
         try:
-            return self.holder._library if any(d.kind == "kernel" for d in declarations(self.holder)) else None
+            return library_of(self.holder) if any(d.kind == "kernel" for d in declarations(self.fragments[0])) else None
         except LinkError as error:
-            if not any(d.exported and not d.defined for d in declarations(self.holder)):
+            if not any(d.exported and not d.defined for d in declarations(self.fragments[0])):
                 self.link_problem = str(error)
             return None
 
@@ -67,10 +69,10 @@ class Build:
     def entries(self) -> dict[str, Entry]:
         found: list[tuple[str, str, str, Code, Kernel | None]] = []
         if self.library and self.code:
-            found += [(k.name, k._identity, k._code.symbol, self.code, k) for k in self.library._table.kernels]
+            found += [(k.name, k._identity, k._code.symbol, self.code, k) for k in kernels_of(self.library)]
         if isinstance(self.holder, Fragment):
-            code, kinds = Code.unlinked(self.holder), ("function",) if self.library else ("kernel", "function")
-            own = [d for d in declarations(self.holder) if d.defined and (d.exported or d.kind == "kernel")]
+            code, kinds = Code.unlinked(self.fragments[0]), ("function",) if self.library else ("kernel", "function")
+            own = [d for d in declarations(self.fragments[0]) if d.defined and (d.exported or d.kind == "kernel")]
             found += [(d.name, d.identity, d.mangled, code, None) for kind in kinds for d in own if d.kind == kind]
         names, identities = Counter(row[0] for row in found), Counter(row[1] for row in found)
         entries = {}
@@ -84,7 +86,7 @@ class Build:
             return self.entries[label]
         if label is not None:
             raise RtcxError(f"'{self.name}' has no {label} when it is built for {self.arch}.")
-        templates = [name for fragment in self.fragments for name in fragment._interface.templates]
+        templates = [name for fragment in self.fragments for name in fragment.interface.templates]
         if templates:
             raise RtcxError(f'Templates have no code until an instance is named: {self.name}["{templates[0]}<...>"].')
         reason = "A link drops what no kernel calls." if isinstance(self.holder, Library) else "It exports no function."
@@ -98,10 +100,11 @@ class Build:
         if target == self.arch:
             return self
         if isinstance(self.holder, Library):
-            return Build(library_for(self.holder._builder, target))
-        library = self.library and library_for(LibraryBuilder.for_fragment(self.holder), target)
-        if has_source(self.holder):
-            build = Build(library._builder.fragments[0] if library else fragment_for(self.holder, target))
+            return Build(library_for(record_of(self.holder).request, target))
+        (fragment,) = self.fragments
+        library = self.library and library_for(LinkRequest.alone(fragment), target)
+        if fragment.builder:
+            build = Build(Fragment(record_of(library).fragments[0] if library else fragment_for(fragment, target)))
             build.library = library
             return build
         if library is None:
@@ -109,6 +112,5 @@ class Build:
         return Build(library)
 
 
-def declarations(fragment: Fragment) -> tuple[Declaration, ...]:
-    """Layouts cost a second compile, which is made only if macros may hide symbols."""
-    return (fragment._interface if fragment._interface.complete else fragment._debug_interface).declarations
+def declarations(fragment: CompiledFragment) -> tuple[Declaration, ...]:
+    return known_interface(fragment).declarations

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 
-from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.api.handles import record_of
 from rtcx_lab.api.library import Library
+from rtcx_lab.engine.compiler.fragment import CompiledFragment
+from rtcx_lab.engine.compiler.views import relocatable_ptx
+from rtcx_lab.engine.linker.image import ptx_modules
 from rtcx_lab.engine.toolchain.listings import disassemble, life_ranges, symbols_reached
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.demangle import demangle
@@ -31,14 +34,14 @@ class Code:
 
     @staticmethod
     def linked(library: Library) -> Code:
-        return Code(lambda: library._ptx_modules, lambda: library.cubin, lambda: library.sass)
+        return Code(lambda: ptx_modules(record_of(library)), lambda: library.cubin, lambda: library.sass)
 
     @staticmethod
-    def unlinked(fragment: Fragment) -> Code:
+    def unlinked(fragment: CompiledFragment) -> Code:
         def cubin() -> bytes:
             return relocatable_cubin(fragment)
 
-        return Code(lambda: [fragment.ptx], cubin, lambda: disassemble(cubin()))
+        return Code(lambda: [relocatable_ptx(fragment)], cubin, lambda: disassemble(cubin()))
 
     @cached_property
     def modules(self) -> list[PtxModule]:

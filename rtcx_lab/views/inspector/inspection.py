@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.guarding.profile import Profile
+from rtcx_lab.api.handles import library_of
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.library import Library
 from rtcx_lab.backends.simulator.machine.trace import Trace
@@ -203,4 +204,4 @@ def _build_of(subject: Plain) -> tuple[Build, Kernel | None]:
     plain = subject._kernel if isinstance(subject, Trace | Profile) else subject
     if plain is None:
         raise RtcxError("This trace does not know its kernel. Make one with kernel.simulate[grid, block](...).")
-    return (Build(plain._library), plain) if isinstance(plain, Kernel) else (Build(plain), None)
+    return (Build(library_of(plain)), plain) if isinstance(plain, Kernel) else (Build(plain), None)

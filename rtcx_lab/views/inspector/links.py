@@ -9,10 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.api.handles import kernels_of, record_of
 from rtcx_lab.api.library import Library
-from rtcx_lab.engine.linker.file_symbols import file_symbols
-from rtcx_lab.engine.linker.parts import Part
+from rtcx_lab.engine.compiler.fragment import CompiledFragment
+from rtcx_lab.engine.compiler.views import relocatable_ptx
+from rtcx_lab.engine.linker.inputs.file_symbols import file_symbols
+from rtcx_lab.engine.linker.inputs.units import Part
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.demangle import demangle
 from rtcx_lab.formats.ptx_rows import PtxModule, reached
@@ -31,9 +33,9 @@ class _Input:
 
 def link_graph(build: Build) -> dict[str, Any]:
     """`users` index `inputs`. `unresolved` are the needs that no input is known to provide."""
-    parts = build.library._builder.parts if build.library else build.fragments
+    parts = record_of(build.library).parts if build.library else build.fragments
     inputs = [_read(part) for part in parts]
-    adapted = build.library._builder._adapters.definitions if build.library else {}
+    adapted = record_of(build.library).plan.adapters.definitions if build.library else {}
     users: dict[str, list[int]] = defaultdict(list)
     for index, item in enumerate(inputs):
         for identity in item.needs:
@@ -65,8 +67,8 @@ def link_graph(build: Build) -> dict[str, Any]:
 
 
 def _read(part: Part) -> _Input:
-    if isinstance(part, Fragment):
-        item = _Input(part.name, part._request.output)
+    if isinstance(part, CompiledFragment):
+        item = _Input(part.name, part.output)
         for declaration in declarations(part):
             if declaration.exported or declaration.kind == "kernel":
                 (item.provides if declaration.defined else item.needs)[declaration.identity] = declaration.signature
@@ -83,9 +85,9 @@ def _read(part: Part) -> _Input:
 class _Fates:
     def __init__(self, build: Build, library: Library, parts: Sequence[Part]) -> None:
         self._library, self._parts = library, parts
-        self._kernels = {kernel._identity for kernel in library._table.kernels}
-        self._variables = set(map(demangle, library._code.variables))
-        self._called = set(map(demangle, library._code.functions))
+        self._kernels = {kernel._identity for kernel in kernels_of(library)}
+        self._variables = set(map(demangle, record_of(library).code.variables))
+        self._called = set(map(demangle, record_of(library).code.functions))
         self._all_variables = {d.identity for f in build.fragments for d in declarations(f) if d.kind == "variable"}
         self._inlined: dict[str, list[str]] = {}
         self._before_link: dict[str, list[str]] | None = None
@@ -106,7 +108,7 @@ class _Fates:
         # Line information misses a function that left no instruction of its own.
         if is_needed and (kernels := self._used_before_link().get(identity)):
             return "inlined", f"{', '.join(kernels)} used it, and no call is left."
-        if not all(isinstance(part, Fragment) or part.kind != "ltoir" for part in self._parts):
+        if not all(isinstance(part, CompiledFragment) or part.kind != "ltoir" for part in self._parts):
             return "gone", "It was inlined or dropped. An LTO-IR file does not show what it calls."
         return "dropped", "No kernel holds any of its code."
 
@@ -115,14 +117,14 @@ class _Fates:
             modules = []
             for part in self._parts:
                 with suppress(RtcxError):
-                    modules += [PtxModule(part.ptx)] if isinstance(part, Fragment) else []
+                    modules += [PtxModule(relocatable_ptx(part))] if isinstance(part, CompiledFragment) else []
             self._before_link = self._kernels_using(modules, only_inlined=False)
         return self._before_link
 
     def _kernels_using(self, modules: Sequence[PtxModule], only_inlined: bool) -> dict[str, list[str]]:
         symbols = {demangle(name): name for module in modules for name in module.functions}
         kernels: dict[str, dict[str, None]] = defaultdict(dict)
-        for kernel in self._library._table.kernels:
+        for kernel in kernels_of(self._library):
             for module, name in reached(modules, symbols.get(kernel._identity, "")):
                 for used in module.inlined(name) | (set() if only_inlined else {name}):
                     kernels[demangle(used)][kernel.name] = None

@@ -2,62 +2,34 @@
 
 from __future__ import annotations
 
-import time
-from dataclasses import fields, replace
-from typing import Any
+from dataclasses import replace
 
-from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.library import Library
-from rtcx_lab.engine.cache.cache import Built, Kind
-from rtcx_lab.engine.compiler.builder import FragmentBuilder
-from rtcx_lab.engine.linker.builder import LibraryBuilder
-from rtcx_lab.errors import Diagnostic, RtcxError
+from rtcx_lab.engine.compiler.fragment import CompiledFragment, compile_fragment
+from rtcx_lab.engine.linker.inputs.units import link_input
+from rtcx_lab.engine.linker.link import link_image
+from rtcx_lab.engine.linker.plan import LinkRequest
+from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.arch import Arch
 
 
-class _FragmentView(FragmentBuilder):
-    def fetch(self, kind: Kind = "views") -> Built:
-        return super().fetch(kind)
-
-
-class _LibraryView(LibraryBuilder):
-    def _checked(self) -> tuple[Built, list[Diagnostic]]:
-        return self._fetch(), []
-
-    def _fetch(self) -> Built:
-        return self.cache.fetch("views", self.name, self._request.recipe("cubin"), lambda: self._link("cubin"))
-
-
-def has_source(fragment: Fragment) -> bool:
-    return "_builder" in vars(fragment)
-
-
-def fragment_for(fragment: Fragment, target: Arch) -> Fragment:
+def fragment_for(fragment: CompiledFragment, target: Arch) -> CompiledFragment:
     """Compiled again, since `__CUDA_ARCH__` may choose other code. One from a bundle stays as it is."""
-    return Fragment(_changed(fragment, arch=target), time.perf_counter()) if has_source(fragment) else fragment
+    return compile_fragment(fragment.builder.with_request(arch=target), "views") if fragment.builder else fragment
 
 
-def library_for(builder: LibraryBuilder, target: Arch) -> Library:
-    parts = tuple(fragment_for(part, target) if isinstance(part, Fragment) else part for part in builder.parts)
-    values = {field.name: getattr(builder, field.name) for field in fields(builder)}
-    view = _LibraryView(**{**values, "parts": parts, "arch": target})
-    return Library(view, time.perf_counter())
+def library_for(request: LinkRequest, target: Arch) -> Library:
+    parts = tuple(fragment_for(part, target) if isinstance(part, CompiledFragment) else part for part in request.parts)
+    return Library(link_image(replace(request, parts=parts, arch=target), "views"))
 
 
-def relocatable_cubin(fragment: Fragment) -> bytes:
+def relocatable_cubin(fragment: CompiledFragment) -> bytes:
     """The fragment's machine code before any link: calls to other fragments are still calls."""
-    request = fragment._request
-    code = fragment._link_input.modules[0].best("cubin", request.arch)
+    code = link_input(fragment).modules[0].best("cubin", fragment.arch)
     # A finished cubin has lost the functions that none of its kernels calls.
-    if code and (request.relocatable or not has_source(fragment)):
+    if code and (fragment.request.relocatable or fragment.builder is None):
         return code.load()
-    if not has_source(fragment):
+    if fragment.builder is None:
         raise RtcxError(f"'{fragment.name}' was built ahead of time, so its SASS comes only with a link.")
-    options = request.options.without("relocatable-device-code").plus("relocatable-device-code", "true")
-    return _changed(fragment, output="cubin", options=options).fetch().artifact.data
-
-
-def _changed(fragment: Fragment, **changes: Any) -> FragmentBuilder:
-    builder = fragment._builder
-    unit = replace(builder.unit, request=replace(builder.unit.request, **changes))
-    return _FragmentView(unit, builder.cache, builder.limits, builder.lines_above)
+    options = fragment.options.without("relocatable-device-code").plus("relocatable-device-code", "true")
+    return fragment.builder.with_request(output="cubin", options=options).fetch("views").artifact.data

@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from rtcx_lab.api.fragment import Fragment
-from rtcx_lab.engine.source_map import Places
+from rtcx_lab.engine.compiler.fragment import CompiledFragment
+from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.formats.rows import Frame
 from rtcx_lab.views.inspector.colouring import coloured_source
 
@@ -34,22 +34,22 @@ class File(NamedTuple):
 class Sources:
     """Texts are those that were compiled: a file on disk may have changed since."""
 
-    def __init__(self, fragments: Sequence[Fragment]) -> None:
+    def __init__(self, fragments: Sequence[CompiledFragment]) -> None:
         self.texts: list[tuple[File, str]] = []
         self._by_name: dict[str, File] = {}
         self._by_path: dict[str, File] = {}
-        self._places = Places.of_all(fragment._places for fragment in fragments)
+        self._places = SourceMap.of_all(fragment.source_map for fragment in fragments)
         known: dict[tuple[str, str], File] = {}
         for fragment in fragments:
             own = {}
-            for name, text in sorted(fragment._texts.items(), key=lambda item: item[0] != fragment.name):
+            for name, text in sorted(fragment.texts.items(), key=lambda item: item[0] != fragment.name):
                 if (name, text) not in known:
-                    known[name, text] = File(name, fragment._places.lines_above.get(name, 0), len(self.texts))
+                    known[name, text] = File(name, fragment.source_map.lines_above.get(name, 0), len(self.texts))
                     self.texts.append((known[name, text], text))
                 own[name] = known[name, text]
             self._by_name.update(own)
             # Two fragments may share a name, but never a path.
-            self._by_path.update({path: own.get(name, File(name)) for path, name in fragment._places.names.items()})
+            self._by_path.update({path: own.get(name, File(name)) for path, name in fragment.source_map.names.items()})
 
     def named(self, name: str) -> File:
         return self._by_name.get(name) or File(name, toolkit=self._places.user_file(name) is None)

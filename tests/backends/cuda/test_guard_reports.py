@@ -10,12 +10,12 @@ from rtcx_lab.api.guarding.profile_launch import describe, measurements
 from rtcx_lab.backends.guard.cargo import Extent
 from rtcx_lab.backends.guard.launch import Outcome
 from rtcx_lab.backends.guard.layout import Span
-from rtcx_lab.engine.source_map import Places
+from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.formats.profiler_report import one_pass_of, read_profiler_report
 from rtcx_lab.formats.sanitizer_report import read_sanitizer_report
 
 HERE = Path(__file__).parent
-PLACES = Places({"/sources/cell.cu": "cell"}, {"cell": 1})
+PLACES = SourceMap({"/sources/cell.cu": "cell"}, {"cell": 1})
 FIRST_THREAD = "block (0, 0, 0), thread (0, 0, 0)."
 
 

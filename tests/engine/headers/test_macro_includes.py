@@ -5,6 +5,7 @@ import os
 import pytest
 
 import rtcx_lab as rtcx
+from rtcx_lab.api.handles import record_of
 
 SET = "\n__global__ void set(int* out) { *out = VALUE; }"
 STRINGIFY = "#define STR(x) #x\n#define XSTR(x) STR(x)\n"
@@ -130,7 +131,7 @@ def test_a_header_that_a_macro_names_is_precompiled_and_never_stale(build, heade
         fragment = build(
             f"#define HALF <cuda_fp16.h>\n#include HALF\n{INCLUDES['brackets']}\n#include <mma.h>\n//{edit}"
         )
-        return value_of(fragment), fragment._meta["precompiled"]
+        return value_of(fragment), record_of(fragment).built.artifact.meta["precompiled"]
 
     header.write_text("#define VALUE 1")
     assert [built(edit) for edit in range(3)][-1] == (1, True)

@@ -7,6 +7,7 @@ import time
 import pytest
 
 import rtcx_lab as rtcx
+from rtcx_lab.api.handles import record_of
 from rtcx_lab.engine.cache.cache import NO_CACHE
 from rtcx_lab.engine.headers.toolkit import toolkit_headers
 
@@ -74,7 +75,11 @@ def test_a_precompiled_header_is_used_from_the_second_build_and_never_stale(tmp_
     def build(edit):
         source = f'#include "common.h"\n#define EDIT {edit}\n' + SET.replace("VALUE", "VALUE + EDIT")
         fragment = rtcx.compile(source, include_dirs=tmp_path, cache=False)
-        return value_of(fragment), fragment._meta["precompiled"], fragment._interface.complete
+        return (
+            value_of(fragment),
+            record_of(fragment).built.artifact.meta["precompiled"],
+            record_of(fragment).interface.complete,
+        )
 
     assert [build(edit) for edit in (1, 2, 3)] == [(11, False, True), (12, True, True), (13, True, True)]
     edit_unnoticeably(header, "VALUE 10", "VALUE 20")
@@ -85,7 +90,7 @@ def test_a_precompiled_header_changes_no_code_line_or_warning():
     source = '// one\n#include <cuda_fp16.h>\n#include "w.h"\n' + SET.replace("VALUE", "int(__half(2.f)) + __LINE__")
     arguments = {"headers": {"w.h": "#include <cuda_bf16.h>"}, "cache": False, "name": "same", "defines": {"FRESH": 1}}
     plain, precompiled = (rtcx.compile(source, **arguments) for _ in range(2))
-    assert precompiled._meta["precompiled"]
+    assert record_of(precompiled).built.artifact.meta["precompiled"]
     assert precompiled.set.ptx == plain.set.ptx
     assert value_of(rtcx.compile("\n\n" + source, **arguments)) == 8
 

@@ -2,12 +2,14 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rtcx_lab as rtcx
+from rtcx_lab.api.handles import link_messages, record_of
 
 CUB = "#include <cub/util_type.cuh>\nusing Pair = cub::KeyValuePair<int, float>;\n"
 
@@ -75,7 +77,7 @@ def test_the_first_difference_is_named(declared, defined, difference):
     ],
 )
 def test_spellings_that_mean_the_same_pass(declared, defined):
-    assert link_functions(declared, defined)._messages == ()
+    assert link_messages(link_functions(declared, defined)) == ()
 
 
 def test_cpp_linkage_hides_return_types_and_layouts_from_the_linker_but_not_from_the_check():
@@ -94,7 +96,7 @@ def test_cpp_linkage_hides_return_types_and_layouts_from_the_linker_but_not_from
 @pytest.mark.parametrize("linkage", ['extern "C"', ""])
 def test_declarations_that_a_macro_hides_are_checked(linkage):
     api = f"#define API {linkage} __device__\n"
-    assert link(api + "API float f(int);", api + "API float f(int) { return 1; }")._messages == ()
+    assert link_messages(link(api + "API float f(int);", api + "API float f(int) { return 1; }")) == ()
     with pytest.raises(rtcx.AbiError, match="return type is float"):
         link(api + "API float f(int);", api + "API int f(int) { return 1; }")
 
@@ -129,7 +131,7 @@ def test_less_common_ways_to_share_a_function(user, provider):
     provider = user.partition("};")[0] + "};" + provider
     caller = rtcx.compile(user, defines={"T": "int"})
     same = rtcx.link([caller, rtcx.compile(provider, defines={"T": "int"})])
-    assert {message.severity for message in same._messages} <= {"note"}
+    assert {message.severity for message in link_messages(same)} <= {"note"}
     with pytest.raises(rtcx.AbiError):
         rtcx.link([caller, rtcx.compile(provider, defines={"T": "double"})])
 
@@ -140,14 +142,14 @@ def test_a_copy_constructor_on_one_side_changes_how_a_struct_is_passed():
 
 
 def test_variables():
-    assert link("extern __device__ const int f[];", "__device__ int f[4];")._messages == ()
+    assert link_messages(link("extern __device__ const int f[];", "__device__ int f[4];")) == ()
     for declared in ("float f[4]", "int f[8]", "int* f", "int f()"):
         with pytest.raises(rtcx.AbiError, match="f: "):
             link(f'extern "C" __device__ {declared};', "__device__ int f[4];")
 
 
 def test_a_void_pointer_is_a_warning():
-    (warning,) = link_functions("void f(void* state)", "struct S { int n; }; | void f(S* state)")._messages
+    (warning,) = link_messages(link_functions("void f(void* state)", "struct S { int n; }; | void f(S* state)"))
     assert (warning.severity, warning.file) == ("warning", "user") and "void* in 'user', but S*" in warning.message
 
 
@@ -169,7 +171,7 @@ def test_generated_pairs(inner, outer, passed, linkage, data):
         return f"{types}\n{linkage} __device__ int f({passed} s, {'const' * aliased} int n){body}"
 
     user = side(inner, outer, ";", aliased=True)
-    assert link(user, side(inner, outer, " { return n; }", aliased=False))._messages == ()
+    assert link_messages(link(user, side(inner, outer, " { return n; }", aliased=False))) == ()
     changed = [list(inner), list(outer)]
     target = changed[data.draw(st.integers(0, 1))]
     index = data.draw(st.integers(0, len(target) - 1))
@@ -208,7 +210,7 @@ def test_two_versions_of_a_header_clash_only_in_what_both_use(tmp_path, old, new
     first.save(tmp_path / "first.rtcx")
     for inputs in ([first, second], [rtcx.load(tmp_path / "first.rtcx"), second]):
         if blamed is None:
-            assert rtcx.link(inputs)._messages == ()
+            assert link_messages(rtcx.link(inputs)) == ()
             continue
         with pytest.raises(rtcx.AbiError, match=f"'first' and 'second' took {blamed} from different versions of h.cuh"):
             rtcx.link(inputs)
@@ -233,7 +235,7 @@ def test_foreign_files_are_checked_as_far_as_they_show(tmp_path, cases):
     for output, checked in (("ptx", "only the sizes"), ("cubin", "only the name"), ("ltoir", "only the sizes")):
         provider = rtcx.compile(function("float boost(float v)", "{ return v; }"), output=output, options="-dc")
         (tmp_path / "file").write_bytes(provider.data)
-        (note,) = rtcx.link([user, tmp_path / "file"])._messages
+        (note,) = link_messages(rtcx.link([user, tmp_path / "file"]))
         assert note.severity == "note" and checked in note.message
 
 
@@ -257,7 +259,7 @@ def test_cub_types_across_fragments_warn_and_differing_tags_are_an_error():
     body = source + "__global__ void k(Best* b) { b->n = f({}) + g(b); }"
     op = source + "__device__ int f(Pair p) { return p.key; } __device__ int g(Best*) { return 0; }"
     user = rtcx.compile(body, arch=80)
-    warnings = [d.message for d in rtcx.link([user, rtcx.compile(op, arch=80)])._messages]
+    warnings = [d.message for d in link_messages(rtcx.link([user, rtcx.compile(op, arch=80)]))]
     assert [message[0] for message in warnings] == ["f", "g"]
     assert all("cub::KeyValuePair" in message and "Use cuda::std::pair" in message for message in warnings)
     with pytest.raises(rtcx.AbiError, match=r"tagged \w+_800.* but tagged \w+_900.*a version and a target"):
@@ -306,7 +308,10 @@ def test_the_audit_reads_objects_and_shared_libraries(tmp_path):
 )
 def test_lto_ir_from_another_compiler_is_explained(version, message):
     fragment = rtcx.compile("__global__ void k() {}")
-    fragment._compiler_version = version.format(major=fragment._compiler_version.partition(".")[0])
+    record = record_of(fragment)
+    fragment = rtcx.Fragment(
+        replace(record, compiler_version=version.format(major=record.compiler_version.partition(".")[0]))
+    )
     with pytest.raises(rtcx.LinkError, match=message):
         rtcx.link([fragment])
 

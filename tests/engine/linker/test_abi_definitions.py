@@ -3,6 +3,7 @@
 import pytest
 
 import rtcx_lab as rtcx
+from rtcx_lab.api.handles import link_messages
 
 
 def pair(first, second, use, one=None, other=None):
@@ -15,7 +16,7 @@ def pair(first, second, use, one=None, other=None):
 
 
 def messages(inputs):
-    return [(found.severity, found.message) for found in rtcx.link(inputs)._messages]
+    return [(found.severity, found.message) for found in link_messages(rtcx.link(inputs))]
 
 
 @pytest.mark.parametrize("output", ["ltoir", "ptx"])

@@ -4,6 +4,7 @@ import subprocess
 import pytest
 
 import rtcx_lab as rtcx
+from rtcx_lab.api.handles import link_messages, record_of
 
 FUSED = "__global__ void k(float* o) { *o = o[1] * o[2] + o[3]; }"
 
@@ -11,7 +12,8 @@ FUSED = "__global__ void k(float* o) { *o = o[1] * o[2] + o[3]; }"
 def test_an_option_that_comes_too_late_for_an_input_gets_a_warning():
     def warnings(options, **compiled):
         return [
-            found.message for found in rtcx.link([rtcx.compile(FUSED, name="a", **compiled)], options=options)._messages
+            found.message
+            for found in link_messages(rtcx.link([rtcx.compile(FUSED, name="a", **compiled)], options=options))
         ]
 
     assert warnings("--fmad=false", output="ptx") == [
@@ -19,13 +21,13 @@ def test_an_option_that_comes_too_late_for_an_input_gets_a_warning():
     ]
     assert warnings("--fmad=false") == warnings("--fmad=true -maxrregcount=32", output="ptx") == []
     fragment = rtcx.compile(FUSED, output="ptx", options="--fmad=false")
-    assert rtcx.link([fragment], options="--fmad=false")._messages == ()
+    assert link_messages(rtcx.link([fragment], options="--fmad=false")) == ()
 
 
 def test_ptxas_options_keep_their_values_and_the_links_own_come_last():
     fragment = rtcx.compile(FUSED, options="-Xptxas --opt-level,3,--minnctapersm,3 -Xptxas -dlcm=cg")
     assert "STRONG" in rtcx.link([fragment]).sass
-    flags = rtcx.link([fragment], options="-Xptxas -dlcm=ca")._builder._request.flags
+    flags = record_of(rtcx.link([fragment], options="-Xptxas -dlcm=ca")).plan.flags
     assert flags.index("-Xptxas=-dlcm=ca") > flags.index("-Xptxas=-dlcm=cg")
 
 

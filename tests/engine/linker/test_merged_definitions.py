@@ -8,6 +8,8 @@ import pytest
 
 import rtcx_lab as rtcx
 from rtcx_lab.api import bundle
+from rtcx_lab.api.handles import link_messages, record_of
+from rtcx_lab.engine.compiler.views import weak_symbols
 
 HEADERS = {"s.h": "template <class T> __device__ int bytes() { return sizeof(T); }", "big.h": "// pad\n" * 160_000}
 INLINE = "__device__ inline int t() { return @; }"
@@ -79,7 +81,7 @@ def value(library, device):
 
 
 def findings(library):
-    return [message for message in library._messages if message.severity != "note"]
+    return [message for message in link_messages(library) if message.severity != "note"]
 
 
 @pytest.fixture
@@ -112,7 +114,7 @@ def test_equal_definitions_are_linked_as_before(device, name):
     text, use = (part.replace("@", "16") for part in FUNCTIONS[name])
     inputs = pair(text, "\n// elsewhere\n" + text, use)
     library = rtcx.link(inputs)
-    assert (library._messages, value(library, device)) == ((), 16016)
+    assert (link_messages(library), value(library, device)) == ((), 16016)
     assert library.cubin == rtcx.link(inputs, check_abi=False).cubin
 
 
@@ -122,7 +124,7 @@ def test_the_machine_code_has_both_copies():
 
 
 def test_the_warning_shows_both_places():
-    warning, note = rtcx.link(differing(INLINE))._messages
+    warning, note = link_messages(rtcx.link(differing(INLINE)))
     assert "each define t, differently. Each keeps its own" in warning.message
     assert {(d.file, d.line, d.source_line[-5:]) for d in (warning, note)} == {("a", 1, "16; }"), ("b", 1, "32; }")}
 
@@ -134,7 +136,7 @@ def test_bundles_of_this_release_and_the_first(device, stored, old):
 
     assert value(linked(differing(FORCED)), device) == 32016
     same = linked(pair(*[FORCED.replace("@", "7")] * 2, "t()"))
-    assert (same._messages, value(same, device)) == ((), 7007)
+    assert (link_messages(same), value(same, device)) == ((), 7007)
 
 
 @pytest.mark.parametrize(
@@ -154,7 +156,7 @@ def test_several_bundles_of_the_first_release(device, stored):
     odd = rtcx.compile(FORCED.replace("@", "1") + "__device__ int more() { return t(); }", name="odd")
     library = rtcx.link([stored(fragment, True) for fragment in (a, b, odd)])
     assert value(library, device) == 8008
-    assert [message.message[:26] for message in library._messages] == ["'odd' is linked as PTX, an"]
+    assert [message.message[:26] for message in link_messages(library)] == ["'odd' is linked as PTX, an"]
 
 
 def test_files(device, tmp_path):
@@ -225,7 +227,7 @@ def test_what_cannot_have_two_names_is_refused(stored, text, use, message):
     for first in (a, stored(a)):
         with pytest.raises(rtcx.AbiError, match=message):
             rtcx.link([first, b])
-    assert rtcx.link(pair(*[text.replace("@", "16")] * 2, use))._messages == ()
+    assert link_messages(rtcx.link(pair(*[text.replace("@", "16")] * 2, use))) == ()
 
 
 def test_an_equal_variable_stays_shared_beside_a_function_that_differs(device):
@@ -251,18 +253,18 @@ def test_an_equal_variable_stays_shared_beside_a_function_that_differs(device):
 )
 def test_what_is_no_difference(device, first, second):
     library = rtcx.link(pair(first, second, "t()"))
-    assert (library._messages, value(library, device)) == ((), 1001)
+    assert (link_messages(library), value(library, device)) == ((), 1001)
 
 
 def test_constants_that_are_folded_need_no_separation(device):
     library = rtcx.link(differing("struct C { static constexpr int n = @; }; inline constexpr int m = @;", "C::n"))
-    assert (library._messages, value(library, device)) == ((), 32016)
+    assert (link_messages(library), value(library, device)) == ((), 32016)
 
 
 def test_a_variable_in_constant_memory_that_another_fragment_reads(device):
     text = "__device__ inline int t() { return c[threadIdx.x]; }"
     library = rtcx.link(pair("__constant__ int c[] = {3};" + text, "extern __constant__ int c[];" + text, "t()"))
-    assert (library._messages, value(library, device)) == ((), 3003)
+    assert (link_messages(library), value(library, device)) == ((), 3003)
     with pytest.raises(rtcx.AbiError, match="each define c"):
         rtcx.link(pair("__constant__ int c[] = {3};" + text, "inline __device__ int c[] = {3};" + text, "t()"))
 
@@ -270,7 +272,7 @@ def test_a_variable_in_constant_memory_that_another_fragment_reads(device):
 def test_a_function_of_the_c_library_may_be_defined(device):
     own = 'extern "C" __device__ void* malloc(size_t) { return nullptr; }'
     library = rtcx.link(pair(own, INLINE.replace("@", "1"), "1"))
-    assert (library._messages, value(library, device)) == ((), 1001)
+    assert (link_messages(library), value(library, device)) == ((), 1001)
 
 
 def test_a_source_that_compiles_only_when_inlined(device):
@@ -291,7 +293,7 @@ def test_two_versions_of_a_header_may_differ_in_unused_overloads(old, blamed):
     options = ({"headers": {"h.h": text}} for text in (OVERLOADS, OVERLOADS.replace(old, "return 9")))
     inputs = pair(INCLUDE, INCLUDE, "t(0) + P().m(0)", *options)
     if blamed is None:
-        assert rtcx.link(inputs)._messages == ()
+        assert link_messages(rtcx.link(inputs)) == ()
         return
     with pytest.raises(rtcx.AbiError, match=f"'a' and 'b' took {blamed} from different versions of h.h"):
         rtcx.link(inputs)
@@ -310,4 +312,5 @@ def test_a_bundle_used_with_another_copy_of_its_header(device, tmp_path, stored)
 def test_a_plain_operator_costs_no_compile_or_link_more():
     body = "template <class T> __device__ T twice(T v) { return v + v; }\n__device__ int op(int);\n"
     body = rtcx.compile(body + "__global__ void k(int* o) { *o = twice(op(*o)); }")
-    assert not rtcx.link([body, rtcx.compile("__device__ int op(int v) { return v; }")])._builder._may_merge_definitions
+    image = record_of(rtcx.link([body, rtcx.compile("__device__ int op(int v) { return v; }")]))
+    assert not any(weak_symbols in fragment.views for fragment in image.fragments)

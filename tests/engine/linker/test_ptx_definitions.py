@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from rtcx_lab.cxx.layouts import argument_classes
 from rtcx_lab.engine.linker.abi.ptx_definitions import fingerprints
-from rtcx_lab.engine.linker.file_symbols import unused_variables, weak_symbols
+from rtcx_lab.formats.ptx.symbols import unused_variables, weak_symbols_in
 from rtcx_lab.formats.ptx.syntax import PtxSyntaxError
 
 PTX = """.version 8.0
@@ -33,7 +33,7 @@ def of_f(ptx):
 
 
 def test_weak_symbols_are_listed_without_parsing():
-    assert weak_symbols(PTX) == {"spare": "global", "tile": "shared", "f": "func"}
+    assert weak_symbols_in(PTX) == {"spare": "global", "tile": "shared", "f": "func"}
     assert unused_variables(PTX) == {"spare"}
 
 
@@ -57,7 +57,7 @@ def test_the_classes_in_a_name():
 @given(st.integers(0, len(PTX)), st.integers(0, 30), st.text("{}()[];.,<> \n$f1", max_size=6))
 def test_damaged_text_is_read_or_refused(start, length, insert):
     text = PTX[:start] + insert + PTX[start + length :]
-    assert unused_variables(text) <= weak_symbols(text).keys()
+    assert unused_variables(text) <= weak_symbols_in(text).keys()
     assert all(name in text for name in argument_classes(text))
     with contextlib.suppress(PtxSyntaxError):
         assert of_f(text) == of_f(text)

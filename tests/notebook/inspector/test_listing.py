@@ -1,6 +1,8 @@
 import pytest
 
 import rtcx_lab as rtcx
+from rtcx_lab.api.handles import record_of
+from rtcx_lab.engine.linker.image import ptx_modules, sass
 from rtcx_lab.engine.toolchain import tools
 from rtcx_lab.notebook.widgets.inspector import Inspector
 from rtcx_lab.views.inspector.colouring import coloured_source, plain_text
@@ -29,9 +31,9 @@ def test_nothing_is_made_until_it_is_asked_for(cache, ask):
     library = rtcx.link(rtcx.compile("__global__ void k(int* x) { *x = 7; }", cache=cache), cache=cache)
     inspector = Inspector(library)
     ask(inspector, "occupancy", option=0)
-    assert not {"sass", "_ptx_modules"} & vars(library).keys()
+    assert not {sass, ptx_modules} & record_of(library).views.keys()
     ask(inspector, "listing")
-    assert {"sass", "_ptx_modules"} <= vars(library).keys()
+    assert {sass, ptx_modules} <= record_of(library).views.keys()
 
 
 def test_another_target_is_compiled_again_and_is_not_counted_as_a_build(prog, ask, instructions):

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import threading
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.cxx.interface import Declaration
 from rtcx_lab.cxx.memory_spaces import (
     GLOBAL,
@@ -27,16 +25,17 @@ from rtcx_lab.cxx.unstable_types import (
     unstable_types,
     without_tags,
 )
+from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.engine.compiler.probes import TOO_OLD
+from rtcx_lab.engine.compiler.views import debug_interface, full_interface, known_interface, relocatable_ptx
 from rtcx_lab.engine.linker.abi.headers import header_conflicts
 from rtcx_lab.engine.linker.abi.long_adapters import with_one_long
 from rtcx_lab.engine.linker.abi.type_difference import Comparison
 from rtcx_lab.engine.linker.abi.unit_definitions import UnitDefinitions
-from rtcx_lab.engine.linker.file_symbols import Sizes, ptx_symbols, sizes_of
-from rtcx_lab.engine.linker.inputs import LinkInput
-from rtcx_lab.engine.linker.messages import at, known_interface
-from rtcx_lab.engine.source_map import Places
-from rtcx_lab.errors import AbiError, Diagnostic, RtcxError, RtcxWarning
+from rtcx_lab.engine.linker.inputs.containers import LinkInput
+from rtcx_lab.engine.linker.inputs.file_symbols import Sizes, ptx_symbols, sizes_of
+from rtcx_lab.engine.source_map import SourceMap
+from rtcx_lab.errors import AbiError, Diagnostic, RtcxError, Severity
 from rtcx_lab.formats.demangle import demangle
 from rtcx_lab.formats.elf import MalformedInput
 
@@ -46,18 +45,21 @@ _MAX_READERS = 4
 class _View(NamedTuple):
     """One fragment's view of a symbol."""
 
-    fragment: Fragment
+    fragment: CompiledFragment
     declaration: Declaration
 
     def with_layouts(self) -> _View:
         if self.declaration.type.resolved:
             return self
-        found = self.fragment._debug_interface.by_identity.get(self.declaration.identity)
+        found = debug_interface(self.fragment).by_identity.get(self.declaration.identity)
         return _View(self.fragment, found or self.declaration)
+
+    def at(self, severity: Severity, message: str) -> Diagnostic:
+        return self.fragment.diagnostic_at(self.declaration, severity, message)
 
     def shown(self) -> Diagnostic:
         verb = "defines" if self.declaration.defined else "declares"
-        return at(*self, "note", f"'{self.fragment.name}' {verb} {self.declaration.signature}")
+        return self.at("note", f"'{self.fragment.name}' {verb} {self.declaration.signature}")
 
 
 class _Side(NamedTuple):
@@ -81,7 +83,7 @@ class _Side(NamedTuple):
 def check_abi(
     name: str,
     units: Sequence[UnitDefinitions],
-    places: Places,
+    source_map: SourceMap,
     adapted: Mapping[str, str],
     merged: Sequence[Diagnostic],
 ) -> list[Diagnostic]:
@@ -93,7 +95,7 @@ def check_abi(
     parts = list({id(unit.unit.part): unit.unit.part for unit in units}.values())
     if len(parts) < 2 and not merged:
         return []
-    fragments = [part for part in parts if isinstance(part, Fragment)]
+    fragments = [part for part in parts if isinstance(part, CompiledFragment)]
     views: dict[str, list[_View]] = {}
     for fragment in fragments:
         for declaration in known_interface(fragment).declarations:
@@ -111,50 +113,44 @@ def check_abi(
     ]
     found = list(dict.fromkeys(found))
     if any(diagnostic.severity == "error" for diagnostic in found):
-        raise AbiError(f"'{name}' was not linked: its inputs disagree.", places.shown(found))
+        raise AbiError(f"'{name}' was not linked: its inputs disagree.", source_map.shown(found))
     return found
 
 
-def start_reading_layouts(parts: Sequence[Fragment | LinkInput]) -> bool:
+def start_reading_layouts(fragments: Sequence[CompiledFragment]) -> bool:
     """Starts, in the background, the debug compiles that the check will wait for. False if it needs none."""
-    fragments = [part for part in parts if isinstance(part, Fragment)]
-    users = Counter(d.identity for fragment in fragments for d in fragment._interface.declarations if d.exported)
+    users = Counter(d.identity for fragment in fragments for d in fragment.interface.declarations if d.exported)
     unread = [
         fragment
         for fragment in fragments
-        if "_debug_interface" not in vars(fragment)
-        and any(users[d.identity] > 1 and not d.type.resolved for d in fragment._interface.declarations)
+        if debug_interface not in fragment.views
+        and any(users[d.identity] > 1 and not d.type.resolved for d in fragment.interface.declarations)
     ]
 
-    def read(fragment: Fragment) -> None:
+    def read(fragment: CompiledFragment) -> None:
         with contextlib.suppress(RtcxError):  # the check meets it again, and raises it
-            _ = fragment._debug_interface
+            debug_interface(fragment)
 
     for fragment in unread[:_MAX_READERS]:
         threading.Thread(target=read, args=(fragment,), name="rtcx-lab layouts", daemon=True).start()
     return bool(unread)
 
 
-def unstable_exports(fragment: Fragment) -> Iterator[tuple[Declaration, str]]:
+def unstable_exports(fragment: CompiledFragment) -> Iterator[tuple[Declaration, str]]:
     """Each public symbol that has a Thrust or CUB type in it, with that type."""
-    for declaration in fragment._full_interface.declarations:
+    for declaration in full_interface(fragment).declarations:
         if declaration.exported:
             yield from ((declaration, name) for name in unstable_types(declaration.type))
 
 
-def warn_of_unstable_exports(fragment: Fragment) -> None:
-    for declaration, name in unstable_exports(fragment):
-        warnings.warn(f"'{fragment.name}': {advice(declaration.name, name)}", RtcxWarning, stacklevel=4)
-
-
-def _one_symbol(group: list[_View], fragments: Sequence[Fragment]) -> Iterator[Diagnostic]:
+def _one_symbol(group: list[_View], fragments: Sequence[CompiledFragment]) -> Iterator[Diagnostic]:
     definitions = [view for view in group if view.declaration.defined]
     if not definitions and "<" in group[0].declaration.name:
         definitions = _instances(group[0].declaration.identity, fragments)[:1]
         group = [*group, *definitions]
         if not definitions:
-            yield at(
-                *group[0], "note", f"{group[0].declaration.name} is instantiated elsewhere, and could not be checked."
+            yield group[0].at(
+                "note", f"{group[0].declaration.name} is instantiated elsewhere, and could not be checked."
             )
     # Each side has its own definition: the linker reports a duplicate, or they differ in their tags and never meet.
     if len(group) < 2 or len(definitions) == len(group):
@@ -166,8 +162,8 @@ def _one_symbol(group: list[_View], fragments: Sequence[Fragment]) -> Iterator[D
             yield from _two_views(view.with_layouts(), reference.with_layouts())
 
 
-def _instances(identity: str, fragments: Sequence[Fragment]) -> list[_View]:
-    views = (_View(fragment, item) for fragment in fragments for item in fragment._debug_interface.declarations)
+def _instances(identity: str, fragments: Sequence[CompiledFragment]) -> list[_View]:
+    views = (_View(fragment, item) for fragment in fragments for item in debug_interface(fragment).declarations)
     found = [
         v for v in views if v.declaration.defined and with_one_long(v.declaration.identity) == with_one_long(identity)
     ]
@@ -190,15 +186,15 @@ def _two_views(user: _View, reference: _View) -> Iterator[Diagnostic]:
         yield Diagnostic("error", f"{name}: {difference}.")
         yield from (user.shown(), reference.shown())
     for warning in comparison.warnings:
-        yield at(*user, "warning", f"{name}: {warning}. What the void* points to cannot be checked.")
+        yield user.at("warning", f"{name}: {warning}. What the void* points to cannot be checked.")
     for unstable in unstable_types(user.declaration.type, reference.declaration.type):
-        yield at(*user, "warning", advice(name, unstable))
+        yield user.at("warning", advice(name, unstable))
     if not is_typed:
-        yield at(*user, "note", f"{name} {_why_untyped(user, reference)}, so only its sizes were checked.")
+        yield user.at("note", f"{name} {_why_untyped(user, reference)}, so only its sizes were checked.")
 
 
 def _why_untyped(*views: _View) -> str:
-    if any(view.fragment._request.options.get("std") in TOO_OLD for view in views):
+    if any(view.fragment.options.get("std") in TOO_OLD for view in views):
         return "has no known type before C++17"
     return "cannot be named from outside its scope"
 
@@ -206,7 +202,7 @@ def _why_untyped(*views: _View) -> str:
 def _as_in_ptx(view: _View) -> _Side:
     fragment, declaration = view
     try:
-        symbols = {demangle(symbol.mangled): symbol.sizes for symbol in ptx_symbols(fragment.ptx)}
+        symbols = {demangle(symbol.mangled): symbol.sizes for symbol in ptx_symbols(relocatable_ptx(fragment))}
     except RtcxError:  # a saved fragment may have no PTX
         symbols = {}
     sizes = symbols.get(declaration.identity) or sizes_of(declaration.type)
@@ -214,7 +210,7 @@ def _as_in_ptx(view: _View) -> _Side:
 
 
 def _memory_spaces(
-    fragments: Sequence[Fragment], files: Sequence[LinkInput], views: dict[str, list[_View]]
+    fragments: Sequence[CompiledFragment], files: Sequence[LinkInput], views: dict[str, list[_View]]
 ) -> Iterator[Diagnostic]:
     """Finds likely mismatches in the source, then confirms them in PTX, which may cost a compile."""
     variables = {name: group for name, group in views.items() if group[0].declaration.kind == "variable"}
@@ -226,20 +222,16 @@ def _memory_spaces(
             with contextlib.suppress(MalformedInput):  # the linker will say what is wrong with it
                 for name, space in spaces_in_ptx(code.load().decode(errors="replace")).items():
                     known.setdefault(name, {})[module.name] = space
-    suspects: dict[str, dict[Fragment, str]] = {
+    suspects: dict[str, dict[CompiledFragment, str]] = {
         name: {view.fragment: GLOBAL for view in group} for name, group in variables.items()
     }
     by_word: dict[str, list[str]] = {}
     for name in variables:
         by_word.setdefault(name.rpartition("::")[2], []).append(name)
     for fragment in fragments if variables else ():
-        texts = fragment._texts.values()
-        is_legible = (
-            texts
-            and "_builder" in vars(fragment)
-            and not may_hide_spaces(texts, fragment._request.options.all("define-macro"))
-        )
-        guesses = [*map(likely_spaces, texts)] if is_legible else [spaces_in_ptx(fragment.ptx)]
+        texts = fragment.texts.values()
+        is_legible = texts and fragment.builder and not may_hide_spaces(texts, fragment.options.all("define-macro"))
+        guesses = [*map(likely_spaces, texts)] if is_legible else [spaces_in_ptx(relocatable_ptx(fragment))]
         for word, space in (pair for guess in guesses for pair in guess.items()):
             for name in by_word.get(word.rpartition("::")[2], ()):
                 if space == SHARED or fragment in suspects[name]:
@@ -247,7 +239,7 @@ def _memory_spaces(
     for name in dict.fromkeys([*suspects, *known]):
         spaces, guessed = known.get(name, {}), suspects.get(name, {})
         if len({*spaces.values(), *guessed.values()}) > 1:
-            spaces |= {f"'{f.name}'": real for f in guessed if (real := spaces_in_ptx(f.ptx).get(name))}
+            spaces |= {f"'{f.name}'": real for f in guessed if (real := spaces_in_ptx(relocatable_ptx(f)).get(name))}
         if len(sides := {space: who for who, space in spaces.items()}) > 1:
             (ours, one), (theirs, other), *_ = sides.items()
             yield Diagnostic("error", f"{name} is {ours} in {one}, but {theirs} in {other}.")
@@ -263,10 +255,10 @@ def _alignments(units: Sequence[UnitDefinitions], views: dict[str, list[_View]])
     def shares_a_variable(unit: UnitDefinitions, is_defined: bool) -> bool:
         return unit.fragment is None or (unit.fragment, is_defined) in roles
 
-    def may_ask_for_alignment(fragment: Fragment | None) -> bool:
-        if fragment is None or "_builder" not in vars(fragment):
+    def may_ask_for_alignment(fragment: CompiledFragment | None) -> bool:
+        if fragment is None or fragment.builder is None:
             return True
-        return any("align" in text for text in fragment._builder.unit.originals)
+        return any("align" in text for text in fragment.builder.unit.originals)
 
     users = [unit for unit in units if shares_a_variable(unit, False) and may_ask_for_alignment(unit.fragment)]
     needs = [

@@ -6,12 +6,12 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.errors import Diagnostic, Severity
 
 
 class _Type(NamedTuple):
-    fragment: Fragment
+    fragment: CompiledFragment
     header: str
     whole: str
     line: int
@@ -21,21 +21,21 @@ class _Type(NamedTuple):
         return self.layout != other.layout if self.layout and other.layout else self.whole != other.whole
 
     def at(self, severity: Severity, message: str) -> Diagnostic:
-        source = self.fragment._source_line(self.header, self.line)
+        source = self.fragment.source_line(self.header, self.line)
         return Diagnostic(severity, message, self.header, self.line, None, source)
 
 
-def header_conflicts(fragments: Sequence[Fragment]) -> Iterator[Diagnostic]:
+def header_conflicts(fragments: Sequence[CompiledFragment]) -> Iterator[Diagnostic]:
     yield from _not_compared(fragments)
     types: dict[tuple[str, str], list[_Type]] = {}
     for fragment in fragments:
-        for header, named in (fragment._interface.definitions or {}).items():
+        for header, named in (fragment.interface.definitions or {}).items():
             for name, row in named.items():
                 types.setdefault((os.path.basename(header), name), []).append(_Type(fragment, header, *row))
     for (_, name), group in types.items():
         firsts: dict[str, _Type] = {}
         # A bundle knows a header by the path that it had when it was built, so only the file's name can match.
-        shipped = next((one for one in group if not one.fragment._texts), None)
+        shipped = next((one for one in group if not one.fragment.texts), None)
         for one in group:
             first = firsts.setdefault(one.header, one)
             if one.differs_from(first):
@@ -50,20 +50,20 @@ def header_conflicts(fragments: Sequence[Fragment]) -> Iterator[Diagnostic]:
 
 def _two_definitions(name: str, *sides: _Type) -> Iterator[Diagnostic]:
     who, header = " and ".join(f"'{side.fragment.name}'" for side in sides), sides[0].header
-    if len({side.fragment._header_digests[header] for side in sides}) == 1:
+    if len({side.fragment.header_digests[header] for side in sides}) == 1:
         yield sides[0].at("warning", f"{who} give other values to a macro or constant that the members of {name} use.")
         return
     yield Diagnostic("error", f"{who} took {name} from different versions of {header}. Compile both again.")
     yield from (side.at("note", f"as '{side.fragment.name}' has it") for side in sides)
 
 
-def _not_compared(fragments: Sequence[Fragment]) -> Iterator[Diagnostic]:
-    firsts: dict[str, Fragment] = {}
+def _not_compared(fragments: Sequence[CompiledFragment]) -> Iterator[Diagnostic]:
+    firsts: dict[str, CompiledFragment] = {}
     for fragment in fragments:
-        for header, version in fragment._header_digests.items():
+        for header, version in fragment.header_digests.items():
             first = firsts.setdefault(header, fragment)
-            is_unread = None in (first._interface.definitions, fragment._interface.definitions)
-            if is_unread and first._header_digests[header] != version:
+            is_unread = None in (first.interface.definitions, fragment.interface.definitions)
+            if is_unread and first.header_digests[header] != version:
                 yield Diagnostic(
                     "warning",
                     f"'{first.name}' and '{fragment.name}' have different versions of {header}. Their headers are too "

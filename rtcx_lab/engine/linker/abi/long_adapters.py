@@ -10,14 +10,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.cxx.interface import Declaration
 from rtcx_lab.cxx.types import CType
+from rtcx_lab.engine.compiler.fragment import CompiledFragment
+from rtcx_lab.engine.compiler.views import debug_interface, known_interface
 from rtcx_lab.engine.linker.abi.adapter_source import adapter_source, can_adapt
-from rtcx_lab.engine.linker.file_symbols import file_symbols, ptx_symbols, visible_symbols, weak_symbols
-from rtcx_lab.engine.linker.messages import known_interface
-from rtcx_lab.engine.linker.parts import TranslationUnit
+from rtcx_lab.engine.linker.inputs.file_symbols import file_symbols, ptx_symbols
+from rtcx_lab.engine.linker.inputs.units import TranslationUnit
 from rtcx_lab.formats.demangle import demangle
+from rtcx_lab.formats.ptx.symbols import visible_symbols, weak_symbols_in
 
 _LONG = re.compile(r"\blong\b|\du?ll?\b")
 _LONG_LONG = re.compile(r"(?<=\blong) long\b|(?<=\dl)l\b|(?<=\dul)l\b")
@@ -48,10 +49,10 @@ class _Symbol(NamedTuple):
 
     def function_type(self) -> CType | None:
         fragment, declaration = self.unit.part, self.declaration
-        if declaration is None or declaration.kind != "function" or not isinstance(fragment, Fragment):
+        if declaration is None or declaration.kind != "function" or not isinstance(fragment, CompiledFragment):
             return None
         if not can_adapt(declaration.type):
-            declaration = fragment._debug_interface.by_identity.get(self.identity, declaration)
+            declaration = debug_interface(fragment).by_identity.get(self.identity, declaration)
         return declaration.type if can_adapt(declaration.type) else None
 
 
@@ -61,6 +62,8 @@ def with_one_long(identity: str) -> str:
 
 def long_adapters(units: Sequence[TranslationUnit]) -> Adapters:
     """A symbol is adapted only if nothing defines it, and exactly one other spelling is defined."""
+    if len(units) < 2:
+        return Adapters()
     symbols = [symbol for unit in units for symbol in _symbols(unit) if _LONG.search(symbol.identity)]
     defined = {symbol.identity: symbol for symbol in symbols if symbol.defined}
     missing = [symbol for symbol in symbols if symbol.identity not in defined]
@@ -89,7 +92,7 @@ def long_adapters(units: Sequence[TranslationUnit]) -> Adapters:
 
 
 def _symbols(unit: TranslationUnit) -> Iterator[_Symbol]:
-    if isinstance(unit.part, Fragment):
+    if isinstance(unit.part, CompiledFragment):
         declarations = known_interface(unit.part).declarations
         yield from (_Symbol(unit, d.identity, d.mangled, d.defined, d) for d in declarations if d.exported)
     else:
@@ -98,5 +101,5 @@ def _symbols(unit: TranslationUnit) -> Iterator[_Symbol]:
 
 def _defined_in_ptx(unit: TranslationUnit) -> Iterator[_Symbol]:
     """It has what no interface exports, such as explicit instantiations."""
-    names = [*weak_symbols(unit.ptx or ""), *visible_symbols(unit.ptx or "")]
+    names = [*weak_symbols_in(unit.ptx or ""), *visible_symbols(unit.ptx or "")]
     return (_Symbol(unit, demangle(name), name, True) for name in names)

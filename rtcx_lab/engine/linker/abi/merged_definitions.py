@@ -11,24 +11,25 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.cxx.layouts import argument_classes, is_from_driver, is_from_library
 from rtcx_lab.cxx.type_text import parse_function
 from rtcx_lab.cxx.types import plain_name
 from rtcx_lab.engine.cache.cache import BuildCache
 from rtcx_lab.engine.cache.recipe import REVISION
 from rtcx_lab.engine.cache.store import Artifact
+from rtcx_lab.engine.compiler.fragment import CompiledFragment
+from rtcx_lab.engine.compiler.views import may_have_weak_symbols
 from rtcx_lab.engine.compiler.weak_symbols import users_variables
 from rtcx_lab.engine.linker.abi.ptx_definitions import Fingerprint
 from rtcx_lab.engine.linker.abi.type_difference import Comparison
 from rtcx_lab.engine.linker.abi.unit_definitions import Symbols, UnitDefinitions, read_ltoir
-from rtcx_lab.engine.linker.file_symbols import weak_symbols
-from rtcx_lab.engine.linker.parts import TranslationUnit, link_input
+from rtcx_lab.engine.linker.inputs.units import TranslationUnit, link_input
 from rtcx_lab.engine.parallel import map_over_cores
 from rtcx_lab.engine.toolchain.discovery import toolchain
 from rtcx_lab.engine.toolchain.worker import Limits
 from rtcx_lab.errors import Diagnostic, Severity
 from rtcx_lab.formats.demangle import demangle
+from rtcx_lab.formats.ptx.symbols import weak_symbols_in
 
 _NAMES_SHOWN = 3
 _ADVICE = "Rename one, or put it in an unnamed namespace."
@@ -54,31 +55,34 @@ class _Copy(NamedTuple):
     @property
     def file(self) -> str | None:
         fragment, path = self.owner.fragment, self.code.file
-        return fragment._places.file_name(path) if fragment and path else path
+        return fragment.source_map.file_name(path) if fragment and path else path
 
     def at(self, severity: Severity, message: str) -> Diagnostic:
         fragment, line = self.owner.fragment, self.code.line
         return Diagnostic(
-            severity, message, self.file, line, None, fragment._source_line(self.file, line) if fragment else None
+            severity, message, self.file, line, None, fragment.source_line(self.file, line) if fragment else None
         )
 
 
 def may_merge_definitions(units: Sequence[TranslationUnit]) -> bool:
     """False where that is certain at no cost, as for a plain operator and the fragment that calls it."""
-    fragments = [unit.part for unit in units if isinstance(unit.part, Fragment)]
+    fragments = [unit.part for unit in units if isinstance(unit.part, CompiledFragment)]
     if len(units) < 2:
         return False
     if len(fragments) < len(units):
         return True
-    suspects = [fragment for fragment in fragments if fragment._may_have_weak_symbols]
-    if len(suspects) != 1 or not all(fragment._interface.complete for fragment in fragments):
+    suspects = [fragment for fragment in fragments if may_have_weak_symbols(fragment)]
+    if len(suspects) != 1 or not all(fragment.interface.complete for fragment in fragments):
         return bool(suspects)
-    needed = {d.identity for d in suspects[0]._interface.declarations if not d.defined}
-    others = (d for fragment in fragments if fragment is not suspects[0] for d in fragment._interface.declarations)
+    needed = {d.identity for d in suspects[0].interface.declarations if not d.defined}
+    others = (d for fragment in fragments if fragment is not suspects[0] for d in fragment.interface.declarations)
     return any(d.defined and d.exported and d.identity not in needed for d in others)
 
 
 def separate_definitions(units: Sequence[TranslationUnit], cache: BuildCache, limits: Limits) -> Separation:
+    if not may_merge_definitions(units):
+        return Separation()
+
     def build() -> Artifact:
         found = _Separator([UnitDefinitions(unit, cache, limits) for unit in ordered]).run()
         return Artifact(b"", {"renames": found.renames, "diagnostics": [d._row() for d in found.diagnostics]})
@@ -131,9 +135,9 @@ class _Separator:
         """
         sources = {}
         for unit in self._units:
-            if unit.unit.is_ltoir and unit.fragment and "_builder" in vars(unit.fragment):
-                if unit.fragment._may_have_weak_symbols:
-                    sources[unit] = unit.fragment._builder.unit.includes.toolkit is not None, unit.fragment._created
+            if unit.unit.is_ltoir and unit.fragment and unit.fragment.builder:
+                if may_have_weak_symbols(unit.fragment):
+                    sources[unit] = unit.fragment.builder.unit.includes.toolkit is not None, unit.fragment.started
             elif unit.unit.is_ltoir and unit.weak() is None:
                 return None
         return max(sources, key=sources.__getitem__, default=None)
@@ -330,7 +334,7 @@ class _Separator:
         owned = tuple(f"_ZZ{name[2:]}E" for name in names)
         tables = [
             name
-            for name, kind in weak_symbols(unit.unit.ptx or "").items()
+            for name, kind in weak_symbols_in(unit.unit.ptx or "").items()
             if (kind == "shared" and name.startswith(owned)) or (kind == "global" and not users_variables({name: kind}))
         ]
         # Messages and listings leave out a suffix of this form.
@@ -354,7 +358,7 @@ class _Separator:
     def _report_versions(self, name: str, *sides: _Copy) -> bool:
         """A fragment built before its header was edited is out of date, and not meant to differ."""
         header, fragments = sides[0].file or "", [side.owner.fragment for side in sides]
-        versions = {fragment._header_digests.get(header) if fragment else None for fragment in fragments}
+        versions = {fragment.header_digests.get(header) if fragment else None for fragment in fragments}
         if sides[1].file != header or None in versions or len(versions) < 2:
             return False
         sides = tuple(sorted(sides, key=lambda side: side.owner.unit.name))

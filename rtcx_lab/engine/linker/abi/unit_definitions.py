@@ -13,29 +13,31 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.cxx.interface import Declaration, Interface
 from rtcx_lab.cxx.layouts import argument_classes, is_from_library, with_layouts
 from rtcx_lab.engine.cache.cache import BuildCache
 from rtcx_lab.engine.cache.recipe import REVISION
 from rtcx_lab.engine.cache.store import Artifact
-from rtcx_lab.engine.linker.abi.ptx_definitions import Fingerprint, fingerprints
-from rtcx_lab.engine.linker.file_symbols import (
-    FileSymbol,
-    file_symbols,
-    linked_symbols,
-    unused_variables,
-    visible_symbols,
+from rtcx_lab.engine.compiler.fragment import CompiledFragment
+from rtcx_lab.engine.compiler.views import (
+    full_interface,
+    known_interface,
+    may_have_weak_symbols,
+    relocatable_ptx,
     weak_symbols,
+    weak_variables,
 )
-from rtcx_lab.engine.linker.inputs import LinkInput
-from rtcx_lab.engine.linker.link import extract_ptx
-from rtcx_lab.engine.linker.messages import known_interface
-from rtcx_lab.engine.linker.parts import ChangedInput, TranslationUnit, compile_generated, link_input
+from rtcx_lab.engine.linker.abi.ptx_definitions import Fingerprint, fingerprints
+from rtcx_lab.engine.linker.inputs.containers import LinkInput, choose_parts
+from rtcx_lab.engine.linker.inputs.file_symbols import FileSymbol, file_symbols, linked_symbols
+from rtcx_lab.engine.linker.inputs.units import ChangedInput, TranslationUnit, compile_generated, link_input
+from rtcx_lab.engine.toolchain import pool
 from rtcx_lab.engine.toolchain.discovery import toolchain
-from rtcx_lab.engine.toolchain.worker import Limits
+from rtcx_lab.engine.toolchain.jobs import LinkJob
+from rtcx_lab.engine.toolchain.worker import Limits, WorkerCrash
 from rtcx_lab.formats.demangle import demangle
 from rtcx_lab.formats.elf import Elf, MalformedInput
+from rtcx_lab.formats.ptx.symbols import unused_variables, visible_symbols, weak_symbols_in
 from rtcx_lab.formats.ptx.syntax import PtxSyntaxError
 from rtcx_lab.tracing.ranges import span
 from rtcx_lab.util.digest import digest, digest_json
@@ -64,8 +66,8 @@ class UnitDefinitions:
     limits: Limits
 
     @property
-    def fragment(self) -> Fragment | None:
-        return self.unit.part if isinstance(self.unit.part, Fragment) else None
+    def fragment(self) -> CompiledFragment | None:
+        return self.unit.part if isinstance(self.unit.part, CompiledFragment) else None
 
     @cached_property
     def strong(self) -> Symbols:
@@ -73,8 +75,8 @@ class UnitDefinitions:
         if self.fragment:
             declarations = known_interface(self.fragment).declarations
             found = {d.mangled: _DIRECTIVES[d.kind] for d in declarations if d.defined and d.exported}
-            if "global" in found.values() and self.fragment._may_use_constant_memory:
-                found |= visible_symbols(self.fragment.ptx)
+            if "global" in found.values() and _may_use_constant_memory(self.fragment):
+                found |= visible_symbols(relocatable_ptx(self.fragment))
         elif self.unit.ptx is not None:
             found = visible_symbols(self.unit.ptx)
         else:
@@ -91,22 +93,22 @@ class UnitDefinitions:
 
     def weak(self) -> Symbols | None:
         """None if they cannot all be listed. Listing costs LTO-IR a debug compile."""
-        if self.fragment and not self.fragment._may_have_weak_symbols:
+        if self.fragment and not may_have_weak_symbols(self.fragment):
             return {}
         if self.ltoir is None:
             return self.weak_in_output
-        listed = self.fragment._weak_symbols if self.fragment else None
+        listed = weak_symbols(self.fragment) if self.fragment else None
         return None if listed is None else _of_interest(listed.directives)
 
     @cached_property
     def weak_in_output(self) -> Symbols:
         """Those that outlast optimisation: every variable and kernel, and the functions that were not inlined."""
-        return _of_interest(self._cubin_symbols("weak") if self.unit.ptx is None else weak_symbols(self.unit.ptx))
+        return _of_interest(self._cubin_symbols("weak") if self.unit.ptx is None else weak_symbols_in(self.unit.ptx))
 
     def uses(self, variable: str) -> bool:
         """Whether its code may refer to a weak variable. Most constants are emitted and never read."""
-        if self.fragment and self.unit.is_ltoir and self.fragment._weak_symbols is not None:
-            return variable not in self.fragment._weak_symbols.unused
+        if self.fragment and self.unit.is_ltoir and (listed := weak_symbols(self.fragment)):
+            return variable not in listed.unused
         return self.unit.ptx is None or variable not in unused_variables(self.unit.ptx)
 
     @cached_property
@@ -117,8 +119,8 @@ class UnitDefinitions:
             return ChangedInput(item.name, item.data, self.unit.key, None, item.arch, (self.unit.module,))
         # A function can be renamed without a comparison. A kernel or a static variable cannot.
         needs_comparing = (kind == "entry" or name.startswith("_ZZ") for name, kind in self.weak_in_output.items())
-        if fragment and "_builder" in vars(fragment) and any(needs_comparing):
-            builder = fragment._builder.as_ptx().with_request(output="ltoir")
+        if fragment and fragment.builder and any(needs_comparing):
+            builder = fragment.builder.as_ptx().with_request(output="ltoir")
             return LinkInput(item.name, builder.fetch("views").artifact.data, f"{item.digest}.ltoir", None, item.arch)
         return None
 
@@ -152,8 +154,8 @@ class UnitDefinitions:
         """Also a class in a weak variable's name."""
         if self.fragment is None:
             return None
-        found = self.fragment._weak_variables.by_identity.get(identity)
-        return found or self.fragment._full_interface.by_identity.get(identity)
+        found = weak_variables(self.fragment).by_identity.get(identity)
+        return found or full_interface(self.fragment).by_identity.get(identity)
 
     def file_symbols(self, wanted: Symbols) -> list[FileSymbol] | None:
         """Those of a file that other inputs can see. Of LTO-IR, what `wanted` and its own kernels reach."""
@@ -231,7 +233,7 @@ def read_ltoir(
     def build() -> Artifact:
         if (ptx := _extracted(units, symbols, kernels, optimised)) is None:
             return Artifact(b"", {"found": None})
-        listed = {**visible_symbols(ptx), **weak_symbols(ptx)} if every_kernel else {}
+        listed = {**visible_symbols(ptx), **weak_symbols_in(ptx)} if every_kernel else {}
         names = {*symbols, *(name for name, kind in listed.items() if kind == "entry" and _ROOT not in name)}
         return Artifact(b"", {"found": fingerprints(ptx, names, exported.__contains__, units[0].is_state)})
 
@@ -242,14 +244,24 @@ def read_ltoir(
 def _extracted(
     units: Sequence[UnitDefinitions], symbols: Symbols, kernels: Sequence[str] | None, optimised: bool
 ) -> str | None:
+    """Links LTO-IR to PTX, cut down to what `kernels` reach, or whole for None. Symbols may be undefined."""
     first, target = units[0], units[0].unit.target
     roots = compile_generated(
         "addresses", _addresses(symbols), "ltoir", target, first.cache, first.limits, may_drop_lines=True
     )
-    with span("link", first.unit.module.name, "definitions"):
-        # Of two declarations the first counts, and those of the roots have made-up types.
-        inputs = [*(unit.ltoir for unit in units if unit.ltoir), roots]
-        return extract_ptx(inputs, target, kernels, optimised, toolchain(first.cache), first.limits)
+    # Of two declarations the first counts, and those of the roots have made-up types.
+    inputs = [*(unit.ltoir for unit in units if unit.ltoir), roots]
+    parts = choose_parts(inputs, target)
+    assert isinstance(parts, list)
+    flags = [f"-arch={target}", "-lto", "-ptx", "-no-cache", "-lineinfo", "-O3" if optimised else "-O0"]
+    flags += [f"-kernels-used={name}" for name in kernels or ()]
+    job = LinkJob(toolchain(first.cache).linker.path, tuple(parts), tuple(flags))
+    try:
+        with span("link", first.unit.module.name, "definitions"):
+            data = pool.linkers.run(job, first.limits, f"Reading '{inputs[0].name}'").data
+    except WorkerCrash:
+        return None
+    return None if data is None else data.decode(errors="replace")
 
 
 def _fetched(units: Sequence[UnitDefinitions], symbols: Symbols, output: str, build: Callable[[], Artifact]) -> Any:
@@ -263,6 +275,10 @@ def _fetched(units: Sequence[UnitDefinitions], symbols: Symbols, output: str, bu
         "revision": REVISION,
     }
     return first.cache.fetch("views", first.unit.module.name, recipe, build).artifact.meta["found"]
+
+
+def _may_use_constant_memory(fragment: CompiledFragment) -> bool:
+    return not fragment.texts or any("constant" in text for text in fragment.texts_and_macros)
 
 
 def _of_interest(symbols: Symbols) -> Symbols:

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.api.handles import record_of
 from rtcx_lab.cxx.interface import Declaration
+from rtcx_lab.engine.compiler.views import known_interface
 from rtcx_lab.engine.linker.abi.long_adapters import with_one_long
-from rtcx_lab.engine.linker.messages import known_interface
 from rtcx_lab.notebook.session.cells import FragmentCell
 from rtcx_lab.notebook.session.live import LiveFragment
 from rtcx_lab.notebook.session.workspace import Workspace
@@ -75,4 +76,4 @@ def choice_key(needed: Declaration) -> str:
 
 
 def _declarations(part: Part) -> tuple[Declaration, ...]:
-    return known_interface(part.fragment).declarations
+    return known_interface(record_of(part.fragment)).declarations

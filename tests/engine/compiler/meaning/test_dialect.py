@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rtcx_lab as rtcx
+from rtcx_lab.api.handles import record_of
 from rtcx_lab.engine.compiler.dialect.attribute_macros import attribute_macros
 from rtcx_lab.engine.compiler.dialect.attributes import with_attributes_placed
 from rtcx_lab.engine.compiler.dialect.gnu_preprocessor import respelt
@@ -171,6 +172,7 @@ def test_a_library_that_knows_of_nvrtc_is_left_whole_and_the_programs_host_code_
 
 def test_an_edit_that_uses_new_names_keeps_a_large_precompiled_header():
     edits = ("1", "2", "sqrt(small) + pow(big, 0) + INT_MAX + sizeof(uint8_t) + INFINITY")
-    assert [build("#include <cuda/std/cmath>", edit, cache=False)._meta["precompiled"] for edit in edits][1:] == [
-        True
-    ] * 2
+    assert [
+        record_of(build("#include <cuda/std/cmath>", edit, cache=False)).built.artifact.meta["precompiled"]
+        for edit in edits
+    ][1:] == [True] * 2

@@ -8,12 +8,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, get_args
 
-from rtcx_lab.api.bundle import SUFFIX, Bundle
+from rtcx_lab.api.bundle import Bundle
+from rtcx_lab.api.targets import chosen_target, supported_target
 from rtcx_lab.cxx.types import scalar_spelling
 from rtcx_lab.engine import defaults
+from rtcx_lab.engine.bundles.archive import SUFFIX
+from rtcx_lab.engine.bundles.reading import BundleReader
 from rtcx_lab.engine.cache.cache import BuildCache
-from rtcx_lab.engine.compiler.compile import CompileRequest
-from rtcx_lab.engine.targets import chosen_target, supported_target
+from rtcx_lab.engine.compiler.request import CompileRequest, instance_name
 from rtcx_lab.engine.toolchain.jobs import Output
 from rtcx_lab.engine.toolchain.options import Options, parse_options
 from rtcx_lab.errors import CompileError
@@ -25,8 +27,6 @@ IncludeDir = FilePath | Bundle
 
 _MACRO_NAME = re.compile(r"[A-Za-z_]\w*(\([\w\s,.]*\))?", re.ASCII)
 _FILE_NAME = re.compile(r"[^\n;{}#]{1,4096}\.(cu|cuh|cpp|h)")
-_NOT_IN_A_NAME = re.compile(r'[;#"\\\0\ud800-\udfff]|//|/\*')
-_SPACE_BY_PUNCTUATION = re.compile(r" ?([^\w ]) ?")
 
 
 def compile_request(
@@ -86,7 +86,7 @@ def with_bundle_headers(request: CompileRequest, listed: Sequence[IncludeDir] = 
         if isinstance(item, str) and (not item.endswith(SUFFIX) or os.path.isdir(item)):
             folders.append(item)
             continue
-        for name, text in (item if isinstance(item, Bundle) else Bundle(item))._headers.items():
+        for name, text in (item._reader if isinstance(item, Bundle) else BundleReader(item)).headers.items():
             if name not in headers:
                 headers[name], bundled[name] = text, tuple(folders)
     return replace(request, headers=headers, bundled=bundled)
@@ -102,15 +102,6 @@ def header_name(name: str) -> str:
     if not isinstance(name, str) or not name or not name.isprintable() or any(mark in name for mark in '"<>'):
         raise CompileError(f"{name!r} cannot name a header: #include could not spell it.")
     return name
-
-
-def instance_name(name: str) -> str:
-    """One spelling for every spacing. It goes into generated C++, so it may hold nothing but a name."""
-    text = _SPACE_BY_PUNCTUATION.sub(r"\1", " ".join(str(name).split())).lstrip("&")
-    unbalanced = any(text.count(a) != text.count(b) for a, b in ("()", "[]", "{}"))
-    if not re.match(r"(::)?[^\W\d]", text) or _NOT_IN_A_NAME.search(text) or unbalanced:
-        raise CompileError(f"{name!r} is not the name of a template instance, such as 'stamp<float, 3>'.")
-    return text
 
 
 def as_list(values: Any) -> list[Any]:

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import functools
-import re
-from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from rtcx_lab.cxx.types import CType
-from rtcx_lab.engine.linker.inputs import Module
+from rtcx_lab.engine.linker.inputs.containers import Module
 from rtcx_lab.formats.elf import Elf, MalformedInput
 from rtcx_lab.formats.ptx.parser import parse_module
 from rtcx_lab.formats.ptx.syntax import PtxSyntaxError
 
 _REGISTER_BYTES = 4
-_HEAD = r"^[ \t]*\.%s\s+\.(\w+)\s+(?:\([^)]*\)\s*|\.[\w.()]+(?:\s+\d+)?\s+)*([\w$]+)"
-_WEAK, _VISIBLE = (re.compile(_HEAD % linkage, re.MULTILINE) for linkage in ("weak", "visible"))
 
 
 @dataclass(frozen=True)
@@ -91,23 +86,6 @@ def ptx_symbols(text: str, also: Collection[str] = ()) -> Iterator[FileSymbol]:
         if variable.linkage in ("visible", "extern") and variable.space in ("global", "const"):
             sizes = Sizes(None, variable.size) if variable.size else None
             yield FileSymbol(variable.name, variable.linkage == "visible", sizes)
-
-
-def weak_symbols(ptx: str) -> dict[str, str]:
-    """The directive of each, such as `func`, `entry` or `global`. It reads no bodies, and so is quick."""
-    return {name: directive for directive, name in _WEAK.findall(ptx)}
-
-
-@functools.lru_cache(maxsize=4)
-def unused_variables(ptx: str) -> frozenset[str]:
-    """The weak variables that no code and no other variable refers to."""
-    mentions = Counter(re.findall(r"[\w$]+", re.split(r"\.section\s", ptx, maxsplit=1)[0]))
-    variables = (name for name, directive in weak_symbols(ptx).items() if directive not in ("func", "entry"))
-    return frozenset(name for name in variables if mentions[name] == 1)
-
-
-def visible_symbols(ptx: str) -> dict[str, str]:
-    return {name: directive for directive, name in _VISIBLE.findall(ptx)}
 
 
 def _cubin_symbols(data: bytes) -> Iterator[FileSymbol]:

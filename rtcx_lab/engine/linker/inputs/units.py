@@ -8,12 +8,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.engine.cache.cache import BuildCache
 from rtcx_lab.engine.cache.store import Artifact
-from rtcx_lab.engine.compiler.compile import CompileRequest, resolve, run_compiler
+from rtcx_lab.engine.compiler.fragment import CompiledFragment
+from rtcx_lab.engine.compiler.request import CompileRequest
+from rtcx_lab.engine.compiler.run import run_compiler
+from rtcx_lab.engine.compiler.unit import resolve
+from rtcx_lab.engine.compiler.views import relocatable_ptx
 from rtcx_lab.engine.headers.includes import MAIN
-from rtcx_lab.engine.linker.inputs import Code, LinkInput, Module
+from rtcx_lab.engine.linker.inputs.containers import Code, LinkInput, Module
+from rtcx_lab.engine.record import view
 from rtcx_lab.engine.toolchain.options import Options
 from rtcx_lab.engine.toolchain.worker import Limits
 from rtcx_lab.errors import LinkError
@@ -22,7 +26,7 @@ from rtcx_lab.formats.elf import MalformedInput
 from rtcx_lab.formats.logs import parse_log
 from rtcx_lab.util.digest import digest, digest_json
 
-Part = Fragment | LinkInput
+Part = CompiledFragment | LinkInput
 Renames = Mapping[str, Mapping[str, str]]
 """By `TranslationUnit.key`, the new name of each symbol."""
 
@@ -31,7 +35,12 @@ _PTX_WORD = re.compile(r'"(?:[^"\\\n]|\\.)*"|[\w$]+')
 
 
 def link_input(part: Part) -> LinkInput:
-    return part._link_input if isinstance(part, Fragment) else part
+    return _as_input(part) if isinstance(part, CompiledFragment) else part
+
+
+@view
+def _as_input(fragment: CompiledFragment) -> LinkInput:
+    return LinkInput(fragment.name, fragment.code, fragment.digest, fragment.options, fragment.arch)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +62,7 @@ class TranslationUnit:
     @property
     def name(self) -> str:
         """As messages give it."""
-        return f"'{self.part.name}'" if isinstance(self.part, Fragment) else self.module.name
+        return f"'{self.part.name}'" if isinstance(self.part, CompiledFragment) else self.module.name
 
     @property
     def is_ltoir(self) -> bool:
@@ -62,8 +71,8 @@ class TranslationUnit:
     @cached_property
     def ptx(self) -> str | None:
         """Relocatable. It costs a fragment a second compile."""
-        if isinstance(self.part, Fragment):
-            return self.part.ptx
+        if isinstance(self.part, CompiledFragment):
+            return relocatable_ptx(self.part)
         try:
             code = self.module.best("ptx", self.target)
             return code.load().decode(errors="replace") if code else None

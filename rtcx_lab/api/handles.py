@@ -1,0 +1,81 @@
+"""How the layers above `api/` reach what is behind a fragment, library or kernel.
+
+A notebook's live object may be passed for any of them, and stands for its current build.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TypeVar, overload
+
+from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.api.kernel import Kernel
+from rtcx_lab.api.kernel_holder import collision_notes
+from rtcx_lab.api.library import Library
+from rtcx_lab.engine.compiler.fragment import CompiledFragment
+from rtcx_lab.engine.linker.image import LinkedImage
+from rtcx_lab.errors import Diagnostic
+
+Handle = TypeVar("Handle", bound=Fragment | Library | Kernel)
+
+
+def snapshot(handle: Handle) -> Handle:
+    """The plain object behind a live one. A plain one is returned as it is."""
+    return handle._snapshot()  # type: ignore[return-value]
+
+
+@overload
+def record_of(holder: Fragment) -> CompiledFragment: ...
+@overload
+def record_of(holder: Library) -> LinkedImage: ...
+def record_of(holder: Fragment | Library) -> CompiledFragment | LinkedImage:
+    return holder._snapshot()._record
+
+
+def library_of(handle: Fragment | Library | Kernel) -> Library:
+    """Links a fragment alone, if it has not been linked yet."""
+    plain = handle._snapshot()
+    if isinstance(plain, Fragment):
+        return plain._link()
+    return plain._library if isinstance(plain, Kernel) else plain
+
+
+def image_of(handle: Fragment | Library | Kernel) -> LinkedImage:
+    return library_of(handle)._record
+
+
+def linked_library(holder: Fragment | Library) -> Library | None:
+    """Like `library_of`, but it never links."""
+    plain = holder._snapshot()
+    return next(iter(plain._linked), None) if isinstance(plain, Fragment) else plain
+
+
+def owner_of(library: Library) -> Library:
+    """The library whose globals it uses: itself, unless it was made for a template instance."""
+    return library._owner or library
+
+
+def kernels_of(library: Library) -> list[Kernel]:
+    """Every kernel in its cubin, with overloads listed one by one."""
+    return library._table.kernels
+
+
+def instances_of(library: Library) -> list[Kernel]:
+    """The template instances that were built on demand, each in a library of its own."""
+    return list(library._table.instances.values())
+
+
+def kernel_names(holder: Fragment | Library) -> Collection[str]:
+    """The names that are known without a link. Macros may hide others."""
+    return holder._kernel_names()
+
+
+def link_messages(library: Library) -> tuple[Diagnostic, ...]:
+    """Its diagnostics, without the kernels' performance notes, which may cost another link."""
+    return (*library._record.diagnostics, *collision_notes(library))
+
+
+def reuse_work(fragment: Fragment, earlier: Fragment) -> None:
+    """Gives a fragment the link and the views of an earlier one with the same key."""
+    fragment._linked[:] = earlier._linked
+    fragment._record.views.update(earlier._record.views)

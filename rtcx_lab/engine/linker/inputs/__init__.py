@@ -1,0 +1,1 @@
+"""What goes into a link: files, their symbols, and translation units."""
