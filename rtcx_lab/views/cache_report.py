@@ -22,7 +22,7 @@ class Meter(NamedTuple):
 
 
 class Holdings(NamedTuple):
-    """What takes a walk of the cache's folder to find."""
+    """A cache's entries and size. Finding them walks its folder."""
 
     entries: list[CacheEntry]
     bytes_on_disk: int
@@ -33,7 +33,7 @@ def holdings(cache: BuildCache) -> Holdings:
 
 
 def usage(cache: BuildCache, held: Holdings) -> dict[str, Any]:
-    """For a front end to draw."""
+    """Return the cache's folder, the time saved, and its sizes against their limits."""
     sizes = [("in memory", cache.bytes_in_memory, MAX_BYTES)]
     if cache.store:
         sizes.insert(0, ("on disk", held.bytes_on_disk, cache.store.limit.size))

@@ -1,4 +1,4 @@
-"""A card as plain text, and as HTML."""
+"""Renders a card as plain text and as HTML."""
 
 from __future__ import annotations
 
@@ -57,8 +57,9 @@ def _few(rows: Sequence[Row]) -> Iterator[Row]:
 
 
 def _row_text(row: Row) -> str:
-    amounts = ", ".join(f"{_value(a)}{f' ({_change(a)})' * bool(a.change)}" for a in row.amounts if a.value or a.change)
-    return f"{row.label:<10}" * bool(row.label) + " · ".join(filter(None, [row.code, amounts, row.remark]))
+    amounts = (f"{_value(a)} ({a.change:+,})" if a.change else _value(a) for a in row.amounts if a.value or a.change)
+    text = " · ".join(filter(None, [row.code, ", ".join(amounts), row.remark]))
+    return f"{row.label:<10}{text}" if row.label else text
 
 
 def _row_html(row: Row) -> Markup:
@@ -73,7 +74,7 @@ def _row_html(row: Row) -> Markup:
 def _amount(amount: Amount) -> Markup:
     value = _value(amount)
     if amount.change:
-        return join([value, coloured(html.BAD if amount.is_worse else html.GOOD, _change(amount))], " ")
+        return join([value, coloured(html.BAD if amount.is_worse else html.GOOD, f"{amount.change:+,}")], " ")
     return escape(value) if amount.value else muted(value)
 
 
@@ -81,18 +82,13 @@ def _value(amount: Amount) -> str:
     return f"{amount.value:,}{amount.unit} {amount.what}"
 
 
-def _change(amount: Amount) -> str:
-    return f"{amount.change:+,}"
-
-
 def _message_html(message: Diagnostic) -> Markup:
     heading, _, excerpt = str(message).partition("\n")
     words = message.shown_message.partition("\n")[0]
     place = heading.removesuffix(f"{message.severity}: {words}").removesuffix(": ")
     content = [muted(mono(place)), " ", words] if place else [words]
-    return _labelled(
-        coloured(_COLOURS[message.severity], message.severity), *content, *[html.pre(excerpt)] * bool(excerpt)
-    )
+    label = coloured(_COLOURS[message.severity], message.severity)
+    return _labelled(label, *content, html.pre(excerpt) if excerpt else "")
 
 
 def _labelled(label: Markup, *content: object) -> Markup:

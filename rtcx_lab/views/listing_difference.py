@@ -15,13 +15,13 @@ _PARAMETER = re.compile(r"[\w$]+_(param_\d+)\b")
 
 
 def normalised(text: str) -> str:
-    """A line of PTX or SASS less the numbers of its registers and labels, which one small edit shifts throughout."""
+    """Replace the register and label numbers in a line of PTX or SASS with `#`. A small edit shifts them all."""
     text = _LABEL.sub(r"\1#", _NUMBERED.sub(r"\1#", text)).replace(".reuse", "")
     return _PARAMETER.sub(r"\1", text) if "_param_" in text else text
 
 
 def aligned(before: Sequence[str], after: Sequence[str]) -> list[Pair]:
-    """Pairs lines so that the fewest differ."""
+    """Pair the lines so that the fewest differ."""
     # difflib takes minutes on long listings, whose lines repeat.
     from rapidfuzz.distance import Levenshtein
 

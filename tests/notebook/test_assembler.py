@@ -1,7 +1,7 @@
 import pytest
 
 from rtcx_lab.notebook.extension import workspace_of
-from rtcx_lab.notebook.widgets.assembler import assemble
+from rtcx_lab.notebook.widgets.assembler.widget import assemble
 
 CELLS = [
     "%%cuda_fragment square\n__device__ float op(float x) { return x * x; }",
@@ -86,7 +86,7 @@ def test_it_follows_edits_and_never_runs_the_earlier_code(hands):
     ("label", "value", "problem"),
     [
         ("float bias", "", "float bias needs a value"),
-        ("float bias", "1), print(2", "takes a Python expression"),
+        ("float bias", "1), print(2", "is not a valid Python expression"),
         ("float bias", "1, 2", "parameter 3 (float bias)"),
         ("int n", "nothing", "NameError"),
         ("int n", "1.5", "parameter 4 (int n)"),

@@ -1,4 +1,4 @@
-"""Puts a range around each cell that builds, launches or annotates something."""
+"""Puts an NVTX range around each cell that builds, launches or annotates something."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Ends each cell with what its kernels did: their output, their fault, or word that they are still running."""
+"""Waits for a cell's kernels when it ends, and shows their output, their fault, or that they are still running."""
 
 from __future__ import annotations
 

@@ -19,12 +19,12 @@ _shown_in_cards: weakref.WeakSet[BaseException] = weakref.WeakSet()
 
 
 def leave_out_messages(error: BaseException) -> None:
-    """For an error whose messages a card has just shown."""
+    """Leave the error's diagnostics out of its next traceback, because a card has just shown them."""
     _shown_in_cards.add(error)
 
 
 def shorten(interrupt: KeyboardInterrupt) -> None:
-    """Where in the package a build or a simulation was stopped is of no use to its user."""
+    """Hide the package's own frames in the traceback of an interrupted build or simulation."""
     interrupt._render_traceback_ = partial(render, get_ipython(), interrupt)  # type: ignore[attr-defined]
 
 

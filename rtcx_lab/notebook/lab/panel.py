@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 COMM_ID = "rtcx_lab.panel"
 _VERSION = 1
-# A tab that is closed says no goodbye, so a panel gets only this many snapshots for each time it asks.
+# A closed tab sends no message, so each request brings only this many snapshots.
 _SNAPSHOTS_PER_REQUEST = 32
 _MAX_PANELS = 4
 
@@ -30,8 +30,10 @@ class _Panel:
 
 
 class PanelComm:
-    """One comm with a known id, which is never opened or closed: a front end that lacks the extension has nothing
-    to refuse, and one that has it finds the comm again after a reload.
+    """Answers the side panel over one comm with a fixed id.
+
+    The comm is never opened or closed. So a front end without the extension gets no message that it would reject, and
+    one with it finds the comm again after a reload.
     """
 
     def __init__(self, workspace: Workspace) -> None:
@@ -80,7 +82,7 @@ class PanelComm:
         self._send("cache", usage=cache_usage())
 
     def _do_inspect(self, panel: _Panel, request: dict[str, Any]) -> None:
-        """With no subject, it only closes the inspector."""
+        """Open the inspector on the request's subject, or close it if there is none."""
         panel.close_inspector()
         if not request.get("subject"):
             return

@@ -22,7 +22,7 @@ class TutorialsHandler(APIHandler):
     @web.authenticated
     @authorized
     async def post(self) -> None:
-        """Takes `{"folder": ...}`, and answers with the `path` of the first notebook. Both are relative to the root."""
+        """Copy the tutorials into `folder`, and reply with the first one's `path`. Both are relative to the root."""
         root, folder = self._root_and_folder()
         try:
             first = await asyncio.to_thread(copy_tutorials, folder)

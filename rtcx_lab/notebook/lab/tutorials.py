@@ -20,7 +20,7 @@ _RECORD_VERSION = 1
 
 
 def copy_tutorials(directory: Path, *, solutions: bool = True) -> Path:
-    """Adds the files that are missing, updates those that nobody has changed, and gives the first notebook."""
+    """Add missing files, update those that the user has not changed, and return the first notebook's path."""
     source, directory = _shipped_folder(), Path(os.path.expanduser(directory))
     try:
         if directory.resolve() != source:
@@ -68,7 +68,7 @@ def _file_names(source: Path, solutions: bool) -> Iterator[str]:
 
 
 def _read_record(path: Path) -> dict[str, str]:
-    """Without a record that can be read, every file counts as changed."""
+    """Return each copied file's digest. If the record cannot be read, every file counts as changed."""
     with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
         record = json.loads(path.read_bytes())
         if record["version"] == _RECORD_VERSION:

@@ -66,7 +66,7 @@ class BenchMagics(Magics):
 
 
 def split_options(line: str) -> tuple[dict[str, str], str]:
-    """The expression for each argument of `bench`, and the statement after the options."""
+    """Return the expression for each argument of `bench`, and the statement after the options."""
     options = {}
     while found := _OPTION.match(line):
         flag, line = found[1], line[found.end() :]

@@ -51,7 +51,7 @@ class ViewMagics(Magics):
 
         FRAGMENT is the one whose kernel to start with. The widget shows the cells that do the same, to keep.
         """
-        from rtcx_lab.notebook.widgets.assembler import assemble
+        from rtcx_lab.notebook.widgets.assembler.widget import assemble
 
         names = parse_inputs(line)
         if len(names) > 1:

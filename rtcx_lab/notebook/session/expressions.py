@@ -11,7 +11,7 @@ _PIECE = re.compile(r"""(?:"[^"]*"|'[^']*'|[^\s,#])+[\s,]*|#.*""")
 
 
 def split_expressions(line: str) -> list[str]:
-    """They are split by spaces or commas, but not inside brackets or quotes."""
+    """Split a line at the spaces and commas that are outside brackets and quotes."""
     found, pending = [], ""
     for piece in _PIECE.findall(line):
         pending += "" if piece.startswith("#") else piece

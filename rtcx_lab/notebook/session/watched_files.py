@@ -16,7 +16,7 @@ _FileStamp = tuple[Stamp | None, int | None]
 
 
 class WatchedFiles:
-    """Absolute paths, present or absent, each as it was when it was added. Add a file before reading it."""
+    """A set of absolute paths, which need not exist, and their states. Add a file before reading it."""
 
     def __init__(self, paths: Iterable[str] = ()) -> None:
         self.events_seen: int | None = None
@@ -48,14 +48,14 @@ class WatchedFiles:
             self._digests = {path: value for path, value in self._digests.items() if path in paths}
 
     def changed(self) -> bool:
-        """Once true, it stays true. Where inotify works, it costs one system call until there is an event."""
+        """Return whether any file has changed. With inotify, this is one system call until an event arrives."""
         with self._lock:
             if self.paths and not self._changed and self.events_seen != path_events().count():
                 self._compare()
             return bool(self._changed)
 
     def changed_paths(self) -> set[str]:
-        """Looks at every file, and so sees what raises no event, such as a new mount."""
+        """Return the changed files. This checks each one, so it also sees changes with no event, such as a mount."""
         with self._lock:
             self._compare()
             return set(self._changed)

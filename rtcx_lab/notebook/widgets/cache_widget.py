@@ -40,7 +40,7 @@ class CacheWidget(FollowingWidget):
         self.counters = asdict(cache.stats())
         self.contents = {
             **cache_report.usage(cache, self._held),
-            "entries": [{**vars(entry), "last_use": entry.last_use.timestamp()} for entry in self._held.entries],
+            "entries": [{**asdict(entry), "last_use": entry.last_use.timestamp()} for entry in self._held.entries],
         }
 
     def _do_preload(self, message: dict[str, Any]) -> None:

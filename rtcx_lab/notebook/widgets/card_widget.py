@@ -16,7 +16,7 @@ from rtcx_lab.views.card import Card
 from rtcx_lab.views.card_forms import as_html, as_text
 
 Describe = Callable[[bool], Card]
-"""Gives the card of the moment, with the doctor's notes or without."""
+"""Returns the current card, with or without the advisory notes."""
 
 
 class CardWidget(FollowingWidget):
@@ -34,12 +34,12 @@ class CardWidget(FollowingWidget):
         self.card = describe(True)
         super().__init__(cell.workspace if cell else None, html=as_html(self.card), can_open=not self.card.failed)
 
-    def redraw(self, notes: bool = True) -> None:
+    def refresh(self, notes: bool = True) -> None:
         build_was, self._state = self._state[0], self._cell_state()
         self.card = self._describe(notes)
         with self.hold_sync():
             self.html, self.can_open, self.outdated = as_html(self.card), not self.card.failed, not notes
-        # It keeps its tab and its kernel. After a failure it stays too, and says that it is out of date.
+        # An open inspector follows a new build. After a failed one it stays, marked out of date.
         if self.inspector and build_was is not self._state[0] and not self.card.failed:
             self.inspector.refresh()
 
@@ -51,9 +51,7 @@ class CardWidget(FollowingWidget):
     def _follow(self) -> None:
         if (state := self._cell_state()) != self._state:
             # Some notes take another link, which must not hold up the launch that relinked.
-            self.redraw(notes=state[0] is self._state[0] and not self.outdated)
-
-    refresh = redraw
+            self.refresh(notes=state[0] is self._state[0] and not self.outdated)
 
     def _cell_state(self) -> tuple[object, ...]:
         return (self._cell.latest, self._cell.failure, self._cell.stale()) if self._cell else (None,)

@@ -1,4 +1,4 @@
-"""Puts cards under cells. A name has one widget, however often its cell is run."""
+"""Shows cards under cells. Each name keeps one widget, however often its cell is run."""
 
 from __future__ import annotations
 
@@ -48,20 +48,20 @@ class Cards:
         from rtcx_lab.notebook.widgets.card_widget import CardWidget
 
         if (widget := self._widgets.get(_key(cell))) and widget.comm:
-            widget.redraw()
+            widget.refresh()
         else:
             widget = self._widgets[_key(cell)] = CardWidget(live, partial(_describe, cell, None), cell).kept()
         self._publish(cell, widget.card, widget)
 
     def show_unnamed(self, cell: Cell[Any], quiet: bool) -> None:
-        """Nothing can replace such a cell, or make it stale. Its fragment, the cell's result, then shows in brief."""
+        """Show the card of an unnamed fragment. It is also the cell's result, which then shows as one line."""
         fragment = cell.current()
         if card := warnings_card(fragment) if quiet else build_card(fragment):
             publish_display_data(_bundle(fragment, lambda _: card, None, squiggles(card.messages, cell)))
         _just_shown.add(fragment)
 
     def show_failure(self, cell: Cell[Any], error: RtcxError) -> bool:
-        """Whether the error's messages are now shown. A terminal has them in the traceback."""
+        """Show the error's diagnostics as a card, and return whether it did. A terminal has them in the traceback."""
         has_messages = bool(getattr(error, "diagnostics", ()))
         card = failure_card(cell.name, error, traceback_follows=True) if has_messages and has_front_end() else None
         self._publish(cell, card, None)
@@ -89,7 +89,7 @@ class Cards:
 
 
 def card_bundle(subject: Any) -> dict[str, Any]:
-    """How a fragment, a library or a kernel displays, plain or live."""
+    """Return the MIME bundle of a fragment, a library or a kernel, plain or live."""
     if subject in _just_shown:
         _just_shown.remove(subject)
         return {"text/plain": repr(subject)}
@@ -116,7 +116,7 @@ def _bundle(subject: Any, describe: Describe, cell: Cell[Any] | None, marks: Seq
 
 
 def _describe(cell: Cell[Any], kernel: str | None, notes: bool) -> Card:
-    """A live object's card. It builds nothing anew: what is out of date says so."""
+    """Return a live object's card. A stale build is marked as such, and not rebuilt."""
     if cell.failure or cell.latest is None:
         return replace(failure_card(cell.name, cell.failure), stale=cell.stale())
     try:

@@ -1,4 +1,4 @@
-"""One output in all its forms. A front end shows the richest that it can."""
+"""Builds MIME bundles: one output as text, HTML and a widget. A front end shows the richest form that it can."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _VIEW_VERSION = 1
 
 
 def has_front_end() -> bool:
-    """Whether widgets can be shown: not in a terminal or a script."""
+    """Return whether widgets can be shown. In a terminal or a script they cannot."""
     return hasattr(get_ipython(), "kernel")
 
 

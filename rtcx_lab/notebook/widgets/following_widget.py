@@ -13,13 +13,15 @@ from rtcx_lab.notebook.widgets.widget import LabWidget
 class ListeningWidget(LabWidget):
     """Until it is closed, `_follow` is called after each cell, and after a widget has built something."""
 
+    _listeners = traitlets.Any(())  # `__del__` also calls `close` after a failed `__init__`
+
     def __init__(self, workspace: Workspace | None, **values: Any) -> None:
         self._listeners = workspace.listeners if workspace else []
         super().__init__(**values)
         self._listeners.append(self._follow)
 
     def close(self) -> None:
-        if self._follow in vars(self).get("_listeners", ()):  # `__del__` also comes here after a failed `__init__`
+        if self._follow in self._listeners:
             self._listeners.remove(self._follow)
         super().close()
 
@@ -28,8 +30,9 @@ class ListeningWidget(LabWidget):
 
 
 class FollowingWidget(ListeningWidget):
-    """After each cell it does only `_follow`. What is slow waits for `refresh`, which the browser asks for once the
-    widget is `outdated` and in view. Any other message `{"do": "x"}` calls `_do_x(message)`.
+    """A widget that is marked `outdated` after each cell, and leaves slow work to `refresh`.
+
+    The browser asks for a refresh once the widget is in view. A message `{"do": "x"}` first calls `_do_x(message)`.
     """
 
     outdated = traitlets.Bool().tag(sync=True)

@@ -1,4 +1,4 @@
-"""The inspector's widget. It only carries questions from the browser, and answers back."""
+"""The inspector's widget, which passes the browser's questions to an `Inspection`."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Inspector(ListeningWidget):
         self.on_msg(self._reply)
 
     def export(self, path: str | os.PathLike[str]) -> None:
-        """Writes the inspector as one HTML file that needs no kernel and no network."""
+        """Write the inspector as one HTML file that needs no kernel and no network."""
         save(path, _PAGE, [self._page().encode(errors="replace")])
 
     def _take_builds(self) -> dict[str, Any]:
@@ -80,7 +80,7 @@ class Inspector(ListeningWidget):
         return self.refresh() if question.topic == "refresh" else self.inspection.answer(question)
 
     def refresh(self) -> dict[str, Any]:
-        """Moves on to the current builds. Where they fail, it stays, and the answer's `problem` says why."""
+        """Switch to the current builds. If one fails, keep the old ones and return the error as `problem`."""
         try:
             self.overview = self._take_builds()
         except RtcxError as error:

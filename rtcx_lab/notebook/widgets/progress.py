@@ -19,7 +19,7 @@ _QUIET_SECONDS = 1.0
 
 @contextmanager
 def status_line() -> Iterator[Callable[[str], None]]:
-    """Shows nothing in the first second, and is wiped at the end."""
+    """Yield a function that updates one line of output. The line appears after a second, and is cleared at the end."""
     started = time.monotonic()
     handle: Any = None
     shown = ""
@@ -56,5 +56,5 @@ def simulation_progress(kernel: str) -> Iterator[Callable[[float], None]]:
 
 
 def notice(text: str) -> None:
-    """Not on stderr, which a notebook shows as if it were an error."""
+    """Show a remark under the cell. A notebook would show stderr as if it were an error."""
     show(text, html.frame(html.muted(text)))

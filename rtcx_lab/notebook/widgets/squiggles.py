@@ -1,4 +1,4 @@
-"""Where in the notebook's editors each message belongs."""
+"""Finds the cell and line of each diagnostic, for the editor to underline."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def squiggles(messages: Iterable[Diagnostic], shown_under: Cell[Any]) -> list[di
 
 
 def _home(file: str, shown_under: Cell[Any]) -> tuple[str | None, str] | None:
-    """The id of the cell that holds the file, or None for the output's own, and the file's text."""
+    """Return the id of the cell that holds the file (None for the output's own cell), and the file's text."""
     workspace = shown_under.workspace
     if isinstance(shown_under, FragmentCell) and file == shown_under.name:
         return None, shown_under.source

@@ -1,4 +1,4 @@
-"""The base of every widget: it has static forms too, and lives no longer than the output of its cell."""
+"""The base class of the widgets. Each also has a text and an HTML form, and is closed with its cell's output."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from IPython.core.getipython import get_ipython
 
 from rtcx_lab.notebook.widgets.display import bundle
 
-# Nobody tells a kernel that an output was cleared, so past this many the oldest fall back to their HTML.
+# A kernel is not told that an output was cleared, so past this many the oldest fall back to their HTML.
 _MAX_OPEN = 128
 
 Widget = TypeVar("Widget", bound="LabWidget")
@@ -28,10 +28,10 @@ def static_text(name: str) -> str:
 
 
 class LabWidget(anywidget.AnyWidget):
-    """Subclasses set `_esm` and `_css`, and give `as_text` and `as_html`.
+    """Subclasses set `_esm` and `_css`, and implement `as_text` and `as_html`.
 
-    One that is made by a cell is closed when a later run of that cell makes one. One that is made in answer to a
-    message from the browser, or that is `kept()`, is its maker's to close.
+    A widget that a cell made is closed when a later run of that cell makes one. If it was made in reply to the browser,
+    or is `kept()`, the code that made it must close it.
     """
 
     # A layout would be a second widget, with a comm of its own.
@@ -48,7 +48,7 @@ class LabWidget(anywidget.AnyWidget):
                 widget.close()
 
     def kept(self: Widget) -> Widget:
-        """Makes it the caller's to close."""
+        """Keep the widget open until the caller closes it, and return it."""
         with _lock:
             _owners.pop(self, None)
         return self
@@ -72,7 +72,7 @@ class LabWidget(anywidget.AnyWidget):
 
 
 def _running_cell() -> tuple[Hashable, Hashable] | None:
-    """Which cell, and which run of it. A front end that names no cells has them told apart by their text."""
+    """Identify the running cell and this run of it. If the front end gives no cell ids, the cell's text serves."""
     shell = get_ipython()
     if shell is None:
         return "a script", None

@@ -29,7 +29,7 @@ class _Side(NamedTuple):
 
 
 def counterparts(before: Build, after: Build) -> dict[str, Entry]:
-    """By label in `after`: the same function; else one of its name, with other parameters; else the only one left."""
+    """Map each label in `after` to a function in `before`: the same one, one of its name, or the only one left."""
     old, new, pairs = dict(before.entries), dict(after.entries), {}
     for key in (attrgetter("label", "identity"), attrgetter("identity"), attrgetter("name")):
         free = {key(entry): entry for entry in reversed(old.values())}
@@ -43,7 +43,7 @@ def counterparts(before: Build, after: Build) -> dict[str, Entry]:
 
 
 def changed_functions(before: Build, after: Build, pairs: Mapping[str, Entry]) -> dict[str, Any]:
-    """The kernels whose machine code changed, and the functions that only one of the builds has."""
+    """List the kernels whose machine code changed, and the functions that only one build has."""
     paired = {old.label for old in pairs.values()}
     kernels = ((pairs[label], new) for label, new in after.entries.items() if label in pairs and new.kernel)
     return {
@@ -54,7 +54,7 @@ def changed_functions(before: Build, after: Build, pairs: Mapping[str, Entry]) -
 
 
 def have_same_code(old: Entry, new: Entry) -> bool:
-    """Whether two kernels' machine code is the same, byte for byte. It needs no disassembly."""
+    """Compare two kernels' machine code byte for byte, without disassembling it."""
     if old.kernel is None or new.kernel is None:
         return False
     return old.code.machine_code(old.symbol) == new.code.machine_code(new.symbol)
@@ -91,7 +91,7 @@ def listing_changes(old: Entry, new: Entry, language: Language, normalise: bool)
 
 
 def source_changes(before: Build, after: Build) -> dict[str, Any]:
-    """Files are paired by name, and those left over in their order."""
+    """Compare the two builds' sources. Files are paired by name, and the rest in order."""
     old, new = ([file for file, _ in build.sources.texts] for build in (before, after))
     if not old or not new:
         raise RtcxError(f"'{(after if old else before).name}' has no source to compare.")

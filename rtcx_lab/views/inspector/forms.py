@@ -26,10 +26,7 @@ class Block(NamedTuple):
     kind: str
     """`title`, `text`, `warning`, `code` or `table`."""
     text: str = ""
-    rows: Sequence[Sequence[str | Cell]] = ()
-    """A table's heading, then its rows."""
-    left: int = 1
-    """How many of its columns are text."""
+    table: Table | None = None
 
 
 def blocks(inspection: Inspection) -> list[Block]:
@@ -45,20 +42,16 @@ def blocks(inspection: Inspection) -> list[Block]:
     return found
 
 
-def marked(found: Sequence[Block], outdated: str) -> list[Block]:
-    return [found[0], *[Block("warning", f"Out of date: {outdated}.")] * bool(outdated), *found[1:]]
+def marked(found: list[Block], outdated: str) -> list[Block]:
+    return [found[0], Block("warning", f"Out of date: {outdated}."), *found[1:]] if outdated else found
 
 
 def as_text(found: Sequence[Block]) -> str:
-    def text(block: Block) -> str:
-        rows = [[cell.text if isinstance(cell, Cell) else cell for cell in row] for row in block.rows]
-        return Table(rows[0], rows[1:], range(block.left)).text() if rows else block.text
-
-    return "\n".join(map(text, found))
+    return "\n".join(block.table.text() if block.table else block.text for block in found)
 
 
 def as_html(found: Sequence[Block]) -> str:
-    def cell(content: str | Cell) -> object:
+    def cell(content: object) -> object:
         if not isinstance(content, Cell):
             return content
         if content.detail == "code":
@@ -67,8 +60,8 @@ def as_html(found: Sequence[Block]) -> str:
         return html.tag("span", content.text, style=tint) if content.heat else content.text
 
     def markup(block: Block) -> Markup:
-        if block.rows:
-            return html.table(Table(block.rows[0], [[*map(cell, row)] for row in block.rows[1:]], range(block.left)))
+        if table := block.table:
+            return html.table(table._replace(rows=[[*map(cell, row)] for row in table.rows]))
         if block.kind == "code":
             return html.pre(block.text)
         styles = {"title": "font-weight:600", "warning": f"color:{html.WARN};white-space:pre-wrap"}
@@ -86,7 +79,7 @@ def _ask(inspection: Inspection, topic: str, option: Any = None) -> dict[str, An
 
 def _table(heading: Sequence[str], rows: Sequence[Sequence[str | Cell]], left: int = 1) -> Iterator[Block]:
     if rows:
-        yield Block("table", rows=[heading, *rows[:_MAX_ROWS]], left=left)
+        yield Block("table", table=Table(heading, rows[:_MAX_ROWS], range(left)))
     if len(rows) > _MAX_ROWS:
         yield Block("text", f"… and {len(rows) - _MAX_ROWS:,} more")
 

@@ -13,9 +13,12 @@ class Cell(NamedTuple):
     heat: float = 0.0
     detail: str = ""
 
+    def __str__(self) -> str:
+        return self.text
+
 
 def heat_lines(sources: Sources, cells: Mapping[tuple[str, int], Sequence[Cell]]) -> dict[str, Any]:
-    """The files in which the most lines ran come first."""
+    """Group the lines' cells by file, starting with the file in which the most lines ran."""
     lines: dict[str, list[Any]] = {}
     for (name, line), row in sorted(cells.items()):
         lines.setdefault(name, []).append([line, [[cell.text, round(cell.heat, 3), cell.detail] for cell in row]])

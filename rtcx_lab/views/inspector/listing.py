@@ -22,7 +22,7 @@ class _Numbering(dict[Item, int], Generic[Item]):
 
 
 def listing(build: Build, entry: Entry) -> dict[str, Any]:
-    """A row's `place` indexes `places`: lists of `frames`, the innermost first. A frame is a file and a line."""
+    """Return both panes. A row's `place` indexes `places`: lists of `frames` (file, line), the innermost first."""
     chains: _Numbering[tuple[Frame, ...]] = _Numbering({(): 0})
     panes = {language: _pane(entry, language, chains) for language in ("ptx", "sass")}
     files: _Numbering[File] = _Numbering()
@@ -43,7 +43,7 @@ def unlinked_note(build: Build, entry: Entry) -> str:
 
 
 def coloured_rows(language: Language, rows: Sequence[Row], texts: Sequence[str]) -> list[str]:
-    """A heading is C++, and not for these lexers."""
+    """Colour a listing's rows. Function headings are C++, and stay plain."""
     lexed = coloured_listing(language, texts)
     return [PLAIN + row.text if row.kind == "function" else line for row, line in zip(rows, lexed, strict=True)]
 

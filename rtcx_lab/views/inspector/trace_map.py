@@ -6,6 +6,7 @@ import math
 import re
 from collections import Counter
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 from rtcx_lab.backends.simulator.machine.trace import Counters, Line, Trace
@@ -24,7 +25,7 @@ _COLUMNS = (
 )
 _WIDTH = re.compile(r"(?:\.v(\d))?\.(?:[busf]|bf)(\d+)(?:x(2))?$")
 _WORD_BYTES = 4
-# What is as hot as it gets: eight times the sectors that are needed, and a 32-way conflict.
+# Full heat is eight times the sectors that are needed, or a 32-way conflict.
 _WORST_WASTE, _WORST_PASSES = 8, 32
 # Any waste at all must show.
 _LEAST_HEAT = 0.15
@@ -34,12 +35,13 @@ def trace_map(build: Build, entry: Entry, trace: Trace) -> dict[str, Any]:
     total, sources = trace.total, build.sources
     races = Counter(line for race in trace.races for line in set(race.lines))
     widths = _access_widths(build, entry)
-    most = Counters(*(max((getattr(c, name) for c in trace.lines.values()), default=0) for name in vars(total)))
+    most = Counters(*(max((getattr(c, name) for c in trace.lines.values()), default=0) for name in asdict(total)))
     cells = {
         line: _cells(trace.lines.get(line, Counters()), most, widths.get(line, _WORD_BYTES), races[line])
         for line in {*trace.lines, *races}
     }
     hottest = [max((row[index].heat for row in cells.values()), default=0) for index in range(len(_COLUMNS))]
+    worst = max((1, 2, 3), key=hottest.__getitem__)
     per_request = f"{total.global_sectors / total.global_requests:.1f}" if total.global_requests else "–"
     values = (f"{total.instructions:,}", per_request, f"{total.bank_conflicts:,}", f"{total.divergent_branches:,}")
 
@@ -60,7 +62,7 @@ def trace_map(build: Build, entry: Entry, trace: Trace) -> dict[str, Any]:
     return {
         **heat_lines(sources, cells),
         "columns": [{"name": name, "help": text} for name, text in _COLUMNS],
-        "column": len(_COLUMNS) - 1 if races else max((1, 2, 3), key=hottest.__getitem__) * any(hottest[1:]),
+        "column": len(_COLUMNS) - 1 if races else worst if hottest[worst] else 0,
         "tiles": [
             {"name": name, "value": value, "warn": index in (1, 2, 4) and hottest[index] > 0}
             for index, ((name, _), value) in enumerate(zip(_COLUMNS, (*values, str(len(trace.races))), strict=True))
@@ -100,7 +102,7 @@ def _heat(ratio: float, worst: float) -> float:
 
 
 def _access_widths(build: Build, entry: Entry) -> dict[Line, int]:
-    """The bytes of each line's widest global access. A warp of those, side by side, touches as many sectors."""
+    """Return the bytes of each line's widest global access. A coalesced warp touches that many sectors."""
     widths: dict[Line, int] = {}
     with suppress(RtcxError):
         for row in entry.rows("ptx"):

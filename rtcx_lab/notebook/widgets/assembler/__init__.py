@@ -1,5 +1,1 @@
-"""`%cuda_assemble`: choose fragments, link them, and launch, by hand."""
-
-from rtcx_lab.notebook.widgets.assembler.widget import assemble
-
-__all__ = ["assemble"]
+"""`%cuda_assemble`: a form that chooses fragments, links them and launches a kernel."""

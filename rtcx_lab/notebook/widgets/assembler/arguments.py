@@ -50,7 +50,7 @@ def arguments(kernel: Declaration, variables: Mapping[str, Any], choices: Mappin
     for key, name, ctype in params:
         if key not in found:
             is_length = name.lower() in _NAMES_OF_A_LENGTH and ctype.kind == "scalar" and is_integer(ctype)
-            guess = name if name in variables and _fits(ctype, variables[name]) else length * is_length
+            guess = name if name in variables and _fits(ctype, variables[name]) else length if is_length else ""
             found[key] = Argument(key, ctype.declare(name), choices.get(key, guess), None, False)
     return [found[key] for key, _, _ in params]
 
@@ -67,17 +67,9 @@ def describe(array: Any) -> str:
 
 def size_expression(name: str, variables: Mapping[str, Any]) -> str:
     size = getattr(variables[name], "size", None)
-    return (
-        f"{name}.size"
-        if isinstance(size, int)
-        else f"{name}.numel()"
-        if callable(size)
-        else str(size_of(variables[name]))
-    )
-
-
-def size_of(array: Any) -> int:
-    return math.prod(array.shape)
+    if isinstance(size, int):
+        return f"{name}.size"
+    return f"{name}.numel()" if callable(size) else str(math.prod(variables[name].shape))
 
 
 def _fits(ctype: CType, value: Any) -> bool:

@@ -27,7 +27,7 @@ _BLOCK = "256"
 @dataclass(frozen=True)
 class Plan:
     name: str
-    """The library's."""
+    """The library's name."""
     key: str
     kernel: Declaration
     inputs: dict[str, Part]
@@ -50,16 +50,16 @@ class Plan:
         grid, block, shared = map(_operand, self.shape.values())
         shape = ", ".join([grid, block] if shared in ("0", "...") else [grid, block, shared])
         values = ", ".join(_operand(argument.value) for argument in self.arguments)
-        return f"{self.name}{kernel}{'.guarded' * self.guarded}[{shape}]({values})"
+        return f"{self.name}{kernel}{'.guarded' if self.guarded else ''}[{shape}]({values})"
 
     def check(self) -> None:
-        """Raises unless each field holds one expression."""
+        """Raise unless each field holds one expression."""
         fields = {**self.shape, **{argument.label: argument.value for argument in self.arguments}}
         for label, text in fields.items():
             if not text and label != "shared":
                 raise RtcxError(f"Nothing was launched: {label} needs a value.")
             if text and parsed_expression(text) is None:
-                raise RtcxError(f"Nothing was launched: {label} takes a Python expression, and {text!r} is none.")
+                raise RtcxError(f"Nothing was launched: {text!r} is not a valid Python expression for {label}.")
 
 
 def make_plan(parts: Mapping[str, Part], variables: Mapping[str, Any], choices: Mapping[str, Any]) -> Plan | None:
@@ -82,13 +82,13 @@ def make_plan(parts: Mapping[str, Part], variables: Mapping[str, Any], choices: 
 
 
 def _chosen_kernel(kernels: Mapping[str, Any], wanted: str) -> str:
-    """The one that was chosen; or, once its parameters are edited, its namesake; or the last."""
+    """Return the chosen kernel; or one of the same name, if its parameters were edited; or else the last."""
     namesakes = (key for key in kernels if wanted and key.startswith(wanted.partition("(")[0]))
     return wanted if wanted in kernels else next(namesakes, list(kernels)[-1])
 
 
 def _operand(text: str) -> str:
-    """The text as one item of a list: `4, 4` gets brackets, and a comment is left out."""
+    """Return the text as one item of a list: `4, 4` gets brackets, and a comment is dropped."""
     node = parsed_expression(text)
     if node is None:
         return text or "..."

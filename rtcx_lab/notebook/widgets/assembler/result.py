@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import math
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from rtcx_lab.backends.cuda.device_output import device_output
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook.hooks.gpu_watch import GpuWatch
 from rtcx_lab.notebook.session.live import LiveLibrary
-from rtcx_lab.notebook.widgets.assembler.arguments import describe, size_of
+from rtcx_lab.notebook.widgets.assembler.arguments import describe
 from rtcx_lab.notebook.widgets.assembler.plan import Plan
 
 _VALUES_SHOWN = 8
@@ -23,7 +24,7 @@ _MAX_PRINTED = 20_000
 
 
 def launch(plan: Plan, library: LiveLibrary, variables: dict[str, Any]) -> dict[str, Any]:
-    """The very line that the widget shows is run, so the two cannot differ. No variable is bound."""
+    """Run the launch line that the widget shows, and return its output and previews. It binds no variable."""
     printed, watch = io.StringIO(), GpuWatch(get_ipython())
     result: dict[str, Any] = {"problem": "", "arrays": []}
     with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
@@ -36,20 +37,16 @@ def launch(plan: Plan, library: LiveLibrary, variables: dict[str, Any]) -> dict[
             written = dict.fromkeys(a.value for a in plan.arguments if a.is_written and a.value != "None")
             result["arrays"] = [_preview(name, variables[name]) for name in written]
         except Exception as error:
-            result["problem"] = problem_text(error)
+            result["problem"] = str(error) if type(error) is RtcxError else f"{type(error).__name__}: {error}"
         finally:
             watch.cell_ended(None)
     text = printed.getvalue()
-    return {**result, "printed": text[:_MAX_PRINTED] + "\n…" * (len(text) > _MAX_PRINTED)}
-
-
-def problem_text(error: Exception) -> str:
-    return str(error) if type(error) is RtcxError else f"{type(error).__name__}: {error}"
+    return {**result, "printed": text if len(text) <= _MAX_PRINTED else text[:_MAX_PRINTED] + "\n…"}
 
 
 def _preview(name: str, array: Any) -> dict[str, Any]:
-    """Only a few items leave the GPU."""
-    flat, size = array.reshape(-1), size_of(array)
+    """Describe an array by a few of its items, so that little is copied from the GPU."""
+    flat, size = array.reshape(-1), math.prod(array.shape)
     first, last = (flat, flat[:0]) if size <= _VALUES_SHOWN + 1 else (flat[:_VALUES_SHOWN], flat[-1:])
     values = [*map(_number, _on_host(first)), *(["…"] if len(last) else []), *map(_number, _on_host(last))]
     sampled = _on_host(flat[:: -(-size // _POINTS_PLOTTED) or 1])

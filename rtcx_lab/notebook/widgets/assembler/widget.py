@@ -118,7 +118,9 @@ class Assembler(FollowingWidget):
 def assemble(workspace: Workspace, variables: dict[str, Any], first: str | None = None) -> Assembler:
     holders = sorted({name for name, _ in _parts.kernels(_parts.available(workspace, variables)).values()})
     if first and first not in holders:
-        raise RtcxError(f"{first!r} is no fragment with a kernel. Those that have one: {', '.join(holders) or 'none'}.")
+        raise RtcxError(
+            f"{first!r} is not a fragment with a kernel. Those that have one: {', '.join(holders) or 'none'}."
+        )
     return Assembler(workspace, variables, first)
 
 
@@ -127,5 +129,5 @@ def _definition(plan: Plan) -> LinkDefinition:
 
 
 def _what_runs(plan: Plan) -> object:
-    """A result is shown only beside the code that gave it."""
+    """Identify the code that a plan runs, so that a result is hidden once that code changes."""
     return plan.launch_line, [part.fragment.key for part in plan.inputs.values()]
