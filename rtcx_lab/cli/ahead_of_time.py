@@ -15,7 +15,7 @@ from rtcx_lab.api.matrix import variants
 from rtcx_lab.api.requests import compile_request
 from rtcx_lab.api.targets import buildable_targets
 from rtcx_lab.cli.notebook_file import read_cells
-from rtcx_lab.cxx.directives import without_comments
+from rtcx_lab.cxx.lexer import without_comments
 from rtcx_lab.engine import defaults
 from rtcx_lab.engine.bundles.saved_fragment import stored_parts
 from rtcx_lab.engine.cache.cache import default_cache

@@ -6,7 +6,8 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from rtcx_lab.cxx.directives import LEXEMES
+from rtcx_lab.cxx.editing import blank
+from rtcx_lab.cxx.lexer import LEXEMES
 
 _NOT_ASCII = re.compile(r"[^\t-\r -~]")
 _LEXEME_OR_LETTER = re.compile(LEXEMES.pattern + r"| (?P<letter>[^\W\x00-\x7f])", LEXEMES.flags)
@@ -45,7 +46,7 @@ class Stray(NamedTuple):
 def stray_characters(text: str) -> list[Stray]:
     if not _NOT_ASCII.search(text):
         return []
-    code = LEXEMES.sub(lambda match: "\n".join(" " * len(row) for row in match[0].split("\n")), text)
+    code = LEXEMES.sub(lambda match: blank(match[0]), text)
     found: dict[str, Stray] = {}
     for number, line in enumerate(code.split("\n"), 1):
         for character in dict.fromkeys(_NOT_ASCII.findall(line)):

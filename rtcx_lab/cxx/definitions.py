@@ -8,16 +8,15 @@ from typing import NamedTuple
 
 from tree_sitter import Node
 
-from rtcx_lab.cxx.entities import WORD
 from rtcx_lab.cxx.index import SYNTAX_TREE, view
-from rtcx_lab.cxx.syntax import Syntax, declared
+from rtcx_lab.cxx.lexer import WORD
+from rtcx_lab.cxx.syntax import CLASSES, DEFINES, Syntax, declared, declares_function, descendants, unwrapped
 from rtcx_lab.util.digest import digest
 
 MAX_CHARACTERS = 2**20
 """More text than this is too much to read for every build."""
 TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*"|\w+|\S')
-_TYPES = ("struct_specifier", "class_specifier", "union_specifier", "enum_specifier")
-_MACROS = ("preproc_def", "preproc_function_def")
+_TYPES = (*CLASSES, "enum_specifier")
 
 
 class Definition(NamedTuple):
@@ -43,14 +42,12 @@ def macro_definition(define: str, line: int = 0) -> Definition:
 
 @view(SYNTAX_TREE)
 def definitions(text: str) -> tuple[Definition, ...]:
-    syntax = Syntax(text)
+    syntax = Syntax(text, is_file=True)
     return tuple(one for item, _, scope in syntax.items() for one in _of_item(syntax, item, scope))
 
 
 def _of_item(syntax: Syntax, item: Node, scope: tuple[str, ...]) -> Iterator[Definition]:
-    node = item
-    while node.type in ("linkage_specification", "template_declaration") and node.named_children:
-        node = node.named_children[-1]
+    node, _ = unwrapped(item)
     whole, is_visible = _of_code(syntax.text_of(item), _conditions(syntax, item)), "" not in scope
 
     def named(name: Node, is_shared: bool = False, is_type: bool = False) -> Definition:
@@ -65,7 +62,7 @@ def _of_item(syntax: Syntax, item: Node, scope: tuple[str, ...]) -> Iterator[Def
             yield from _enumerators(syntax, body, whole)
         if name := specifier.child_by_field_name("name"):
             yield named(name, True, True)
-    if node.type in (*_MACROS, "alias_declaration") and (name := node.child_by_field_name("name")):
+    if node.type in (*DEFINES, "alias_declaration") and (name := node.child_by_field_name("name")):
         yield named(name)
 
     is_static = any(syntax.text_of(child) == "static" for child in node.children if child.type.startswith("storage"))
@@ -85,24 +82,21 @@ def _of_code(code: str, conditions: frozenset[str]) -> Definition:
 
 def _without_methods(syntax: Syntax, item: Node) -> str:
     """Of a virtual method, which has a place in the vtable, only the body goes."""
-    pieces, position, pending = [], item.start_byte, [item]
-    while pending:
-        node = pending.pop()
-        if node.parent is None or node.parent.type != "field_declaration_list" or not _is_method(node):
-            pending += reversed(node.named_children)
-            continue
-        body = node.child_by_field_name("body")
-        head = syntax.text(node.start_byte, body.start_byte if body else node.end_byte)
-        pieces += [syntax.text(position, node.start_byte), head if "virtual" in WORD.findall(head) else ""]
-        position = node.end_byte
+    pieces, position = [], item.start_byte
+    for method in filter(_is_method, descendants(item, lambda node: not _is_method(node))):
+        body = method.child_by_field_name("body")
+        head = syntax.text(method.start_byte, body.start_byte if body else method.end_byte)
+        pieces += [syntax.text(position, method.start_byte), head if "virtual" in WORD.findall(head) else ""]
+        position = method.end_byte
     return " ".join([*pieces, syntax.text(position, item.end_byte)])
 
 
-def _is_method(member: Node) -> bool:
-    if member.type in ("function_definition", "template_declaration", "friend_declaration"):
-        return True
-    declarators = member.children_by_field_name("declarator")
-    return len(declarators) == 1 and (declarators[0].type == "operator_cast" or declared(declarators[0])[1] is not None)
+def _is_method(node: Node) -> bool:
+    declarators = node.children_by_field_name("declarator")
+    is_function = node.type in ("function_definition", "template_declaration", "friend_declaration") or (
+        len(declarators) == 1 and declares_function(declarators[0])
+    )
+    return is_function and node.parent is not None and node.parent.type == "field_declaration_list"
 
 
 def _word(name: str) -> str:
@@ -115,7 +109,7 @@ def _word(name: str) -> str:
 
 def _enumerators(syntax: Syntax, body: Node, whole: Definition) -> Iterator[Definition]:
     previous = ""
-    for node in (node for node in _descendants(body) if node.type == "enumerator"):
+    for node in (node for node in descendants(body) if node.type == "enumerator"):
         own = " ".join(TOKEN.findall(syntax.text_of(node)))
         code = own if node.child_by_field_name("value") else f"{own} = {previous} + 1"
         previous = own.partition(" ")[0]
@@ -129,16 +123,9 @@ def _conditions(syntax: Syntax, item: Node) -> frozenset[str]:
     while node is not None:
         if node.type.startswith(("preproc_if", "preproc_elif")) and node.named_children:
             condition, *rest = node.named_children[:2]
-            defined = rest[0].child_by_field_name("name") if rest and rest[0].type in _MACROS else None
+            defined = rest[0].child_by_field_name("name") if rest and rest[0].type in DEFINES else None
             tested = WORD.findall(syntax.text_of(condition))
             if defined is None or tested != [syntax.text_of(defined)]:  # an include guard decides nothing
                 words.update(tested)
         node = node.parent
     return frozenset(words)
-
-
-def _descendants(root: Node) -> Iterator[Node]:
-    pending = [root]
-    while pending:
-        yield (node := pending.pop())
-        pending += reversed(node.named_children)

@@ -5,36 +5,38 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from rtcx_lab.cxx.index import view
+from rtcx_lab.cxx.lexer import without_comments
 
-# Literals are matched so that a comment opener inside one is not taken for a comment. One that is left open, as by
-# the apostrophe in `#warning don't`, runs to the end of its line. Between two digits, an apostrophe opens none.
-LEXEMES = re.compile(
-    r"""(?P<comment>//[^\n\\]*(?:\\.[^\n\\]*)*|/\*.*?(?:\*(?:\\\n)*/|\Z))
-      | (?P<header>(?<=include)[ \t]*<[^>\n]{0,1024}>)
-      | (?P<raw>R(?:(?<!\wR)|(?<=\b[LuU]R)|(?<=\bu8R))"(?P<tag>[^\s()\\]{0,16})\(.*?(?:\)(?P=tag)"|\Z))
-      | (?P<string>"[^"\\\n]*(?:\\.[^"\\\n]*)*"?)
-      | (?P<char>'(?:(?<![0-9A-Fa-f]')|(?![0-9A-Fa-f])|(?<=u8')|(?<=case'))[^'\\\n]*(?:\\.[^'\\\n]*)*'?)""",
-    re.VERBOSE | re.DOTALL,
-)
 _DIRECTIVE = re.compile(
     r"^[ \t\f\v]*(?:#|%:)[ \t\f\v]*(?:\\\n[ \t]*)*(\w*(?:\\\n\w*)*)([^\n\\]*(?:\\.[^\n\\]*)*)", re.MULTILINE | re.DOTALL
 )
+_MACRO_HEAD = re.compile(r"(?:\s|\\\n)*(\w+(?:\\\n\w*)*)(?:\(([^)]*)\))?")
 _HEADER_NAME = re.compile(r'"([^"\n]+)"|<([^>\n]+)>')
 _HAS_INCLUDE = re.compile(r'\b(?:__has_include(_next)?|_CCCL_HAS_INCLUDE)\s*\(\s*("[^"\n]+"|<[^>\n]{1,1024}>)')
-_NOT_NEWLINE = re.compile(r"[^\n]")
 INCLUDING = ("include", "include_next", "import", "embed")
 
 
-@dataclass(frozen=True)
-class Directive:
+class Macro(NamedTuple):
+    name: str
+    params: str | None
+    """The text between its parentheses. None if it is not function-like."""
+    body: str
+
+
+class Directive(NamedTuple):
     name: str
     argument: str
     """With comments removed and continued lines joined."""
     start: int
     argument_start: int
     end: int
+    macro: Macro | None = None
+    """Set for a `#define`, as the next two offsets are."""
+    name_end: int = 0
+    body_start: int = 0
 
 
 @dataclass(frozen=True)
@@ -50,33 +52,27 @@ class IncludeSite:
 
 
 @view()
-def without_comments(text: str) -> str:
-    return blank_comments(text)
+def directives(text: str) -> tuple[Directive, ...]:
+    return tuple(find_directives(without_comments(text))) if "#" in text or "%:" in text else ()
 
 
-def blank_comments(text: str) -> str:
-    """The same length, with comments and the insides of raw strings as spaces.
-
-    A comment's line breaks go too: to the preprocessor it is one space.
-    """
-
-    def blank(match: re.Match[str]) -> str:
-        if match.lastgroup == "comment":
-            return " " * len(match[0])
-        return _NOT_NEWLINE.sub("_", match[0]) if match["raw"] else match[0]
-
-    return LEXEMES.sub(blank, text)
-
-
-def directives(code: str) -> Iterator[Directive]:
-    """`code` has been through `without_comments`."""
+def find_directives(code: str) -> Iterator[Directive]:
+    """Reads code that has no comments, and keeps nothing in an index."""
     for match in _DIRECTIVE.finditer(code):
-        name, argument = (part.replace("\\\n", "") for part in match.groups())
-        yield Directive(name, argument.strip(), match.start(), match.start(2), match.end())
+        name, argument = map(_joined, match.groups())
+        found = Directive(name, argument.strip(), match.start(), match.start(2), match.end())
+        if name == "define" and (head := _MACRO_HEAD.match(code, *match.span(2))):
+            macro = Macro(_joined(head[1]), head[2] and _joined(head[2]), _joined(code[head.end() : found.end]).strip())
+            found = found._replace(macro=macro, name_end=head.end(1), body_start=head.end())
+        yield found
+
+
+def _joined(lines: str) -> str:
+    return lines.replace("\\\n", "")
 
 
 def macro_name(definition: str) -> str:
-    """Of what follows `#define` or `-D`."""
+    """Returns the name in what follows `#define` or `-D`."""
     return re.split(r"\W", definition, maxsplit=1)[0]
 
 
@@ -88,11 +84,9 @@ def header_name(spelling: str) -> tuple[str, str] | None:
 
 @view()
 def include_sites(text: str) -> tuple[IncludeSite, ...]:
-    if "#" not in text and "%:" not in text:
-        return ()
     code = without_comments(text)
     sites = []
-    for directive in directives(code):
+    for directive in directives(text):
         if directive.name in INCLUDING and directive.argument:
             name, form = header_name(directive.argument) or (directive.argument, "macro")
             raw = code[directive.argument_start : directive.end]

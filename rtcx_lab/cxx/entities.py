@@ -5,39 +5,23 @@ from __future__ import annotations
 import difflib
 import functools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from tree_sitter import Node
 
-from rtcx_lab.cxx.directives import directives, without_comments
 from rtcx_lab.cxx.index import SYNTAX_TREE, view
+from rtcx_lab.cxx.lexer import WORD, words_of
+from rtcx_lab.cxx.macros import DEVICE_WORDS, Macros
 from rtcx_lab.cxx.outline import Item, Outline
 from rtcx_lab.cxx.syntax import QUALIFIER, Syntax, declared
 
 Kind = Literal["device", "function", "constexpr", "variable", "constant", "type", "field", "other"]
 """`function` and `variable` are the host's. `other` declares no name that is known."""
 
-WORD = re.compile(r"[^\W\d]\w*")
-UNEVALUATED = (
-    "sizeof",
-    "alignof",
-    "__alignof__",
-    "decltype",
-    "typeof",
-    "__typeof__",
-    "noexcept",
-    "requires",
-    "concept",
-)
-VIRTUAL = ("virtual", "override", "final")
-LASTING_PRAGMAS = ("pack", "push_macro", "pop_macro")
-_DEVICE_WORDS = frozenset(("__global__", "__device__", "__constant__", "__managed__", "__shared__"))
 _FOREIGN_DEVICE_MACRO = re.compile(r"\b(?:[A-Z_\d]{0,60}_)?(?:HOST_?)?DEVICE(?:_[A-Z_]{0,60})?\s+(?=[\w~])")
 _ONLY_ON_DEVICE = re.compile(r"\bthreadIdx\s*\.|\b__syncthreads\b")
-_DEFINITION = re.compile(r"(\w+)(\([^)]*\))?(.*)", re.DOTALL)
-_SPECIFIERS = re.compile(r'\b(?:static|inline|extern|constexpr|__inline__|__declspec\s*\(.{0,200}\))|"[^"]*"')
 _CLASS_NAME = re.compile(
     r"\b(?:struct|class|union|enum)\b(?:\s+(?:class|struct)\b)?(?:\s|\[ *\]|\w+\s*\( *\))*((?:\w|::)*)"
 )
@@ -62,27 +46,6 @@ _AFTER_A_DECLARATOR = re.compile(r" *\)\s*(?:[(\[{:,]|=(?!\s*(?:0|default|delete
 _MAX_PARSED = 4000
 
 
-class Macros(NamedTuple):
-    """Of all the user's files together. Every definition counts, since any branch may be the live one."""
-
-    bodies: Mapping[str, str]
-    device: frozenset[str]
-    """Those that expand to a device qualifier."""
-    constexpr: frozenset[str]
-    declaring: frozenset[str]
-    """Those that expand to whole declarations or statements."""
-    specifiers: frozenset[str]
-    """Those that expand to qualifiers or to nothing."""
-    typedef: frozenset[str]
-    virtual: frozenset[str]
-    pragmas: frozenset[str]
-    """Those that expand to `_Pragma` operators alone."""
-    packing: frozenset[str]
-    """Those that may expand to a pragma which lasts beyond the function that it stands in."""
-    asking: frozenset[str]
-    """Those that may ask the compiler about their arguments."""
-
-
 @dataclass(frozen=True)
 class Entity:
     kind: Kind
@@ -98,6 +61,11 @@ class Entity:
     members: tuple[Entity, ...] = ()
     has_variables: bool = False
     """A class or an enum that is followed by host variables of its type."""
+
+    @property
+    def first_word(self) -> str:
+        """For the call of a macro, the macro's name."""
+        return word[0] if (word := WORD.search(self.head)) else ""
 
     @property
     def is_template(self) -> bool:
@@ -132,109 +100,40 @@ class Entity:
             yield from member.walk()
 
 
-def find_macros(texts: Iterable[str], options: Iterable[str]) -> Macros:
-    found = [pair for text in texts for pair in _definitions(text)]
-    found += [pair for option in options for pair in _definitions("#define " + option.replace("=", " ", 1))]
-    grouped: dict[str, list[str]] = {}
-    users: dict[str, set[str]] = {}
-    for name, body in found:
-        grouped.setdefault(name, []).append(body)
-        for word in WORD.findall(body):
-            users.setdefault(word, set()).add(name)
-
-    def expanding_to(words: Iterable[str]) -> frozenset[str]:
-        reached: set[str] = set()
-        pending = list(words)
-        while pending:
-            fresh = users.get(pending.pop(), set()) - reached
-            reached |= fresh
-            pending += fresh
-        return frozenset(reached)
-
-    whole = {name for name, body in found if body.endswith(("}", ";", "{"))}
-    lone = {name for name, body in found if (call := _DEFINITION.match(body)) and call[1] in whole}
-    bare = {name for name, body in found if not _SPECIFIERS.sub("", QUALIFIER.sub("", body)).strip()}
-    specifiers = bare | _DEVICE_WORDS
-    bare |= {name for name, body in found if specifiers.issuperset(body.split())}
-    bodies = {name: "\n".join(parts) for name, parts in grouped.items()}
-    pragmas = expanding_to(["_Pragma"])
-    operators = pragmas | {"_Pragma", "__pragma"}
-    mixed = {name for name in pragmas if not operators.issuperset(_outside_brackets(bodies[name]).split())}
-    return Macros(
-        bodies,
-        device=expanding_to(_DEVICE_WORDS),
-        constexpr=expanding_to(["constexpr"]),
-        declaring=frozenset(whole | lone),
-        specifiers=frozenset(bare),
-        typedef=expanding_to(["typedef"]) - whole,
-        virtual=expanding_to(VIRTUAL),
-        pragmas=pragmas - mixed - expanding_to(mixed),
-        packing=expanding_to(LASTING_PRAGMAS),
-        asking=expanding_to([*UNEVALUATED, "template"]),
-    )
-
-
-def _outside_brackets(text: str) -> str:
-    kept, depth = [], 0
-    for piece in re.split("([()])", text):
-        depth += (piece == "(") - (piece == ")")
-        kept.append(piece if depth == 0 and piece != ")" else " ")
-    return "".join(kept)
-
-
 def read_entities(text: str, macros: Macros, default_device: bool) -> tuple[Outline, tuple[Entity, ...]]:
+    """With `default_device`, a function that has no qualifier is a device function."""
     # Only the macros that the text names can matter, so an edit elsewhere keeps its result.
-    words = words_of(text)
+    defined = frozenset(filter(macros.bodies.__contains__, words_of(text)))
     groups = (macros.device, macros.constexpr, macros.declaring, macros.specifiers, macros.typedef, macros.pragmas)
-    defined = frozenset(filter(macros.bodies.__contains__, words))
-    return _read(text, default_device, defined, *(group & defined for group in groups))
+    return _read(text, _MacroNames(defined, *(group & defined for group in groups)), default_device)
 
 
-@view()
-def words_of(text: str) -> frozenset[str]:
-    return frozenset(WORD.findall(text))
+class _MacroNames(NamedTuple):
+    """The part of `Macros` that one text names."""
 
-
-@view()
-def _definitions(text: str) -> tuple[tuple[str, str], ...]:
-    defines = (found.argument for found in directives(without_comments(text)) if found.name == "define")
-    return tuple((match[1], match[3].strip()) for match in map(_DEFINITION.match, defines) if match)
+    defined: frozenset[str]
+    device: frozenset[str]
+    constexpr: frozenset[str]
+    declaring: frozenset[str]
+    specifiers: frozenset[str]
+    typedef: frozenset[str]
+    pragmas: frozenset[str]
 
 
 @view(SYNTAX_TREE)
-def _read(
-    text: str,
-    default_device: bool,
-    macros: frozenset[str],
-    device: frozenset[str],
-    constexpr: frozenset[str],
-    declaring: frozenset[str],
-    specifiers: frozenset[str],
-    typedef: frozenset[str],
-    pragmas: frozenset[str],
-) -> tuple[Outline, tuple[Entity, ...]]:
-    outline = Outline(text, declaring, macros, pragmas)
-    reader = _Reader(
-        outline,
-        device | _DEVICE_WORDS,
-        constexpr | {"constexpr", "consteval"},
-        typedef | {"typedef", "using", "namespace", "concept"},
-        specifiers,
-        macros,
-        default_device,
-    )
+def _read(text: str, macros: _MacroNames, default_device: bool) -> tuple[Outline, tuple[Entity, ...]]:
+    outline = Outline(text, macros.declaring, macros.defined, macros.pragmas)
+    reader = _Reader(outline, macros, default_device)
     return outline, tuple(reader.entity(item, is_member=False) for item in outline.items)
 
 
-@dataclass(frozen=True)
 class _Reader:
-    outline: Outline
-    device_words: frozenset[str]
-    constexpr_words: frozenset[str]
-    type_words: frozenset[str]
-    specifier_macros: frozenset[str]
-    macros: frozenset[str]
-    default_device: bool
+    def __init__(self, outline: Outline, macros: _MacroNames, default_device: bool) -> None:
+        self.outline, self.default_device = outline, default_device
+        self.macros, self.specifier_macros = macros.defined, macros.specifiers
+        self.device_words = macros.device | DEVICE_WORDS
+        self.constexpr_words = macros.constexpr | {"constexpr", "consteval"}
+        self.type_words = macros.typedef | {"typedef", "using", "namespace", "concept"}
 
     def entity(self, item: Item, is_member: bool, known: _Declaration | None = None) -> Entity:
         head = self.outline.flat(item.after_template, item.head_end)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from rtcx_lab.cxx.directives import without_comments
-from rtcx_lab.cxx.entities import WORD
 from rtcx_lab.cxx.index import ANY_SIZE, view
+from rtcx_lab.cxx.lexer import WORD, without_comments
+from rtcx_lab.cxx.macros import macro_definitions
 from rtcx_lab.formats.demangle import demangle
 
 GLOBAL, SHARED = "__device__", "__shared__"
@@ -19,7 +19,6 @@ _ALIGNED = re.compile(
     r"^\.(visible|extern)\s+\.(?:global|const)\s+(?:\.attribute\S+\s+)?\.align\s+(\d{1,9})\s+\.\w+\s+([\w$]+)",
     re.MULTILINE,
 )
-_IN_A_MACRO = re.compile(r"^[ \t]*#[ \t]*define\b(?:\\\n|.){0,2000}?__(?:constant|shared)__", re.MULTILINE)
 _IN_SOURCE = re.compile(r"\b(__constant__|__shared__)([^;=]{0,1000})")
 
 
@@ -35,7 +34,7 @@ def alignments_in_ptx(ptx: str) -> dict[str, tuple[int, bool]]:
 
 def may_hide_spaces(texts: Iterable[str], defines: Iterable[str]) -> bool:
     """Whether a macro stands for a qualifier, which `likely_spaces` would then miss."""
-    return any(map(_IN_A_MACRO.search, [*texts, *(f"#define {define}" for define in defines)]))
+    return any(_IN_SOURCE.search(macro.body) for macro in macro_definitions(texts, defines))
 
 
 @view(ANY_SIZE)

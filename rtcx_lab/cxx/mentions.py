@@ -7,12 +7,10 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from rtcx_lab.cxx.directives import without_comments
 from rtcx_lab.cxx.index import ANY_SIZE, view
+from rtcx_lab.cxx.lexer import without_comments, words_of
 
-_WORD = re.compile(r"(?<!\w)[^\W\d]\w*")
 _NUMBER = re.compile(r"\b\d{1,3}(?:_\w+)?\b")
-_SPLICE = re.compile(r"(?:\\|\?\?/)[ \t]*\n")
 _PASTES = re.compile(r"##|%:%:|\?\?=\?\?=")
 
 
@@ -37,11 +35,6 @@ def words_in(texts: Iterable[str]) -> Words:
     if not any(map(_pastes, texts)):
         return Words(whole, frozenset())
     return Words(whole, whole.union(*map(_numbers, texts)))
-
-
-@view()
-def words_of(text: str) -> frozenset[str]:
-    return frozenset(_WORD.findall(_SPLICE.sub("", text)))
 
 
 @view(ANY_SIZE)

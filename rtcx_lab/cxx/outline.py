@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import bisect
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
-from rtcx_lab.cxx.directives import LEXEMES, Directive, directives, without_comments
+from rtcx_lab.cxx.directives import Directive, directives
+from rtcx_lab.cxx.editing import blanked, spaces
+from rtcx_lab.cxx.lexer import LEXEMES, group_end, without_comments
 from rtcx_lab.cxx.syntax import QUALIFIER
 
 Form = Literal["function", "class", "macro", "statement", "broken"]
@@ -66,27 +68,21 @@ class Outline:
     A `_Pragma` operator, or a call of a macro that holds nothing else, counts as a directive named `_Pragma`.
     """
 
-    def __init__(
-        self,
-        text: str,
-        declaring_macros: frozenset[str] = frozenset(),
-        macros: frozenset[str] = frozenset(),
-        pragma_macros: frozenset[str] = frozenset(),
-    ) -> None:
+    def __init__(self, text: str, declaring_macros: Set[str], macros: Set[str], pragma_macros: Set[str]) -> None:
         self._declaring, self._macros = declaring_macros, macros
         self._text = text
         plain = without_comments(text)
-        self.directives = list(directives(plain))
+        self.directives = list(directives(text))
         self._conditionals: list[tuple[int, int]] = []
-        code = _blanked(plain, [(directive.start, directive.end) for directive in self.directives])
+        code = blanked(plain, [(one.start, one.end) for one in self.directives], spaces)
         self.all_branches = LEXEMES.sub(_emptied, code)
         if pragma_macros or "_Pragma" in code:
             operators = list(_pragma_operators(plain, self.all_branches, pragma_macros | {"_Pragma"}))
-            self.all_branches = _blanked(self.all_branches, [(one.start, one.end) for one in operators])
+            self.all_branches = blanked(self.all_branches, [(one.start, one.end) for one in operators], spaces)
             self.directives = sorted([*self.directives, *operators], key=lambda directive: directive.start)
         skipped = self._skipped_branches()
         self._unread = sorted([*skipped, *((directive.start, directive.end) for directive in self.directives)])
-        self.code = _blanked(self.all_branches, skipped)
+        self.code = blanked(self.all_branches, skipped, spaces)
         self._closers = _matching_brackets(self.code)
         self.items = tuple(self._items(0, len(self.code), (), depth=0))
 
@@ -96,14 +92,8 @@ class Outline:
 
     def spelling(self, start: int, end: int) -> str:
         """The text between two offsets, with its directives and the branches that were passed over as spaces."""
-        pieces, position = [], start
-        first = bisect.bisect_left(self._unread, start, key=lambda span: span[0])
-        for index in range(first, bisect.bisect_left(self._unread, end, key=lambda span: span[0])):
-            begin, stop = (min(max(offset, position), end) for offset in self._unread[index])
-            lines = self._text[begin:stop].split("\n")
-            pieces += [self._text[position:begin], "\n".join(" " * len(line) for line in lines)]
-            position = stop
-        return "".join([*pieces, self._text[position:end]])
+        first, last = (bisect.bisect_left(self._unread, (offset, 0)) for offset in (start, end))
+        return blanked(self._text[start:end], [(a - start, min(b, end) - start) for a, b in self._unread[first:last]])
 
     def closer(self, opener: int) -> int | None:
         return self._closers.get(opener)
@@ -204,7 +194,7 @@ class Outline:
     def _read_head(self, start: int, end: int, has_braces: bool) -> tuple[Form, int, int]:
         if end - start > _MAX_HEAD:
             return "statement", start, end
-        head = QUALIFIER.sub(_spaces, self.flat(start, end))
+        head = QUALIFIER.sub(lambda match: spaces(match[0]), self.flat(start, end))
         offset = _template_end(head)
         rest = _OPERATOR.sub(lambda match: "_" * len(match[0]), head[offset:])
         colon = _SINGLE_COLON.search(rest)
@@ -214,11 +204,9 @@ class Outline:
         is_function = "(" in before and not before.lstrip().startswith("typedef")
         if _CLASS_KEY.search(before) and not (is_function and _ENDS_LIKE_FUNCTION.search(before[-200:])):
             return "class", start + offset, start + offset + len(before)
-        return (
-            ("function", start + offset, start + offset + len(before))
-            if is_function
-            else ("statement", start + offset, end)
-        )
+        if is_function:
+            return "function", start + offset, start + offset + len(before)
+        return "statement", start + offset, end
 
     def _is_in_template_head(self, start: int, brace: int) -> bool:
         """As in `template <int N = A{}>`."""
@@ -233,7 +221,7 @@ class Outline:
         return self.code[head_end] == ":" and bool(before) and before[-1] not in ")}."
 
 
-def _pragma_operators(text: str, code: str, names: frozenset[str]) -> Iterator[Directive]:
+def _pragma_operators(text: str, code: str, names: Set[str]) -> Iterator[Directive]:
     closers, end = _matching_brackets(code), 0
     for call in _WORD_AND_CALL.finditer(code):
         if call[1] in names and call.start() >= end:
@@ -245,19 +233,12 @@ def _template_end(head: str) -> int:
     position = 0
     while opening := _TEMPLATE.match(head, position):
         # A `<` that is never closed was a comparison, as in `bool Small = N < 4`.
-        end = _list_end(head, opening.end(), _ANGLE) or _list_end(head, opening.end(), _ANGLE_BUT_NO_COMPARISON)
+        rest = head, opening.end(), len(head)
+        end = group_end(*rest, _ANGLE) or group_end(*rest, _ANGLE_BUT_NO_COMPARISON)
         if end is None:
             break
         position = end
     return position
-
-
-def _list_end(head: str, start: int, angles: re.Pattern[str]) -> int | None:
-    depth = 1
-    for angle in angles.finditer(head, start):
-        if (depth := depth + (angle[0] == "<") - (angle[0] == ">")) == 0:
-            return angle.end()
-    return None
 
 
 def _matching_brackets(code: str) -> dict[int, int]:
@@ -269,20 +250,6 @@ def _matching_brackets(code: str) -> dict[int, int]:
         elif stack := opened[_OPENER[bracket[0]]]:
             closers[stack.pop()] = bracket.start()
     return closers
-
-
-def _blanked(text: str, spans: list[tuple[int, int]]) -> str:
-    pieces, position = [], 0
-    for start, end in spans:
-        if end > position:
-            start = max(start, position)
-            pieces += [text[position:start], " " * (end - start)]
-            position = end
-    return "".join([*pieces, text[position:]])
-
-
-def _spaces(match: re.Match[str]) -> str:
-    return " " * len(match[0])
 
 
 def _emptied(literal: re.Match[str]) -> str:

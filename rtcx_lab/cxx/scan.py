@@ -6,26 +6,34 @@ It only says where to ask. What is true of each, and whether it is in a live bra
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from tree_sitter import Node
 
-from rtcx_lab.cxx.directives import Directive, directives
-from rtcx_lab.cxx.entities import find_macros
+from rtcx_lab.cxx.directives import directives
+from rtcx_lab.cxx.editing import blanked
 from rtcx_lab.cxx.index import SYNTAX_TREE, view
+from rtcx_lab.cxx.macros import find_macros
 from rtcx_lab.cxx.outline import Item, Outline
-from rtcx_lab.cxx.syntax import DEFINES, Syntax, declared, end_before_default
+from rtcx_lab.cxx.syntax import (
+    CLASSES,
+    DEFINES,
+    Syntax,
+    as_bytes,
+    declared,
+    declares_function,
+    descendants,
+    end_before_default,
+    unwrapped,
+)
 
 _ON_DEVICE = {"global", "device", "constant", "managed"}
 _INLINE = {"forceinline", "inline"}
-_CLASSES = ("struct_specifier", "class_specifier", "union_specifier")
 _DEVICE_WORD = re.compile(r"__(global|device|constant|managed)__")
 _DECLARED_IN_A_BLOCK = re.compile(r"\bextern\b(?![^;]{0,400}__shared__)|__device__[^;{}]{0,400}\)\s*;")
 _SPECIALISATION = re.compile(r"template\s*<\s*>")
 _INLINE_WORD = re.compile(r"inline|constexpr")
-_NOT_NEWLINE = re.compile(r"[^\n]+")
 _MAX_PARSED = 30_000
 
 
@@ -72,17 +80,12 @@ def scan(text: str, default_device: bool) -> Scan:
     found = Scan()
     if not default_device and not _DEVICE_WORD.search(text):
         return found
+    found.complete = not any(hides_declarations(one.argument) for one in directives(text) if one.macro)
     if len(text) <= _MAX_PARSED:
-        syntax = Syntax(text)
-        found.complete = "define" not in text or not _may_hide_declarations(directives(syntax.code))
-        _read(syntax, (), default_device, found)
+        _read(Syntax(text, is_file=True), (), default_device, found)
     else:
         _read_in_pieces(text, default_device, found)
     return found
-
-
-def _may_hide_declarations(found: Iterable[Directive]) -> bool:
-    return any(directive.name == "define" and hides_declarations(directive.argument) for directive in found)
 
 
 def _read(syntax: Syntax, outer_scope: tuple[str, ...], default_device: bool, found: Scan) -> None:
@@ -94,11 +97,11 @@ def _read(syntax: Syntax, outer_scope: tuple[str, ...], default_device: bool, fo
 
 def _read_in_pieces(text: str, default_device: bool, found: Scan) -> None:
     """A syntax tree can take thousands of bytes for each one of the text, so a long text never has one."""
-    source = text.encode().decode("latin-1")  # a character for each byte
+    source = as_bytes(text)
     macros = find_macros([source], ())
     outline = Outline(source, macros.declaring, frozenset(macros.bodies), macros.pragmas)
     is_all_read = len(_DEVICE_WORD.findall(outline.code)) == len(_DEVICE_WORD.findall(outline.all_branches))
-    found.complete = is_all_read and not _may_hide_declarations(outline.directives)
+    found.complete = found.complete and is_all_read
     position = lines_above = 0
     for item in outline.items:
         if not default_device and not _DEVICE_WORD.search(outline.code, item.start, item.end):
@@ -116,12 +119,11 @@ def _read_in_pieces(text: str, default_device: bool, found: Scan) -> None:
 
 def _without_insides(outline: Outline, item: Item, piece: str) -> str:
     """With the insides of its braces as spaces. Empty if that still leaves too much."""
-    parts, position, kept = [], 0, len(piece)
+    insides, position = [], 0
     while (opener := outline.code.find("{", item.start + position, item.end)) >= 0:
-        inside, closer = opener + 1 - item.start, min(outline.closer(opener) or item.end, item.end) - item.start
-        parts += [piece[position:inside], _NOT_NEWLINE.sub(lambda run: " " * len(run[0]), piece[inside:closer])]
-        position, kept = closer, kept - (closer - inside)
-    return "".join([*parts, piece[position:]]) if kept <= _MAX_PARSED else ""
+        position = min(outline.closer(opener) or item.end, item.end) - item.start
+        insides.append((opener + 1 - item.start, position))
+    return blanked(piece, insides) if len(piece) - sum(end - start for start, end in insides) <= _MAX_PARSED else ""
 
 
 def _moved(site: Site, offset: int, lines: int) -> Site:
@@ -133,13 +135,10 @@ def _read_item(
     syntax: Syntax, item: Node, start: int, scope: tuple[str, ...], default_device: bool, found: Scan
 ) -> bool:
     """Adds the item's sites, and says whether they are all that it declares."""
-    node, is_template, is_extern = item, False, False
-    while node.type in ("linkage_specification", "template_declaration") and node.named_children:
-        is_template = is_template or node.type == "template_declaration"
-        is_extern = is_extern or node.type == "linkage_specification"
-        node = node.named_children[-1]
+    node, wrappers = unwrapped(item)
+    is_template, is_extern = "template_declaration" in wrappers, "linkage_specification" in wrappers
     anywhere = syntax.qualifiers(start, item.end_byte) & _ON_DEVICE
-    if node.type in _CLASSES and not node.has_error:
+    if node.type in CLASSES and not node.has_error:
         return is_template or not (anywhere and _declares_methods(node))
     if node.type not in ("function_definition", "declaration"):
         return node.type == "template_instantiation" or not anywhere
@@ -214,13 +213,6 @@ def _parameters(syntax: Syntax, function: Node) -> tuple[str | None, tuple[str, 
 
 def _declares_methods(node: Node) -> bool:
     """A method or a friend without a body may be defined by another fragment. One of an inner class may be too."""
-    pending = [node]
-    while pending:
-        member = pending.pop()
-        declarator = member.child_by_field_name("declarator")
-        is_function = declarator is not None and (declarator.type == "operator_cast" or declared(declarator)[1])
-        if is_function and member.type in ("field_declaration", "declaration"):
-            return True
-        if member.type != "function_definition":
-            pending += member.named_children
-    return False
+    members = descendants(node, lambda member: member.type != "function_definition")
+    declarations = (member for member in members if member.type in ("field_declaration", "declaration"))
+    return any(declares_function(member.child_by_field_name("declarator")) for member in declarations)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import bisect
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import tree_sitter
 import tree_sitter_cuda
 from tree_sitter import Node
 
-from rtcx_lab.cxx.directives import blank_comments
+from rtcx_lab.cxx.lexer import blank_comments, without_comments
 
 # The grammar knows only some of the places where these may stand, so they are hidden from it.
 QUALIFIER = re.compile(
@@ -24,6 +24,7 @@ QUALIFIER = re.compile(
 # After a macro whose body is only spaces, the grammar takes the next line for its body.
 _EMPTY_DEFINE = re.compile(r"(#[ \t]*define[ \t]+\w+(?:\([^)\n]{0,500}\))?)[ \t](?=(?:[ \t]|\\\n)*\n)")
 _LOGICAL_LINE = re.compile(r"[^\n\\]*(?:\\.[^\n\\]*)*", re.DOTALL)
+CLASSES = ("struct_specifier", "class_specifier", "union_specifier")
 DEFINES = ("preproc_def", "preproc_function_def")
 _CONDITIONALS = ("preproc_if", "preproc_ifdef", "preproc_else", "preproc_elif", "preproc_elifdef")
 _WRAPPERS = ("pointer_declarator", "reference_declarator", "init_declarator", "array_declarator")
@@ -33,9 +34,9 @@ NAMES = ("identifier", "field_identifier", "operator_name", "qualified_identifie
 class Syntax:
     """Offsets count the bytes of the text in UTF-8. `code` has one character for each byte."""
 
-    def __init__(self, text: str) -> None:
-        self.source = text.encode()
-        self.code = blank_comments(self.source.decode("latin-1"))
+    def __init__(self, text: str, is_file: bool = False) -> None:
+        self._bytes = as_bytes(text)
+        self.code = (without_comments if is_file else blank_comments)(self._bytes)
         self._qualifiers: list[tuple[int, str]] = []
         masked = QUALIFIER.sub(self._hide, self.code)
         self._masked = (_EMPTY_DEFINE.sub("\\1\n", masked) if "define" in masked else masked).encode("latin-1")
@@ -84,11 +85,37 @@ class Syntax:
 
     @functools.cached_property
     def _line_ends(self) -> list[int]:
-        return [match.start() for match in re.finditer(b"\n", self.source)]
+        return [match.start() for match in re.finditer("\n", self._bytes)]
 
     def _hide(self, match: re.Match[str]) -> str:
         self._qualifiers.append((match.start(), match[1] or match[2] or match[3]))
         return " " * len(match[0])
+
+
+def as_bytes(text: str) -> str:
+    """Returns a text with one character for each byte of this one in UTF-8."""
+    return text if text.isascii() else text.encode().decode("latin-1")
+
+
+def descendants(root: Node, is_entered: Callable[[Node], bool] = lambda _: True) -> Iterator[Node]:
+    """Yields a node and the named nodes under it, in the order of the text."""
+    pending = [root]
+    while pending:
+        yield (node := pending.pop())
+        pending += reversed(node.named_children) if is_entered(node) else ()
+
+
+def unwrapped(node: Node) -> tuple[Node, set[str]]:
+    """Returns the declaration inside any `template <...>` and `extern "C"`, and the types of those wrappers."""
+    wrappers = set()
+    while node.type in ("linkage_specification", "template_declaration") and node.named_children:
+        wrappers.add(node.type)
+        node = node.named_children[-1]
+    return node, wrappers
+
+
+def declares_function(declarator: Node | None) -> bool:
+    return declarator is not None and (declarator.type == "operator_cast" or declared(declarator)[1] is not None)
 
 
 def end_before_default(parameter: Node) -> int:

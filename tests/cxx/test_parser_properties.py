@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 import rtcx_lab as rtcx
 from rtcx_lab.cxx.characters import stray_characters
-from rtcx_lab.cxx.directives import include_sites, without_comments
+from rtcx_lab.cxx.directives import include_sites
+from rtcx_lab.cxx.lexer import without_comments
 from rtcx_lab.cxx.scan import scan
 from rtcx_lab.cxx.type_text import parse_function, parse_type, split_arguments, template_parts
 from rtcx_lab.engine.compiler.host_code.edits import INSERTED

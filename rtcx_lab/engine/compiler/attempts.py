@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import filterfalse
 
-from rtcx_lab.cxx.entities import WORD
+from rtcx_lab.cxx.lexer import WORD
 from rtcx_lab.engine.compiler.host_code.messages import (
     explained_errors,
     is_about_empty_header,

@@ -13,8 +13,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib import resources
 
-from rtcx_lab.cxx.directives import without_comments
 from rtcx_lab.cxx.interface import Declaration, Interface
+from rtcx_lab.cxx.lexer import without_comments
 from rtcx_lab.cxx.scan import Site, hides_declarations, scan
 from rtcx_lab.cxx.type_text import parse_function, parse_type, template_parts
 from rtcx_lab.engine.compiler.shared_definitions import shared_definitions

@@ -10,10 +10,10 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from rtcx_lab.cxx.definitions import MAX_CHARACTERS, Definition, definitions, macro_definition
-from rtcx_lab.cxx.directives import without_comments
-from rtcx_lab.cxx.entities import WORD
+from rtcx_lab.cxx.lexer import WORD, without_comments
 from rtcx_lab.engine.headers.includes import MAIN
 from rtcx_lab.util.digest import digest_json
+from rtcx_lab.util.graphs import reachable
 
 ByName = Mapping[str, Sequence[Definition]]
 _INCLUDE = re.compile(r"^[ \t]*#[ \t]*include\b", re.MULTILINE)
@@ -66,12 +66,7 @@ def by_name(found: Iterable[Definition]) -> dict[str, list[Definition]]:
 
 def used_words(roots: Iterable[str], named: ByName) -> set[str]:
     """The roots, and all that their definitions mention."""
-    found, pending = set(), list(roots)
-    while pending:
-        if (word := pending.pop()) not in found:
-            found.add(word)
-            pending += [used for one in named.get(word, ()) for used in one.words]
-    return found
+    return reachable(roots, lambda word: [used for one in named.get(word, ()) for used in one.words])
 
 
 def words_used_by(group: Sequence[Definition]) -> set[str]:

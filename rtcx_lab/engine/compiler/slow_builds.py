@@ -11,7 +11,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from rtcx_lab.cxx.entities import WORD, find_macros
+from rtcx_lab.cxx.lexer import WORD
+from rtcx_lab.cxx.macros import find_macros
 from rtcx_lab.engine.compiler.inlining import FanOut, Function, Place, fan_out, read_functions
 from rtcx_lab.engine.headers.includes import MAIN
 from rtcx_lab.engine.source_map import SourceMap

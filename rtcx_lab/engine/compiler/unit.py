@@ -7,7 +7,8 @@ import time
 from dataclasses import dataclass
 from functools import cached_property
 
-from rtcx_lab.cxx.mentions import uses_macro, words_of
+from rtcx_lab.cxx.lexer import words_of
+from rtcx_lab.cxx.mentions import uses_macro
 from rtcx_lab.engine.cache.cache import BuildCache
 from rtcx_lab.engine.cache.recipe import REVISION, Recipe
 from rtcx_lab.engine.compiler.dialect.attribute_macros import attribute_macros

@@ -5,8 +5,9 @@ from __future__ import annotations
 import bisect
 import re
 
-from rtcx_lab.cxx.directives import LEXEMES
+from rtcx_lab.cxx.editing import Edit, edited, spaces
 from rtcx_lab.cxx.index import ANY_SIZE, view
+from rtcx_lab.cxx.lexer import LEXEMES
 from rtcx_lab.engine.headers.includes import Includes, Target, computed_sites
 from rtcx_lab.engine.headers.stand_ins import FOR_TOOLKIT, stand_in_text
 from rtcx_lab.engine.headers.toolkit_patches import patched, patched_headers
@@ -72,7 +73,7 @@ def generated_headers(includes: Includes, used: frozenset[str], hiding: tuple[st
 def _rewritten(file: str, includes: Includes) -> str:
     text, links = includes.files[file].text, includes.links[file]
     identifiers = computed_sites(file, includes.files[file])
-    pieces, position = [], 0
+    edits: list[Edit] = []
     for site in includes.files[file].sites:
         if site.directive.startswith("has_include"):
             name = _PRESENT if site in links or (file, site) in includes.system_sites else _ABSENT
@@ -84,12 +85,13 @@ def _rewritten(file: str, includes: Includes) -> str:
             name = identifiers[site]
         else:
             continue
-        before = text[position : site.start]
-        if site.directive.endswith("_next"):
-            before = "     ".join(before.rsplit("_next", 1))
-        pieces += [before, "\\\n" * text.count("\n", site.start, site.end), f'"{name}"']
-        position = site.end
-    return "".join([*pieces, text[position:]])
+        if (
+            site.directive.endswith("_next")
+            and (at := text.rfind("_next", edits[-1][1] if edits else 0, site.start)) >= 0
+        ):
+            edits.append((at, at + len("_next"), spaces("_next")))
+        edits.append((site.start, site.end, "\\\n" * text.count("\n", site.start, site.end) + f'"{name}"'))
+    return edited(text, edits)
 
 
 def _system_text(name: str, includes: Includes, used: frozenset[str]) -> str:

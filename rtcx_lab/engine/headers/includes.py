@@ -10,6 +10,7 @@ from rtcx_lab.cxx.directives import IncludeSite
 from rtcx_lab.engine.headers.snapshot import Snapshot, Text
 from rtcx_lab.engine.headers.toolkit import ToolkitHeaders
 from rtcx_lab.util.digest import digest, digest_json
+from rtcx_lab.util.graphs import reachable
 
 MAIN = ""
 """Stands for the source itself, wherever texts are listed by file."""
@@ -84,13 +85,8 @@ class Includes:
 
     def reached_from(self, sites: Iterable[IncludeSite]) -> set[str]:
         """The user's files that may have been read once these sites of the source are."""
-        reached: set[str] = set()
-        pending = [*self.unlinked, *(self.links[MAIN][site] for site in sites if site in self.links[MAIN])]
-        while pending:
-            if (name := pending.pop()) not in reached:
-                reached.add(name)
-                pending += self.links[name].values()
-        return reached
+        direct = (self.links[MAIN][site] for site in sites if site in self.links[MAIN])
+        return reachable([*self.unlinked, *direct], lambda name: self.links[name].values())
 
     def reaches_toolkit(self, site: IncludeSite) -> bool:
         files = self.reached_from([site]) - self.unlinked

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
-from rtcx_lab.cxx.directives import INCLUDING, directives, without_comments
+from rtcx_lab.cxx.directives import INCLUDING, directives, find_directives
+from rtcx_lab.cxx.lexer import without_comments
 from rtcx_lab.engine.headers.includes import MAIN, PRELUDE, Includes
 from rtcx_lab.engine.toolchain.jobs import Preamble
 from rtcx_lab.util.digest import digest_json
@@ -27,7 +28,7 @@ def find_preamble(
     lines: list[tuple[str, str]] = []
     position = depth = end = original_end = count = 0
     worthwhile = False
-    for directive, twin in zip(directives(code), directives(original_code), strict=False):
+    for directive, twin in zip(find_directives(code), directives(original.text), strict=False):
         if code[position : directive.start].strip() or directive.name != twin.name:
             break
         position = directive.end

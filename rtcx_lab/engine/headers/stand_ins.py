@@ -11,8 +11,8 @@ import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
-from rtcx_lab.cxx.directives import without_comments
 from rtcx_lab.cxx.index import view
+from rtcx_lab.cxx.lexer import IDENTIFIER, blank_comments, without_comments
 from rtcx_lab.engine.headers.integer_types import LIMITS, LONG, STDINT, stdint_types
 from rtcx_lab.util.stamps import Stamp, stamp
 from rtcx_lab.util.text import read_source
@@ -165,7 +165,6 @@ _LIFTED = {key: frozenset(part.lifted.split()) for key, part in PARTS.items() if
 _LIFTED["stdint"] = frozenset(stdint_types(LONG))
 _GLOBAL_KEYS = [key for key, part in PARTS.items() if part.globals]
 _GLOBALS = re.compile("|".join(f"({PARTS[key].globals})" for key in _GLOBAL_KEYS))
-_WORD = re.compile(r"(?<!\w)[^\W\d]\w*")
 # A macro that is only tested for must not be supplied for that.
 _CONDITION = re.compile(r"^[ \t]*#[ \t]*(?:el)?if(?:n?def|.*\bdefined)\b.*", re.MULTILINE)
 _STD_NAME = re.compile(r"(?<!\w)(?<!\w::)std\s*::\s*(\w+)")
@@ -238,7 +237,7 @@ def stand_in_text(name: str, path: str | None, used: frozenset[str]) -> str:
 @functools.lru_cache(maxsize=2)
 def _driver_header(path: str, file_stamp: Stamp | None) -> str:
     """The real <cuda.h>, for types such as CUtensorMap. NVRTC takes its functions only as the device's."""
-    lines = (line.rstrip() for line in without_comments(read_source(path)).split("\n"))
+    lines = (line.rstrip() for line in blank_comments(read_source(path)).split("\n"))
     return "\n".join(f"{line} __device__" if line == "#define CUDAAPI" else line for line in lines if line) + "\n"
 
 
@@ -275,7 +274,7 @@ class _Uses:
 def _uses(text: str) -> _Uses:
     # This runs for every cell, and most have none of these names.
     code = " ".join(_CONDITION.sub("", without_comments(text)).split())
-    words = set(_WORD.findall(code))
+    words = set(IDENTIFIER.findall(code))
     found = frozenset((m[0], _GLOBAL_KEYS[(m.lastindex or 1) - 1]) for m in map(_GLOBALS.fullmatch, words) if m)
     return _Uses(
         code=code,

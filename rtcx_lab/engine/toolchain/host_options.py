@@ -6,7 +6,7 @@ import platform
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from rtcx_lab.cxx.directives import directives, without_comments
+from rtcx_lab.cxx.directives import directives
 from rtcx_lab.errors import CompileError
 
 _WITH_A_VALUE = {
@@ -78,7 +78,7 @@ def check_host_macros(words: Sequence[str], texts: Iterable[str]) -> None:
     ]
     for text in texts if tested else ():
         for word, macros in tested:
-            lines = directives(without_comments(text)) if macros.search(text) else ()
+            lines = directives(text) if macros.search(text) else ()
             if found := next(filter(None, (macros.search(line.argument) for line in lines)), None):
                 raise CompileError(
                     f"The source tests {found[0]}, which {word} can define under nvcc, but not here. "

@@ -18,7 +18,7 @@ from rtcx_lab.api.kernel_holder import KernelHolder
 from rtcx_lab.api.library import Library
 from rtcx_lab.api.matrix import variants
 from rtcx_lab.api.requests import compile_request, macro_options
-from rtcx_lab.cxx.directives import directives, without_comments
+from rtcx_lab.cxx.directives import directives
 from rtcx_lab.engine import defaults
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
 from rtcx_lab.engine.compiler.fragment import CompiledFragment, compile_fragment
@@ -165,7 +165,7 @@ def _attempt(job: Callable[[], Kernel]) -> Kernel | RtcxError:
 def _redefinitions(text: str, macros: Sequence[str]) -> Iterator[tuple[str, bool]]:
     """Each macro that the text defines without asking whether an axis has, and whether it always does."""
     conditions: list[str] = []
-    for directive in directives(without_comments(text)):
+    for directive in directives(text):
         if directive.name in ("if", "ifdef", "ifndef"):
             conditions.append(directive.argument)
         elif directive.name == "elif" and conditions:

@@ -7,15 +7,15 @@ import re
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
-from rtcx_lab.cxx.directives import directives, without_comments
+from rtcx_lab.cxx.directives import Macro
 from rtcx_lab.cxx.index import ANY_SIZE, view
+from rtcx_lab.cxx.lexer import group_end
+from rtcx_lab.cxx.macros import macro_definitions
 
 _SPELLINGS = ("__attribute__", "__attribute", "__align__", "__builtin_align__")
 _MAY_HAVE_ONE = re.compile(r"__attribute|_align__|gnu_{0,2}\s*::")
 _OF_LAYOUT = re.compile(r"packed|align")
-_DEFINITION = re.compile(r"(\w+)(?:\(([^)]*)\))?[= ]?(.*)", re.DOTALL)
 NEXT_WORD = re.compile(r"[\s\\]*(\w+)")
-_PARENTHESIS = re.compile(r"[()]")
 _OPENS = re.compile(r"[\s\\]*\(")
 _ALIGNED = re.compile(r"\s*__attribute(?:__)?\s*\(\s*\(\s*(?:aligned|__aligned__)\b[^,]*")
 _MAX_ARGUMENTS = 2000
@@ -40,7 +40,7 @@ def attribute_macros(texts: Iterable[str], defines: Iterable[str]) -> AttributeM
     texts, defines = list(texts), list(defines)
     if not any(map(has_attribute, (*texts, *defines))):
         return None
-    return _attribute_macros((*defines, *(line for text in texts for line in _definitions(text))))
+    return _attribute_macros(tuple(macro_definitions(texts, defines)))
 
 
 @view(ANY_SIZE)
@@ -48,15 +48,8 @@ def has_attribute(text: str) -> bool:
     return _MAY_HAVE_ONE.search(text) is not None
 
 
-@view(ANY_SIZE)
-def _definitions(text: str) -> tuple[str, ...]:
-    found = directives(without_comments(text)) if "define" in text else ()
-    return tuple(directive.argument for directive in found if directive.name == "define")
-
-
 @functools.lru_cache(maxsize=16)
-def _attribute_macros(lines: tuple[str, ...]) -> AttributeMacros:
-    definitions = [match.groups() for match in map(_DEFINITION.match, lines) if match]
+def _attribute_macros(definitions: tuple[Macro, ...]) -> AttributeMacros:
     users: dict[str, list[tuple[str, str]]] = {}
     for name, _, body in definitions:
         for word in set(re.findall(r"\w+", body)):
@@ -89,14 +82,8 @@ def _attribute_macros(lines: tuple[str, ...]) -> AttributeMacros:
 
 def past_attributes(code: str, position: int, names: Container[str]) -> int:
     while (word := NEXT_WORD.match(code, position)) and word[1] in names:
-        position, depth = word.end(), 0
-        for parenthesis in _PARENTHESIS.finditer(code, position, position + _MAX_ARGUMENTS):
-            if not depth and not _OPENS.match(code, position):
-                break
-            depth += 1 if parenthesis[0] == "(" else -1
-            if not depth:
-                position = parenthesis.end()
-                break
+        opened = _OPENS.match(code, word.end())
+        position = (opened and group_end(code, opened.end(), word.end() + _MAX_ARGUMENTS)) or word.end()
     return position
 
 

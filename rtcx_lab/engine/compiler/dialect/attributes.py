@@ -9,9 +9,10 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 
-from rtcx_lab.cxx.directives import LEXEMES, directives, without_comments
+from rtcx_lab.cxx.directives import find_directives
+from rtcx_lab.cxx.editing import Edit, edited
 from rtcx_lab.cxx.index import view
-from rtcx_lab.cxx.mentions import words_of
+from rtcx_lab.cxx.lexer import LEXEMES, blank_comments, without_comments, words_of
 from rtcx_lab.engine.compiler.dialect.attribute_macros import (
     NEXT_WORD,
     AttributeMacros,
@@ -22,12 +23,9 @@ from rtcx_lab.engine.compiler.dialect.attribute_macros import (
 )
 
 _CLASS_KEY = re.compile(r"(?<![<,(\s])\s*\b(enum\s+(?:class|struct)|struct|class|union|enum)\b")
-
 _DIRECTIVES = re.compile(r"\s*#[\s#]*")
 _CLOSES = re.compile(r"[\s\\]*\)")
 _CALL = re.compile(r"\b(\w+)\s*\(")
-
-
 _ENDS_A_DECLARATION = re.compile(r"[\s\\]*(?:\w+[\s\\]*)?(?:[;,]|\Z)")
 _IN_BRACKETS = re.compile(r"\[\[([^\[\]]{1,500})\]\]")
 _GNU_ITEM = re.compile(r"\b(?:gnu|__gnu__)\s*::\s*(\w+(?:\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))?)")
@@ -35,6 +33,7 @@ _BRACE_OR_WORD = re.compile(r"[{}]|\b[^\W\d]\w*")
 _END_OF_HEAD = re.compile(r"[;{}]")
 _ACCESS = re.compile(r"[\s#]*(?:public|protected|private)\s*:|[\s#]*")
 _NOT_A_PLAIN_MEMBER = re.compile(r"[(,#]|(?<!:):(?!:)|\b(?:typedef|using|static|friend|template)\b")
+_LINE_BREAK = re.compile(r"\\?\n")
 _OLD_TEXT = re.compile(r"@(\d+):(\d+)")
 ALIGNMENT = "__rtcx_alignment"
 TOO_LOW = re.compile(rf"alignas\({ALIGNMENT}\(([1-9]\d*),")
@@ -47,8 +46,6 @@ _IGNORED = re.compile(
 UNSUPPORTED = frozenset(("no_unique_address", "ms_struct", "cleanup", "vector_size", "__vector_size__"))
 """The compiler only warns of these."""
 
-Edit = tuple[int, int, str]
-
 
 @view()
 def with_attributes_placed(text: str, macros: AttributeMacros) -> str:
@@ -59,9 +56,9 @@ def with_attributes_placed(text: str, macros: AttributeMacros) -> str:
         return text
     for find_edits in (_moves, _alignments):
         code = _masked(text)
-        found = list(directives(code))
+        found = list(find_directives(code))
         marks = ((one.start, one.end, "#".ljust(one.end - one.start)) for one in found)
-        edits = list(find_edits(_edited(code, marks, keep_lines=False), 0, macros))
+        edits = list(find_edits(edited(code, marks), 0, macros))
         for one in found:
             if one.name == "define":
                 edits += find_edits(code[one.argument_start : one.end], one.argument_start, macros)
@@ -199,16 +196,12 @@ def _masked(text: str) -> str:
 
 def _filled(new: str, text: str) -> str:
     def old(span: re.Match[str]) -> str:
-        words = without_comments(text[int(span[1]) : int(span[2])]).replace("\\\n", "").split()
+        words = blank_comments(text[int(span[1]) : int(span[2])]).replace("\\\n", "").split()
         return f" {' '.join(words)} "
 
     return _OLD_TEXT.sub(old, new)
 
 
-def _edited(text: str, edits: Iterable[Edit], keep_lines: bool = True) -> str:
-    pieces, position = [], 0
-    for start, end, new in sorted(edits):
-        breaks = "".join(re.findall(r"\\?\n", text[start:end])) if keep_lines else ""
-        pieces += [text[position:start], breaks, new]
-        position = max(position, end)
-    return "".join([*pieces, text[position:]])
+def _edited(text: str, edits: Iterable[Edit]) -> str:
+    """Applies the edits, and keeps the line breaks of what they replace."""
+    return edited(text, [(a, b, "".join(_LINE_BREAK.findall(text, a, b)) + new) for a, b, new in edits])

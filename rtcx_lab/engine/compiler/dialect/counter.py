@@ -9,18 +9,20 @@ from __future__ import annotations
 
 import graphlib
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from rtcx_lab.cxx.directives import INCLUDING, LEXEMES, Directive, directives, without_comments
+from rtcx_lab.cxx.directives import INCLUDING, Directive, directives
+from rtcx_lab.cxx.editing import Edit, edited
+from rtcx_lab.cxx.lexer import LEXEMES, without_comments
 from rtcx_lab.engine.headers.includes import MAIN
+from rtcx_lab.util.graphs import reachable
 
 COUNTER = "__COUNTER__"
 _MAX_USES_IN_A_MACRO = 64
 _WORD = re.compile(r"\w+")
 _TOKEN = re.compile(r"\bdefined\b[\s(]{0,20}\w+\s{0,20}\)?|(?P<word>\w+)(?P<call>(?:\s|\\\n)*\()?|[()]")
-_DEFINITION = re.compile(r"(?:\s|\\\n)*(\w+)(\(([^()]*)\))?")
 _EXPANDED_WORD = re.compile(r"#(?:\s|\\\n)*\w+|(\w+)\b(?!(?:\s|\\\n)*##)|\w+")
 _TESTED = re.compile(rf"\bdefined\b[\s(]{{0,20}}({COUNTER})\b")
 _IS_DEFINED = re.compile(rf"defined[\s(]*{COUNTER}[\s)]*|1")
@@ -57,17 +59,18 @@ def with_counter_numbered(texts: Mapping[str, str], included: Included, is_whole
     """Unless `is_whole`, some use lies outside `texts`."""
     numbering = _Numbering(texts, included, is_whole)
     numbering.run()
-    return {file: _edited(text, numbering.edits[file]) for file, text in texts.items()}
+    return {file: edited(text, numbering.edits[file]) for file, text in texts.items()}
 
 
 class _Numbering:
     def __init__(self, texts: Mapping[str, str], included: Included, is_whole: bool) -> None:
         self._included = included
-        plain = {file: without_comments(text) for file, text in texts.items()}
-        self._directives = {file: list(_with_liveness(directives(code))) for file, code in plain.items()}
-        self._code = {file: LEXEMES.sub(lambda match: "'" * len(match[0]), code) for file, code in plain.items()}
+        self._directives = {file: list(_with_liveness(directives(text))) for file, text in texts.items()}
+        self._code = {
+            file: LEXEMES.sub(lambda match: "'" * len(match[0]), without_comments(text)) for file, text in texts.items()
+        }
         self._macros: dict[str, list[_Definition]] = {}
-        self.edits: dict[str, list[tuple[int, int, str]]] = {file: [] for file in texts}
+        self.edits: dict[str, list[Edit]] = {file: [] for file in texts}
         for file, found in self._directives.items():
             for directive, is_live in found:
                 self._read_directive(file, directive, is_live)
@@ -95,10 +98,11 @@ class _Numbering:
 
     def _read_directive(self, file: str, directive: Directive, is_live: bool) -> None:
         code, start, end = self._code[file], directive.argument_start, directive.end
-        if directive.name == "define" and (match := _DEFINITION.match(code, start, end)):
-            params = tuple(_WORD.findall(re.sub(r"(?<!\w)\.\.\.", "__VA_ARGS__", match[3]))) if match[2] else None
-            definition = _Definition(file, match.end(1), match.end(), end, params, is_live)
-            self._macros.setdefault(match[1], []).append(definition)
+        if macro := directive.macro:
+            listed = _WORD.findall(re.sub(r"(?<!\w)\.\.\.", "__VA_ARGS__", macro.params or ""))
+            params = None if macro.params is None else tuple(listed)
+            definition = _Definition(file, directive.name_end, directive.body_start, end, params, is_live)
+            self._macros.setdefault(macro.name, []).append(definition)
         elif directive.name in ("ifdef", "ifndef") and (at := code.find(COUNTER, start, end)) >= 0:
             self.edits[file].append((at, at + len(COUNTER), "__LINE__"))
         elif directive.name in ("if", "elif"):
@@ -121,20 +125,15 @@ class _Numbering:
         for name in self._macros:
             for word in self._words(name):
                 users.setdefault(word, set()).add(name)
-        counting, pending = {COUNTER}, [COUNTER]
-        while pending:
-            fresh = users.get(pending.pop(), set()) - counting
-            counting |= fresh
-            pending += fresh
-        return counting
+        return reachable([COUNTER], lambda word: users.get(word, ()))
 
     def _spans(self, file: str) -> Iterator[tuple[int, int]]:
         """Where macros may be expanded."""
         code, position = self._code[file], 0
         for directive, _ in self._directives[file]:
             yield position, directive.start
-            if directive.name == "define" and (match := _DEFINITION.match(code, directive.argument_start)):
-                yield match.end(), directive.end
+            if directive.macro:
+                yield directive.body_start, directive.end
             position = directive.end
         yield position, len(code)
 
@@ -288,7 +287,7 @@ def _outcome(directive: Directive) -> bool | None:
     return True if _IS_DEFINED.fullmatch(directive.argument) else None
 
 
-def _with_liveness(found: Iterator[Directive]) -> Iterator[tuple[Directive, bool]]:
+def _with_liveness(found: Iterable[Directive]) -> Iterator[tuple[Directive, bool]]:
     """Each with whether the text after it may be compiled."""
     groups: list[tuple[bool, bool | None]] = []
     is_live = True
@@ -301,11 +300,3 @@ def _with_liveness(found: Iterator[Directive]) -> Iterator[tuple[Directive, bool
         elif directive.name == "endif" and groups:
             is_live = groups.pop()[0]
         yield directive, is_live
-
-
-def _edited(text: str, edits: list[tuple[int, int, str]]) -> str:
-    pieces, position = [], 0
-    for start, end, replacement in sorted(edits):
-        pieces += [text[position:start], replacement]
-        position = end
-    return "".join([*pieces, text[position:]])

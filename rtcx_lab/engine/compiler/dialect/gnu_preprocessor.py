@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
-from rtcx_lab.cxx.directives import LEXEMES, directives, macro_name, without_comments
+from rtcx_lab.cxx.directives import directives, macro_name
+from rtcx_lab.cxx.editing import edited
 from rtcx_lab.cxx.index import view
+from rtcx_lab.cxx.lexer import LEXEMES
 
 _ODD_ESCAPE = re.compile(r"\\[eEuU]")
 _ESCAPE = re.compile(r"\\(?:[eE]|u[0-9A-Fa-f]{4}|U00(?:0[0-9A-Fa-f]|10)[0-9A-Fa-f]{4}|.)|[^\0-\x7f]", re.DOTALL)
@@ -50,12 +52,8 @@ def respelt(text: str) -> str:
     if not any(word in text for word in ("_macro", "GCC ", "pack")):
         return text
     text = _DIAGNOSTIC_OPERATOR.sub("", text)
-    pieces, position = [], 0
-    for directive in directives(without_comments(text)):
-        if directive.name == "pragma" and (new := _pragma(directive.argument)) is not None:
-            pieces += [text[position : directive.start], new, "\n" * text.count("\n", directive.start, directive.end)]
-            position = directive.end
-    return "".join([*pieces, text[position:]])
+    pragmas = ((one.start, one.end, _pragma(one.argument)) for one in directives(text) if one.name == "pragma")
+    return edited(text, [(start, end, new + "\n" * text.count("\n", start, end)) for start, end, new in pragmas if new])
 
 
 def macro_stack_headers(texts: Collection[str], earlier: Collection[str]) -> dict[str, str]:
@@ -69,7 +67,7 @@ def macro_stack_headers(texts: Collection[str], earlier: Collection[str]) -> dic
     outer = {name: {line for line in earlier if macro_name(line) == name} for name in names}
     touched: set[str] = set()
     depth = dict.fromkeys(names, 0)
-    for directive in (one for text in texts for one in directives(without_comments(text))):
+    for directive in (one for text in texts for one in directives(text)):
         if stacked := re.fullmatch(r'"__rtcx_(push|pop)_macro/(\w+)"', directive.argument):
             depth[stacked[2]] = max(0, depth[stacked[2]] + (1 if stacked[1] == "push" else -1))
         elif directive.name in ("define", "undef") and (name := macro_name(directive.argument)) in names:

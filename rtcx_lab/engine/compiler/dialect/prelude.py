@@ -8,9 +8,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from rtcx_lab.cxx.directives import directives, macro_name, without_comments
+from rtcx_lab.cxx.directives import directives, macro_name
 from rtcx_lab.cxx.index import view
-from rtcx_lab.cxx.mentions import Words, words_in, words_of
+from rtcx_lab.cxx.lexer import without_comments, words_of
+from rtcx_lab.cxx.mentions import Words, words_in
 from rtcx_lab.engine.compiler.dialect import overloads
 from rtcx_lab.engine.compiler.dialect.attributes import TOO_LOW, UNSUPPORTED
 from rtcx_lab.engine.compiler.dialect.predefined import NVRTC_ONLY, TYPEOF, TYPES, Macros, host_macros, library_macros
@@ -205,9 +206,8 @@ def _is_own_constant(name: str, texts: Sequence[str]) -> bool:
 
 @view()
 def _macro_uses(text: str) -> tuple[frozenset[str], frozenset[str]]:
-    code = without_comments(text)
-    conditions = " ".join(one.argument for one in directives(code) if one.name.startswith(("if", "elif")))
-    return frozenset(map("".join, _ASSIGNED.findall(code))), frozenset(re.findall(r"\w+", conditions))
+    conditions = " ".join(one.argument for one in directives(text) if one.name.startswith(("if", "elif")))
+    return frozenset(map("".join, _ASSIGNED.findall(without_comments(text)))), frozenset(re.findall(r"\w+", conditions))
 
 
 def _only_called(name: str, texts: Sequence[str]) -> bool:

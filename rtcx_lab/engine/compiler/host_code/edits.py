@@ -14,8 +14,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from rtcx_lab.cxx.characters import with_universal_names
-from rtcx_lab.cxx.directives import INCLUDING, Directive, without_comments
-from rtcx_lab.cxx.entities import LASTING_PRAGMAS, WORD, Entity, read_entities
+from rtcx_lab.cxx.directives import INCLUDING, Directive
+from rtcx_lab.cxx.editing import blank
+from rtcx_lab.cxx.entities import Entity, read_entities
+from rtcx_lab.cxx.lexer import WORD, without_comments
+from rtcx_lab.cxx.macros import LASTING_PRAGMAS
 from rtcx_lab.cxx.outline import Outline
 from rtcx_lab.engine.compiler.host_code.program import Found, Program
 from rtcx_lab.engine.compiler.host_code.signatures import (
@@ -45,7 +48,6 @@ _CONST_METHOD = re.compile(r"\)\s*const\b")
 _EMPTY_BODY = re.compile(r"\{[\s;]*\}")
 _POINTER = re.compile(r"\s*(?:const\s*)?[*&]")
 _STATIC = re.compile(r"\bstatic\b")
-_MACRO_HEAD = re.compile(r"(?:\s|\\\n)*(\w+)(?:\([^)]*\))?")
 _PASTE = re.compile(r"[ \t]{0,8}##[ \t]{0,8}|#")
 _MACRO_STACK = ('"__rtcx_push_macro/', '"__rtcx_pop_macro/')
 _DIAGNOSTIC_PRAGMA = re.compile(r"(?:nv_)?diag|once\b")
@@ -116,6 +118,7 @@ class _Editor:
         for body in _macro_bodies(self._program, self._calls):
             pending = [Found(body.file, entity) for entity in reversed(body.entities)]
             inside = edits.setdefault(body.file, {}).setdefault(body.directive.start, [])
+            offset = body.directive.body_start
             while pending:
                 found = pending.pop()
                 pending += reversed(found.members)
@@ -124,7 +127,7 @@ class _Editor:
                     made = self._declaration(found, body.outline, keeps_deduction=True)
                 elif found.entity.kind == "constexpr":
                     made = _qualified(found.entity, body.outline, "CONSTEXPR", _HOST_WORD)
-                inside += [one._replace(start=one.start + body.start, end=one.end + body.start) for one in made]
+                inside += [one._replace(start=one.start + offset, end=one.end + offset) for one in made]
         return edits
 
     def _edits_inside(self, found: Found, outline: Outline) -> Iterator[_Edit]:
@@ -251,7 +254,6 @@ def _variable(entity: Entity, outline: Outline) -> Iterator[_Edit]:
 class _MacroBody(NamedTuple):
     file: str
     directive: Directive
-    start: int
     outline: Outline
     entities: tuple[Entity, ...]
 
@@ -260,15 +262,14 @@ def _macro_bodies(program: Program, calls: Iterable[Entity]) -> Iterator[_MacroB
     """The definitions of macros that are called where declarations stand, read as declarations."""
     pending, seen = list(calls), set()
     while pending:
-        name = next(iter(WORD.findall(pending.pop().head)), "")
+        name = pending.pop().first_word
         for file, directive in program.definitions.get(name, ()) if name not in seen else ():
-            spelling = without_comments(program.texts[file][directive.argument_start : directive.end])
-            if head := _MACRO_HEAD.match(spelling):
-                text = _PASTE.sub(lambda paste: "_" * len(paste[0]), spelling[head.end() :].replace("\\\n", " \n"))
-                # A last declaration may leave its semicolon to the caller.
-                outline, entities = read_entities(f"{text};", program.macros, default_device=False)
-                yield _MacroBody(file, directive, directive.argument_start + head.end(), outline, entities)
-                pending += [one for entity in entities for one in entity.walk() if one.item.form == "macro"]
+            body = without_comments(program.texts[file])[directive.body_start : directive.end]
+            text = _PASTE.sub(lambda paste: "_" * len(paste[0]), body.replace("\\\n", " \n"))
+            # A last declaration may leave its semicolon to the caller.
+            outline, entities = read_entities(f"{text};", program.macros, default_device=False)
+            yield _MacroBody(file, directive, outline, entities)
+            pending += [one for entity in entities for one in entity.walk() if one.item.form == "macro"]
         seen.add(name)
 
 
@@ -283,7 +284,7 @@ def _emptied_files(program: Program, edits: dict[str, list[_Edit]]) -> set[str]:
             index = bisect.bisect_right(starts, directive.start) - 1
             is_removed = index >= 0 and directive.start < stretches[index].end
             (removed if is_removed else kept).update(program.sources.included(name, directive.argument))
-    return (program.included_from(removed) - program.included_from(kept)) & program.pasted.keys()
+    return (program.sources.with_included(removed) - program.sources.with_included(kept)) & program.pasted.keys()
 
 
 class _Writer:
@@ -304,9 +305,9 @@ class _Writer:
             pieces += [text[position:start], _inserted(edit)]
             position = start + edit.ends_statement
             while index < len(directives) and directives[index].start < edit.end:
-                pieces += [_blank(text[position : directives[index].start]), self._left_of(directives[index])]
+                pieces += [blank(text[position : directives[index].start]), self._left_of(directives[index])]
                 position, index = directives[index].end, index + 1
-            pieces.append(_blank(text[position : edit.end]))
+            pieces.append(blank(text[position : edit.end]))
             position = max(position, edit.end)
         return "".join(pieces)
 
@@ -315,8 +316,8 @@ class _Writer:
         for edit in self._in_macros.get(directive.start, ()):
             if position <= edit.start < directive.end:
                 end = max(min(edit.end, directive.end), edit.start + edit.ends_statement)
-                blank = _blank(text[edit.start + edit.ends_statement : end])
-                pieces += [text[position : edit.start], _inserted(edit), blank.replace("\n", "\\\n")]
+                gap = blank(text[edit.start + edit.ends_statement : end])
+                pieces += [text[position : edit.start], _inserted(edit), gap.replace("\n", "\\\n")]
                 position = end
         return "".join([*pieces, text[position : directive.end]])
 
@@ -324,15 +325,14 @@ class _Writer:
         """Conditions, macros and some pragmas reach beyond the code around them. Other directives are emptied."""
         spelling = self._spelling(directive)
         if directive.name == "_Pragma":
-            return spelling if self._lasts(directive) else _blank(spelling)
+            return spelling if self._lasts(directive) else blank(spelling)
         if directive.name in INCLUDING:
             targets = self._program.sources.included(self._file, directive.argument)
-            is_kept = (bool(targets) and self._emptied.issuperset(targets)) or directive.argument.startswith(
-                _MACRO_STACK
-            )
+            is_emptied = bool(targets) and self._emptied.issuperset(targets)
+            is_kept = is_emptied or directive.argument.startswith(_MACRO_STACK)
         else:
             is_kept = directive.name != "pragma" or self._lasts(directive)
-        return spelling if is_kept else "#" + _blank(spelling[1:])
+        return spelling if is_kept else "#" + blank(spelling[1:])
 
     def _lasts(self, pragma: Directive) -> bool:
         words = WORD.findall(pragma.argument)
@@ -346,7 +346,3 @@ class _Writer:
 
 def _inserted(edit: _Edit) -> str:
     return (f" __RTCX_{edit.macro} " if edit.macro else "") + (";" if edit.ends_statement else "")
-
-
-def _blank(text: str) -> str:
-    return "\n".join(" " * len(line) for line in text.split("\n"))

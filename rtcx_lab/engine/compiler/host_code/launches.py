@@ -7,7 +7,8 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from rtcx_lab.cxx.entities import WORD, Entity
+from rtcx_lab.cxx.entities import Entity
+from rtcx_lab.cxx.lexer import WORD
 from rtcx_lab.cxx.outline import Outline
 from rtcx_lab.cxx.type_text import split_arguments
 

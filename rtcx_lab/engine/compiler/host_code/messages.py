@@ -7,7 +7,7 @@ import re
 from dataclasses import replace
 from itertools import pairwise
 
-from rtcx_lab.cxx.entities import WORD, words_of
+from rtcx_lab.cxx.lexer import WORD, words_of
 from rtcx_lab.engine.compiler.host_code.program import Found
 from rtcx_lab.engine.compiler.host_code.questions import is_in_operand
 from rtcx_lab.engine.compiler.host_code.removal import Removal

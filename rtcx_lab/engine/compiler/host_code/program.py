@@ -5,12 +5,13 @@ from __future__ import annotations
 import bisect
 import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from rtcx_lab.cxx.directives import INCLUDING, Directive, macro_name
-from rtcx_lab.cxx.entities import VIRTUAL, WORD, Entity, find_macros, read_entities
-from rtcx_lab.cxx.index import ANY_SIZE, view
+from rtcx_lab.cxx.directives import INCLUDING, Directive
+from rtcx_lab.cxx.entities import Entity, read_entities
+from rtcx_lab.cxx.lexer import WORD, line_starts
+from rtcx_lab.cxx.macros import VIRTUAL, find_macros
 from rtcx_lab.cxx.outline import Outline
 from rtcx_lab.engine.compiler.host_code.launches import KernelTemplate, Launch, launched_instances
 from rtcx_lab.engine.compiler.host_code.sources import Sources
@@ -79,9 +80,8 @@ class Program:
         self.kernel_templates: dict[str, dict[KernelTemplate, None]] = {}
         for file, entity, _ in self.entities:
             if entity.kind == "device" and entity.is_function and _is_primary_template(self.outlines[file], entity):
-                self.kernel_templates.setdefault(entity.names[0], {})[
-                    KernelTemplate.of(self.outlines[file], entity)
-                ] = None
+                template = KernelTemplate.of(self.outlines[file], entity)
+                self.kernel_templates.setdefault(entity.names[0], {})[template] = None
 
     def _is_for_both_sides(self, function: Entity) -> bool:
         words = WORD.findall(function.head)
@@ -131,7 +131,7 @@ class Program:
         """The entities that hold a position, outermost first."""
         if file not in self.outlines:
             return []
-        starts = _line_starts(self.texts[file])
+        starts = line_starts(self.texts[file])
         return self.at(file, starts[min(line, len(starts)) - 1] + column - 1)
 
     def at(self, file: str, offset: int) -> list[Found]:
@@ -149,16 +149,13 @@ class Program:
         """Each macro's `#define`s, with their files."""
         found: dict[str, list[tuple[str, Directive]]] = {}
         for file, outline in self.outlines.items():
-            for directive in (one for one in outline.directives if one.name == "define"):
-                found.setdefault(macro_name(directive.argument), []).append((file, directive))
+            for directive in outline.directives:
+                if directive.macro:
+                    found.setdefault(directive.macro.name, []).append((file, directive))
         return found
 
-    def included_from(self, files: Iterable[str]) -> set[str]:
-        """These files, and all that they include."""
-        return _with_included(self.sources, files)
-
     def line_of(self, found: Found) -> int:
-        return bisect.bisect_right(_line_starts(self.texts[found.file]), found.entity.item.after_template)
+        return bisect.bisect_right(line_starts(self.texts[found.file]), found.entity.item.after_template)
 
 
 def _is_primary_template(outline: Outline, entity: Entity) -> bool:
@@ -173,18 +170,4 @@ def _pasted_files(sources: Sources, outlines: Mapping[str, Outline]) -> set[str]
             before = bisect.bisect_right(starts, directive.start) - 1
             if directive.name in INCLUDING and before >= 0 and directive.start < outline.items[before].end:
                 pending += sources.included(name, directive.argument)
-    return _with_included(sources, pending)
-
-
-def _with_included(sources: Sources, files: Iterable[str]) -> set[str]:
-    reached, pending = set(), list(files)
-    while pending:
-        if (name := pending.pop()) not in reached:
-            reached.add(name)
-            pending += sources.links.get(name, {}).values()
-    return reached
-
-
-@view(ANY_SIZE)
-def _line_starts(text: str) -> list[int]:
-    return [0, *(match.end() for match in re.finditer("\n", text))]
+    return sources.with_included(pending)

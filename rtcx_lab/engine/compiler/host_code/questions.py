@@ -9,7 +9,8 @@ from __future__ import annotations
 import re
 from collections.abc import Container, Iterator
 
-from rtcx_lab.cxx.entities import UNEVALUATED
+from rtcx_lab.cxx.lexer import group_end
+from rtcx_lab.cxx.macros import UNEVALUATED
 
 ANYTHING = "?"
 """Something is asked that could fail without an error, as in SFINAE."""
@@ -25,7 +26,6 @@ _SCOPE_AND_NAME = re.compile(r"(\b\w+|>)\s{0,20}::(?=\s*(?:template\s+)?(\w+))")
 _PIECE = re.compile(r"(?P<access>(?:\.|->|::)\s*(?:template\s+)?)?(?P<name>\w+)|(?P<symbol>##|[-+*/%^&|~!=<>,(\[]+)")
 _SYMBOL = re.compile(r"<=>|<<=?|>>=?|->\*?|\+\+|--|&&|\|\||[-+*/%^&|!=<>]=?|[~,(\[]")
 _TYPE_OR_OBJECT = re.compile(r"\(?\s*\*?[\w\s:]+(?:<[\w\s,:]*>)?[\s*&]*(?:\[\w*\])*\)?")
-_BRACKET = re.compile(r"[()]")
 _CALL_OR_BRACKET = re.compile(r"\b(\w+)\s*\(|[()]")
 _END_OF_HEAD = re.compile(r"[;{]")
 _UNARY_OPERAND = re.compile(r"[^;,]{0,200}")
@@ -129,10 +129,6 @@ def _operand_end(code: str, match: re.Match[str], asking_macros: Container[str])
     if match["template"] and _CONDITION.fullmatch(word):
         return end.start() if (end := _END_OF_HEAD.search(code, match.end())) else len(code)
     if match["call"] and (word in UNEVALUATED or word in asking_macros):
-        depth = 1
-        for bracket in _BRACKET.finditer(code, match.end()):
-            if (depth := depth + (1 if bracket[0] == "(" else -1)) == 0:
-                return bracket.end()
-        return len(code)
+        return group_end(code, match.end(), len(code)) or len(code)
     unary = _UNARY_OPERAND.match(code, match.end()) if word == "sizeof" else None
     return unary.end() if unary else None

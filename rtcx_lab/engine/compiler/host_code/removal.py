@@ -13,8 +13,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from rtcx_lab.cxx.entities import WORD, Entity, words_of
+from rtcx_lab.cxx.entities import Entity
 from rtcx_lab.cxx.index import ANY_SIZE, view
+from rtcx_lab.cxx.lexer import WORD, words_of
 from rtcx_lab.engine.compiler.host_code.edits import Fate, Hiding, Verdict, edited_texts, host_functions_in_macro
 from rtcx_lab.engine.compiler.host_code.program import Found, Place, Program
 from rtcx_lab.engine.compiler.host_code.questions import (
@@ -36,6 +37,7 @@ from rtcx_lab.engine.compiler.host_code.signatures import (
     library_classes,
     parameters,
 )
+from rtcx_lab.util.graphs import reachable
 
 _FATES: tuple[Fate, ...] = ("kept", "declared", "dropped")
 _SUBSPACE_OF_STD = re.compile(r"\s*using\s+namespace\s+(?:::)?std\s*::")
@@ -210,13 +212,13 @@ class Removal:
         return bool(by_macro) and entity.item.form != "macro" and "__global__" not in entity.words
 
     def _has_host_functions(self, call: Entity) -> bool:
-        name = next(iter(WORD.findall(call.head)), "")
+        name = call.first_word
         if name not in self._macros_with_functions:
             self._macros_with_functions[name] = host_functions_in_macro(self.program, call)
         return self._macros_with_functions[name]
 
     def _specialises_in_macro(self, call: Entity) -> bool:
-        words = self._words_of_macro(call)
+        words = reachable(call.words, lambda word: words_of(self.program.macros.bodies.get(word, "")))
         return "template" in words and any(word in self._templates and word in self._used_directly for word in words)
 
     @functools.cached_property
@@ -224,14 +226,6 @@ class Removal:
         kept = (found.entity for found in self.program.entities if self.fate(found) == "kept")
         code = (one for entity in kept if entity.item.form != "macro" for one in entity.walk())
         return {word for one in code if one.kind != "function" for word in one.words.difference(one.names)}
-
-    def _words_of_macro(self, call: Entity) -> set[str]:
-        words, pending = set(call.words), list(call.words)
-        while pending:
-            fresh = words_of(self.program.macros.bodies.get(pending.pop(), "")) - words
-            words |= fresh
-            pending += fresh
-        return words
 
     @functools.cached_property
     def _primaries(self) -> set[str]:
@@ -261,7 +255,7 @@ class Removal:
 
     def _is_host_statement(self, entity: Entity) -> bool:
         if entity.item.form == "macro":
-            body = self.program.macros.bodies.get(WORD.findall(entity.head)[0])
+            body = self.program.macros.bodies.get(entity.first_word)
             return body is None or bool(_DEFINES_FUNCTION.search(body) and not _DEFINES_MORE.search(body))
         return bool(_SUBSPACE_OF_STD.match(entity.head))
 
@@ -269,7 +263,7 @@ class Removal:
         """Those whose answers could be others without it."""
         entity = found.entity
         if entity.item.form == "macro":
-            body = self.program.macros.bodies.get(next(iter(WORD.findall(entity.head)), ""))
+            body = self.program.macros.bodies.get(entity.first_word)
             names = {*entity.words, *_called_in(body)}.difference(self.program.types) if body else set()
             asked = [by_name(name) for name in names if not _KEYWORD.fullmatch(name)]
             return [*asked, CONSTRUCTION] if body and "operator" in words_of(body) else asked

@@ -8,6 +8,7 @@ from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from rtcx_lab.cxx.entities import Entity
+from rtcx_lab.cxx.lexer import group_end
 from rtcx_lab.cxx.outline import Outline
 from rtcx_lab.cxx.type_text import split_arguments
 
@@ -57,9 +58,10 @@ def library_classes(code: str, start: int, end: int, own_types: Container[str]) 
     while match := _LIBRARY_CLASS.search(code, position, end):
         position = match.end()
         if match["template"] or match["thrust"]:
-            position = _after_arguments(code, position, min(end, position + _MAX_SPELLING))
-            if position == match.end():
+            closed = group_end(code, code.index("<", position) + 1, min(end, position + _MAX_SPELLING), _ANGLE)
+            if closed is None:
                 return
+            position = closed
         before = code[max(start, match.start() - 40) : match.start()]
         is_bare = "::" not in match[0]
         if _NESTED_NAME.match(code, position) or (
@@ -91,11 +93,3 @@ def is_constructor(function: Entity, owner: Entity | None) -> bool:
 
 def deduces_result(function: Entity) -> bool:
     return "auto" in function.words and _DEDUCED.search(function.head) is not None and "->" not in function.head
-
-
-def _after_arguments(code: str, start: int, end: int) -> int:
-    depth = 0
-    for angle in _ANGLE.finditer(code, start, end):
-        if (depth := depth + (1 if angle[0] == "<" else -1)) == 0:
-            return angle.end()
-    return start

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from rtcx_lab.cxx.directives import header_name
+from rtcx_lab.util.graphs import reachable
 
 _NAMED_BY_A_MACRO = "__rtcx_site_"
 
@@ -32,3 +33,7 @@ class Sources:
             return sorted(self.unlinked)
         target = self.links.get(file, {}).get(header[0])
         return [] if target is None else [target]
+
+    def with_included(self, files: Iterable[str]) -> set[str]:
+        """Returns these files and all that they include."""
+        return reachable(files, lambda name: self.links.get(name, {}).values())
