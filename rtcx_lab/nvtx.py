@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
-import sys
 import threading
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, TypeVar, cast, overload
 
 from rtcx_lab.errors import ArgumentError
@@ -25,12 +26,12 @@ class _Range:
     def __init__(self, message: str | None, style: Style) -> None:
         self._message = message
         self._style = style
-        # By the thread that entered it, or by the frame if that can pause and so interleave with others.
+        # Keyed by thread, or by frame for generators and coroutines, which interleave on one thread.
         self._open: dict[int, list[ranges.Span]] = {}
 
     def __enter__(self) -> _Range:
         if ranges.ENABLED:
-            frame = sys._getframe(1)
+            frame = _caller(inspect.currentframe())
             opened = self._style.span("range", frame.f_code.co_name if self._message is None else self._message)
             opened.nested = not frame.f_code.co_flags & _CAN_PAUSE
             owner = threading.get_ident() if opened.nested else id(frame)
@@ -40,7 +41,7 @@ class _Range:
     def __exit__(self, error_type: type[BaseException] | None = None, *_: object) -> None:
         if not self._open:
             return
-        owner = id(sys._getframe(1))
+        owner = id(_caller(inspect.currentframe()))
         if owner not in self._open and (owner := threading.get_ident()) not in self._open:
             owner = list(self._open)[-1]  # entered by hand, somewhere else
         spans = self._open[owner]
@@ -105,11 +106,15 @@ class _Range:
 
 
 class _StartedRange:
-    """What `start_range` gives, for `end_range`."""
+    """The handle that `start_range` returns and `end_range` takes."""
 
     def __init__(self, span: ranges.Span) -> None:
         self._name = span.name
         self._open = [span]
+
+    def end(self) -> None:
+        with contextlib.suppress(IndexError):
+            self._open.pop().close()  # if threads race, only one gets the span
 
     def __repr__(self) -> str:
         return f"<nvtx range {self._name!r}, {'open' if self._open else 'ended'}>"
@@ -134,7 +139,7 @@ def range(
     category: str | int | None = None,
     payload: Any = None,
 ) -> Any:
-    """A range around a `with` block, or around each call of the function that it decorates. An exception closes it.
+    """Put a range around a `with` block, or around each call of a decorated function. An exception closes it.
 
     Args:
         message: By default the function's name. Put numbers that vary in `payload`.
@@ -157,7 +162,7 @@ def mark(
     category: str | int | None = None,
     payload: Any = None,
 ) -> None:
-    """Marks this instant. The arguments are those of `range`."""
+    """Mark this instant. The arguments are those of `range`."""
     Style.checked(domain, color, category, payload).span("mark", _or_callers_name(message)).__enter__()
 
 
@@ -169,25 +174,26 @@ def start_range(
     category: str | int | None = None,
     payload: Any = None,
 ) -> _StartedRange:
-    """Starts a range that may overlap others, and that any thread can end. The arguments are those of `range`."""
+    """Start a range that may overlap others, and that any thread can end. The arguments are those of `range`."""
     opened = Style.checked(domain, color, category, payload).span("range", _or_callers_name(message))
     opened.nested = False
     return _StartedRange(opened.__enter__())
 
 
 def end_range(started: _StartedRange) -> None:
-    """Ends what `start_range` gave. Ending it again does nothing."""
+    """End a range that `start_range` returned. Ending it again does nothing."""
     if not isinstance(started, _StartedRange):
         raise ArgumentError(f"nvtx.end_range takes what nvtx.start_range gave, not {type(started).__name__}.")
-    try:
-        opened = started._open.pop()  # of threads that race, one gets it
-    except IndexError:
-        return
-    opened.close()
+    started.end()
+
+
+def _caller(frame: FrameType | None) -> FrameType:
+    assert frame and frame.f_back
+    return frame.f_back
 
 
 def _or_callers_name(message: str | None) -> str:
-    return sys._getframe(2).f_code.co_name if message is None else checked_message(message)
+    return _caller(_caller(inspect.currentframe())).f_code.co_name if message is None else checked_message(message)
 
 
 def _name_of(function: Any) -> str:

@@ -14,15 +14,15 @@ from rtcx_lab.errors import RtcxWarning
 Payload = int | float | tuple[int | float, ...]
 
 MAX_NAMES = 65536
-"""For each domain. The package keeps every message and category for ever."""
+"""The limit for each domain. The `nvtx` package never frees a message or a category."""
 OVERFLOW = "(too many different messages)"
 
-# A tool enters a process through one of these.
-_WAYS_IN = ("NVTX_INJECTION64_PATH", "CUDA_INJECTION64_PATH", "LD_PRELOAD")
+# A profiler attaches to a process through one of these.
+_INJECTION_VARIABLES = ("NVTX_INJECTION64_PATH", "CUDA_INJECTION64_PATH", "LD_PRELOAD")
 
 
 class Channel:
-    """A domain that a tool listens to."""
+    """An NVTX domain that a profiler is listening to."""
 
     def __init__(self, domain: Any) -> None:
         self.domain = domain
@@ -55,7 +55,7 @@ class Channel:
 
 
 def channel(domain: str | None) -> Channel | None:
-    """Made on first use. None if no tool listens to it."""
+    """Return the channel of a domain, or None if no profiler is listening."""
     if (package := _package()) is None:
         return None
     if domain not in _channels:
@@ -68,7 +68,7 @@ def channel(domain: str | None) -> Channel | None:
 
 @functools.cache
 def _package() -> Any:
-    if "nvtx" not in sys.modules and not any(map(os.environ.get, _WAYS_IN)):
+    if "nvtx" not in sys.modules and not any(map(os.environ.get, _INJECTION_VARIABLES)):
         return None
     import nvtx
 

@@ -27,7 +27,7 @@ COLORS: dict[Kind, int] = {
     "launch": 0xFFE8693C,
 }
 FIRST_LAUNCHES = 16
-"""How many launches of a kernel the history takes in each cell, when nobody listens."""
+"""How many launches of a kernel the history keeps in each cell, when no profiler or recording is on."""
 MAX_HISTORY = 4096
 MAX_RECORDED = 100_000
 _MAX_TEXT = 1000
@@ -56,20 +56,20 @@ class Span:
         self.name = name
         self.note = note
         self.details: dict[str, Any] = {}
-        """Small plain values, for the timeline alone."""
+        """Small plain values that only the timeline shows."""
 
     def __enter__(self) -> Span:
         if ENABLED:
-            if _unused_cells:
-                _use_cell()
-            self._begin(perf_counter_ns())
+            if _unopened_cells:
+                _open_pending_cell()
+            self.begin(perf_counter_ns())
         return self
 
     def __exit__(self, error_type: type[BaseException] | None = None, *_: object) -> None:
         self.close(error_type)
 
     def close(self, error_type: type[BaseException] | None = None) -> None:
-        """Only the first time counts."""
+        """End the range. Later calls do nothing."""
         if self.end is not None:
             return
         self.end = perf_counter_ns()
@@ -81,7 +81,7 @@ class Span:
             elif self.thread[0] == threading.get_ident():
                 listener.domain.pop_range()
 
-    def _begin(self, start: int) -> None:
+    def begin(self, start: int) -> None:
         thread = threading.current_thread()
         self.start, self.thread = start, (thread.ident or 0, thread.name)
         if self.kind == "mark":
@@ -90,9 +90,9 @@ class Span:
         for recording in recordings:
             recording.add(self)
         if listener := channel(self.domain):
-            self._tell(listener)
+            self._send_to_profiler(listener)
 
-    def _tell(self, listener: Channel) -> None:
+    def _send_to_profiler(self, listener: Channel) -> None:
         message = clean(label(self.kind, self.name, self.note))
         if self.kind in COLORS:
             attributes = listener.attributes(message, COLORS[self.kind], self.kind, None)
@@ -109,7 +109,7 @@ class Span:
 
 
 def span(kind: Kind, name: str, note: str = "") -> Span:
-    """A profiler shows it as `kind name (note)`. NVTX keeps every such text for ever, so keep hashes out."""
+    """Make a range that a profiler shows as `kind name (note)`. NVTX never frees a label, so keep hashes out."""
     return Span(kind, name, note)
 
 
@@ -120,7 +120,7 @@ def label(kind: str, name: str, note: str) -> str:
 
 
 def clean(text: str) -> str:
-    """Of bounded length, and fit for a C string in UTF-8."""
+    """Shorten the text, and escape what a UTF-8 C string cannot hold."""
     if len(text) > _MAX_TEXT:
         text = text[: _MAX_TEXT - 1] + "…"
     return text if text.isprintable() else text.replace("\0", "\\0").encode(errors="backslashreplace").decode()
@@ -131,14 +131,14 @@ def profiler_listens() -> bool:
 
 
 def note_launch(make: Callable[[], Span]) -> None:
-    """Puts a launch that nobody listened to in the history, as cheaply as can be."""
-    if _unused_cells:
-        _use_cell()
+    """Add an untraced launch to the history. To keep launches fast, `make` runs only if the history is read."""
+    if _unopened_cells:
+        _open_pending_cell()
     _history_of["launch"].append(make)
 
 
 def history() -> list[Span]:
-    """The latest spans of each sort."""
+    """Return the latest spans of each kind."""
     return [item() if callable(item) else item for kept in _histories for item in kept.copy()]
 
 
@@ -159,7 +159,7 @@ class Recording:
         global recordings
         with _lock:
             recordings = (*recordings, self)
-        _call_for_attention()
+        _notify_listeners()
 
     def stop(self) -> None:
         global recordings
@@ -184,39 +184,39 @@ class Cell:
         self._thread = threading.current_thread()
         self._span: Span | None = None
         with _lock:
-            _unused_cells[threading.get_ident()] = self
-        _call_for_attention()
+            _unopened_cells[threading.get_ident()] = self
+        _notify_listeners()
 
     def close(self, error: BaseException | None = None) -> None:
         with _lock:
-            if _unused_cells.get(self._thread.ident or 0) is self:
-                del _unused_cells[self._thread.ident or 0]
+            if _unopened_cells.get(self._thread.ident or 0) is self:
+                del _unopened_cells[self._thread.ident or 0]
         if self._span:
             self._span.close(None if error is None else type(error))
 
-    def _open(self) -> None:
+    def open(self) -> None:
         self._span = opened = Span("cell", self._name())
         opened.nested = threading.current_thread() is self._thread
         if self._first_line:
             opened.details["code"] = clean(self._first_line)
-        opened._begin(self._started)
+        opened.begin(self._started)
         opened.thread = (self._thread.ident or 0, self._thread.name)
 
 
-def _use_cell() -> None:
+def _open_pending_cell() -> None:
     with _lock:
         # Work on a thread that runs no cell belongs to the cell that started last.
         thread = threading.get_ident()
-        if _unused_cells:
-            thread = thread if thread in _unused_cells else next(reversed(_unused_cells))
+        if _unopened_cells:
+            thread = thread if thread in _unopened_cells else next(reversed(_unopened_cells))
             try:
-                _unused_cells[thread]._open()
+                _unopened_cells[thread].open()
             finally:
                 # Only now, so that other threads wait for the range to open.
-                _unused_cells.pop(thread, None)
+                _unopened_cells.pop(thread, None)
 
 
-def _call_for_attention() -> None:
+def _notify_listeners() -> None:
     for callback in on_attention:
         callback()
 
@@ -224,7 +224,7 @@ def _call_for_attention() -> None:
 def _after_fork() -> None:
     global _lock, recordings
     _lock, recordings = threading.RLock(), ()
-    _unused_cells.clear()
+    _unopened_cells.clear()
 
 
 recordings: tuple[Recording, ...] = ()
@@ -232,9 +232,14 @@ on_attention: list[Callable[[], None]] = []
 """Called when a cell or a recording starts."""
 
 _lock = threading.RLock()
-_unused_cells: dict[int, Cell] = {}
-# Apart, so that a loop of launches, cache hits or user's ranges does not push the builds out.
-_SORTS: tuple[tuple[Kind, ...], ...] = (("cell", "compile", "link", "load"), ("cache",), ("launch",), ("range", "mark"))
-_histories: list[deque[Span | Callable[[], Span]]] = [deque(maxlen=MAX_HISTORY) for _ in _SORTS]
-_history_of = {kind: kept for kinds, kept in zip(_SORTS, _histories, strict=True) for kind in kinds}
+_unopened_cells: dict[int, Cell] = {}
+# Each group has its own history, so that a loop of launches or cache hits does not push out the builds.
+_GROUPS: tuple[tuple[Kind, ...], ...] = (
+    ("cell", "compile", "link", "load"),
+    ("cache",),
+    ("launch",),
+    ("range", "mark"),
+)
+_histories: list[deque[Span | Callable[[], Span]]] = [deque(maxlen=MAX_HISTORY) for _ in _GROUPS]
+_history_of = {kind: kept for kinds, kept in zip(_GROUPS, _histories, strict=True) for kind in kinds}
 os.register_at_fork(after_in_child=_after_fork)

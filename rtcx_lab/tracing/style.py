@@ -49,7 +49,7 @@ def checked_message(message: Any) -> str:
 
 def _text(what: str, value: Any) -> str:
     if not isinstance(value, str):
-        raise _refusal(what, "a str", value)
+        raise _bad_argument(what, "a str", value)
     return clean(str.__str__(value))
 
 
@@ -58,7 +58,7 @@ def _color(value: Any) -> int:
         return known
     if _is_uint32(value):
         return int(value)
-    raise _refusal("color", 'a name such as "green", "#76b900", or a number up to 0xFFFFFFFF', value)
+    raise _bad_argument("color", 'a name such as "green", "#76b900", or a number up to 0xFFFFFFFF', value)
 
 
 @functools.lru_cache(maxsize=256)
@@ -78,7 +78,7 @@ def _category(value: Any) -> str | int:
         return _text("category", value)
     if _is_uint32(value):
         return int(value)
-    raise _refusal("category", "a str, or a whole number from 0 to 2**32 - 1", value)
+    raise _bad_argument("category", "a str, or a whole number from 0 to 2**32 - 1", value)
 
 
 def _payload(value: Any) -> Payload | None:
@@ -101,7 +101,7 @@ def _payload(value: Any) -> Payload | None:
         if array.dtype.kind != "u" or int(array.max()) < 2**63:
             items = array.astype(np.float64 if array.dtype.kind == "f" else np.int64).ravel().tolist()
             return tuple(items) if array.ndim else items[0]
-    raise _refusal(
+    raise _bad_argument(
         "payload", f"a float, a signed 64-bit integer, or a list or NumPy array of up to {_MAX_PAYLOAD}", value
     )
 
@@ -110,6 +110,6 @@ def _is_uint32(value: Any) -> bool:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool) and 0 <= int(value) < 2**32
 
 
-def _refusal(what: str, wanted: str, value: Any) -> ArgumentError:
+def _bad_argument(what: str, wanted: str, value: Any) -> ArgumentError:
     huge = isinstance(value, int) and value.bit_length() > 128
     return ArgumentError(f"An NVTX {what} is {wanted}, not {'so large a number' if huge else reprlib.repr(value)}.")

@@ -1,4 +1,4 @@
-"""Learns from the kernel (inotify) that none of many files has changed, in one system call."""
+"""Checks with one system call, through inotify, that none of many files has changed."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _LOCAL_FILE_SYSTEMS = {0xEF53, 0x58465342, 0x9123683E, 0x01021994, 0x794C7630, 0
 
 
 class FileWatch:
-    """`quiet` is never true where the paths could not be watched."""
+    """`quiet` is true until a path changes. It is always false if the paths could not be watched."""
 
     def __init__(self, paths: Sequence[str]) -> None:
         self._poller: select.poll | None = None

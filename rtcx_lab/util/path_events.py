@@ -37,7 +37,7 @@ class PathEvents:
             while self._poller.poll(0):
                 # It rises first, so that Ctrl-C cannot lose an event that has been read.
                 self._count += 1
-                if not any(self._matter(os.read(self._descriptor, 1 << 16))):
+                if not any(self._relevant(os.read(self._descriptor, 1 << 16))):
                     self._count -= 1
             return self._count
 
@@ -54,7 +54,7 @@ class PathEvents:
 
     def _open(self) -> None:
         self._lock = threading.Lock()
-        self._awaited: set[tuple[int, bytes]] = set()
+        self._missing: set[tuple[int, bytes]] = set()
         """Each name that is missing from a folder, with that folder's watch."""
         self._poller = select.poll()
         self._descriptor = self._libc.inotify_init1(os.O_CLOEXEC | os.O_NONBLOCK)
@@ -84,7 +84,7 @@ class PathEvents:
         if name in ("", ".", ".."):
             return path
         if not os.path.lexists(path):
-            self._awaited.add((self._add(folder, _NEW_ENTRY), os.fsencode(name)))
+            self._missing.add((self._add(folder, _NEW_ENTRY), os.fsencode(name)))
             if not os.path.lexists(path):  # or it came before the watch did
                 return None
         if not os.path.islink(path):
@@ -103,13 +103,13 @@ class PathEvents:
             raise OSError(f"{path} cannot be watched")
         return watch
 
-    def _matter(self, events: bytes) -> Iterator[bool]:
-        """Says of each event whether it counts. A new file of another name does not."""
+    def _relevant(self, events: bytes) -> Iterator[bool]:
+        """Yield whether each event counts. Creating a file that no watched path names does not."""
         start = 0
         while start < len(events):
             watch, mask, _, length = _EVENT.unpack_from(events, start)
             start += _EVENT.size + length
-            yield not mask & _NEW_ENTRY or (watch, events[start - length : start].rstrip(b"\0")) in self._awaited
+            yield not mask & _NEW_ENTRY or (watch, events[start - length : start].rstrip(b"\0")) in self._missing
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""Writes a user's file whole or not at all, and never over a file of another kind."""
+"""Writes a user's file atomically, and never over a file of another kind."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from rtcx_lab.errors import RtcxError
 
 FilePath = str | os.PathLike[str]
-_BYTES_SNIFFED = 2**16
+_HEAD_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class FileKind:
     opening: bytes
     """A regular expression for how such a file starts."""
     suffix: str | None = None
-    """Set if only this kind has such names, so that a file named so counts as one however damaged it is."""
+    """A suffix that only this kind uses. A file that has it can be replaced even if it is damaged."""
     error: type[RtcxError] = RtcxError
 
 
@@ -41,7 +41,7 @@ def check_replaceable(path: FilePath, kind: FileKind) -> None:
         if kind.suffix and real.lower().endswith(kind.suffix):
             return
         with open(real, "rb") as file:
-            head = file.read(_BYTES_SNIFFED)
+            head = file.read(_HEAD_BYTES)
     if head and not re.match(kind.opening, head, re.DOTALL):
         raise kind.error(
             f"{path} exists and is not {kind.name}, so it is left alone. Choose another name, or delete it."

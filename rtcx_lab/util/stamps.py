@@ -20,5 +20,5 @@ def stamp(path: str) -> Stamp | None:
 
 
 def settled(file_stamp: Stamp | None) -> bool:
-    """False while another write could still leave the same stamp."""
+    """Return whether the stamp is old enough that the next write is sure to change it."""
     return file_stamp is None or time.time_ns() - file_stamp[0] > _CLOCK_GRAIN_NS

@@ -1,4 +1,4 @@
-"""Built fragments and libraries, kept in memory and on disk under the hash of their recipe."""
+"""The cache of builds, in memory and on disk. An entry's key is the hash of its recipe."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Built:
     artifact: Artifact
     state: CacheState
     reason: str | None = None
-    """Why it missed."""
+    """Why the cache did not have it."""
 
 
 class BuildCache:
@@ -59,35 +59,32 @@ class BuildCache:
         max_entries: int = MAX_ENTRIES,
         max_disk_bytes: int = MAX_DISK_BYTES,
     ) -> None:
-        self.max_entries = _limit("max_entries", max_entries)
+        self.max_entries = _checked_limit("max_entries", max_entries)
         # An entry brings a few other files: its sources, its last recipe, its views.
-        limit = Usage(self.max_entries, 4 * self.max_entries + 64, _limit("max_disk_bytes", max_disk_bytes))
+        limit = Usage(self.max_entries, 4 * self.max_entries + 64, _checked_limit("max_disk_bytes", max_disk_bytes))
         self.store = None if directory is None else Store(os.path.abspath(os.path.expanduser(directory)), limit)
         self._counts: Counter[tuple[str, str]] = Counter()
         self._unsaved_uses: dict[str, tuple[str, int, int]] = {}
-        self._forget()
+        self._clear_memory()
         self.reset_after_fork()
         _caches.add(self)
         weakref.finalize(self, _save_uses, self.store, self._unsaved_uses)
 
     def stats(self) -> CacheStats:
-        """The eight counters."""
         with self._lock:
             return CacheStats(*(Counters(*(self._counts[k, f.name] for f in fields(Counters))) for k in COUNTED_KINDS))
 
     def entries(self) -> list[CacheEntry]:
-        """The fragments and libraries in memory or on disk, the most recently used first."""
         self._save_uses()
         with self._lock:
             held = self._builds.listing().items()
-        found = {key: _listed(h.kind, key, h.entry.label, h.entry.size, h.hits, h.used_ns) for key, h in held}
+        found = {key: _cache_entry(h.kind, key, h.entry.label, h.entry.size, h.hits, h.used_ns) for key, h in held}
         for file in self.store.files(COUNTED_KINDS) if self.store else ():
             if self.store and (heading := self.store.heading(file)):
-                found[file.key] = _listed(file.kind, file.key, heading[0], file.size, heading[1], file.used_ns)
+                found[file.key] = _cache_entry(file.kind, file.key, heading[0], file.size, heading[1], file.used_ns)
         return sorted(found.values(), key=lambda entry: entry.last_use, reverse=True)
 
     def preload(self) -> int:
-        """Reads the most recently used entries from disk, as many as memory may hold. Gives how many it read."""
         if (store := self.store) is None:
             return 0
         self._save_uses()
@@ -107,7 +104,6 @@ class BuildCache:
         return count
 
     def evict(self, *keys: str) -> int:
-        """Removes the entries with these keys, from memory and from disk. Gives how many there were."""
         wanted = set(keys)
         on_disk = self.store.evict(wanted) if self.store else set()
         with self._lock:
@@ -117,14 +113,13 @@ class BuildCache:
         return len(on_disk | in_memory)
 
     def clear(self, memory: bool = True, disk: bool = True) -> None:
-        """Removes only the cache's own files. Fragments, libraries and kernels in use go on working."""
         self._save_uses()
         if disk and self.store:
             self.store.clear()
         with self._lock:
             self._sources.clear()
             if memory:
-                self._forget()
+                self._clear_memory()
 
     @property
     def bytes_in_memory(self) -> int:
@@ -133,7 +128,10 @@ class BuildCache:
     def fetch(
         self, kind: Kind, name: str, recipe: Recipe, build: Callable[[], Artifact], timeout: float = 60.0
     ) -> Built:
-        """Waits up to `timeout` seconds for a thread or a process that is building the same."""
+        """Return the cached result for a recipe, or call `build` and store its result.
+
+        If another thread or process is building the same recipe, wait up to `timeout` seconds for it.
+        """
         recipe = {**recipe, "engine": ENGINE_DIGEST}
         key = digest_json([kind, recipe])
         topic = None if kind == "views" else f"{kind} {recipe.get('output')} {name}"
@@ -146,7 +144,7 @@ class BuildCache:
 
             if not (built := self._from_memory(kind, key)):
                 deadline = time.monotonic() + timeout
-                with self._turn(key, deadline):
+                with self._key_lock(key, deadline):
                     built = self._from_memory(kind, key) or self._load_or_build(
                         kind, key, Label(name, recipe.get("target", "")), recipe, topic, build_after_miss, deadline
                     )
@@ -218,14 +216,14 @@ class BuildCache:
         build: Callable[[], Artifact],
         draft: Draft | None,
     ) -> tuple[Artifact, str | None]:
-        """All the bookkeeping is done while the worker is busy."""
+        """Call `build`, and find the reason for the miss while the worker is busy."""
         reason: str | None = None
         previous: Recipe | None = None
 
-        def keep_books() -> None:
+        def bookkeeping() -> None:
             nonlocal reason, previous
             if draft:
-                draft.sign()
+                draft.write_pid()
             self._save_uses()
             if topic and not self.max_entries:
                 reason = "no cache is in use"
@@ -240,7 +238,7 @@ class BuildCache:
 
         try:
             with chores_put_off():
-                put_off(keep_books)
+                put_off(bookkeeping)
                 artifact = build()
         except Exception:
             # The next miss is explained against the last good build.
@@ -258,17 +256,17 @@ class BuildCache:
             self.store.write(kind, key, content, draft)
 
     @contextmanager
-    def _turn(self, key: str, deadline: float) -> Iterator[None]:
-        """One thread at a time has a key. If it fails, the next tries for itself."""
+    def _key_lock(self, key: str, deadline: float) -> Iterator[None]:
+        """Let one thread at a time build a key. If it fails, the next one tries."""
         mine = threading.Event()
         try:
-            while (theirs := self._turns.setdefault(key, mine)) is not mine and time.monotonic() < deadline:
+            while (theirs := self._key_locks.setdefault(key, mine)) is not mine and time.monotonic() < deadline:
                 theirs.wait(_POLL_SECONDS)
                 pass_time()
             yield
         finally:
-            if self._turns.get(key) is mine:
-                del self._turns[key]
+            if self._key_locks.get(key) is mine:
+                del self._key_locks[key]
             mine.set()
 
     def read_note(self, topic: str) -> dict[str, Any] | None:
@@ -290,7 +288,7 @@ class BuildCache:
             self.store.write("notes", key, encode(key, Label(), Artifact(b"", note)))
 
     def source_path(self, file_name: str, text: str) -> str | None:
-        """Puts a cell's text on disk, where profilers and sanitizers look for it."""
+        """Write a cell's text to disk for profilers and sanitizers. Return its path, or None with no folder."""
         if (store := self.store) is None or not store.is_trusted("sources"):
             return None
         path = store.source_path(file_name, text)
@@ -314,15 +312,15 @@ class BuildCache:
             self._unsaved_uses.clear()
         _save_uses(self.store, uses)
 
-    def _forget(self) -> None:
+    def _clear_memory(self) -> None:
         self._builds, self._views = Resident(self.max_entries), Resident(self.max_entries)
         self._last_recipes: LRUCache[str, Recipe] = LRUCache(_MAX_RECENT)
         self._sources: LRUCache[str, None] = LRUCache(_MAX_RECENT)
 
     def reset_after_fork(self) -> None:
-        """Also after a fork: the parent's threads are gone, and the parent saves its own hits."""
+        """Drop the locks of the parent's threads, and the hits that the parent will save."""
         self._lock = threading.Lock()
-        self._turns: dict[str, threading.Event] = {}
+        self._key_locks: dict[str, threading.Event] = {}
         self._unsaved_uses.clear()
 
 
@@ -346,13 +344,13 @@ def _save_uses(store: Store | None, uses: dict[str, tuple[str, int, int]]) -> No
             store.record_use(kind, key, hits, used_ns)
 
 
-def _listed(kind: str, key: str, label: Label, size: int, hits: int, used_ns: int) -> CacheEntry:
+def _cache_entry(kind: str, key: str, label: Label, size: int, hits: int, used_ns: int) -> CacheEntry:
     singular: Literal["fragment", "library"] = "fragment" if kind == "fragments" else "library"
     last_use = datetime.fromtimestamp(used_ns / 1e9, timezone.utc)
     return CacheEntry(label.name, singular, label.target, size, hits, last_use, hits * label.seconds, key)
 
 
-def _limit(name: str, value: Any) -> int:
+def _checked_limit(name: str, value: Any) -> int:
     if isinstance(value, bool) or not hasattr(value, "__float__") or not 0 <= value < 2**62:
         raise ValueError(f"{name} takes a number, 0 or more, not {value!r}.")
     return int(value)

@@ -1,7 +1,7 @@
-"""A file on its way into the cache. Its lock is also the right to build what it will hold.
+"""The temporary file of a cache entry. The process that locks it builds the entry, and the others wait.
 
-The lock is `flock` on the draft itself, so it ends with its process, however that ends. The draft is then
-taken over by the next builder of that key, or swept away.
+The lock is `flock` on the draft itself, so it is released however its process ends. The next builder of that key then
+reuses the draft, or a sweep removes it.
 """
 
 from __future__ import annotations
@@ -18,8 +18,8 @@ from rtcx_lab.util.waiting import pass_time
 
 SUFFIX = ".tmp"
 OPEN_FLAGS = os.O_NONBLOCK | os.O_NOFOLLOW
-"""A pipe or a link under an entry's name must neither block nor lead elsewhere."""
-_LONGEST_NAP = 0.02
+"""Never block on a pipe, or follow a symbolic link, that has an entry's name."""
+_MAX_SLEEP_SECONDS = 0.02
 _ABANDONED_AFTER_SECONDS = 86400
 
 _open_drafts: set[Draft] = set()
@@ -32,9 +32,9 @@ class Draft:
         _open_drafts.add(self)
 
     @staticmethod
-    def claim(stem: str, mode: int, patience: float) -> Draft:
-        """Waits for the builder that has it. After `patience` seconds, gives a draft that keeps nobody out."""
-        path, deadline, nap = stem + SUFFIX, time.monotonic() + patience, 0.001
+    def claim(stem: str, mode: int, timeout: float) -> Draft:
+        """Lock an entry's draft, waiting for its holder. After `timeout` seconds, return an unshared draft."""
+        path, deadline, pause = stem + SUFFIX, time.monotonic() + timeout, 0.001
         while True:
             try:
                 descriptor = os.open(path, os.O_RDWR | os.O_CREAT | OPEN_FLAGS, mode)
@@ -59,8 +59,8 @@ class Draft:
             if gives_up or time.monotonic() >= deadline:
                 break
             pass_time()
-            time.sleep(nap)
-            nap = min(nap * 2, _LONGEST_NAP)
+            time.sleep(pause)
+            pause = min(pause * 2, _MAX_SLEEP_SECONDS)
         return Draft.unshared(stem, mode)
 
     @staticmethod
@@ -73,14 +73,14 @@ class Draft:
                 os.fchmod(descriptor, mode)
         return Draft(path, descriptor)
 
-    def sign(self) -> None:
-        """Tells those who wait which process they are waiting for."""
+    def write_pid(self) -> None:
+        """Record the holder, so that waiting processes can tell if it is suspended."""
         if self._descriptor is not None:
             with contextlib.suppress(OSError):
                 os.pwrite(self._descriptor, b"%d\n" % os.getpid(), 0)
 
     def publish(self, content: bytes, destination: str) -> None:
-        """There is no fsync: after a power cut, the checksum shows what was not written."""
+        """Write the content and rename the draft. No fsync is needed: the checksum finds a partial write."""
         assert self._descriptor is not None and self._path is not None
         written, view = 0, memoryview(content)
         while written < len(content):
@@ -96,6 +96,11 @@ class Draft:
             os.rmdir(destination)
             self.publish(content, destination)
 
+    def close_inherited(self) -> None:
+        """Close a forked child's descriptor, and leave the file to the parent."""
+        self._path = None
+        self.close()
+
     def close(self) -> None:
         descriptor, self._descriptor = self._descriptor, None
         _open_drafts.discard(self)
@@ -110,7 +115,7 @@ class Draft:
 
 
 def try_lock(descriptor: int) -> bool | None:
-    """None where the file system has no locks."""
+    """Try to lock without waiting. Return None if the file system has no locks."""
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -132,7 +137,7 @@ def remove_if_abandoned(path: str) -> None:
 
 
 def _status_if_at(descriptor: int, path: str) -> os.stat_result | None:
-    """Between the open and the lock, the last holder may have published the file or removed it."""
+    """Return the file's status, or None if its last holder renamed or removed it before we got the lock."""
     status = os.fstat(descriptor)
     try:
         return status if os.path.samestat(status, os.stat(path)) else None
@@ -149,7 +154,7 @@ def _prepare(descriptor: int, status: os.stat_result, mode: int) -> None:
 
 
 def _holder_is_suspended(descriptor: int) -> bool:
-    """As after Ctrl-Z. The number may be from another machine, where a mistake costs one more compile."""
+    """Check for Ctrl-Z. If the PID is another machine's, a wrong answer only costs one more compile."""
     try:
         with open(f"/proc/{int(os.pread(descriptor, 16, 0))}/stat", "rb") as file:
             return file.read().rpartition(b") ")[2][:1] in (b"T", b"t")
@@ -160,8 +165,7 @@ def _holder_is_suspended(descriptor: int) -> bool:
 def _drop_parents_drafts() -> None:
     # A child's copy of the descriptor would hold the lock after the parent is done.
     for draft in list(_open_drafts):
-        draft._path = None
-        draft.close()
+        draft.close_inherited()
 
 
 os.register_at_fork(after_in_child=_drop_parents_drafts)

@@ -30,7 +30,7 @@ class Artifact:
 
 
 class Label(NamedTuple):
-    """What a listing shows of an entry. It is read without the rest."""
+    """What a listing shows of an entry. It can be read without reading the data."""
 
     name: str = ""
     target: str = ""
@@ -54,7 +54,7 @@ def encode(key: str, label: Label, artifact: Artifact) -> bytes:
 
 
 def decode(key: str, content: bytes) -> Entry | None:
-    """None for content that is damaged, of another format, or another key's."""
+    """Parse an entry. Return None if it is damaged, has another format, or belongs to another key."""
     try:
         label, _ = _heading(content)
         *_, checksum, _, label_size, meta_size = _HEADER.unpack_from(content)
@@ -68,7 +68,7 @@ def decode(key: str, content: bytes) -> Entry | None:
 
 
 def read_heading(descriptor: int) -> tuple[Label, int] | None:
-    """The label and the count of hits."""
+    """Read only the label and the hit count."""
     try:
         return _heading(os.pread(descriptor, _HEADER.size + _MAX_LABEL_BYTES, 0))
     except (struct.error, ValueError, TypeError):

@@ -1,4 +1,4 @@
-"""All that decides a build's output. Its hash is the cache key; the difference of two explains a miss."""
+"""A recipe holds every input of a build. Its hash is the cache key, and comparing two explains a miss."""
 
 from __future__ import annotations
 
@@ -28,11 +28,11 @@ _CHANGES = {
 def explain_miss(previous: Recipe | None, current: Recipe) -> str:
     if not previous:
         return "first build"
-    # Other includes reach other headers: that is no news.
+    # A changed source may include other headers, which is not worth reporting.
     follows = {"headers", "toolkit"} if previous.get("source") != current.get("source") else set()
-    # These only echo a change that has a better name.
-    echoes = {"links", "order", "variables"}
-    reasons, echoed = [], []
+    # These usually follow from another change, so they are reported only if nothing else is.
+    secondary = {"links", "order", "variables"}
+    reasons, secondary_reasons = [], []
     for part in current:
         old, new = previous.get(part), current[part]
         if old == new:
@@ -41,18 +41,18 @@ def explain_miss(previous: Recipe | None, current: Recipe) -> str:
             reasons += _changed_names(part[:-1], old or {}, new, only_edits=part in follows)
         elif part in ("target", "compiler", "linker"):
             reasons.append(f"the {part} changed from {old} to {new}")
-        elif part in echoes:
-            echoed.append(_CHANGES[part])
+        elif part in secondary:
+            secondary_reasons.append(_CHANGES[part])
         elif part == "options":
             reasons.append(f"the options changed ({_changed_options(old or [], new)})")
         elif part not in follows:
             reasons.append(_CHANGES.get(part, f"the {part} changed"))
-    return "; ".join(reasons or echoed) or "it was evicted or cleared, or its last build was cut short"
+    return "; ".join(reasons or secondary_reasons) or "it was evicted or cleared, or its last build was cut short"
 
 
 def _changed_options(old: list[str], new: list[str]) -> str:
     changes = [f"now {flag}" for flag in new if flag not in old] + [f"was {flag}" for flag in old if flag not in new]
-    return ", ".join(changes[:4]) + ", ..." * (len(changes) > 4) or "their order"
+    return ", ".join(changes[:4]) + (", ..." if len(changes) > 4 else "") or "their order"
 
 
 def _changed_names(noun: str, old: dict[str, str], new: dict[str, str], only_edits: bool) -> list[str]:

@@ -1,4 +1,4 @@
-"""What a cache reports of itself."""
+"""A cache's statistics and listings."""
 
 from __future__ import annotations
 

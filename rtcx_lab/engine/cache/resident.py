@@ -9,7 +9,7 @@ from cachetools import Cache, FIFOCache, LRUCache
 from rtcx_lab.engine.cache.entry_file import Entry
 
 MAX_BYTES = 256 * 2**20
-# Most builds of a long session are edits that nobody returns to, and the disk has them if somebody does.
+# The limit on builds that were never asked for again. Most edits are like that, and the disk still has them.
 MAX_UNREPEATED = 512
 
 

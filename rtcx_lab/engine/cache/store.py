@@ -1,6 +1,6 @@
-"""The cache's folder: files written whole or not at all, checked when read, and removed when least recently used.
+"""The cache's folder. Files are written atomically, checked when read, and evicted least recently used first.
 
-No operation here waits for another but to share a build: a reader that loses its file has a miss.
+Nothing here waits for another process, except to share a build. A reader whose file is evicted just has a miss.
 """
 
 from __future__ import annotations
@@ -55,12 +55,12 @@ class Store:
         return f"{self.root}/{kind}/{key}"
 
     def read(self, kind: str, key: str) -> Entry | None:
-        """None for an entry that is missing, damaged, or not what its name says."""
+        """Return an entry, or None if it is missing, damaged or stored under the wrong key."""
         content = self._content(self.path(kind, key)) if self.is_trusted(kind) else None
         return None if content is None else entry_file.decode(key, content)
 
     def is_trusted(self, kind: str) -> bool:
-        """Entries are code, and notes name libraries to load. A folder can change hands, so each use asks."""
+        """Check the folder's permissions, on every use: entries are code, and notes name libraries to load."""
         if reason := distrust(self.directory, self.root, f"{self.root}/{kind}"):
             self._warn_once(
                 f"The cache in {self.directory} is not used, because {reason}: builds stay in memory only. "
@@ -75,9 +75,9 @@ class Store:
             return entry_file.read_heading(descriptor)
         return None
 
-    def claim(self, kind: str, key: str, patience: float) -> Draft | None:
-        """The right to build an entry. None if the folder cannot be written."""
-        return self._draft(self.path(kind, key), patience) if self.is_trusted(kind) else None
+    def claim(self, kind: str, key: str, timeout: float) -> Draft | None:
+        """Take the lock for building an entry. Return None if the folder cannot be written."""
+        return self._draft(self.path(kind, key), timeout) if self.is_trusted(kind) else None
 
     def write(self, kind: str, key: str, content: bytes, draft: Draft | None = None) -> None:
         if draft or self.is_trusted(kind):
@@ -95,7 +95,7 @@ class Store:
                 os.utime(path)
 
     def record_use(self, kind: str, key: str, hits: int, used_ns: int) -> None:
-        """A file's time of last change is its entry's last use."""
+        """Add to an entry's hit count, and store the time of its last use as its modification time."""
         if not self.is_trusted(kind):
             return
         with contextlib.suppress(OSError), _opened(self.path(kind, key), os.O_RDWR) as descriptor:
@@ -105,7 +105,7 @@ class Store:
             os.utime(descriptor, ns=(latest, latest))
 
     def files(self, kinds: tuple[str, ...] = _KINDS, sweep: bool = False) -> list[File]:
-        """The cache's own, least recently used first. `sweep` removes what killed processes left."""
+        """List the cache's files, least recently used first. `sweep` also removes killed processes' drafts."""
         found = []
         for item in _listing(self.root) if sweep else ():
             if _DRAFT.fullmatch(item.name):
@@ -126,7 +126,7 @@ class Store:
             os.unlink(self._usage_path)
 
     def evict(self, keys: Collection[str]) -> set[str]:
-        """Gives the keys that were here."""
+        """Remove these entries, and return the keys that were present."""
         files = [file for file in self.files(COUNTED_KINDS) if file.key in keys]
         for file in files:
             self._remove(file)
@@ -151,11 +151,12 @@ class Store:
             self._trim()
 
     def _trim(self) -> None:
-        """Counts the folder. Past a limit it frees a tenth, so that this is seldom needed."""
+        """Recount the folder's usage. Near a limit, free a tenth of it, so that this is seldom needed."""
         before = add_usage(self._usage_path, Usage())
         files = self.files(sweep=True)
         total = Usage(*map(sum, zip(*(file.usage for file in files), strict=True)))
-        goal = Usage(*(most - most // 10 if now > most - most // 20 else most for now, most in self._pairs(total)))
+        pairs = zip(total, self.limit, strict=True)
+        goal = Usage(*(most - most // 10 if now > most - most // 20 else most for now, most in pairs))
         for file in files:
             if not total.exceeds(goal):
                 break
@@ -170,9 +171,6 @@ class Store:
             with contextlib.suppress(OSError), contextlib.closing(draft):
                 draft.publish(usage_bytes(total, time.time()), self._usage_path)
 
-    def _pairs(self, total: Usage) -> Iterator[tuple[int, int]]:
-        return zip(total, self.limit, strict=True)
-
     def _remove(self, file: File) -> None:
         try:
             os.unlink(file.path)
@@ -184,10 +182,10 @@ class Store:
             with contextlib.suppress(OSError):
                 os.rmdir(os.path.dirname(file.path))
 
-    def _draft(self, stem: str, patience: float | None) -> Draft | None:
+    def _draft(self, stem: str, timeout: float | None) -> Draft | None:
         def make() -> Draft:
             mode = 0o660 if self._is_shared() else 0o600
-            return Draft.unshared(stem, mode) if patience is None else Draft.claim(stem, mode, patience)
+            return Draft.unshared(stem, mode) if timeout is None else Draft.claim(stem, mode, timeout)
 
         try:
             try:
@@ -201,7 +199,7 @@ class Store:
             return None
 
     def _is_shared(self) -> bool:
-        """Whoever made the folder group-writable and set-group-ID meant it for the group."""
+        """Return whether the folder is group-writable and set-group-ID, which marks it as a group's."""
         if self._shared is None:
             try:
                 self._shared = os.stat(self.directory).st_mode & SHARED_FOLDER == SHARED_FOLDER

@@ -1,4 +1,4 @@
-"""Whether strangers could have put files in a cache's folder."""
+"""Checks whether other users could have put files in a cache's folder."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ SHARED_FOLDER = stat.S_ISGID | stat.S_IWGRP
 
 
 def distrust(*folders: str) -> str | None:
-    """Why one of these cannot be trusted, or None. One that is not there yet will be made private."""
+    """Return why one of the folders is unsafe, or None. A missing folder is safe: it will be created private."""
     for folder in folders:
         try:
             status = os.stat(folder)
@@ -30,7 +30,7 @@ def _is_ours(status: os.stat_result) -> bool:
 
 
 def _open_parent(folder: str) -> Path | None:
-    """The folder open to all in which this one's owner could have started the path."""
+    """Return a world-writable ancestor in which another user could have created this path, if there is one."""
     for path in (Path(folder), *Path(folder).parents):
         if path.parent.stat().st_mode & stat.S_IWOTH and not _is_ours(path.stat()):
             return path.parent

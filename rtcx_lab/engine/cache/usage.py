@@ -30,7 +30,7 @@ class Usage(NamedTuple):
 
 
 def add_usage(path: str, more: Usage) -> Usage | None:
-    """The new total. None if the folder must be counted: a killed process leaves the total a little short."""
+    """Add to the total and return it. Return None if it is missing, damaged or a day old, and must be recounted."""
     try:
         descriptor = os.open(path, os.O_RDWR | OPEN_FLAGS)
     except OSError:
@@ -58,7 +58,7 @@ def usage_bytes(total: Usage, counted_at: float) -> bytes:
 
 
 def lock_briefly(descriptor: int) -> None:
-    """For a count: losing one update is better than waiting for a process that is suspended."""
+    """Try to lock a counter for about 10 ms. Losing an update is better than waiting for a suspended process."""
     for _ in range(_LOCK_TRIES):
         if try_lock(descriptor) is not False:
             return

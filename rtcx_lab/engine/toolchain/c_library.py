@@ -14,7 +14,7 @@ from typing import Any
 
 @functools.cache
 def load(path: str) -> ctypes.CDLL:
-    """The very library that the cache keys name."""
+    """Load a library by its full path, so that it is the one whose hash is in the cache keys."""
     folder, name = os.path.split(path)
     if name.startswith("libnvrtc"):
         # NVRTC opens its builtins by name alone, and a wheel's folder is on no search path.
@@ -29,7 +29,7 @@ def strings(texts: Sequence[str]) -> Any:
 
 
 def read(call: Callable[..., object], what: str, handle: ctypes.c_void_p, spare: int = 0) -> bytes:
-    """Both libraries give their results by a pair of functions, `GetXSize` and `GetX`."""
+    """Read a result through its `Get<what>Size` and `Get<what>` functions."""
     size = ctypes.c_size_t()
     call(f"Get{what}Size", handle, ctypes.byref(size))
     buffer = ctypes.create_string_buffer(size.value + spare)

@@ -49,7 +49,7 @@ class Toolchain:
     include_dirs: tuple[str, ...]
 
     def target(self, value: object) -> Arch:
-        """Raises ValueError for an architecture that the compiler lacks."""
+        """Parse an architecture. Raise `ValueError` if the compiler does not support it."""
         arch = Arch.parse(value)
         if arch is None or arch.number not in self.archs or arch.number < {"": 0, "a": 90, "f": 100}[arch.suffix]:
             supported = ", ".join(f"sm_{number}" for number in self.archs)
@@ -62,11 +62,11 @@ _found: Toolchain | None = None
 
 
 def toolchain(cache: BuildCache) -> Toolchain:
-    """Found once in a process. `cache` remembers it, so that a hit in a new process starts no worker."""
+    """Find the toolchain, once in a process. It is cached, so that a cache hit in a new process starts no worker."""
     global _found
     if _found is None:
         with _lock:
-            _found = _found or _from_survey(_remembered_survey(cache))
+            _found = _found or _from_survey(_cached_survey(cache))
     return _found
 
 
@@ -79,7 +79,7 @@ def survey() -> dict[str, Any]:
     return found
 
 
-def _remembered_survey(cache: BuildCache) -> dict[str, Any]:
+def _cached_survey(cache: BuildCache) -> dict[str, Any]:
     # Installing or removing a package changes the stamp of the folder that holds it.
     packages = [*site.getsitepackages(), site.getusersitepackages(), *wheel_folders()]
     folders = [*packages, "/usr/local/cuda", "/etc/ld.so.cache"]
@@ -106,7 +106,7 @@ def _from_survey(found: dict[str, Any]) -> Toolchain:
     if compiler.release < OLDEST_CUDA:
         oldest = "{}.{}".format(*OLDEST_CUDA)
         raise ToolchainError(f"{compiler.path} is NVRTC {compiler.version}, and {oldest} is needed. {INSTALL_HINT}")
-    folders = (found["cccl_headers"], found["cuda_headers"], *found.get("more_headers", ()), STAND_IN_HEADERS)
+    folders = (found["cccl_headers"], found["cuda_headers"], *found["more_headers"], STAND_IN_HEADERS)
     return Toolchain(
         compiler=compiler,
         linker=Tool(**found["linker"]),

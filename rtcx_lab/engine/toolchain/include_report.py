@@ -1,6 +1,6 @@
-"""Has the compiler report the headers that it reads and asks for, and parses that report.
+"""Makes the compiler report the headers that it reads or tests for, and parses that report.
 
-The front end lists the files that it reads. A `#pragma message` gives a name that only macro expansion can make.
+The front end lists the files that it reads. A `#pragma message` prints each header name that comes from a macro.
 """
 
 from __future__ import annotations
@@ -30,14 +30,14 @@ Lookup = tuple[str, str]
 
 @dataclass(frozen=True)
 class Named:
-    """The headers that the compiler has named and no scan can see. Each compile checks it again."""
+    """Headers that the compiler reported and a scan of the source cannot find. Each compile checks them again."""
 
     computed: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """What each `#include MACRO` names, each time it is reached. The last name holds from then on."""
     asked: tuple[Lookup, ...] = ()
-    """By `__has_include`, through a macro."""
+    """Tested by `__has_include`, through a macro."""
     included: tuple[Lookup, ...] = ()
-    """By a directive that the scan missed, or by the toolkit."""
+    """Included by a directive that the scan missed, or by the toolkit."""
 
     def __bool__(self) -> bool:
         return bool(self.computed or self.asked or self.included)

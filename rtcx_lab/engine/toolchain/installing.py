@@ -19,7 +19,7 @@ EXTRAS = {
         "nvidia-cuda-nvdisasm",
     ),
 }
-"""What `cu12` and `cu13` hold. Advice spells it out, since naming an extra needs rtcx-lab's checkout or URL."""
+"""The `cu12` and `cu13` extras. Commands list their packages, since naming an extra needs a checkout or a URL."""
 CUPY = ("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x")
 # CUDA 12's wheels end in -cu12, so pip keeps both releases, and these are found first.
 _CUDA_13 = (
@@ -29,7 +29,7 @@ _CUDA_13 = (
 
 
 def installed_versions() -> dict[str, str]:
-    """Of the distributions that can stand in the way of an install."""
+    """Return the versions of the installed distributions that can conflict with an install."""
     import importlib.metadata
 
     names = (*CUPY, *_CUDA_13)
@@ -37,7 +37,7 @@ def installed_versions() -> dict[str, str]:
 
 
 def install_command(major: int, *requirements: str, installed: Collection[str] | None = None) -> str:
-    """Installs these for a major release of CUDA, by default all of its extra, and first removes what hides them."""
+    """Return the command that removes conflicts and installs `requirements`, by default CUDA `major`'s whole extra."""
     requirements = requirements or EXTRAS[major]
     installed = installed_versions() if installed is None else installed
     unwanted = [name for name in _CUDA_13 if name in installed and major == 12]

@@ -18,7 +18,7 @@ STAGES = (FRONT_END, OPTIMISER, CODE_GENERATION, BACK_END, PARSING)
 
 @dataclass(frozen=True)
 class Preamble:
-    """The directives that open a source, which a precompiled header can stand for."""
+    """The directives at the top of a source, which a precompiled header can replace."""
 
     text: str
     key: str
@@ -68,7 +68,7 @@ class SurveyJob:
 @dataclass(frozen=True)
 class Outcome:
     data: bytes | None
-    """None if the tool refused."""
+    """None if the compile or the link failed."""
     log: str
     lowered: tuple[str, ...] = ()
     """The mangled name of each expression."""

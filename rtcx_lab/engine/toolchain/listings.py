@@ -22,7 +22,7 @@ _SECONDS = 300
 
 
 def ptx_of_kernel(modules: Sequence[str], symbol: str) -> str:
-    """All of the PTX, if some of it is past the parser."""
+    """Return the PTX of a kernel and its callees, or all the PTX if it cannot be parsed."""
     try:
         bodies = {name: body for text in modules for name, body in _ptx_functions(text).items()}
     except PtxSyntaxError:
@@ -42,12 +42,12 @@ def sass_of_kernel(sass: str, symbol: str) -> str:
 
 
 def disassemble(cubin: bytes) -> str:
-    """SASS with source lines, inlined calls included."""
+    """Return SASS with source lines, inlined calls included."""
     return _nvdisasm(cubin, "--print-line-info-inline")
 
 
 def life_ranges(cubin: bytes, symbol_index: int | None = None) -> str:
-    """SASS with counts of live registers, for one function or for all. It cannot have source lines too."""
+    """Return SASS with counts of live registers, for one function or for all. It cannot have source lines too."""
     only = () if symbol_index is None else ("--cuda-function-index", str(symbol_index))
     try:
         return _nvdisasm(cubin, "--life-range-mode", "count", *only)
@@ -88,7 +88,7 @@ def _with_callees(bodies: Mapping[str, str], symbol: str) -> str:
 
 
 def symbols_reached(bodies: Mapping[str, str], symbol: str) -> list[str]:
-    """`symbol`, then every function that its text leads to."""
+    """Return `symbol`, then every function that it refers to, directly or not."""
     reached = [symbol] if symbol in bodies else []
     seen = set(reached)
     for name in reached:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from rtcx_lab.engine.toolchain import stage as _stage
+from rtcx_lab.engine.toolchain import stage
 from rtcx_lab.engine.toolchain.c_library import load, read, read_text, strings
 from rtcx_lab.engine.toolchain.jobs import CODE_GENERATION, OPTIMISER, LinkJob, Outcome
 
@@ -31,7 +31,7 @@ _ERRORS = {
 }
 
 
-class _Refusal(Exception):
+class _LinkerError(Exception):
     pass
 
 
@@ -39,9 +39,9 @@ def link_parts(job: LinkJob) -> Outcome:
     call, handle = partial(_call, job.library), ctypes.c_void_p()
     try:
         call("Create", ctypes.byref(handle), len(job.flags), strings(job.flags))
-    except _Refusal as error:
+    except _LinkerError as error:
         return Outcome(None, f"error : the linker refused the options {' '.join(job.flags)} ({error})")
-    data, refusal = None, ""
+    data, failure = None, ""
     try:
         for part in job.parts:
             content = part.data + b"\0" if part.kind == "ptx" else part.data
@@ -56,11 +56,11 @@ def link_parts(job: LinkJob) -> Outcome:
         _complete(call, handle, "-lto" in job.flags)
         is_ptx = "-ptx" in job.flags
         data = read(call, "LinkedPtx", handle).rstrip(b"\0") if is_ptx else read(call, "LinkedCubin", handle)
-    except _Refusal as error:
-        refusal = f"ERROR {error}"
+    except _LinkerError as error:
+        failure = f"ERROR {error}"
     logs = [read_text(call, log, handle) for log in ("ErrorLog", "InfoLog")]
     call("Destroy", ctypes.byref(handle))
-    return Outcome(data, "\n".join([*logs, refusal]))
+    return Outcome(data, "\n".join([*logs, failure]))
 
 
 def version(library: str) -> str:
@@ -71,15 +71,15 @@ def version(library: str) -> str:
 
 def _call(library: str, function: str, *arguments: object) -> None:
     if status := getattr(load(library), f"nvJitLink{function}")(*arguments):
-        raise _Refusal(f"{status}: {_ERRORS.get(status, 'see nvJitLink.h')}")
+        raise _LinkerError(f"{status}: {_ERRORS.get(status, 'see nvJitLink.h')}")
 
 
 def _complete(call: Callable[..., None], handle: ctypes.c_void_p, optimises: bool) -> None:
-    def stage() -> str:
+    def current_stage() -> str:
         log = read_text(call, "InfoLog", handle, spare=2**20)  # it may grow between the two calls
         return OPTIMISER if optimises and "time to create PTX" not in log else CODE_GENERATION
 
-    _stage.report(OPTIMISER if optimises else CODE_GENERATION)
+    stage.report(OPTIMISER if optimises else CODE_GENERATION)
     started = time.monotonic()
-    with _stage.polled(lambda: stage() if time.monotonic() - started > _QUIET_SECONDS else None):
+    with stage.polled(lambda: current_stage() if time.monotonic() - started > _QUIET_SECONDS else None):
         call("Complete", handle)

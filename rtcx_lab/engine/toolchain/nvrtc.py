@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from rtcx_lab.engine.toolchain import stage as _stage
+from rtcx_lab.engine.toolchain import stage
 from rtcx_lab.engine.toolchain.c_library import load, read, read_text, strings
 from rtcx_lab.engine.toolchain.include_report import LIST_HEADERS, IncludeReport, split_report
 from rtcx_lab.engine.toolchain.jobs import BACK_END, FRONT_END, OPTIMISER, CompileJob, Outcome
@@ -19,16 +19,16 @@ _STDERR = 2
 _SUCCESS, _BUILTIN_OPERATION_FAILURE, _PCH_CREATE_HEAP_EXHAUSTED = 0, 7, 14
 
 
-def _reporting(stage: str) -> Any:
+def _reporting(name: str) -> Any:
     def callback(payload: object, reserved: object) -> int:
-        _stage.report(stage)
+        stage.report(name)
         return 0
 
     return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(callback)
 
 
-# NVRTC first asks whether to go on when its front end is done.
-_AFTER_FRONT_END = {stage: _reporting(stage) for stage in (OPTIMISER, BACK_END)}
+# NVRTC first calls the flow callback when its front end is done.
+_AFTER_FRONT_END = {name: _reporting(name) for name in (OPTIMISER, BACK_END)}
 
 
 def compile_program(job: CompileJob, more_flags: Sequence[str] = ()) -> Outcome:
@@ -46,7 +46,7 @@ def compile_program(job: CompileJob, more_flags: Sequence[str] = ()) -> Outcome:
 
 
 def precompile(job: CompileJob, text: str, path: str) -> tuple[Outcome | None, int]:
-    """Gives the log and the report, or None on failure, and the bytes of heap that the header needs."""
+    """Write a precompiled header. Return its outcome or None, and the heap size it needs if the heap was too small."""
     call = partial(_call, job.library)
     # A header is written where the first token follows the directives.
     with _program(job, text + "\n;", ()) as program:
@@ -89,7 +89,7 @@ def _program(job: CompileJob, source: str, expressions: Sequence[str]) -> Iterat
     try:
         for text in expressions:
             call("AddNameExpression", program, text.encode())
-        _stage.report(FRONT_END)
+        stage.report(FRONT_END)
         call(
             "SetFlowCallback",
             program,

@@ -21,7 +21,7 @@ Item = tuple[str, str]
 _ATTACHED = re.compile(r"-([DUIOlL]|t(?=[0-9]))(?!=)(.+)", re.DOTALL)
 _NAMED = re.compile(r"--?([\w-]+)(?:(?:=|\s+)(.*))?", re.DOTALL)
 # The other surrogates are how Python holds the bytes of a path or a command line that is not UTF-8.
-_HALF_A_PAIR = re.compile("[\ud800-\udc7f\udd00-\udfff]")
+_LONE_SURROGATE = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 _SWITCH = {"true": "true", "1": "true", "false": "false", "0": "false"}
 _FAST_MATH = {"ftz": "true", "prec-div": "false", "prec-sqrt": "false", "fmad": "true"}
 _SHORTHANDS = {"device-c": ("relocatable-device-code", "true"), "device-w": ("relocatable-device-code", "false")}
@@ -61,12 +61,12 @@ class Options:
         return Options((*self.items, (name, value)))
 
     def flags(self) -> list[str]:
-        """For NVRTC. What is left of the host compiler's options is for `check_host_macros` alone."""
+        """Return NVRTC's flags. The host compiler's options are left out: only `check_host_macros` reads them."""
         items = self.without("compiler-options").items
         return [f"--{name}={value}" if value else f"--{name}" for name, value in items]
 
     def words(self) -> list[str]:
-        """What `parse_options` reads back as these very options, whatever commas their values hold."""
+        """Return words that `parse_options` turns back into these options, even if their values hold commas."""
         exact = {"define-macro": "-D", "undefine-macro": "-U", "include-path": "-I"}
         return [f"{exact.get(name, f'--{name}')}={value}" if value else f"--{name}" for name, value in self.items]
 
@@ -93,7 +93,7 @@ def parse_options(words: str | Iterable[str], stage: Stage, folder: str = "") ->
 
 
 def without_forced_inlining(options: Options) -> Options:
-    """A debug compile with these inlines nothing."""
+    """Add the macros that keep a debug compile from inlining anything."""
     return options.plus("define-macro", "always_inline=unused").plus("define-macro", "__always_inline__=unused")
 
 
@@ -157,7 +157,7 @@ def _find(word: str) -> tuple[Option, str | None]:
 
 
 def _parts(option: Option, value: str, folder: str) -> list[str]:
-    """The items of a list, which nvcc splits at commas. A value that nvcc could not take apart stays whole."""
+    """Split a list at its commas, as nvcc does. A value whose parts would make no sense stays whole."""
     if option.long in ("define-macro", "undefine-macro"):
         parts = _split_at_commas(value)
         return parts if all(map(_MACRO.fullmatch, parts[1:])) else [",".join(parts)]
@@ -172,7 +172,7 @@ def _parts(option: Option, value: str, folder: str) -> list[str]:
 
 
 def _split_at_commas(value: str) -> list[str]:
-    """Not at one that is quoted, in brackets, or written with a backslash before it."""
+    """Split at each comma that is not quoted, in brackets or escaped."""
     parts: list[list[str]] = [[]]
     depth = 0
     for token in _LIST_TOKEN.findall(value):
@@ -195,7 +195,7 @@ def _words_in(path: str, files_read: list[str]) -> list[str]:
 
 
 def _in_nvccs_order(items: list[Item], stage: Stage) -> list[Item]:
-    """The host compiler's options come first, and system folders are searched last."""
+    """Put the host compiler's options first, and system include folders last."""
     host = read_host_options(value for name, value in items if name == "compiler-options")
     checked = [(name, _checked_value(BY_NAME[name], value, name)) for name, value in host]
     items = [*checked, *(item for item in items if item[0] != "compiler-options")]
@@ -208,12 +208,12 @@ def _in_nvccs_order(items: list[Item], stage: Stage) -> list[Item]:
 
 
 def _is_toolkit(folder: str) -> bool:
-    """CMake lists these with -isystem. The headers that belong to the compiler come before them, as under nvcc."""
+    """Detect a CUDA include folder. CMake passes these with -isystem, but the compiler's own headers must win."""
     return any(os.path.isfile(os.path.join(folder, name)) for name in ("cuda_runtime.h", "../cuda_runtime.h"))
 
 
 def _with_targets_joined(items: list[Item]) -> list[Item]:
-    """Code means what its virtual architecture makes of it, so `code=` says nothing more."""
+    """Merge -arch and -gencode into one list. The virtual architecture decides the code, so `code=` is ignored."""
     targets = [value for name, value in items if name == "gpu-architecture"][-1:]
     for name, value in items:
         if name == "generate-code":
@@ -237,7 +237,7 @@ def _checked_value(option: Option, value: str | None, word: str) -> str:
         return switch
     if not isinstance(value, str) or not value:
         raise ValueError(f"The option -{option.short} needs a value.")
-    if _HALF_A_PAIR.search(value):
+    if _LONE_SURROGATE.search(value):
         raise ValueError(f"The option -{option.short} takes text, and {value!r} holds half of a surrogate pair.")
     if "\0" in value or not re.fullmatch(option.pattern, value):
         hint = f"a value such as {option.example}" if option.example else "one line of text"

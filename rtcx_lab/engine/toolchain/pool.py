@@ -13,13 +13,13 @@ from rtcx_lab.engine.toolchain.jobs import CompileJob, Job, LinkJob, Outcome
 from rtcx_lab.engine.toolchain.worker import BusError, JobNotTaken, Limits, Worker
 
 _CPU_QUOTA = "/sys/fs/cgroup/cpu.max"
-_MAX_RESTING_BYTES = 2**30
+_MAX_IDLE_BYTES = 2**30
 _KEPT_AFTER_A_BATCH = 2
 _SECONDS_BEFORE_SHRINKING = 20.0
 
 
 def cores() -> int:
-    """A container, as on Binder or JupyterHub, sees all the host's cores but has a quota."""
+    """Return how many cores this process may use. A container sees all the host's, but may have a quota."""
     allowed = len(os.sched_getaffinity(0))
     try:
         quota, period = Path(_CPU_QUOTA).read_text().split()
@@ -73,9 +73,9 @@ class Pool:
                 raise
             if preamble and preamble not in worker.preambles:
                 worker.preambles.append(preamble)
-            # nvJitLink can crash on the link that follows a refused one.
+            # nvJitLink can crash on the link that follows a failed one.
             tainted = isinstance(job, LinkJob) and outcome.data is None
-            if tainted or worker.resident_bytes() > _MAX_RESTING_BYTES:
+            if tainted or worker.resident_bytes() > _MAX_IDLE_BYTES:
                 worker.stop()
                 worker = Worker()
             with self._lock:
@@ -94,7 +94,7 @@ class Pool:
                 self._idle.append(Worker(library))
 
     def shrink_soon(self) -> None:
-        """After a batch, a worker for each core would hold its memory for nothing. Another batch may follow first."""
+        """Stop most idle workers after a delay, to free their memory unless another batch follows."""
         with self._lock:
             if self._shrinker:
                 self._shrinker.cancel()
@@ -134,6 +134,6 @@ class Pool:
         self._reset()
 
 
-# Apart, so that a linker crash costs no precompiled header.
+# Two pools, so that a linker crash does not lose a precompiled header.
 linkers = Pool()
 compilers = Pool()

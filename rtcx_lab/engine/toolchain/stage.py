@@ -24,7 +24,7 @@ def report(stage: str) -> None:
 
 @contextmanager
 def polled(probe: Callable[[], str | None]) -> Iterator[None]:
-    """For a tool that makes no calls back. Another thread asks `probe`, through `poll`."""
+    """Let another thread find the stage by calling `probe` through `poll`, for a tool that has no callbacks."""
     global _probe
     _probe = probe
     try:

@@ -14,7 +14,7 @@ from rtcx_lab.util.digest import digest
 
 
 def survey() -> dict[str, Any]:
-    """Plain data for `Toolchain`. A part that is missing is None."""
+    """Return the parts of a `Toolchain` as JSON data. A missing part is None."""
     try:
         import cuda.bindings
     except ImportError:
@@ -36,7 +36,7 @@ def survey() -> dict[str, Any]:
 
 
 def _cupy_headers() -> list[str]:
-    """Those that `cupy.RawKernel` offers, such as <cupy/complex.cuh>."""
+    """Find the headers that `cupy.RawKernel` offers, such as <cupy/complex.cuh>."""
     spec = importlib.util.find_spec("cupy")
     return [os.path.realpath(Path(spec.origin).parent / "_core" / "include")] if spec and spec.origin else []
 
@@ -56,7 +56,7 @@ def _compiler() -> dict[str, Any] | None:
         return None
     if (release := nvrtc.release(library["path"])) < OLDEST_CUDA:
         return {**library, "version": "{}.{}".format(*release)}  # it lacks functions that every compile calls
-    # Only its output tells the compiler's build number.
+    # The compiler's full version appears only in its output.
     ptx = nvrtc.compile_program(CompileJob(library["path"], "version.cu", "", ("--minimal",), "ptx")).data or b""
     version = re.search(rb", V([0-9.]+)", ptx)
     return {**library, "version": version[1].decode()} if version else None
@@ -72,7 +72,7 @@ def _linker() -> dict[str, Any] | None:
 
 
 def _cuda_headers() -> str | None:
-    """PyTorch brings a wheel with only part of them. A whole toolkit of the same release is then better."""
+    """Find CUDA's headers. PyTorch's wheel has only some, so then prefer a whole toolkit of the same release."""
     runtime, compiler = _header_folder("cudart"), _header_folder("nvcc")
     if runtime and compiler and not Path(runtime, "crt", "mma.h").is_file() and _release(runtime) == _release(compiler):
         return compiler

@@ -20,11 +20,11 @@ INSTALL_OLD_NVDISASM = (
 
 
 def find_tool(name: str) -> str | None:
-    return next(_every(name), None)
+    return next(_find_all(name), None)
 
 
 def find_nvdisasm(arch: Arch) -> str:
-    """One that reads code for this architecture."""
+    """Return an nvdisasm that supports this architecture."""
     if arch.number < OLDEST_SASS_IN_CUDA_13:
         if path := old_nvdisasm():
             return path
@@ -35,18 +35,18 @@ def find_nvdisasm(arch: Arch) -> str:
 
 
 def old_nvdisasm() -> str | None:
-    return next((path for path in _every("nvdisasm") if (tool_version(path) or "").startswith("12.")), None)
+    return next((path for path in _find_all("nvdisasm") if (tool_version(path) or "").startswith("12.")), None)
 
 
 @functools.cache
 def tool_version(path: str) -> str | None:
-    said = subprocess.run([path, "--version"], capture_output=True, text=True).stdout
-    version = re.search(r"V(?:ersion )?(\d[\d.]+)", said)
+    output = subprocess.run([path, "--version"], capture_output=True, text=True).stdout
+    version = re.search(r"V(?:ersion )?(\d[\d.]+)", output)
     return version[1] if version else None
 
 
-def _every(name: str) -> Iterator[str]:
-    """In wheels first, as for the compiler. `cuda.pathfinder` gives only one, and remembers a miss."""
+def _find_all(name: str) -> Iterator[str]:
+    """Yield every program of this name, wheels first. `cuda.pathfinder` finds only one, and caches a miss."""
     for folder in wheel_folders():
         yield from map(str, sorted(Path(folder).glob(f"nvidia/*/bin/{name}")))
     toolkits = filter(None, map(os.environ.get, ("CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH")))

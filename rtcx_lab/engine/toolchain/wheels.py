@@ -8,12 +8,15 @@ import sys
 
 
 def wheel_folders() -> list[str]:
-    """The folders on the import path that hold some."""
+    """Return the folders on `sys.path` that hold NVIDIA's wheels."""
     folders = (entry for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry))
     return [folder for folder in folders if os.path.isdir(os.path.join(folder, "nvidia"))]
 
 
 def show_wheels_to_pathfinder() -> None:
-    """`cuda.pathfinder` looks only in the folders that `site` lists. This changes `site`, so it is for workers."""
+    """Make `cuda.pathfinder` search those folders too. It has no option for that, and only asks `site`.
+
+    Call this only in a worker, since it changes `site`.
+    """
     folders = list(dict.fromkeys([*site.getsitepackages(), *wheel_folders()]))
     site.getsitepackages = lambda prefixes=None: folders

@@ -27,7 +27,7 @@ from rtcx_lab.util.nameless_file import nameless_file
 from rtcx_lab.util.waiting import pass_time
 
 # A fresh interpreter, not multiprocessing: that would run the user's script again, or fork CUDA's state.
-# It takes this very package, from the path's last folder, even if another release is installed in an earlier one.
+# It imports this copy of the package, from the path's last folder, even if an earlier folder has another release.
 _BOOT = (
     "import importlib.machinery, importlib.util, json, sys; sys.path[:], *arguments = json.loads(sys.argv[1]); "
     "spec = importlib.machinery.PathFinder.find_spec('rtcx_lab', sys.path[-1:]); "
@@ -39,7 +39,7 @@ _PACKAGE_ROOT = os.path.abspath(os.path.join(__file__, "../../../.."))
 
 
 stage_watcher: ContextVar[Callable[[str], None] | None] = ContextVar("stage_watcher", default=None)
-"""Is told the stage, many times a second, while a job runs."""
+"""Called with the current stage, many times a second, while a job runs."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class BusError(WorkerCrash):
 
 class Worker:
     def __init__(self, library: str | None = None) -> None:
-        """It loads `library` while it waits for its first job."""
+        """Start the process. It loads `library` while it waits for its first job."""
         self.preambles: deque[str] = deque(maxlen=32)
         # tempfile.gettempdir() raises when the disk is full, and a worker can do without this folder.
         self._scratch = os.path.join("/", os.environ.get("TMPDIR") or "/tmp", f"rtcx-lab-{secrets.token_hex(8)}")
@@ -91,7 +91,7 @@ class Worker:
         return self._process.poll() is None
 
     def run(self, job: Job, limits: Limits, what: str) -> Outcome:
-        """After any exception the worker is in an unknown state, and must be stopped."""
+        """Run a job within the limits. After any exception the worker's state is unknown, and it must be stopped."""
         deadline = time.monotonic() + limits.seconds
         try:
             self._socket.sendall(_pickled(job))
@@ -151,7 +151,7 @@ def out_of_time(what: str, limits: Limits, stage: str) -> CompileTimeout:
 
 
 def serve_options(module: str, *arguments: object) -> list[str]:
-    """Python's options for a new process that calls that module's `serve`."""
+    """Return Python's options for a new process that calls `module.serve(*arguments)`."""
     # The working folder is left out: a student's random.py must not break the process.
     here = ("", _working_folder())
     path = [os.path.abspath(entry) for entry in sys.path if isinstance(entry, str) and entry not in here]
@@ -166,12 +166,12 @@ def cause_of_death(process: subprocess.Popen[bytes], stderr: int) -> str:
     cause = (signal.strsignal(-code) or f"signal {-code}") if code < 0 else f"exit status {code}"
     start = max(0, os.fstat(stderr).st_size - 500)
     lines = os.pread(stderr, 500, start).decode(errors="replace").splitlines()[1 if start else 0 :]
-    last_words = "\n".join(line for line in lines if not is_listed_header(line)).strip()
-    return f"{cause}: {last_words}" if last_words else cause
+    last_output = "\n".join(line for line in lines if not is_listed_header(line)).strip()
+    return f"{cause}: {last_output}" if last_output else cause
 
 
 class _PlainTextPickler(pickle.Pickler):
-    """A name may be a member of the user's own string enum, whose class a worker cannot import."""
+    """Pickles subclasses of `str` as `str`, since a worker cannot import a user's string enum."""
 
     def reducer_override(self, value: object) -> Any:
         return (str, (str.__str__(value),)) if isinstance(value, str) else NotImplemented

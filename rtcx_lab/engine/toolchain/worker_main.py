@@ -21,7 +21,7 @@ from rtcx_lab.engine.toolchain.nvjitlink import link_parts
 
 def serve(descriptor: int, stage_file: int, parent: int, scratch: str, library: str | None) -> None:
     stage.descriptor = stage_file
-    threading.Thread(target=_follow_parent, args=(parent, scratch), daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=(parent, scratch), daemon=True).start()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     _keep_freed_memory()
     if library:
@@ -45,13 +45,13 @@ def _answer(job: Job, scratch: str) -> bytes:
 
 
 def _keep_freed_memory() -> None:
-    """The tools free megabytes after each job, and faulting them in again took a quarter of a small link."""
+    """Stop malloc from returning freed memory: faulting it in again takes a quarter of a small link's time."""
     trim_threshold, top_pad, mmap_threshold = -1, -2, -3
     for option, size in ((trim_threshold, 128 << 20), (top_pad, 16 << 20), (mmap_threshold, 32 << 20)):
         ctypes.CDLL(None).mallopt(option, size)
 
 
-def _follow_parent(parent: int, scratch: str) -> None:
+def _exit_with_parent(parent: int, scratch: str) -> None:
     # PR_SET_PDEATHSIG would fire when the thread that started this process ends.
     while os.getppid() == parent:
         time.sleep(0.2)
@@ -88,7 +88,7 @@ def _precompiling(scratch: str) -> Callable[[CompileJob], Outcome]:
 
 @functools.cache
 def _find_packages() -> None:
-    """A worker starts without `site`, which runs other packages' hooks. Only NVIDIA's Python packages need it."""
+    """Run `site`, for NVIDIA's Python packages. A worker starts without it, since it runs other packages' hooks."""
     import site
 
     from rtcx_lab.engine.toolchain.wheels import show_wheels_to_pathfinder

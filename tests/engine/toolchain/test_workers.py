@@ -14,7 +14,7 @@ import pytest
 
 import rtcx_lab as rtcx
 from rtcx_lab.engine.cache.cache import default_cache
-from rtcx_lab.engine.toolchain import pool as _pool
+from rtcx_lab.engine.toolchain import pool
 from rtcx_lab.engine.toolchain.discovery import _from_survey, survey, toolchain
 
 # Compiled with no cache, or a test would wait for another process that is compiling the same.
@@ -27,26 +27,26 @@ def builds(value):
 
 def workers(process=None):
     children = (process or psutil.Process()).children()
-    return [child for child in children if child.status() != "zombie" and "_worker_main" in " ".join(child.cmdline())]
+    return [child for child in children if child.status() != "zombie" and "worker_main" in " ".join(child.cmdline())]
 
 
 def test_a_default_timeout_for_sockets_does_not_end_idle_workers():
-    _pool.compilers.close()
+    pool.compilers.close()
     socket.setdefaulttimeout(5)
     try:
         assert rtcx.compile(f"/* {'long ' * 400_000} */ __device__ int a;", cache=False).data
     finally:
         socket.setdefaulttimeout(None)
-    (worker,) = _pool.compilers._idle
-    assert builds(1) and _pool.compilers._idle == [worker]
+    before = workers()
+    assert builds(1) and set(workers()) == set(before)
 
 
 def test_workers_run_the_parents_copy_of_the_package(tmp_path, monkeypatch):
     (tmp_path / "rtcx_lab").mkdir()
     (tmp_path / "rtcx_lab" / "__init__.py").write_text("raise ImportError('another release')")
     monkeypatch.syspath_prepend(tmp_path)
-    _pool.compilers.close()
-    _pool.linkers.close()
+    pool.compilers.close()
+    pool.linkers.close()
     assert builds(1)
 
 
@@ -139,8 +139,8 @@ def test_mismatched_ptx_never_takes_the_process_down_or_links(cases):
 
 
 def test_threads_build_at_once_and_their_workers_outlive_them():
-    with ThreadPoolExecutor(4) as pool:
-        assert all(pool.map(builds, range(8)))
+    with ThreadPoolExecutor(4) as threads:
+        assert all(threads.map(builds, range(8)))
     warm = {worker.pid for worker in workers()}
     assert builds(9)
     assert {worker.pid for worker in workers()} == warm
@@ -179,9 +179,9 @@ def test_a_busy_worker_ends_when_its_parent_is_killed():
 @pytest.mark.parametrize(("quota", "expected"), [("max 100000", 32), ("150000 100000", 2), ("5000 100000", 1)])
 def test_a_containers_quota_bounds_the_workers(tmp_path, monkeypatch, quota, expected):
     (tmp_path / "cpu.max").write_text(quota + "\n")
-    monkeypatch.setattr(_pool, "_CPU_QUOTA", tmp_path / "cpu.max")
+    monkeypatch.setattr(pool, "_CPU_QUOTA", tmp_path / "cpu.max")
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(32))
-    assert _pool.cores() == expected
+    assert pool.cores() == expected
 
 
 def test_a_name_may_be_of_a_string_class_that_no_worker_can_import():
