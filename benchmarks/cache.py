@@ -19,13 +19,12 @@ from pathlib import Path
 
 from _tables import heading, race
 
-from rtcx_lab.api.handles import record_of
-
 _scratch = tempfile.TemporaryDirectory()
 SCRATCH = Path(_scratch.name)
 os.environ.update(CUDA_CACHE_DISABLE="1", RTCX_CACHE_DIR=str(SCRATCH / "cache"))
 
 import rtcx_lab as rtcx  # noqa: E402
+from rtcx_lab.api.handles import record_of  # noqa: E402
 from rtcx_lab.engine.cache.cache import BuildCache, default_cache  # noqa: E402
 from rtcx_lab.util.waiting import pass_time  # noqa: E402
 
@@ -84,12 +83,12 @@ def memory_hit() -> None:
 
 def miss() -> None:
     """The cache's own part of a miss: all but the time that the caller would have spent waiting for the compiler."""
-    fragment = rtcx.compile(edited(AXPB))
-    recipe, waits = record_of(fragment).builder.unit.recipe(), []
+    fragment = record_of(rtcx.compile(edited(AXPB)))
+    recipe, waits = fragment.builder.unit.recipe(), []
 
     def build() -> object:
         waits.append(seconds(pass_time))
-        return record_of(fragment).built.artifact
+        return fragment.built.artifact
 
     def one() -> list[float]:
         total = seconds(lambda: default_cache().fetch("fragments", "axpb", {**recipe, "source": next(edits)}, build))
@@ -100,13 +99,11 @@ def miss() -> None:
 
 def lookups() -> None:
     """One real fragment is stored under many keys, since a lookup cannot tell."""
-    fragment = rtcx.compile(edited(AXPB))
-    recipe, rng = record_of(fragment).builder.unit.recipe(), random.Random(0)
+    fragment = record_of(rtcx.compile(edited(AXPB)))
+    recipe, rng = fragment.builder.unit.recipe(), random.Random(0)
 
     def lookup(cache: BuildCache, number: int) -> str:
-        return cache.fetch(
-            "fragments", "axpb", {**recipe, "source": number}, lambda: record_of(fragment).built.artifact
-        ).state
+        return cache.fetch("fragments", "axpb", {**recipe, "source": number}, lambda: fragment.built.artifact).state
 
     def timed(size: int, state: str) -> float:
         cache = caches[size] if state == "memory" else BuildCache(SCRATCH / str(size))

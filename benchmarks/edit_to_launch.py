@@ -14,8 +14,6 @@ from typing import Any
 
 from _tables import duration, heading, race, row
 
-from rtcx_lab.api.handles import library_of
-
 _caches = tempfile.TemporaryDirectory()
 os.environ.update(
     CUDA_CACHE_DISABLE="1",
@@ -31,6 +29,7 @@ from IPython.core.interactiveshell import InteractiveShell  # noqa: E402
 from IPython.utils.capture import capture_output  # noqa: E402
 
 import rtcx_lab as rtcx  # noqa: E402
+from rtcx_lab.api.handles import library_of  # noqa: E402
 
 KERNELS = Path(__file__).parent / "kernels"
 N = 4096

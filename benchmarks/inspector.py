@@ -44,7 +44,7 @@ def cpu_ms(work):
 def data_times(before, after):
     """With the compiler's and nvdisasm's output at hand, so that only the inspector's own work counts."""
     for kernel in (before, after):
-        assert kernel._library.ptx and kernel._library.sass
+        assert kernel.ptx and kernel.sass
     inspection = Inspector(after, previous=before).inspection
     listing_ms, listing = cpu_ms(lambda: inspection.answer(Question("listing", None, "mix")))
     changes_ms, changes = cpu_ms(lambda: inspection.answer(Question("changes", None, "mix", "sass")))

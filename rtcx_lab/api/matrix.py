@@ -57,10 +57,10 @@ def combinations(axes: Axes, skip: Skip | None) -> list[dict[str, Any]]:
         raise TypeError(f"axes maps macro names to lists of values, and cannot be a {type(axes).__name__}.")
     names = [name for key in axes for name in (key if isinstance(key, tuple) else (key,))]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise CompileError(f"The macro {repeated[0]} is on more than one axis.")
+        raise CompileError(f"The name {repeated[0]} is on more than one axis.")
     columns = [_rows(key, values) for key, values in axes.items()]
     if math.prod(map(len, columns)) > MAX_VARIANTS:
-        raise CompileError(f"The matrix is past the limit of {MAX_VARIANTS:,} combinations. Split it into several.")
+        raise CompileError(f"The axes are past the limit of {MAX_VARIANTS:,} combinations. Split them up.")
     every = (dict(zip(names, itertools.chain(*rows), strict=True)) for rows in itertools.product(*columns))
     return [macros for macros in every if not (skip and skip(dict(macros)))]
 

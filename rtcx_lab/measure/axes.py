@@ -21,7 +21,7 @@ def points(axes: Axes | None) -> list[Point]:
     try:
         return combinations(axes or {}, None)
     except CompileError as error:
-        raise RtcxError(str(error).replace("The macro", "The name").replace("The matrix", "The table")) from None
+        raise RtcxError(str(error)) from None
 
 
 def requested_names(given: Any, known: Collection[str], after: int = 0) -> list[str]:

@@ -24,7 +24,7 @@ def progress_bar(what: str, shown: bool) -> Iterator[ProgressCallback]:
     """Yields a function to call with the fraction done and the current stage. Short work shows nothing."""
     if not shown:
         yield lambda fraction, stage: None
-    elif slow_builds.status_display is slow_builds._no_display:
+    elif slow_builds.status_display is slow_builds.no_display:
         from tqdm import tqdm
 
         form = what + " {bar:24} {percentage:.0f}% {desc} · {elapsed}"

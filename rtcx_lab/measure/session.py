@@ -60,11 +60,6 @@ def view_of(array: Any, name: str) -> ArrayView:
     return view
 
 
-def plain_object(holder: Any) -> Any:
-    """A live fragment, library or kernel is built now, and then stays as it is."""
-    return holder if type(holder) is holder.__class__ else holder.snapshot()
-
-
 def as_list(arrays: Any) -> list[Any]:
     """One array, or several."""
     if isinstance(arrays, Mapping):

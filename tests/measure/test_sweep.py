@@ -8,7 +8,7 @@ import pytest
 
 import rtcx_lab as rtcx
 from rtcx_lab.api.handles import image_of, record_of
-from rtcx_lab.measure.sweep.build import KernelMaker
+from rtcx_lab.measure.sweep.build import VariantBuilder
 from rtcx_lab.measure.sweep.globals import StartingGlobals
 from rtcx_lab.measure.sweep.tuned_sizes import TunedSizes
 from rtcx_lab.measure.sweep.variants import plan_variants
@@ -23,10 +23,10 @@ def planned(axes, block=None, grid=None, threads=None, shared=0, skip=None):
 
 
 def built(source, name, values, kernel=None, **options):
-    maker = KernelMaker(source, options)
-    orders = [maker.order({name: value}, kernel) for value in values]
-    with maker.building(orders) as builds:
-        return [builds.result(order) for order in orders]
+    builder = VariantBuilder(source, options)
+    specs = [builder.spec({name: value}, kernel) for value in values]
+    with builder.building(specs) as builds:
+        return [builds.result(spec) for spec in specs]
 
 
 def test_a_list_of_blocks_is_an_axis_and_threads_are_rounded_up():
@@ -85,15 +85,15 @@ def test_a_variant_that_does_not_build_is_an_answer():
 
 
 def test_an_axis_that_changes_nothing_is_caught():
-    def doubts(source, *macros):
-        maker = KernelMaker(source, {})
-        return " ".join(maker.doubts(maker.order(dict.fromkeys(macros, 1), None), ["BLOCK"]))
+    def axis_warnings(source, *macros):
+        builder = VariantBuilder(source, {})
+        return " ".join(builder.axis_warnings(builder.spec(dict.fromkeys(macros, 1), None), ["BLOCK"]))
 
-    assert doubts(SOURCE, "ITEMS", "FLAW", "BLOCK") == doubts("// #define N 3\n#define NN N", "N") == ""
-    assert "never names ITMES" in doubts(SOURCE, "ITMES")
-    assert "may override" in doubts("#ifndef GUARD_H\n#define N 3\n#endif", "N")
+    assert axis_warnings(SOURCE, "ITEMS", "FLAW", "BLOCK") == axis_warnings("// #define N 3\n#define NN N", "N") == ""
+    assert "never names ITMES" in axis_warnings(SOURCE, "ITMES")
+    assert "may override" in axis_warnings("#ifndef GUARD_H\n#define N 3\n#endif", "N")
     with pytest.raises(rtcx.CompileError, match="#ifndef N"):
-        doubts("#ifdef N\n#endif\n#define N 3", "N")
+        axis_warnings("#ifdef N\n#endif\n#define N 3", "N")
 
 
 def result_of(device, kernel):
@@ -125,7 +125,7 @@ def test_a_kernel_is_no_kernels_name():
 
 def started(source, name, values, given=None):
     kernels = built(source, name, values)
-    starting = StartingGlobals(KernelMaker(source, {}).original, given or {})
+    starting = StartingGlobals(VariantBuilder(source, {}).original, given or {})
     for kernel in kernels * 2:  # as for two block sizes
         starting.set_in(kernel._library)
     return kernels

@@ -37,11 +37,11 @@ _DEBUG_ONLY = """To keep it inlined except in debug builds:
 #endif"""
 
 
-def _no_display() -> AbstractContextManager[Callable[[str], None]]:
+def no_display() -> AbstractContextManager[Callable[[str], None]]:
     return nullcontext(lambda text: None)
 
 
-status_display = _no_display
+status_display = no_display
 """The notebook puts its own here."""
 
 
@@ -60,7 +60,7 @@ class BuildWatch:
             yield
             return
         is_shown = threading.current_thread() is threading.main_thread()
-        with status_display() if is_shown else _no_display() as show:
+        with status_display() if is_shown else no_display() as show:
             token = stage_watcher.set(functools.partial(self._tick, show))
             try:
                 yield

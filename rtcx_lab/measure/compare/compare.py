@@ -7,8 +7,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.api.handles import snapshot
 from rtcx_lab.api.kernel import Kernel
-from rtcx_lab.api.kernel_holder import KernelHolder
+from rtcx_lab.api.library import Library
 from rtcx_lab.api.matrix import Axes
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.launch.arrays import ArrayView, describe
@@ -18,7 +20,7 @@ from rtcx_lab.measure.checks.tolerance import Tolerance
 from rtcx_lab.measure.compare.check import CompareCheck
 from rtcx_lab.measure.compare.result import Comparison, ComparisonRow
 from rtcx_lab.measure.progress import progress_bar
-from rtcx_lab.measure.session import Session, Subject, as_list, measuring, plain_object, preparation, view_of
+from rtcx_lab.measure.session import Session, Subject, as_list, measuring, preparation, view_of
 from rtcx_lab.measure.statistics import StoppingRule, checked_number, status
 from rtcx_lab.measure.text import point_text
 
@@ -83,13 +85,13 @@ def compare(
 
 
 def _side(name: str, side: Any, launch: object) -> Any:
-    if isinstance(side, Kernel | KernelHolder):
+    if isinstance(side, Kernel | Fragment | Library):
         if launch is None:
             how = (
                 "lambda k: k[grid, block](x, y)" if isinstance(side, Kernel) else "lambda p: p.name[grid, block](x, y)"
             )
             raise TypeError(f"{name} is a {side.__class__.__name__}, so say how to launch it: launch={how}.")
-        return plain_object(side)
+        return snapshot(side)
     if launch is None and not callable(side):
         raise TypeError(f"{name} takes a function, and got {describe(side)}. Put the call in a lambda.")
     return side

@@ -18,7 +18,7 @@ from rtcx_lab.measure.checks.tolerance import Tolerance
 from rtcx_lab.measure.progress import ProgressCallback, progress_bar
 from rtcx_lab.measure.session import Session, as_list, measuring, require_gpu, view_of
 from rtcx_lab.measure.statistics import StoppingRule, checked_number
-from rtcx_lab.measure.sweep.build import Builds, KernelMaker, Order
+from rtcx_lab.measure.sweep.build import Builds, BuildSpec, VariantBuilder
 from rtcx_lab.measure.sweep.globals import StartingGlobals
 from rtcx_lab.measure.sweep.result import Sweep, seconds_of
 from rtcx_lab.measure.sweep.trial import Rules, Trial, Trials, start_guard, trial_of
@@ -90,26 +90,28 @@ def sweep(
         raise TypeError(f"kernel takes a name, such as {kernel.name!r}. A kernel itself can be the source.")
     assigned = as_mapping("globals", globals, "variables' names to values")
     require_gpu()
-    maker = KernelMaker(source, compile_options)
-    rules = Rules(reference, tolerance, stopping, seconds if guard else None, StartingGlobals(maker.original, assigned))
-    orders = [maker.order(variant.macros, evaluate_at(kernel, variant.names, "kernel")) for variant in variants]
+    builder = VariantBuilder(source, compile_options)
+    rules = Rules(
+        reference, tolerance, stopping, seconds if guard else None, StartingGlobals(builder.original, assigned)
+    )
+    specs = [builder.spec(variant.macros, evaluate_at(kernel, variant.names, "kernel")) for variant in variants]
     used = [
         name
         for given in (args, block, grid, threads, shared, kernel)
         for name in requested_names(given, variants[0].names)
     ]
-    for doubt in maker.doubts(orders[0], [*used, block] if isinstance(block, str) else used):
-        warnings.warn(doubt, RtcxWarning, stacklevel=2)
+    for warning in builder.axis_warnings(specs[0], [*used, block] if isinstance(block, str) else used):
+        warnings.warn(warning, RtcxWarning, stacklevel=2)
 
     groups = _sharing_arguments(variants, args, reference)
     with (
         progress_bar("Sweeping", progress) as report,
         measuring(flush) as session,
-        maker.building([orders[number] for group in groups for number in group]) as builds,
+        builder.building([specs[number] for group in groups for number in group]) as builds,
     ):
         if guard:
             start_guard(session)
-        trials = _Run(session, variants, orders, builds, rules, report).run(groups, args, restore)
+        trials = _Run(session, variants, specs, builds, rules, report).run(groups, args, restore)
     rows, best = tuple(trial.row for trial in trials), min(trials, key=lambda trial: seconds_of(trial.row))
     if not best.row.timing:
         warnings.warn(f"No variant works. The first: {rows[0].error}", RtcxWarning, stacklevel=2)
@@ -122,7 +124,7 @@ class _Run:
 
     session: Session
     variants: list[Variant]
-    orders: list[Order]
+    specs: list[BuildSpec]
     builds: Builds
     rules: Rules
     report: ProgressCallback
@@ -145,7 +147,7 @@ class _Run:
             trials = Trials(self.session, saved, args, self.rules)
             for number in group:
                 variant = self.variants[number]
-                kernel = self.builds.result(self.orders[number], lambda: self._show("compiling"))
+                kernel = self.builds.result(self.specs[number], lambda: self._show("compiling"))
                 self._show(f"timing {point_text(variant.values)}")
                 if isinstance(kernel, RtcxError):
                     self.done[number] = trial_of(variant, "build failed", kernel)
