@@ -9,8 +9,8 @@ import { gutter, placeName } from "./source_rows.js";
 
 const TITLES = { source: "Source", ptx: "PTX", sass: "SASS" };
 const NO_ROWS = { text: [], kind: "", position: [], place: [], opcode: [] };
-const HINT = "Point at a line to follow it. Click to keep it lit, and again for its next stretch.";
-const KEYS = "Arrow keys move through a pane, / searches, and Esc lets go.";
+const HINT = "Point at a line to highlight its code. Click to keep the highlight, and again to go to the next part.";
+const KEYS = "Arrow keys move through a pane, / searches, and Esc clears.";
 // A pointer that only crosses a pane must not scroll the others.
 const DWELL_MS = 220;
 

@@ -21,7 +21,7 @@ from rtcx_lab.engine.compiler.host_code.messages import (
 )
 from rtcx_lab.engine.compiler.host_code.program import Found, Program
 from rtcx_lab.engine.compiler.host_code.removal import Removal
-from rtcx_lab.engine.compiler.messages import MISSING_HEADER, UNKNOWN_INSTANCE, compile_diagnostics, file_key
+from rtcx_lab.engine.compiler.messages import UNKNOWN_INSTANCE, compile_diagnostics, file_key
 from rtcx_lab.engine.compiler.missing_names import with_advice
 from rtcx_lab.engine.compiler.probes import Probes, plan_probes
 from rtcx_lab.engine.compiler.request import DEFAULT_DEVICE
@@ -193,7 +193,7 @@ class Attempts:
                 return True
             if _NVCC_ALLOWS.search(error.message):
                 return True
-            if MISSING_HEADER.match(error.message):
+            if error.kind == "missing header":
                 return False
             if (unknown := _UNKNOWN_NAME.search(error.message)) and (
                 not unknown[1] or parts_used([unknown[1]], includes.stand_ins)

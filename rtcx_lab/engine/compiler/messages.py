@@ -17,7 +17,6 @@ from rtcx_lab.engine.headers.includes import MAIN, PRELUDE
 from rtcx_lab.errors import Diagnostic
 from rtcx_lab.formats.logs import parse_log
 
-MISSING_HEADER = re.compile(r'cannot find the header "(.*?)"')
 UNKNOWN_INSTANCE = re.compile(r"cannot instantiate (.*?): ")
 
 _NAME_EXPRESSIONS = "__nv_name_map"
@@ -70,6 +69,8 @@ def _in_users_terms(
     message = diagnostic.message.replace(RENAMED, "")
     for path, name in names.items():
         message = message.replace(path, name)
+    if missing := re.match(_NOT_OPENED + r'(.*?)"', message):
+        diagnostic = replace(diagnostic, kind="missing header", symbol=missing[1])
     for pattern, wording in _REWORDED if diagnostic.severity == "error" else ():
         if match := pattern.fullmatch(message):
             message = match.expand(wording)

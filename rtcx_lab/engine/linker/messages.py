@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from rtcx_lab.cxx.interface import Declaration
 from rtcx_lab.cxx.scan import scan
@@ -25,7 +26,6 @@ UNDEFINED = re.compile(
     r"(?:Unresolved extern (?:function|variable)|Undefined reference to|Cannot take address of function) '([^']+)'"
 )
 DUPLICATE = re.compile(r"(?:Linking globals named|Multiple definition of) '([^']+)'")
-NEEDS = re.compile(r"'.*' needs (.*), and no input defines it")
 _TOO_NEW = re.compile(r"may need newer version|Unsupported \.version|newer than toolkit")
 
 
@@ -58,7 +58,8 @@ def failure(log: str, parts: Parts, linker: Tool) -> list[Diagnostic]:
     for diagnostic in parse_log(log):
         if match := UNDEFINED.search(diagnostic.message):
             name = demangle(match[1])
-            found += _undefined(name, parts) or [Diagnostic("error", diagnostic.message)]
+            needs = [replace(each, kind="undefined", symbol=name) for each in _undefined(name, parts)]
+            found += needs or [Diagnostic("error", diagnostic.message)]
             found += _near_misses(name, parts)
         elif match := DUPLICATE.search(diagnostic.message):
             found += _duplicate(demangle(match[1]), parts) or [diagnostic]

@@ -1,4 +1,4 @@
-"""The magics that build. They parse, and hand the work on."""
+"""`%%cuda_fragment`, `%%link` and `%%cuda_header`."""
 
 from __future__ import annotations
 
@@ -169,7 +169,7 @@ class CudaMagics(Magics):
 
     @contextmanager
     def _header_retired_on_failure(self, line: str) -> Iterator[None]:
-        """What includes the header must not go on with its earlier text."""
+        """Replace the header with an `#error` if its cell fails, so that its earlier text is no longer used."""
         try:
             yield
         except RtcxError:
@@ -207,7 +207,7 @@ class CudaMagics(Magics):
         raise LinkError(f"{word!r} {what}. {hint} The fragments so far: {', '.join(names) or 'none'}.")
 
     def _lines_above(self) -> int:
-        """The magic's own line, and the blank lines and magics such as `%%time` before it."""
+        """Count the editor's lines above the code: the magic's, and any blank lines or `%%time` before it."""
         above, found, _ = self.raw_cell.partition("%%cuda_")
         is_its_cell = found and all(line.startswith("%%") for line in map(str.strip, above.split("\n")) if line)
         return 1 + (above.count("\n") if is_its_cell else 0)

@@ -29,7 +29,7 @@ class MagicLine:
 
 
 def leading_name(line: str) -> str | None:
-    """The name that a line starts with. It is read apart, so that a bad option still marks that name as failed."""
+    """Return the name that a line starts with. It is read first, so that a bad option marks that name as failed."""
     word = next(iter(line.split()), "-")
     return None if word.startswith(("-", "#")) else variable_name(word)
 
@@ -60,7 +60,7 @@ def parse_line(line: str) -> MagicLine:
 
 
 def parse_inputs(body: str) -> list[str]:
-    """Names and paths, split by lines, spaces or commas. A path with spaces is quoted, or has its own line."""
+    """Return the names and paths in a list. A path with spaces is quoted, or has its own line."""
     items = []
     for line in body.removeprefix("\ufeff").splitlines():
         whole = re.sub(r"\s#.*", "", line).strip().rstrip(",")
@@ -95,7 +95,7 @@ def _seconds(text: str) -> float:
 
 
 def _instance(first: str, rest: Iterator[str]) -> str:
-    """`stamp<float, 3>` needs no quotes: words are joined until its brackets close."""
+    """Join words until their angle brackets close, so that `stamp<float, 3>` needs no quotes."""
     parts, depth = [first], first.count("<") - first.count(">")
     while depth > 0 and (word := next(rest, None)) is not None:
         parts.append(word)

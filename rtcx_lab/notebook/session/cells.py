@@ -24,7 +24,6 @@ from rtcx_lab.engine.compiler.builder import FragmentBuilder
 from rtcx_lab.engine.compiler.fragment import compile_fragment
 from rtcx_lab.engine.compiler.request import CompileRequest
 from rtcx_lab.engine.compiler.unit import Unit, resolve
-from rtcx_lab.engine.linker.messages import NEEDS
 from rtcx_lab.errors import CompileError, CompileTimeout, Diagnostic, LaunchError, LinkError, RtcxError
 from rtcx_lab.notebook.session.assignments import Assignments
 from rtcx_lab.notebook.session.watched_files import Expiry, WatchedFiles, expiry
@@ -59,11 +58,11 @@ class Cell(Generic[Build]):
             if self.expired:
                 self.refresh()
             if self.failure is not None or self.latest is None:
-                raise _refusal(self.name, self.failure)
+                raise _build_failed_error(self.name, self.failure)
             return self.latest
 
     def ready(self) -> Build:
-        """The current build, with the globals that the user assigned."""
+        """Return the current build, with the user's assignments to its globals applied."""
         with self.workspace.lock:
             return self._with_assignments(self.current())
 
@@ -76,19 +75,19 @@ class Cell(Generic[Build]):
 
     def assign(self, name: str, value: Any) -> None:
         with self.workspace.lock:
-            self.assignments.assign(_library_of(self.current()), name, value)
+            self.assignments.assign(library_of(self.current()), name, value)
 
     def _with_assignments(self, build: Build) -> Build:
         if self.assignments:
-            self.assignments.apply(_library_of(build))
+            self.assignments.apply(library_of(build))
         return build
 
     def refresh(self) -> None:
-        """Builds again if an input has changed, and renews `expired`."""
+        """Build again if an input has changed, and renew `expired`."""
         raise NotImplementedError
 
     def stale(self) -> str | None:
-        """Why the next use would build again. It builds nothing."""
+        """Return why the next use would build again, or None. This never builds."""
         raise NotImplementedError
 
     def forget_definition(self) -> None:
@@ -96,7 +95,7 @@ class Cell(Generic[Build]):
 
     @contextmanager
     def redefining(self) -> Iterator[None]:
-        """From here on the earlier code is out, whether or not the new code gets built."""
+        """Drop the earlier definition first, so that its code cannot run even if the new one fails."""
         with self.workspace.lock:
             self.workspace.edited()
             self.forget_definition()
@@ -127,15 +126,15 @@ class FragmentCell(Cell[Fragment]):
         self._timeout: float | None = None
         self._lines_above = 0
         self._header_edits = -1
-        self._stands_alone = False
-        self._verdict: tuple[object, str | None] = None, None
+        self._has_no_includes = False
+        self._stale_reason: tuple[object, str | None] = None, None
 
     @property
     def source(self) -> str:
         return self._request.source if self._request else ""
 
     def forget_definition(self) -> None:
-        self._request, self._stands_alone = None, False
+        self._request, self._has_no_includes = None, False
 
     def define(self, request: CompileRequest, timeout: float | None, lines_above: int) -> None:
         self._request, self._timeout, self._lines_above = request, timeout, lines_above
@@ -143,7 +142,7 @@ class FragmentCell(Cell[Fragment]):
 
     def refresh(self) -> None:
         workspace = self.workspace
-        if self._request is not None and not self._stands_alone:
+        if self._request is not None and not self._has_no_includes:
             with self.attempt():
                 self._build_if_changed(self._request)
         self.expired = expiry(workspace.expired, [self.files])
@@ -171,12 +170,12 @@ class FragmentCell(Cell[Fragment]):
                 continue
             if (recipe := unit.recipe()) == self.inputs_seen:
                 return
-            self.inputs_seen, self._verdict = recipe, (None, None)
+            self.inputs_seen, self._stale_reason = recipe, (None, None)
             fragment, built = self._compile(unit, started)
             if is_new or self.failure or self.latest is None or self.latest.key != fragment.key:
                 self.accept(fragment)
             is_new = False
-            self._stands_alone = built.includes.are_none
+            self._has_no_includes = built.includes.are_none
             needed = bundles | _paths_of(unit) | _paths_of(built)
             if not self._watch(needed):
                 self.files.keep_only(needed)
@@ -195,7 +194,7 @@ class FragmentCell(Cell[Fragment]):
             raise
 
     def _watch(self, paths: set[str]) -> bool:
-        """Adds these to the watched files, and returns whether any is new."""
+        """Watch these files too, and return whether any is new."""
         if paths <= self.files.paths:
             return False
         self.files.add(paths)
@@ -209,17 +208,17 @@ class FragmentCell(Cell[Fragment]):
         if not changed and edits == self._header_edits:
             return None
         states = edits, [_file_state(path) for path in changed]
-        if states != self._verdict[0]:
+        if states != self._stale_reason[0]:
             try:
                 unit = self._resolve(request)
                 if (recipe := unit.recipe()) != seen:
-                    self._verdict = states, explain_miss(seen, recipe)
+                    self._stale_reason = states, explain_miss(seen, recipe)
                 else:
                     unseen = [path for path in changed if path not in _paths_of(unit)]
-                    self._verdict = states, f"header {unseen[0]} changed" if unseen else None
+                    self._stale_reason = states, f"header {unseen[0]} changed" if unseen else None
             except RtcxError:
-                self._verdict = states, "a header cannot be read"
-        return self._verdict[1]
+                self._stale_reason = states, "a header cannot be read"
+        return self._stale_reason[1]
 
     def _resolve(self, request: CompileRequest) -> Unit:
         with_headers = with_bundle_headers(replace(request, headers=dict(self.workspace.headers)))
@@ -299,22 +298,17 @@ class LinkCell(Cell[Library]):
         return library
 
     def _providers(self, error: LinkError) -> Iterator[Diagnostic]:
-        """The notebook's other fragments that define what the link lacks."""
-        missing = {match[1] for diagnostic in error.diagnostics if (match := NEEDS.match(diagnostic.message))}
+        """Yield a note for each of the notebook's fragments that defines a missing symbol."""
+        missing = {diagnostic.symbol for diagnostic in error.diagnostics if diagnostic.kind == "undefined"}
         for name, cell in self.workspace.fragments.items():
-            for declaration in (
-                record_of(cell.latest).interface.declarations if cell.latest and not cell.failure else ()
-            ):
+            declarations = record_of(cell.latest).interface.declarations if cell.latest and not cell.failure else ()
+            for declaration in declarations:
                 if declaration.identity in missing and declaration.defined and declaration.exported:
                     yield Diagnostic("note", f"the fragment {name} provides {declaration.identity}: add it to the link")
 
 
-def _library_of(build: Fragment | Library) -> Library:
-    return library_of(build) if isinstance(build, Fragment) else build
-
-
 def _paths_of(unit: Unit) -> set[str]:
-    """Returns the user's files that a compile reads, and the paths at which a new file would change it."""
+    """Return the user's files that a compile reads, and the paths at which a new file would change it."""
     return {*unit.includes.searched, *filter(os.path.isabs, unit.includes.files)}
 
 
@@ -323,7 +317,7 @@ def _file_state(path: str) -> object:
     return file_stamp if settled(file_stamp) else object()
 
 
-def _refusal(name: str, failure: BaseException | None) -> RtcxError:
+def _build_failed_error(name: str, failure: BaseException | None) -> RtcxError:
     opening = f"'{name}' has no code to run, because its last build failed. Fix its cell and run that again."
     if isinstance(failure, CompileError | LinkError):
         return type(failure)(f"{opening}\n{failure.args[0]}", failure.diagnostics)

@@ -8,7 +8,6 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from rtcx_lab.engine.compiler.messages import MISSING_HEADER
 from rtcx_lab.errors import CompileError, Diagnostic
 
 _PYTHON_NAME = re.compile(r"[{$]([^\W\d]\w*)")
@@ -29,7 +28,5 @@ def _notes(error: CompileError, line: str, variables: Collection[str]) -> Iterat
         if name not in variables and not keyword.iskeyword(name) and not hasattr(builtins, name):
             yield f"Python has no variable {name}, so the first line was not expanded: run the cell that sets it"
     for diagnostic in error.diagnostics:
-        if (missing := MISSING_HEADER.match(diagnostic.message)) and f'"{missing[1]}"' in (
-            diagnostic.source_line or ""
-        ):
-            yield f"if {missing[1]} is a %%cuda_header cell, run that cell first"
+        if diagnostic.kind == "missing header" and f'"{diagnostic.symbol}"' in (diagnostic.source_line or ""):
+            yield f"if {diagnostic.symbol} is a %%cuda_header cell, run that cell first"

@@ -1,4 +1,4 @@
-"""Turns what the user named, plain or live, into the builds to inspect, and notices when they fall behind."""
+"""Resolves what the user asked to inspect, plain or live, to a build, and notices when that is out of date."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from rtcx_lab.views.inspector.inspection import Plain
 
 
 class Subject:
-    """One object at one moment. A live one is built first if it is stale, and raises if that fails."""
+    """An object's current build. A stale live object is rebuilt first, which raises if the build fails."""
 
     def __init__(self, given: Any) -> None:
         self.cell: Cell[Any] | None = given._cell if issubclass(type(given), _Live) else None
@@ -35,7 +35,7 @@ class Subject:
                 self.previous = self.cell.previous and self.cell.previous[given._key]
 
     def outdated(self) -> str:
-        """Why this is no longer what a launch would run. It builds nothing."""
+        """Return why a launch would no longer run this build, or an empty string. This never builds."""
         cell = self.cell
         if cell is None:
             return ""

@@ -25,7 +25,7 @@ _QUICK_INSTRUCTIONS, _INSTRUCTION_BYTES = 12_000, 16
 
 
 class Code:
-    """Its methods raise an `RtcxError` that says why, where a listing cannot be had."""
+    """PTX and SASS listings of one build. A method raises `RtcxError` if a listing cannot be made."""
 
     def __init__(self, ptx: Callable[[], list[str]], cubin: Callable[[], bytes], sass: Callable[[], str]) -> None:
         self._ptx, self._cubin, self._sass = ptx, cubin, sass
@@ -48,7 +48,7 @@ class Code:
         return [PtxModule(text) for text in self._ptx()]
 
     def rows(self, language: Language, symbol: str) -> list[Row]:
-        """A function and those that it calls."""
+        """Return the rows of a function, and of the functions that it calls."""
         if (language, symbol) not in self._rows:
             self._rows[language, symbol] = self._ptx_rows(symbol) if language == "ptx" else self._sass_rows(symbol)
         return self._rows[language, symbol]
@@ -91,7 +91,7 @@ class Code:
 
 
 def _spelled_in(symbols: Collection[str], symbol: str, language: str) -> str:
-    """Each compile gives a `static` function another symbol."""
+    """Find a symbol by its demangled name too: each compile mangles a `static` function differently."""
     identity = demangle(symbol)
     found = symbol if symbol in symbols else next((name for name in symbols if demangle(name) == identity), None)
     if found is None:

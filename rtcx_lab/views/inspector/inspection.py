@@ -1,4 +1,4 @@
-"""All that the inspector can say of one subject, as plain data. Each answer is made when it is first asked for."""
+"""Answers the inspector's questions about one subject, as plain data, computing each when it is first asked."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ class Inspection:
 
     @cached_property
     def function(self) -> str | None:
-        """The one to open on: that which was named, else the first that differs from the build before."""
+        """The function to open on: the one that was named, or else the first that differs from the earlier build."""
         if self._kernel is not None:
             return self.build.label_of(self._kernel)
         entries = list(self.build.entries.values())
@@ -98,7 +98,7 @@ class Inspection:
         }
 
     def answer(self, question: Question) -> dict[str, Any]:
-        """Where there is nothing to show, the answer's `problem` says why."""
+        """Return a view's data, or `{"problem": reason}` if there is nothing to show."""
         with self._lock:
             try:
                 return self._answer(question)
@@ -113,7 +113,7 @@ class Inspection:
         return {"version": VERSION, "overview": overview, "outdated": outdated, "answers": answers}
 
     def _questions(self) -> Iterator[Question]:
-        """All that the browser can ask of the subject's own target, and of those that were looked at."""
+        """Yield every question about the subject's own target, and about each that the user has picked."""
         if self.record is not None:
             yield Question(self.views[0])
         for target in list(self._targets):
@@ -164,7 +164,7 @@ class Inspection:
         raise RtcxError(f"This inspector has no {topic}.")
 
     def _built_for(self, build: Build, target: str | None) -> Build:
-        """On the subject's own target, the earlier build keeps its own too."""
+        """Return the build for a target. On the subject's own target, the earlier build is not rebuilt either."""
         if target is None or target == str(self.build.arch):
             return build
         if (build, target) not in self._builds:

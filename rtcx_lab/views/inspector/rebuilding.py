@@ -1,4 +1,4 @@
-"""Builds that are only looked at. The cache keeps them as views, so they never pass for the user's last build."""
+"""Rebuilds code for viewing only. These builds are cached as "views", apart from the user's own."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from rtcx_lab.formats.arch import Arch
 
 
 def fragment_for(fragment: CompiledFragment, target: Arch) -> CompiledFragment:
-    """Compiled again, since `__CUDA_ARCH__` may choose other code. One from a bundle stays as it is."""
+    """Compile again for a target, since `__CUDA_ARCH__` may choose other code. A bundle's fragment stays as it is."""
     return compile_fragment(fragment.builder.with_request(arch=target), "views") if fragment.builder else fragment
 
 
@@ -24,7 +24,7 @@ def library_for(request: LinkRequest, target: Arch) -> Library:
 
 
 def relocatable_cubin(fragment: CompiledFragment) -> bytes:
-    """The fragment's machine code before any link: calls to other fragments are still calls."""
+    """Return the fragment's machine code before any link, in which calls to other fragments are still calls."""
     code = link_input(fragment).modules[0].best("cubin", fragment.arch)
     # A finished cubin has lost the functions that none of its kernels calls.
     if code and (fragment.request.relocatable or fragment.builder is None):

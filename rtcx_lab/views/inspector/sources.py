@@ -32,7 +32,7 @@ class File(NamedTuple):
 
 
 class Sources:
-    """Texts are those that were compiled: a file on disk may have changed since."""
+    """The source texts as they were compiled. A file on disk may have changed since."""
 
     def __init__(self, fragments: Sequence[CompiledFragment]) -> None:
         self.texts: list[tuple[File, str]] = []
@@ -60,7 +60,7 @@ class Sources:
         return self._by_path[path]
 
     def user_line(self, frames: Iterable[Frame]) -> tuple[File, int] | None:
-        """The innermost line outside CUDA's headers. Line 0 marks code that was merged from several."""
+        """Return the innermost line outside CUDA's headers. Line 0, which marks merged code, is skipped."""
         return next(((self.at(path), line) for path, line in frames if line and not self.at(path).toolkit), None)
 
     def place(self, frames: Iterable[Frame]) -> str:

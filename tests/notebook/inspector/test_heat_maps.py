@@ -66,9 +66,9 @@ def test_a_profiles_stalls_stand_beside_the_source_and_the_sass(prog, ask):
 
 
 def test_a_report_from_nsight_compute(ask):
-    runtime = Path(__file__).parents[2] / "runtime"
-    kernel = rtcx.compile((runtime / "profiled.cu").read_text(), name="cell", arch=90).stream
-    profile = describe(kernel, read_profiler_report((runtime / "reports" / "ncu-stream.txt").read_text()))
+    folder = Path(__file__).parents[2] / "backends" / "cuda"
+    kernel = rtcx.compile((folder / "profiled.cu").read_text(), name="cell", arch=90).stream
+    profile = describe(kernel, read_profiler_report((folder / "reports" / "ncu-stream.txt").read_text()))
     text = profile._repr_mimebundle_()["text/plain"]
     assert "Duration 115.6 µs" in text and "y[i] += 2 * x[i];" in text
     assert all("(" in column["help"] for column in ask(profile.inspect(), "profile")["columns"][1:])
