@@ -16,7 +16,7 @@ from rtcx_lab.api.overloads import Overloads
 from rtcx_lab.api.variable_values import VariableValues, current_values
 from rtcx_lab.engine.bundles.saved_fragment import index_row, saved_fragment, stored_parts
 from rtcx_lab.engine.cache.cache import BuildCache, Built, default_cache
-from rtcx_lab.engine.cache.recipe import Recipe
+from rtcx_lab.engine.cache.recipe import Recipe, with_engine
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
 from rtcx_lab.engine.compiler.fragment import CompiledFragment, compile_fragment, fragment_from
 from rtcx_lab.engine.compiler.request import CompileRequest
@@ -73,7 +73,7 @@ class _PickledSource:
         unit = resolve(self.request, cache, self.snapshot)
         builder = FragmentBuilder(unit, cache, self.limits, dict(self.source_map.lines_above))
         # With another CUDA, the code might not link, or agree with the views and instances that are made here.
-        if unit.recipe() != self.recipe:
+        if with_engine(unit.recipe()) != self.recipe:
             return compile_fragment(builder, started=started)
         builder.dialect = frozenset(self.built.artifact.meta["dialect"])
         fragment = fragment_from(builder, replace(self.built, state="memory", reason=None), started)
@@ -154,7 +154,7 @@ def _pickled_fragment(fragment: CompiledFragment) -> _PickledSource | _PickledSa
         unit.includes.snapshot.as_sealed(),
         builder.limits,
         builder.cache is default_cache(),
-        unit.recipe(),
+        with_engine(unit.recipe()),
         fragment.built,
         fragment.source_map,
     )

@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from rtcx_lab.api import functions
 from rtcx_lab.api.fragment import Fragment
-from rtcx_lab.api.handles import record_of
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
-from rtcx_lab.engine.compiler.views import full_interface
+from rtcx_lab.engine.compiler.fragment import CompiledFragment
+from rtcx_lab.engine.compiler.views import full_interface, relocatable_ptx
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats import fatbin
 from rtcx_lab.util.saving import FileKind, save
@@ -24,14 +23,8 @@ KINDS = {
 }
 
 
-class Written(NamedTuple):
-    kernels: int
-    warnings: list[str]
-    """The links' own."""
-
-
 def plan(builders: Sequence[FragmentBuilder], form: str, combinations: int) -> list[FragmentBuilder]:
-    """Refuses what one such file cannot hold. Relocatable code is compiled straight to its form; the rest is linked."""
+    """Check that one file can hold the builds. Relocatable code is compiled to `form` directly, and not linked."""
     requests = [builder.unit.request for builder in builders]
     targets = list(dict.fromkeys(str(request.arch) for request in requests))
     if not builders:
@@ -52,19 +45,21 @@ def plan(builders: Sequence[FragmentBuilder], form: str, combinations: int) -> l
     return [builder.with_request(output="cubin" if form == "fatbin" else form, options=options) for builder in builders]
 
 
-def write(path: Path, form: str, builders: Sequence[FragmentBuilder], fragments: Sequence[Fragment]) -> Written:
+def write(
+    path: Path, form: str, builders: Sequence[FragmentBuilder], fragments: Sequence[CompiledFragment]
+) -> tuple[int, list[str]]:
+    """Write the file. Return how many kernels it has, and the linker's warnings."""
     relocatable = _is_relocatable(builders, form)
     images: list[tuple[str, bytes, str]] = []
     kernels, warnings = 0, []
-    for arch in dict.fromkeys(fragment.arch for fragment in fragments):
-        parts = [fragment for fragment in fragments if fragment.arch == arch]
+    for arch in dict.fromkeys(str(fragment.arch) for fragment in fragments):
+        parts = [fragment for fragment in fragments if str(fragment.arch) == arch]
         if relocatable:
-            kernels = sum(
-                declaration.kind == "kernel" for declaration in full_interface(record_of(parts[0])).declarations
-            )
-            images.append((arch, parts[0].data, parts[0].ptx if form in ("ptx", "fatbin") else ""))
+            kernels = sum(declaration.kind == "kernel" for declaration in full_interface(parts[0]).declarations)
+            images.append((arch, parts[0].code, relocatable_ptx(parts[0]) if form in ("ptx", "fatbin") else ""))
             continue
-        library = functions.link(parts, name=path.stem or None, arch=arch, timeout=builders[0].limits.seconds)
+        inputs = [Fragment(part) for part in parts]
+        library = functions.link(inputs, name=path.stem or None, arch=arch, timeout=builders[0].limits.seconds)
         if not (kernels := len(library.kernels)):
             raise RtcxError(
                 f"The inputs have no kernel, so {path} would hold no code. "
@@ -75,7 +70,7 @@ def write(path: Path, form: str, builders: Sequence[FragmentBuilder], fragments:
     _, code, ptx = images[0]
     content = fatbin.create(images, relocatable) if form == "fatbin" else ptx.encode() if form == "ptx" else code
     save(path, KINDS[form], [content])
-    return Written(kernels, list(dict.fromkeys(warnings)))
+    return kernels, list(dict.fromkeys(warnings))
 
 
 def _is_relocatable(builders: Sequence[FragmentBuilder], form: str) -> bool:

@@ -27,7 +27,7 @@ class FragmentCell(NamedTuple):
 
 
 def read_cells(path: Path) -> tuple[dict[str, FragmentCell], dict[str, str]]:
-    """The named fragments and the headers. Of two cells with one name the later wins, as after Run All."""
+    """Return the named fragments and the headers. If two cells share a name, the later wins, as after Run All."""
     lines: dict[tuple[str, str], tuple[int, str, str]] = {}
     for number, text in _code_cells(path):
         if cell := _MAGIC_CELL.fullmatch(normalize(text)):

@@ -75,7 +75,7 @@ def test_a_pickle_means_the_same_whatever_becomes_of_the_files(tmp_path, monkeyp
     for name in ("later.h", "include/a.h"):
         (tmp_path / name).write_text("#define A 900")
     if other_cuda:
-        monkeypatch.setattr("rtcx_lab.engine.compiler.unit.REVISION", -1)
+        monkeypatch.setattr("rtcx_lab.engine.cache.recipe.ENGINE_DIGEST", "another")
     fragment = pickle.loads(pickled)
     assert fragment.cache_state == ("miss" if other_cuda else "memory")
     assert result(fragment["k<3>"]) == 123 and fragment.source == files["k.cu"]

@@ -230,3 +230,13 @@ def test_templates_with_an_instance_or_beside_other_code_are_shipped(command, so
     Path("api.cuh").write_text("template <class T> __global__ void fill(T* out) { *out = 1; }")
     Path("k.cu").write_text(source)
     assert "1 fragment" in command("build", "k.cu").out
+
+
+@pytest.mark.parametrize(
+    "words", [("first.cu", "-o", "k.ptx", "./-more/second.cu"), ("-ok.ptx", "--", "first.cu", "-more/second.cu")]
+)
+def test_files_may_follow_options_or_two_dashes(command, words):
+    Path("first.cu").write_text("__global__ void first() {}")
+    Path("-more").mkdir()
+    Path("-more/second.cu").write_text("__global__ void second() {}")
+    assert "2 kernels" in command("build", *words).out

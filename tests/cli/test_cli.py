@@ -8,7 +8,7 @@ import pytest
 
 import rtcx_lab as rtcx
 from rtcx_lab.backends.cuda.driver import Device
-from rtcx_lab.cli.checkup import Facts, judge
+from rtcx_lab.cli.doctor import Facts, judge
 from rtcx_lab.engine.toolchain.installing import EXTRAS
 from rtcx_lab.engine.toolchain.tools import find_nvdisasm
 from rtcx_lab.formats.arch import Arch

@@ -9,7 +9,7 @@ from typing import Any
 from rtcx_lab.cxx.interface import Interface
 from rtcx_lab.engine.bundles.archive import json_bytes
 from rtcx_lab.engine.cache.cache import Built
-from rtcx_lab.engine.cache.store import Artifact
+from rtcx_lab.engine.cache.entry_file import Artifact
 from rtcx_lab.engine.compiler import views
 from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.engine.compiler.request import CompileRequest

@@ -20,7 +20,7 @@ from cachetools import LRUCache
 from rtcx_lab.engine.cache.drafts import Draft
 from rtcx_lab.engine.cache.engine_source import ENGINE_DIGEST
 from rtcx_lab.engine.cache.entry_file import Artifact, Entry, Label, encode
-from rtcx_lab.engine.cache.recipe import Recipe, explain_miss
+from rtcx_lab.engine.cache.recipe import Recipe, explain_miss, with_engine
 from rtcx_lab.engine.cache.records import CacheEntry, CacheStats, Counters
 from rtcx_lab.engine.cache.resident import MAX_BYTES, Held, Resident
 from rtcx_lab.engine.cache.store import COUNTED_KINDS, Store
@@ -132,7 +132,7 @@ class BuildCache:
 
         If another thread or process is building the same recipe, wait up to `timeout` seconds for it.
         """
-        recipe = {**recipe, "engine": ENGINE_DIGEST}
+        recipe = with_engine(recipe)
         key = digest_json([kind, recipe])
         topic = None if kind == "views" else f"{kind} {recipe.get('output')} {name}"
         with span("cache", name, "lookup") as lookup:

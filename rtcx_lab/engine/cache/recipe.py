@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 from typing import Any
 
-Recipe = dict[str, Any]
+from rtcx_lab.engine.cache.engine_source import ENGINE_DIGEST
 
-# Raise it whenever the same recipe would now build other bytes or other metadata, as after an edit in include/.
-REVISION = 7
+Recipe = dict[str, Any]
 
 _CHANGES = {
     "path": "the source's file changed",
@@ -23,6 +22,11 @@ _CHANGES = {
     "time": "it uses __TIME__ or __DATE__",
     "engine": "rtcx-lab was updated",
 }
+
+
+def with_engine(recipe: Recipe) -> Recipe:
+    """Add the one input that every build has: the code that builds it."""
+    return {**recipe, "engine": ENGINE_DIGEST}
 
 
 def explain_miss(previous: Recipe | None, current: Recipe) -> str:

@@ -18,7 +18,6 @@ from typing import NamedTuple
 from rtcx_lab.engine.cache import drafts, entry_file
 from rtcx_lab.engine.cache.drafts import OPEN_FLAGS, Draft
 from rtcx_lab.engine.cache.entry_file import FORMAT_VERSION, Entry, Label
-from rtcx_lab.engine.cache.entry_file import Artifact as Artifact
 from rtcx_lab.engine.cache.trust import SHARED_FOLDER, distrust
 from rtcx_lab.engine.cache.usage import Usage, add_usage, lock_briefly, usage_bytes
 from rtcx_lab.errors import RtcxWarning

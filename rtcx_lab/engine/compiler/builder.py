@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from rtcx_lab.engine.cache.cache import BuildCache, Built, Kind
-from rtcx_lab.engine.cache.store import Artifact
+from rtcx_lab.engine.cache.entry_file import Artifact
 from rtcx_lab.engine.compiler.attempts import Attempts, Form, Result
 from rtcx_lab.engine.compiler.dialect.prelude import Changes
 from rtcx_lab.engine.compiler.probes import prelude

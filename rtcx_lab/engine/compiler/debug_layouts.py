@@ -10,7 +10,7 @@ from dataclasses import replace
 from rtcx_lab.cxx.interface import Declaration, Interface
 from rtcx_lab.cxx.layouts import Samples, sample_expressions, with_layouts, with_samples
 from rtcx_lab.cxx.types import CType
-from rtcx_lab.engine.cache.store import Artifact
+from rtcx_lab.engine.cache.entry_file import Artifact
 from rtcx_lab.engine.compiler.attempts import Form
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
 from rtcx_lab.engine.compiler.probes import TOO_OLD

@@ -10,7 +10,7 @@ from functools import cached_property
 from rtcx_lab.cxx.lexer import words_of
 from rtcx_lab.cxx.mentions import uses_macro
 from rtcx_lab.engine.cache.cache import BuildCache
-from rtcx_lab.engine.cache.recipe import REVISION, Recipe
+from rtcx_lab.engine.cache.recipe import Recipe
 from rtcx_lab.engine.compiler.dialect.attribute_macros import attribute_macros
 from rtcx_lab.engine.compiler.dialect.attributes import (
     with_attributes_placed,
@@ -78,7 +78,6 @@ class Unit:
             "headers": includes.digests(),
             "links": includes.resolution(),
             "toolkit": includes.toolkit and includes.toolkit.digest,
-            "revision": REVISION,
         }
         for macro, form in (("__TIME__", "%F %T"), ("__DATE__", "%F")):
             if uses_macro(macro, self.originals):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rtcx_lab.cxx.interface import Interface
 from rtcx_lab.cxx.layouts import argument_classes, is_from_library, sample_of_class, weak_variable_types
-from rtcx_lab.engine.cache.store import Artifact
+from rtcx_lab.engine.cache.entry_file import Artifact
 from rtcx_lab.engine.compiler.attempts import Form
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
 from rtcx_lab.engine.compiler.debug_layouts import without_inlining

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from rtcx_lab.engine.cache.store import Artifact
+from rtcx_lab.engine.cache.entry_file import Artifact
 from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.engine.compiler.views import relocatable_ptx
 from rtcx_lab.engine.linker.inputs.units import Part, link_input, with_renames

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rtcx_lab.engine.cache.cache import Built, Kind
-from rtcx_lab.engine.cache.store import Artifact
+from rtcx_lab.engine.cache.entry_file import Artifact
 from rtcx_lab.engine.compiler.slow_builds import BuildWatch
 from rtcx_lab.engine.linker import messages
 from rtcx_lab.engine.linker.inputs.containers import choose_parts

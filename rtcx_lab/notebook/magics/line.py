@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from rtcx_lab.engine.bundles.reading import split_reference
 from rtcx_lab.engine.toolchain.options import takes_next_word
 from rtcx_lab.errors import RtcxError
+from rtcx_lab.util.text import normalize
 
 _LIST_ITEM = re.compile(r""""([^"]*)"|'([^']*)'|(#.*)|([^\s,;]+)""")
 
@@ -62,7 +63,7 @@ def parse_line(line: str) -> MagicLine:
 def parse_inputs(body: str) -> list[str]:
     """Return the names and paths in a list. A path with spaces is quoted, or has its own line."""
     items = []
-    for line in body.removeprefix("\ufeff").splitlines():
+    for line in normalize(body).splitlines():
         whole = re.sub(r"\s#.*", "", line).strip().rstrip(",")
         if os.path.isfile(os.path.expanduser(split_reference(whole)[0])) and not whole.startswith("#"):
             items.append(whole)

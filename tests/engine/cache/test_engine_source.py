@@ -32,5 +32,5 @@ def test_another_engine_builds_again_and_says_why(tmp_path, monkeypatch):
         return rtcx.compile("__global__ void k() {}", cache=rtcx.Cache(tmp_path))
 
     assert [build().cache_state, build().cache_state] == ["miss", "disk"]
-    monkeypatch.setattr("rtcx_lab.engine.cache.cache.ENGINE_DIGEST", "another")
+    monkeypatch.setattr("rtcx_lab.engine.cache.recipe.ENGINE_DIGEST", "another")
     assert build().cache_reason == "rtcx-lab was updated"

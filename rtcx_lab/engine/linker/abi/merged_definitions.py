@@ -15,8 +15,7 @@ from rtcx_lab.cxx.layouts import argument_classes, is_from_driver, is_from_libra
 from rtcx_lab.cxx.type_text import parse_function
 from rtcx_lab.cxx.types import plain_name
 from rtcx_lab.engine.cache.cache import BuildCache
-from rtcx_lab.engine.cache.recipe import REVISION
-from rtcx_lab.engine.cache.store import Artifact
+from rtcx_lab.engine.cache.entry_file import Artifact
 from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.engine.compiler.views import may_have_weak_symbols
 from rtcx_lab.engine.compiler.weak_symbols import users_variables
@@ -94,7 +93,6 @@ def separate_definitions(units: Sequence[TranslationUnit], cache: BuildCache, li
         "inputs": [(unit.name, unit.key) for unit in ordered],
         "target": str(units[0].target),
         "linker": toolchain(cache).linker.identity,
-        "revision": REVISION,
     }
     meta = cache.fetch("views", units[0].module.name, recipe, build, limits.seconds).artifact.meta
     return Separation(meta["renames"], [Diagnostic(*row) for row in meta["diagnostics"]])

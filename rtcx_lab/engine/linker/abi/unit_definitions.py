@@ -16,8 +16,7 @@ from typing import Any
 from rtcx_lab.cxx.interface import Declaration, Interface
 from rtcx_lab.cxx.layouts import argument_classes, is_from_library, with_layouts
 from rtcx_lab.engine.cache.cache import BuildCache
-from rtcx_lab.engine.cache.recipe import REVISION
-from rtcx_lab.engine.cache.store import Artifact
+from rtcx_lab.engine.cache.entry_file import Artifact
 from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.engine.compiler.views import (
     full_interface,
@@ -272,7 +271,6 @@ def _fetched(units: Sequence[UnitDefinitions], symbols: Symbols, output: str, bu
         "symbols": digest_json(sorted(symbols.items())),
         "target": str(first.unit.target),
         "linker": toolchain(first.cache).linker.identity,
-        "revision": REVISION,
     }
     return first.cache.fetch("views", first.unit.module.name, recipe, build).artifact.meta["found"]
 

@@ -18,7 +18,7 @@ from rtcx_lab.formats import elf as _elf
 from rtcx_lab.formats import fatbin as _fatbin
 from rtcx_lab.formats.arch import Arch
 from rtcx_lab.formats.elf import Elf, MalformedInput
-from rtcx_lab.util.text import decode
+from rtcx_lab.util.text import decode, normalize
 
 _LTOIR_MAGIC = b"\xedCN\x7f"
 _LTOIR_ARCH = struct.Struct("<26xH")  # in hundredths: 900 for sm_90
@@ -149,17 +149,12 @@ def modules_in(name: str, data: bytes, arch: Arch | None) -> Iterator[Module]:
                 yield from modules_in(f"{name}({member_name})", member, None)
     elif data.startswith(b"!<thin>\n"):
         raise MalformedInput("it is a thin archive, which only names its objects. Link those instead")
-    elif target := _PTX_TARGET.search(text := _ptx_text(data)):
+    elif target := _PTX_TARGET.search(text := normalize(decode(data)).rstrip("\0")):
         yield Module(name, (Code("ptx", Arch.parse(target[1]), text.encode),))
     elif name.endswith((".cu", ".cuh", ".cpp", ".h")):
         raise MalformedInput("it is source code. Compile it into a fragment first")
     else:
         raise MalformedInput("it is not LTO-IR, PTX, a cubin, a fatbin, an object or an archive")
-
-
-def _ptx_text(data: bytes) -> str:
-    text = decode(data).removeprefix("\ufeff").rstrip("\0")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _fatbin_modules(name: str, data: bytes) -> Iterator[Module]:

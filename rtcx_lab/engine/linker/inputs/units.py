@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Literal
 
 from rtcx_lab.engine.cache.cache import BuildCache
-from rtcx_lab.engine.cache.store import Artifact
+from rtcx_lab.engine.cache.entry_file import Artifact
 from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.engine.compiler.request import CompileRequest
 from rtcx_lab.engine.compiler.run import run_compiler

@@ -1,24 +1,33 @@
-"""`rtcx-lab build`."""
+"""`rtcx-lab build`: compiles ahead of time."""
 
 from __future__ import annotations
 
-import argparse
 import os
 import re
 import sys
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from tqdm import tqdm
+
+from rtcx_lab.api.matrix import combinations
+from rtcx_lab.cli import build_plan, code_files
+from rtcx_lab.cli.arguments import parse_with_nvcc_options
+from rtcx_lab.cli.code_files import KINDS
+from rtcx_lab.engine.bundles.archive import BUNDLE, SUFFIX
+from rtcx_lab.engine.bundles.writing import write_bundle
 from rtcx_lab.engine.toolchain.nvcc_options import OUTPUTS
 from rtcx_lab.errors import RtcxError
+from rtcx_lab.util.amounts import counted, size_text
+from rtcx_lab.util.saving import check_replaceable
 
-HELP = "compile .cu files or a notebook's cells into a bundle, a cubin, a fatbin or PTX"
-OWN_OPTIONS = (
+_OWN_OPTIONS = (
     *("-o", "--output", "--output-file", "--arch", "-arch", "--matrix", "--skip", "--instantiate"),
     *("--timeout", "--quiet", *(f"{dashes}{form}" for form in OUTPUTS for dashes in ("-", "--"))),
 )
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def _parse(parser: ArgumentParser, words: list[str]) -> Namespace:
     add = parser.add_argument
     add("inputs", nargs="+", metavar="INPUT", help=".cu files and notebooks; headers, and folders of them, to ship")
     add(
@@ -46,16 +55,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=float, metavar="SECONDS", help="for each compile")
     add("--quiet", action="store_true", help="show warnings and errors only")
     parser.epilog = "Other options are the compiler's, spelled as for nvcc: -D, -I, -std, --use_fast_math..."
+    return parse_with_nvcc_options(parser, words, _OWN_OPTIONS)
 
 
-def run(arguments: argparse.Namespace) -> int:
-    from tqdm import tqdm
-
-    from rtcx_lab.api.bundle import Bundle
-    from rtcx_lab.api.matrix import combinations
-    from rtcx_lab.cli import ahead_of_time, code_files
-    from rtcx_lab.util.amounts import counted, size_text
-
+def run(parser: ArgumentParser, words: list[str]) -> int:
+    arguments = _parse(parser, words)
     if arguments.timeout is not None and not arguments.timeout > 0:
         raise RtcxError(f"--timeout takes a positive number of seconds, not {arguments.timeout:g}.")
     output, form = _output(arguments)
@@ -64,15 +68,15 @@ def run(arguments: argparse.Namespace) -> int:
     chosen = combinations(axes, lambda macros: any(rule.items() <= macros.items() for rule in skipped))
     if not chosen:
         raise RtcxError("--skip leaves no combination to build.")
-    sources, headers = ahead_of_time.read_inputs(arguments.inputs)
+    sources, headers = build_plan.read_inputs(arguments.inputs)
     targets = [target for text in arguments.arch for target in text.replace(",", " ").split()]
-    builders = ahead_of_time.plan(
+    builders = build_plan.plan(
         sources, headers, targets, chosen, arguments.compiler_options, arguments.instantiate, arguments.timeout
     )
     if form:
         builders = code_files.plan(builders, form, len(chosen))
     with tqdm(total=len(builders), desc="Compiling", unit="fragment", disable=arguments.quiet) as bar:
-        fragments = ahead_of_time.build(builders, bar.update, for_a_bundle=not form)
+        fragments = build_plan.build(builders, bar.update, for_a_bundle=not form)
     for message in dict.fromkeys(str(diagnostic) for fragment in fragments for diagnostic in fragment.diagnostics):
         print(message, file=sys.stderr)
     if form:
@@ -81,20 +85,16 @@ def run(arguments: argparse.Namespace) -> int:
             print(message, file=sys.stderr)
         counts = [counted(kernels, "kernel")]
     else:
-        Bundle.write(output, fragments, headers)
+        write_bundle(output, fragments, headers, with_texts=False)
         counts = [counted(len({fragment.name for fragment in fragments}), "fragment"), counted(len(headers), "header")]
     if not arguments.quiet:
-        counts[0] += f" for {', '.join(dict.fromkeys(fragment.arch for fragment in fragments)) or 'no target'}"
+        counts[0] += f" for {', '.join(dict.fromkeys(str(fragment.arch) for fragment in fragments)) or 'no target'}"
         print(f"{output}: {', '.join(counts)}, {size_text(output.stat().st_size)}")
     return 0
 
 
-def _output(arguments: argparse.Namespace) -> tuple[Path, str | None]:
-    """The file to write, and its form unless it is a bundle. It is checked before the first compile."""
-    from rtcx_lab.cli.code_files import KINDS
-    from rtcx_lab.engine.bundles.archive import BUNDLE, SUFFIX
-    from rtcx_lab.util.saving import check_replaceable
-
+def _output(arguments: Namespace) -> tuple[Path, str | None]:
+    """Check the output file before compiling. Return it, and its form or None for a bundle."""
     default = Path(arguments.inputs[0]).resolve().stem + (f".{arguments.form}" if arguments.form else SUFFIX)
     output = Path(os.path.expanduser(arguments.output or default))
     ending = output.suffix.lower().removeprefix(".")
@@ -131,7 +131,7 @@ def _skipped(text: str, axes: dict[tuple[str, ...], list[tuple[str, ...]]]) -> d
 
 
 def _split(text: str, separator: str) -> list[str]:
-    """Not inside brackets, and not at `::`, so that `cuda::std::pair<int, int>` is one value."""
+    """Split, but not inside brackets or at `::`, so that `cuda::std::pair<int, int>` is one value."""
     parts, depth = [""], 0
     for token in re.findall(r"::|<<|.", text, re.DOTALL):
         depth = max(0, depth + (token in ("<", "(", "[", "{")) - (token in (">", ")", "]", "}")))

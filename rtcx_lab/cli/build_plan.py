@@ -10,7 +10,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.matrix import variants
 from rtcx_lab.api.requests import compile_request
 from rtcx_lab.api.targets import buildable_targets
@@ -51,7 +50,7 @@ class _PortableBuilder(FragmentBuilder):
 
 
 def read_inputs(words: Sequence[str]) -> tuple[list[Source], dict[str, str]]:
-    """The sources to compile, and the headers to ship."""
+    """Return the sources to compile, and the headers to ship."""
     sources: dict[str, Source] = {}
     headers: dict[str, str] = {}
     for path in dict.fromkeys(Path(os.path.expanduser(word)) for word in words):
@@ -74,7 +73,7 @@ def plan(
     instantiate: Sequence[str],
     timeout: float | None,
 ) -> list[FragmentBuilder]:
-    """One builder for each source, target and combination of macros."""
+    """Return one builder for each source, target and combination of macros."""
     cache = default_cache()
     builders: list[FragmentBuilder] = []
     unused = set(instantiate)
@@ -104,19 +103,21 @@ def plan(
     return builders
 
 
-def build(builders: Sequence[FragmentBuilder], progress: Callable[[], object], for_a_bundle: bool) -> list[Fragment]:
-    def compiled(builder: FragmentBuilder) -> Fragment:
+def build(
+    builders: Sequence[FragmentBuilder], progress: Callable[[], object], for_a_bundle: bool
+) -> list[CompiledFragment]:
+    def compiled(builder: FragmentBuilder) -> CompiledFragment:
         fragment = compile_fragment(builder)
         _check_instances(fragment)
         if for_a_bundle:
-            stored_parts(fragment, with_texts=False)  # its further compiles belong under the progress bar
-        return Fragment(fragment)
+            stored_parts(fragment, with_texts=False)  # so that the progress bar covers these compiles too
+        return fragment
 
     return map_over_cores(compiled, builders, progress)
 
 
 def _check_instances(fragment: CompiledFragment) -> None:
-    """Nobody can instantiate a template once its source is left behind."""
+    """Raise if a template has no instance: the output has no source to instantiate it from later."""
     if not any("template" in text for text in fragment.texts.values()):
         return
     # Only the debug compile lists explicit instances of kernels.
@@ -124,9 +125,8 @@ def _check_instances(fragment: CompiledFragment) -> None:
     if any(declaration.kind == "kernel" for declaration in provided):
         return
     # A header's template kernels may be for other sources.
-    kernels = [
-        name for name in fragment.interface.templates if not provided or _is_named_in([fragment.request.source], name)
-    ]
+    source = fragment.request.source
+    kernels = [name for name in fragment.interface.templates if not provided or _is_named_in([source], name)]
     if kernels:
         raise RtcxError(
             f"'{fragment.name}' has the template kernel {kernels[0]} and no instance, so it would ship no kernel. "
@@ -134,7 +134,7 @@ def _check_instances(fragment: CompiledFragment) -> None:
         )
     if (
         not provided
-        and re.search(r"\btemplate\b", without_comments(fragment.request.source))
+        and re.search(r"\btemplate\b", without_comments(source))
         and ".func" not in relocatable_ptx(fragment)
     ):
         raise RtcxError(

@@ -6,6 +6,7 @@ import importlib.metadata
 import os
 import re
 import sys
+from argparse import ArgumentParser
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -47,7 +48,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Facts:
-    """None stands for a part that is missing."""
+    """What is installed. A missing part is None."""
 
     bindings: str | None = None
     compiler: dict[str, str] | None = None
@@ -73,15 +74,19 @@ class Facts:
         return has_old_gpu or (self.driver is not None and self.driver[0] < 13)
 
     def install(self, major: int, *requirements: str) -> str:
-        """The command that installs these. Where only CUDA 12 can work, the fix for any other is to change to it."""
+        """Return the command that installs these. If only CUDA 12 can work here, it installs all of CUDA 12."""
         if major not in EXTRAS or (self.needs_cuda_12 and major != 12):
             major, requirements = 12 if self.needs_cuda_12 else 13, ()
         return install_command(major, *requirements, installed=self.installed)
 
 
-def examine() -> list[Finding]:
+def run(parser: ArgumentParser, words: list[str]) -> int:
+    parser.parse_args(words)
     findings = [Finding("rtcx-lab", f"{rtcx_lab.__version__}, on Python {sys.version.split()[0]}"), *judge(gather())]
-    return findings if any(f.state == "problem" for f in findings) else [*findings, _cache(), _trial()]
+    if not any(finding.state == "problem" for finding in findings):
+        findings += [_cache(), _trial()]
+    print(*findings, sep="\n")
+    return int(any(finding.state == "problem" for finding in findings))
 
 
 def gather() -> Facts:

@@ -1,8 +1,11 @@
-"""What `rtcx-lab inspect` says of a file: plain data, and that data as text."""
+"""`rtcx-lab inspect`: prints a file's symbols, resources, PTX or SASS."""
 
 from __future__ import annotations
 
+import json
 import os
+import sys
+from argparse import ArgumentParser
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +15,7 @@ from rtcx_lab.api.bundle import is_bundle
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.handles import kernels_of, record_of
 from rtcx_lab.api.library import Library
+from rtcx_lab.cli.arguments import parse_with_nvcc_options
 from rtcx_lab.engine.bundles.archive import SUFFIX
 from rtcx_lab.engine.bundles.reading import BundleReader, split_reference
 from rtcx_lab.engine.parallel import map_over_cores
@@ -20,15 +24,41 @@ from rtcx_lab.formats.arch import Arch
 from rtcx_lab.util.amounts import size_text
 from rtcx_lab.util.tables import Table
 
-REPORT_VERSION = 1
+_REPORT_VERSION = 1
 _SOURCES = (".cu", ".cuh", ".cpp")
 _RESOURCES = ("registers", "shared_bytes", "stack_bytes", "spill_bytes")
 
 
-def describe(
+def run(parser: ArgumentParser, words: list[str]) -> int:
+    add = parser.add_argument
+    add("file", metavar="FILE", help="a bundle, BUNDLE.rtcx:NAME, a .cu file, or any file that can be linked")
+    add("--ptx", action="store_true", help="print PTX")
+    add("--sass", action="store_true", help="print SASS")
+    add("--json", action="store_true", help="print JSON, with the PTX and SASS if they are asked for")
+    add("--arch", "-arch", metavar="sm_90", help="for this target; by default a bundle shows all its own")
+    add("--link", action="append", default=[], metavar="FILE", help="link it with this, which defines what it needs")
+    parser.epilog = "Other options are the compiler's, for .cu files."
+    arguments = parse_with_nvcc_options(parser, words, ("--ptx", "--sass", "--json", "--arch", "-arch", "--link"))
+    listings = [kind for kind in ("ptx", "sass") if getattr(arguments, kind)]
+    report = _describe(arguments.file, arguments.arch, arguments.link, arguments.compiler_options, listings)
+    if arguments.json or not listings:
+        print(json.dumps(report, indent=2) if arguments.json else _as_text(report))
+        return 0
+    for item in report["fragments"]:
+        for kind in filter(item.get, listings):
+            print(f"// {item['name']}, {item['target']}\n{item[kind]}")
+    missing = [item for item in report["fragments"] if any(item[kind] is None for kind in listings)]
+    for item in missing:
+        print(f"{item['name']}, {item['target']}: {item['unlinked']}", file=sys.stderr)
+    if len(missing) == len(report["fragments"]):
+        raise LinkError(f"{arguments.file} has no {' and '.join(listings).upper()} to show.")
+    return 0
+
+
+def _describe(
     word: str, arch: str | None, others: Sequence[str], options: Sequence[str], listings: Sequence[str]
 ) -> dict[str, Any]:
-    """`others` are linked with each fragment. `listings` holds `ptx`, `sass`, both or neither."""
+    """Return the report as JSON data. `others` are linked with each fragment; `listings` can hold ptx and sass."""
     if arch is not None and Arch.parse(arch) is None:
         raise RtcxError(f"--arch takes one target, such as sm_90, not {arch!r}.")
     if options and not any(file.lower().endswith(_SOURCES) for file in (word, *others)):
@@ -51,10 +81,10 @@ def describe(
     bundle = BundleReader(path) if path.endswith(SUFFIX) or is_bundle(path) else None
     parts: Sequence[Fragment | str] = _chosen(bundle, name, arch) if bundle else [compiled(path, arch)]
     headers = list(bundle.headers) if bundle else []
-    return {"version": REPORT_VERSION, "file": path, "fragments": map_over_cores(described, parts), "headers": headers}
+    return {"version": _REPORT_VERSION, "file": path, "fragments": map_over_cores(described, parts), "headers": headers}
 
 
-def as_text(report: dict[str, Any]) -> str:
+def _as_text(report: dict[str, Any]) -> str:
     blocks = []
     for item in report["fragments"]:
         compiler = item["compiler"] and f"NVRTC {item['compiler']}"
