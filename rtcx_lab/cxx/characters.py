@@ -37,10 +37,10 @@ class Stray(NamedTuple):
     def message(self) -> str:
         name = unicodedata.name(self.character, "control character").lower()
         meant = _meant(self.character)
-        cure = "delete it" if not meant else f"type {'a plain space' if meant == ' ' else meant} in its place"
+        fix = "delete it" if not meant else f"type {'a plain space' if meant == ' ' else meant} in its place"
         others = len(self.lines) - 1
         more = f" It is on {others} more line{'s' * (others > 1)}." if others else ""
-        return f"U+{ord(self.character):04X} ({name}) is not C++: {cure}.{more}"
+        return f"U+{ord(self.character):04X} ({name}) is not C++: {fix}.{more}"
 
 
 def stray_characters(text: str) -> list[Stray]:

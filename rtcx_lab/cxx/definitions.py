@@ -34,10 +34,10 @@ class Definition(NamedTuple):
     """Set for a class or an enum: itself, without the methods that take no room in it."""
 
 
-def macro_definition(define: str, line: int = 0) -> Definition:
+def macro_definition(define: str) -> Definition:
     """`define` is spelled as after `-D`."""
     words = WORD.findall(define)
-    return Definition(words[0] if words else "", line, define, define, frozenset(words), False)
+    return Definition(words[0] if words else "", 0, define, define, frozenset(words), False)
 
 
 @view(SYNTAX_TREE)

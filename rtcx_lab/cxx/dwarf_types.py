@@ -130,13 +130,8 @@ class TypeReader:
 
     def _enum(self, entry: Entry) -> CType:
         size = entry.attributes.get(Attribute.BYTE_SIZE, 4)
-        enumerators = tuple(
-            (
-                parse_function(demangle(c.attributes[Attribute.NAME])).name.rpartition("::")[2],
-                c.attributes[Attribute.VALUE],
-            )
-            for c in entry.children
-        )
+        pairs = ((child.attributes[Attribute.NAME], child.attributes[Attribute.VALUE]) for child in entry.children)
+        enumerators = tuple((parse_function(demangle(name)).name.rpartition("::")[2], value) for name, value in pairs)
         stored = self.type_of(entry)
         if stored.kind != "scalar":
             unsigned = any(value >= 1 << (8 * size - 1) for _, value in enumerators)

@@ -9,6 +9,8 @@ from typing import Any, Literal
 
 from rtcx_lab.cxx.types import CType, Member
 
+Kind = Literal["kernel", "function", "variable"]
+
 
 @dataclass(frozen=True)
 class Declaration:
@@ -17,7 +19,7 @@ class Declaration:
     identity: str
     """The demangled symbol. Unlike `mangled`, it is the same before and after a link."""
     mangled: str
-    kind: Literal["kernel", "function", "variable"]
+    kind: Kind
     type: CType
     param_names: tuple[str, ...] = ()
     defined: bool = True
@@ -67,9 +69,7 @@ class Interface:
     def to_json(self) -> dict[str, Any]:
         table = _TypeTable()
         declarations = [{**vars(item), "type": table.add(item.type)} for item in self.declarations]
-        rest = {
-            name: getattr(self, name) for name in ("complete", "kernel_params", "templates", "instances", "definitions")
-        }
+        rest = {part.name: getattr(self, part.name) for part in fields(self) if part.name != "declarations"}
         return {"types": table.rows, "declarations": declarations, **rest}
 
     @staticmethod

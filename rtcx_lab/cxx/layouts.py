@@ -3,28 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import accumulate
-from typing import Literal
 
 from rtcx_lab.cxx.dwarf_types import Attribute, Tag, TypeReader
-from rtcx_lab.cxx.interface import Declaration, Interface
+from rtcx_lab.cxx.interface import Declaration, Interface, Kind
+from rtcx_lab.cxx.lexer import ANGLES, group_end
 from rtcx_lab.cxx.type_text import parse_function, parse_type, template_parts
 from rtcx_lab.cxx.types import CType
 from rtcx_lab.formats.demangle import demangle
 from rtcx_lab.formats.dwarf import Entry, read_entries
 from rtcx_lab.formats.ptx.parser import file_table
+from rtcx_lab.formats.ptx.symbols import declared_symbols
 
-# Only the heads are wanted, and parsing the whole of a debug build takes over twice as long.
-_FUNCTION = re.compile(r"^(?:\.(visible|weak|extern)\s+)?\.(entry|func)\s+(?:\([^)]*\)\s*)?([\w$]+)", re.MULTILINE)
-_VARIABLE = re.compile(
-    r"^(?:\.(visible|weak|extern|common)\s+)?\.(global|const)\s+(?:\.[\w.()]+(?:\s+\d+)?\s+)+([\w$]+)", re.MULTILINE
-)
+_KINDS: dict[str, Kind] = {"entry": "kernel", "func": "function", "global": "variable", "const": "variable"}
 _FROM_THE_DRIVER = re.compile(r"vprintf|malloc|free|__assertfail|_*cuda[A-Z].*|__nv_(?!static).*|__cxa_.*")
 _LIBRARY_OR_OURS = re.compile(r"(?:[^(<]* )?(?:cuda|cub|thrust|nv|cooperative_groups)::|.*__rtcx|\$|__const\$")
-
-
 _ARGUMENT = re.compile(r"(?:(?<=[<(])|(?<=, ))(?!__)[A-Za-z_][\w:]*")
 _NO_CLASS = ("true", "false", "unsigned", "signed", "nullptr", "decltype", "anonymous", "std::nullptr_t")
 
@@ -48,17 +42,11 @@ def argument_classes(identity: str) -> list[str]:
     """The user's classes and enums among the template arguments and parameters in a symbol's name."""
     found = []
     for name in _ARGUMENT.finditer(identity):
-        rest = identity[name.end() :]
-        text = name[0] + rest[: _closing(rest)]
+        end = group_end(identity, name.end() + 1, len(identity), ANGLES) if identity.startswith("<", name.end()) else 0
+        text = identity[name.start() : end or name.end()]
         if not is_from_library(text) and parse_type(text).kind == "opaque" and name[0] not in _NO_CLASS:
             found.append(text)
     return list(dict.fromkeys(found))
-
-
-def _closing(text: str) -> int:
-    """The length of the template arguments that `text` starts with."""
-    depths = accumulate((character == "<") - (character == ">") for character in text)
-    return next((index + 1 for index, depth in enumerate(depths) if not depth), 0) if text.startswith("<") else 0
 
 
 def weak_variable_types(ptx: str, symbols: Sequence[str], samples: Mapping[str, str]) -> Interface:
@@ -73,12 +61,7 @@ def sample_expressions(count: int) -> list[str]:
     return [f"&__rtcx_sample<{number}>" for number in range(count)]
 
 
-def with_layouts(
-    interface: Interface,
-    ptx: str,
-    samples: Samples,
-    user_file: Callable[[str], str | None],
-) -> Interface:
+def with_layouts(interface: Interface, ptx: str, samples: Samples, user_file: Callable[[str], str | None]) -> Interface:
     """`samples` pairs each probed declaration with the mangled name of its sample variable.
 
     `user_file` gives the shown name of a path in the PTX, or None for a file that is not the user's.
@@ -87,8 +70,9 @@ def with_layouts(
     files = file_table(ptx)
     found = dict(interface.by_identity)
 
-    for linkage, kind, symbol in _symbols(ptx):
-        identity = demangle(symbol)
+    symbols = [one for one in declared_symbols(ptx) if one.directive in _KINDS]
+    for linkage, directive, _, symbol in sorted(symbols, key=lambda one: _KINDS[one.directive] == "variable"):
+        identity, kind = demangle(symbol), _KINDS[directive]
         known, entry = found.get(identity), described.get(symbol)
         file = user_file(files.get(entry.attributes.get(Attribute.FILE, 0), "")) if entry else None
         # Another fragment may call a template's instance, of which it has only the declaration.
@@ -144,18 +128,11 @@ def _sampled(
     return replace(interface, declarations=tuple(found.values()))
 
 
-def _symbols(ptx: str) -> Iterator[tuple[str, Literal["kernel", "function", "variable"], str]]:
-    for linkage, directive, symbol in _FUNCTION.findall(ptx):
-        yield linkage, "kernel" if directive == "entry" else "function", symbol
-    for linkage, _, symbol in _VARIABLE.findall(ptx):
-        yield linkage, "variable", symbol
-
-
 def _linkage_name(entry: Entry) -> str | None:
     return entry.attributes.get(Attribute.MIPS_LINKAGE_NAME) or entry.attributes.get(Attribute.LINKAGE_NAME)
 
 
-def _unprobed(symbol: str, kind: Literal["kernel", "function", "variable"], linkage: str) -> Declaration:
+def _unprobed(symbol: str, kind: Kind, linkage: str) -> Declaration:
     identity = demangle(symbol)
     name, params = parse_function(identity)
     unknown = CType("opaque", "auto")

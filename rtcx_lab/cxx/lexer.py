@@ -19,7 +19,7 @@ LEXEMES = re.compile(
 WORD = re.compile(r"[^\W\d]\w*")
 IDENTIFIER = re.compile(rf"(?<!\w){WORD.pattern}")
 """Unlike `WORD`, it never matches the letters in a number."""
-PARENTHESES = re.compile(r"[()]")
+PARENTHESES, ANGLES = re.compile(r"[()]"), re.compile(r"[<>]")
 _SPLICE = re.compile(r"(?:\\|\?\?/)[ \t]*\n")
 _NOT_NEWLINE = re.compile(r"[^\n]")
 

@@ -11,17 +11,8 @@ from rtcx_lab.cxx.lexer import WORD
 from rtcx_lab.cxx.syntax import QUALIFIER
 from rtcx_lab.util.graphs import reachable
 
-UNEVALUATED = (
-    "sizeof",
-    "alignof",
-    "__alignof__",
-    "decltype",
-    "typeof",
-    "__typeof__",
-    "noexcept",
-    "requires",
-    "concept",
-)
+_TYPE_QUERIES = ("sizeof", "alignof", "__alignof__", "decltype", "typeof", "__typeof__")
+UNEVALUATED = (*_TYPE_QUERIES, "noexcept", "requires", "concept")
 VIRTUAL = ("virtual", "override", "final")
 LASTING_PRAGMAS = ("pack", "push_macro", "pop_macro")
 DEVICE_WORDS = frozenset(("__global__", "__device__", "__constant__", "__managed__", "__shared__"))

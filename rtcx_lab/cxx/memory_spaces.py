@@ -9,27 +9,24 @@ from rtcx_lab.cxx.index import ANY_SIZE, view
 from rtcx_lab.cxx.lexer import WORD, without_comments
 from rtcx_lab.cxx.macros import macro_definitions
 from rtcx_lab.formats.demangle import demangle
+from rtcx_lab.formats.ptx.symbols import declared_symbols
 
 GLOBAL, SHARED = "__device__", "__shared__"
 _QUALIFIERS = {"global": GLOBAL, "const": "__constant__", "shared": SHARED}
-_IN_PTX = re.compile(
-    r"^\.(?:visible|extern|common)\s+\.(global|const|shared)\s+(?:\.[\w.()]+(?:\s+\d+)?\s+)+([\w$]+)", re.MULTILINE
-)
-_ALIGNED = re.compile(
-    r"^\.(visible|extern)\s+\.(?:global|const)\s+(?:\.attribute\S+\s+)?\.align\s+(\d{1,9})\s+\.\w+\s+([\w$]+)",
-    re.MULTILINE,
-)
 _IN_SOURCE = re.compile(r"\b(__constant__|__shared__)([^;=]{0,1000})")
 
 
 def spaces_in_ptx(ptx: str) -> dict[str, str]:
     """The qualifier of each variable that other inputs can see, by its demangled name."""
-    return {demangle(symbol): _QUALIFIERS[space] for space, symbol in _IN_PTX.findall(ptx)}
+    linked = (one for one in declared_symbols(ptx) if one.linkage in ("visible", "extern", "common"))
+    return {demangle(one.name): _QUALIFIERS[one.directive] for one in linked if one.directive in _QUALIFIERS}
 
 
 def alignments_in_ptx(ptx: str) -> dict[str, tuple[int, bool]]:
     """The alignment of each variable that other inputs can see, and whether it is defined here."""
-    return {demangle(symbol): (int(size), linkage != "extern") for linkage, size, symbol in _ALIGNED.findall(ptx)}
+    aligned = (one for one in declared_symbols(ptx) if one.directive in ("global", "const") and one.alignment)
+    linked = (one for one in aligned if one.linkage in ("visible", "extern"))
+    return {demangle(one.name): (int(one.alignment), one.linkage == "visible") for one in linked}
 
 
 def may_hide_spaces(texts: Iterable[str], defines: Iterable[str]) -> bool:

@@ -95,6 +95,10 @@ class Outline:
         first, last = (bisect.bisect_left(self._unread, (offset, 0)) for offset in (start, end))
         return blanked(self._text[start:end], [(a - start, min(b, end) - start) for a, b in self._unread[first:last]])
 
+    def template_parameters(self, item: Item) -> str:
+        """Returns what stands between the angle brackets of an item's `template <...>`."""
+        return self.code[item.start : item.after_template].partition("<")[2].rpartition(">")[0]
+
     def closer(self, opener: int) -> int | None:
         return self._closers.get(opener)
 

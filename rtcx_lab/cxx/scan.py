@@ -28,6 +28,8 @@ from rtcx_lab.cxx.syntax import (
     unwrapped,
 )
 
+Kind = Literal["kernel", "function", "variable"]
+
 _ON_DEVICE = {"global", "device", "constant", "managed"}
 _INLINE = {"forceinline", "inline"}
 _DEVICE_WORD = re.compile(r"__(global|device|constant|managed)__")
@@ -42,7 +44,7 @@ class Site:
     name: str
     """As written."""
     scope: tuple[str, ...]
-    kind: Literal["kernel", "function", "variable"]
+    kind: Kind
     defined: bool
     local: bool
     """`static` or `inline`."""
@@ -154,21 +156,17 @@ def _read_item(
     words = {syntax.text_of(child) for child in node.children if child.type.endswith(("_specifier", "_qualifier"))}
     # A body that was misread may have swallowed the declarations after it.
     understood = not (body and body.has_error and syntax.qualifiers(head_end, node.end_byte) & _ON_DEVICE)
-    understood = (
-        understood and not has_methods and not _DECLARED_IN_A_BLOCK.search(syntax.code, head_end, node.end_byte)
-    )
+    if has_methods or _DECLARED_IN_A_BLOCK.search(syntax.code, head_end, node.end_byte):
+        understood = False
 
     for declarator in node.children_by_field_name("declarator"):
         name, function = declared(declarator)
-        on_device = bool(qualifiers & _ON_DEVICE) or (
-            default_device and function is not None and "host" not in qualifiers
-        )
+        by_default = default_device and function is not None and "host" not in qualifiers
+        on_device = by_default or bool(qualifiers & _ON_DEVICE)
         if name is None or not on_device or "shared" in qualifiers:
             understood = understood and (name is not None or not anywhere)
             continue
-        kind: Literal["kernel", "function", "variable"] = (
-            "variable" if function is None else "kernel" if "global" in qualifiers else "function"
-        )
+        kind: Kind = "variable" if function is None else "kernel" if "global" in qualifiers else "function"
         local = bool(words & {"static", "inline", "constexpr", "consteval"} or qualifiers & _INLINE)
         if kind != "kernel" and (is_template or name.type == "qualified_identifier"):
             # A full specialisation is an ordinary symbol, which other fragments can use.

@@ -11,7 +11,7 @@ import tree_sitter
 import tree_sitter_cuda
 from tree_sitter import Node
 
-from rtcx_lab.cxx.lexer import blank_comments, without_comments
+from rtcx_lab.cxx.lexer import blank_comments, line_starts, without_comments
 
 # The grammar knows only some of the places where these may stand, so they are hidden from it.
 QUALIFIER = re.compile(
@@ -28,6 +28,7 @@ CLASSES = ("struct_specifier", "class_specifier", "union_specifier")
 DEFINES = ("preproc_def", "preproc_function_def")
 _CONDITIONALS = ("preproc_if", "preproc_ifdef", "preproc_else", "preproc_elif", "preproc_elifdef")
 _WRAPPERS = ("pointer_declarator", "reference_declarator", "init_declarator", "array_declarator")
+_WITHOUT_FIELD = ("parenthesized_declarator", "reference_declarator", "variadic_declarator", "attributed_declarator")
 NAMES = ("identifier", "field_identifier", "operator_name", "qualified_identifier", "template_function")
 
 
@@ -55,7 +56,7 @@ class Syntax:
         return self.text(node.start_byte, node.end_byte)
 
     def line(self, offset: int) -> int:
-        return bisect.bisect_left(self._line_ends, offset) + 1
+        return bisect.bisect_right(line_starts(self._bytes), offset)
 
     def items(self) -> Iterator[tuple[Node, int, tuple[str, ...]]]:
         """Each item at namespace scope, in every conditional branch.
@@ -82,10 +83,6 @@ class Syntax:
                     yield node, start, scope
                 line = _LOGICAL_LINE.match(self.code, node.start_byte) if node.type in DEFINES else None
                 start = line.end() if line else node.end_byte
-
-    @functools.cached_property
-    def _line_ends(self) -> list[int]:
-        return [match.start() for match in re.finditer("\n", self._bytes)]
 
     def _hide(self, match: re.Match[str]) -> str:
         self._qualifiers.append((match.start(), match[1] or match[2] or match[3]))
@@ -132,12 +129,7 @@ def declared(declarator: Node | None, types_too: bool = False) -> tuple[Node | N
         elif declarator.type in _WRAPPERS:
             function = None  # a pointer to a function is a variable
         inner = declarator.child_by_field_name("declarator")
-        if inner is None and declarator.type in (
-            "parenthesized_declarator",
-            "reference_declarator",
-            "variadic_declarator",
-            "attributed_declarator",
-        ):
+        if inner is None and declarator.type in _WITHOUT_FIELD:
             inner = next(iter(declarator.named_children), None)
         declarator = inner
     return declarator, function

@@ -51,20 +51,11 @@ _SCALARS: dict[str, Any] = {
     "cuda::std::complex<double>": np.complex128,
 }
 _VECTOR_ELEMENTS = {
+    **{name: name for name in ("short", "int", "long", "float", "double", "__half", "__nv_bfloat16")},
+    **{f"u{name}": f"unsigned {name}" for name in ("char", "short", "int", "long")},
     "char": "signed char",
-    "uchar": "unsigned char",
-    "short": "short",
-    "ushort": "unsigned short",
-    "int": "int",
-    "uint": "unsigned int",
-    "long": "long",
-    "ulong": "unsigned long",
     "longlong": "long long",
     "ulonglong": "unsigned long long",
-    "float": "float",
-    "double": "double",
-    "__half": "__half",
-    "__nv_bfloat16": "__nv_bfloat16",
 }
 _VECTOR = re.compile(rf"({'|'.join(_VECTOR_ELEMENTS)})([1-4])(?:_(16|32)a)?")
 _INLINE_NAMESPACE = re.compile(r"(?<=cuda::std::)__\d+::|(?<=thrust::|...cub::)(?:THRUST|CUB|_V)_\d+\w*::")

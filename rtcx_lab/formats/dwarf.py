@@ -8,20 +8,8 @@ from typing import Any
 
 _DATA = re.compile(r"^\s*\.b(8|16|32|64)\s+(.+)$", re.MULTILINE)
 
-_FIXED_SIZES = {
-    0x01: 8,
-    0x05: 2,
-    0x06: 4,
-    0x07: 8,
-    0x0B: 1,
-    0x0C: 1,
-    0x10: 4,
-    0x11: 1,
-    0x12: 2,
-    0x13: 4,
-    0x14: 8,
-    0x17: 4,
-}
+_FORMS_BY_SIZE = {1: (0x0B, 0x0C, 0x11), 2: (0x05, 0x12), 4: (0x06, 0x10, 0x13, 0x17), 8: (0x01, 0x07, 0x14)}
+_FIXED_SIZES = {form: size for size, forms in _FORMS_BY_SIZE.items() for form in forms}
 _BLOCK_LENGTH_SIZES = {0x03: 2, 0x04: 4, 0x0A: 1}
 _STRING, _BLOCK, _SIGNED, _UNSIGNED, _EXPRESSION, _PRESENT = 0x08, 0x09, 0x0D, 0x0F, 0x18, 0x19
 _UNIT_HEADER_SIZE = 11

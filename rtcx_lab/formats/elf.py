@@ -93,17 +93,8 @@ class Elf:
                 if kind == "function" and self.is_cubin and other & _KERNEL_FLAG:
                     kind = "kernel"
                 where = None if section == 0 else self._names[section] if section < len(self._names) else ""
-                symbols.append(
-                    ElfSymbol(
-                        _string(strings, name),
-                        kind,
-                        _BINDINGS.get(info >> 4, "local"),
-                        size,
-                        where,
-                        other & 3 in (0, 3),
-                        offset,
-                    )
-                )
+                binding, visible = _BINDINGS.get(info >> 4, "local"), other & 3 in (0, 3)
+                symbols.append(ElfSymbol(_string(strings, name), kind, binding, size, where, visible, offset))
         except (struct.error, IndexError):
             raise MalformedInput("its symbol table is damaged") from None
         return symbols

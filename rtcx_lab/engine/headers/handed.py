@@ -49,6 +49,7 @@ def generated_headers(includes: Includes, used: frozenset[str], hiding: tuple[st
     if includes.toolkit:
         headers.update({name: stand_in_text(name, None, used) for name in FOR_TOOLKIT})
     headers[_PRESENT] = ""
+    before, after = hiding
     targets = [Target(site.name, is_system=True) for _, site in includes.system_sites]
     for (file, site), names in includes.computed.items():
         identifier = computed_sites(file, includes.files[file])[site]
@@ -56,10 +57,10 @@ def generated_headers(includes: Includes, used: frozenset[str], hiding: tuple[st
         headers[identifier] = _computed_include(identifier, site.name, names, file or main, line)
         targets += filter(None, (target for _, target in names))
     for name in sorted({target.name for target in targets if target.is_system}):
-        headers[SYSTEM + name] = _hidden(_system_text(name, includes, used), hiding)
+        headers[SYSTEM + name] = before + _system_text(name, includes, used) + after
     entered = {to for file, links in includes.links.items() if file not in includes.cccl for to in links.values()}
     for path in sorted(entered & includes.cccl):
-        headers[SYSTEM + path] = _hidden(f'#include "{path}"\n', hiding)
+        headers[SYSTEM + path] = f'{before}#include "{path}"\n{after}'
     # The toolkit's own includes get these too.
     headers.update({name: stand_in_text(name, path, used) for name, path in includes.stand_ins.items() if path})
     for name, target in includes.aliases.items():
@@ -85,10 +86,8 @@ def _rewritten(file: str, includes: Includes) -> str:
             name = identifiers[site]
         else:
             continue
-        if (
-            site.directive.endswith("_next")
-            and (at := text.rfind("_next", edits[-1][1] if edits else 0, site.start)) >= 0
-        ):
+        position = edits[-1][1] if edits else 0
+        if site.directive.endswith("_next") and (at := text.rfind("_next", position, site.start)) >= 0:
             edits.append((at, at + len("_next"), spaces("_next")))
         edits.append((site.start, site.end, "\\\n" * text.count("\n", site.start, site.end) + f'"{name}"'))
     return edited(text, edits)
@@ -99,10 +98,6 @@ def _system_text(name: str, includes: Includes, used: frozenset[str]) -> str:
         return stand_in_text(name, includes.stand_ins[name], used)
     is_shadowed = name in includes.files or not includes.aliases.get(name, Target(name, True)).is_system
     return f'#include "{includes.toolkit_paths[name]}"\n' if is_shadowed else f"#include <{name}>\n"
-
-
-def _hidden(text: str, hiding: tuple[str, str]) -> str:
-    return f"{hiding[0]}{text}{hiding[1]}"
 
 
 def _computed_include(

@@ -132,20 +132,7 @@ _OTHER_LIBRARIES = """conio.h curand.h helper_cuda.h helper_functions.h helper_g
 _STANDARD = {*_CPP_LIBRARY.split(), *(form.format(name) for name in _C_LIBRARY.split() for form in ("{}.h", "c{}"))}
 _WITH_THE_SYSTEM = {*_CPP_FOR_HOST.split(), *_LINUX.split()} - {"format", "print"}
 _HOST_ONLY = {*_CPP_FOR_HOST.split(), *_LINUX.split(), *_OTHER_LIBRARIES.split()}
-_HOST_FOLDERS = (
-    "arpa/",
-    "ATen/",
-    "bits/",
-    "c10/",
-    "GL/",
-    "GLFW/",
-    "gtest/",
-    "netinet/",
-    "opencv2/",
-    "pybind11/",
-    "sys/",
-    "torch/",
-)
+_HOST_FOLDERS = re.compile(r"(?:arpa|ATen|bits|c10|GL|GLFW|gtest|netinet|opencv2|pybind11|sys|torch)/")
 # These may be in the toolkit, but declare host functions.
 _HOST_LIBRARIES = re.compile(
     r"(?:cublas(?:_v2|_api|Lt|Xt)?|cudnn\w*|cufft(?:Xt|w)?|cusolver\w+|cusparse(?:_v2)?|cutensor|npp\w*"
@@ -189,7 +176,7 @@ def is_on_every_system(name: str) -> bool:
 
 
 def is_host_only(name: str) -> bool:
-    return name in _HOST_ONLY or name.startswith(_HOST_FOLDERS) or bool(_HOST_LIBRARIES.fullmatch(name))
+    return name in _HOST_ONLY or bool(_HOST_FOLDERS.match(name) or _HOST_LIBRARIES.fullmatch(name))
 
 
 def _is_library(name: str) -> bool:

@@ -1,18 +1,35 @@
-"""Lists the weak and visible symbols of a PTX module. It parses no bodies, and so is quick."""
+"""Lists the symbols of a PTX module. It parses no bodies, and so is quick."""
 
 from __future__ import annotations
 
 import functools
 import re
 from collections import Counter
+from typing import NamedTuple
 
-_HEAD = r"^[ \t]*\.%s\s+\.(\w+)\s+(?:\([^)]*\)\s*|\.[\w.()]+(?:\s+\d+)?\s+)*([\w$]+)"
-_WEAK, _VISIBLE = (re.compile(_HEAD % linkage, re.MULTILINE) for linkage in ("weak", "visible"))
+_DECLARATION = re.compile(
+    r"^(?:[ \t]*\.(visible|weak|extern|common)\s+|(?=\.(?:entry|func|global|const)\s))\.(\w+)\s+"
+    r"(?:\([^)]*\)\s*|\.align\s+(\d{1,9})\s+|\.(?!align\s)[\w.()]+(?:\s+\d+)?\s+)*([\w$]+)",
+    re.MULTILINE,
+)
+
+
+class Symbol(NamedTuple):
+    linkage: str
+    """Empty for one that only this module can see."""
+    directive: str
+    """Such as `func`, `entry` or `global`."""
+    alignment: str
+    name: str
+
+
+def declared_symbols(ptx: str) -> list[Symbol]:
+    return list(map(Symbol._make, _DECLARATION.findall(ptx)))
 
 
 def weak_symbols_in(ptx: str) -> dict[str, str]:
-    """The directive of each, such as `func`, `entry` or `global`."""
-    return {name: directive for directive, name in _WEAK.findall(ptx)}
+    """Returns each one's directive, by name."""
+    return {one.name: one.directive for one in declared_symbols(ptx) if one.linkage == "weak"}
 
 
 @functools.lru_cache(maxsize=4)
@@ -24,4 +41,4 @@ def unused_variables(ptx: str) -> frozenset[str]:
 
 
 def visible_symbols(ptx: str) -> dict[str, str]:
-    return {name: directive for directive, name in _VISIBLE.findall(ptx)}
+    return {one.name: one.directive for one in declared_symbols(ptx) if one.linkage == "visible"}

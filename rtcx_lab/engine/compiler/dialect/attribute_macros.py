@@ -63,10 +63,8 @@ def _attribute_macros(definitions: tuple[Macro, ...]) -> AttributeMacros:
                     names.add(name)
                     pending.append(name)
     aligning = (plain & of_layout) | {"__align__", "__builtin_align__"}
-    while doing_else := {
-        name for name, _, body in definitions if name in aligning and not _only_aligns(body, aligning)
-    }:
-        aligning -= doing_else
+    while impure := {name for name, _, body in definitions if name in aligning and not only_aligns(body, aligning)}:
+        aligning -= impure
     appending, doing_more = set(), set()
     for name, params, body in definitions:
         param = (params or "").strip().replace("...", "__VA_ARGS__")
@@ -91,11 +89,7 @@ def is_of_layout(attributes: str, macros: Container[str]) -> bool:
     return bool(_OF_LAYOUT.search(attributes)) or any(word in macros for word in re.findall(r"\w+", attributes))
 
 
-def only_aligns(attribute: str, macros: AttributeMacros) -> bool:
-    return _only_aligns(attribute, macros.aligning)
-
-
-def _only_aligns(code: str, aligning: Container[str]) -> bool:
+def only_aligns(code: str, aligning: Container[str]) -> bool:
     word = NEXT_WORD.match(code)
     if word is None or word[1] == "__declspec":
         return True

@@ -137,7 +137,8 @@ def _alignments(code: str, offset: int, macros: AttributeMacros) -> Iterator[Edi
             opened[:] = [*opened, token.start()] if token[0] == "{" else opened[:-1]
         elif token[0] in macros.plain and token.start() >= end:
             start, end = token.start(), past_attributes(code, token.start(), {token[0]})
-            if only_aligns(code[start:end], macros) and (at := _alignas_place(code, start, end, opened, macros)):
+            aligns = only_aligns(code[start:end], macros.aligning)
+            if aligns and (at := _alignas_place(code, start, end, opened, macros)):
                 # One instance of a template may need what another must ignore.
                 is_generic = any("template" in code[_head_start(code, one) : one] for one in (*opened, start))
                 site = 0 if is_generic else zlib.crc32(code[at - 1 : end + 200].encode()) + at

@@ -25,12 +25,8 @@ Changes = frozenset[str]
 
 _LONG_LONG = "int64_t is long long"
 _ABOUT_LONG = re.compile(r"\blong\b|int(?:\w*64|ptr|max)_t\b")
-_LONG_TYPES = {
-    "long",
-    "size_t",
-    "ptrdiff_t",
-    *(name for name, of in (stdint_types(LONG) | TYPES).items() if "long" in of),
-}
+_LONG_TYPES = {"long", "size_t", "ptrdiff_t"}
+_LONG_TYPES |= {name for name, spelling in (stdint_types(LONG) | TYPES).items() if "long" in spelling}
 _OWN_TYPE = re.compile(r"(?:#[ \t]*define|\busing|\bstruct)\s+(\w+)\b(?!\s*::)|\btypedef\b[^;{}]{1,200}?\b(\w+)\s*;")
 _ASSIGNED = re.compile(r"\bdefine\s+(\w+)|\b(\w+)\s*=(?!=)")
 _UNDEFINED = re.compile(r'identifier "(\w+)" is undefined|the global scope has no "(\w+)"')
@@ -108,12 +104,7 @@ class Dialect:
         if not _DECLARED_TWICE.search(error.message):
             return ()
         name = macro_name(from_there)
-        supplied = {
-            *self._types,
-            *self._functions,
-            *map(macro_name, (*self._hidden, *self._library_macros)),
-        }
-        return {name} & supplied
+        return {name} & {*self._types, *self._functions, *map(macro_name, (*self._hidden, *self._library_macros))}
 
     @cached_property
     def _words(self) -> Words:

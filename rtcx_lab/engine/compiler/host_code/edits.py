@@ -171,9 +171,8 @@ class _Editor:
         edits = list(_qualified(entity, outline, "DEDUCED" if keeps_body else "HOST", _HOST_OR_INLINE))
         # Like nvcc, this lets a __host__ __device__ function call the host's, as long as no kernel calls it.
         if found.owner is None and entity.names[0] in self._program.called_on_both_sides:
-            edits += [
-                _Edit(*word.span()) for word in _STATIC.finditer(outline.code, item.after_template, item.head_end)
-            ]
+            statics = _STATIC.finditer(outline.code, item.after_template, item.head_end)
+            edits += [_Edit(*word.span()) for word in statics]
         for one in library_classes(outline.code, item.after_template, item.head_end, self._program.types):
             is_argument = is_conversion(entity) or (listed is not None and listed.start < one.start < listed.end)
             kind = ("TEXT" if one.is_text else "CLASS") if is_argument else "UNREADABLE"

@@ -34,7 +34,7 @@ class KernelTemplate(NamedTuple):
 
     @staticmethod
     def of(outline: Outline, kernel: Entity) -> KernelTemplate:
-        parameters = _template_parameters(outline.code[kernel.item.start : kernel.item.after_template])
+        parameters = split_arguments(outline.template_parameters(kernel.item))
         required = sum("=" not in parameter and "..." not in parameter for parameter in parameters)
         return KernelTemplate("::".join(filter(None, kernel.item.scope)), required)
 
@@ -55,7 +55,9 @@ def launched_instances(
             continue
         if local is None:
             local = {name for names in _LOCAL_NAME.findall(code, item.start, item.end) for name in names}
-            local = (local | _template_names(code[item.start : item.after_template])) - _TYPE_WORDS
+            for parameter in split_arguments(outline.template_parameters(item)):
+                local.update(WORD.findall(parameter.partition("=")[0])[-1:])
+            local -= _TYPE_WORDS
             for constant in _LOCAL_CONSTANT.finditer(code, item.head_end, item.end):
                 value = _spelt_out(constant[2], constants, constant.start())
                 constants.setdefault(constant[1], []).append((constant.start(), value[:_MAX_LENGTH]))
@@ -91,11 +93,3 @@ def _opening_bracket(text: str) -> int:
         if depth == 0:
             return index
     return 0
-
-
-def _template_parameters(prefix: str) -> list[str]:
-    return split_arguments(prefix.partition("<")[2].rpartition(">")[0])
-
-
-def _template_names(prefix: str) -> set[str]:
-    return {word for one in _template_parameters(prefix) for word in WORD.findall(one.partition("=")[0])[-1:]}

@@ -60,8 +60,8 @@ def without_host_noise(diagnostics: list[Diagnostic], removal: Removal) -> list[
         if match := _DECLARED_ONLY.match(diagnostic.message):
             if _is_harmless_use(diagnostic, removal):
                 continue
-            cure = "__host__ __device__" if match[1].startswith("function") else "__constant__ or __device__"
-            diagnostic = replace(diagnostic, message=f"{match[1]} is host code: mark it {cure}")
+            fix = "__host__ __device__" if match[1].startswith("function") else "__constant__ or __device__"
+            diagnostic = replace(diagnostic, message=f"{match[1]} is host code: mark it {fix}")
         if diagnostic.severity == "warning" and (unused := _UNUSED.match(diagnostic.message)):
             if host_words is None:
                 host_words = frozenset().union(*(_words(removal, found) for _, found in removal.left_out()))
@@ -132,9 +132,8 @@ def explained_errors(diagnostics: list[Diagnostic], removal: Removal, name: str)
         if diagnostic.severity != "error":
             continue
         if is_missing_body(diagnostic) and not gone.keys().isdisjoint(WORD.findall(diagnostic.message)[1:2]):
-            explained[-1] = replace(
-                diagnostic, message="device code calls this, but it is host code: mark it __device__"
-            )
+            message = "device code calls this, but it is host code: mark it __device__"
+            explained[-1] = replace(diagnostic, message=message)
         if needed := _NEEDED.match(diagnostic.message):
             message = f"device code depends on {needed[1]}, which NVRTC cannot compile without the host's headers"
             explained[-1] = replace(diagnostic, message=message)
@@ -144,9 +143,9 @@ def explained_errors(diagnostics: list[Diagnostic], removal: Removal, name: str)
         if diagnostic.message == "type name is not allowed":
             missed = WORD.match(diagnostic.source_line or "", (diagnostic.column or 1) - 1)
         if missed and (found := gone.pop(word := missed[missed.lastindex or 0], None)):
-            cure = "mark it __device__" if found.entity.is_function else "make it const, __constant__ or __device__"
-            cure = "it needs the host's headers" if found.entity.kind == "type" else cure
-            message = f"{word} is host code, which a kernel cannot use: {cure}"
+            fix = "mark it __device__" if found.entity.is_function else "make it const, __constant__ or __device__"
+            fix = "it needs the host's headers" if found.entity.kind == "type" else fix
+            message = f"{word} is host code, which a kernel cannot use: {fix}"
             explained.append(Diagnostic("note", message, found.file or name, removal.program.line_of(found)))
         elif used and diagnostic.message == "qualified name is not allowed":
             explained[-1] = replace(diagnostic, message=f"device code cannot use {used[0]}, nor a class that holds one")

@@ -79,9 +79,9 @@ class Program:
         self.scopes = {*classes, *(name for _, one, _ in self.entities for name in one.item.scope), "std", "cub"}
         self.kernel_templates: dict[str, dict[KernelTemplate, None]] = {}
         for file, entity, _ in self.entities:
-            if entity.kind == "device" and entity.is_function and _is_primary_template(self.outlines[file], entity):
-                template = KernelTemplate.of(self.outlines[file], entity)
-                self.kernel_templates.setdefault(entity.names[0], {})[template] = None
+            outline = self.outlines[file]
+            if entity.kind == "device" and entity.is_function and WORD.search(outline.template_parameters(entity.item)):
+                self.kernel_templates.setdefault(entity.names[0], {})[KernelTemplate.of(outline, entity)] = None
 
     def _is_for_both_sides(self, function: Entity) -> bool:
         words = WORD.findall(function.head)
@@ -156,10 +156,6 @@ class Program:
 
     def line_of(self, found: Found) -> int:
         return bisect.bisect_right(line_starts(self.texts[found.file]), found.entity.item.after_template)
-
-
-def _is_primary_template(outline: Outline, entity: Entity) -> bool:
-    return WORD.search(outline.code[entity.item.start : entity.item.after_template].partition("<")[2]) is not None
 
 
 def _pasted_files(sources: Sources, outlines: Mapping[str, Outline]) -> set[str]:

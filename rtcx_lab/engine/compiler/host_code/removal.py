@@ -105,9 +105,7 @@ class Removal:
             if self.fate(found) == "kept":
                 inner = f"{owner}{entity.names[0]}::" if entity.names else owner
                 pending += [(inner, member) for member in reversed(found.members)]
-            elif (
-                entity.names and not entity.is_qualified and not entity.head.lstrip().startswith(("using", "template"))
-            ):
+            elif not entity.is_qualified and not entity.head.lstrip().startswith(("using", "template")):
                 names = entity.names[:1] if entity.item.form == "class" else entity.names
                 yield from ((owner + name, found) for name in names)
 
@@ -139,9 +137,8 @@ class Removal:
         if entity.is_function and fate == "declared":
             listed = parameters(self.program.outlines[found.file], entity)
             first = WORD.findall(listed.texts[0]) if listed and listed.texts and listed.fewest <= 1 else []
-            copies = (is_constructor(entity, owner) or entity.names[0] == "operator=") and any(
-                name in first for name in owner.names
-            )
+            may_copy = is_constructor(entity, owner) or entity.names[0] == "operator="
+            copies = may_copy and any(name in first for name in owner.names)
             return listed is None or copies or entity.names[0].startswith("~")
         return entity.kind == "field" or (entity.kind == "other" and not _HARMLESS_MEMBER.match(entity.head))
 
@@ -183,9 +180,8 @@ class Removal:
         """Then no type of device code's can match it."""
         item = found.entity.item
         arguments = self._code(found, item.after_template, item.head_end).partition("=")[0].partition("<")[2]
-        names_class = any(library_classes(arguments, 0, len(arguments), self.program.types)) or bool(
-            _LIBRARY_SCOPE.search(arguments)
-        )
+        classes = library_classes(arguments, 0, len(arguments), self.program.types)
+        names_class = any(classes) or bool(_LIBRARY_SCOPE.search(arguments))
         return names_class and not re.search(r">\s*::", arguments) and self.used.isdisjoint(self._library_aliases)
 
     @functools.cached_property
@@ -233,7 +229,8 @@ class Removal:
 
     @functools.cached_property
     def _templates(self) -> set[str]:
-        return {name for found in self.program.entities if _is_primary(found.entity) for name in found.entity.names}
+        primaries = (one for _, one, _ in self.program.entities if one.is_template and not one.specialises)
+        return {name for one in primaries for name in one.names}
 
     def _is_root(self, found: Found) -> bool:
         """Whether it may matter even if nothing names it."""
@@ -375,9 +372,8 @@ class Removal:
         is_special = owner is not None and (name.lstrip("~") in owner.names or entity.is_operator)
         is_overload = name in self.program.callable or (entity.is_operator and not entity.is_template)
         is_called = name in self.program.called_on_both_sides or name in self.program.macros.bodies
-        matters = (
-            by_mention(name) in self.reached or is_special or is_overload or is_called or self.program.is_virtual(found)
-        )
+        is_named = by_mention(name) in self.reached
+        matters = is_named or is_special or is_overload or is_called or self.program.is_virtual(found)
         return "declared" if matters and not self._names_library_class(found) else "dropped"
 
     @functools.cached_property
@@ -412,7 +408,3 @@ class Removal:
 @view(ANY_SIZE)
 def _called_in(code: str) -> frozenset[str]:
     return frozenset(re.findall(r"\b(\w+)\s*\(", code))
-
-
-def _is_primary(entity: Entity) -> bool:
-    return entity.is_template and not entity.specialises

@@ -8,7 +8,7 @@ from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from rtcx_lab.cxx.entities import Entity
-from rtcx_lab.cxx.lexer import group_end
+from rtcx_lab.cxx.lexer import ANGLES, group_end
 from rtcx_lab.cxx.outline import Outline
 from rtcx_lab.cxx.type_text import split_arguments
 
@@ -19,7 +19,6 @@ _LIBRARY_CLASS = re.compile(
     r"|thrust::(?P<thrust>(?:device|host)_vector)(?=\s*<)|(?:torch|at)::Tensor|cv::Mat)\b"
 )
 _NAMES_A_PARAMETER = re.compile(r"(?:[*&>]|\b(?:char|int|long|float|double|bool|\w+_t))\s*(?:const\s*)?$")
-_ANGLE = re.compile(r"[<>]")
 _NESTED_NAME = re.compile(r"\s*::")
 _OPERATOR_AND_BRACKET = re.compile(r"\boperator\b\s*(?:\( *\)\s*)?[^(]{0,500}\(")
 _NAME_AND_BRACKET = re.compile(r"(~?\b\w+)\s*(?:<[^()]{0,200}>\s*)?\(")
@@ -58,7 +57,7 @@ def library_classes(code: str, start: int, end: int, own_types: Container[str]) 
     while match := _LIBRARY_CLASS.search(code, position, end):
         position = match.end()
         if match["template"] or match["thrust"]:
-            closed = group_end(code, code.index("<", position) + 1, min(end, position + _MAX_SPELLING), _ANGLE)
+            closed = group_end(code, code.index("<", position) + 1, min(end, position + _MAX_SPELLING), ANGLES)
             if closed is None:
                 return
             position = closed
