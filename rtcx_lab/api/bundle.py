@@ -8,7 +8,6 @@ from typing import Any
 
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.engine import defaults
-from rtcx_lab.engine.bundles.archive import is_archive
 from rtcx_lab.engine.bundles.reading import BundleReader
 from rtcx_lab.engine.bundles.writing import write_bundle
 from rtcx_lab.engine.compiler.fragment import CompiledFragment
@@ -66,16 +65,6 @@ def load(path: FilePath) -> Fragment:
     bundle = Bundle(path)
     name = bundle._reader.only_name()
     return bundle.fragment(name) if len(bundle._reader.rows[name]) > 1 else Fragment(bundle._reader.fragments()[0])
-
-
-def all_fragments(path: FilePath) -> list[Fragment]:
-    """Every fragment of a bundle or a saved file, for every target."""
-    return [Fragment(record) for record in BundleReader(path).fragments()]
-
-
-def is_bundle(path: FilePath) -> bool:
-    """Whether the file starts as a bundle or a saved fragment does. It may still be damaged."""
-    return is_archive(os.path.expanduser(path))
 
 
 def _checked_record(item: object) -> CompiledFragment:

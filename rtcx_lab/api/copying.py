@@ -8,7 +8,7 @@ Same = TypeVar("Same")
 
 
 class CopiedAsItself:
-    """As a Python function is, so that whatever holds one can be copied."""
+    """`copy` and `deepcopy` return the object itself, as for a function. `pickle` makes an independent one."""
 
     def __copy__(self: Same) -> Same:
         return self

@@ -106,5 +106,5 @@ def _rows(key: Any, values: Iterable[Any]) -> list[tuple[Any, ...]]:
 
 
 def _in_a_name(value: object) -> str:
-    """With no space or comma, so that `%%link` can list it."""
+    """Spells a value with no space or comma, so that `%%link` can list the name."""
     return re.sub(r"[^\w.-]+", "_", value.__name__ if isinstance(value, type) else str(value)).strip("_")

@@ -37,7 +37,7 @@ KernelKey = tuple[str, int]
 
 
 def reduce(held: Fragment | Library | Kernel) -> Reduced:
-    """A kernel or a fragment refers to its library, so that those pickled together still share its variables."""
+    """Implements `__reduce__`. Kernels and fragments refer to their library, so that they still share its variables."""
     if isinstance(held, Library):
         return _restore, (_Version(), _PickledLibrary.of(held))
     if isinstance(held, Fragment):
@@ -52,7 +52,7 @@ def reduce(held: Fragment | Library | Kernel) -> Reduced:
 
 
 class _Version:
-    """It is unpickled first, before the classes that another release may lack."""
+    """Checks the release. It is unpickled first, before classes that another release may lack."""
 
     def __reduce__(self) -> Reduced:
         return _check_version, (rtcx_lab.__version__,)

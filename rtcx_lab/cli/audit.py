@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from rtcx_lab.api.bundle import is_bundle
 from rtcx_lab.cxx.type_text import parse_function
 from rtcx_lab.cxx.unstable_types import belongs_to_the_libraries, replacement, unstable_names, without_tags
+from rtcx_lab.engine.bundles.archive import is_bundle
 from rtcx_lab.engine.bundles.reading import BundleReader
 from rtcx_lab.engine.linker.abi.check import unstable_exports
 from rtcx_lab.engine.linker.inputs.containers import ARCHIVE_MAGIC, archive_members, modules_in

@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from rtcx_lab.api import functions
-from rtcx_lab.api.bundle import is_bundle
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.handles import kernels_of, record_of
 from rtcx_lab.api.library import Library
 from rtcx_lab.cli.arguments import parse_with_nvcc_options
-from rtcx_lab.engine.bundles.archive import SUFFIX
+from rtcx_lab.engine.bundles.archive import SUFFIX, is_bundle
 from rtcx_lab.engine.bundles.reading import BundleReader, split_reference
 from rtcx_lab.engine.parallel import map_over_cores
 from rtcx_lab.errors import LinkError, RtcxError

@@ -1,4 +1,4 @@
-"""Names files and lines the way the user knows them."""
+"""Maps the compiler's paths and lines to the names and editor lines that the user knows."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ class SourceMap:
 
 
 def _is_cuda_header(path: str) -> bool:
-    """Prebuilt code names the headers of another toolkit, so the name counts and not the folder."""
+    """Goes by the name under `include/`, since prebuilt code has the paths of another toolkit."""
     folders = toolchain(default_cache()).include_dirs
     if path.startswith(tuple(f"{folder}/" for folder in folders)):
         return True

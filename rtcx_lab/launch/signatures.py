@@ -17,7 +17,7 @@ _Params = tuple[Sequence[CType], Sequence[str]]
 
 
 def kernel_signature(code: KernelCode, fragments: Sequence[CompiledFragment], layouts: bool = True) -> Signature:
-    """Without `layouts` it never compiles, and a class may be known by its name alone."""
+    """Finds a kernel's parameter types. Without `layouts` it never compiles, and a class may have only its name."""
     identity = demangle(code.symbol)
     types: Sequence[CType] = ()
     names: Sequence[str] = ()

@@ -9,8 +9,9 @@ import pytest
 import zstandard
 
 import rtcx_lab as rtcx
-from rtcx_lab.api.bundle import all_fragments, is_bundle
 from rtcx_lab.api.handles import record_of
+from rtcx_lab.engine.bundles.archive import is_bundle
+from rtcx_lab.engine.bundles.reading import BundleReader
 
 VERSION_1 = Path(__file__).parents[1] / "bundles" / "version-1.rtcx"
 HEADERS = {"lib/pair.cuh": "#pragma once\nstruct Pair { float a; int b; };\n__device__ float op(Pair);\n"}
@@ -67,10 +68,9 @@ def test_a_saved_fragment_is_the_same_fragment(tmp_path):
     assert isinstance(loaded, rtcx.Fragment) and loaded.diagnostics
     for attribute in ("name", "source", "arch", "key", "data", "ptx", "diagnostics", "provides", "needs"):
         assert getattr(loaded, attribute) == getattr(original, attribute)
-    for attribute in ("_texts", "_header_digests", "_compiler_version", "_places"):
-        assert getattr(loaded, attribute) == getattr(original, attribute)
+    for attribute in ("texts", "header_digests", "compiler_version", "source_map", "options"):
+        assert getattr(record_of(loaded), attribute) == getattr(record_of(original), attribute)
     assert [(m.name, m.offset) for m in loaded.needs[0].params[0].type.members] == [("a", 0), ("b", 4)]
-    assert record_of(loaded).options == record_of(original).options
     loaded.save(tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == (tmp_path / "body").read_bytes()
     assert is_bundle(tmp_path / "body") and not is_bundle(__file__) and not is_bundle(tmp_path)
@@ -161,7 +161,7 @@ def test_the_same_input_gives_the_same_bytes_and_no_source(path, tmp_path):
     rtcx.Bundle.write(tmp_path / "again", [body(arch=arch) for arch in ("sm_90a", 90, 80, 75, 80)], HEADERS)
     assert (tmp_path / "again").read_bytes() == path.read_bytes()
     assert not any(b"secret comment" in zstandard.decompress(blob) for blob in take_apart(path)[1])
-    assert [fragment.source for fragment in all_fragments(path)] == [""] * 4
+    assert [fragment.request.source for fragment in BundleReader(path).fragments()] == [""] * 4
 
 
 def test_equal_contents_are_stored_once(tmp_path):
@@ -232,7 +232,7 @@ def test_an_index_of_the_wrong_shape_raises(path, field, wrong):
     index["fragments"][0][field] = wrong
     put_together(path, index, blobs)
     with pytest.raises(rtcx.BundleError, match="damaged"):
-        all_fragments(path)
+        BundleReader(path).fragments()
 
 
 def test_a_refused_write_leaves_the_old_file(path, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 import zstandard
 
 import rtcx_lab as rtcx
-from rtcx_lab.api.bundle import all_fragments
+from rtcx_lab.engine.bundles.reading import BundleReader
 
 SET = '#include "value.cuh"\n__global__ void set(int* out) { *out = VALUE; }\n'
 
@@ -75,7 +75,7 @@ def test_a_matrix_with_a_group_and_a_skip(command):
     Path("k.cu").write_text("namespace n { template <int, int> struct P {}; }\n__device__ SUM f(T) { return TILE; }")
     words = ["--matrix", "T:SUM=n::P<1, 2>:int,float:double", "--matrix", "TILE=16,32", "--skip", "SUM=double,TILE=32"]
     command("build", "k.cu", *words)
-    assert {f.name: f.provides[0].returns for f in all_fragments("k.rtcx")} == {
+    assert {f.name: rtcx.Fragment(f).provides[0].returns for f in BundleReader("k.rtcx").fragments()} == {
         "k-float-double-16": "double",
         "k-n_P_1_2-int-16": "int",
         "k-n_P_1_2-int-32": "int",

@@ -1,4 +1,4 @@
-"""What in a kernel's code is likely to cost speed without the author meaning it to."""
+"""Finds likely unintended costs in a kernel: spills, low occupancy, local arrays, doubles and calls."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def resource_advice(code: KernelCode, arch: Arch, spill_bytes: int) -> Iterator[
 
 
 class CodeAdvice:
-    """For one kernel. `texts` are the user's files, by the names that `file_name` gives."""
+    """Reads one kernel's PTX. `texts` are the user's files, by the names that `file_name` gives."""
 
     def __init__(self, module: Module, symbol: str, texts: Mapping[str, str], file_name: Callable[[str], str]) -> None:
         self._instructions = [item for item in parse_body(module.functions[symbol]) if isinstance(item, Instruction)]
@@ -67,7 +67,7 @@ class CodeAdvice:
             )
 
     def double_precision(self) -> Iterator[Advice]:
-        """Where a float is widened and then computed with. `printf` only stores one, and `sinf` widens none."""
+        """Finds where a float is widened and then computed with. `printf` only stores one, and `sinf` widens none."""
         instructions = self._instructions
         widened = {i.operands[0] for i in instructions if i.opcode == "cvt" and i.modifiers[-2:] == ("f64", "f32")}
         computing = (i for i in instructions if i.opcode in _ARITHMETIC and not widened.isdisjoint(i.operands[1:]))
@@ -80,7 +80,7 @@ class CodeAdvice:
                 yield "computes in double precision here, on a float. Look for a literal or macro with no f", line
 
     def calls(self, foreign: Collection[str]) -> Iterator[Advice]:
-        """`foreign` are the functions that some fragment takes from another input."""
+        """Finds calls that were not inlined. `foreign` are the functions that a fragment takes from another input."""
         calls = (i for i in self._instructions if i.opcode == "call")
         found = ((demangle(o.text), self._line(i)) for i in calls for o in i.operands if isinstance(o, Name))
         for name, line in reversed(dict(reversed([pair for pair in found if pair[0] in foreign])).items()):
@@ -92,7 +92,7 @@ class CodeAdvice:
         return {m[2] for m in declarations if not re.search(r"__(shared|constant|device)__|\breturn\b", m[1])}
 
     def _line(self, instruction: Instruction) -> Line | None:
-        """The innermost one that is the user's."""
+        """The innermost line of the user's that the instruction was inlined from."""
         location = instruction.location
         while location is not None:
             file = self._files.get(location.file, "")

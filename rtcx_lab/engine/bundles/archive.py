@@ -33,9 +33,10 @@ _HEADER = struct.Struct("<8sIII32s")
 _LEVEL = 12
 
 
-def is_archive(path: str) -> bool:
+def is_bundle(path: str | os.PathLike[str]) -> bool:
+    """Whether the file starts as a bundle does. It may still be damaged."""
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        descriptor = os.open(os.path.expanduser(path), os.O_RDONLY | os.O_NONBLOCK)
         try:
             return os.pread(descriptor, len(MAGIC), 0) == MAGIC
         finally:
@@ -56,7 +57,7 @@ class ArchiveWriter:
         self._unpacked = 0
 
     def add(self, content: bytes) -> int:
-        """The blob's number. Equal contents share one."""
+        """Adds a blob and returns its number. Equal contents share one."""
         self._unpacked += len(content)
         if self._unpacked > MAX_UNPACKED_BYTES:
             raise _too_large(self._path)
@@ -101,7 +102,7 @@ class Archive:
 
     @contextlib.contextmanager
     def parsing(self) -> Iterator[None]:
-        """Content can match its checksum and still not have the shape that the format gives it."""
+        """Turns errors from malformed content, which may still match its checksum, into BundleError."""
         try:
             yield
         except (LookupError, TypeError, ValueError, AttributeError, RecursionError, zstandard.ZstdError) as error:
@@ -140,7 +141,7 @@ class Archive:
             raise self.damaged(f"it has {status.st_size:,} bytes, and should have {self._offsets[-1]:,}")
 
     def check_total(self, numbers: list[int]) -> None:
-        """A blob that is used many times is unpacked many times."""
+        """Checks the unpacked size of these blobs, counting each use."""
         if not all(type(number) is int and number >= 0 for number in numbers):
             raise self.damaged("a blob's number in its index is wrong")
         if sum(self.index["blobs"][number]["size"] for number in numbers) > MAX_UNPACKED_BYTES:
@@ -150,7 +151,7 @@ class Archive:
         packed = os.pread(self._descriptor, stored, offset)
         if hashlib.sha256(packed).hexdigest() != checksum:
             raise self.damaged("a checksum does not match")
-        # A stream, because the frame's own word for its size is under no cap.
+        # Read as a stream, because the size that the frame itself states has no limit.
         content = zstandard.ZstdDecompressor().stream_reader(packed).read(size + 1)
         if len(content) != size:
             raise self.damaged("a part does not have the size that the index gives")

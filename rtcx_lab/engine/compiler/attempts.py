@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import filterfalse
@@ -21,7 +21,7 @@ from rtcx_lab.engine.compiler.host_code.messages import (
 )
 from rtcx_lab.engine.compiler.host_code.program import Found, Program
 from rtcx_lab.engine.compiler.host_code.removal import Removal
-from rtcx_lab.engine.compiler.messages import UNKNOWN_INSTANCE, compile_diagnostics, file_key
+from rtcx_lab.engine.compiler.messages import compile_diagnostics, file_key
 from rtcx_lab.engine.compiler.missing_names import with_advice
 from rtcx_lab.engine.compiler.probes import Probes, plan_probes
 from rtcx_lab.engine.compiler.request import DEFAULT_DEVICE
@@ -36,22 +36,22 @@ _UNKNOWN_NAME = re.compile(r'identifier "(\w+)" is undefined|namespace "std" has
 _NVCC_ALLOWS = re.compile(r'"register" storage class|^dynamic initialization is not supported for a __device__ var')
 _GENERIC_LAMBDA = re.compile(r"\]\s*(?:<|\([^)]*\bauto\b|\([^)]*$)")
 _MAX_FORMS = 8
-# Their first compile, as they are, takes seconds and fails.
+# Remembered, because compiling one with its host code takes seconds and then fails.
 _libraries_with_host_code: set[Hashable] = set()
 
 
 @dataclass(frozen=True)
 class Form:
-    """What the compiler is given."""
+    """One version of the source to give to the compiler."""
 
     unit: Unit
     """Its request also names the instances that host code launches."""
     removal: Removal | None = None
     """None for the source as it is."""
     causes: tuple[tuple[Found, Diagnostic], ...] = ()
-    """Why each entity was given up."""
+    """Each entity that was removed, with the error that blamed it."""
     default_device: bool = False
-    """What the removal leaves is device code, annotated or not: NVRTC takes even a generic lambda for host code."""
+    """Compile what is left as device code, annotated or not: NVRTC takes even a generic lambda for host code."""
 
     @cached_property
     def probes(self) -> Probes:
@@ -70,10 +70,19 @@ class Result:
     probed: bool
     diagnostics: list[Diagnostic]
 
+    @property
+    def code(self) -> bytes:
+        return self.outcome.data or b""
+
+    @property
+    def answers(self) -> Sequence[str]:
+        """The mangled names for the name expressions that follow those of the template instances."""
+        return self.outcome.lowered[len(self.form.unit.request.instantiate) :]
+
 
 @dataclass
 class Attempts:
-    """`run(form, probed)` compiles. Unless `probed`, it adds nothing that could be the cause of an error."""
+    """Tries forms until one compiles. `run(form, False)` must compile with no probes, so its errors are the user's."""
 
     unit: Unit
     run: Callable[[Form, bool], Outcome]
@@ -116,7 +125,7 @@ class Attempts:
         return frozenset(files[name].digest for name in self.unit.library_files), self.unit.request.options
 
     def _with_libraries_whole(self) -> Form:
-        """A library that knows of NVRTC has left out its own host code, and expects the rest to be device code."""
+        """Leaves NVRTC-aware libraries unedited: they hide their host code, and expect the rest to be device code."""
         _libraries_with_host_code.add(self._library_key)
         self._unread = self.unit.library_files
         self.__dict__.pop("_program", None)
@@ -161,7 +170,7 @@ class Attempts:
             if place := form.removal.blamed(chain, error.message, is_about_host_code(error)):
                 blamed.setdefault(place, (next(one for one in chain if one.place == place), error))
         launched = form.unit.request.instantiate[len(self.unit.request.instantiate) :]
-        unknown = {match[1] for error in errors if (match := UNKNOWN_INSTANCE.match(error.message))}
+        unknown = {error.symbol for error in errors if error.kind == "unknown instance"}
         kept = [name for name in launched if name not in unknown]
         if (
             certain
@@ -217,7 +226,7 @@ class Attempts:
             return found
         errors = (diagnostic for diagnostic in found if diagnostic.severity == "error")
         words = {word for error in errors for word in WORD.findall(f"{error.message} {error.source_line}")}
-        # An entity that was given up and is then missed was no host code: its own error is the one to fix.
+        # If a removed entity is then missed, it was not host code, and its own error is the one to report.
         first = {found.place: (found.entity.names, error) for found, error in reversed(form.causes)}
         causes = [error for names, error in reversed(first.values()) if not words.isdisjoint(names)]
         causes = [error for error in causes if not is_about_host_code(error)]

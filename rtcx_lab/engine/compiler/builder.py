@@ -1,4 +1,4 @@
-"""Builds a fragment, and the views of it that are made on demand, from one snapshot of its sources."""
+"""Compiles one snapshot of a fragment's sources: first to its code, and later to PTX or debug information."""
 
 from __future__ import annotations
 
@@ -14,13 +14,14 @@ from rtcx_lab.engine.cache.entry_file import Artifact
 from rtcx_lab.engine.compiler.attempts import Attempts, Form, Result
 from rtcx_lab.engine.compiler.dialect.prelude import Changes
 from rtcx_lab.engine.compiler.probes import prelude
-from rtcx_lab.engine.compiler.request import CompileRequest
-from rtcx_lab.engine.compiler.run import run_compiler
+from rtcx_lab.engine.compiler.request import DEFAULT_DEVICE, CompileRequest
+from rtcx_lab.engine.compiler.run import CompilerCall
 from rtcx_lab.engine.compiler.slow_builds import BuildWatch
 from rtcx_lab.engine.compiler.unit import HeadersNamed, Unit, completed, resolve
 from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.engine.toolchain.include_report import Named
 from rtcx_lab.engine.toolchain.jobs import Outcome
+from rtcx_lab.engine.toolchain.options import without_forced_inlining
 from rtcx_lab.engine.toolchain.parsing import parsing_within
 from rtcx_lab.engine.toolchain.worker import Limits
 from rtcx_lab.errors import CompileError, Diagnostic
@@ -30,18 +31,19 @@ from rtcx_lab.util.digest import digest
 
 Value = TypeVar("Value")
 
+DEBUG_MACRO = "__CUDACC_DEBUG__"
 _MAX_ROUNDS = 256
 
 
 @dataclass
 class FragmentBuilder:
     unit: Unit
-    """It gains the headers that the compiler names."""
+    """Replaced when the compiler names a header that it lacks."""
     cache: BuildCache
     limits: Limits
     lines_above: dict[str, int]
     dialect: Changes = frozenset()
-    """The build's changes to the dialect, which each view of it must share."""
+    """What the first compile changed in the dialect. Later ones must do the same."""
 
     @staticmethod
     def of(
@@ -51,24 +53,28 @@ class FragmentBuilder:
         return FragmentBuilder(resolve(request, cache, limits=limits), cache, limits, dict(lines_above or {}))
 
     def fetch(self, kind: Kind = "fragments") -> Built:
-        name = self.unit.request.name
-
-        def build() -> Artifact:
-            with span("compile", name, "PTX" if kind == "views" else ""):
-                return self._build()
-
-        built = self.cached(kind, build)
+        """Compiles the unit, or finds the result in the cache."""
+        built = self._cached(kind, "PTX" if kind == "views" else "", self._build, {})
         self.dialect = frozenset(built.artifact.meta["dialect"])
         if built.state == "disk":
-            _ = self.file  # its source may have been evicted before it
+            _ = self.file  # writes the source again, which the cache may have evicted before the code
         return built
 
-    def cached(self, kind: Kind, build: Callable[[], Artifact], **recipe: str) -> Built:
-        """A build that lacks a header is not stored. It starts again, under a key that covers that header."""
+    def fetch_facts(self, output: str, find: Callable[[], dict[str, Any]], **recipe: str) -> dict[str, Any]:
+        """Caches what `find` learns from compiles of its own."""
+        return self._cached("views", output, lambda: Artifact(b"", find()), {"output": output, **recipe}).artifact.meta
+
+    def _cached(self, kind: Kind, detail: str, build: Callable[[], Artifact], recipe: dict[str, str]) -> Built:
         name, seconds = self.unit.request.name, self.limits.seconds
-        return self.completing(lambda: self.cache.fetch(kind, name, self.unit.recipe() | recipe, build, seconds))
+
+        def traced() -> Artifact:
+            with span("compile", name, detail):
+                return build()
+
+        return self.completing(lambda: self.cache.fetch(kind, name, self.unit.recipe() | recipe, traced, seconds))
 
     def completing(self, action: Callable[[], Value]) -> Value:
+        """Repeats `action`, adding to the unit each header that the compiler names and the scan missed."""
         tried: list[Named] = []
         while True:
             try:
@@ -90,12 +96,17 @@ class FragmentBuilder:
         names.update({path: name for name, path in self._header_paths.items()})
         return SourceMap({**names, file: self.unit.request.name}, self.lines_above)
 
-    def relocatable_ptx(self) -> Artifact:
-        return self.as_ptx().fetch("views").artifact
-
     def as_ptx(self) -> FragmentBuilder:
         options = self.unit.request.options.without("relocatable-device-code", "ptxas-options")
         return self.with_request(output="ptx", options=options)
+
+    def as_debug_ptx(self, *, inline: bool, hide_macro: bool) -> FragmentBuilder:
+        """Without `inline`, forced inlining is off too. `hide_macro` hides `DEBUG_MACRO` if the fragment lacks it."""
+        options = self.unit.request.options
+        if hide_macro and (options.has("dopt") or not options.has("device-debug")):
+            options = options.plus("undefine-macro", DEBUG_MACRO)
+        options = options.without("dopt", "device-debug").plus("device-debug")
+        return self.with_request(options=options if inline else without_forced_inlining(options)).as_ptx()
 
     def with_request(self, **changes: Any) -> FragmentBuilder:
         return replace(self, unit=replace(self.unit, request=replace(self.unit.request, **changes)))
@@ -115,56 +126,64 @@ class FragmentBuilder:
         return {name: path for name, text in used.items() if (path := self.cache.source_path(names[name], text))}
 
     def _build(self) -> Artifact:
+        """The stages of a compile. Its result is what the cache stores."""
         started = time.perf_counter()
-
-        def asks(form: Form) -> bool:
-            # In a whole-program compile, the probes' variables would end up in the output.
-            return form.probes.possible and self.unit.request.relocatable
-
-        def run(form: Form, probed: bool) -> Outcome:
-            if probed and asks(form):
-                return self.run(form, form.probes.texts(), form.probes.expressions(), may_be_minimal=True)
-            return self.run(form, form.probes.originals, (), may_be_minimal=probed)
-
         watch = BuildWatch(f"Compiling '{self.unit.request.name}'", [self])
         with watch.watching():
-            result, data = self.compile(run)
-        outcome, count = result.outcome, len(result.form.unit.request.instantiate)
-        answers = outcome.lowered[count:] if result.probed and asks(result.form) else None
+            result = self.compile(self._run_with_probes)
+        outcome, form = result.outcome, result.form
+        answers = result.answers if result.probed and self._can_probe(form) else None
+        interface = form.probes.interface(answers, outcome.lowered[: len(form.unit.request.instantiate)])
         meta = {
             "file": self.file,
             "diagnostics": [diagnostic._row() for diagnostic in (*result.diagnostics, *watch.warnings())],
-            "interface": result.form.probes.interface(answers, outcome.lowered[:count]).to_json(),
+            "interface": interface.to_json(),
             "dialect": sorted(outcome.dialect),
             "spills": spills(outcome.log),
             "precompiled": outcome.precompiled,
             "timings": {**stage_seconds(outcome.log), "total": time.perf_counter() - started},
         }
-        return Artifact(data, meta)
+        return Artifact(result.code, meta)
 
-    def compile(self, run: Callable[[Form, bool], Outcome]) -> tuple[Result, bytes]:
+    def _can_probe(self, form: Form) -> bool:
+        # In a whole-program compile, the probes' variables would end up in the output.
+        return form.probes.possible and self.unit.request.relocatable
+
+    def _run_with_probes(self, form: Form, probed: bool) -> Outcome:
+        if probed and self._can_probe(form):
+            return self.run(form, form.probes.texts(), form.probes.expressions(), may_be_minimal=True)
+        return self.run_plain(form, probed)
+
+    def compile(self, run: Callable[[Form, bool], Outcome]) -> Result:
+        """Calls `run` on forms of the source until the compiler accepts one. Raises CompileError if none does."""
         names = {**{path: name for name, path in self._header_paths.items()}, self.file: self.unit.request.name}
         result = Attempts(self.unit, run, names).result()
         if result.outcome.data is None:
             raise self._error(result.diagnostics, result.outcome.log)
-        return result, result.outcome.data
+        return result
+
+    def run_plain(self, form: Form, may_be_minimal: bool) -> Outcome:
+        return self.run(form, form.probes.originals, (), may_be_minimal)
 
     def run(
         self, form: Form, texts: Mapping[str, str], questions: Iterable[str], may_be_minimal: bool = False
     ) -> Outcome:
-        return run_compiler(
-            form.unit,
+        """Runs NVRTC on `texts`. `questions` are name expressions, to add to those for the template instances."""
+        unit, request = form.unit, form.unit.request
+        if form.default_device and not request.options.has(DEFAULT_DEVICE):
+            unit = replace(unit, request=replace(request, options=request.options.plus(DEFAULT_DEVICE)))
+        return CompilerCall(
+            unit,
             self.file,
             texts,
             self.limits,
             prelude=prelude() if form.probes.possible else "",
-            expressions=[*(f"&{name}" for name in form.unit.request.instantiate), *questions],
+            expressions=(*(f"&{name}" for name in request.instantiate), *questions),
             may_be_minimal=may_be_minimal,
             as_program=form.removal is not None,
             header_paths=self._header_paths,
             changes=self.dialect,
-            default_device=form.default_device,
-        )
+        ).run()
 
     def _error(self, diagnostics: list[Diagnostic], log: str) -> CompileError:
         if not any(diagnostic.severity == "error" for diagnostic in diagnostics):

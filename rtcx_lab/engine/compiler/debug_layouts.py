@@ -6,13 +6,13 @@ import contextlib
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from rtcx_lab.cxx.interface import Declaration, Interface
 from rtcx_lab.cxx.layouts import Samples, sample_expressions, with_layouts, with_samples
 from rtcx_lab.cxx.types import CType
-from rtcx_lab.engine.cache.entry_file import Artifact
 from rtcx_lab.engine.compiler.attempts import Form
-from rtcx_lab.engine.compiler.builder import FragmentBuilder
+from rtcx_lab.engine.compiler.builder import DEBUG_MACRO, FragmentBuilder
 from rtcx_lab.engine.compiler.probes import TOO_OLD
 from rtcx_lab.engine.compiler.type_questions import (
     Question,
@@ -26,18 +26,19 @@ from rtcx_lab.engine.compiler.type_questions import (
 )
 from rtcx_lab.engine.headers.includes import MAIN
 from rtcx_lab.engine.toolchain.jobs import Outcome
-from rtcx_lab.engine.toolchain.options import without_forced_inlining
 from rtcx_lab.errors import CompileError
-from rtcx_lab.tracing.ranges import span
 
 _MAX_POINTER_DEPTH = 32
 _MAX_QUESTIONS = 400
 _ASKS_THE_STANDARD = re.compile("__cplusplus|__cpp_")
-_DEBUG_MACRO = "__CUDACC_DEBUG__"
 
 
 def read_debug_interface(builder: FragmentBuilder, interface: Interface) -> Interface:
-    debug = as_debug_ptx(builder)
+    options, files = builder.unit.request.options, builder.unit.includes.files.values()
+    is_optimised = options.has("dopt") or not options.has("device-debug")
+    # A struct may have other members under the macro, which may also be all that stops minutes of inlining.
+    tests_macro = is_optimised and any(DEBUG_MACRO in file.text for file in files)
+    debug = builder.as_debug_ptx(inline=not tests_macro, hide_macro=tests_macro)
     options = debug.unit.request.options
     # The probes need C++17, in which an older source has the same layouts unless it asks which standard this is.
     if options.get("std") in TOO_OLD and not any(map(_ASKS_THE_STANDARD.search, debug.unit.originals)):
@@ -47,50 +48,23 @@ def read_debug_interface(builder: FragmentBuilder, interface: Interface) -> Inte
 
 
 def _cached_layouts(debug: FragmentBuilder, interface: Interface) -> Interface:
-    name = debug.unit.request.name
-
-    def build() -> Artifact:
-        with span("compile", name, "layouts"):
-            return _read_layouts(debug, interface)
-
-    return Interface.from_json(
-        debug.cached("views", build, output="layouts", complete=str(interface.complete)).artifact.meta
-    )
+    found = debug.fetch_facts("layouts", lambda: _read_layouts(debug, interface), complete=str(interface.complete))
+    return Interface.from_json(found)
 
 
-def as_debug_ptx(builder: FragmentBuilder) -> FragmentBuilder:
-    builder = builder.as_ptx()
-    options = builder.unit.request.options
-    # A struct may have other members in a debug build, and the layout must be that of this one.
-    is_optimised = options.has("dopt") or not options.has("device-debug")
-    if is_optimised and any(_DEBUG_MACRO in file.text for file in builder.unit.includes.files.values()):
-        # The macro may be all that keeps a debug build from inlining for minutes.
-        options = without_forced_inlining(options.plus("undefine-macro", _DEBUG_MACRO))
-    return builder.with_request(options=options.without("dopt", "device-debug").plus("device-debug"))
-
-
-def without_inlining(builder: FragmentBuilder) -> FragmentBuilder:
-    """A compile to PTX that has the same definitions as the fragment, each still a function of its own."""
-    options = builder.unit.request.options
-    if options.has("dopt") or not options.has("device-debug"):
-        options = options.plus("undefine-macro", _DEBUG_MACRO)
-    options = without_forced_inlining(options.without("dopt", "device-debug").plus("device-debug"))
-    return builder.with_request(options=options).as_ptx()
-
-
-def _read_layouts(builder: FragmentBuilder, interface: Interface) -> Artifact:
+def _read_layouts(builder: FragmentBuilder, interface: Interface) -> dict[str, Any]:
     def run(form: Form, probed: bool) -> Outcome:
         probes, asked = form.probes, len(form.probes.sites)
         if not (probed and probes.possible):
-            return builder.run(form, probes.originals, ())
+            return builder.run_plain(form, may_be_minimal=False)
         # Function bodies cost the most, and matter only if they may use symbols that the scan missed.
         questions = [*probes.expressions()[:asked], *sample_expressions(asked)]
         return builder.run(form, probes.texts(without_bodies=interface.complete), questions, may_be_minimal=True)
 
-    result, data = builder.compile(run)
+    result = builder.compile(run)
     probes, samples = result.form.probes, []
     if result.probed and probes.possible:
-        lowered, asked = result.outcome.lowered[len(result.form.unit.request.instantiate) :], len(probes.sites)
+        lowered, asked = result.answers, len(probes.sites)
         samples = list(zip(probes.declarations(lowered[:asked]), lowered[asked:], strict=True))
     source_map = builder.source_map(builder.file)
 
@@ -99,15 +73,15 @@ def _read_layouts(builder: FragmentBuilder, interface: Interface) -> Artifact:
         is_header = name != MAIN and name in builder.unit.includes.files
         return name if is_header or name == builder.unit.request.name else None
 
-    found = with_layouts(interface, data.decode(), samples, user_file)
+    found = with_layouts(interface, result.code.decode(), samples, user_file)
     if result.probed and probes.possible:
-        inquiry = _Inquiry(builder, result.form, probes.texts(without_bodies=interface.complete), samples)
-        found = inquiry.completed(found)
-    return Artifact(b"", found.to_json())
+        follow_up = _FollowUp(builder, result.form, probes.texts(without_bodies=interface.complete), samples)
+        found = follow_up.completed(found)
+    return found.to_json()
 
 
-class _Inquiry:
-    """Compiles again with more questions, for as long as the answers raise new ones."""
+class _FollowUp:
+    """Compiles again to ask for the types that debug information left out, until none is missing."""
 
     def __init__(self, builder: FragmentBuilder, form: Form, texts: Mapping[str, str], probed: Samples) -> None:
         self._builder = builder
@@ -115,7 +89,7 @@ class _Inquiry:
         self._texts = texts
         self._probed = [declaration for declaration, _ in probed]
         self._ways: dict[Question, list[str]] = {}
-        """For each question so far, the ways to ask it that the compiler has not refused."""
+        """For each question so far, the spellings that the compiler has not refused."""
         self._subjects: dict[Question, Declaration] = {}
 
     def completed(self, interface: Interface) -> Interface:
@@ -164,6 +138,6 @@ class _Inquiry:
         return replace(interface, declarations=declarations), answers
 
     def _with_result(self, item: Declaration) -> Declaration:
-        """A function that is declared in a block has its parameters from the answer, and its result from before."""
+        """Restores the return type of a function declared in a block, whose answer gives only the parameters."""
         before = next(one for one in self._subjects.values() if one.identity == item.identity)
         return before if before.is_typed else replace(item, type=replace(item.type, element=before.type.element))

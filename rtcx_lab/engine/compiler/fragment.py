@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from rtcx_lab.cxx.interface import Declaration, Interface
+from rtcx_lab.cxx.interface import Interface
 from rtcx_lab.engine.cache.cache import Built, Kind
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
 from rtcx_lab.engine.compiler.request import CompileRequest
@@ -66,9 +66,10 @@ class CompiledFragment(BuildRecord):
         text = self.texts.get(file or "", "")
         return next(iter(text.split("\n")[line - 1 : line]), None) if text and line else None
 
-    def diagnostic_at(self, declaration: Declaration, severity: Severity, message: str) -> Diagnostic:
-        file = declaration.file or self.name
-        return Diagnostic(severity, message, file, declaration.line, None, self.source_line(file, declaration.line))
+    def diagnostic(self, severity: Severity, message: str, file: str | None, line: int | None) -> Diagnostic:
+        """A message that quotes a line of its source or of one of its headers."""
+        file = file or self.name
+        return Diagnostic(severity, message, file, line, None, self.source_line(file, line))
 
 
 def compile_fragment(

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
 from rtcx_lab.engine.compiler.fragment import CompiledFragment
-from rtcx_lab.engine.compiler.run import run_compiler
+from rtcx_lab.engine.compiler.run import CompilerCall
 from rtcx_lab.engine.compiler.unit import resolve
 from rtcx_lab.engine.record import view
 from rtcx_lab.engine.toolchain.jobs import FRONT_END
@@ -33,11 +33,11 @@ def header_timings(fragment: CompiledFragment) -> dict[str, float]:
 
 
 def _front_end_seconds(builder: FragmentBuilder, source: str) -> float | None:
-    """None for a header that does not compile alone."""
+    """Times the front end on `source`. Returns None if it does not compile."""
     request = builder.unit.request
     # A definition never seen before keeps precompiled headers out of it.
     options = request.options.plus("define-macro", f"RTCX_TIMING_{secrets.token_hex(8)}")
     unit = resolve(replace(request, source=source, options=options, instantiate=(), output="ltoir"), builder.cache)
     alone = replace(builder, unit=unit)
-    outcome = alone.completing(lambda: run_compiler(alone.unit, "timing.cu", alone.unit.texts, builder.limits))
+    outcome = alone.completing(lambda: CompilerCall(alone.unit, "timing.cu", alone.unit.texts, alone.limits).run())
     return None if outcome.data is None else stage_seconds(outcome.log).get(FRONT_END)

@@ -44,6 +44,7 @@ class FanOut(NamedTuple):
     blamed: list[Blame]
     """The most copied first."""
     cure: Place
+    """The function to mark `__noinline__`."""
     instructions: int
     instructions_after: int
 
@@ -63,7 +64,7 @@ def read_functions(ptx: str, file_name: Callable[[str], str]) -> dict[str, Funct
 def fan_out(
     functions: Mapping[str, Function], is_inlined: Callable[[Place], bool], is_users: Callable[[Place], bool]
 ) -> FanOut | None:
-    """None if inlining does not multiply the code, or if no function of the user's can stop it."""
+    """Finds the function whose inlining multiplies the code most. None if there is none among the user's."""
     order = _callers_first(functions)
     inlined = {place for place in {function.place for function in functions.values()} if is_inlined(place)}
     copies = _copies(functions, order, inlined)

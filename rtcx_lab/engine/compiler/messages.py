@@ -1,4 +1,4 @@
-"""Puts the compiler's messages in the user's terms: their names, their lines, their text."""
+"""Rewrites the compiler's messages to use the user's file names, lines and source text."""
 
 from __future__ import annotations
 
@@ -17,13 +17,12 @@ from rtcx_lab.engine.headers.includes import MAIN, PRELUDE
 from rtcx_lab.errors import Diagnostic
 from rtcx_lab.formats.logs import parse_log
 
-UNKNOWN_INSTANCE = re.compile(r"cannot instantiate (.*?): ")
-
 _NAME_EXPRESSIONS = "__nv_name_map"
 _MAX_LINE_SHOWN = 400
 _MAX_STRAYS = 5
 _ADDED = re.compile(f"{PROBE.pattern}|{INSERTED.pattern}")
 _NOT_OPENED = r'(?:cannot|could not) open source file "'
+_MISSING_HEADER = re.compile(_NOT_OPENED + '(.*?)"')
 _REWORDED = (
     (re.compile(r"A (?:namespace scope variable|class static data member).* JIT mode.*"),
      f"{HOST_CODE}: mark the variable __device__ or __constant__"),
@@ -41,7 +40,7 @@ _REWORDED = (
 
 
 def compile_diagnostics(log: str, unit: Unit, names: Mapping[str, str]) -> list[Diagnostic]:
-    """`names` go from the paths under which the compiler knew the source and in-memory headers to their names."""
+    """Parses NVRTC's log. `names` maps the paths of the source and of in-memory headers to the names to show."""
     files = unit.includes.files
     lines = functools.cache(lambda name: files[name].text.split("\n"))
     found: list[Diagnostic] = []
@@ -69,7 +68,7 @@ def _in_users_terms(
     message = diagnostic.message.replace(RENAMED, "")
     for path, name in names.items():
         message = message.replace(path, name)
-    if missing := re.match(_NOT_OPENED + r'(.*?)"', message):
+    if missing := _MISSING_HEADER.match(message):
         diagnostic = replace(diagnostic, kind="missing header", symbol=missing[1])
     for pattern, wording in _REWORDED if diagnostic.severity == "error" else ():
         if match := pattern.fullmatch(message):
@@ -77,9 +76,10 @@ def _in_users_terms(
             break
     if diagnostic.file == _NAME_EXPRESSIONS:
         name = re.sub(r"^\s*#pragma nv_mangled_name &?", "", diagnostic.source_line or "")
-        return Diagnostic(diagnostic.severity, f"cannot instantiate {name}: {message.partition(' Input name')[0]}")
+        message = f"cannot instantiate {name}: {message.partition(' Input name')[0]}"
+        return Diagnostic(diagnostic.severity, message, kind="unknown instance", symbol=name)
     if diagnostic.file == PRELUDE:
-        return Diagnostic(diagnostic.severity, message)
+        return Diagnostic(diagnostic.severity, message, kind=diagnostic.kind, symbol=diagnostic.symbol)
     diagnostic = replace(diagnostic, message=message, file=names.get(diagnostic.file or "", diagnostic.file))
     key = file_key(diagnostic, unit)
     if key is not None and diagnostic.source_line is not None and diagnostic.line and diagnostic.column:
@@ -109,7 +109,7 @@ def _column_without_additions(line: str, column: int) -> int:
 
 
 def _stray_characters(found: list[Diagnostic], unit: Unit, lines: Callable[[str], list[str]]) -> list[Diagnostic]:
-    """Where one of them has caused an error, the compiler's own messages only mislead."""
+    """Reports pasted characters, such as curly quotes, on lines with errors. NVRTC's own messages mislead there."""
     failing: dict[str, set[int | None]] = {}
     for diagnostic in found:
         if diagnostic.severity == "error" and (key := file_key(diagnostic, unit)) is not None:

@@ -1,4 +1,4 @@
-"""Says what to write where the compiler misses a name that courses and older code often use."""
+"""Suggests a fix for undefined names that are common in courses and older code."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _ADVICE = (
 
 
 def with_advice(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
-    """Each piece of advice is given once, after all the messages."""
+    """Appends each suggestion once, after all the messages."""
     advice: dict[str, str] = {}
     for name in _missed_names(diagnostics):
         for pattern, wording in _ADVICE:
@@ -37,7 +37,7 @@ def with_advice(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
 
 
 def _missed_names(diagnostics: list[Diagnostic]) -> Iterator[str]:
-    """A namespace ends in `::`."""
+    """Yields the undefined names. That of a namespace ends in `::`."""
     for error in (one for one in diagnostics if one.severity == "error"):
         if match := _UNDEFINED.match(error.message) or _NO_MEMBER.match(error.message):
             yield "::".join(match.groups())

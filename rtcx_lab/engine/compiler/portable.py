@@ -13,7 +13,7 @@ _FOLDER = "source"
 
 
 def portable(unit: Unit) -> Unit:
-    """Header files become in-memory headers with relative names, unless a macro or the toolkit names one."""
+    """Turns header files into in-memory headers with relative names, unless a macro or the toolkit names one."""
     request, includes = unit.request, unit.includes
     if includes.computed or includes.aliases or includes.snapshot.named or includes.cccl:
         return unit

@@ -41,12 +41,12 @@ def prelude() -> str:
 
 @dataclass(frozen=True)
 class Probes:
-    """The questions for one compile."""
+    """One compile's probes. Each registers a declaration's address in a template, for a name expression to read."""
 
     unit: Unit
     originals: Mapping[str, str]
     sites: tuple[tuple[str, Site], ...]
-    """With their files. Each is asked about under its position here."""
+    """The declarations to probe, each with its file. A probe's number is its position here."""
     all_sites: tuple[tuple[str, Site], ...]
     complete: bool
 
@@ -55,7 +55,7 @@ class Probes:
         return self.unit.request.options.get("std") not in TOO_OLD
 
     def texts(self, without_bodies: bool = False) -> dict[str, str]:
-        """Each probe follows its declaration on the same line, so line numbers hold."""
+        """The sources with the probes added. Each follows its declaration on the same line, so line numbers hold."""
         edits: dict[str, list[tuple[int, int, bytes]]] = {}
         for number, (file, site) in enumerate(self.sites):
             edits.setdefault(file, []).append((site.end, site.end, _probe(number, site).encode()))
@@ -70,12 +70,12 @@ class Probes:
         return [f"&__rtcx_report<({address})>" for address in (*asked, *instances)]
 
     def declarations(self, lowered: Sequence[str]) -> list[Declaration | None]:
-        """The answer to each expression. None where the compiler never saw the declaration."""
+        """Decodes the mangled name of each expression. None where the preprocessor skipped the declaration."""
         sites = [*self.sites, *[(MAIN, None)] * len(self.unit.request.instantiate)]
         return [self._declaration(name, *site) for name, site in zip(lowered, sites, strict=False)]
 
     def interface(self, lowered: Sequence[str] | None, instances: Sequence[str]) -> Interface:
-        """`lowered` is None if the questions could not be asked. `instances` are mangled names."""
+        """Builds the interface from mangled names. `lowered` is None if the compile had no probes."""
         merged: dict[str, Declaration] = {}
         for declaration in filter(None, self.declarations(lowered) if lowered is not None else ()):
             if declaration.identity not in merged or (not merged[declaration.identity].defined and declaration.defined):
@@ -124,7 +124,7 @@ class Probes:
         )
 
     def _is_used(self, declaration: Declaration) -> bool:
-        """A header may declare far more than one fragment calls."""
+        """Whether the code mentions it: a header may declare far more than one fragment calls."""
         word = declaration.name.rpartition("::")[2]
         return not word.isidentifier() or not self.complete or self._mentions[word] > 0
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from rtcx_lab.engine.compiler.dialect.attributes import (
     ALIGNMENT,
@@ -13,7 +13,6 @@ from rtcx_lab.engine.compiler.dialect.attributes import (
 )
 from rtcx_lab.engine.compiler.dialect.gnu_preprocessor import macro_stack_headers
 from rtcx_lab.engine.compiler.dialect.prelude import Changes, Dialect
-from rtcx_lab.engine.compiler.request import DEFAULT_DEVICE
 from rtcx_lab.engine.compiler.unit import HeadersNamed, Unit
 from rtcx_lab.engine.headers.check import headers_named
 from rtcx_lab.engine.headers.empty_headers import empty_header_note
@@ -36,61 +35,41 @@ _MANY_HEADERS = 100
 _NEEDS_FULL_RUNTIME = re.compile(r"\bcuda\w|\bCU|tex|surf|<<<|MINIMAL|_H__\b|##|\\\n\w")
 
 
-def run_compiler(
-    unit: Unit,
-    file: str,
-    texts: Mapping[str, str],
-    limits: Limits,
-    *,
-    prelude: str = "",
-    expressions: Sequence[str] = (),
-    may_be_minimal: bool = False,
-    as_program: bool = False,
-    header_paths: Mapping[str, str] | None = None,
-    changes: Changes = frozenset(),
-    default_device: bool = False,
-) -> Outcome:
-    """Compiles `texts`: the unit's own, or a prepared form of them. `prelude` goes before all else.
-
-    If the compiler refuses under `may_be_minimal`, only a run without it tells whether the source is at fault.
-    `as_program` adds what a program's host headers bring along. `header_paths` say where in-memory headers lie on disk.
-    `changes` are those that an earlier compile of the same source made to the dialect. With `default_device`, whatever
-    has no execution space is device code.
-    """
-    if default_device and not unit.request.options.has(DEFAULT_DEVICE):
-        unit = replace(unit, request=replace(unit.request, options=unit.request.options.plus(DEFAULT_DEVICE)))
-    run = _Run(unit, file, texts, limits, prelude, tuple(expressions), may_be_minimal, as_program, header_paths or {})
-    is_heavy = unit.includes.toolkit is not None and len(unit.includes.toolkit.watched) > _MANY_HEADERS
-    dialect = Dialect(unit.originals, unit.request.options, changes, is_whole=is_heavy)
-    outcome = run.compile(dialect)
-    while outcome.data is None and (changes := dialect.changes_after(outcome.log)) != dialect.changes:
-        dialect = replace(dialect, changes=changes)
-        retried = run.compile(dialect)
-        if _errors(retried) > _errors(outcome):
-            break
-        outcome = retried
-    if outcome.data is None:
-        return replace(outcome, log=outcome.log + empty_header_note(outcome.log, unit.includes.stand_ins))
-    return outcome
-
-
-def _errors(outcome: Outcome) -> int:
-    return sum(diagnostic.severity == "error" for diagnostic in parse_log(outcome.log))
-
-
 @dataclass(frozen=True)
-class _Run:
+class CompilerCall:
     unit: Unit
     file: str
     texts: Mapping[str, str]
+    """The unit's own, or a prepared form of them."""
     limits: Limits
-    prelude: str
-    expressions: tuple[str, ...]
-    may_be_minimal: bool
-    as_program: bool
-    header_paths: Mapping[str, str]
+    prelude: str = ""
+    expressions: tuple[str, ...] = ()
+    may_be_minimal: bool = False
+    """Allows `--minimal`. If the compile then fails, only a run without it shows whether the source is at fault."""
+    as_program: bool = False
+    """Adds what a program's host headers would bring along."""
+    header_paths: Mapping[str, str] = field(default_factory=dict)
+    """Where the in-memory headers lie on disk."""
+    changes: Changes = frozenset()
+    """What an earlier compile of the same source changed in the dialect."""
 
-    def compile(self, dialect: Dialect) -> Outcome:
+    def run(self) -> Outcome:
+        """Compiles, and tries again if the errors show that the source clashes with the dialect's prelude."""
+        unit, toolkit = self.unit, self.unit.includes.toolkit
+        is_heavy = toolkit is not None and len(toolkit.watched) > _MANY_HEADERS
+        dialect = Dialect(unit.originals, unit.request.options, self.changes, is_whole=is_heavy)
+        outcome = self._compile(dialect)
+        while outcome.data is None and (changes := dialect.changes_after(outcome.log)) != dialect.changes:
+            dialect = replace(dialect, changes=changes)
+            retried = self._compile(dialect)
+            if _errors(retried) > _errors(outcome):
+                break
+            outcome = retried
+        if outcome.data is None:
+            return replace(outcome, log=outcome.log + empty_header_note(outcome.log, unit.includes.stand_ins))
+        return outcome
+
+    def _compile(self, dialect: Dialect) -> Outcome:
         includes, name = self.unit.includes, self.unit.request.name
         job = self._job(dialect)
         outcome = self._outcome(job)
@@ -157,8 +136,12 @@ class _Run:
         )
 
 
+def _errors(outcome: Outcome) -> int:
+    return sum(diagnostic.severity == "error" for diagnostic in parse_log(outcome.log))
+
+
 def _late_macros(options: Options) -> list[str]:
-    """Those with a plain name, such as `T`: given as options, they would also rewrite NVRTC's built-in header."""
+    """The macros to define in the prelude: as an option, a plain name like `T` would rewrite NVRTC's own header."""
     early = {"NDEBUG", *options.all("undefine-macro")}
     names = ((macro, macro.partition("=")[0]) for macro in options.all("define-macro"))
     return [

@@ -17,7 +17,6 @@ from rtcx_lab.engine.compiler.inlining import FanOut, Function, Place, fan_out, 
 from rtcx_lab.engine.headers.includes import MAIN
 from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.engine.toolchain.jobs import FRONT_END, PARSING
-from rtcx_lab.engine.toolchain.options import without_forced_inlining
 from rtcx_lab.engine.toolchain.worker import stage_watcher
 from rtcx_lab.errors import CompileTimeout, Diagnostic, RtcxError
 
@@ -26,7 +25,7 @@ if TYPE_CHECKING:
 
 # Seconds past the front end: when to start looking for a cause, and when a finished build counts as slow.
 _SUSPECT, _SLOW = 1.0, 2.0
-_PATIENCE = 0.8
+_SEARCH_TIMEOUT = 0.8
 _MAX_BLAMED = 4
 _FORCED = re.compile(r"forceinline|always_inline|FORCE_?INLINE")
 _DEBUG_ONLY = """To keep it inlined except in debug builds:
@@ -42,7 +41,7 @@ def no_display() -> AbstractContextManager[Callable[[str], None]]:
 
 
 status_display = no_display
-"""The notebook puts its own here."""
+"""Shows a build's stage. The notebook replaces it."""
 
 
 class BuildWatch:
@@ -70,7 +69,7 @@ class BuildWatch:
                 stage_watcher.reset(token)
 
     def warnings(self) -> list[Diagnostic]:
-        """For a build that has just finished."""
+        """Explains a build that has just finished, if it was slow."""
         if self._seconds_past_front_end() < _SLOW or not (found := self._explanation()):
             return []
         message = f"{self._what} took {self._seconds_past_front_end():.1f} s in the optimiser and code generation"
@@ -87,7 +86,7 @@ class BuildWatch:
         return time.monotonic() - self._past_front_end if self._past_front_end else 0.0
 
     def _start_search(self) -> threading.Thread:
-        """It runs beside the build, so that a timeout need not wait for it."""
+        """Looks for inlining fan-out beside the build, so that a timeout need not wait for it."""
         if self._search is None:
             self._search = threading.Thread(target=self._look_for_fan_out, name="rtcx-lab doctor", daemon=True)
             self._search.start()
@@ -96,7 +95,7 @@ class BuildWatch:
     def _explanation(self) -> list[Diagnostic]:
         if self._stage == FRONT_END and not self._search:
             return [Diagnostic("note", "the front end's time goes into headers, templates and constexpr evaluation")]
-        self._start_search().join(_PATIENCE)
+        self._start_search().join(_SEARCH_TIMEOUT)
         return self._found
 
     def _shown(self, diagnostics: list[Diagnostic]) -> tuple[Diagnostic, ...]:
@@ -137,13 +136,10 @@ class BuildWatch:
 
 
 def _call_graph(source: FragmentBuilder) -> dict[str, Function]:
-    """From a debug compile, with forced inlining defined away: nothing is inlined, so it is quick."""
-    request = source.unit.request
-    options = request.options.without("dopt", "device-debug").plus("device-debug")
-    options = without_forced_inlining(options)
+    """Reads who calls whom from a debug compile. Nothing is inlined in it, so it is quick."""
     limits = replace(source.limits, seconds=max(source.limits.seconds, 10))
-    plain = replace(source, unit=replace(source.unit, request=replace(request, options=options)), limits=limits)
-    ptx = plain.relocatable_ptx()
+    plain = replace(source.as_debug_ptx(inline=False, hide_macro=False), limits=limits)
+    ptx = plain.fetch("views").artifact
     return read_functions(ptx.data.decode(), plain.source_map(ptx.meta["file"]).file_name)
 
 

@@ -20,7 +20,7 @@ _BLAMED_LINE = re.compile(rf"^{_FILE}\((\d+)\): error|at line (\d+) of {_FILE}",
 _TEMPLATE_ARGUMENTS = re.compile(r"<[^<>]*>")
 
 Question = tuple[str, ...]
-"""Ways to spell a constant pointer whose type is the answer, the best first."""
+"""Alternative spellings of a constant pointer whose type is wanted, the best first."""
 
 
 class _Place(NamedTuple):
@@ -32,7 +32,7 @@ class _Place(NamedTuple):
 
 
 def questions_text(expressions: Sequence[str], first_number: int) -> str:
-    """To follow the source. Question N is on line N + 1, and `__rtcx_sample<first_number + N>` has its answer."""
+    """Text to append. Question N is on line N + 1, and `__rtcx_sample<first_number + N>` has its answer."""
     lines = (f"template struct __rtcx::note<{first_number + n}, ({text})>;" for n, text in enumerate(expressions))
     return "\n".join([f'\n\n#line 1 "{_FILE}"', *lines, ""])
 
@@ -42,7 +42,7 @@ def refused_questions(log: str) -> set[int]:
 
 
 def declaration_question(declaration: Declaration) -> Question:
-    """For a symbol that no probe saw. The last way gives a function's parameters alone: see `lacks_result`."""
+    """Asks for the type of a symbol that no probe saw. The last spelling gives only a function's parameters."""
     name, identity = declaration.name, declaration.identity
     if "(" not in identity:
         return (f"&{name}",)
@@ -72,7 +72,7 @@ def has_classes(declaration: Declaration) -> bool:
 
 
 def type_questions(interface: Interface, numbers: Mapping[str, int]) -> dict[CType, Question]:
-    """`numbers` gives, by identity, the number under which a declaration's address was noted."""
+    """Asks for missing layouts, alignments and enum signs. `numbers` maps an identity to its probe's number."""
     questions: dict[CType, Question] = {}
     for declaration in interface.declarations:
         number = numbers.get(declaration.identity)
@@ -92,7 +92,7 @@ def type_questions(interface: Interface, numbers: Mapping[str, int]) -> dict[CTy
 
 
 def with_answers(interface: Interface, answers: Mapping[CType, CType]) -> Interface:
-    """`answers` has the underlying type of an enum, and the aligned form of a class."""
+    """Fills in each enum's underlying type and each class's alignment."""
     done: dict[CType, CType] = {}
 
     def answered(ctype: CType) -> CType:

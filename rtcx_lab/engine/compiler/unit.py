@@ -43,7 +43,7 @@ class Unit:
 
     @cached_property
     def texts(self) -> dict[str, str]:
-        """The source and the user's headers, as the compiler must get them."""
+        """The source and the user's headers, rewritten for NVRTC."""
         texts = {name: respelt(text) for name, text in rewritten_texts(self.includes).items()}
         if macros := attribute_macros(texts.values(), self.request.options.all("define-macro")):
             return {name: with_attributes_placed(text, macros) for name, text in texts.items()}
@@ -86,7 +86,7 @@ class Unit:
 
 
 class HeadersNamed(Exception):
-    """The compiler named a header that the unit lacks, so the compile is void. `completed` gives the unit to use."""
+    """The compiler read a header that the unit lacks. Compile again, with the unit that `completed` returns."""
 
     def __init__(self, named: Named) -> None:
         self.named = named
@@ -95,7 +95,7 @@ class HeadersNamed(Exception):
 def resolve(
     request: CompileRequest, cache: BuildCache, snapshot: Snapshot | None = None, limits: Limits | None = None
 ) -> Unit:
-    """With a `snapshot`, as another unit's `includes` has it, the files that it holds are not read again."""
+    """Finds the toolchain and reads the headers. Files that `snapshot` holds are not read again."""
     with span("cache", request.name, "headers"), parsing_within(limits or Limits(), request.name):
         tools = toolchain(cache)
         options, memory = request.options, request.headers
@@ -103,18 +103,18 @@ def resolve(
         if forced := "".join(f'#include "{name}"\n' for name in options.all("pre-include")):
             memory = {**memory, PRELUDE: forced}
         search = SearchPath(request.base, memory, user_dirs, tools.include_dirs, request.bundled)
-        snapshot = snapshot or Snapshot(named=recall_named(_topic(request), cache))
+        snapshot = snapshot or Snapshot(named=recall_named(_named_headers_key(request), cache))
         includes = find_includes(request.source, search, options.all("define-macro"), snapshot, cache)
         check_host_macros(options.all("compiler-options"), (file.text for file in includes.files.values()))
         return Unit(request, tools, includes)
 
 
 def completed(unit: Unit, named: Named, cache: BuildCache) -> Unit:
-    remember_named(_topic(unit.request), named, cache)
+    remember_named(_named_headers_key(unit.request), named, cache)
     return resolve(unit.request, cache, unit.includes.snapshot.extended(named))
 
 
-def _topic(request: CompileRequest) -> str:
-    """It outlasts an edit to the code. What is remembered under it is only a guess, so it need not cover more."""
+def _named_headers_key(request: CompileRequest) -> str:
+    """The key under which headers named by macros are remembered. It survives edits, and gives only a first guess."""
     sites = [(site.name, site.form) for site in scanned(request.source).sites]
     return digest_json(["named headers", request.name, request.base, request.options.items, str(request.arch), sites])

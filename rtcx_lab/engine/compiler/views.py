@@ -20,7 +20,8 @@ _MAY_BE_WEAK = re.compile(r"inline|template|struct|class|union|enum|const(?:expr
 @view
 def relocatable_ptx(fragment: CompiledFragment) -> str:
     """PTX in which calls to other fragments are still calls."""
-    return (fragment.code if fragment.output == "ptx" else _builder(fragment).relocatable_ptx().data).decode()
+    built = fragment.built if fragment.output == "ptx" else _builder(fragment).as_ptx().fetch("views")
+    return built.artifact.data.decode()
 
 
 @view

@@ -18,9 +18,9 @@ class _Setting:
     name: str
     linker_name: str
     default: str | None = None
-    """Set where a fragment that says nothing counts on this value. Else it accepts the others' choice."""
+    """The value that a fragment without the option relies on. If None, it accepts the other fragments' value."""
     concerns: tuple[str, ...] = ("ltoir",)
-    """The kinds of input on which it has not acted yet."""
+    """The kinds of input that the option can still change."""
 
 
 _SETTINGS = (
@@ -74,7 +74,7 @@ def options_too_late(own: Options, inputs: Sequence[LinkInput]) -> Iterator[Diag
 
 
 def _ptxas_options(options: Options) -> list[tuple[str, ...]]:
-    """Each with the words that are its value, as in `--opt-level,3`."""
+    """Groups each ptxas option with the words of its value, as in `--opt-level,3`."""
     found: list[tuple[str, ...]] = []
     for word in (word for value in options.all("ptxas-options") for word in value.split(",")):
         found.append((*found.pop(), word) if found and not word.startswith("-") else (word,))

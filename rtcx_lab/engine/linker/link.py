@@ -11,12 +11,12 @@ from dataclasses import replace
 from rtcx_lab.cxx.type_text import template_parts
 from rtcx_lab.engine.cache.cache import Kind
 from rtcx_lab.engine.linker.abi.check import check_abi, start_reading_layouts
-from rtcx_lab.engine.linker.abi.long_adapters import Adapters, long_adapters
-from rtcx_lab.engine.linker.abi.merged_definitions import Separation, may_merge_definitions, separate_definitions
-from rtcx_lab.engine.linker.abi.unit_definitions import UnitDefinitions
+from rtcx_lab.engine.linker.abi.long_adapters import long_adapters
+from rtcx_lab.engine.linker.abi.merged_definitions import may_merge_definitions, separate_definitions
+from rtcx_lab.engine.linker.abi.unit_definitions import ReadableUnit
 from rtcx_lab.engine.linker.codegen_settings import options_too_late
 from rtcx_lab.engine.linker.image import LinkedImage, link_ptx, ptx_modules
-from rtcx_lab.engine.linker.inputs.units import TranslationUnit, translation_units
+from rtcx_lab.engine.linker.inputs.units import translation_units
 from rtcx_lab.engine.linker.messages import check_compilers
 from rtcx_lab.engine.linker.plan import LinkPlan, LinkRequest, default_target, plan_link
 from rtcx_lab.engine.linker.run import fetch_linked
@@ -36,12 +36,15 @@ def link_image(request: LinkRequest, kind: Kind = "libraries", started: float | 
     """Links, or finds the result in the cache. The ABI check runs either way."""
     started = started or time.perf_counter()
     check_compilers(request.fragments, toolchain(request.cache).linker)
-    units = translation_units(request.parts, request.arch)
+    units = [
+        ReadableUnit(unit.part, unit.index, unit.target, request.cache, request.limits)
+        for unit in translation_units(request.parts, request.arch)
+    ]
     if request.check_abi and (start_reading_layouts(request.fragments) or may_merge_definitions(units)):
         image, findings = _link_during_check(request, units, kind)
     else:
         adapters = long_adapters(units)
-        findings = _check(request, units, adapters, Separation()) if request.check_abi else []
+        findings = check_abi(request.name, units, request.source_map, adapters) if request.check_abi else []
         image = _link(plan_link(request, adapters, {}), kind)
     findings += options_too_late(request.options, image.plan.inputs)
     diagnostics = request.source_map.shown([*findings, *image.diagnostics])
@@ -63,12 +66,10 @@ def link_ptx_early_for(kernel_name: str) -> None:
 
 
 def _link_during_check(
-    request: LinkRequest, units: Sequence[TranslationUnit], kind: Kind
+    request: LinkRequest, units: Sequence[ReadableUnit], kind: Kind
 ) -> tuple[LinkedImage, list[Diagnostic]]:
     """Links while the check makes its own compiles, and links again if the check renames a symbol."""
-    with started_over_cores(lambda units: separate_definitions(units, request.cache, request.limits), [units]) as (
-        job,
-    ):
+    with started_over_cores(separate_definitions, [units]) as (job,):
         adapters = long_adapters(units)
         try:
             first: LinkedImage | LinkError = _link(plan_link(request, adapters, {}), kind)
@@ -77,19 +78,12 @@ def _link_during_check(
         while not wait([job], timeout=0.1).done:  # short waits, so that Ctrl-C is seen
             pass
         separation = job.result()
-    findings = _check(request, units, adapters, separation)
+    findings = check_abi(request.name, units, request.source_map, adapters, separation.diagnostics)
     if separation.renames:
         return _link(plan_link(request, adapters, separation.renames), kind), findings
     if isinstance(first, LinkError):
         raise first
     return first, findings
-
-
-def _check(
-    request: LinkRequest, units: Sequence[TranslationUnit], adapters: Adapters, separation: Separation
-) -> list[Diagnostic]:
-    definitions = [UnitDefinitions(unit, request.cache, request.limits) for unit in units]
-    return check_abi(request.name, definitions, request.source_map, adapters.definitions, separation.diagnostics)
 
 
 def _link(plan: LinkPlan, kind: Kind) -> LinkedImage:

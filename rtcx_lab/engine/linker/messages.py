@@ -1,4 +1,4 @@
-"""Puts the linker's messages in the user's terms: source names, cells, lines and near misses."""
+"""Rewrites the linker's messages with source names and lines, and suggests what a missing symbol may have meant."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.engine.compiler.views import known_interface
 from rtcx_lab.engine.linker.inputs.containers import LinkInput
 from rtcx_lab.engine.linker.inputs.file_symbols import file_symbols
+from rtcx_lab.engine.linker.inputs.units import Part
 from rtcx_lab.engine.toolchain.discovery import Tool
 from rtcx_lab.engine.toolchain.installing import EXTRAS, install_command, linker_requirement
 from rtcx_lab.errors import Diagnostic, LinkError
@@ -21,7 +22,7 @@ from rtcx_lab.formats.demangle import demangle
 from rtcx_lab.formats.elf import Elf, MalformedInput
 from rtcx_lab.formats.logs import parse_log
 
-Parts = Sequence[CompiledFragment | LinkInput]
+Parts = Sequence[Part]
 UNDEFINED = re.compile(
     r"(?:Unresolved extern (?:function|variable)|Undefined reference to|Cannot take address of function) '([^']+)'"
 )
@@ -90,20 +91,20 @@ def _definitions_in_files(parts: Parts) -> Iterator[tuple[str, str]]:
 
 
 def _undefined(name: str, parts: Parts) -> list[Diagnostic]:
-    return [
-        fragment.diagnostic_at(declaration, "error", f"'{fragment.name}' needs {name}, and no input defines it.")
-        for fragment, declaration in _declarations(parts)
-        if declaration.identity == name and not declaration.defined
-    ]
+    found = (
+        fragment.diagnostic("error", f"'{fragment.name}' needs {name}, and no input defines it.", item.file, item.line)
+        for fragment, item in _declarations(parts)
+        if item.identity == name and not item.defined
+    )
+    return [replace(diagnostic, kind="undefined", symbol=name) for diagnostic in found]
 
 
 def _near_misses(wanted: str, parts: Parts) -> Iterator[Diagnostic]:
     word = _last_word(wanted)
     for fragment, declaration in _declarations(parts):
         if declaration.defined and declaration.exported and _last_word(declaration.identity) == word:
-            yield fragment.diagnostic_at(
-                declaration, "note", _near_miss(wanted, declaration.identity, f"'{fragment.name}'")
-            )
+            message = _near_miss(wanted, declaration.identity, f"'{fragment.name}'")
+            yield fragment.diagnostic("note", message, declaration.file, declaration.line)
     for file, identity in _definitions_in_files(parts):
         if _last_word(identity) == word:
             yield Diagnostic("note", _near_miss(wanted, identity, file))
@@ -116,7 +117,7 @@ def _near_misses(wanted: str, parts: Parts) -> Iterator[Diagnostic]:
             for site in scan(text, False).sites if word in text else ():
                 if site.name == word and site.defined and (site.local or "" in site.scope):
                     message = f"'{fragment.name}' has {word}, but keeps it to itself: remove static or inline"
-                    yield Diagnostic("note", message, file, site.line, None, fragment.source_line(file, site.line))
+                    yield fragment.diagnostic("note", message, file, site.line)
 
 
 def _near_miss(wanted: str, found: str, owner: str) -> str:
@@ -139,4 +140,4 @@ def _duplicate(name: str, parts: Parts) -> list[Diagnostic]:
     if len(owners) < 2:
         return []
     message = f"{name} is defined in {' and '.join(owners)}. Link only one, or make it static or inline."
-    return [Diagnostic("error", message), *(f.diagnostic_at(d, "note", "defined here") for f, d in pairs)]
+    return [Diagnostic("error", message), *(f.diagnostic("note", "defined here", d.file, d.line) for f, d in pairs)]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.engine.compiler import builder
+from rtcx_lab.engine.compiler.run import CompilerCall
 
 PROGRAM = Path(__file__).parents[2] / "kernels" / "whole_program.cu"
 MAIN = "\nint main() { return 0; }\n"
@@ -20,13 +20,13 @@ def program():
 @pytest.fixture
 def compiles(monkeypatch):
     """The outcome of each run of the real compiler."""
-    outcomes, run_compiler = [], builder.run_compiler
+    outcomes, run_compiler = [], CompilerCall.run
 
     def counted(*args, **options):
         outcomes.append(run_compiler(*args, **options))
         return outcomes[-1]
 
-    monkeypatch.setattr(builder, "run_compiler", counted)
+    monkeypatch.setattr(CompilerCall, "run", counted)
     return outcomes
 
 

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.api import bundle
 from rtcx_lab.api.handles import link_messages, record_of
+from rtcx_lab.engine.bundles import writing
 from rtcx_lab.engine.compiler.views import weak_symbols
 
 HEADERS = {"s.h": "template <class T> __device__ int bytes() { return sizeof(T); }", "big.h": "// pad\n" * 160_000}
@@ -87,7 +87,7 @@ def findings(library):
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
     """Bundles a fragment. The first release stored no list of weak symbols."""
-    parts_today = bundle.stored_parts
+    parts_today = writing.stored_parts
 
     def first_release_parts(*args):
         parts = parts_today(*args)
@@ -95,7 +95,7 @@ def stored(tmp_path, monkeypatch):
         return {**parts, "record": json.dumps(record).encode()}
 
     def store(fragment, first_release=False):
-        monkeypatch.setattr(bundle, "stored_parts", first_release_parts if first_release else parts_today)
+        monkeypatch.setattr(writing, "stored_parts", first_release_parts if first_release else parts_today)
         rtcx.Bundle.write(path := tmp_path / f"{fragment.key}{first_release}.rtcx", [fragment])
         return rtcx.Bundle.open(path).fragment(fragment.name)
 

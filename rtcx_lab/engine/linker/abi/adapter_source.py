@@ -35,7 +35,7 @@ def adapter_source(functions: Mapping[str, tuple[str, CType]]) -> str:
 
 
 class _Types:
-    """Structs get the members of the originals: the optimiser inlines a call only if both sides' types are alike."""
+    """Declares stand-in types. Structs copy the originals' members, since a call is inlined only if types match."""
 
     def __init__(self) -> None:
         self.definitions: dict[str, str] = {}

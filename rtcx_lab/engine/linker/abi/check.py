@@ -29,9 +29,9 @@ from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.engine.compiler.probes import TOO_OLD
 from rtcx_lab.engine.compiler.views import debug_interface, full_interface, known_interface, relocatable_ptx
 from rtcx_lab.engine.linker.abi.headers import header_conflicts
-from rtcx_lab.engine.linker.abi.long_adapters import with_one_long
+from rtcx_lab.engine.linker.abi.long_adapters import Adapters, with_one_long
 from rtcx_lab.engine.linker.abi.type_difference import Comparison
-from rtcx_lab.engine.linker.abi.unit_definitions import UnitDefinitions
+from rtcx_lab.engine.linker.abi.unit_definitions import ReadableUnit
 from rtcx_lab.engine.linker.inputs.containers import LinkInput
 from rtcx_lab.engine.linker.inputs.file_symbols import Sizes, ptx_symbols, sizes_of
 from rtcx_lab.engine.source_map import SourceMap
@@ -42,28 +42,28 @@ from rtcx_lab.formats.elf import MalformedInput
 _MAX_READERS = 4
 
 
-class _View(NamedTuple):
-    """One fragment's view of a symbol."""
+class _FragmentSymbol(NamedTuple):
+    """A symbol as one fragment declares or defines it."""
 
     fragment: CompiledFragment
     declaration: Declaration
 
-    def with_layouts(self) -> _View:
+    def with_layouts(self) -> _FragmentSymbol:
         if self.declaration.type.resolved:
             return self
         found = debug_interface(self.fragment).by_identity.get(self.declaration.identity)
-        return _View(self.fragment, found or self.declaration)
+        return _FragmentSymbol(self.fragment, found or self.declaration)
 
     def at(self, severity: Severity, message: str) -> Diagnostic:
-        return self.fragment.diagnostic_at(self.declaration, severity, message)
+        return self.fragment.diagnostic(severity, message, self.declaration.file, self.declaration.line)
 
     def shown(self) -> Diagnostic:
         verb = "defines" if self.declaration.defined else "declares"
         return self.at("note", f"'{self.fragment.name}' {verb} {self.declaration.signature}")
 
 
-class _Side(NamedTuple):
-    """As much of a symbol as a prebuilt file shows."""
+class _FileSymbol(NamedTuple):
+    """A symbol as a prebuilt file shows it: mostly a name and sizes."""
 
     input: str
     identity: str
@@ -72,7 +72,7 @@ class _Side(NamedTuple):
     declaration: Declaration | None = None
     """From debug information."""
 
-    def difference(self, other: _Side) -> str | None:
+    def difference(self, other: _FileSymbol) -> str | None:
         if tags := tag_difference(self.identity, other.identity):
             return f"is {tags[0]} in {self.input}, but {tags[1]} in {other.input}: {WHY_TAGS_DIFFER}"
         if self.sizes and other.sizes and self.sizes != other.sizes:
@@ -82,34 +82,31 @@ class _Side(NamedTuple):
 
 def check_abi(
     name: str,
-    units: Sequence[UnitDefinitions],
+    units: Sequence[ReadableUnit],
     source_map: SourceMap,
-    adapted: Mapping[str, str],
-    merged: Sequence[Diagnostic],
+    adapters: Adapters,
+    merged: Sequence[Diagnostic] = (),
 ) -> list[Diagnostic]:
-    """Raises AbiError, or gives the warnings, and notes on what could not be checked.
-
-    `adapted` gives the identity of the definition that an adapter joins a needed one to. `merged` is what the
-    comparison of weak symbols found.
-    """
-    parts = list({id(unit.unit.part): unit.unit.part for unit in units}.values())
+    """Raises AbiError, or returns warnings and notes. `merged` is what the comparison of weak symbols found."""
+    adapted = adapters.definitions
+    parts = list({id(unit.part): unit.part for unit in units}.values())
     if len(parts) < 2 and not merged:
         return []
     fragments = [part for part in parts if isinstance(part, CompiledFragment)]
-    views: dict[str, list[_View]] = {}
+    views: dict[str, list[_FragmentSymbol]] = {}
     for fragment in fragments:
         for declaration in known_interface(fragment).declarations:
             if declaration.exported:
                 identity = adapted.get(declaration.identity, declaration.identity)
-                views.setdefault(without_tags(identity), []).append(_View(fragment, declaration))
+                views.setdefault(without_tags(identity), []).append(_FragmentSymbol(fragment, declaration))
     files = [part for part in parts if isinstance(part, LinkInput)]
     found = [
-        *(diagnostic for group in views.values() for diagnostic in _one_symbol(group, fragments)),
+        *(diagnostic for group in views.values() for diagnostic in _check_symbol(group, fragments)),
         *header_conflicts(fragments),
         *merged,
-        *_memory_spaces(fragments, files, views),
-        *_alignments(units, views),
-        *(_files(units, views, adapted) if files else ()),
+        *_check_memory_spaces(fragments, files, views),
+        *_check_alignments(units, views),
+        *(_check_files(units, views, adapted) if files else ()),
     ]
     found = list(dict.fromkeys(found))
     if any(diagnostic.severity == "error" for diagnostic in found):
@@ -143,7 +140,7 @@ def unstable_exports(fragment: CompiledFragment) -> Iterator[tuple[Declaration, 
             yield from ((declaration, name) for name in unstable_types(declaration.type))
 
 
-def _one_symbol(group: list[_View], fragments: Sequence[CompiledFragment]) -> Iterator[Diagnostic]:
+def _check_symbol(group: list[_FragmentSymbol], fragments: Sequence[CompiledFragment]) -> Iterator[Diagnostic]:
     definitions = [view for view in group if view.declaration.defined]
     if not definitions and "<" in group[0].declaration.name:
         definitions = _instances(group[0].declaration.identity, fragments)[:1]
@@ -159,18 +156,20 @@ def _one_symbol(group: list[_View], fragments: Sequence[CompiledFragment]) -> It
         same = (one for one in definitions if one.declaration.identity == view.declaration.identity)
         reference = next(same, definitions[0] if definitions else group[0])
         if view is not reference and not view.declaration.defined:
-            yield from _two_views(view.with_layouts(), reference.with_layouts())
+            yield from _compare(view.with_layouts(), reference.with_layouts())
 
 
-def _instances(identity: str, fragments: Sequence[CompiledFragment]) -> list[_View]:
-    views = (_View(fragment, item) for fragment in fragments for item in debug_interface(fragment).declarations)
+def _instances(identity: str, fragments: Sequence[CompiledFragment]) -> list[_FragmentSymbol]:
+    views = (
+        _FragmentSymbol(fragment, item) for fragment in fragments for item in debug_interface(fragment).declarations
+    )
     found = [
         v for v in views if v.declaration.defined and with_one_long(v.declaration.identity) == with_one_long(identity)
     ]
     return sorted(found, key=lambda view: view.declaration.identity != identity)
 
 
-def _two_views(user: _View, reference: _View) -> Iterator[Diagnostic]:
+def _compare(user: _FragmentSymbol, reference: _FragmentSymbol) -> Iterator[Diagnostic]:
     comparison = Comparison(f"'{user.fragment.name}'", f"'{reference.fragment.name}'")
     name = user.declaration.name
     is_typed = user.declaration.is_typed and reference.declaration.is_typed
@@ -193,24 +192,24 @@ def _two_views(user: _View, reference: _View) -> Iterator[Diagnostic]:
         yield user.at("note", f"{name} {_why_untyped(user, reference)}, so only its sizes were checked.")
 
 
-def _why_untyped(*views: _View) -> str:
+def _why_untyped(*views: _FragmentSymbol) -> str:
     if any(view.fragment.options.get("std") in TOO_OLD for view in views):
         return "has no known type before C++17"
     return "cannot be named from outside its scope"
 
 
-def _as_in_ptx(view: _View) -> _Side:
+def _as_in_ptx(view: _FragmentSymbol) -> _FileSymbol:
     fragment, declaration = view
     try:
         symbols = {demangle(symbol.mangled): symbol.sizes for symbol in ptx_symbols(relocatable_ptx(fragment))}
     except RtcxError:  # a saved fragment may have no PTX
         symbols = {}
     sizes = symbols.get(declaration.identity) or sizes_of(declaration.type)
-    return _Side(f"'{fragment.name}'", declaration.identity, declaration.defined, sizes)
+    return _FileSymbol(f"'{fragment.name}'", declaration.identity, declaration.defined, sizes)
 
 
-def _memory_spaces(
-    fragments: Sequence[CompiledFragment], files: Sequence[LinkInput], views: dict[str, list[_View]]
+def _check_memory_spaces(
+    fragments: Sequence[CompiledFragment], files: Sequence[LinkInput], views: dict[str, list[_FragmentSymbol]]
 ) -> Iterator[Diagnostic]:
     """Finds likely mismatches in the source, then confirms them in PTX, which may cost a compile."""
     variables = {name: group for name, group in views.items() if group[0].declaration.kind == "variable"}
@@ -246,13 +245,12 @@ def _memory_spaces(
             yield from (view.shown() for view in variables.get(name, ()))
 
 
-def _alignments(units: Sequence[UnitDefinitions], views: dict[str, list[_View]]) -> Iterator[Diagnostic]:
-    """A variable that is declared with more alignment than it has is read with wider loads than it allows."""
-
+def _check_alignments(units: Sequence[ReadableUnit], views: dict[str, list[_FragmentSymbol]]) -> Iterator[Diagnostic]:
+    """Finds variables declared with more alignment than they have, which are then read with too wide loads."""
     variables = (view for group in views.values() for view in group if view.declaration.kind == "variable")
     roles = {(view.fragment, view.declaration.defined) for view in variables}
 
-    def shares_a_variable(unit: UnitDefinitions, is_defined: bool) -> bool:
+    def shares_a_variable(unit: ReadableUnit, is_defined: bool) -> bool:
         return unit.fragment is None or (unit.fragment, is_defined) in roles
 
     def may_ask_for_alignment(fragment: CompiledFragment | None) -> bool:
@@ -264,31 +262,31 @@ def _alignments(units: Sequence[UnitDefinitions], views: dict[str, list[_View]])
     needs = [
         (user, name, size)
         for user in users
-        for name, (size, defined) in alignments_in_ptx(user.unit.ptx or "").items()
+        for name, (size, defined) in alignments_in_ptx(user.ptx or "").items()
         if not defined
     ]
     for owner in (unit for unit in units if needs and shares_a_variable(unit, True)):
-        has = alignments_in_ptx(owner.unit.ptx or "")
+        has = alignments_in_ptx(owner.ptx or "")
         for user, name, size in needs:
             if name in has and has[name][1] and has[name][0] < size:
-                sides = f"{size} in {user.unit.name}, but {has[name][0]} in {owner.unit.name}"
+                sides = f"{size} in {user.name}, but {has[name][0]} in {owner.name}"
                 yield Diagnostic("error", f"{name}: its alignment is {sides}.")
                 yield from (view.shown() for view in views.get(name, ()))
 
 
-def _files(
-    units: Sequence[UnitDefinitions], views: dict[str, list[_View]], adapted: Mapping[str, str]
+def _check_files(
+    units: Sequence[ReadableUnit], views: dict[str, list[_FragmentSymbol]], adapted: Mapping[str, str]
 ) -> Iterator[Diagnostic]:
-    sides: dict[str, list[_Side]] = {}
+    sides: dict[str, list[_FileSymbol]] = {}
     wanted = {name: kind for unit in units for name, kind in unit.needed.items()}
     for unit in (unit for unit in units if unit.fragment is None):
         if (listed := unit.file_symbols(wanted)) is None:
-            yield Diagnostic("note", f"{unit.unit.name} shows no symbols or types, so nothing in it could be checked.")
+            yield Diagnostic("note", f"{unit.name} shows no symbols or types, so nothing in it could be checked.")
         for symbol in listed or ():
             identity = demangle(symbol.mangled)
             described = unit.debug_interface.by_identity.get(identity) if symbol.defined else None
-            side = _Side(
-                unit.unit.name,
+            side = _FileSymbol(
+                unit.name,
                 identity,
                 symbol.defined,
                 symbol.sizes,
@@ -298,11 +296,11 @@ def _files(
 
     for name, in_files in sides.items():
         group = [view.with_layouts() for view in views.get(name, ())]
-        every = [*in_files, *(_Side(f"'{f.name}'", d.identity, d.defined, sizes_of(d.type)) for f, d in group)]
+        every = [*in_files, *(_FileSymbol(f"'{f.name}'", d.identity, d.defined, sizes_of(d.type)) for f, d in group)]
         owner, users = next((side for side in every if side.defined), None), [s for s in every if not s.defined]
         if owner is None or not users:
             continue
-        typed = [view for view in group if owner.declaration and _are_comparable(view.declaration, owner.declaration)]
+        typed = [view for view in group if owner.declaration and _is_comparable(view.declaration)]
         problems = [f"{name} {found}." for user in users if (found := user.difference(owner))]
         for fragment, declaration in typed:
             comparison = Comparison(f"'{fragment.name}'", owner.input)
@@ -321,8 +319,8 @@ def _files(
             yield Diagnostic("warning", advice(name.partition("(")[0], unstable))
 
 
-def _are_comparable(declared: Declaration, described: Declaration) -> bool:
-    """With no mangled types to go by, debug information shows a class that is passed by address as a pointer."""
+def _is_comparable(declared: Declaration) -> bool:
+    """False if a class is passed by address, since a file's debug information shows that as a pointer."""
     return declared.is_typed and not any(
         p.passed_by_address for p in (*declared.type.params, *filter(None, [declared.type.element]))
     )

@@ -21,8 +21,7 @@ class _Type(NamedTuple):
         return self.layout != other.layout if self.layout and other.layout else self.whole != other.whole
 
     def at(self, severity: Severity, message: str) -> Diagnostic:
-        source = self.fragment.source_line(self.header, self.line)
-        return Diagnostic(severity, message, self.header, self.line, None, source)
+        return self.fragment.diagnostic(severity, message, self.header, self.line)
 
 
 def header_conflicts(fragments: Sequence[CompiledFragment]) -> Iterator[Diagnostic]:

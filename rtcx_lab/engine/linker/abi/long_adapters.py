@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from rtcx_lab.cxx.interface import Declaration
 from rtcx_lab.cxx.types import CType
-from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.engine.compiler.views import debug_interface, known_interface
 from rtcx_lab.engine.linker.abi.adapter_source import adapter_source, can_adapt
 from rtcx_lab.engine.linker.inputs.file_symbols import file_symbols, ptx_symbols
@@ -27,11 +26,11 @@ _LONG_LONG = re.compile(r"(?<=\blong) long\b|(?<=\dl)l\b|(?<=\dul)l\b")
 @dataclass
 class Adapters:
     definitions: dict[str, str] = field(default_factory=dict)
-    """By the identity that is needed, the one that is defined."""
+    """Maps each needed identity to the defined one that serves it."""
     source: str = ""
     """Functions that pass their arguments on. Link-time optimisation inlines them."""
     renames: dict[str, dict[str, str]] = field(default_factory=dict)
-    """For what no function can stand for, such as a variable."""
+    """Used where a function cannot adapt the symbol, as for a variable."""
 
 
 class _Symbol(NamedTuple):
@@ -48,8 +47,8 @@ class _Symbol(NamedTuple):
         return next((name for name in names if demangle(name) == self.identity), "")
 
     def function_type(self) -> CType | None:
-        fragment, declaration = self.unit.part, self.declaration
-        if declaration is None or declaration.kind != "function" or not isinstance(fragment, CompiledFragment):
+        fragment, declaration = self.unit.fragment, self.declaration
+        if declaration is None or declaration.kind != "function" or fragment is None:
             return None
         if not can_adapt(declaration.type):
             declaration = debug_interface(fragment).by_identity.get(self.identity, declaration)
@@ -61,7 +60,7 @@ def with_one_long(identity: str) -> str:
 
 
 def long_adapters(units: Sequence[TranslationUnit]) -> Adapters:
-    """A symbol is adapted only if nothing defines it, and exactly one other spelling is defined."""
+    """Adapts each symbol that nothing defines, if exactly one other spelling of it is defined."""
     if len(units) < 2:
         return Adapters()
     symbols = [symbol for unit in units for symbol in _symbols(unit) if _LONG.search(symbol.identity)]
@@ -92,14 +91,14 @@ def long_adapters(units: Sequence[TranslationUnit]) -> Adapters:
 
 
 def _symbols(unit: TranslationUnit) -> Iterator[_Symbol]:
-    if isinstance(unit.part, CompiledFragment):
-        declarations = known_interface(unit.part).declarations
+    if unit.fragment:
+        declarations = known_interface(unit.fragment).declarations
         yield from (_Symbol(unit, d.identity, d.mangled, d.defined, d) for d in declarations if d.exported)
     else:
         yield from (_Symbol(unit, demangle(s.mangled), s.mangled, s.defined) for s in file_symbols(unit.module) or ())
 
 
 def _defined_in_ptx(unit: TranslationUnit) -> Iterator[_Symbol]:
-    """It has what no interface exports, such as explicit instantiations."""
+    """Lists definitions from the PTX, which also has explicit instantiations that no interface exports."""
     names = [*weak_symbols_in(unit.ptx or ""), *visible_symbols(unit.ptx or "")]
     return (_Symbol(unit, demangle(name), name, True) for name in names)

@@ -9,23 +9,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rtcx_lab.cxx.layouts import argument_classes, is_from_driver, is_from_library
 from rtcx_lab.cxx.type_text import parse_function
 from rtcx_lab.cxx.types import plain_name
-from rtcx_lab.engine.cache.cache import BuildCache
-from rtcx_lab.engine.cache.entry_file import Artifact
-from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.engine.compiler.views import may_have_weak_symbols
 from rtcx_lab.engine.compiler.weak_symbols import users_variables
 from rtcx_lab.engine.linker.abi.ptx_definitions import Fingerprint
 from rtcx_lab.engine.linker.abi.type_difference import Comparison
-from rtcx_lab.engine.linker.abi.unit_definitions import Symbols, UnitDefinitions, read_ltoir
-from rtcx_lab.engine.linker.inputs.units import TranslationUnit, link_input
+from rtcx_lab.engine.linker.abi.unit_definitions import ReadableUnit, Symbols, cached_for, read_ltoir
+from rtcx_lab.engine.linker.inputs.units import link_input
 from rtcx_lab.engine.parallel import map_over_cores
-from rtcx_lab.engine.toolchain.discovery import toolchain
-from rtcx_lab.engine.toolchain.worker import Limits
 from rtcx_lab.errors import Diagnostic, Severity
 from rtcx_lab.formats.demangle import demangle
 from rtcx_lab.formats.ptx.symbols import weak_symbols_in
@@ -44,12 +39,12 @@ class Separation:
 class _Copy(NamedTuple):
     """One unit's definition of a symbol."""
 
-    owner: UnitDefinitions
+    owner: ReadableUnit
     code: Fingerprint
 
     @property
     def meaning(self) -> tuple[str, str]:
-        return self.code.whole, self.owner.unit.key if self.code.private_state else ""
+        return self.code.whole, self.owner.key if self.code.private_state else ""
 
     @property
     def file(self) -> str | None:
@@ -63,9 +58,9 @@ class _Copy(NamedTuple):
         )
 
 
-def may_merge_definitions(units: Sequence[TranslationUnit]) -> bool:
-    """False where that is certain at no cost, as for a plain operator and the fragment that calls it."""
-    fragments = [unit.part for unit in units if isinstance(unit.part, CompiledFragment)]
+def may_merge_definitions(units: Sequence[ReadableUnit]) -> bool:
+    """A quick test that needs no compile. It is false for a plain operator and the fragment that calls it."""
+    fragments = [unit.fragment for unit in units if unit.fragment]
     if len(units) < 2:
         return False
     if len(fragments) < len(units):
@@ -78,37 +73,32 @@ def may_merge_definitions(units: Sequence[TranslationUnit]) -> bool:
     return any(d.defined and d.exported and d.identity not in needed for d in others)
 
 
-def separate_definitions(units: Sequence[TranslationUnit], cache: BuildCache, limits: Limits) -> Separation:
+def separate_definitions(units: Sequence[ReadableUnit]) -> Separation:
+    """Compares the copies of each weak symbol, and chooses new names for those that differ."""
     if not may_merge_definitions(units):
         return Separation()
-
-    def build() -> Artifact:
-        found = _Separator([UnitDefinitions(unit, cache, limits) for unit in ordered]).run()
-        return Artifact(b"", {"renames": found.renames, "diagnostics": [d._row() for d in found.diagnostics]})
-
     # The largest come first, and so keep their names and stay LTO-IR.
     ordered = sorted(units, key=lambda unit: (not unit.is_ltoir, -len(link_input(unit.part).data), unit.key))
-    recipe = {
-        "output": "separation",
-        "inputs": [(unit.name, unit.key) for unit in ordered],
-        "target": str(units[0].target),
-        "linker": toolchain(cache).linker.identity,
-    }
-    meta = cache.fetch("views", units[0].module.name, recipe, build, limits.seconds).artifact.meta
-    return Separation(meta["renames"], [Diagnostic(*row) for row in meta["diagnostics"]])
+
+    def find() -> list[Any]:
+        found = _Separator(ordered).run()
+        return [found.renames, [diagnostic._row() for diagnostic in found.diagnostics]]
+
+    renames, rows = cached_for(ordered, "separation", {}, find)
+    return Separation(renames, [Diagnostic(*row) for row in rows])
 
 
 class _Separator:
-    def __init__(self, units: Sequence[UnitDefinitions]) -> None:
+    def __init__(self, units: Sequence[ReadableUnit]) -> None:
         self._units = units
         self._spared = self._costliest_to_list()
         self._result = Separation()
-        self._separated: dict[tuple[UnitDefinitions, UnitDefinitions], list[tuple[str, _Copy, _Copy]]] = {}
+        self._separated: dict[tuple[ReadableUnit, ReadableUnit], list[tuple[str, _Copy, _Copy]]] = {}
 
     def run(self) -> Separation:
         spared = self._spared
         others = [unit for unit in self._units if unit is not spared]
-        lists = zip(others, map_over_cores(UnitDefinitions.weak, others), strict=True)
+        lists = zip(others, map_over_cores(ReadableUnit.weak, others), strict=True)
         listed = {unit: weak for unit, weak in lists if weak is not None}
         unlisted = [unit for unit in self._units if unit not in listed]
         known = {**listed, **{unit: unit.weak_in_output for unit in unlisted if unit is not spared}}
@@ -126,34 +116,34 @@ class _Separator:
         self._report_separated()
         return self._result
 
-    def _costliest_to_list(self) -> UnitDefinitions | None:
-        """One unit needs no list, since the linker says which of the others' symbols it has.
+    def _costliest_to_list(self) -> ReadableUnit | None:
+        """Picks the one unit whose weak symbols need no listing, since the linker finds the others' symbols in it.
 
         Of those with CUDA's headers, that is the one being edited: the others' lists stay in the cache.
         """
         sources = {}
         for unit in self._units:
-            if unit.unit.is_ltoir and unit.fragment and unit.fragment.builder:
+            if unit.is_ltoir and unit.fragment and unit.fragment.builder:
                 if may_have_weak_symbols(unit.fragment):
                     sources[unit] = unit.fragment.builder.unit.includes.toolkit is not None, unit.fragment.started
-            elif unit.unit.is_ltoir and unit.weak() is None:
+            elif unit.is_ltoir and unit.weak() is None:
                 return None
         return max(sources, key=sources.__getitem__, default=None)
 
     def _copies(
-        self, weak: Mapping[UnitDefinitions, Symbols], unlisted: Sequence[UnitDefinitions], kinds: Symbols
+        self, weak: Mapping[ReadableUnit, Symbols], unlisted: Sequence[ReadableUnit], kinds: Symbols
     ) -> dict[str, list[_Copy]]:
-        """For each symbol that several units define, and one at least weakly."""
-        read: dict[UnitDefinitions, dict[str, Fingerprint]] = {}
+        """Reads the copies of each symbol that several units define, at least one of them weakly."""
+        read: dict[ReadableUnit, dict[str, Fingerprint]] = {}
         for unit in unlisted:
             others = (other for other in self._units if other is not unit)
             asked = {name for other in others for name in (*weak.get(other, ()), *other.strong)}
             read[unit] = self._read(unit, {name: kinds[name] for name in asked if name not in unit.needed})
-        owners: dict[str, list[UnitDefinitions]] = {}
+        owners: dict[str, list[ReadableUnit]] = {}
         for unit in self._units:
             for name in read[unit] if unit in read else {*weak[unit], *unit.strong}:
                 owners.setdefault(name, []).append(unit)
-        asked_of: dict[UnitDefinitions, dict[str, str]] = {}
+        asked_of: dict[ReadableUnit, dict[str, str]] = {}
         shared = {
             name: group
             for name, group in owners.items()
@@ -166,7 +156,7 @@ class _Separator:
         found = {name: [_Copy(u, read[u][name]) for u in group if name in read[u]] for name, group in shared.items()}
         return {name: group for name, group in found.items() if len(group) > 1}
 
-    def _read(self, unit: UnitDefinitions, symbols: Symbols) -> dict[str, Fingerprint]:
+    def _read(self, unit: ReadableUnit, symbols: Symbols) -> dict[str, Fingerprint]:
         if (found := unit.read(symbols)) is None:
             self._separate_whole(unit, "its definitions could not be read")
             found = unit.read_ptx({name: kind for name, kind in symbols.items() if kind in ("global", "const")})
@@ -174,16 +164,16 @@ class _Separator:
 
     def _optimised(
         self, copies: Mapping[str, list[_Copy]], kinds: Symbols
-    ) -> dict[str, dict[UnitDefinitions, tuple[str, str]]]:
-        """A second opinion on what differs: a debug build's code is like another's only once it is optimised."""
-        asked: dict[UnitDefinitions, dict[str, str]] = {}
+    ) -> dict[str, dict[ReadableUnit, tuple[str, str]]]:
+        """Reads differing copies again, optimised: only then does a debug build's code equal another build's."""
+        asked: dict[ReadableUnit, dict[str, str]] = {}
         for name, group in copies.items():
             linked = [copy for copy in group if copy.owner.ltoir is not None]
             # The optimiser may fold a private variable, since it does not see the code that writes it.
             if len({copy.meaning for copy in linked}) > 1 and not any(c.code.private_state for c in linked):
                 for copy in linked:
                     asked.setdefault(copy.owner, {})[name] = kinds[name]
-        meanings: dict[str, dict[UnitDefinitions, tuple[str, str]]] = {}
+        meanings: dict[str, dict[ReadableUnit, tuple[str, str]]] = {}
         # A variable that is not asked for may be folded into the code.
         variables = {name: kinds[name] for name, group in copies.items() if group[0].code.kind == "variable"}
         for unit, symbols in asked.items():
@@ -220,13 +210,13 @@ class _Separator:
         for part in (identity, *argument_classes(identity)):
             typed = [(copy, found) for copy in group if (found := copy.owner.variable(part))]
             for copy, declaration in typed[1:]:
-                comparison = Comparison(typed[0][0].owner.unit.name, copy.owner.unit.name)
+                comparison = Comparison(typed[0][0].owner.name, copy.owner.name)
                 if difference := comparison.difference(typed[0][1], declaration):
                     self._refuse(name, typed[0][0], copy, f"over different types: {difference}")
 
-    def _compare_code(self, name: str, group: list[_Copy], optimised: Mapping[UnitDefinitions, object]) -> None:
+    def _compare_code(self, name: str, group: list[_Copy], optimised: Mapping[ReadableUnit, object]) -> None:
         def is_fixed(copy: _Copy) -> bool:
-            return name in copy.owner.strong or (copy.owner.fragment is None and copy.owner.unit.ptx is None)
+            return name in copy.owner.strong or (copy.owner.fragment is None and copy.owner.ptx is None)
 
         kept = min(group, key=lambda copy: (name not in copy.owner.strong, not is_fixed(copy)))
         for copy in group:
@@ -243,43 +233,41 @@ class _Separator:
                     why = "a kernel has one name" if copy.code.kind == "kernel" else "neither has PTX to rename it in"
                     self._refuse(name, kept, copy, f"differently, and {why}")
                 else:
-                    sides = f"{kept.owner.unit.name} and {copy.owner.unit.name}"
+                    sides = f"{kept.owner.name} and {copy.owner.name}"
                     self._note(f"{sides} each define {_shown(name)}, in forms that cannot be compared.")
             elif surely_differs and has_statics:
                 self._refuse(name, kept, copy, "differently, and the two would share its static variables")
             elif surely_differs and caller and name not in kept.owner.strong:
-                self._refuse(name, kept, copy, f"differently, and {caller.unit.name} could mean either")
+                self._refuse(name, kept, copy, f"differently, and {caller.name} could mean either")
             else:
                 self._separate(name, kept, copy)
 
     def _separate(self, name: str, kept: _Copy, moved: _Copy) -> None:
-        if moved.owner.unit.ptx is None:
-            self._refuse(name, kept, moved, f"differently, and {moved.owner.unit.name} has no PTX to rename it in")
+        if moved.owner.ptx is None:
+            self._refuse(name, kept, moved, f"differently, and {moved.owner.name} has no PTX to rename it in")
             return
         self._rename(moved.owner, [name])
-        if moved.owner.unit.is_ltoir:
+        if moved.owner.is_ltoir:
             self._separated.setdefault((kept.owner, moved.owner), []).append((name, kept, moved))
 
     def _is_unused(self, variable: str, group: Sequence[_Copy]) -> bool:
         """Whether at most one unit can write it. Asking the unit that has no list yet would cost a compile."""
         return sum(copy.owner is self._spared or copy.owner.uses(variable) for copy in group) < 2
 
-    def _compare_with_whole(self, units: Sequence[UnitDefinitions]) -> None:
-        """Nothing lists what these share. But a unit whose code is the same alone and linked has lost nothing."""
-        units = [unit for unit in units if unit.unit.key not in self._result.renames]
+    def _compare_with_whole(self, units: Sequence[ReadableUnit]) -> None:
+        """Checks units whose weak symbols cannot be listed: each one's code must be the same alone and linked."""
+        units = [unit for unit in units if unit.key not in self._result.renames]
         if len(units) < 2:
             return
         needed = self._needed_functions(units)
         exported = {*needed, *(name for unit in units for name in unit.strong)}
         roots = {}
         for unit in units:
-            functions = (
-                needed if unit.unit.ptx is None else {n: kind for n, kind in unit.strong.items() if kind == "func"}
-            )
+            functions = needed if unit.ptx is None else {n: kind for n, kind in unit.strong.items() if kind == "func"}
             roots[unit] = {**functions, **unit.weak_in_output}
         every_root = {name: kind for own in roots.values() for name, kind in own.items()}
 
-        def alone(unit: UnitDefinitions) -> dict[str, Fingerprint] | None:
+        def alone(unit: ReadableUnit) -> dict[str, Fingerprint] | None:
             return read_ltoir([unit], roots[unit], exported, False, every_kernel=True)
 
         whole = read_ltoir(units, every_root, exported, False, every_kernel=True)
@@ -290,9 +278,9 @@ class _Separator:
                 continue
             changed = [name for name, code in own.items() if name in whole and whole[name].whole != code.whole]
             state = {name for code in own.values() for name in code.private_state}
-            if changed and unit.unit.ptx is None:
+            if changed and unit.ptx is None:
                 message = (
-                    f"{unit.unit.name} and another input each define something that {_shown(changed[0])} uses, "
+                    f"{unit.name} and another input each define something that {_shown(changed[0])} uses, "
                     f"differently, and it has no PTX to rename it in. {_ADVICE}"
                 )
                 self._result.diagnostics.append(Diagnostic("error", message))
@@ -304,10 +292,10 @@ class _Separator:
                 self._separate_whole(unit, f"another input has a static variable {twice[0]} too")
             state_so_far |= state
 
-    def _needed_functions(self, units: Sequence[UnitDefinitions]) -> Symbols:
-        """Bare LTO-IR shows what a function needs only once that function is asked for."""
+    def _needed_functions(self, units: Sequence[ReadableUnit]) -> Symbols:
+        """Collects needed functions in rounds, since bare LTO-IR shows a function's needs only when asked for it."""
         needed = {name: kind for unit in self._units for name, kind in unit.needed.items() if kind == "func"}
-        bare = [unit for unit in units if unit.unit.ptx is None]
+        bare = [unit for unit in units if unit.ptx is None]
         while True:
             symbols = (symbol for unit in bare for symbol in unit.file_symbols(needed) or ())
             functions = (s.mangled for s in symbols if not s.defined and s.sizes and s.sizes.params is not None)
@@ -315,29 +303,29 @@ class _Separator:
                 return needed
             needed |= dict.fromkeys(more, "func")
 
-    def _separate_whole(self, unit: UnitDefinitions, why: str) -> None:
-        if unit.unit.ptx is None:
-            self._note(f"{unit.unit.name} is linked unchecked: {why}.")
+    def _separate_whole(self, unit: ReadableUnit, why: str) -> None:
+        if unit.ptx is None:
+            self._note(f"{unit.name} is linked unchecked: {why}.")
             return
         needed = {name for other in self._units for name in other.needed}
         self._rename(
             unit, [name for name, kind in unit.weak_in_output.items() if kind == "func" and name not in needed]
         )
-        if unit.unit.is_ltoir:
-            message = f"{unit.unit.name} is linked as PTX, and calls to and from it are not inlined: {why}."
+        if unit.is_ltoir:
+            message = f"{unit.name} is linked as PTX, and calls to and from it are not inlined: {why}."
             self._result.diagnostics.append(Diagnostic("warning", message))
 
-    def _rename(self, unit: UnitDefinitions, names: Sequence[str]) -> None:
-        """A function's shared arrays go with it. So do CUDA's constants, and vtables, which may point to it."""
+    def _rename(self, unit: ReadableUnit, names: Sequence[str]) -> None:
+        """Renames functions, with their shared arrays, CUDA's constants, and the vtables that may point to them."""
         owned = tuple(f"_ZZ{name[2:]}E" for name in names)
         tables = [
             name
-            for name, kind in weak_symbols_in(unit.unit.ptx or "").items()
+            for name, kind in weak_symbols_in(unit.ptx or "").items()
             if (kind == "shared" and name.startswith(owned)) or (kind == "global" and not users_variables({name: kind}))
         ]
         # Messages and listings leave out a suffix of this form.
         suffix = f"$0{self._units.index(unit)}"
-        self._result.renames.setdefault(unit.unit.key, {}).update({name: name + suffix for name in (*names, *tables)})
+        self._result.renames.setdefault(unit.key, {}).update({name: name + suffix for name in (*names, *tables)})
 
     def _report_separated(self) -> None:
         for (kept, moved), found in self._separated.items():
@@ -348,28 +336,28 @@ class _Separator:
             listed = ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "")
             _, ours, theirs = found[0]
             message = (
-                f"{kept.unit.name} and {moved.unit.name} each define {listed}, differently. Each keeps its own, but "
-                f"{moved.unit.name} is then linked as PTX, and calls to and from it are not inlined. {_ADVICE}"
+                f"{kept.name} and {moved.name} each define {listed}, differently. Each keeps its own, but "
+                f"{moved.name} is then linked as PTX, and calls to and from it are not inlined. {_ADVICE}"
             )
             self._result.diagnostics += [theirs.at("warning", message), ours.at("note", f"the other {names[0]}")]
 
     def _report_versions(self, name: str, *sides: _Copy) -> bool:
-        """A fragment built before its header was edited is out of date, and not meant to differ."""
+        """Reports copies that differ because a header was edited between two compiles. Returns whether they do."""
         header, fragments = sides[0].file or "", [side.owner.fragment for side in sides]
         versions = {fragment.header_digests.get(header) if fragment else None for fragment in fragments}
         if sides[1].file != header or None in versions or len(versions) < 2:
             return False
-        sides = tuple(sorted(sides, key=lambda side: side.owner.unit.name))
-        who = " and ".join(side.owner.unit.name for side in sides)
+        sides = tuple(sorted(sides, key=lambda side: side.owner.name))
+        who = " and ".join(side.owner.name for side in sides)
         message = f"{who} took {_shown(name)} from different versions of {header}. Compile both again."
-        notes = (side.at("note", f"as {side.owner.unit.name} has it") for side in sides)
+        notes = (side.at("note", f"as {side.owner.name} has it") for side in sides)
         self._result.diagnostics += [Diagnostic("error", message), *notes]
         return True
 
     def _refuse(self, name: str, one: _Copy, other: _Copy, how: str) -> None:
-        who = " and ".join(sorted(copy.owner.unit.name for copy in (one, other)))
+        who = " and ".join(sorted(copy.owner.name for copy in (one, other)))
         self._result.diagnostics.append(Diagnostic("error", f"{who} each define {_shown(name)}, {how}. {_ADVICE}"))
-        self._result.diagnostics += [c.at("note", f"as {c.owner.unit.name} has it") for c in (one, other) if c.file]
+        self._result.diagnostics += [c.at("note", f"as {c.owner.name} has it") for c in (one, other) if c.file]
 
     def _note(self, message: str) -> None:
         self._result.diagnostics.append(Diagnostic("note", message))

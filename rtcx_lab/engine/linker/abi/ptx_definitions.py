@@ -47,7 +47,7 @@ class _Node(NamedTuple):
 def fingerprints(
     ptx: str, names: Collection[str], is_exported: Callable[[str], bool], is_state: Callable[[str], bool]
 ) -> dict[str, Fingerprint]:
-    """Of those `names` that the module defines.
+    """Fingerprints those of `names` that the module defines.
 
     `is_exported` tells the symbols that have one definition in a program, and `is_state` the private variables
     that may be written. A linker's output no longer shows linkage, so the variables among `names` count as weak.
@@ -99,7 +99,7 @@ class _Graph:
         return not (variable.linkage or self._is_exported(name)) and self._is_state(name)
 
     def _is_named(self, name: str) -> bool:
-        """Whether the name alone says what is meant, in every module."""
+        """Whether the name means the same symbol in every module."""
         if not self.defines(name):
             return True
         if variable := self._module.variables.get(name):

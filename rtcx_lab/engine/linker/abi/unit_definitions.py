@@ -59,25 +59,22 @@ _DEBUG_TARGET = re.compile(r"\.target[^\n]*debug")
 
 
 @dataclass(frozen=True, eq=False)
-class UnitDefinitions:
-    unit: TranslationUnit
+class ReadableUnit(TranslationUnit):
+    """A translation unit whose definitions can be read, with the cache and limits for the builds that takes."""
+
     cache: BuildCache
     limits: Limits
 
-    @property
-    def fragment(self) -> CompiledFragment | None:
-        return self.unit.part if isinstance(self.unit.part, CompiledFragment) else None
-
     @cached_property
     def strong(self) -> Symbols:
-        """Of kernels, only the explicit specialisations: no other can have a weak symbol's name."""
+        """Its non-weak definitions. Of kernels, only explicit specialisations, as no other can match a weak symbol."""
         if self.fragment:
             declarations = known_interface(self.fragment).declarations
             found = {d.mangled: _DIRECTIVES[d.kind] for d in declarations if d.defined and d.exported}
             if "global" in found.values() and _may_use_constant_memory(self.fragment):
                 found |= visible_symbols(relocatable_ptx(self.fragment))
-        elif self.unit.ptx is not None:
-            found = visible_symbols(self.unit.ptx)
+        elif self.ptx is not None:
+            found = visible_symbols(self.ptx)
         else:
             found = dict(self._cubin_symbols("global"))
         return {name: kind for name, kind in found.items() if kind != "entry" or "<" in demangle(name)}
@@ -87,11 +84,11 @@ class UnitDefinitions:
         if self.fragment:
             declarations = known_interface(self.fragment).declarations
             return {d.mangled: _DIRECTIVES[d.kind] for d in declarations if d.exported and not d.defined}
-        symbols = (symbol for symbol in file_symbols(self.unit.module) or () if not symbol.defined)
+        symbols = (symbol for symbol in file_symbols(self.module) or () if not symbol.defined)
         return {s.mangled: "func" if s.sizes and s.sizes.params is not None else "global" for s in symbols}
 
     def weak(self) -> Symbols | None:
-        """None if they cannot all be listed. Listing costs LTO-IR a debug compile."""
+        """Lists its weak symbols, or returns None if that is not possible. For LTO-IR it costs a debug compile."""
         if self.fragment and not may_have_weak_symbols(self.fragment):
             return {}
         if self.ltoir is None:
@@ -101,21 +98,21 @@ class UnitDefinitions:
 
     @cached_property
     def weak_in_output(self) -> Symbols:
-        """Those that outlast optimisation: every variable and kernel, and the functions that were not inlined."""
-        return _of_interest(self._cubin_symbols("weak") if self.unit.ptx is None else weak_symbols_in(self.unit.ptx))
+        """The weak symbols that survive optimisation: variables, kernels, and functions that were not inlined."""
+        return _of_interest(self._cubin_symbols("weak") if self.ptx is None else weak_symbols_in(self.ptx))
 
     def uses(self, variable: str) -> bool:
         """Whether its code may refer to a weak variable. Most constants are emitted and never read."""
-        if self.fragment and self.unit.is_ltoir and (listed := weak_symbols(self.fragment)):
+        if self.fragment and self.is_ltoir and (listed := weak_symbols(self.fragment)):
             return variable not in listed.unused
-        return self.unit.ptx is None or variable not in unused_variables(self.unit.ptx)
+        return self.ptx is None or variable not in unused_variables(self.ptx)
 
     @cached_property
     def ltoir(self) -> LinkInput | None:
-        """Only code that took the same way through the tools can be compared, so a source may be compiled again."""
-        item, fragment = link_input(self.unit.part), self.fragment
-        if self.unit.is_ltoir:
-            return ChangedInput(item.name, item.data, self.unit.key, None, item.arch, (self.unit.module,))
+        """Its code as LTO-IR. A source may be compiled again, since only code from the same tools can be compared."""
+        item, fragment = link_input(self.part), self.fragment
+        if self.is_ltoir:
+            return ChangedInput(item.name, item.data, self.key, None, item.arch, (self.module,))
         # A function can be renamed without a comparison. A kernel or a static variable cannot.
         needs_comparing = (kind == "entry" or name.startswith("_ZZ") for name, kind in self.weak_in_output.items())
         if fragment and fragment.builder and any(needs_comparing):
@@ -125,59 +122,58 @@ class UnitDefinitions:
 
     @cached_property
     def reader(self) -> str:
-        """Where two units have the same, equal definitions have equal fingerprints."""
+        """Names the tools that made its code. Fingerprints are comparable only between units with the same reader."""
         if self.ltoir is not None:
             return "linker"
-        if self.unit.ptx is None:
+        if self.ptx is None:
             return "cubin"
-        head = self.unit.ptx[:2000]
+        head = self.ptx[:2000]
         return f"{_COMPILER.findall(head)} {bool(_DEBUG_TARGET.search(head))}"
 
     def read(self, symbols: Symbols, optimised: bool = False) -> dict[str, Fingerprint] | None:
-        """Those of `symbols` that it defines. None if its code cannot be read."""
+        """Fingerprints those of `symbols` that it defines. None if its code cannot be read."""
         if not symbols:
             return {}
         if self.ltoir is not None:
             return read_ltoir([self], symbols, self.strong, optimised)
-        if self.unit.ptx is None:
+        if self.ptx is None:
             return self._read_cubin(symbols)
         return self.read_ptx(symbols)
 
     def read_ptx(self, symbols: Symbols) -> dict[str, Fingerprint] | None:
         try:
-            return fingerprints(self.unit.ptx or "", symbols, self.strong.__contains__, self.is_state)
+            return fingerprints(self.ptx or "", symbols, self.strong.__contains__, self.is_state)
         except PtxSyntaxError:
             return None
 
     def variable(self, identity: str) -> Declaration | None:
-        """Also a class in a weak variable's name."""
+        """Finds the declaration of a variable, or of a class in a weak variable's template arguments."""
         if self.fragment is None:
             return None
         found = weak_variables(self.fragment).by_identity.get(identity)
         return found or full_interface(self.fragment).by_identity.get(identity)
 
     def file_symbols(self, wanted: Symbols) -> list[FileSymbol] | None:
-        """Those of a file that other inputs can see. Of LTO-IR, what `wanted` and its own kernels reach."""
-        listed, ltoir = file_symbols(self.unit.module), self.unit.is_ltoir and self.ltoir
+        """Lists a file's public symbols. For LTO-IR, only those that `wanted` and its own kernels reach."""
+        listed, ltoir = file_symbols(self.module), self.is_ltoir and self.ltoir
         if listed is not None or not ltoir:
             return listed
         functions = {name: kind for name, kind in wanted.items() if kind == "func"}
 
-        def build() -> Artifact:
-            if (ptx := _extracted([self], functions, None, False)) is None:
-                return Artifact(b"", {"found": None})
-            return Artifact(b"", {"found": [symbol.to_json() for symbol in linked_symbols(ptx, functions)]})
+        def find() -> list[Any] | None:
+            ptx = _extracted([self], functions, None, False)
+            return None if ptx is None else [symbol.to_json() for symbol in linked_symbols(ptx, functions)]
 
-        rows = _fetched([self], functions, "symbols", build)
+        rows = cached_for([self], "symbols", functions, find)
         return None if rows is None else [FileSymbol.from_json(row) for row in rows]
 
     @cached_property
     def debug_interface(self) -> Interface:
         """For a file that was compiled with `-G`, the types of what it defines."""
-        if self.fragment or ".debug_info" not in (self.unit.ptx or ""):
+        if self.fragment or ".debug_info" not in (self.ptx or ""):
             return Interface()
         try:
-            return with_layouts(Interface(), self.unit.ptx or "", (), lambda path: path)
+            return with_layouts(Interface(), self.ptx or "", (), lambda path: path)
         except (ValueError, LookupError):  # another compiler's forms, or damage
             return Interface()
 
@@ -194,7 +190,7 @@ class UnitDefinitions:
     @cached_property
     def _cubin(self) -> Elf | None:
         with contextlib.suppress(MalformedInput):  # the linker will say what is wrong with it
-            if (code := self.unit.module.best("cubin", self.unit.target)) and (elf := Elf(code.load())).symbols:
+            if (code := self.module.best("cubin", self.target)) and (elf := Elf(code.load())).symbols:
                 return elf
         return None
 
@@ -217,7 +213,7 @@ class UnitDefinitions:
 
 
 def read_ltoir(
-    units: Sequence[UnitDefinitions],
+    units: Sequence[ReadableUnit],
     symbols: Symbols,
     exported: Collection[str],
     optimised: bool,
@@ -229,22 +225,22 @@ def read_ltoir(
     """
     kernels = None if every_kernel else [_ROOT, *(name for name, kind in symbols.items() if kind == "entry")]
 
-    def build() -> Artifact:
+    def find() -> dict[str, Fingerprint] | None:
         if (ptx := _extracted(units, symbols, kernels, optimised)) is None:
-            return Artifact(b"", {"found": None})
+            return None
         listed = {**visible_symbols(ptx), **weak_symbols_in(ptx)} if every_kernel else {}
         names = {*symbols, *(name for name, kind in listed.items() if kind == "entry" and _ROOT not in name)}
-        return Artifact(b"", {"found": fingerprints(ptx, names, exported.__contains__, units[0].is_state)})
+        return fingerprints(ptx, names, exported.__contains__, units[0].is_state)
 
-    found = _fetched(units, symbols, digest_json(["definitions", optimised, every_kernel, sorted(exported)]), build)
+    found = cached_for(units, digest_json(["definitions", optimised, every_kernel, sorted(exported)]), symbols, find)
     return None if found is None else {name: Fingerprint(*row) for name, row in found.items()}
 
 
 def _extracted(
-    units: Sequence[UnitDefinitions], symbols: Symbols, kernels: Sequence[str] | None, optimised: bool
+    units: Sequence[ReadableUnit], symbols: Symbols, kernels: Sequence[str] | None, optimised: bool
 ) -> str | None:
     """Links LTO-IR to PTX, cut down to what `kernels` reach, or whole for None. Symbols may be undefined."""
-    first, target = units[0], units[0].unit.target
+    first, target = units[0], units[0].target
     roots = compile_generated(
         "addresses", _addresses(symbols), "ltoir", target, first.cache, first.limits, may_drop_lines=True
     )
@@ -256,23 +252,27 @@ def _extracted(
     flags += [f"-kernels-used={name}" for name in kernels or ()]
     job = LinkJob(toolchain(first.cache).linker.path, tuple(parts), tuple(flags))
     try:
-        with span("link", first.unit.module.name, "definitions"):
+        with span("link", first.module.name, "definitions"):
             data = pool.linkers.run(job, first.limits, f"Reading '{inputs[0].name}'").data
     except WorkerCrash:
         return None
     return None if data is None else data.decode(errors="replace")
 
 
-def _fetched(units: Sequence[UnitDefinitions], symbols: Symbols, output: str, build: Callable[[], Artifact]) -> Any:
+def cached_for(units: Sequence[ReadableUnit], output: str, symbols: Symbols, find: Callable[[], Any]) -> Any:
+    """Caches what `find` learns about these units, as JSON."""
     first = units[0]
     recipe = {
         "output": output,
-        "inputs": [unit.unit.key for unit in units],
+        "inputs": [(unit.name, unit.key) for unit in units],
         "symbols": digest_json(sorted(symbols.items())),
-        "target": str(first.unit.target),
+        "target": str(first.target),
         "linker": toolchain(first.cache).linker.identity,
     }
-    return first.cache.fetch("views", first.unit.module.name, recipe, build).artifact.meta["found"]
+    built = first.cache.fetch(
+        "views", first.module.name, recipe, lambda: Artifact(b"", {"found": find()}), first.limits.seconds
+    )
+    return built.artifact.meta["found"]
 
 
 def _may_use_constant_memory(fragment: CompiledFragment) -> bool:
@@ -280,7 +280,7 @@ def _may_use_constant_memory(fragment: CompiledFragment) -> bool:
 
 
 def _of_interest(symbols: Symbols) -> Symbols:
-    """Without the compiler's helpers, and CUDA's hundreds of constants that no class of the user's affects."""
+    """Drops the compiler's helpers, and CUDA's hundreds of constants that do not depend on the user's classes."""
 
     def is_cudas(name: str) -> bool:
         return is_from_library(identity := demangle(name)) and not argument_classes(identity)

@@ -1,6 +1,6 @@
 """Opens link inputs, and picks from each the code that suits the target.
 
-Containers are unpacked here, not by nvJitLink, which skips without a word whatever it cannot link.
+Containers are unpacked here, because nvJitLink silently skips whatever it cannot link.
 """
 
 from __future__ import annotations
@@ -90,7 +90,7 @@ class LinkInput:
 
 
 def choose_parts(inputs: Sequence[LinkInput], target: Arch) -> list[LinkPart] | bytes:
-    """What to give the linker; or, for a lone cubin that is complete already, that cubin."""
+    """Picks the code to give the linker. A lone cubin that is linked already is returned as it is."""
     modules = [module for item in inputs for module in item.modules]
     parts = []
     for module in modules:

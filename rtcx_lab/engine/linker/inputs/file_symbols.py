@@ -1,4 +1,4 @@
-"""The symbols of a prebuilt file, and the little that it shows of their types."""
+"""Reads the symbols of a prebuilt file, and the sizes of their parameters and results."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class FileSymbol:
 
 
 def file_symbols(module: Module) -> list[FileSymbol] | None:
-    """Those that other inputs can see. None for LTO-IR, which cannot be read, and for what is damaged."""
+    """Lists the symbols that other inputs can see. None for LTO-IR, which cannot be read, and for a damaged file."""
     forms = {code.kind: code for code in module.forms}
     try:
         if "ptx" in forms:
@@ -70,7 +70,7 @@ def sizes_of(ctype: CType) -> Sizes | None:
 
 
 def linked_symbols(text: str, roots: Collection[str]) -> list[FileSymbol]:
-    """From a linker's PTX, where the functions in `roots` have lost their linkage, and are `void()` if unknown."""
+    """Lists the symbols in a linker's PTX. There, `roots` have lost their linkage, and are `void()` if unknown."""
     symbols = ptx_symbols(text, roots)
     return [one for one in symbols if one.defined or one.mangled not in roots or one.sizes != Sizes((), 0)]
 

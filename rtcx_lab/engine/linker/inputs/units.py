@@ -12,7 +12,7 @@ from rtcx_lab.engine.cache.cache import BuildCache
 from rtcx_lab.engine.cache.entry_file import Artifact
 from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.engine.compiler.request import CompileRequest
-from rtcx_lab.engine.compiler.run import run_compiler
+from rtcx_lab.engine.compiler.run import CompilerCall
 from rtcx_lab.engine.compiler.unit import resolve
 from rtcx_lab.engine.compiler.views import relocatable_ptx
 from rtcx_lab.engine.headers.includes import MAIN
@@ -52,6 +52,10 @@ class TranslationUnit:
     target: Arch
 
     @property
+    def fragment(self) -> CompiledFragment | None:
+        return self.part if isinstance(self.part, CompiledFragment) else None
+
+    @property
     def key(self) -> str:
         return f"{link_input(self.part).digest}.{self.index}"
 
@@ -61,8 +65,8 @@ class TranslationUnit:
 
     @property
     def name(self) -> str:
-        """As messages give it."""
-        return f"'{self.part.name}'" if isinstance(self.part, CompiledFragment) else self.module.name
+        """Its name in messages."""
+        return f"'{self.part.name}'" if self.fragment else self.module.name
 
     @property
     def is_ltoir(self) -> bool:
@@ -70,9 +74,9 @@ class TranslationUnit:
 
     @cached_property
     def ptx(self) -> str | None:
-        """Relocatable. It costs a fragment a second compile."""
-        if isinstance(self.part, CompiledFragment):
-            return relocatable_ptx(self.part)
+        """Its relocatable PTX, if it has any. For a fragment this costs a second compile."""
+        if self.fragment:
+            return relocatable_ptx(self.fragment)
         try:
             code = self.module.best("ptx", self.target)
             return code.load().decode(errors="replace") if code else None
@@ -94,7 +98,7 @@ class ChangedInput(LinkInput):
 
 
 def with_renames(part: Part, target: Arch, renames: Renames) -> LinkInput:
-    """A unit that has renames is linked as PTX, since LTO-IR and cubins cannot be edited."""
+    """Applies the renames. A renamed unit is linked as PTX, since LTO-IR and cubins cannot be edited."""
     item, units = link_input(part), translation_units([part], target) if renames else []
     if not any(unit.key in renames for unit in units):
         return item
@@ -120,21 +124,21 @@ def compile_generated(
     *,
     may_drop_lines: bool = False,
 ) -> LinkInput:
-    """Compiles code of the link's own. Like a file, it has no say in the link's options.
+    """Compiles code that the link generated. Like a file, it does not affect the link's options.
 
     `may_drop_lines` is for a source of independent lines, of which one may clash with what the compiler declares.
     """
     unit = resolve(CompileRequest(name, source, "/", target, output, Options()), cache)
 
     def build() -> Artifact:
-        outcome = run_compiler(unit, _FILE, unit.texts, limits, may_be_minimal=True)
+        outcome = CompilerCall(unit, _FILE, unit.texts, limits, may_be_minimal=True).run()
         lines = source.split("\n")
         while outcome.data is None and may_drop_lines:
             refused = {one.line for one in parse_log(outcome.log) if one.severity == "error" and one.file == _FILE}
             if (kept := ["" if number in refused else line for number, line in enumerate(lines, 1)]) == lines:
                 break
             lines = kept
-            outcome = run_compiler(unit, _FILE, {MAIN: "\n".join(lines)}, limits)
+            outcome = CompilerCall(unit, _FILE, {MAIN: "\n".join(lines)}, limits).run()
         if outcome.data is None:
             raise LinkError(f"The generated code for '{name}' did not compile:\n{outcome.log}")
         return Artifact(outcome.data, {})
