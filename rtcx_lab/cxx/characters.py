@@ -27,7 +27,7 @@ _MEANT = {
 
 
 class Stray(NamedTuple):
-    """One character, wherever it stands outside comments and literals."""
+    """A character that is not C++, with the lines that have it outside comments and literals."""
 
     character: str
     lines: list[int]
@@ -58,7 +58,7 @@ def stray_characters(text: str) -> list[Stray]:
 
 
 def with_universal_names(text: str) -> str:
-    """nvcc takes names in any script. NVRTC takes them only as `\\u00e9`."""
+    """Spells the non-ASCII letters in names as `\\u00e9`, the only form that NVRTC takes."""
     if text.isascii():
         return text
     return _LEXEME_OR_LETTER.sub(lambda match: match[0] if match["letter"] is None else _universal(match[0]), text)

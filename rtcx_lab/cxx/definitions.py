@@ -35,7 +35,7 @@ class Definition(NamedTuple):
 
 
 def macro_definition(define: str) -> Definition:
-    """`define` is spelled as after `-D`."""
+    """Returns the definition for a `-D` value."""
     words = WORD.findall(define)
     return Definition(words[0] if words else "", 0, define, define, frozenset(words), False)
 
@@ -81,7 +81,7 @@ def _of_code(code: str, conditions: frozenset[str]) -> Definition:
 
 
 def _without_methods(syntax: Syntax, item: Node) -> str:
-    """Of a virtual method, which has a place in the vtable, only the body goes."""
+    """Returns a class's code without its methods. A virtual one keeps its head, since it has a slot in the vtable."""
     pieces, position = [], item.start_byte
     for method in filter(_is_method, descendants(item, lambda node: not _is_method(node))):
         body = method.child_by_field_name("body")

@@ -107,7 +107,7 @@ class TypeReader:
         return CType("function", element=self.type_of(entry), params=tuple(replace(p, const=False) for p in params))
 
     def origin(self, entry: Entry) -> Entry:
-        """A function that is also inlined somewhere keeps its facts in another entry."""
+        """Returns the entry that has the attributes: a function that is also inlined keeps them in another."""
         return self._entries.get(entry.attributes.get(Attribute.ORIGIN, -1), entry)
 
     def _build(self, entry: Entry) -> CType:

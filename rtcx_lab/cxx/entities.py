@@ -1,4 +1,4 @@
-"""Says what each declaration of a text is: device code, host code, or something that either may use."""
+"""Classifies each declaration of a text as device code, host code, or something that either may use."""
 
 from __future__ import annotations
 
@@ -81,7 +81,7 @@ class Entity:
 
     @property
     def is_class_ahead(self) -> bool:
-        """As in `struct A;`."""
+        """Whether it is a forward declaration, as in `struct A;`."""
         return self.kind == "type" and self.item.form == "statement" and _CLASS_KEY.match(self.head) is not None
 
     @property
@@ -90,7 +90,7 @@ class Entity:
 
     @property
     def specialises(self) -> bool:
-        """A class or variable template."""
+        """Whether it specialises a class or variable template."""
         is_template = self.is_template or self.head.lstrip().startswith("template")
         return is_template and not self.is_function and "<" in self.head.partition("=")[0]
 
@@ -101,7 +101,7 @@ class Entity:
 
 
 def read_entities(text: str, macros: Macros, default_device: bool) -> tuple[Outline, tuple[Entity, ...]]:
-    """With `default_device`, a function that has no qualifier is a device function."""
+    """Classifies a text's declarations. With `default_device`, a function with no qualifier is a device function."""
     # Only the macros that the text names can matter, so an edit elsewhere keeps its result.
     defined = frozenset(filter(macros.bodies.__contains__, words_of(text)))
     groups = (macros.device, macros.constexpr, macros.declaring, macros.specifiers, macros.typedef, macros.pragmas)
@@ -291,7 +291,7 @@ def _declaration(text: str, may_have_arguments: bool = True) -> _Declaration:
 
 
 def _has_only_names(syntax: Syntax, function: Node | None, result: Node | None) -> bool:
-    """`const dim3 block(N, M);` reads as a function too. `constexpr V add(V, V);` is one."""
+    """Whether it is an object that parses as a function, as `const dim3 block(N, M);` does."""
     parameters = function.child_by_field_name("parameters") if function else None
     listed = parameters.named_children if parameters else []
     if result is not None and syntax.text_of(result) in map(syntax.text_of, listed):

@@ -62,8 +62,9 @@ def sample_expressions(count: int) -> list[str]:
 
 
 def with_layouts(interface: Interface, ptx: str, samples: Samples, user_file: Callable[[str], str | None]) -> Interface:
-    """`samples` pairs each probed declaration with the mangled name of its sample variable.
+    """Completes an interface from a debug build's PTX.
 
+    `samples` pairs each probed declaration with the mangled name of its sample variable.
     `user_file` gives the shown name of a path in the PTX, or None for a file that is not the user's.
     """
     reader, described = _read(ptx)
@@ -97,7 +98,7 @@ def with_layouts(interface: Interface, ptx: str, samples: Samples, user_file: Ca
 
 
 def with_samples(interface: Interface, ptx: str, samples: Samples) -> tuple[Interface, dict[str, CType]]:
-    """Also gives what each sample of no declaration points to, by its mangled name."""
+    """Adds the samples' layouts. Also returns the pointee of each sample that has no declaration, by mangled name."""
     reader, described = _read(ptx)
     others = (symbol for declaration, symbol in samples if declaration is None and symbol in described)
     pointers = {symbol: _aligned(reader.type_of(described[symbol]), _alignments(symbol)) for symbol in others}
@@ -142,7 +143,7 @@ def _unprobed(symbol: str, kind: Kind, linkage: str) -> Declaration:
 
 
 def _merged(named: CType, full: CType) -> CType:
-    """Layouts from debug information, under the qualified names that only mangling has."""
+    """Combines the layouts from debug information with the qualified names that only mangling has."""
     if named.resolved:
         return named
     if named.kind == "opaque":

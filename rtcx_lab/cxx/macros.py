@@ -20,7 +20,7 @@ _SPECIFIERS = re.compile(r'\b(?:static|inline|extern|constexpr|__inline__|__decl
 
 
 class Macros(NamedTuple):
-    """Of all the user's files together. Every definition counts, since any branch may be the live one."""
+    """The macros of all the user's files. Every definition counts, since any branch may be the live one."""
 
     bodies: Mapping[str, str]
     device: frozenset[str]

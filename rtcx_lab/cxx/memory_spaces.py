@@ -36,6 +36,6 @@ def may_hide_spaces(texts: Iterable[str], defines: Iterable[str]) -> bool:
 
 @view(ANY_SIZE)
 def likely_spaces(text: str) -> dict[str, str]:
-    """A guess that costs no compile: by word, the qualifier of a declaration that has it, unless that is global."""
+    """Guesses, without compiling, which names are declared `__constant__` or `__shared__`."""
     found = _IN_SOURCE.findall(without_comments(text))
     return {word: space for space, rest in found for word in WORD.findall(re.sub(r"\[[^][]*\]", "", rest))}

@@ -29,7 +29,7 @@ class Words(NamedTuple):
 
 
 def words_in(texts: Iterable[str]) -> Words:
-    """Comments count too, so that nothing depends on telling them from code."""
+    """Collects the words of several texts. Comments count too, so that nothing depends on telling them from code."""
     texts = list(texts)
     whole = frozenset().union(*map(words_of, texts))
     if not any(map(_pastes, texts)):

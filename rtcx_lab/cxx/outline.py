@@ -62,7 +62,7 @@ class Item:
 
 
 class Outline:
-    """`code` is as long as the text, with comments, directives and the insides of literals as spaces.
+    """A text's declarations. `code` is the text with comments, directives and the insides of literals as spaces.
 
     All branches of a conditional are read, unless their brackets do not balance: then only the first is.
     A `_Pragma` operator, or a call of a macro that holds nothing else, counts as a directive named `_Pragma`.
@@ -213,14 +213,14 @@ class Outline:
         return "statement", start + offset, end
 
     def _is_in_template_head(self, start: int, brace: int) -> bool:
-        """As in `template <int N = A{}>`."""
+        """Whether a brace is part of a template's head, as in `template <int N = A{}>`."""
         if brace - start > _MAX_TEMPLATE_HEAD or not _TEMPLATE.match(self.code, start):
             return False
         ends_argument = _ARGUMENT_END.match(self.code, self._closers.get(brace, brace) + 1)
         return ends_argument is not None and _template_end(self.flat(start, brace)) == 0
 
     def _is_initialiser(self, head_end: int, brace: int) -> bool:
-        """As in `Point() : x{1} {}`."""
+        """Whether a brace opens a member initialiser, as in `Point() : x{1} {}`."""
         before = self.code[max(head_end, brace - 200) : brace].rstrip()
         return self.code[head_end] == ":" and bool(before) and before[-1] not in ")}."
 

@@ -25,7 +25,7 @@ class Pointers(NamedTuple):
 
 
 def pointers_in(ctype: CType, integers: bool = False) -> list[Pointers]:
-    """With `integers`, each 64-bit integer may be an address too."""
+    """Returns the offsets of a type's pointers. With `integers`, each 64-bit integer may be an address too."""
     return _pointers(ctype, integers, {}, {})
 
 
@@ -41,7 +41,7 @@ def words_of(data: np.ndarray[Any, np.dtype[np.uint8]]) -> Words:
 def _pointers(
     ctype: CType, integers: bool, enclosing: Mapping[str, CType], known: dict[CType, list[Pointers]]
 ) -> list[Pointers]:
-    """One entry to a target, and one visit to a class, so that nested unions cost no more than their text."""
+    """Groups offsets by target and visits each class once, so that nested unions do not take exponential time."""
     if ctype in known:
         return known[ctype]
     at_start = np.zeros(1, np.int64)

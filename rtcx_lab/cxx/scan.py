@@ -1,6 +1,6 @@
 """Finds where a text declares kernels, device functions and device variables.
 
-It only says where to ask. What is true of each, and whether it is in a live branch, the compiler says.
+It reads every branch and expands no macro. The compiler then gives each one's type and symbol, through a probe.
 """
 
 from __future__ import annotations
@@ -78,7 +78,7 @@ def hides_declarations(macro: str) -> bool:
 
 @view(SYNTAX_TREE)
 def scan(text: str, default_device: bool) -> Scan:
-    """With `default_device`, a function that has no qualifier is a device function."""
+    """Finds a text's sites. With `default_device`, a function that has no qualifier is a device function."""
     found = Scan()
     if not default_device and not _DEVICE_WORD.search(text):
         return found
@@ -98,7 +98,7 @@ def _read(syntax: Syntax, outer_scope: tuple[str, ...], default_device: bool, fo
 
 
 def _read_in_pieces(text: str, default_device: bool, found: Scan) -> None:
-    """A syntax tree can take thousands of bytes for each one of the text, so a long text never has one."""
+    """Parses one declaration at a time: a syntax tree can take thousands of bytes for each one of the text."""
     source = as_bytes(text)
     macros = find_macros([source], ())
     outline = Outline(source, macros.declaring, frozenset(macros.bodies), macros.pragmas)
@@ -120,7 +120,7 @@ def _read_in_pieces(text: str, default_device: bool, found: Scan) -> None:
 
 
 def _without_insides(outline: Outline, item: Item, piece: str) -> str:
-    """With the insides of its braces as spaces. Empty if that still leaves too much."""
+    """Blanks the insides of a declaration's braces. Returns "" if it is still too long to parse."""
     insides, position = [], 0
     while (opener := outline.code.find("{", item.start + position, item.end)) >= 0:
         position = min(outline.closer(opener) or item.end, item.end) - item.start
@@ -210,7 +210,7 @@ def _parameters(syntax: Syntax, function: Node) -> tuple[str | None, tuple[str, 
 
 
 def _declares_methods(node: Node) -> bool:
-    """A method or a friend without a body may be defined by another fragment. One of an inner class may be too."""
+    """Whether a class or an inner class has a method or friend with no body, which another fragment may define."""
     members = descendants(node, lambda member: member.type != "function_definition")
     declarations = (member for member in members if member.type in ("field_declaration", "declaration"))
     return any(declares_function(member.child_by_field_name("declarator")) for member in declarations)

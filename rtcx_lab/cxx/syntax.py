@@ -33,7 +33,7 @@ NAMES = ("identifier", "field_identifier", "operator_name", "qualified_identifie
 
 
 class Syntax:
-    """Offsets count the bytes of the text in UTF-8. `code` has one character for each byte."""
+    """A syntax tree. Offsets count the bytes of the text in UTF-8, and `code` has one character for each byte."""
 
     def __init__(self, text: str, is_file: bool = False) -> None:
         self._bytes = as_bytes(text)
@@ -49,7 +49,7 @@ class Syntax:
         return {name for _, name in self._qualifiers[first:last]}
 
     def text(self, start: int, end: int) -> str:
-        """On one line, without comments or CUDA's qualifiers."""
+        """Returns a stretch on one line, without comments or CUDA's qualifiers."""
         return " ".join(self._masked[start:end].replace(b"\\\n", b"").decode(errors="replace").split())
 
     def text_of(self, node: Node) -> str:

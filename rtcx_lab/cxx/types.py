@@ -73,7 +73,7 @@ class Member:
 
 @dataclass(frozen=True, eq=False)
 class CType:
-    """`opaque` is a class or an enum of which only the name is known."""
+    """A C++ type. An `opaque` one is a class or an enum of which only the name is known."""
 
     kind: Kind
     name: str = ""
@@ -87,7 +87,7 @@ class CType:
     params: tuple[CType, ...] = ()
     enumerators: tuple[tuple[str, int], ...] = ()
     alignment_is_exact: bool = False
-    """Whether a class's alignment is the compiler's word, and not worked out from its members."""
+    """Whether the compiler gave a class's alignment. Otherwise it is worked out from the members."""
     passed_by_address: bool = False
     is_signed: bool | None = None
     """For an enum, if the compiler was asked about its underlying type."""
@@ -226,13 +226,13 @@ VOID = CType("void", "void")
 
 @lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
-    """Without the version tags and default arguments that nobody types."""
+    """Removes version tags and default arguments from a type's name."""
     name = _INLINE_NAMESPACE.sub("", name)
     return re.sub(rf"(?<=span<)([^<>]*), ?{DYNAMIC_EXTENT}(?:ul|UL)>", r"\1>", name)
 
 
 def dtype_of(kind: Any) -> np.dtype[Any]:
-    """Also by the name of one of `ml_dtypes`, whose import takes half a second and so waits until then."""
+    """Like `np.dtype`, but also takes a name from `ml_dtypes`, which is slow to import and so loaded on demand."""
     if isinstance(kind, str) and kind.startswith(("bfloat", "float8")):
         import ml_dtypes
 
@@ -261,7 +261,7 @@ def array_of(element: CType, count: int | None) -> CType:
 
 
 def named_type(name: str) -> CType:
-    """Builtin types and CUDA's own are known by name; any other needs the compiler's word."""
+    """Returns a builtin type or one of CUDA's. Any other name gives an opaque type."""
     plain = plain_name(name)
     if plain == "void":
         return VOID

@@ -22,7 +22,7 @@ _REPLACEMENTS = {
 
 
 def unstable_types(*types: CType) -> list[str]:
-    """Those that are in these types, as template arguments and members too."""
+    """Names the Thrust and CUB types in these types, template arguments and members included."""
     return list(dict.fromkeys(name for ctype in types_within(types) for name in unstable_names(ctype.name)))
 
 

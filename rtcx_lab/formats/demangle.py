@@ -18,7 +18,7 @@ _REFERENCES_A_STEP = 8
 
 @functools.lru_cache(maxsize=8192)
 def demangle(name: str) -> str:
-    """A name that is not mangled comes back as it is."""
+    """Demangles a name. One that is not mangled comes back as it is."""
     name = _LINKER_SUFFIX.sub("", name)
     if prefix := _STATIC_PREFIX.match(name):  # nvcc's, followed by a module name of that length
         name = name[prefix.end() + int(prefix[1]) + 1 :]
@@ -33,7 +33,7 @@ def demangle_within(text: str) -> str:
 
 
 def _explodes(name: str) -> bool:
-    """Each back-reference can double the text, so 300 bytes can spell gigabytes. This lets in a few at a time."""
+    """Whether the result would be huge. Each back-reference can double it, so this tries a few at a time."""
     starts = [match.start() for match in _BACK_REFERENCE.finditer(name)]
     for cut in starts[_REFERENCES_A_STEP::_REFERENCES_A_STEP]:
         harmless = _BACK_REFERENCE.sub(lambda match: f"S{'0' * len(match[1])}_", name[cut:])

@@ -23,7 +23,7 @@ class Entry:
 
 
 def read_entries(ptx: str) -> dict[int, Entry]:
-    """By offset, which is how entries refer to each other."""
+    """Returns the entries by offset, which is how they refer to each other."""
     abbreviations = _abbreviations(_Reader(_section(ptx, ".debug_abbrev")))
     reader = _Reader(_section(ptx, ".debug_info"), _UNIT_HEADER_SIZE)
     entries: dict[int, Entry] = {}
@@ -43,7 +43,7 @@ def read_entries(ptx: str) -> dict[int, Entry]:
 
 
 def member_offset(location: bytes | int) -> int:
-    """DWARF 2 spells an offset as a one-step program: add this number."""
+    """Decodes a member's offset, which DWARF 2 stores as a `DW_OP_plus_uconst` expression."""
     return location if isinstance(location, int) else _Reader(location, 1).number()
 
 

@@ -27,7 +27,7 @@ class Image:
     _unpacked_size: int
 
     def unpack(self) -> bytes:
-        """For PTX and cubins. Only the linker can unpack LTO-IR."""
+        """Decompresses PTX or a cubin. Only the linker can unpack LTO-IR."""
         if not self._flags & (_LZ4 | _ZSTD):
             return self._payload
         if self._unpacked_size > _MAX_UNPACKED_BYTES:
@@ -44,7 +44,7 @@ class Image:
 
 
 def split_fatbins(data: bytes) -> Iterator[bytes]:
-    """An object's section can hold several, one after another."""
+    """Yields each fatbin in an object's section, which can hold several."""
     offset = 0
     while (offset := data.find(MAGIC, offset)) >= 0:
         if offset + _HEADER.size > len(data):

@@ -34,7 +34,7 @@ class Spills(NamedTuple):
 
 
 def parse_log(log: str) -> list[Diagnostic]:
-    """Files are named as the compiler names them, and `source_line` is the line that it saw."""
+    """Returns a log's messages, with the file names and source lines that the compiler saw."""
     found: list[Diagnostic] = []
     rows = log.split("\n")
     continues = False
@@ -73,7 +73,7 @@ def stage_seconds(log: str) -> dict[str, float]:
 
 
 def spills(log: str) -> dict[str, Spills]:
-    """By mangled name. Only ptxas's log tells spills from the rest of the stack."""
+    """Returns each function's spills by mangled name. Only ptxas's log tells them from the rest of the stack."""
     return {name: Spills(int(stores), int(loads)) for name, stores, loads in _SPILLS.findall(log)}
 
 

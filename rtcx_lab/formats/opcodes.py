@@ -22,7 +22,7 @@ class Opcode(NamedTuple):
 
 @functools.lru_cache(maxsize=4096)
 def describe(language: Language, mnemonic: str) -> Opcode:
-    """An entry such as `ld.global` serves every `ld` with that modifier. What is unknown has no meaning."""
+    """Looks up an instruction. An entry such as `ld.global` matches every `ld` with that modifier."""
     table = _table(language)
     opcode, *modifiers = (part.partition("::")[0] for part in mnemonic.split("."))
     found = next((table[key] for key in (*(f"{opcode}.{m}" for m in modifiers), opcode) if key in table), None)

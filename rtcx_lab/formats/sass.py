@@ -20,7 +20,7 @@ _LIVE = re.compile(r"^\s*/\*([0-9a-f]{4,})\*/.*?// \|\s*(\d*)\s*\|", re.MULTILIN
 
 
 def without_repeated_marks(lines: Iterable[str]) -> Iterator[str]:
-    """Where a template inlines itself, nvdisasm gives each instruction thousands of marks, of a few kinds."""
+    """Drops repeated line marks. Where a template inlines itself, nvdisasm prints thousands for each instruction."""
     seen: set[str] = set()
     for line in lines:
         if line not in seen:
@@ -39,7 +39,7 @@ def sections(sass: str) -> dict[str, str]:
 
 
 def sass_rows(section: str, symbol: str) -> list[Row]:
-    """nvdisasm's line marks become each instruction's `frames`."""
+    """Parses a code section. nvdisasm's line marks become each instruction's `frames`."""
     functions = set(_FUNCTION.findall(section))
     rows: list[Row] = []
     frames: tuple[Frame, ...] = ()
@@ -63,7 +63,7 @@ def sass_rows(section: str, symbol: str) -> list[Row]:
 
 
 def live_registers(section: str) -> dict[int, int]:
-    """By byte offset, from a section printed with `--life-range-mode count`."""
+    """Returns the live registers at each byte offset of a section printed with `--life-range-mode count`."""
     return {int(offset, 16): int(count or 0) for offset, count in _LIVE.findall(section)}
 
 
@@ -81,7 +81,7 @@ def _frames(marks: tuple[str, ...]) -> tuple[Frame, ...]:
 
 
 def _without_padding(rows: list[Row]) -> list[Row]:
-    """A section ends in a branch to itself and a run of NOPs, which never run."""
+    """Marks as padding the branch to itself and the NOPs that end a section."""
     for index in range(len(rows) - 1, 0, -1):
         row = rows[index]
         if row.kind != "instruction":

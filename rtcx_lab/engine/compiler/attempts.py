@@ -19,7 +19,7 @@ from rtcx_lab.engine.compiler.host_code.messages import (
     without_host_noise,
     without_misread_function,
 )
-from rtcx_lab.engine.compiler.host_code.program import Found, Program
+from rtcx_lab.engine.compiler.host_code.program import Located, Program
 from rtcx_lab.engine.compiler.host_code.removal import Removal
 from rtcx_lab.engine.compiler.messages import compile_diagnostics, file_key
 from rtcx_lab.engine.compiler.missing_names import with_advice
@@ -48,7 +48,7 @@ class Form:
     """Its request also names the instances that host code launches."""
     removal: Removal | None = None
     """None for the source as it is."""
-    causes: tuple[tuple[Found, Diagnostic], ...] = ()
+    causes: tuple[tuple[Located, Diagnostic], ...] = ()
     """Each entity that was removed, with the error that blamed it."""
     default_device: bool = False
     """Compile what is left as device code, annotated or not: NVRTC takes even a generic lambda for host code."""
@@ -163,7 +163,7 @@ class Attempts:
             following = self._without_host_code() if is_program else None
             return following if following and following.removal else None
 
-        blamed: dict[tuple[str, int], tuple[Found, Diagnostic]] = {}
+        blamed: dict[tuple[str, int], tuple[Located, Diagnostic]] = {}
         # A declaration that is referenced must stay, or the call could find another overload.
         for error in filterfalse(is_missing_body, errors):
             chain = self._around(error)
@@ -190,7 +190,7 @@ class Attempts:
         """Whether what NVRTC calls host code is a generic lambda, or lies in a system header such as CuPy's."""
         return file_key(error, self.unit) is None or bool(_GENERIC_LAMBDA.search(error.source_line or ""))
 
-    def _around(self, error: Diagnostic) -> list[Found]:
+    def _around(self, error: Diagnostic) -> list[Located]:
         file = file_key(error, self.unit)
         return self._program.around(file, error.line, error.column or 1) if file is not None and error.line else []
 

@@ -13,9 +13,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib import resources
 
+from rtcx_lab.cxx.editing import Edit, edited
 from rtcx_lab.cxx.interface import Declaration, Interface
 from rtcx_lab.cxx.lexer import without_comments
 from rtcx_lab.cxx.scan import Site, hides_declarations, scan
+from rtcx_lab.cxx.syntax import as_bytes
 from rtcx_lab.cxx.type_text import parse_function, parse_type, template_parts
 from rtcx_lab.engine.compiler.shared_definitions import shared_definitions
 from rtcx_lab.engine.compiler.unit import Unit
@@ -56,12 +58,12 @@ class Probes:
 
     def texts(self, without_bodies: bool = False) -> dict[str, str]:
         """The sources with the probes added. Each follows its declaration on the same line, so line numbers hold."""
-        edits: dict[str, list[tuple[int, int, bytes]]] = {}
+        edits: dict[str, list[Edit]] = {}
         for number, (file, site) in enumerate(self.sites):
-            edits.setdefault(file, []).append((site.end, site.end, _probe(number, site).encode()))
+            edits.setdefault(file, []).append((site.end, site.end, _probe(number, site)))
         for file, site in self.all_sites if without_bodies else ():
             if site.body:
-                edits.setdefault(file, []).append((site.body[0] + 1, site.body[1] - 1, b""))
+                edits.setdefault(file, []).append((site.body[0] + 1, site.body[1] - 1, ""))
         return {file: _edited(text, edits[file]) if file in edits else text for file, text in self.originals.items()}
 
     def expressions(self) -> list[str]:
@@ -162,14 +164,12 @@ def _probe(number: int, site: Site) -> str:
     return f' static_assert(sizeof(::__rtcx::note<{number}, ({address})>), "");'
 
 
-def _edited(text: str, edits: Iterable[tuple[int, int, bytes]]) -> str:
-    source, pieces, position = text.encode(), [], 0
-    for start, end, replacement in sorted(edits, key=lambda edit: edit[0]):
-        removed = source[start:end]
-        if b"#" not in removed.replace(b"#pragma", b""):
-            pieces += [source[position:start], replacement, b"\n" * removed.count(b"\n")]
-            position = end
-    return b"".join([*pieces, source[position:]]).decode()
+def _edited(text: str, edits: Iterable[Edit]) -> str:
+    """Applies edits whose offsets count bytes. Line breaks stay, and so does any stretch that holds a directive."""
+    source = as_bytes(text)
+    safe = ((start, end, new) for start, end, new in edits if "#" not in source[start:end].replace("#pragma", ""))
+    lined = [(start, end, as_bytes(new) + "\n" * source.count("\n", start, end)) for start, end, new in safe]
+    return edited(source, lined).encode("latin-1").decode()
 
 
 def _symbol(encoding: str, identity: str, skipped: int) -> str:

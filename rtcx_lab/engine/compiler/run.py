@@ -16,10 +16,10 @@ from rtcx_lab.engine.compiler.dialect.prelude import Changes, Dialect
 from rtcx_lab.engine.compiler.unit import HeadersNamed, Unit
 from rtcx_lab.engine.headers.check import headers_named
 from rtcx_lab.engine.headers.empty_headers import empty_header_note
-from rtcx_lab.engine.headers.handed import generated_headers, with_asks_reported
 from rtcx_lab.engine.headers.includes import MAIN, PRELUDE
 from rtcx_lab.engine.headers.integer_types import integer_headers
 from rtcx_lab.engine.headers.preamble import find_preamble
+from rtcx_lab.engine.headers.rewriting import generated_headers, with_has_include_reported
 from rtcx_lab.engine.headers.stand_ins import implied_parts, parts_text, parts_used
 from rtcx_lab.engine.toolchain import pool
 from rtcx_lab.engine.toolchain.include_report import HAS_INCLUDE, REPORTING_MACROS
@@ -118,7 +118,7 @@ class CompilerCall:
 
     def _prelude(self, dialect: Dialect, used: frozenset[str]) -> str:
         late = (macro.partition("=") for macro in _late_macros(self.unit.request.options))
-        macros = with_asks_reported(
+        macros = with_has_include_reported(
             "".join(f"#define {name} {value if equals else 1}\n" for name, equals, value in late)
         )
         aligns = any(ALIGNMENT in text for text in self.texts.values())

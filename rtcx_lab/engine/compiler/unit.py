@@ -17,9 +17,9 @@ from rtcx_lab.engine.compiler.dialect.attributes import (
 )
 from rtcx_lab.engine.compiler.dialect.gnu_preprocessor import respelt
 from rtcx_lab.engine.compiler.request import CompileRequest
-from rtcx_lab.engine.headers.handed import rewritten_texts
 from rtcx_lab.engine.headers.includes import MAIN, PRELUDE, Includes, SearchPath
 from rtcx_lab.engine.headers.named import recall_named, remember_named
+from rtcx_lab.engine.headers.rewriting import rewritten_texts
 from rtcx_lab.engine.headers.snapshot import Snapshot, scanned
 from rtcx_lab.engine.headers.walk import find_includes
 from rtcx_lab.engine.toolchain.discovery import Toolchain, toolchain

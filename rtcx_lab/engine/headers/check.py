@@ -1,4 +1,4 @@
-"""Checks what the compiler read and asked for against what it was handed, so that no header escapes the key."""
+"""Compares the headers that the compiler read with those it was given, so that the cache key covers them all."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ _MISSING = re.compile(
 )
 
 
-def headers_named(outcome: Outcome, includes: Includes, handed: Collection[str], names: Mapping[str, str]) -> Named:
-    """`includes.snapshot.named`, corrected by this compile. If the two differ, the compile is void.
+def headers_named(outcome: Outcome, includes: Includes, given: Collection[str], names: Mapping[str, str]) -> Named:
+    """Returns `includes.snapshot.named`, corrected by this compile. If the two differ, it must be repeated.
 
     `names` go from the paths under which the compiler knew the source and in-memory headers to their own names.
     """
@@ -36,7 +36,7 @@ def headers_named(outcome: Outcome, includes: Includes, handed: Collection[str],
         if site != "asked":
             seen.setdefault(site, []).append(spelling)
         elif header := header_name(spelling):
-            _check_absence(header[0], includes, handed)
+            _check_absence(header[0], includes, given)
             # After a #line, the compiler's name for the file is none of ours.
             asked.append((MAIN if includer(file) == TOOLKIT else includer(file), _spelled(*header)))
     wrong = {site: spellings for site, spellings in seen.items() if not _agree(known.computed.get(site, ()), spellings)}
@@ -58,8 +58,8 @@ def headers_named(outcome: Outcome, includes: Includes, handed: Collection[str],
     return Named(known.computed, _merged(known.asked, asked), _merged(known.included, included))
 
 
-def _check_absence(name: str, includes: Includes, handed: Collection[str]) -> None:
-    if name in includes.absent and name in handed:
+def _check_absence(name: str, includes: Includes, given: Collection[str]) -> None:
+    if name in includes.absent and name in given:
         raise CompileError(
             f'__has_include asks through a macro about "{name}", which is found from one file and not from another. '
             "Write the header's name in the __has_include itself."
@@ -78,7 +78,7 @@ def _without_repeats(spellings: list[str]) -> tuple[str, ...]:
 
 
 def _spelling_of(path: str, beside: str, includes: Includes) -> str:
-    """The compiler lists a header as the folder in which it looked, and the name as it was spelled."""
+    """Recovers an include's spelling from the path that the compiler lists: a search folder, then the name."""
     for folder in includes.search.toolkit_dirs:
         if path.startswith(f"{folder}/"):
             return f"<{path[len(folder) + 1 :]}>"

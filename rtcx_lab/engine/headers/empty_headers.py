@@ -1,4 +1,4 @@
-"""Says so where a compile missed a name because the header that declares it has an empty stand-in."""
+"""Explains an unknown name whose header has only an empty stand-in."""
 
 from __future__ import annotations
 

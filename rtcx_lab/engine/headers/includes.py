@@ -69,12 +69,12 @@ class Includes:
         return frozenset(self.snapshot.paths)
 
     @property
-    def are_none(self) -> bool:
-        """Then no header, wherever it appears, can change what the source compiles to."""
+    def has_no_includes(self) -> bool:
+        """Whether no header, wherever it is added, can change what the source compiles to."""
         return len(self.files) == 1 and not (self.files[MAIN].sites or self.toolkit or self.snapshot.named)
 
     def resolution(self) -> str | None:
-        """The same headers can give other code, if an include finds another one of them."""
+        """Hashes which header each include finds. The same headers give other code if that changes."""
         if len(self.files) == 1 and not self.snapshot.named:
             return None
         links = {name: [(site.start, target) for site, target in found.items()] for name, found in self.links.items()}

@@ -30,7 +30,7 @@ class Text(NamedTuple):
 
 @dataclass(frozen=True)
 class Snapshot:
-    """What a request found outside itself and the toolkit. It can be pickled."""
+    """The files and folders that a compile looked at, outside the toolkit. It can be pickled."""
 
     paths: dict[str, str | None] = field(default_factory=dict)
     """For each path that was tried, the name of the file there, or None."""
@@ -38,7 +38,7 @@ class Snapshot:
     listings: dict[str, list[str]] = field(default_factory=dict)
     named: Named = field(default_factory=Named)
     sealed: bool = False
-    """What it does not hold is absent, whatever the disk has."""
+    """If set, the disk is not read again: a file that it does not hold counts as absent."""
 
     def extended(self, named: Named) -> Snapshot:
         return Snapshot(dict(self.paths), dict(self.texts), dict(self.listings), named, self.sealed)
@@ -69,7 +69,7 @@ def scanned(text: str) -> Text:
 
 
 def _one_name(path: str) -> str:
-    """One name for each file, or `#pragma once` would fail. A symbolic link keeps its own folder."""
+    """Returns a file's one name, which `#pragma once` needs. A symbolic link keeps its own folder."""
     name = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
     return _UNSPELLABLE.sub(lambda match: quote(os.fsencode(match[0])), name)
 

@@ -217,7 +217,7 @@ def implied_parts(used: Collection[str]) -> list[str]:
 
 
 def stand_in_text(name: str, path: str | None, used: frozenset[str]) -> str:
-    """`path` is that of the toolkit's header that it replaces, if any."""
+    """Returns a stand-in's text. `path` is that of the toolkit's header that it replaces, if any."""
     return _driver_header(path, stamp(path)) if path and name == "cuda.h" else parts_text(parts_for(name, used))
 
 

@@ -21,7 +21,7 @@ _DEFINITION = re.compile(
 
 @functools.lru_cache(maxsize=8)
 def patched_headers(toolkit: ToolkitHeaders) -> dict[str, str]:
-    """By the names under which the toolkit includes them."""
+    """Returns the patched headers, by the names under which the toolkit includes them."""
     found = filter(None, map(_PATCHED.search, toolkit.watched))
     return {
         match[1]: f'#line 1 "{match.string}"\n{patched(match.string, read_source(match.string))}' for match in found

@@ -23,7 +23,7 @@ _CCCL = ("cub/", "cuda/", "nv/", "thrust/")
 def find_includes(
     source: str, search: SearchPath, macros: Iterable[str], snapshot: Snapshot, cache: BuildCache
 ) -> Includes:
-    """`macros` are the `-D` values. `snapshot` gains each file that is looked at."""
+    """Resolves a source's includes. `macros` are the `-D` values, and `snapshot` gains each file that is looked at."""
     return _Walk(Includes(search, snapshot), list(macros), cache).run(source)
 
 
@@ -149,7 +149,7 @@ class _Walk:
                 yield Target(file)
 
     def _reach_stand_ins(self) -> None:
-        """The key covers each part of a stand-in that any attempt to compile this source may read."""
+        """Adds to the roots each part of a stand-in that a compile may read, so that the cache key covers it."""
         includes = self.includes
         used = parts_used([*self.macros, *(file.text for file in includes.files.values())], includes.stand_ins)
         if used or includes.stand_ins or self.roots:
@@ -174,5 +174,5 @@ def _in_folders(name: str, folders: Iterable[str]) -> str | None:
 
 @functools.lru_cache(maxsize=256)
 def _part_header(key: str, toolkit_dirs: tuple[str, ...]) -> str | None:
-    """Like the toolkit itself, it is looked for once. Its contents are still checked for each build."""
+    """Finds a part's header, once for each process. Its contents are still checked for each build."""
     return _in_folders(PARTS[key].include, toolkit_dirs)

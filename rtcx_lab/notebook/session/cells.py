@@ -175,7 +175,7 @@ class FragmentCell(Cell[Fragment]):
             if is_new or self.failure or self.latest is None or self.latest.key != fragment.key:
                 self.accept(fragment)
             is_new = False
-            self._has_no_includes = built.includes.are_none
+            self._has_no_includes = built.includes.has_no_includes
             needed = bundles | _paths_of(unit) | _paths_of(built)
             if not self._watch(needed):
                 self.files.keep_only(needed)

@@ -36,7 +36,7 @@ class AttributeMacros(NamedTuple):
 
 
 def attribute_macros(texts: Iterable[str], defines: Iterable[str]) -> AttributeMacros | None:
-    """None if nothing has an attribute."""
+    """Finds the macros that stand for attributes. Returns None if no text has an attribute."""
     texts, defines = list(texts), list(defines)
     if not any(map(has_attribute, (*texts, *defines))):
         return None

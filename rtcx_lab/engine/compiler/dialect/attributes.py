@@ -49,7 +49,7 @@ UNSUPPORTED = frozenset(("no_unique_address", "ms_struct", "cleanup", "vector_si
 
 @view()
 def with_attributes_placed(text: str, macros: AttributeMacros) -> str:
-    """Every line keeps its number."""
+    """Moves and respells a text's attributes. Every line keeps its number."""
     if has_attribute(text):
         text = _edited(text, _respellings(_masked(text)))
     if words_of(text).isdisjoint(macros.plain | macros.of_layout | macros.appending) and "__attribute" not in text:
@@ -67,13 +67,13 @@ def with_attributes_placed(text: str, macros: AttributeMacros) -> str:
 
 
 def alignment_macro(lower: Iterable[str]) -> str:
-    """`lower` are the sites at which the compiler refused an alignment as too low. GCC ignores those."""
+    """Defines the macro inside `alignas`. Like GCC, it ignores the sites in `lower`, whose alignment is too low."""
     raises = " && ".join(["alignof(char __VA_ARGS__) > 1", *(f"site != {site}" for site in sorted(lower))])
     return f"#define {ALIGNMENT}(site, ...) ({raises} ? alignof(char __VA_ARGS__) : 0)\n"
 
 
 def with_ignored_attributes_as_errors(log: str) -> str:
-    """For those that would change a layout or a value."""
+    """Turns the warning on an ignored attribute into an error, if that attribute changes a layout or a value."""
 
     def error(match: re.Match[str]) -> str:
         name = match[1]
@@ -84,7 +84,7 @@ def with_ignored_attributes_as_errors(log: str) -> str:
 
 
 def _respellings(code: str) -> Iterator[Edit]:
-    """NVRTC knows no `[[gnu::...]]`."""
+    """Turns `[[gnu::...]]`, which NVRTC lacks, into `__attribute__`."""
     for match in _IN_BRACKETS.finditer(code):
         if (items := _GNU_ITEM.findall(match[1])) and '"' not in match[1]:
             others = _GNU_ITEM.sub("", match[1]).strip(", \t\n")
@@ -93,7 +93,10 @@ def _respellings(code: str) -> Iterator[Edit]:
 
 
 def _moves(code: str, offset: int, macros: AttributeMacros) -> Iterator[Edit]:
-    """In `code`, each directive is a `#`. New text of the form `@start:end` is that part of the old."""
+    """Moves attributes from after a class's brace into its head.
+
+    In `code`, each directive is a `#`. New text of the form `@start:end` stands for that part of the old.
+    """
     opened: list[int] = []
     for brace in re.finditer(r"[{}]", code):
         if brace[0] == "{":
@@ -147,7 +150,7 @@ def _alignments(code: str, offset: int, macros: AttributeMacros) -> Iterator[Edi
 
 
 def _alignas_place(code: str, start: int, end: int, opened: list[int], macros: AttributeMacros) -> int | None:
-    """None unless the attribute is on a class, or on a plain member of a class that is not packed."""
+    """Returns where `alignas` goes, for an attribute on a class or on a plain member of one that is not packed."""
     if not (following := _END_OF_HEAD.search(code, end, end + _MAX_HEAD)):
         return None
     if following[0] == "{":
@@ -191,7 +194,7 @@ def _head_start(code: str, opener: int) -> int:
 
 
 def _masked(text: str) -> str:
-    """The same length, without comments or the insides of literals."""
+    """Blanks comments and the insides of literals. Offsets stay as they are."""
     return LEXEMES.sub(lambda literal: re.sub(r'[^"\n\\]', "_", literal[0]), without_comments(text))
 
 

@@ -56,7 +56,7 @@ class _Conditional:
 
 
 def with_counter_numbered(texts: Mapping[str, str], included: Included, is_whole: bool) -> dict[str, str]:
-    """Unless `is_whole`, some use lies outside `texts`."""
+    """Replaces each `__COUNTER__` with its number. Unless `is_whole`, some use lies outside `texts`."""
     numbering = _Numbering(texts, included, is_whole)
     numbering.run()
     return {file: edited(text, numbering.edits[file]) for file, text in texts.items()}
@@ -138,7 +138,7 @@ class _Numbering:
         yield position, len(code)
 
     def _uses(self, file: str, start: int, end: int, names: Mapping[str, int] | set[str]) -> Iterator[_Use]:
-        """In the order of expansion: a macro's arguments come before its body."""
+        """Yields the uses of `names` in the order of expansion: a macro's arguments come before its body."""
         open_calls: list[tuple[_Use | None, bool]] = []
         is_certain = True
         for token in _TOKEN.finditer(self._code[file], start, end):
@@ -210,7 +210,7 @@ class _Numbering:
             self._is_exact = False
 
     def _number_file(self, file: str, conditionals: list[_Conditional]) -> Iterator[str]:
-        """Pauses at each file that it includes."""
+        """Numbers one file, and yields each file that it includes when it gets there."""
         position, was_live, guard, depth = 0, True, self._guard(file) or (), len(conditionals)
         # Whether each open conditional's outcome is unknown.
         undecided: list[bool] = []
@@ -279,7 +279,7 @@ class _Numbering:
 
 
 def _outcome(directive: Directive) -> bool | None:
-    """Of a conditional's opening directive, where no macro can change it."""
+    """Evaluates a conditional's opening directive. Returns None if a macro can change the result."""
     if directive.name != "if":
         return directive.name == "ifdef" if directive.argument == COUNTER else None
     if directive.argument == "0":
@@ -288,7 +288,7 @@ def _outcome(directive: Directive) -> bool | None:
 
 
 def _with_liveness(found: Iterable[Directive]) -> Iterator[tuple[Directive, bool]]:
-    """Each with whether the text after it may be compiled."""
+    """Pairs each directive with whether the text after it may be compiled."""
     groups: list[tuple[bool, bool | None]] = []
     is_live = True
     for directive in found:

@@ -46,7 +46,7 @@ def with_plain_tokens(text: str) -> str:
 
 @view()
 def respelt(text: str) -> str:
-    """Every line keeps its number."""
+    """Respells a text's literals and pragmas for NVRTC. Every line keeps its number."""
     if not text.isascii() or _ODD_ESCAPE.search(text):
         text = LEXEMES.sub(_literal, text)
     if not any(word in text for word in ("_macro", "GCC ", "pack")):
@@ -104,7 +104,7 @@ def _pragma(argument: str) -> str | None:
 
 
 def _literal(lexeme: re.Match[str]) -> str:
-    """NVRTC takes each byte of a source for a character, and has no `\\e`."""
+    """Respells a literal's escapes: NVRTC takes each byte of a source for a character, and has no `\\e`."""
     if lexeme.lastgroup not in ("string", "char"):
         return lexeme[0]
     start = lexeme.start()

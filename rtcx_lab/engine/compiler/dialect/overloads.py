@@ -64,7 +64,7 @@ BY_STANDARD = {"c++03": frozenset[str](), "c++11": NAMES.difference(_BUILTINS)}
 
 @functools.lru_cache(maxsize=64)
 def declarations(names: frozenset[str], renamed: frozenset[str], namespaces: tuple[str, ...]) -> str:
-    """Calls to the functions in `renamed` may also be qualified by one of `namespaces`."""
+    """Declares the overloads of `names`. Calls to those in `renamed` may be qualified by one of `namespaces`."""
     lines = []
     for name in sorted(names):
         if name in renamed:
@@ -85,7 +85,7 @@ def declarations(names: frozenset[str], renamed: frozenset[str], namespaces: tup
 
 
 def _promoting(name: str, declared: str) -> str:
-    """C++ computes in double when an argument is an integer. NVRTC alone calls that ambiguous, or picks float."""
+    """Declares an overload that computes in double for an integer, where NVRTC is ambiguous or picks float."""
     count, other = _PROMOTING[name]
     call = f"::{name}({', '.join([*(f'__R(__{n})' for n in range(count)), *(['__other'] if other else [])])})"
     return _over_reals(declared, count, call, f"decltype({call})", other)
@@ -116,7 +116,7 @@ def _renamed(name: str, namespaces: tuple[str, ...]) -> list[str]:
 
 
 def _atomic(name: str) -> str:
-    """CUDA's 64-bit atomics take `long long` alone, and `uint64_t` is `unsigned long`."""
+    """Declares an atomic for `long`: CUDA's take only `long long`, and `uint64_t` is `unsigned long`."""
     values = ["__compare", "__value"] if "CAS" in name else ["__value"]
     call = f"{name}((__W*)__at, {', '.join(f'(__W){value}' for value in values)})"
     return " ".join(

@@ -110,7 +110,7 @@ TYPES = {
 
 
 def host_macros(strict: bool) -> Macros:
-    """These tell of a host compiler, so system headers must not see them. `strict` is for an explicit `-std`."""
+    """Returns the host compiler's macros, which system headers must not see. `strict` is for an explicit `-std`."""
     macros = _parsed(f"{_HOST} {_ARM if IS_ARM else _X86} {'__STRICT_ANSI__' if strict else 'linux unix'}")
     for stem, integer in {"SCHAR": CHAR, "SHRT": SHORT, "INT": INT, "LONG": LONG, "LONG_LONG": LONG_LONG}.items():
         macros |= {f"__{stem}_MAX__": integer.largest, f"__{stem}_WIDTH__": str(integer.bits)}
@@ -133,5 +133,5 @@ def library_macros() -> Macros:
 
 
 def _parsed(table: str) -> Macros:
-    """Each word is as after `-D`."""
+    """Parses a table of words that are spelled as after `-D`."""
     return {name: value or "1" for name, _, value in (word.partition("=") for word in table.split())}

@@ -1,4 +1,4 @@
-"""Gives a source what it would have under nvcc, and gives way where a source was written for NVRTC alone."""
+"""Writes the macros, types and overloads that a source has under nvcc, except those that clash with its own."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ class Dialect:
 
     @property
     def declarations(self) -> str:
-        """To be read before any header."""
+        """The types, overloads and macros that go before any header."""
         types = "".join(f"typedef {spelling} {name};\n" for name, spelling in self._types.items())
         namespaces = ("std", *(name for name in ("cuda::std", "thrust") if name.partition(":")[0] in self._words.whole))
         functions = overloads.declarations(self._functions, self._renamed, namespaces)
@@ -70,7 +70,7 @@ class Dialect:
 
     @property
     def host_macros(self) -> str:
-        """To be read after the headers that come unasked, and before the user's code."""
+        """The host compiler's macros. They go after the implied headers, and before the user's code."""
         undefined = sorted(self._words.whole.intersection(NVRTC_ONLY) - self.changes)
         return "".join([*map(_definition, self._hidden.items()), *(f"#undef {name}\n" for name in undefined)])
 
@@ -86,7 +86,7 @@ class Dialect:
         return hide, show
 
     def changes_after(self, log: str) -> Changes:
-        """What else to try, given these errors. nvcc either refuses such a source too, or means just that."""
+        """Returns the changes to retry with. nvcc either refuses such a source too, or reads it the changed way."""
         errors = [diagnostic for diagnostic in parse_log(log) if diagnostic.severity == "error"]
         found = {name for error in errors for name in self._blamed(error)} - self.changes
         is_about_long = any(_ABOUT_LONG.search(error.message) for error in errors)
@@ -150,7 +150,7 @@ class Dialect:
 
     @cached_property
     def _renamed(self) -> frozenset[str]:
-        """Renaming a function of the user's own would change its symbol, so that is done only where it must be."""
+        """The builtins whose calls are renamed. A user's function of that name is spared: its symbol would change."""
         names = self._functions & overloads.RENAMEABLE
         return frozenset(name for name in names if _only_called(name, self.texts) != (name in self.changes))
 

@@ -20,7 +20,7 @@ from rtcx_lab.cxx.entities import Entity, read_entities
 from rtcx_lab.cxx.lexer import WORD, without_comments
 from rtcx_lab.cxx.macros import LASTING_PRAGMAS
 from rtcx_lab.cxx.outline import Outline
-from rtcx_lab.engine.compiler.host_code.program import Found, Program
+from rtcx_lab.engine.compiler.host_code.program import Located, Program
 from rtcx_lab.engine.compiler.host_code.signatures import (
     deduces_result,
     is_constructor,
@@ -31,7 +31,7 @@ from rtcx_lab.engine.compiler.host_code.signatures import (
 
 Fate = Literal["kept", "declared", "dropped"]
 Hiding = Literal["incomplete", "fatal", "unusable"]
-"""What a name that was given up becomes: an incomplete class, a class that is an error to complete, or no type."""
+"""What a removed name becomes: an incomplete class, a class that is an error to complete, or no type."""
 
 INSERTED = re.compile(r" __RTCX_[A-Z]+(?:\([\w,\\]+\))? ")
 _HOST_WORD = re.compile(r"\b__host__\b")
@@ -53,7 +53,7 @@ _MACRO_STACK = ('"__rtcx_push_macro/', '"__rtcx_pop_macro/')
 _DIAGNOSTIC_PRAGMA = re.compile(r"(?:nv_)?diag|once\b")
 
 
-class Verdict(NamedTuple):
+class Decision(NamedTuple):
     fate: Fate
     is_seen: bool = True
     """Whether device code can name it, or the class that it is in."""
@@ -70,8 +70,8 @@ class _Edit(NamedTuple):
     ends_statement: bool = False
 
 
-def edited_texts(program: Program, verdict: Callable[[Found], Verdict]) -> dict[str, str]:
-    editor = _Editor(program, verdict)
+def edited_texts(program: Program, decision: Callable[[Located], Decision]) -> dict[str, str]:
+    editor = _Editor(program, decision)
     edits: dict[str, list[_Edit]] = {name: [] for name in program.outlines}
     for found in program.entities:
         edits[found.file] += editor.edits(found, program.outlines[found.file])
@@ -88,35 +88,35 @@ def host_functions_in_macro(program: Program, call: Entity) -> bool:
 
 
 class _Editor:
-    def __init__(self, program: Program, verdict: Callable[[Found], Verdict]) -> None:
-        self._program, self._verdict = program, verdict
+    def __init__(self, program: Program, decision: Callable[[Located], Decision]) -> None:
+        self._program, self._decision = program, decision
         self._calls: list[Entity] = []
         self._virtuals: Counter[tuple[str, int, int]] = Counter()
 
-    def edits(self, found: Found, outline: Outline) -> Iterator[_Edit]:
-        entity, item, verdict = found.entity, found.entity.item, self._verdict(found)
-        if verdict.fate == "dropped":
-            is_missed = verdict.is_seen and entity.is_function and not entity.is_qualified
-            stand_in = self._stand_in(found, outline, verdict.is_asked_about) if is_missed else ""
+    def edits(self, found: Located, outline: Outline) -> Iterator[_Edit]:
+        entity, item, decision = found.entity, found.entity.item, self._decision(found)
+        if decision.fate == "dropped":
+            is_missed = decision.is_seen and entity.is_function and not entity.is_qualified
+            stand_in = self._stand_in(found, outline, decision.is_asked_about) if is_missed else ""
             yield _Edit(item.start, item.end, stand_in)
         elif item.form == "macro":
-            self._calls += [entity] if verdict.fate == "declared" else []
-        elif entity.is_function and verdict.fate == "declared":
-            yield from self._declaration(found, outline, verdict.is_asked_about)
+            self._calls += [entity] if decision.fate == "declared" else []
+        elif entity.is_function and decision.fate == "declared":
+            yield from self._declaration(found, outline, decision.is_asked_about)
         elif entity.kind == "constexpr":
             yield from _qualified(entity, outline, "CONSTEXPR", _HOST_WORD)
-        elif verdict.fate == "declared":
-            yield from _hidden(entity, verdict.hiding)
+        elif decision.fate == "declared":
+            yield from _hidden(entity, decision.hiding)
         elif entity.kind == "variable" and found.owner is None:
             yield from _variable(entity, outline)
         else:
             yield from self._edits_inside(found, outline)
 
     def edits_in_macros(self) -> dict[str, dict[int, list[_Edit]]]:
-        """By file, and by the offset of the `#define`."""
+        """Returns the edits inside macro bodies, by file and by the offset of the `#define`."""
         edits: dict[str, dict[int, list[_Edit]]] = {}
         for body in _macro_bodies(self._program, self._calls):
-            pending = [Found(body.file, entity) for entity in reversed(body.entities)]
+            pending = [Located(body.file, entity) for entity in reversed(body.entities)]
             inside = edits.setdefault(body.file, {}).setdefault(body.directive.start, [])
             offset = body.directive.body_start
             while pending:
@@ -130,7 +130,7 @@ class _Editor:
                 inside += [one._replace(start=one.start + offset, end=one.end + offset) for one in made]
         return edits
 
-    def _edits_inside(self, found: Found, outline: Outline) -> Iterator[_Edit]:
+    def _edits_inside(self, found: Located, outline: Outline) -> Iterator[_Edit]:
         entity, item = found.entity, found.entity.item
         if entity.is_class_ahead and not found.owner and (item.scope, entity.names[0]) in self._fatal_classes:
             yield _Edit(item.start, item.end, f"AHEAD({entity.names[0]})")
@@ -151,7 +151,7 @@ class _Editor:
 
     @functools.cached_property
     def _fatal_classes(self) -> set[tuple[tuple[str, ...], str]]:
-        fatal = (found.entity for found in self._program.entities if self._verdict(found).hiding == "fatal")
+        fatal = (found.entity for found in self._program.entities if self._decision(found).hiding == "fatal")
         return {(one.item.scope, name) for one in fatal if not one.is_template for name in one.names}
 
     @functools.cached_property
@@ -159,7 +159,7 @@ class _Editor:
         constants = (one for _, one, _ in self._program.entities if one.kind == "constant")
         return {word for one in constants for word in one.words.difference(one.names)}
 
-    def _declaration(self, found: Found, outline: Outline, keeps_deduction: bool) -> Iterator[_Edit]:
+    def _declaration(self, found: Located, outline: Outline, keeps_deduction: bool) -> Iterator[_Edit]:
         entity, item = found.entity, found.entity.item
         listed = parameters(outline, entity)
         is_special = is_constructor(entity, found.owner) or entity.names[0].startswith("~")
@@ -182,8 +182,8 @@ class _Editor:
             needs_body = self._program.is_virtual(found) and not _HAS_NO_BODY.search(entity.head)
             yield _Edit(item.head_end, item.end, "TRAP" if needs_body else "", ends_statement=True)
 
-    def _stand_in(self, found: Found, outline: Outline, is_asked_about: bool) -> str:
-        """What keeps a class's layout and traits, and hides outer names, in place of a function."""
+    def _stand_in(self, found: Located, outline: Outline, is_asked_about: bool) -> str:
+        """Returns the macro that replaces a function. It keeps its class's layout and traits, and hides outer names."""
         entity, number = found.entity, found.entity.item.start
         name, listed = entity.names[0], parameters(outline, entity)
         if self._program.is_virtual(found):
@@ -200,8 +200,8 @@ class _Editor:
         hides = found.owner is not None or bool(entity.item.scope)
         return f"OVERLOAD({name},{number})" if is_overload and hides and "friend" not in entity.words else ""
 
-    def _virtual(self, found: Found, outline: Outline) -> str:
-        """An override gets the name that its base's function got, so the two still share a slot."""
+    def _virtual(self, found: Located, outline: Outline) -> str:
+        """Returns the macro for a virtual function. An override gets its base's name, so the two share a slot."""
         entity = found.entity
         listed = parameters(outline, entity)
         classes = library_classes(outline.code, listed.start, listed.end, self._program.types) if listed else ()
@@ -304,7 +304,7 @@ class _Writer:
             pieces += [text[position:start], _inserted(edit)]
             position = start + edit.ends_statement
             while index < len(directives) and directives[index].start < edit.end:
-                pieces += [blank(text[position : directives[index].start]), self._left_of(directives[index])]
+                pieces += [blank(text[position : directives[index].start]), self._in_removed_code(directives[index])]
                 position, index = directives[index].end, index + 1
             pieces.append(blank(text[position : edit.end]))
             position = max(position, edit.end)
@@ -320,8 +320,8 @@ class _Writer:
                 position = end
         return "".join([*pieces, text[position : directive.end]])
 
-    def _left_of(self, directive: Directive) -> str:
-        """Conditions, macros and some pragmas reach beyond the code around them. Other directives are emptied."""
+    def _in_removed_code(self, directive: Directive) -> str:
+        """Returns what stays of a directive in removed code: conditions, macros and lasting pragmas are kept."""
         spelling = self._spelling(directive)
         if directive.name == "_Pragma":
             return spelling if self._lasts(directive) else blank(spelling)

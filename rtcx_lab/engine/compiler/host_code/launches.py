@@ -42,7 +42,7 @@ class KernelTemplate(NamedTuple):
 def launched_instances(
     outline: Outline, host: Entity, kernels: Mapping[str, Collection[KernelTemplate]]
 ) -> Iterator[Launch]:
-    """Those in one piece of host code. A local that is no constant, such as its own `T`, rules a launch out."""
+    """Yields the instances that one host function launches, unless they name a local such as its own `T`."""
     item, code = host.item, outline.code
     local: set[str] | None = None
     constants: dict[str, list[tuple[int, str]]] = {}
@@ -59,9 +59,9 @@ def launched_instances(
                 local.update(WORD.findall(parameter.partition("=")[0])[-1:])
             local -= _TYPE_WORDS
             for constant in _LOCAL_CONSTANT.finditer(code, item.head_end, item.end):
-                value = _spelt_out(constant[2], constants, constant.start())
+                value = _with_constants(constant[2], constants, constant.start())
                 constants.setdefault(constant[1], []).append((constant.start(), value[:_MAX_LENGTH]))
-        arguments = _spelt_out(arguments, constants, chevrons.start())
+        arguments = _with_constants(arguments, constants, chevrons.start())
         if not local.isdisjoint(WORD.findall(arguments)) or not _ARGUMENTS.fullmatch(arguments):
             continue
         count = len(split_arguments(arguments))
@@ -74,7 +74,7 @@ def launched_instances(
             yield Launch(f"{name}<{arguments}>", outline.is_conditional(chevrons.start()))
 
 
-def _spelt_out(text: str, constants: Mapping[str, list[tuple[int, str]]], offset: int) -> str:
+def _with_constants(text: str, constants: Mapping[str, list[tuple[int, str]]], offset: int) -> str:
     """Puts in the value of each local constant, from its last definition before `offset`."""
 
     def value(word: re.Match[str]) -> str:

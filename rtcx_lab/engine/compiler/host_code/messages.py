@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from rtcx_lab.cxx.lexer import WORD, words_of
-from rtcx_lab.engine.compiler.host_code.program import Found
+from rtcx_lab.engine.compiler.host_code.program import Located
 from rtcx_lab.engine.compiler.host_code.questions import is_in_operand
 from rtcx_lab.engine.compiler.host_code.removal import Removal
 from rtcx_lab.engine.headers.includes import MAIN
@@ -74,13 +74,13 @@ def without_host_noise(diagnostics: list[Diagnostic], removal: Removal) -> list[
 
 
 def _is_harmless_use(diagnostic: Diagnostic, removal: Removal) -> bool:
-    """It is in host code, or in an operand that is not evaluated."""
+    """Whether the use is in host code, or in an operand that is not evaluated."""
     chain = _around(diagnostic, removal)
     before = (diagnostic.source_line or "")[: (diagnostic.column or 1) - 1]
     return (bool(chain) and removal.fate(chain[-1]) != "kept") or is_in_operand(before)
 
 
-def _around(diagnostic: Diagnostic, removal: Removal) -> list[Found]:
+def _around(diagnostic: Diagnostic, removal: Removal) -> list[Located]:
     file = diagnostic.file if diagnostic.file in removal.program.texts else MAIN
     if not diagnostic.line or (file == MAIN and diagnostic.file != removal.program.sources.name):
         return []
@@ -92,7 +92,7 @@ def is_missing_body(diagnostic: Diagnostic) -> bool:
 
 
 def without_misread_function(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
-    """With an unknown `T`, the compiler reads `void k(T* p)` as a variable, and is lost from there on."""
+    """Keeps only the real error where an unknown `T` made the compiler read `void k(T* p)` as a variable."""
     void = next(filter(_is_misread_function, diagnostics), None)
     if void is None:
         return diagnostics
@@ -118,7 +118,7 @@ def _position(diagnostic: Diagnostic) -> tuple[int, int]:
 
 
 def explained_errors(diagnostics: list[Diagnostic], removal: Removal, name: str) -> list[Diagnostic]:
-    """Where device code misses a name that went with the host code, says so."""
+    """Explains the errors in which device code uses a name that was removed as host code."""
     # After a bracket or a semicolon that is missing, host code cannot be told from the rest.
     for error, note in pairwise(diagnostics):
         if error.line is None and note.message == 'to match this "{"':
@@ -154,7 +154,7 @@ def explained_errors(diagnostics: list[Diagnostic], removal: Removal, name: str)
 
 
 def _why_needed(error: Diagnostic, removal: Removal) -> list[Diagnostic]:
-    """For an error in host code, which the user would expect to be left out."""
+    """Returns a note on why the host code that has this error could not be left out."""
     for found in _around(error, removal)[-1:]:
         entity = found.entity
         name = entity.names[0] if entity.names else "this macro's code"
@@ -168,7 +168,7 @@ def _why_needed(error: Diagnostic, removal: Removal) -> list[Diagnostic]:
     return []
 
 
-def _words(removal: Removal, found: Found) -> frozenset[str]:
+def _words(removal: Removal, found: Located) -> frozenset[str]:
     return words_of(removal.program.outlines[found.file].code[found.entity.item.start : found.entity.item.end])
 
 

@@ -26,15 +26,15 @@ _PLAIN_HEAD = re.compile(
 _USING = re.compile(r"\s*using\b(?!\s+namespace\b)[^=]*$")
 
 
-class Found(NamedTuple):
+class Located(NamedTuple):
     file: str
     entity: Entity
     owner: Entity | None = None
     """The class that it is a member of."""
 
     @property
-    def members(self) -> list[Found]:
-        return [Found(self.file, member, self.entity) for member in self.entity.members]
+    def members(self) -> list[Located]:
+        return [Located(self.file, member, self.entity) for member in self.entity.members]
 
     @property
     def place(self) -> Place:
@@ -54,7 +54,7 @@ class Program:
         self.outlines = {name: outline for name, (outline, _) in read.items() if name not in pasted}
         self.pasted = {name: outline for name, (outline, _) in read.items() if name in pasted}
         self._by_file = {name: read[name][1] for name in self.outlines}
-        self.entities = [Found(name, entity) for name in self.outlines for entity in read[name][1]]
+        self.entities = [Located(name, entity) for name in self.outlines for entity in read[name][1]]
         untouched = [text for name, text in every.items() if name not in self.outlines]
         self.outside = [*(self.texts[name] for name in self.pasted), *sources.instances]
         """The code that has no declarations to choose from, and all counts as device code."""
@@ -63,7 +63,9 @@ class Program:
         walked = [one for found in self.entities for one in found.entity.walk()]
         on_device = [one for one in walked if one.kind == "device"]
         self.has_device_code = bool(on_device) or self.unread_device_code or self.default_device
-        self.announced = {name for one in on_device if one.is_function and not one.item.body for name in one.names}
+        self.device_prototypes = {
+            name for one in on_device if one.is_function and not one.item.body for name in one.names
+        }
         self.callable = {
             name
             for one in walked
@@ -92,8 +94,8 @@ class Program:
         words = WORD.findall(function.head)
         return any(word in VIRTUAL or word in self.macros.virtual for word in words)
 
-    def is_virtual(self, found: Found) -> bool:
-        """Or may be: an override need not say so."""
+    def is_virtual(self, found: Located) -> bool:
+        """Whether a method may be virtual. An override need not say so."""
         entity, owner = found.entity, found.owner
         if owner is None or not entity.is_function:
             return False
@@ -112,7 +114,7 @@ class Program:
             entity.item.body
             and _PLAIN_HEAD.fullmatch(entity.head)
             and self.macros.bodies.keys().isdisjoint(WORD.findall(entity.head))
-            and entity.names[0] not in self.announced
+            and entity.names[0] not in self.device_prototypes
             and not self.outlines[MAIN].is_conditional(entity.item.start)
             for entity in plain
         )
@@ -127,20 +129,20 @@ class Program:
         )
         return [launch for host in hosts for launch in launched_instances(*host, self.kernel_templates)]
 
-    def around(self, file: str, line: int, column: int) -> list[Found]:
+    def around(self, file: str, line: int, column: int) -> list[Located]:
         """The entities that hold a position, outermost first."""
         if file not in self.outlines:
             return []
         starts = line_starts(self.texts[file])
         return self.at(file, starts[min(line, len(starts)) - 1] + column - 1)
 
-    def at(self, file: str, offset: int) -> list[Found]:
-        chain: list[Found] = []
+    def at(self, file: str, offset: int) -> list[Located]:
+        chain: list[Located] = []
         entities = self._by_file.get(file, ())
         while index := bisect.bisect_right(entities, offset, key=lambda one: one.item.start):
             if offset >= (inner := entities[index - 1]).item.end:
                 break
-            chain.append(Found(file, inner, chain[-1].entity if chain else None))
+            chain.append(Located(file, inner, chain[-1].entity if chain else None))
             entities = inner.members
         return chain
 
@@ -154,7 +156,7 @@ class Program:
                     found.setdefault(directive.macro.name, []).append((file, directive))
         return found
 
-    def line_of(self, found: Found) -> int:
+    def line_of(self, found: Located) -> int:
         return bisect.bisect_right(line_starts(self.texts[found.file]), found.entity.item.after_template)
 
 

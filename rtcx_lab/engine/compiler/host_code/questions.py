@@ -57,7 +57,7 @@ def by_member(name: str) -> str:
 
 
 def questions_in_template(code: str, scopes: Container[str]) -> set[str]:
-    """Those that `T::name` asks. A name that one of the known `scopes` lacks is an error, and no failed deduction."""
+    """Returns the questions that `T::name` asks. In one of the known `scopes`, a missing name is a hard error."""
     if "::" not in code:
         return set()
     names = {name for scope, name in _SCOPE_AND_NAME.findall(code) if scope not in scopes}

@@ -1,7 +1,7 @@
 """Chooses what to leave out of a program, so that NVRTC takes its kernels and they mean what they do under nvcc.
 
 Device code is never edited. Types, constants and `constexpr` functions stay if device code can name them.
-A host function stays declared wherever device code could tell that it is gone. What the compiler refuses is given up
+A host function stays declared wherever device code could tell that it is gone. What the compiler refuses is removed
 step by step, but never if device code asks about it: its error is then the build's.
 """
 
@@ -16,8 +16,8 @@ from dataclasses import dataclass, field
 from rtcx_lab.cxx.entities import Entity
 from rtcx_lab.cxx.index import ANY_SIZE, view
 from rtcx_lab.cxx.lexer import WORD, words_of
-from rtcx_lab.engine.compiler.host_code.edits import Fate, Hiding, Verdict, edited_texts, host_functions_in_macro
-from rtcx_lab.engine.compiler.host_code.program import Found, Place, Program
+from rtcx_lab.engine.compiler.host_code.edits import Decision, Fate, Hiding, edited_texts, host_functions_in_macro
+from rtcx_lab.engine.compiler.host_code.program import Located, Place, Program
 from rtcx_lab.engine.compiler.host_code.questions import (
     ANYTHING,
     CONSTRUCTION,
@@ -49,7 +49,7 @@ _LIBRARY_SCOPE = re.compile(r"\b(?:std|thrust|at|c10|torch|cv)::\w+\b(?<!_t)(?<!
 _NOT_A_TEMPLATE = re.compile(r"is not a template|is undefined|has no member")
 _KEYWORD = re.compile(r"void|bool|char|short|int|long|float|double|unsigned|const|size_t")
 # Range-for, structured bindings and library code call these, unasked.
-_NEVER_SPELT = ("begin", "end", "get", "swap", "iter_swap", "iter_move")
+_CALLED_IMPLICITLY = ("begin", "end", "get", "swap", "iter_swap", "iter_move")
 
 
 @dataclass
@@ -68,7 +68,7 @@ class Removal:
     def __post_init__(self) -> None:
         program = self.program
         self._pending: list[str] = []
-        self._waiting: dict[str, list[Found]] = {}
+        self._waiting: dict[str, list[Located]] = {}
         self._asked_about: set[Place] = set()
         self._macros_with_functions: dict[str, bool] = {}
         self._read: set[tuple[Place, Fate, bool]] = set()
@@ -78,7 +78,7 @@ class Removal:
             self._use(words_of(code), code)
         for found in program.entities:
             if self._is_root(found):
-                self._settle(found)
+                self._decide(found)
             else:
                 self._wait(found, found.entity.names or self._questions_about(found))
         while self._pending:
@@ -86,18 +86,18 @@ class Removal:
                 self.reached.add(word)
                 self._expand(word)
                 for found in self._waiting.pop(word, ()):
-                    is_news = word.startswith(ANYTHING) and found.place not in self._asked_about
-                    if is_news or found.place not in self.fates:
-                        self._settle(found)
+                    is_first_question = word.startswith(ANYTHING) and found.place not in self._asked_about
+                    if is_first_question or found.place not in self.fates:
+                        self._decide(found)
 
-    def fate(self, found: Found) -> Fate:
+    def fate(self, found: Located) -> Fate:
         return self.fates.get(found.place, "dropped")
 
-    def is_asked_about(self, found: Found) -> bool:
+    def is_asked_about(self, found: Located) -> bool:
         return not self.reached.isdisjoint(self._questions_about(found))
 
-    def left_out(self) -> Iterator[tuple[str, Found]]:
-        """Each with its name. What belongs to a class is listed with the class, not where it is defined."""
+    def left_out(self) -> Iterator[tuple[str, Located]]:
+        """Yields each removed entity with its name. A member is listed with its class, not where it is defined."""
         pending = [("", found) for found in reversed(self.program.entities)]
         while pending:
             owner, found = pending.pop()
@@ -110,10 +110,10 @@ class Removal:
                 yield from ((owner + name, found) for name in names)
 
     def texts(self) -> dict[str, str]:
-        return edited_texts(self.program, self._verdict)
+        return edited_texts(self.program, self._decision)
 
-    def blamed(self, chain: list[Found], message: str, is_host_code: bool) -> Place | None:
-        """The entity to give up for an error inside `chain`. None if device code is at fault, or needs it."""
+    def blamed(self, chain: list[Located], message: str, is_host_code: bool) -> Place | None:
+        """Returns the entity to remove for an error in `chain`. None if device code is at fault, or needs it."""
         for found in reversed(chain):
             entity, fate = found.entity, self.fate(found)
             if entity.kind == "device" and fate == "kept":
@@ -123,11 +123,11 @@ class Removal:
                 return None if message.startswith("static assertion failed") else found.place
             if fate == "dropped" or (entity.kind == "function" and fate == "kept" and not is_host_code):
                 return None
-            if not self._takes_class_along(found):
-                return found.place if self._can_give_up(found, message) else None
+            if not self._affects_its_class(found):
+                return found.place if self._can_remove(found, message) else None
         return None
 
-    def _takes_class_along(self, found: Found) -> bool:
+    def _affects_its_class(self, found: Located) -> bool:
         """Whether its class could have another layout or other traits without it."""
         entity, owner, fate = found.entity, found.owner, self.fate(found)
         if owner is None:
@@ -142,14 +142,14 @@ class Removal:
             return listed is None or copies or entity.names[0].startswith("~")
         return entity.kind == "field" or (entity.kind == "other" and not _HARMLESS_MEMBER.match(entity.head))
 
-    def _can_give_up(self, found: Found, message: str) -> bool:
+    def _can_remove(self, found: Located, message: str) -> bool:
         entity, fate = found.entity, self.fate(found)
         is_asked = self.is_asked_about(found)
         if entity.item.form == "macro":
             is_editable = fate == "kept" and self._has_host_functions(entity)
             return is_editable or not (is_asked or self._specialises_in_macro(entity))
         if entity.specialises:
-            return self._can_give_up_specialisation(found, message)
+            return self._can_remove_specialisation(found, message)
         if entity.is_function and fate == "kept":
             is_constant = not entity.words.isdisjoint({"constexpr", "consteval", *self.program.macros.constexpr})
             return not (is_asked and is_constant and not self._is_structural(found))
@@ -163,8 +163,8 @@ class Removal:
         # Outside a class, every use of a missing name is an error.
         return fate == "kept" and not (found.owner and is_asked and not self._is_surely_class(found))
 
-    def _can_give_up_specialisation(self, found: Found, message: str) -> bool:
-        """Without it, the compiler would quietly take the primary template."""
+    def _can_remove_specialisation(self, found: Located, message: str) -> bool:
+        """Whether device code cannot match it. Otherwise the compiler would silently take the primary template."""
         entity = found.entity
         name = entity.names[0] if entity.names else ""
         if name not in self._templates and _NOT_A_TEMPLATE.search(message) and name in WORD.findall(message):
@@ -176,8 +176,8 @@ class Removal:
             return bool(is_partial) or ANYTHING not in self.reached or self._is_for_library_class(found)
         return self._is_for_library_class(found)
 
-    def _is_for_library_class(self, found: Found) -> bool:
-        """Then no type of device code's can match it."""
+    def _is_for_library_class(self, found: Located) -> bool:
+        """Whether it specialises for a host library's class, which no type in device code can match."""
         item = found.entity.item
         arguments = self._code(found, item.after_template, item.head_end).partition("=")[0].partition("<")[2]
         classes = library_classes(arguments, 0, len(arguments), self.program.types)
@@ -189,17 +189,17 @@ class Removal:
         aliases = (found for found in self.program.entities if found.entity.item.form == "statement")
         return {name for found in aliases if self._is_surely_class(found) for name in found.entity.names}
 
-    def _is_surely_class(self, found: Found) -> bool:
+    def _is_surely_class(self, found: Located) -> bool:
         entity = found.entity
         if entity.kind != "type" or entity.item.form == "class":
             return entity.is_class
         return self._names_library_class(found) and not re.search(r"[*&(]|>\s*::", entity.head)
 
-    def _names_library_class(self, found: Found) -> bool:
+    def _names_library_class(self, found: Located) -> bool:
         code, item = self.program.outlines[found.file].code, found.entity.item
         return any(library_classes(code, item.start, item.head_end, self.program.types))
 
-    def _is_structural(self, found: Found) -> bool:
+    def _is_structural(self, found: Located) -> bool:
         return is_constructor(found.entity, found.owner) or is_conversion(found.entity)
 
     def _may_be_host(self, entity: Entity) -> bool:
@@ -232,7 +232,7 @@ class Removal:
         primaries = (one for _, one, _ in self.program.entities if one.is_template and not one.specialises)
         return {name for one in primaries for name in one.names}
 
-    def _is_root(self, found: Found) -> bool:
+    def _is_root(self, found: Located) -> bool:
         """Whether it may matter even if nothing names it."""
         entity = found.entity
         if entity.kind == "other":
@@ -241,8 +241,8 @@ class Removal:
             name = entity.names[0]
             return (
                 (entity.is_operator and (entity.kind == "constexpr" or not entity.is_qualified))
-                or (entity.kind == "constexpr" and name in _NEVER_SPELT)
-                or name in self.program.announced
+                or (entity.kind == "constexpr" and name in _CALLED_IMPLICITLY)
+                or name in self.program.device_prototypes
                 or (self.program.default_device and entity.kind == "constexpr")
             )
         if entity.specialises and self._primaries.isdisjoint(entity.names):
@@ -256,8 +256,8 @@ class Removal:
             return body is None or bool(_DEFINES_FUNCTION.search(body) and not _DEFINES_MORE.search(body))
         return bool(_SUBSPACE_OF_STD.match(entity.head))
 
-    def _questions_about(self, found: Found) -> list[str]:
-        """Those whose answers could be others without it."""
+    def _questions_about(self, found: Located) -> list[str]:
+        """Returns the questions whose answers could change without this entity."""
         entity = found.entity
         if entity.item.form == "macro":
             body = self.program.macros.bodies.get(entity.first_word)
@@ -276,7 +276,7 @@ class Removal:
         as_name = [spelt(name) for name in entity.names] if entity.is_function or not found.owner else []
         return [*by_any_name, *as_member, *as_name]
 
-    def _wait(self, found: Found, words: Iterable[str]) -> None:
+    def _wait(self, found: Located, words: Iterable[str]) -> None:
         for word in words:
             self._waiting.setdefault(word, []).append(found)
 
@@ -303,8 +303,8 @@ class Removal:
         elif word.startswith(by_name("")):
             self._pending.append(word[1:])
 
-    def _settle(self, found: Found) -> None:
-        """Gives a fate to an entity that device code may see. A question about it may call for a better one later."""
+    def _decide(self, found: Located) -> None:
+        """Decides how much to keep of an entity that device code may see. A later question about it may keep more."""
         entity, is_asked = found.entity, self.is_asked_about(found)
         if is_asked:
             self._asked_about.add(found.place)
@@ -324,7 +324,7 @@ class Removal:
             self._pending += entity.names
             self._use(entity.words.difference(names), self._own_code(found), may_be_template)
             for member in found.members:
-                self._settle(member)
+                self._decide(member)
         elif fate == "declared" and is_asked and (entity.is_function or entity.kind == "variable"):
             has_body = not entity.is_function or deduces_result(entity)
             code = self._code(found, item.start, item.end if has_body else item.head_end)
@@ -332,16 +332,16 @@ class Removal:
         elif fate == "declared" and entity.is_function:
             self._pending += entity.words
 
-    def _code(self, found: Found, start: int, end: int) -> str:
+    def _code(self, found: Located, start: int, end: int) -> str:
         return self.program.outlines[found.file].all_branches[start:end]
 
-    def _own_code(self, found: Found) -> str:
+    def _own_code(self, found: Located) -> str:
         item = found.entity.item
         if found.entity.members and item.body:
             return f"{self._code(found, item.start, item.body[0])};{self._code(found, item.body[1], item.end)}"
         return self._code(found, item.start, item.end)
 
-    def _after_refusals(self, found: Found, planned: Fate) -> Fate:
+    def _after_refusals(self, found: Located, planned: Fate) -> Fate:
         entity = found.entity
         fate = _FATES[min(2, _FATES.index(planned) + self.refusals[found.place])]
         if entity.item.form == "macro":
@@ -350,19 +350,19 @@ class Removal:
         is_needless = entity.is_qualified and not entity.specialises
         return "dropped" if fate == "declared" and (is_needless or not entity.names) else fate
 
-    def _planned(self, found: Found, is_asked: bool) -> Fate:
+    def _planned(self, found: Located, is_asked: bool) -> Fate:
         entity, owner = found.entity, found.owner
         if entity.kind == "variable":
             if is_asked and not entity.is_qualified and (owner or not self._names_library_class(found)):
                 return "kept"
             return "declared" if owner or entity.item.scope else "dropped"
-        if _ASSERTION.match(entity.head) and not entity.words.isdisjoint(self._given_up):
+        if _ASSERTION.match(entity.head) and not entity.words.isdisjoint(self._refused_names):
             return "dropped"
         if entity.kind != "function":
             return "kept"
         name = entity.names[0]
         # A definition may leave out the qualifier that its declaration has. The compiler will tell.
-        takes_qualifier = name in self.program.announced and entity.item.body is not None
+        takes_qualifier = name in self.program.device_prototypes and entity.item.body is not None
         if owner is None and takes_qualifier and "__host__" not in entity.head and name not in self._host_prototypes:
             return "kept"
         if name == "main" and owner is None:
@@ -377,7 +377,7 @@ class Removal:
         return "declared" if matters and not self._names_library_class(found) else "dropped"
 
     @functools.cached_property
-    def _given_up(self) -> set[str]:
+    def _refused_names(self) -> set[str]:
         refused = (found.entity for found in self.program.entities if self.refusals[found.place])
         return {name for entity in refused for name in entity.names}
 
@@ -388,14 +388,14 @@ class Removal:
             one.names[0] for one in every if one.kind == "function" and not one.item.body and "template" not in one.head
         }
 
-    def _verdict(self, found: Found) -> Verdict:
+    def _decision(self, found: Located) -> Decision:
         if found.place not in self.fates:
-            return Verdict("dropped", is_seen=False)
+            return Decision("dropped", is_seen=False)
         fate = self.fates[found.place]
-        is_given_up = fate == "declared" and not found.entity.is_function
-        return Verdict(fate, True, self.is_asked_about(found), self._hiding(found) if is_given_up else "incomplete")
+        is_hidden = fate == "declared" and not found.entity.is_function
+        return Decision(fate, True, self.is_asked_about(found), self._hiding(found) if is_hidden else "incomplete")
 
-    def _hiding(self, found: Found) -> Hiding:
+    def _hiding(self, found: Located) -> Hiding:
         entity = found.entity
         if entity.kind != "type" or self.used.isdisjoint(entity.names):
             return "incomplete"

@@ -52,7 +52,7 @@ class Parameters(NamedTuple):
 
 
 def library_classes(code: str, start: int, end: int, own_types: Container[str]) -> Iterator[LibraryClass]:
-    """Such as `std::vector<int>`, but not `std::vector<int>::size_type`, which may be any type."""
+    """Finds host classes such as `std::vector<int>`, but not `std::vector<int>::size_type`, which may be any type."""
     position = start
     while match := _LIBRARY_CLASS.search(code, position, end):
         position = match.end()

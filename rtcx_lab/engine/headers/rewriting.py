@@ -1,4 +1,4 @@
-"""Writes the texts that the compiler is handed, in which every include names its exact header."""
+"""Rewrites the user's files so that every include names its exact header, and generates the other headers."""
 
 from __future__ import annotations
 
@@ -21,13 +21,13 @@ _PRESENT, _ABSENT = "__rtcx_present", "__rtcx_absent"
 
 
 def rewritten_texts(includes: Includes) -> dict[str, str]:
-    """The source and the user's headers. Every line keeps its number."""
-    texts = {name: with_asks_reported(_rewritten(name, includes)) for name in includes.files}
+    """Returns the source and the user's headers, rewritten. Every line keeps its number."""
+    texts = {name: with_has_include_reported(_rewritten(name, includes)) for name in includes.files}
     return texts | {name: patched(name, texts[name]) for name in includes.cccl}
 
 
 @view(ANY_SIZE)
-def with_asks_reported(text: str) -> str:
+def with_has_include_reported(text: str) -> str:
     if "__has_include" not in text:
         return text
     # Comments are searched too, in case the compiler does not take one for a comment.
@@ -41,7 +41,7 @@ def with_asks_reported(text: str) -> str:
 
 
 def generated_headers(includes: Includes, used: frozenset[str], hiding: tuple[str, str], main: str) -> dict[str, str]:
-    """All that the rewritten texts include, beyond one another.
+    """Returns the generated headers that the rewritten texts include.
 
     `used` are the parts of stand-ins, `hiding` goes before and after a system header, and `main` names the source.
     """
@@ -103,7 +103,7 @@ def _system_text(name: str, includes: Includes, used: frozenset[str]) -> str:
 def _computed_include(
     identifier: str, operand: str, names: list[tuple[str, Target | None]], file: str, line: int
 ) -> str:
-    """Includes what the operand is thought to name, and reports what it does name."""
+    """Writes a header for `#include MACRO`. It includes the expected file, and reports what the macro expands to."""
     here = '#line {} "{}"\n'.format(line, re.sub(r'["\\]', r"\\\g<0>", file))
     text = f"{here}__RTCX_REPORT({identifier} {operand})\n#if 0\n"
     for turn, (_, target) in enumerate(names or [("", None)]):
