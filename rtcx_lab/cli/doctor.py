@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.metadata
 import os
 import re
 import sys
@@ -105,7 +104,7 @@ def gather() -> Facts:
         no_gpu_reason=reason,
         gpus=[] if reason else [_driver.device(index) for index in range(_driver.call("cuDeviceGetCount"))],
         installed=installed_versions(),
-        jupyterlab=_version("jupyterlab"),
+        jupyterlab=installed_versions(["jupyterlab"]).get("jupyterlab"),
         sanitizer=_program(tools.find_sanitizer()),
         profiler=_program(tools.find_profiler()),
     )
@@ -242,13 +241,6 @@ def _release(version: str) -> Release:
     return major, minor
 
 
-def _version(distribution: str) -> str | None:
-    try:
-        return importlib.metadata.version(distribution)
-    except importlib.metadata.PackageNotFoundError:
-        return None
-
-
 def _headers(folder: str | None, file: str, macro: str, scale: tuple[int, int]) -> tuple[str, str] | None:
     if folder is None or not Path(folder, file).is_file():
         return None
@@ -258,6 +250,4 @@ def _headers(folder: str | None, file: str, macro: str, scale: tuple[int, int]) 
 
 
 def _program(path: str | None) -> tuple[str, str] | None:
-    if path is None:
-        return None
-    return (version, path) if (version := tool_version(path)) else None
+    return (version, path) if path and (version := tool_version(path)) else None

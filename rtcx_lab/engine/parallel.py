@@ -10,7 +10,7 @@ from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from rtcx_lab.engine.toolchain import pool
-from rtcx_lab.util.waiting import give_up_when, pass_time
+from rtcx_lab.util.waiting import cancel_waits_on, pass_time
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -40,7 +40,7 @@ def started_over_cores(work: Callable[[Item], Result], items: Sequence[Item]) ->
     go, stop = threading.Event(), threading.Event()
 
     def start_thread() -> None:
-        give_up_when(stop)
+        cancel_waits_on(stop)
         # Ctrl-C while a thread is being started hides it from the executor, which then would not wait for its work.
         go.wait()
 

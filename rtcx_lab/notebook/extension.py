@@ -35,8 +35,8 @@ def workspace_of(shell: Any) -> Workspace:
 
 def load(shell: Any) -> None:
     unload(shell)
-    pool.compilers.start_one()
-    pool.linkers.start_one()
+    pool.compilers.start_if_unused()
+    pool.linkers.start_if_unused()
     workspace = workspace_of(shell)
     magics, watch, waits = CudaMagics(shell, workspace), GpuWatch(shell), WaitBeforeReading()
     shell.register_magics(magics, ViewMagics(shell, workspace), BenchMagics(shell))

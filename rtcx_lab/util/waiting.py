@@ -1,4 +1,4 @@
-"""What a thread does while it waits for a worker or a lock: chores that were put off, and giving up when told to."""
+"""What a thread does while it waits for a worker or a lock: it runs deferred tasks, and checks for cancellation."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 
 class _ThisThread(threading.local):
-    chores: list[Callable[[], None]] | None = None
+    tasks: list[Callable[[], None]] | None = None
     cancelled: threading.Event | None = None
 
 
@@ -17,35 +17,35 @@ _thread = _ThisThread()
 
 
 def pass_time() -> None:
-    """Called when a wait starts, and then many times a second."""
+    """Raise if this thread was cancelled, or else run its deferred tasks. Every wait calls this many times a second."""
     if _thread.cancelled is not None and _thread.cancelled.is_set():
         raise CancelledError
-    _do_chores()
+    _run_tasks()
 
 
-def put_off(chore: Callable[[], None]) -> bool:
-    """False, and nothing is done, outside `chores_put_off`."""
-    if _thread.chores is not None:
-        _thread.chores.append(chore)
-    return _thread.chores is not None
+def defer(task: Callable[[], None]) -> bool:
+    """Queue a task for this thread's next wait. Outside `deferring`, do nothing and return False."""
+    if _thread.tasks is not None:
+        _thread.tasks.append(task)
+    return _thread.tasks is not None
 
 
 @contextmanager
-def chores_put_off() -> Iterator[None]:
-    """Chores are done while a worker is busy, which costs the caller no time; or else at the end."""
-    outer, _thread.chores = _thread.chores, []
+def deferring() -> Iterator[None]:
+    """Allow `defer`. Its tasks run while a worker is busy, which costs no time, or else at the end of the block."""
+    outer, _thread.tasks = _thread.tasks, []
     try:
         yield
-        _do_chores()
+        _run_tasks()
     finally:
-        _thread.chores = outer
+        _thread.tasks = outer
 
 
-def give_up_when(event: threading.Event) -> None:
-    """Ctrl-C reaches the main thread alone, which sets `event` to end the waits of this one."""
+def cancel_waits_on(event: threading.Event) -> None:
+    """Make this thread's waits raise once `event` is set. Ctrl-C itself reaches only the main thread."""
     _thread.cancelled = event
 
 
-def _do_chores() -> None:
-    while _thread.chores:
-        _thread.chores.pop(0)()
+def _run_tasks() -> None:
+    while _thread.tasks:
+        _thread.tasks.pop(0)()

@@ -28,7 +28,7 @@ from rtcx_lab.engine.cache.usage import Usage
 from rtcx_lab.tracing.ranges import span
 from rtcx_lab.util.digest import digest_json
 from rtcx_lab.util.settings import settings
-from rtcx_lab.util.waiting import chores_put_off, pass_time, put_off
+from rtcx_lab.util.waiting import defer, deferring, pass_time
 
 Kind = Literal["fragments", "libraries", "views"]
 """A view is made on demand from one of the others: PTX, SASS, or struct layouts."""
@@ -237,8 +237,8 @@ class BuildCache:
                 self._write_note(digest_json(topic), recipe)
 
         try:
-            with chores_put_off():
-                put_off(bookkeeping)
+            with deferring():
+                defer(bookkeeping)
                 artifact = build()
         except Exception:
             # The next miss is explained against the last good build.
@@ -292,7 +292,7 @@ class BuildCache:
         if (store := self.store) is None or not store.is_trusted("sources"):
             return None
         path = store.source_path(file_name, text)
-        if not put_off(lambda: store.write_source(path, text)) and path not in self._sources:
+        if not defer(lambda: store.write_source(path, text)) and path not in self._sources:
             store.write_source(path, text)
         with self._lock:
             self._sources[path] = None

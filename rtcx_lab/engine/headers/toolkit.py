@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -21,8 +21,17 @@ from rtcx_lab.util.stamps import Stamp, settled, stamp
 _NAMED = re.compile(rb'(?:include|INCLUDE)\w*[ \t(]*([<"])([^>"\n]+)[>"]')
 _COMPUTED = re.compile(rb"^[ \t]*#[ \t]*include[ \t]+[A-Za-z_]", re.MULTILINE)
 _MAX_REMEMBERED = 64
-_MAX_WATCHES = 4
-_watches: dict[str, FileWatch | None] = {}
+
+
+@dataclass
+class _LastCheck:
+    passed: bool = False
+    watch: FileWatch | None = None
+
+
+@lru_cache(maxsize=4)  # a user may have only so many inotify instances
+def _last_check(stamps: str) -> _LastCheck:
+    return _LastCheck()
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,26 +58,22 @@ class ToolkitHeaders:
         return groups
 
     def unchanged(self) -> bool:
-        watch = _watches.get(self.stamps)
-        if watch and watch.quiet:
+        last = _last_check(self.stamps)
+        if (watch := last.watch) and watch.quiet:
             return True
         # Watching costs more than one check, so it starts with the second, and before the stamps are read.
-        if self.stamps in _watches and (watch is None or watch.possible):
+        if last.passed and (watch is None or watch.possible):
             watch = FileWatch(self.watched)
-        _watches.pop(self.stamps, None)
-        if _fingerprint([stamp(path) for path in self.watched]) != self.stamps:
-            return False
-        for old in list(_watches)[: -_MAX_WATCHES + 1]:
-            _watches.pop(old, None)
-        _watches[self.stamps] = watch
-        return True
+        passed = _fingerprint([stamp(path) for path in self.watched]) == self.stamps
+        last.passed, last.watch = passed, watch if passed else None
+        return passed
 
 
 _remembered: dict[str, ToolkitHeaders] = {}
 
 
 def toolkit_headers(roots: frozenset[str], include_dirs: tuple[str, ...], cache: BuildCache) -> ToolkitHeaders:
-    topic = digest_json(["toolkit headers", 2, sorted(roots), include_dirs])
+    topic = digest_json(["toolkit headers", sorted(roots), include_dirs])
     known = _remembered.get(topic)
     if known is None and (note := cache.read_note(topic)):
         known = ToolkitHeaders(note["digest"], tuple(note["names"]), tuple(note["watched"]), note["stamps"])

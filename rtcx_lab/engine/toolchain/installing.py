@@ -28,11 +28,10 @@ _CUDA_13 = (
 )
 
 
-def installed_versions() -> dict[str, str]:
-    """Return the versions of the installed distributions that can conflict with an install."""
+def installed_versions(names: Collection[str] = (*CUPY, *_CUDA_13)) -> dict[str, str]:
+    """Return the version of each that is installed. By default, those that can conflict with an install."""
     import importlib.metadata
 
-    names = (*CUPY, *_CUDA_13)
     return {name: found.version for name in names for found in importlib.metadata.distributions(name=name)}
 
 

@@ -31,16 +31,18 @@ def cores() -> int:
 class Pool:
     """Runs one job on each core at most, and grows only while jobs overlap."""
 
-    _idle: list[Worker]
-    _lock: threading.Lock
-    _used: bool
-    _shrinker: threading.Timer | None
-
     def __init__(self) -> None:
         self._reset()
         self._crashing_preambles: set[str] = set()
         atexit.register(self.close)
         os.register_at_fork(after_in_child=self._forget_parents_workers)
+
+    def _reset(self) -> None:
+        self._idle: list[Worker] = []
+        self._lock = threading.Lock()
+        self._slots = threading.Semaphore(max(2, cores()))
+        self._shrinker: threading.Timer | None = None
+        self._used = False
 
     def run(self, job: Job, limits: Limits, what: str) -> Outcome:
         if not (isinstance(job, CompileJob) and job.preamble):
@@ -82,15 +84,11 @@ class Pool:
                 self._idle.append(worker)
         return outcome
 
-    def start_if_unused(self, library: str) -> None:
-        if not self._used:
-            self.start_one(library)
-
-    def start_one(self, library: str | None = None) -> None:
-        """Starts a worker ahead of the first job, without waiting for it."""
+    def start_if_unused(self, library: str | None = None) -> None:
+        """Start a worker ahead of the first job, without waiting for it."""
         with self._lock:
-            self._used = True
-            if not self._idle:
+            if not self._used:
+                self._used = True
                 self._idle.append(Worker(library))
 
     def shrink_soon(self) -> None:
@@ -120,13 +118,6 @@ class Pool:
                     return worker
                 worker.stop()
         return Worker()
-
-    def _reset(self) -> None:
-        self._idle = []
-        self._lock = threading.Lock()
-        self._slots = threading.Semaphore(max(2, cores()))
-        self._shrinker = None
-        self._used = False
 
     def _forget_parents_workers(self) -> None:
         for worker in self._idle:
