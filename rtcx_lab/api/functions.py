@@ -110,7 +110,8 @@ def link(
     # An input listed twice is linked once.
     parts = tuple({link_input(part).digest: part for part in _parts(listed, target)}.values())
     target = target or default_target(parts, defaults.gpu_arch(), defaults.ARCH_WITHOUT_GPU)
-    name = checked_name(name) or "+".join(Path(part.name).name for part in parts[:3]) + "+..." * (len(parts) > 3)
+    names = [Path(part.name).name for part in parts[:3]]
+    name = checked_name(name) or "+".join([*names, "..."] if len(parts) > 3 else names)
     request = LinkRequest(name, parts, target, parsed.without("gpu-architecture"), check_abi, chosen, limits)
     return Library(link_image(request, started=started))
 

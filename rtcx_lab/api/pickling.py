@@ -23,6 +23,7 @@ from rtcx_lab.engine.compiler.request import CompileRequest
 from rtcx_lab.engine.compiler.unit import resolve
 from rtcx_lab.engine.headers.snapshot import Snapshot
 from rtcx_lab.engine.linker.inputs.containers import LinkInput
+from rtcx_lab.engine.linker.inputs.units import Part
 from rtcx_lab.engine.linker.link import link_image
 from rtcx_lab.engine.linker.plan import LinkRequest
 from rtcx_lab.engine.source_map import SourceMap
@@ -39,11 +40,11 @@ KernelKey = tuple[str, int]
 def reduce(held: Fragment | Library | Kernel) -> Reduced:
     """Implements `__reduce__`. Kernels and fragments refer to their library, so that they still share its variables."""
     if isinstance(held, Library):
-        return _restore, (_Version(), _PickledLibrary.of(held))
+        return _restore_library, (_Version(), _PickledLibrary.of(held))
     if isinstance(held, Fragment):
         if held._linked:
             return _fragment_of, (held._linked[0],)
-        return _restore, (_Version(), _pickled_fragment(held._record))
+        return _restore_fragment, (_Version(), _pickled_part(held._record))
     if owner := held._library._owner:
         return Library.__getitem__, (owner, next(n for n, kernel in owner._table.instances.items() if kernel is held))
     if isinstance(held, Overloads):
@@ -81,29 +82,9 @@ class _PickledSource:
 
 
 @dataclass(frozen=True)
-class _PickledSavedFragment:
-    row: dict[str, Any]
-    arch: Arch
-    parts: dict[str, bytes]
-
-    def restore(self) -> CompiledFragment:
-        return saved_fragment(self.row, self.arch, self.parts, 0.0)
-
-
-@dataclass(frozen=True)
-class _PickledFile:
-    name: str
-    data: bytes
-    digest: str
-
-    def restore(self) -> LinkInput:
-        return LinkInput(self.name, self.data, self.digest)
-
-
-@dataclass(frozen=True)
 class _PickledLibrary:
     name: str
-    parts: tuple[_PickledSource | _PickledSavedFragment | _PickledFile, ...]
+    parts: tuple[Callable[[], Part], ...]
     arch: Arch
     options: Options
     check_abi: bool
@@ -115,12 +96,7 @@ class _PickledLibrary:
     @staticmethod
     def of(library: Library) -> _PickledLibrary:
         request = library._record.request
-        parts = tuple(
-            _pickled_fragment(part)
-            if isinstance(part, CompiledFragment)
-            else _PickledFile(part.name, part.data, part.digest)
-            for part in request.parts
-        )
+        parts = tuple(map(_pickled_part, request.parts))
         instances = {name: (_PickledLibrary.of(k._library), _key(k)) for name, k in library._table.instances.items()}
         return _PickledLibrary(
             request.name,
@@ -136,7 +112,7 @@ class _PickledLibrary:
 
     def restore(self, owner: Library | None = None) -> Library:
         started, cache = time.perf_counter(), _cache(self.in_default_cache)
-        parts = tuple(part.restore() for part in self.parts)
+        parts = tuple(restore() for restore in self.parts)
         request = LinkRequest(self.name, parts, self.arch, self.options, self.check_abi, cache, self.limits)
         library = Library(link_image(request, started=started), owner, self.values)
         for name, (instance, key) in self.instances.items():
@@ -144,10 +120,13 @@ class _PickledLibrary:
         return library
 
 
-def _pickled_fragment(fragment: CompiledFragment) -> _PickledSource | _PickledSavedFragment:
-    if (builder := fragment.builder) is None:
-        parts = stored_parts(fragment, with_texts=bool(fragment.texts))
-        return _PickledSavedFragment(index_row(fragment), fragment.arch, parts)
+def _pickled_part(part: Part) -> Callable[[], Part]:
+    """Returns a picklable function that makes the part again."""
+    if isinstance(part, LinkInput):
+        return functools.partial(LinkInput, part.name, part.data, part.digest)
+    if (builder := part.builder) is None:
+        parts = stored_parts(part, with_texts=bool(part.texts))
+        return functools.partial(saved_fragment, index_row(part), part.arch, parts, 0.0)
     unit = builder.unit
     return _PickledSource(
         unit.request,
@@ -155,9 +134,9 @@ def _pickled_fragment(fragment: CompiledFragment) -> _PickledSource | _PickledSa
         builder.limits,
         builder.cache is default_cache(),
         with_engine(unit.recipe()),
-        fragment.built,
-        fragment.source_map,
-    )
+        part.built,
+        part.source_map,
+    ).restore
 
 
 def _check_version(version: str) -> None:
@@ -168,8 +147,12 @@ def _check_version(version: str) -> None:
         )
 
 
-def _restore(_: None, pickled: _PickledSource | _PickledSavedFragment | _PickledLibrary) -> Fragment | Library:
-    return pickled.restore() if isinstance(pickled, _PickledLibrary) else Fragment(pickled.restore())
+def _restore_library(_: None, pickled: _PickledLibrary) -> Library:
+    return pickled.restore()
+
+
+def _restore_fragment(_: None, restore: Callable[[], CompiledFragment]) -> Fragment:
+    return Fragment(restore())
 
 
 def _fragment_of(linked: Library) -> Fragment:

@@ -65,15 +65,16 @@ def saved_fragment(row: Mapping[str, Any], arch: Arch, parts: Mapping[str, bytes
     options = Options(tuple((option, value) for option, value in record["options"]))
     instances = tuple(record["instantiate"])
     source_map = SourceMap(dict(record["files"]), dict(record["lines_above"]))
+    meta = {"spills": dict(record["spills"]), "interface": json.loads(parts["interface"])}
+    Interface.from_json(meta["interface"])  # a malformed one must fail now, while the bundle is being read
     # The first release stored neither.
     weak, variables = record.get("weak_symbols"), record.get("weak_variables")
     return CompiledFragment(
         name=name,
         request=CompileRequest(name, texts.get(name, ""), "", arch, row["output"], options, instantiate=instances),
-        built=Built(record["key"], Artifact(parts["code"], {"spills": dict(record["spills"])}), "disk"),
+        built=Built(record["key"], Artifact(parts["code"], meta), "disk"),
         # Hash the contents; don't trust the stored key.
         digest=digest(" ".join(digest(parts[part]) for part in PARTS)),
-        interface=Interface.from_json(json.loads(parts["interface"])),
         diagnostics=source_map.shown(Diagnostic(*stored) for stored in record["diagnostics"]),
         source_map=source_map,
         texts=texts,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from rtcx_lab.cxx.interface import Interface
 from rtcx_lab.engine.cache.cache import Built, Kind
@@ -26,8 +27,6 @@ class CompiledFragment(BuildRecord):
     request: CompileRequest
     digest: str
     """Identifies the code in a link's cache key."""
-    interface: Interface
-    """What the compile itself found. It knows classes by name only."""
     texts: Mapping[str, str]
     """The source and the user's headers, by the names that messages use. A bundle has none."""
     header_digests: Mapping[str, str]
@@ -36,6 +35,11 @@ class CompiledFragment(BuildRecord):
     """Compiles the same sources again. None for a fragment that was loaded from a file."""
     started: float = 0.0
     """When its compile began, on `time.perf_counter`."""
+
+    @cached_property
+    def interface(self) -> Interface:
+        """What the compile itself found. It knows classes by name only."""
+        return Interface.from_json(self.built.artifact.meta["interface"])
 
     @property
     def arch(self) -> Arch:
@@ -90,7 +94,6 @@ def fragment_from(builder: FragmentBuilder, built: Built, started: float) -> Com
         built=built,
         # Two caches build one key with different paths in the line information.
         digest=digest(built.key + meta["file"]),
-        interface=Interface.from_json(meta["interface"]),
         diagnostics=source_map.shown(Diagnostic(*row) for row in meta["diagnostics"]),
         source_map=source_map,
         texts={**{name: file.text for name, file in headers.items()}, unit.request.name: unit.request.source},

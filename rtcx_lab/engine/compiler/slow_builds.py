@@ -148,9 +148,11 @@ def _advice(found: FanOut, lines: dict[str, list[str]]) -> list[Diagnostic]:
         text = "".join(lines[place.file][place.line - 1 : place.line]) if with_line else None
         return Diagnostic("note", message, place.file, place.line, None, text)
 
-    crowd = ", with up to {} call sites in one function"
+    def crowding(sites: int) -> str:
+        return f", with up to {sites} call sites in one function" if sites > 1 else ""
+
     blamed = [
-        note(place, f"{place.name} is inlined about {copies:,} times" + crowd.format(sites) * (sites > 1))
+        note(place, f"{place.name} is inlined about {copies:,} times{crowding(sites)}")
         for place, copies, sites in found.blamed[:_MAX_BLAMED]
     ]
     cure = (

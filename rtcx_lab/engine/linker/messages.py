@@ -59,8 +59,7 @@ def failure(log: str, parts: Parts, linker: Tool) -> list[Diagnostic]:
     for diagnostic in parse_log(log):
         if match := UNDEFINED.search(diagnostic.message):
             name = demangle(match[1])
-            needs = [replace(each, kind="undefined", symbol=name) for each in _undefined(name, parts)]
-            found += needs or [Diagnostic("error", diagnostic.message)]
+            found += _undefined(name, parts) or [Diagnostic("error", diagnostic.message)]
             found += _near_misses(name, parts)
         elif match := DUPLICATE.search(diagnostic.message):
             found += _duplicate(demangle(match[1]), parts) or [diagnostic]
