@@ -23,7 +23,10 @@ import cupy as cp
 import nvtx
 
 import rtcx_lab as rtcx
+from rtcx_lab.api.handles import linked_kernel
 from rtcx_lab.backends.cuda import fast_launch, launch_block
+from rtcx_lab.backends.cuda.backend import CUDA
+from rtcx_lab.backends.cuda.driver import enter_current_device
 from rtcx_lab.tracing import ranges
 
 INJECTION = Path(__file__).parent.parent / "tests" / "tracing" / "injection.c"
@@ -38,12 +41,12 @@ def launchers() -> tuple[Launcher, Launcher]:
     """The product's, and one of the same function that is generated without the tracing hook."""
     kernel = rtcx.compile(SOURCE).count
     ours = kernel[1, 32]
-    assert HOOK in fast_launch._TEMPLATE
-    fast_launch._compile.cache_clear()
-    with patch.object(fast_launch, "_TEMPLATE", fast_launch._TEMPLATE.replace(HOOK, "function = functions[device]")):
+    assert HOOK in fast_launch.TEMPLATE
+    fast_launch.compile_binder.cache_clear()
+    with patch.object(fast_launch, "TEMPLATE", fast_launch.TEMPLATE.replace(HOOK, "function = functions[device]")):
         bare = rtcx.compile(SOURCE).count[1, 32]
-    kernel.handle  # noqa: B018 (loads it)
-    functions = {index: loaded.pointer for index, loaded in kernel._gpu._loaded.items()}
+    linked, device = linked_kernel(kernel), enter_current_device()
+    functions = {device.index: CUDA.load(linked.executable).kernel(linked).load(device).pointer}
     bare.__globals__.update(functions=functions, launch_kernel=launch_block.launch_function())
     return ours, bare
 

@@ -30,12 +30,12 @@ if TYPE_CHECKING:
     from rtcx_lab.api.cache import Cache
     from rtcx_lab.api.fragment import Fragment
     from rtcx_lab.api.functions import compile, link, synchronize
-    from rtcx_lab.api.guarding.profile import Profile
     from rtcx_lab.api.kernel import Kernel
     from rtcx_lab.api.library import Library
     from rtcx_lab.api.matrix import compile_matrix
+    from rtcx_lab.api.pointer import pointer
     from rtcx_lab.api.symbols import Param, Symbol, Type
-    from rtcx_lab.backends.memories import pointer
+    from rtcx_lab.backends.guard.profile import Profile
     from rtcx_lab.backends.simulator.machine.trace import Counters, Race, Trace, UnwrittenRead
     from rtcx_lab.engine.cache.records import CacheEntry, CacheStats
     from rtcx_lab.measure.bench import Timing, bench
@@ -119,7 +119,7 @@ _HOMES = {
     "Kernel": "api.kernel",
     "Library": "api.library",
     "Param": "api.symbols",
-    "Profile": "api.guarding.profile",
+    "Profile": "backends.guard.profile",
     "Race": "backends.simulator.machine.trace",
     "Sweep": "measure.sweep.result",
     "SweepRow": "measure.sweep.result",
@@ -135,14 +135,14 @@ _HOMES = {
     "compile_matrix": "api.matrix",
     "link": "api.functions",
     "load": "api.bundle",
-    "pointer": "backends.memories",
+    "pointer": "api.pointer",
     "settings": "util.settings",
     "sweep": "measure.sweep.sweep",
     "synchronize": "api.functions",
     "timeline": "measure.timeline.timeline",
 }
 # Looked up each time, because they follow the settings.
-_CURRENT = {"cache": ("api.cache", "default_handle"), "xp": ("engine.defaults", "array_module")}
+_CURRENT = {"cache": ("api.cache", "default_handle"), "xp": ("backends.current", "array_module")}
 # The one way up: what the lower layers call to display an object or to inspect it, and the module that has it.
 _SERVICES = {
     "Inspector": "notebook.widgets.inspector",

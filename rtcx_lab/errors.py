@@ -57,7 +57,7 @@ class Diagnostic:
         """`line`, numbered as in its cell's editor."""
         return None if self.line is None else self.line + self._lines_above
 
-    def _row(self) -> tuple[str | int | None, ...]:
+    def as_row(self) -> tuple[str | int | None, ...]:
         """As the cache stores it."""
         return self.severity, self.message, self.file, self.line, self.column, self.source_line
 
@@ -135,6 +135,9 @@ class BundleError(RtcxError):
 
 class ArgumentError(RtcxError, TypeError):
     """A launch argument does not fit its parameter. Nothing was launched."""
+
+    problem = ""
+    """For a kernel's argument, the message without the kernel's name and signature."""
 
 
 class LaunchError(RtcxError):

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.backends.current import gpu_arch
 from rtcx_lab.engine import defaults
 from rtcx_lab.engine.bundles.reading import BundleReader
 from rtcx_lab.engine.bundles.writing import write_bundle
@@ -53,7 +54,7 @@ class Bundle:
         """The build for the newest architecture that can serve `arch`: by default the current GPU's."""
         if arch is not None and Arch.parse(arch) is None:
             raise ValueError(f'arch takes a target such as "sm_90" or 90, not {arch!r}.')
-        record = self._reader.best(name, Arch.parse(arch) or defaults.gpu_arch(), defaults.ARCH_WITHOUT_GPU)
+        record = self._reader.best(name, Arch.parse(arch) or gpu_arch(), defaults.ARCH_WITHOUT_GPU)
         return self._handles.setdefault(record, Fragment(record))
 
     def __repr__(self) -> str:

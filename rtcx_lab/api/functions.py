@@ -13,7 +13,8 @@ from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.library import Library
 from rtcx_lab.api.requests import FilePath, IncludeDir, as_list, checked_name, compile_request
 from rtcx_lab.api.targets import chosen_target
-from rtcx_lab.backends.cuda.faults import wait_for_launches
+from rtcx_lab.backends.cuda.backend import CUDA
+from rtcx_lab.backends.current import gpu_arch
 from rtcx_lab.engine import defaults
 from rtcx_lab.engine.bundles.archive import MAGIC, SUFFIX
 from rtcx_lab.engine.bundles.reading import BundleReader, split_reference
@@ -109,7 +110,7 @@ def link(
     target = chosen_target(arch, parsed, chosen, LinkError)
     # An input listed twice is linked once.
     parts = tuple({link_input(part).digest: part for part in _parts(listed, target)}.values())
-    target = target or default_target(parts, defaults.gpu_arch(), defaults.ARCH_WITHOUT_GPU)
+    target = target or default_target(parts, gpu_arch(), defaults.ARCH_WITHOUT_GPU)
     names = [Path(part.name).name for part in parts[:3]]
     name = checked_name(name) or "+".join([*names, "..."] if len(parts) > 3 else names)
     request = LinkRequest(name, parts, target, parsed.without("gpu-architecture"), check_abi, chosen, limits)
@@ -118,7 +119,7 @@ def link(
 
 def synchronize() -> None:
     """Waits for the kernels launched so far, and raises `KernelFault` if one failed. Ctrl-C ends the wait."""
-    wait_for_launches()
+    CUDA.synchronize()
 
 
 def _parts(listed: list[object], target: Arch | None) -> list[Part]:
@@ -127,7 +128,7 @@ def _parts(listed: list[object], target: Arch | None) -> list[Part]:
     if len(plain) == len(opened):
         return plain
     highest = max((arch for part in plain for arch in link_input(part).archs), default=defaults.ARCH_WITHOUT_GPU)
-    target = target or defaults.gpu_arch()
+    target = target or gpu_arch()
     return [item[0].best(item[1], target, highest) if isinstance(item, tuple) else item for item in opened]
 
 

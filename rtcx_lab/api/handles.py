@@ -5,7 +5,7 @@ A notebook's live object may be passed for any of them, and stands for its curre
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import TypeVar, overload
 
 from rtcx_lab.api.fragment import Fragment
@@ -15,6 +15,8 @@ from rtcx_lab.api.library import Library
 from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.engine.linker.image import LinkedImage
 from rtcx_lab.errors import Diagnostic
+from rtcx_lab.launch.executable import Executable
+from rtcx_lab.launch.kernel import LinkedKernel
 
 Handle = TypeVar("Handle", bound=Fragment | Library | Kernel)
 
@@ -42,6 +44,20 @@ def library_of(handle: Fragment | Library | Kernel) -> Library:
 
 def image_of(handle: Fragment | Library | Kernel) -> LinkedImage:
     return library_of(handle)._record
+
+
+def executable_of(handle: Fragment | Library | Kernel) -> Executable:
+    return library_of(handle)._executable
+
+
+def linked_kernel(kernel: Kernel) -> LinkedKernel:
+    """Raises if the kernel is overloaded."""
+    return kernel._snapshot()._linked
+
+
+def linked_kernels(kernel: Kernel) -> Sequence[LinkedKernel]:
+    """Returns its overloads, or the one kernel."""
+    return kernel._snapshot()._overloads
 
 
 def linked_library(holder: Fragment | Library) -> Library | None:

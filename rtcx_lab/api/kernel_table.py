@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from rtcx_lab.api.kernel import Kernel
-from rtcx_lab.api.overloads import Overloads
 from rtcx_lab.cxx.scan import scan
 from rtcx_lab.cxx.type_text import parse_function, template_parts
 from rtcx_lab.engine.compiler.fragment import CompiledFragment, compile_fragment
@@ -15,6 +14,7 @@ from rtcx_lab.engine.compiler.request import instance_name
 from rtcx_lab.engine.linker.link import link_image
 from rtcx_lab.errors import UnknownNameError
 from rtcx_lab.formats.demangle import demangle
+from rtcx_lab.launch.kernel import LinkedKernel
 
 if TYPE_CHECKING:
     from rtcx_lab.api.library import Library
@@ -23,13 +23,14 @@ if TYPE_CHECKING:
 class KernelTable:
     def __init__(self, library: Library) -> None:
         self._library = library
-        self.kernels = sorted(
-            (Kernel(library, code) for code in library._record.code.kernels), key=lambda k: k._identity
-        )
-        groups: dict[str, list[Kernel]] = {}
-        for kernel in self.kernels:
-            groups.setdefault(kernel.name, []).append(kernel)
-        self.by_name = {name: group[0] if len(group) == 1 else Overloads(group) for name, group in groups.items()}
+        groups: dict[str, list[LinkedKernel]] = {}
+        for linked in library._executable.kernels:
+            linked.public = Kernel(library, [linked])
+            groups.setdefault(linked.name, []).append(linked)
+        self.kernels: list[Kernel] = [linked.public for linked in library._executable.kernels]
+        self.by_name: dict[str, Kernel] = {
+            name: group[0].public if len(group) == 1 else Kernel(library, group) for name, group in groups.items()
+        }
         self._found = dict(self.by_name)
 
     @property
@@ -62,14 +63,14 @@ class KernelTable:
         instances = [
             pair for fragment in self._library._record.fragments for pair in fragment.interface.instances.items()
         ]
-        identities = [kernel._identity for kernel in self.kernels]
+        identities = [kernel._linked.identity for kernel in self.kernels]
         for kernel in self.kernels:
-            spellings.append((kernel._code.symbol, kernel))
-            if identities.count(kernel._identity) == 1:
-                params = parse_function(kernel._identity).params or ()
+            spellings.append((kernel._linked.code.symbol, kernel))
+            if identities.count(kernel._linked.identity) == 1:
+                params = parse_function(kernel._linked.identity).params or ()
                 spellings.append((f"{kernel.name}({', '.join(param.spelling for param in params)})", kernel))
-                spellings.append((kernel._identity, kernel))
-                spellings += [(asked, kernel) for asked, identity in instances if identity == kernel._identity]
+                spellings.append((kernel._linked.identity, kernel))
+                spellings += [(asked, kernel) for asked, identity in instances if identity == kernel._linked.identity]
         return spellings
 
     def _instantiate(self, name: str) -> Kernel:
@@ -89,7 +90,7 @@ class KernelTable:
             parts = tuple(fragment if part is home else part for part in request.parts)
             extended = type(library)(link_image(replace(request, parts=parts)), owner=library)
             for kernel in extended._table.kernels:
-                if demangle(kernel._code.symbol) == fragment.interface.instances[spelling]:
+                if demangle(kernel._linked.code.symbol) == fragment.interface.instances[spelling]:
                     return kernel
         raise UnknownNameError(f"'{homes[0].name}' declares the template {template}, but no input defines it.")
 

@@ -12,8 +12,7 @@ import rtcx_lab
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.library import Library
-from rtcx_lab.api.overloads import Overloads
-from rtcx_lab.api.variable_values import VariableValues, current_values
+from rtcx_lab.backends.variable_values import current_values
 from rtcx_lab.engine.bundles.saved_fragment import index_row, saved_fragment, stored_parts
 from rtcx_lab.engine.cache.cache import BuildCache, Built, default_cache
 from rtcx_lab.engine.cache.recipe import Recipe, with_engine
@@ -31,6 +30,7 @@ from rtcx_lab.engine.toolchain.options import Options
 from rtcx_lab.engine.toolchain.worker import Limits
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.arch import Arch
+from rtcx_lab.launch.executable import StartingValues
 
 Reduced = tuple[Callable[..., Any], tuple[Any, ...]]
 KernelKey = tuple[str, int]
@@ -47,7 +47,7 @@ def reduce(held: Fragment | Library | Kernel) -> Reduced:
         return _restore_fragment, (_Version(), _pickled_part(held._record))
     if owner := held._library._owner:
         return Library.__getitem__, (owner, next(n for n, kernel in owner._table.instances.items() if kernel is held))
-    if isinstance(held, Overloads):
+    if len(held._overloads) > 1:
         return Library.__getitem__, (held._library, held.name)
     return _kernel_in, (held._library, _key(held))
 
@@ -90,7 +90,7 @@ class _PickledLibrary:
     check_abi: bool
     limits: Limits
     in_default_cache: bool
-    values: VariableValues | None
+    values: StartingValues | None
     instances: dict[str, tuple[_PickledLibrary, KernelKey]]
 
     @staticmethod
@@ -106,7 +106,7 @@ class _PickledLibrary:
             request.check_abi,
             request.limits,
             request.cache is default_cache(),
-            current_values(library),
+            current_values(library._executable),
             instances,
         )
 
@@ -160,7 +160,7 @@ def _fragment_of(linked: Library) -> Fragment:
 
 
 def _key(kernel: Kernel) -> KernelKey:
-    return kernel._identity, _with_identity(kernel._library, kernel._identity).index(kernel)
+    return kernel._linked.identity, _with_identity(kernel._library, kernel._linked.identity).index(kernel)
 
 
 def _kernel_in(library: Library, key: KernelKey) -> Kernel:
@@ -168,7 +168,7 @@ def _kernel_in(library: Library, key: KernelKey) -> Kernel:
 
 
 def _with_identity(library: Library, identity: str) -> list[Kernel]:
-    return [kernel for kernel in library._table.kernels if kernel._identity == identity]
+    return [kernel for kernel in library._table.kernels if kernel._linked.identity == identity]
 
 
 def _cache(is_default: bool) -> BuildCache:

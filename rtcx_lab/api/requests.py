@@ -10,6 +10,7 @@ from typing import Any, get_args
 
 from rtcx_lab.api.bundle import Bundle
 from rtcx_lab.api.targets import chosen_target, supported_target
+from rtcx_lab.backends.current import gpu_arch
 from rtcx_lab.cxx.types import scalar_spelling
 from rtcx_lab.engine import defaults
 from rtcx_lab.engine.bundles.archive import SUFFIX
@@ -63,7 +64,7 @@ def compile_request(
         name=name,
         source=text,
         base=os.path.dirname(path) if path else os.getcwd(),
-        arch=target or supported_target(defaults.gpu_arch() or defaults.ARCH_WITHOUT_GPU, cache, CompileError),
+        arch=target or supported_target(gpu_arch() or defaults.ARCH_WITHOUT_GPU, cache, CompileError),
         output=output,
         options=Options(tuple(absolute)),
         headers={header_name(key): _header_text(key, value) for key, value in texts.items()},

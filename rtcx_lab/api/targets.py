@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from rtcx_lab.backends.current import gpu_arch
 from rtcx_lab.engine import defaults
 from rtcx_lab.engine.cache.cache import BuildCache
 from rtcx_lab.engine.toolchain.discovery import toolchain
@@ -23,7 +24,7 @@ def chosen_target(arch: str | int | None, options: Options, cache: BuildCache, e
         return target
     if len(targets) < 2:
         return targets[0] if targets else None
-    gpu = defaults.gpu_arch() or defaults.ARCH_WITHOUT_GPU
+    gpu = gpu_arch() or defaults.ARCH_WITHOUT_GPU
     return max((target for target in targets if target.compiles_for(gpu)), default=min(targets))
 
 
@@ -35,7 +36,7 @@ def buildable_targets(names: str, cache: BuildCache, error: BuildError = Compile
         if name in ("all", "all-major"):
             listed += [number for number in known if name == "all" or number % 10 == 0 or number == min(known)]
         else:
-            listed.append((defaults.gpu_arch() or defaults.ARCH_WITHOUT_GPU) if name == "native" else name)
+            listed.append((gpu_arch() or defaults.ARCH_WITHOUT_GPU) if name == "native" else name)
     kept = [name for name in listed if (arch := Arch.parse(name)) is None or arch.number in known]
     return list(dict.fromkeys(supported_target(name, cache, error) for name in kept or listed))
 

@@ -13,8 +13,8 @@ from typing import Any, Literal
 
 import rtcx_lab
 from rtcx_lab.backends.cuda import driver as _driver
+from rtcx_lab.backends.current import current_backend
 from rtcx_lab.backends.guard import tools
-from rtcx_lab.engine import defaults
 from rtcx_lab.engine.cache.cache import cache_folder
 from rtcx_lab.engine.cache.trust import distrust
 from rtcx_lab.engine.toolchain.discovery import survey
@@ -232,7 +232,7 @@ def _trial() -> Finding:
         result = int(out[0])
     except (rtcx_lab.RtcxError, RuntimeError) as error:
         return Finding("trial kernel", str(error), "problem", "install rtcx-lab in a new environment.")
-    text = f"compiled, linked and ran on the {'GPU' if defaults.on_gpu() else 'simulator'}"
+    text = f"compiled, linked and ran on the {'GPU' if current_backend().on_gpu else 'simulator'}"
     return _finding("trial kernel", text, result != 42 and f"it gave {result}, not 42", "reinstall the driver.")
 
 

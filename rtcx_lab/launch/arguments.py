@@ -48,7 +48,7 @@ class Signature:
             except ArgumentMismatch as mismatch:
                 where = writer.name + "".join(writer.path)
                 inside = f", at {where}," if writer.path else ""
-                problem = str(mismatch).replace("{}", where)
+                problem = mismatch.about(where)
                 raise self._error(f"parameter {number} ({slot.type.declare(slot.name)}){inside} {problem}") from None
         return PackedArguments(bytes(writer.data), tuple(writer.arrays), writer.written)
 
@@ -72,4 +72,6 @@ class Signature:
         return f"{problem} Missing: {', '.join(missing)}." if missing else problem
 
     def _error(self, problem: str) -> ArgumentError:
-        return ArgumentError(f"{self.name}: {problem}\n  __global__ void {self}")
+        error = ArgumentError(f"{self.name}: {problem}\n  __global__ void {self}", symbol=self.name)
+        error.problem = problem
+        return error

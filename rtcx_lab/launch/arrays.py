@@ -20,7 +20,10 @@ _COMPLEX_PAIRS = {"float2": np.dtype(np.complex64), "double2": np.dtype(np.compl
 
 
 class ArgumentMismatch(Exception):
-    """A value does not fit its type. The message goes on from the parameter's name; `{}` stands for that name."""
+    """A value does not fit its type. The message follows the parameter's name, for which `{}` stands."""
+
+    def about(self, name: str) -> str:
+        return str(self).replace("{}", name)
 
 
 @dataclass(slots=True)
@@ -88,6 +91,9 @@ class Memory(Protocol):
 
     def table(self, data: bytearray) -> ArrayView:
         """An array of these bytes, which a launch can reach."""
+
+    def as_numpy(self, value: Any) -> Any:
+        """Returns a copy of any library's array. All else is returned as it is."""
 
 
 class Pointer:

@@ -12,20 +12,18 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from rtcx_lab.api import functions, simulation
+from rtcx_lab.api import functions
 from rtcx_lab.api.library import Library
 from rtcx_lab.backends.cuda import faults
+from rtcx_lab.backends.cuda.backend import CUDA
 from rtcx_lab.backends.cuda.driver import Device, enter_current_device
 from rtcx_lab.backends.cuda.saved_memory import SavedMemory, allocate, extent_of
 from rtcx_lab.backends.cuda.stopwatch import Stopwatch
 from rtcx_lab.backends.cuda.streams import stream_handle
-from rtcx_lab.backends.memories import memory_for
-from rtcx_lab.engine import defaults
+from rtcx_lab.backends.current import current_backend, timed_launches, using_backend, why_no_gpu
 from rtcx_lab.errors import ArgumentError, LaunchError, RtcxError
 from rtcx_lab.launch.arrays import ArgumentMismatch, ArrayView, Pointer, describe
 from rtcx_lab.measure.statistics import StoppingRule
-from rtcx_lab.tracing import ranges
-from rtcx_lab.util.settings import settings
 
 INCLUDES_HOST = "It waits for the GPU, or takes long to queue its work, so the host's time is included."
 GUARD_LIFTED = "The first call was guarded, and the timed ones were not."
@@ -41,7 +39,7 @@ _timing_thread: int | None = None
 
 
 def why_no_timing() -> str | None:
-    reason = defaults.why_no_gpu()
+    reason = why_no_gpu()
     return reason and f"Timing needs a GPU, and {reason}. The simulator's speed says nothing of a GPU's."
 
 
@@ -52,9 +50,9 @@ def require_gpu() -> None:
 
 def view_of(array: Any, name: str) -> ArrayView:
     try:
-        view = memory_for(on_gpu=True).view(array.target if isinstance(array, Pointer) else array)
+        view = CUDA.memory().view(array.target if isinstance(array, Pointer) else array)
     except ArgumentMismatch as mismatch:
-        raise ArgumentError(f"{name} {str(mismatch).replace('{}', 'array')}") from None
+        raise ArgumentError(f"{name} {mismatch.about('array')}") from None
     if view is None:
         raise ArgumentError(f"{name} needs an array on the GPU, got {describe(array)}.")
     return view
@@ -124,7 +122,8 @@ class Session:
     def measure(self, subjects: Sequence[Subject], rule: StoppingRule) -> list[list[float]]:
         """Samples in seconds for each subject. Each must have run once, so that nothing is built or loaded now."""
         samplers = [functools.partial(self._sample, subject) for subject in subjects]
-        with _unguarded() as lifted:
+        lifted = current_backend() is not CUDA
+        with using_backend(CUDA):
             # An idle GPU runs at a fraction of its clock.
             now = time.perf_counter()
             warm_at = now + min(_WARM_UP_SECONDS, rule.max_time) * (now - self._last_busy > _COOLING_SECONDS)
@@ -150,10 +149,10 @@ class Session:
             if self._scratch is not None:
                 self._watch.flush(self.stream, self._scratch.ptr)
             started = time.perf_counter_ns()
-            reading = self._watch.time(self.stream, subject.work, subject.patience)
+            with timed_launches():
+                reading = self._watch.time(self.stream, subject.work, subject.patience)
             if reading.held or not subject.patience:
                 return max(0.0, reading.seconds - self._overhead)
-            _refuse_guarded_launches(started)
             # Work that is slow to queue fits behind a more patient gate. Work that waits for the GPU never does.
             tries, patience = tries - 1, _LEAST_PATIENCE + 2 * (time.perf_counter_ns() - started) / 1e9
             subject.patience = min(patience, _MAX_PATIENCE) if tries and subject.patience < _MAX_PATIENCE else 0.0
@@ -192,33 +191,3 @@ def measuring(flush: bool) -> Iterator[Session]:
             yield Session(flush)
         finally:
             _timing_thread = None
-
-
-def _refuse_guarded_launches(since: int) -> None:
-    for span in ranges.history():
-        is_apart = span.kind == "launch" and span.note not in ("", "captured")
-        if is_apart and span.start >= since and span.thread[0] == _timing_thread:
-            raise LaunchError(
-                f"{span.name} was launched in another process, where it cannot be timed. Use an ordinary launch."
-            )
-
-
-@contextmanager
-def _unguarded() -> Iterator[bool]:
-    """Lets only ordinary launches on the GPU be timed. Says whether the guard setting was lifted for that."""
-    lifted, display = settings.guard, simulation.progress_display
-
-    def refuse_simulation(name: str) -> Any:
-        if threading.get_ident() == _timing_thread:
-            raise LaunchError(f"{name} was launched on the simulator, whose speed says nothing of a GPU's.")
-        return display(name)
-
-    try:
-        simulation.progress_display = refuse_simulation
-        if lifted:
-            settings.guard = False
-        yield lifted
-    finally:
-        simulation.progress_display = display
-        if lifted:
-            settings.guard = True

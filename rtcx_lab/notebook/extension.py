@@ -7,7 +7,7 @@ import weakref
 from contextlib import ExitStack
 from typing import Any
 
-from rtcx_lab.api import simulation
+from rtcx_lab.backends.simulator import backend as simulation
 from rtcx_lab.engine.compiler import slow_builds
 from rtcx_lab.engine.toolchain import pool
 from rtcx_lab.errors import RtcxError

@@ -7,10 +7,17 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rtcx_lab.api.fragment import Fragment
-from rtcx_lab.api.handles import kernels_of, library_of, link_messages, linked_library, record_of
+from rtcx_lab.api.handles import (
+    kernels_of,
+    library_of,
+    link_messages,
+    linked_kernel,
+    linked_kernels,
+    linked_library,
+    record_of,
+)
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.library import Library
-from rtcx_lab.api.overloads import Overloads
 from rtcx_lab.engine.advice import occupancy
 from rtcx_lab.errors import Diagnostic, LinkError
 
@@ -56,8 +63,8 @@ def build_card(build: Fragment | Library, before: Fragment | Library | None = No
 
 
 def kernel_card(kernel: Kernel, before: Fragment | Library | None = None) -> Card:
-    library = kernel._library
-    kernels = kernel._candidates if isinstance(kernel, Overloads) else [kernel]
+    library = library_of(kernel)
+    kernels = [each.public for each in linked_kernels(kernel)]
     rows = _kernel_rows(kernels, _linked_already(before))
     facts = (str(record_of(library).code.arch), f"in {library.name}")
     return Card(kernel.name, facts, tuple(rows), _distinct(note for one in kernels for note in one.notes))
@@ -124,8 +131,12 @@ def _facts(arch: str, verb: str, build: Fragment | Library) -> tuple[str, ...]:
 
 def _kernel_rows(kernels: Iterable[Kernel], earlier: Library | None) -> list[Row]:
     # A kernel whose parameters were edited is still the same kernel.
-    before = {key: old for old in (kernels_of(earlier) if earlier else ()) for key in (old.name, old._identity)}
-    return [_kernel_row(kernel, before.get(kernel._identity) or before.get(kernel.name)) for kernel in kernels]
+    before = {
+        key: old for old in (kernels_of(earlier) if earlier else ()) for key in (old.name, linked_kernel(old).identity)
+    }
+    return [
+        _kernel_row(kernel, before.get(linked_kernel(kernel).identity) or before.get(kernel.name)) for kernel in kernels
+    ]
 
 
 def _kernel_row(kernel: Kernel, before: Kernel | None) -> Row:
@@ -139,7 +150,7 @@ def _kernel_row(kernel: Kernel, before: Kernel | None) -> Row:
     is_full = now["occupancy", "%"] == 100
     return Row(
         "kernel",
-        str(kernel._quick_signature),
+        str(linked_kernel(kernel).quick_signature),
         tuple(amounts),
         "" if is_full else f"at the best block size, limited by {limiter}",
     )
@@ -147,7 +158,9 @@ def _kernel_row(kernel: Kernel, before: Kernel | None) -> Row:
 
 def _resources(kernel: Kernel) -> tuple[dict[tuple[str, str], int | None], str]:
     """The occupancy is the best that any block size gives."""
-    best = occupancy.occupancy(kernel._code, record_of(kernel._library).code.arch, kernel._best_block)
+    best = occupancy.occupancy(
+        linked_kernel(kernel).code, record_of(library_of(kernel)).code.arch, linked_kernel(kernel).best_block
+    )
     amounts = {
         ("registers", ""): kernel.registers,
         ("shared", " B"): kernel.shared_bytes,

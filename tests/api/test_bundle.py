@@ -9,7 +9,7 @@ import pytest
 import zstandard
 
 import rtcx_lab as rtcx
-from rtcx_lab.api.handles import record_of
+from rtcx_lab.api.handles import linked_kernel, record_of
 from rtcx_lab.engine.bundles.archive import is_bundle
 from rtcx_lab.engine.bundles.reading import BundleReader
 
@@ -105,7 +105,9 @@ def test_the_abi_check_covers_a_bundles_fragments(path):
 
 def test_a_loaded_kernel_that_syncs_the_grid_launches_cooperatively(tmp_path, cases):
     rtcx.Bundle.write(tmp_path / "k.rtcx", [rtcx.compile(cases / "17-grid-sync.cu")])
-    assert [kernel._shape(2, 32, 0).cooperative for kernel in rtcx.load(tmp_path / "k.rtcx").kernels.values()] == [True]
+    assert [linked_kernel(kernel).syncs_the_grid for kernel in rtcx.load(tmp_path / "k.rtcx").kernels.values()] == [
+        True
+    ]
 
 
 def test_only_the_instances_that_were_built_are_there(tmp_path):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
+from rtcx_lab.api.handles import linked_kernel
 from rtcx_lab.cxx.pointers import pointers_in
 
 LIMIT = "more than 64 deep"
@@ -77,4 +78,4 @@ def test_nested_unions_are_checked_without_walking_every_path(length, text):
     library.first.simulate[1, 1](value)
     assert out[0] == 3
     library.globals["g"] = library.globals["g"]
-    assert [each.offsets.tolist() for each in pointers_in(library.k._signature.slots[1].type)] == [[0]]
+    assert [each.offsets.tolist() for each in pointers_in(linked_kernel(library.k).signature.slots[1].type)] == [[0]]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.api.handles import record_of
+from rtcx_lab.api.handles import executable_of, record_of
 from rtcx_lab.engine.linker.image import ptx_modules
 from rtcx_lab.engine.linker.link import link_ptx_early_for
 from rtcx_lab.launch.stores.analysis import Stores
@@ -56,7 +56,7 @@ SOURCE = PRELUDE + "".join(
 
 
 def written(library, kernel):
-    stores = library._stores
+    stores = executable_of(library).stores
     return "".join(name for at, name in enumerate("ab") if stores.through_parameter(kernel, at, 0, 0) != Store.NEVER)
 
 
@@ -97,7 +97,11 @@ def test_every_write_that_the_simulator_sees_was_foreseen():
         arrays = np.zeros((3, 1), "float32")
         for n in range(3):
             library[f"k{number}"].simulate[1, 1](*arrays, n)
-        unwritten = [at for at in range(3) if library._stores.through_parameter(f"k{number}", at, 0, 0) == Store.NEVER]
+        unwritten = [
+            at
+            for at in range(3)
+            if executable_of(library).stores.through_parameter(f"k{number}", at, 0, 0) == Store.NEVER
+        ]
         assert arrays.any() and not arrays[unwritten].any(), body
         never += len(unwritten)
     assert never > len(bodies) / 2

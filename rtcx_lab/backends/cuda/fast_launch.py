@@ -37,14 +37,14 @@ _CODES = {
 }
 
 # `struct` itself refuses a number that overflows its type. Each launch in flight has a block of its own.
-_TEMPLATE = """
-def bind(general, expired, entries, new_block, tag, on_stream, stream):
+TEMPLATE = """
+def bind(general, stale, entries, new_block, tag, on_stream, stream):
     blocks = []
     def launch(*args):
         try:
             [{names}] = args
             device = {device}
-            if not expired and {tests}:
+            if not stale and {tests}:
                 launch_kernel, function = entries[device]
                 owner = stream or current_stream(device)
                 handle = owner.ptr
@@ -78,7 +78,7 @@ def fast_binder(signature: Signature, prints: bool) -> Binder | None:
     """None if some parameter always needs the argument checker."""
     steps = [_step(number, slot) for number, slot in enumerate(signature.slots)]
     known = tuple(step for step in steps if step)
-    return _compile(known, prints) if len(known) == len(steps) else None
+    return compile_binder(known, prints) if len(known) == len(steps) else None
 
 
 @functools.cache
@@ -105,7 +105,7 @@ def _step(number: int, slot: Slot) -> _Step | None:
 
 
 @functools.lru_cache(maxsize=256)
-def _compile(steps: tuple[_Step, ...], prints: bool) -> Binder:
+def compile_binder(steps: tuple[_Step, ...], prints: bool) -> Binder:
     layout, end = STREAM_FORMAT, 0
     for step in steps:
         layout += f"{step.offset - end}x{step.code}"
@@ -122,7 +122,7 @@ def _compile(steps: tuple[_Step, ...], prints: bool) -> Binder:
         "launched": faults.launched,
         **{f"t{number}": step.dtype for number, step in enumerate(steps)},
     }
-    source = _TEMPLATE.format(
+    source = TEMPLATE.format(
         names=", ".join(f"a{number}" for number in range(len(steps))),
         device="0" if _has_one_gpu() else "get_device()",
         offset=STREAM_OFFSET,

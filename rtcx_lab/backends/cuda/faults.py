@@ -9,7 +9,7 @@ import math
 import re
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +19,7 @@ from rtcx_lab.backends.cuda.device_output import device_output
 from rtcx_lab.backends.cuda.driver import DriverError, api, call
 from rtcx_lab.backends.cuda.helper_threads import call_apart
 from rtcx_lab.backends.cuda.streams import is_capturing, stream_handle
+from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.errors import KernelFault
 
 RESTART = (
@@ -30,6 +31,7 @@ GUARD_NEXT_TIME = (
     "a guarded launch needs no restart."
 )
 FIND_THE_LINE = 'To find the line, launch it with .guarded(check="memcheck")[grid, block](...) or with .simulate.'
+ASSERT_FAILED = 710
 _NOT_READY = 600
 # After any of these, the driver refuses all further work in the process.
 FATAL = {
@@ -57,8 +59,7 @@ class KernelTag:
     """What a fault's report needs of a kernel, without keeping its library alive."""
 
     name: str
-    file_name: Callable[[str], str]
-    place: Callable[[str, int], str]
+    source_map: SourceMap
 
 
 launched: dict[KernelTag, int] = {}
@@ -144,18 +145,28 @@ def wait_for_stream(stream: int) -> None:
 
 def explain(code: int, tags: Sequence[KernelTag], errors: str) -> KernelFault:
     """One sentence on what went wrong. `tags` are the suspects, and `errors` is what the driver printed."""
-    file = line = None
-    what = f"{FATAL[code]} ({driver.error_name(code)})"
-    if failure := _ASSERT.search(errors):
-        path, number, function, block, thread, condition = failure.groups()
-        tags = [tag for tag in tags if re.search(rf"\b{re.escape(tag.name.partition('<')[0])}\(", function)] or tags
-        known = next((tag for tag in tags if tag.file_name(path) != path), tags[0] if tags else None)
-        file, line = known.file_name(path) if known else path, int(number)
-        where = known.place(file, line) if known else f"{file}:{line}"
-        what = f"failed assert({condition}) at {where}, in block {block}, thread {thread}"
+    if (failure := _ASSERT.search(errors)) is None:
+        return _blamed(
+            tags, f"{FATAL[code]} ({driver.error_name(code)})", "assert" if code == ASSERT_FAILED else "fault"
+        )
+    path, number, function, block, thread, condition = failure.groups()
+    tags = [tag for tag in tags if re.search(rf"\b{re.escape(tag.name.partition('<')[0])}\(", function)] or tags
+    maps = [tag.source_map for tag in tags] or [SourceMap()]
+    source_map = next((each for each in maps if each.file_name(path) != path), maps[0])
+    file, line = source_map.file_name(path), int(number)
+    what = f"failed assert({condition}) at {source_map.place(file, line)}, in block {block}, thread {thread}"
+    fault = _blamed(tags, what, "assert")
+    fault.file, fault.line = file, line
+    fault.block, fault.thread = (tuple(map(int, re.findall(r"\d+", index))) for index in (block, thread))
+    return fault
+
+
+def _blamed(tags: Sequence[KernelTag], what: str, kind: str) -> KernelFault:
     names = list(dict.fromkeys(tag.name for tag in tags))
-    who = f"Kernel {names[0]}" if len(names) == 1 else f"One of the kernels {', '.join(names)}" if names else "A kernel"
-    return KernelFault(f"{who} {what}.", file, line)
+    if len(names) == 1:
+        return KernelFault(f"Kernel {names[0]} {what}.", kind=kind, symbol=names[0])
+    who = f"One of the kernels {', '.join(names)}" if names else "A kernel"
+    return KernelFault(f"{who} {what}.", kind=kind)
 
 
 def _finishes_at_once(context: Any) -> bool:
@@ -187,4 +198,5 @@ def _fault(code: int) -> KernelFault:
     fault = explain(code, tags, device_output.take_errors())
     _first_fault = str(fault)
     advice = "" if fault.line else f" {FIND_THE_LINE}"
-    return KernelFault(f"{fault}{advice}\n{RESTART}\n{GUARD_NEXT_TIME}", fault.file, fault.line)
+    fault.args = (f"{fault}{advice}\n{RESTART}\n{GUARD_NEXT_TIME}",)
+    return fault

@@ -19,9 +19,9 @@ from rtcx_lab.backends.cuda.launch_probe import LaunchProbe
 from rtcx_lab.backends.cuda.module import Module
 from rtcx_lab.backends.cuda.streams import is_capturing, stream_handle
 from rtcx_lab.errors import LaunchError
-from rtcx_lab.formats.cubin import KernelCode
-from rtcx_lab.launch.arguments import Signature
-from rtcx_lab.launch.arrays import ArrayView, Memory, note_writes
+from rtcx_lab.launch.arrays import note_writes
+from rtcx_lab.launch.backend import Backend, Launcher
+from rtcx_lab.launch.kernel import LinkedKernel
 from rtcx_lab.launch.records import LaunchShape
 from rtcx_lab.launch.shapes import check_shared
 from rtcx_lab.tracing.ranges import span
@@ -36,56 +36,49 @@ class Placement:
     """A kernel's code on one device."""
 
     module: Module
-    code: KernelCode
+    kernel: LinkedKernel
+    """The kernel itself, or its counterpart in a relink for this device."""
     borrowed: tuple[tuple[int, int, int], ...] = ()
     """Variables that another module owns: its address, this module's, and the size."""
 
 
-class _Loaded:
+class LoadedKernel:
     def __init__(self, name: str, placement: Placement) -> None:
         self.placement = placement
         # The driver puts off loading a kernel's code until it is asked for.
         with span("load", name, "kernel"):
-            self.function = placement.module.function(placement.code.symbol)
+            self.function = placement.module.function(placement.kernel.code.symbol)
         self.pointer = ctypes.c_void_p.from_param(int(self.function))
         self.probe = LaunchProbe(name, placement.module.device.index, self.pointer)
-        self.dynamic_shared = _SHARED_WITHOUT_OPT_IN - placement.code.shared_bytes
+        self.dynamic_shared = _SHARED_WITHOUT_OPT_IN - placement.kernel.code.shared_bytes
 
 
 class GpuKernel:
     def __init__(
-        self,
-        signature: Signature,
-        tag: faults.KernelTag,
-        prints: bool,
-        place_on: Callable[[Device], Placement],
-        variable_arrays: Callable[[Memory], Sequence[ArrayView] | None],
+        self, kernel: LinkedKernel, backend: Backend, place_on: Callable[[LinkedKernel, Device], Placement]
     ) -> None:
-        """`variable_arrays` gives those that the kernel can write, or None if no variable's array needs attention."""
-        self._variable_arrays = variable_arrays
-        self._signature = signature
-        self._tag = tag
-        self._prints = prints
+        self._kernel = kernel
+        self._backend = backend
+        self._signature = kernel.launch_signature
+        self._tag = faults.KernelTag(kernel.name, kernel.image.source_map)
+        self._prints = kernel.image.code.prints
         self._place_on = place_on
-        self._loaded: dict[int, _Loaded] = {}
+        self._loaded: dict[int, LoadedKernel] = {}
         # For each amount of dynamic shared memory, the probe's entry on each device that was checked for it.
         self._ready: dict[int, dict[int, Any]] = {}
-        self._fast = fast_binder(signature, prints)
+        self._fast = fast_binder(self._signature, self._prints)
         self._lock = threading.RLock()
 
     def handle(self) -> Any:
-        return self._load(enter_current_device()).function
+        return self.load(enter_current_device()).function
 
     def leave_fast_path(self) -> None:
         """Sends every launcher's next launch through the argument checker, which decides about those after it."""
         for entries in list(self._ready.values()):
             entries.clear()
 
-    def bind(
-        self, shape: LaunchShape, stream: Any, expired: object = (), general: Callable[..., None] | None = None
-    ) -> Callable[..., None]:
-        """`general` takes the launches that the fast path leaves, and all once `expired` is not empty."""
-        general = general or functools.partial(self._launch, shape, stream)
+    def bind(self, shape: LaunchShape, stream: Any, stale: object, general: Launcher) -> Launcher:
+        """Returns the generated launcher. `general` takes the launches that it leaves, and all once `stale` is true."""
         if self._fast is None or shape.cluster or shape.cooperative:
             return general
         if stream is not None and not isinstance(stream, cupy().cuda.Stream):
@@ -95,7 +88,7 @@ class GpuKernel:
             self._ready.clear()
         return self._fast(
             general=general,
-            expired=expired,
+            stale=stale,
             entries=self._ready.setdefault(shape.shared_bytes, {}),
             new_block=functools.partial(launch_block.new_block, self._signature, shape),
             tag=self._tag,
@@ -103,17 +96,18 @@ class GpuKernel:
             stream=stream,
         )
 
-    def _launch(self, shape: LaunchShape, stream: Any, *args: Any) -> None:
+    def launch(self, shape: LaunchShape, stream: Any, args: Sequence[Any]) -> None:
+        """Launches through the argument checker."""
         name = self._signature.name
         with faults.reported():
             device = enter_current_device()
-            loaded = self._load(device)
+            loaded = self.load(device)
             owner = cupy().cuda.get_current_stream(device.index) if stream is None else stream
             handle = stream_handle(name, owner)
             memory = GpuMemory(device.index, handle)
             packed = self._signature.pack(args, memory)
-            in_variables = self._variable_arrays(memory)
-            self._prepare(loaded, device, shape)
+            in_variables = self._kernel.variable_arrays(self._backend, memory)
+            self.prepare(loaded, device, shape)
             if self._prints:
                 device_output.start()
             memory.before_launch()
@@ -134,10 +128,10 @@ class GpuKernel:
         if not borrowed and in_variables is None:
             self._ready.setdefault(shape.shared_bytes, {})[device.index] = loaded.probe.entry
 
-    def _load(self, device: Device) -> _Loaded:
+    def load(self, device: Device) -> LoadedKernel:
         with self._lock:
             if device.index not in self._loaded:
-                self._loaded[device.index] = _Loaded(self._signature.name, self._place_on(device))
+                self._loaded[device.index] = LoadedKernel(self._signature.name, self._place_on(self._kernel, device))
             return self._loaded[device.index]
 
     def _note_stream(self, device: int, handle: int, owner: Any) -> None:
@@ -147,9 +141,10 @@ class GpuKernel:
                 faults.capturing_streams[handle] = owner
             faults.launched.pop(self._tag, None)
 
-    def _prepare(self, loaded: _Loaded, device: Device, shape: LaunchShape) -> None:
+    def prepare(self, loaded: LoadedKernel, device: Device, shape: LaunchShape) -> None:
+        """Checks the shape against the device, and sets the function attributes that it needs."""
         name = self._signature.name
-        check_shared(name, loaded.placement.code, shape, device.max_block_shared, device.name)
+        check_shared(name, loaded.placement.kernel.code, shape, device.max_block_shared, device.name)
         with self._lock:
             if shape.shared_bytes > loaded.dynamic_shared:
                 _set_attribute(loaded, "MAX_DYNAMIC_SHARED_SIZE_BYTES", shape.shared_bytes)
@@ -175,5 +170,5 @@ class _ForeignStream:
     source: Any
 
 
-def _set_attribute(loaded: _Loaded, name: str, value: int) -> None:
+def _set_attribute(loaded: LoadedKernel, name: str, value: int) -> None:
     call("cuFuncSetAttribute", loaded.function, getattr(api().CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}"), value)

@@ -9,6 +9,7 @@ import numpy as np
 from rtcx_lab.backends.cuda import faults
 from rtcx_lab.backends.cuda.array_views import IN_HOST_MEMORY, view_array
 from rtcx_lab.backends.cuda.driver import cupy
+from rtcx_lab.backends.cuda.host_arrays import HostMemory
 from rtcx_lab.backends.cuda.module import relaxed_capture
 from rtcx_lab.backends.cuda.streams import LEGACY, host_may_wait, is_capturing, order_after, stream_handle
 from rtcx_lab.errors import LaunchError
@@ -58,6 +59,9 @@ class GpuMemory:
             array = cupy().asarray(host)
             self._producers.add(stream_handle("", None) or LEGACY)
         return ArrayView(array.data.ptr, array.dtype, array.shape, None, array, device=self._device)
+
+    def as_numpy(self, value: Any) -> Any:
+        return HostMemory().as_numpy(value)
 
     def before_launch(self) -> None:
         for producer in self._other_streams():

@@ -10,11 +10,30 @@ from typing import Any
 import numpy as np
 
 from rtcx_lab.backends.cuda import faults
+from rtcx_lab.backends.cuda.array_views import view_array
 from rtcx_lab.backends.cuda.driver import call, enter_current_device
 from rtcx_lab.launch.arrays import ANY_GPU, ArrayView
 
 Array = np.ndarray[Any, Any]
 _GPU_ALIGNMENT = 256
+
+
+class HostMemory:
+    """The simulator's `Memory`. It takes arrays wherever they are."""
+
+    module = "numpy"
+
+    def view(self, value: Any) -> ArrayView | None:
+        return view_array(value)
+
+    def table(self, data: bytearray) -> ArrayView:
+        view = view_array(np.frombuffer(data, np.uint8))
+        assert view is not None
+        return view
+
+    def as_numpy(self, value: Any) -> Any:
+        view = None if isinstance(value, np.ndarray) else view_array(value)
+        return value if view is None else HostArrays([view]).arrays[0].copy()
 
 
 class HostArrays:

@@ -57,10 +57,10 @@ class LaunchProbe:
             if not _has_context():
                 return _INVALID_CONTEXT  # a new thread: the general path gives it one, and the launch has one range
             launch = functools.partial(self._driver, config, function, parameters, extra)
-            return self._traced(launch, _CONFIG.unpack_from(config._obj))
+            return self._traced(launch, _read_config(config))
         start = perf_counter_ns()
         if not (status := self._driver(config, function, parameters, extra)):
-            self._note(start, perf_counter_ns(), _CONFIG.unpack_from(config._obj))
+            self._note(start, perf_counter_ns(), _read_config(config))
         return status
 
     def _traced(self, launch: Callable[[], int], config: Config) -> int:
@@ -95,7 +95,7 @@ class LaunchProbe:
                 if self._latest:
                     self._latest.keywords["more_followed"] = True
 
-    def _renew(self) -> None:
+    def renew(self) -> None:
         self._left, self.entry[0] = ranges.FIRST_LAUNCHES, self._launch
 
     def _span(self, config: Config, captured: bool) -> ranges.Span:
@@ -114,6 +114,10 @@ class LaunchProbe:
         return span
 
 
+def _read_config(config: Any) -> Config:
+    return _CONFIG.unpack(ctypes.string_at(config, _CONFIG.size))
+
+
 def _has_context() -> bool:
     context = ctypes.c_void_p()
     driver_library().cuCtxGetCurrent(ctypes.byref(context))
@@ -123,7 +127,7 @@ def _has_context() -> bool:
 def _renew_all() -> None:
     with _lock:
         for probe in _spent:
-            probe._renew()
+            probe.renew()
         _spent.clear()
 
 

@@ -6,15 +6,17 @@ import ctypes
 import functools
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from rtcx_lab.backends.cuda.driver import DriverError, api, call
+from rtcx_lab.backends.cuda.driver import DriverError, api, call, heap_users
 from rtcx_lab.backends.cuda.faults import FATAL
 from rtcx_lab.backends.cuda.launch_block import driver_library
-from rtcx_lab.backends.guard.cargo import Cargo, DeviceVariable, Extent
 from rtcx_lab.backends.guard.layout import Layout
 from rtcx_lab.backends.guard.memory import CallerMemory
 from rtcx_lab.backends.guard.process import GuardFailure, GuardProcess, GuardRefusal, GuardTimeout
+from rtcx_lab.backends.guard.transfer import DeviceVariable, Extent, MemoryTransfer
+from rtcx_lab.engine.linker.image import LinkedImage
 from rtcx_lab.launch.arguments import Signature
 from rtcx_lab.launch.records import LaunchShape, PackedArguments
 
@@ -27,19 +29,15 @@ _warm: dict[int, tuple[GuardProcess, dict[int, int]]] = {}
 
 @dataclass(frozen=True)
 class Job:
-    signature: Signature
+    image: LinkedImage
     symbol: str
-    cubin: bytes
-    key: str
-    """Names the cubin."""
+    signature: Signature
     shape: LaunchShape
     arguments: PackedArguments
     variables: Sequence[DeviceVariable]
     device: int
     stream: int
-    seconds: float
-    heap_in_use: bool
-    """Whether any kernel launched so far can allocate on the device."""
+    timeout: float
     tool: Sequence[str] = ()
     exact: bool = False
     """Whether each array gets an allocation of its own size, so that the tool sees its bounds."""
@@ -70,18 +68,18 @@ def run(job: Job) -> Outcome:
     """The work before it on its stream must have finished."""
     outcome = Outcome()
     with _turn:
-        cargo = Cargo(job.signature, job.arguments, job.variables, CallerMemory(job.stream))
-        layout = cargo.layout(job.exact)
+        transfer = MemoryTransfer(job.signature, job.arguments, job.variables, CallerMemory(job.stream))
+        layout = transfer.layout(job.exact)
         try:
-            warm = None if job.tool else _warm_process(job.device)
-            if job.heap_in_use:
-                cargo.check_heap_pointers(warm.own_addresses if warm else ())
+            warm = None if job.tool else warm_process(job.device)
+            if heap_users:
+                transfer.check_heap_pointers(warm.own_addresses if warm else ())
             process = warm or _start(job.device, _limits(), job.tool)
         except GuardFailure as failure:
             return Outcome(failure=str(failure))
         is_idle = False
         try:
-            is_idle = _attempt(process, job, cargo, layout, outcome)
+            is_idle = _attempt(process, job, transfer, layout, outcome)
         finally:
             if not is_idle:
                 process.stop()
@@ -91,14 +89,14 @@ def run(job: Job) -> Outcome:
                 process.stop()
         outcome.report = process.report
         if outcome.launched and not outcome.completed and not job.tool:
-            _warm_process(job.device)  # it starts while the user reads the error
+            warm_process(job.device)  # it starts while the user reads the error
     return outcome
 
 
-def _attempt(process: GuardProcess, job: Job, cargo: Cargo, layout: Layout, outcome: Outcome) -> bool:
+def _attempt(process: GuardProcess, job: Job, transfer: MemoryTransfer, layout: Layout, outcome: Outcome) -> bool:
     """Says whether the process is waiting for a request."""
     try:
-        _launch(process, job, cargo, layout, outcome)
+        _launch(process, job, transfer, layout, outcome)
         return True
     except GuardRefusal as refusal:
         outcome.failure = refusal.what if refusal.code is None else str(DriverError(refusal.what, refusal.code))
@@ -112,19 +110,19 @@ def _attempt(process: GuardProcess, job: Job, cargo: Cargo, layout: Layout, outc
     return False
 
 
-def _launch(process: GuardProcess, job: Job, cargo: Cargo, layout: Layout, outcome: Outcome) -> None:
-    module = process.module(job.key, job.cubin)
+def _launch(process: GuardProcess, job: Job, transfer: MemoryTransfer, layout: Layout, outcome: Outcome) -> None:
+    module = process.module(job.image.key, job.image.cubin)
     function = process.ask("prepare", module, job.symbol, job.shape)
     offsets = [slot.offset for slot in job.signature.slots]
     # A copy cannot both start an allocation and be as misaligned as its view. So the first is tried, and thrown away.
     has_trial = job.exact and any(copy.lead and copy.has_one_start for copy in layout.copies)
     for is_trial in (True, False)[not has_trial :]:
-        parameters = cargo.send(process, module, layout, aligned=not is_trial)
-        outcome.extents = cargo.extents_there() if job.exact else []
+        parameters = transfer.send(process, module, layout, aligned=not is_trial)
+        outcome.extents = transfer.extents_there() if job.exact else []
         outcome.launched = True
         process.take_printed()
         try:
-            outcome.status = process.ask("launch", function, offsets, job.shape, parameters, seconds=job.seconds)
+            outcome.status = process.ask("launch", function, offsets, job.shape, parameters, seconds=job.timeout)
         except GuardTimeout:
             outcome.timed_out = True
             raise
@@ -132,11 +130,18 @@ def _launch(process: GuardProcess, job: Job, cargo: Cargo, layout: Layout, outco
             outcome.launched = outcome.status in FATAL
             return
         if not is_trial:
-            outcome.strays = cargo.bring_back(process)
+            outcome.strays = transfer.bring_back(process)
         process.ask("release")
 
 
-def _warm_process(device: int) -> GuardProcess:
+def start_guard(device: int) -> None:
+    """Starts a GPU's guard process without waiting for it. The first launch reports any failure."""
+    with suppress(GuardFailure), _turn:
+        warm_process(device)
+
+
+def warm_process(device: int) -> GuardProcess:
+    """Returns the process that serves the GPU's launches with no tool, and starts it if need be."""
     limits = _limits()
     if device in _warm:
         process, its_limits = _warm[device]

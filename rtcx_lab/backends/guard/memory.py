@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from rtcx_lab.backends.cuda.driver import api, call
-from rtcx_lab.backends.guard.layout import Allocation, Span
+from rtcx_lab.backends.guard.layout import Allocation
+from rtcx_lab.launch.addresses import Bytes, Span
 
-Bytes = np.ndarray[Any, np.dtype[np.uint8]]
 _HANDLE_BYTES = 64
 
 

@@ -19,9 +19,9 @@ from typing import Any
 import numpy as np
 from cachetools import LRUCache
 
-from rtcx_lab.backends.guard.memory import Bytes
 from rtcx_lab.backends.guard.server import WINDOW_BYTES, Piece, Refusal
 from rtcx_lab.engine.toolchain.worker import cause_of_death, serve_options
+from rtcx_lab.launch.addresses import Bytes
 from rtcx_lab.util.nameless_file import nameless_file
 from rtcx_lab.util.waiting import pass_time
 
@@ -81,7 +81,7 @@ class GuardProcess:
                     start_new_session=True,
                 )
             except OSError as error:
-                self._close()
+                self.close_files()
                 raise GuardFailure(str(error)) from None
         _running.add(self)
         self.tell("identify")
@@ -151,7 +151,7 @@ class GuardProcess:
             if self._process.poll() is None:
                 os.killpg(self._process.pid, signal.SIGKILL)
             self.report = _take(self._log)
-            self._close()
+            self.close_files()
         self._process.wait()
 
     def _receive(self, seconds: float) -> Any:
@@ -182,7 +182,7 @@ class GuardProcess:
         # Python's own complaints go to the log until the server has started.
         return self._errors if os.fstat(self._errors).st_size else self._log
 
-    def _close(self) -> None:
+    def close_files(self) -> None:
         _running.discard(self)
         self._channel.close()
         for file in self._files:
@@ -223,7 +223,7 @@ def _stop_all() -> None:
 def _disown_all() -> None:
     """A fork that kept the connections open would hide the parent's death."""
     for process in list(_running):
-        process._close()
+        process.close_files()
 
 
 os.register_at_fork(after_in_child=_disown_all)

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-import sys
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
@@ -20,9 +18,10 @@ from rtcx_lab.backends.simulator.machine.shared import OFFSET_BITS
 from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol, Symbols, VariableSymbol
 from rtcx_lab.backends.simulator.machine.trace import Trace
 from rtcx_lab.backends.simulator.machine.types import Array, Unsupported, align
-from rtcx_lab.errors import ArgumentError, LaunchError, RtcxWarning, UnknownNameError
+from rtcx_lab.errors import ArgumentError, LaunchError, UnknownNameError
 from rtcx_lab.formats.ptx.syntax import Function, PtxSyntaxError
 from rtcx_lab.launch.records import LaunchShape, PackedArguments
+from rtcx_lab.launch.warning import warn_user
 from rtcx_lab.tracing.ranges import span
 
 
@@ -43,6 +42,7 @@ class Program:
         self._decoder = KernelDecoder()
         self._loaded: dict[str, tuple[Function, DecodedKernel]] = {}
         self.lock = threading.RLock()
+        self.stands_in_for_lost_gpu = False
 
     @cached_property
     def _symbols(self) -> Symbols:
@@ -59,11 +59,13 @@ class Program:
         timeout: float = 60.0,
         progress: Callable[[float], None] | None = None,
         place: Callable[[str, int], str] = _file_and_line,
+        attribute: str = "simulate",
+        warn_of_races: bool = True,
     ) -> Trace:
         """Runs the kernel with the mangled name `entry`, changing its arrays in place.
 
         `progress` receives the fraction of threads done, a few times a second. `place` spells a
-        source position in messages. A `KernelFault` has what was printed so far as its `output`.
+        source position in messages, and `attribute` is the kernel's attribute that takes `timeout=`.
         """
         with self.lock, np.errstate(all="ignore"):
             if entry not in self._loaded:
@@ -79,6 +81,7 @@ class Program:
                 name=name,
                 counters=counters,
                 timeout=timeout,
+                attribute=attribute,
                 progress=progress,
                 place=place,
             )
@@ -87,8 +90,8 @@ class Program:
             with span("launch", name, "simulated") as launched:
                 launched.details.update(grid=shape.grid, block=shape.block, shared_bytes=shape.shared_bytes)
                 run_grid(run)
-        for message in _findings(run):
-            warnings.warn(message, RtcxWarning, stacklevel=_user_stack_level())
+        for message in _findings(run, warn_of_races):
+            warn_user(message)
         return Trace(
             kernel=name,
             output=run.output.text(),
@@ -150,8 +153,8 @@ def _check_launch(function: Function, shape: LaunchShape, arguments: PackedArgum
         raise LaunchError(f"{name}: it needs blocks of {required} threads, not {shape.block}.")
 
 
-def _findings(run: Run) -> Iterator[str]:
-    for race in run.races.values():
+def _findings(run: Run, races: bool) -> Iterator[str]:
+    for race in run.races.values() if races else ():
         first, second = (
             f"thread {thread} {access}s it at {run.spell(line)}"
             for thread, access, line in zip(race.threads, race.accesses, race.lines, strict=True)
@@ -168,11 +171,3 @@ def _findings(run: Run) -> Iterator[str]:
             f"at {run.spell(read.line)}, block {read.block}, thread {read.thread}. "
             "On a GPU it holds whatever was there before."
         )
-
-
-def _user_stack_level() -> int:
-    """Makes a warning point at the line that launched the kernel."""
-    level, frame = 1, sys._getframe(1)
-    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("rtcx_lab."):
-        level, frame = level + 1, frame.f_back
-    return level

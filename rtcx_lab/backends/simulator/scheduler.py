@@ -124,13 +124,13 @@ class Scheduler:
         waiting = f"Other threads wait at {self._run.spell(stuck[1])}. " if stuck else ""
         return (
             f"timed out after {self._run.timeout:g} s\n{waiting}"
-            "Look for an endless loop, or allow more time with kernel.simulate(timeout=...)."
+            f"Look for an endless loop, or allow more time with kernel.{self._run.attribute}(timeout=...)."
         )
 
-    def _jump(self, group: Group, block: Block, ending: Jump, number: int) -> None:
+    def run_jump(self, group: Group, block: Block, ending: Jump, number: int) -> None:
         self._ready.push(group, block.successors[0])
 
-    def _branch(self, group: Group, block: Block, ending: Branch, number: int) -> None:
+    def run_branch(self, group: Group, block: Block, ending: Branch, number: int) -> None:
         condition = ending.condition(group)
         count = np.count_nonzero(condition)
         if count in (0, len(condition)):
@@ -143,7 +143,7 @@ class Scheduler:
         self._ready.push(taken, block.successors[0])
         self._ready.push(skipped, block.successors[1])
 
-    def _switch(self, group: Group, block: Block, ending: Switch, number: int) -> None:
+    def run_switch(self, group: Group, block: Block, ending: Switch, number: int) -> None:
         index = spread(ending.index(group), group.size)
         if index.max() >= len(block.successors):
             raise Fault("a jump past the end of a switch table", group.lanes[index.argmax()])
@@ -153,7 +153,7 @@ class Scheduler:
         for target in np.unique(targets).tolist():
             self._ready.push(group.where(targets == target), target)
 
-    def _repeat(self, group: Group, block: Block, ending: Repeat, number: int) -> None:
+    def run_repeat(self, group: Group, block: Block, ending: Repeat, number: int) -> None:
         if ending.may_wait:
             polls, changes = self._seen
             self._seen = self._run.polls, self._run.memory_changes
@@ -167,7 +167,7 @@ class Scheduler:
                     return
         self._ready.push(group, block.successors[0])
 
-    def _call(self, group: Group, block: Block, ending: Call, number: int) -> None:
+    def run_call(self, group: Group, block: Block, ending: Call, number: int) -> None:
         addresses = ending.address(group)
         if len(addresses) > 1 and self._run.tally is not None:
             self._run.tally.count_split(group, block.site, addresses)
@@ -176,26 +176,26 @@ class Scheduler:
             path = (*group.frame.path, number, next(self._calls))
             self._ready.push(enter(callers, address, ending, block, path), 0)
 
-    def _return(self, group: Group, block: Block, ending: Return, number: int) -> None:
+    def run_return(self, group: Group, block: Block, ending: Return, number: int) -> None:
         if ending.ends_thread:
             self._batch.retire(group.lanes)
         else:
             self._ready.push(*leave(group))
 
-    def _barrier(self, group: Group, block: Block, ending: Barrier, number: int) -> None:
+    def run_barrier(self, group: Group, block: Block, ending: Barrier, number: int) -> None:
         self._waiting.arrive_at_barrier(group, block, ending)
 
-    def _collective(self, group: Group, block: Block, ending: Collective, number: int) -> None:
+    def run_collective(self, group: Group, block: Block, ending: Collective, number: int) -> None:
         self._waiting.arrive_at_collective(group, block, ending)
 
 
 _ENDINGS: dict[type, Callable[[Scheduler, Group, Block, Any, int], None]] = {
-    Jump: Scheduler._jump,
-    Branch: Scheduler._branch,
-    Switch: Scheduler._switch,
-    Repeat: Scheduler._repeat,
-    Call: Scheduler._call,
-    Return: Scheduler._return,
-    Barrier: Scheduler._barrier,
-    Collective: Scheduler._collective,
+    Jump: Scheduler.run_jump,
+    Branch: Scheduler.run_branch,
+    Switch: Scheduler.run_switch,
+    Repeat: Scheduler.run_repeat,
+    Call: Scheduler.run_call,
+    Return: Scheduler.run_return,
+    Barrier: Scheduler.run_barrier,
+    Collective: Scheduler.run_collective,
 }

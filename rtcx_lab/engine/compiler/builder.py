@@ -136,7 +136,7 @@ class FragmentBuilder:
         interface = form.probes.interface(answers, outcome.lowered[: len(form.unit.request.instantiate)])
         meta = {
             "file": self.file,
-            "diagnostics": [diagnostic._row() for diagnostic in (*result.diagnostics, *watch.warnings())],
+            "diagnostics": [diagnostic.as_row() for diagnostic in (*result.diagnostics, *watch.warnings())],
             "interface": interface.to_json(),
             "dialect": sorted(outcome.dialect),
             "spills": spills(outcome.log),

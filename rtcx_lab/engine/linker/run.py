@@ -46,7 +46,7 @@ def _build(plan: LinkPlan, output: LinkOutput) -> Artifact:
         diagnostics = messages.failure(outcome.log, request.parts, plan.toolchain.linker)
         raise LinkError(f"'{request.name}' did not link.", request.source_map.shown(diagnostics))
     meta = {
-        "diagnostics": [diagnostic._row() for diagnostic in (*messages.warnings(outcome.log), *watch.warnings())],
+        "diagnostics": [diagnostic.as_row() for diagnostic in (*messages.warnings(outcome.log), *watch.warnings())],
         "spills": {**{k: v for f in request.fragments for k, v in f.spills.items()}, **spills(outcome.log)},
         "timings": {**stages, "link": max(0.0, seconds - sum(stages.values())), "total": seconds},
     }

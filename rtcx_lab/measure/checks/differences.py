@@ -10,7 +10,7 @@ import numpy as np
 
 from rtcx_lab.api import functions
 from rtcx_lab.api.fragment import Fragment
-from rtcx_lab.engine import defaults
+from rtcx_lab.backends.current import array_module
 
 _SOURCE = Path(__file__).with_name("differences.cu")
 _BLOCK, _MAX_BLOCKS = 256, 2048
@@ -78,7 +78,7 @@ class OnHost:
 class InKernels:
     @staticmethod
     def differences(got: Any, expected: Any, rtol: float, atol: float) -> Differences:
-        found = defaults.array_module().zeros(3, np.uint64)
+        found = array_module().zeros(3, np.uint64)
         as_integers = not (rtol or atol) and got.dtype.kind in "biu" and expected.dtype.kind in "biu"
         _launch("rtcx_differences", got, expected, float(rtol), float(atol), as_integers, found)
         wrong, from_the_end, nans = map(int, on_host(found))
@@ -86,7 +86,7 @@ class InKernels:
 
     @staticmethod
     def survey(got: Any, expected: Any, rtol: float, whole_limit: float, small_limit: float) -> Survey:
-        found = defaults.array_module().zeros(6, np.uint64)
+        found = array_module().zeros(6, np.uint64)
         _launch("rtcx_survey", got, expected, float(rtol), whole_limit, small_limit, found)
         fields = on_host(found)
         return Survey(*fields[:2].view(np.float64).tolist(), *fields[2:].tolist())
@@ -94,7 +94,7 @@ class InKernels:
     @staticmethod
     def sizes(array: Any, step: int) -> Sizes:
         count = -(-array.size // step)
-        sizes = defaults.array_module().empty(count, np.float64)
+        sizes = array_module().empty(count, np.float64)
         _kernels()["rtcx_sizes"][-(-count // _BLOCK), _BLOCK](array, ord(array.dtype.char), step, count, sizes)
         return np.asarray(on_host(sizes))
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
+from rtcx_lab.api.pointer import pointer
 from rtcx_lab.backends.cuda.saved_memory import PaddedCopy, extent_of
-from rtcx_lab.backends.memories import pointer
 from rtcx_lab.launch.arguments import Slot
 from rtcx_lab.launch.arrays import ArrayView, Pointer
 

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from rtcx_lab.api.globals import Variable
-from rtcx_lab.api.handles import record_of
+from rtcx_lab.api.handles import executable_of, owner_of, record_of
 from rtcx_lab.api.library import Library
+from rtcx_lab.backends.current import current_backend
+from rtcx_lab.launch.variables import Variables, same_layout
 
 
 class StartingGlobals:
@@ -16,7 +17,7 @@ class StartingGlobals:
 
     def __init__(self, original: Library | None, given: Mapping[str, Any]) -> None:
         # A template instance works on the variables of the library that it was asked of.
-        self._original = original and (original._owner or original)
+        self._original = original and owner_of(original)
         self._given = given
 
     def set_in(self, variant: Library) -> None:
@@ -26,27 +27,20 @@ class StartingGlobals:
             variant.globals[name] = value
 
     def _carry_over(self, original: Library, variant: Library) -> None:
-        assigned = original.globals._arrays_in_use
-        for theirs, ours in original.globals._twins(variant):
-            if ours.name in self._given:
+        backend, source, target = current_backend(), executable_of(original).variables, executable_of(variant).variables
+        assigned = source.assigned(backend)
+        for theirs, ours in source.matching(target):
+            if (name := ours.name) in self._given:
                 continue
-            if _layout(theirs) != _layout(ours):
-                if ours.name in assigned:
-                    variant.globals[ours.name] = original.globals[ours.name]
+            if not same_layout(theirs.type, ours.type):
+                if name in assigned:
+                    variant.globals[name] = original.globals[name]
             # An initial value that differs comes from an axis, or is an address in the variant's own code.
-            elif ours.name in assigned or _read(self._untouched, theirs) == _read(variant, ours):
-                variant.globals._write(ours.name, _read(original, theirs), assigned.get(ours.name, ()))
+            elif name in assigned or self._untouched.read(name, backend).data == target.read(name, backend).data:
+                target.write(name, source.read(name, backend), backend)
 
     @cached_property
-    def _untouched(self) -> Library:
-        """The original, with the values that its source gives."""
+    def _untouched(self) -> Variables:
+        """The original's variables, with the values that its source gives."""
         assert self._original is not None
-        return Library(record_of(self._original))
-
-
-def _layout(variable: Variable) -> tuple[object, ...]:
-    return variable.type.spelling, variable.type.size, str(variable.type.dtype)
-
-
-def _read(library: Library, variable: Variable) -> bytes:
-    return library.globals._store().read_global(variable.symbol)
+        return executable_of(Library(record_of(self._original))).variables

@@ -11,6 +11,7 @@ from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.matrix import Axes
 from rtcx_lab.api.requests import as_mapping
 from rtcx_lab.backends.cuda import faults
+from rtcx_lab.backends.guard.launch import start_guard
 from rtcx_lab.errors import KernelFault, RtcxError, RtcxWarning
 from rtcx_lab.launch.arrays import describe
 from rtcx_lab.measure.axes import evaluate_at, requested_names
@@ -21,7 +22,7 @@ from rtcx_lab.measure.statistics import StoppingRule, checked_number
 from rtcx_lab.measure.sweep.build import Builds, BuildSpec, VariantBuilder
 from rtcx_lab.measure.sweep.globals import StartingGlobals
 from rtcx_lab.measure.sweep.result import Sweep, seconds_of
-from rtcx_lab.measure.sweep.trial import Rules, Trial, Trials, start_guard, trial_of
+from rtcx_lab.measure.sweep.trial import Rules, Trial, Trials, trial_of
 from rtcx_lab.measure.sweep.variants import Variant, plan_variants
 from rtcx_lab.measure.text import point_text
 
@@ -110,7 +111,7 @@ def sweep(
         builder.building([specs[number] for group in groups for number in group]) as builds,
     ):
         if guard:
-            start_guard(session)
+            start_guard(session.device.index)
         trials = _Run(session, variants, specs, builds, rules, report).run(groups, args, restore)
     rows, best = tuple(trial.row for trial in trials), min(trials, key=lambda trial: seconds_of(trial.row))
     if not best.row.timing:

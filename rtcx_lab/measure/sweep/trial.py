@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rtcx_lab.api.guarding.messages import interrupted
+from rtcx_lab.api.handles import executable_of, library_of, linked_kernel, linked_kernels, owner_of
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.backends.cuda import faults
+from rtcx_lab.backends.cuda.backend import CUDA
 from rtcx_lab.backends.cuda.saved_memory import Extent, SavedMemory, extent_of
-from rtcx_lab.backends.guard import launch as _guard_launch
-from rtcx_lab.backends.guard.process import GuardFailure
-from rtcx_lab.backends.memories import memory_for
+from rtcx_lab.backends.guard.messages import timed_out
 from rtcx_lab.errors import ArgumentError, KernelFault, LaunchError
 from rtcx_lab.launch.arrays import ArrayView
+from rtcx_lab.launch.overloads import choose_overload
 from rtcx_lab.measure.bench import timings
 from rtcx_lab.measure.checks.overruns import OverrunCheck
 from rtcx_lab.measure.checks.tolerance import Tolerance
@@ -43,12 +42,6 @@ class Rules:
     globals: StartingGlobals
 
 
-def start_guard(session: Session) -> None:
-    """Without waiting, so that it gets ready while the variants compile. The first launch reports any failure."""
-    with suppress(GuardFailure), _guard_launch._turn:
-        _guard_launch._warm_process(session.device.index)
-
-
 @dataclass
 class Trial:
     row: SweepRow
@@ -73,24 +66,25 @@ class Trials:
         self._timed: list[tuple[Trial, Subject]] = []
 
     def run(self, variant: Variant, built: Kernel) -> Trial:
-        kernel = None
+        kernel: Any = None
         try:
-            kernel = built._choose(self._args, on_gpu=True)
-            kernel._shape(variant.grid, variant.block, variant.shared)
+            linked = choose_overload(linked_kernels(built), self._args, CUDA)
+            kernel = linked.public
+            linked.shape(variant.grid, variant.block, variant.shared)
             self._saved.restore()
             arrays, written, tables = self._arrays_of(kernel)
             prepare = self._preparation(kernel, [arrays[name] for name in written])
         except (ArgumentError, LaunchError) as error:
             return trial_of(variant, "launch failed", error, kernel)
         if self._reference is None:
-            by_name = {slot.name: value for slot, value in zip(kernel._signature.slots, self._args, strict=True)}
+            by_name = {slot.name: value for slot, value in zip(linked.signature.slots, self._args, strict=True)}
             given, names, restore = self._rules.reference, {**by_name, **variant.names}, self._saved.restore
             self._reference = Reference(
                 self._session, self._rules.tolerance, kernel.name, arrays, written, tables, given, names, restore
             )
         if self._overruns is None:
             # A table of pointers may point into an array, which then cannot be moved.
-            self._overruns = OverrunCheck(kernel._signature.slots, self._args, arrays, [] if tables else written)
+            self._overruns = OverrunCheck(linked.signature.slots, self._args, arrays, [] if tables else written)
         trial = self._checked_and_timed(variant, kernel, self._reference, self._overruns, prepare)
         if not faults.earlier_fault():
             prepare()  # the next variant may be the same kernel, with the same variables
@@ -118,12 +112,8 @@ class Trials:
     ) -> Trial:
         config, seconds = (variant.grid, variant.block, variant.shared), self._rules.guard_seconds
 
-        def is_interrupt(fault: KernelFault) -> bool:
-            """The guard reports Ctrl-C as a fault, but here it is meant for the whole sweep."""
-            return fault.args == interrupted(kernel).args
-
         def survives(fault: KernelFault) -> bool:
-            return not (is_interrupt(fault) or faults.earlier_fault())
+            return not (fault.kind == "interrupted" or faults.earlier_fault())
 
         try:
             first = kernel[config] if seconds is None else kernel.guarded(timeout=seconds)[config]
@@ -135,12 +125,13 @@ class Trials:
             subject = Subject(functools.partial(kernel[config], *self._args), prepare)
             (timing,) = timings(self._session, [subject], self._stopping)
         except KernelFault as error:
-            if is_interrupt(error):
+            if error.kind == "interrupted":  # the guard reports Ctrl-C as a fault, but it is meant for the whole sweep
                 raise KeyboardInterrupt from None
-            message = str(error).replace(".guarded(timeout=SECONDS)", "launch_timeout=SECONDS")
-            return trial_of(variant, "fault", message, kernel)
+            if error.kind == "timeout" and seconds is not None:
+                return trial_of(variant, "fault", timed_out(kernel.name, seconds, "launch_timeout=SECONDS"), kernel)
+            return trial_of(variant, "fault", error, kernel)
         except (ArgumentError, LaunchError) as error:
-            hint = "\nTo sweep it with no guard, pass guard=False." * ("guard" in str(error))
+            hint = "\nTo sweep it with no guard, pass guard=False." if error.kind == "guard" else ""
             return trial_of(variant, "launch failed", f"{error}{hint}", kernel)
         if self._stopping.max_noise:
             self._stopping = replace(
@@ -153,7 +144,7 @@ class Trials:
 
     def _arrays_of(self, kernel: Kernel) -> tuple[dict[str, ArrayView], list[str], set[str]]:
         """Returns the arrays among the arguments by name, those that it may write, and those that hold pointers."""
-        packed = kernel._signature.pack(self._args, memory_for(on_gpu=True))
+        packed = linked_kernel(kernel).signature.pack(self._args, CUDA.memory())
         arrays = [array for array in packed.arrays if not array.is_table]
         return (
             {array.name: array.array for array in arrays},
@@ -164,11 +155,11 @@ class Trials:
     def _preparation(self, kernel: Kernel, written: list[ArrayView]) -> Callable[[], None]:
         for view in written:
             self._saved.add(extent_of(view))
-        library = kernel._library._owner or kernel._library
+        library = owner_of(library_of(kernel))
         self._rules.globals.set_in(library)
         variables = SavedMemory(self._session.stream)
-        linked, module = library._on(self._session.device)
-        for variable in linked.globals._state:
+        linked, module = CUDA.load(executable_of(library)).placed(self._session.device)
+        for variable in linked.variables.all:
             if variable.can_change:
                 variables.add(Extent(*module.variable(variable.symbol)))
 

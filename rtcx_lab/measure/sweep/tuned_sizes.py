@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rtcx_lab.api.handles import linked_kernel
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.cxx.types import CType
 from rtcx_lab.formats.rows import Dim3
@@ -23,7 +24,7 @@ class TunedSizes:
     """Records the array shapes and item counts of a launch, without keeping its arguments alive."""
 
     def __init__(self, kernel: Kernel, grid: Dim3, block: Dim3, args: Sequence[Any]) -> None:
-        self._slots = kernel._signature.slots
+        self._slots = linked_kernel(kernel).signature.slots
         sizes = dict(self._sizes(args))
         self._shapes = {name: size for name, size in sizes.items() if isinstance(size, tuple)}
         most_items = max(map(math.prod, self._shapes.values()), default=0)

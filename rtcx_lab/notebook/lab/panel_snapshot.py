@@ -7,9 +7,10 @@ from typing import Any
 
 from rtcx_lab import __version__
 from rtcx_lab.api.fragment import Fragment
-from rtcx_lab.api.handles import linked_library, record_of
+from rtcx_lab.api.handles import linked_kernel, linked_library, record_of
 from rtcx_lab.api.library import Library
 from rtcx_lab.backends.cuda import driver
+from rtcx_lab.backends.current import current_backend
 from rtcx_lab.engine import defaults
 from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.toolchain.discovery import toolchain
@@ -47,7 +48,7 @@ def _environment() -> dict[str, Any]:
     try:
         tools = toolchain(default_cache())
         facts["tools"] = {"NVRTC": tools.compiler.version, "nvJitLink": tools.linker.version, **facts["tools"]}
-        if defaults.on_gpu():
+        if current_backend().on_gpu:
             gpu = driver.current_device()
             facts["tools"]["driver"] = "CUDA {}.{}".format(*driver.driver_version())
             facts.update(device=gpu.name, target=str(gpu.arch), remark=f"GPU {gpu.index}, {gpu.multiprocessors} SMs")
@@ -84,7 +85,9 @@ def _kernels(build: Fragment | Library) -> list[dict[str, Any]]:
     table = library._table
     return [
         {
-            "name": kernel.name if table.by_name[kernel.name] is kernel else kernel._identity,  # or it is overloaded
+            "name": kernel.name
+            if table.by_name[kernel.name] is kernel
+            else linked_kernel(kernel).identity,  # or it is overloaded
             "registers": kernel.registers,
             "shared": kernel.shared_bytes,
             "stack": kernel.stack_bytes,

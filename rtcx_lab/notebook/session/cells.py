@@ -145,7 +145,7 @@ class FragmentCell(Cell[Fragment]):
         if self._request is not None and not self._has_no_includes:
             with self.attempt():
                 self._build_if_changed(self._request)
-        self.expired = expiry(workspace.expired, [self.files])
+        self.expired = expiry(workspace.token, [self.files])
 
     def _build_if_changed(self, request: CompileRequest) -> None:
         workspace, is_new = self.workspace, self.inputs_seen is None
@@ -270,7 +270,7 @@ class LinkCell(Cell[Library]):
                 if not (self._is_relink and is_same) or self.failure:
                     self.accept(library)
         files = [item.files for item in definition.inputs if isinstance(item, FragmentCell)]
-        self._is_relink, self.expired = True, expiry(self.workspace.expired, [self.files, *files])
+        self._is_relink, self.expired = True, expiry(self.workspace.token, [self.files, *files])
 
     def stale(self) -> str | None:
         definition, seen, changed = self.definition, self.inputs_seen, self.files.changed_paths()

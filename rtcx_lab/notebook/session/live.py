@@ -3,27 +3,20 @@
 from __future__ import annotations
 
 import copy
-import functools
 from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rtcx_lab import _service
 from rtcx_lab.api.copying import CopiedAsItself
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.globals import ByName
-from rtcx_lab.api.guarding.guarded import Guarded, Profiled
-from rtcx_lab.api.kernel import Kernel, Launcher
+from rtcx_lab.api.handles import linked_kernels
+from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.library import Library
-from rtcx_lab.api.simulation import Simulation
+from rtcx_lab.backends.launch_syntax import Launchable, Resolved
 from rtcx_lab.errors import RtcxError, UnknownNameError
 from rtcx_lab.notebook.session.cells import FragmentCell, LinkCell
-from rtcx_lab.util.settings import settings
-
-if TYPE_CHECKING:
-    from rtcx_lab.notebook.session.workspace import Workspace
-
-_MAX_LAUNCHERS = 256
 
 
 class _Live(CopiedAsItself):
@@ -121,7 +114,7 @@ class LiveLibrary(_LiveHolder):
     _plain_type = Library
 
 
-class LiveKernel(_Live):
+class LiveKernel(_Live, Launchable):
     """The kernel of this name in a live fragment or library."""
 
     _plain_type = Kernel
@@ -129,8 +122,7 @@ class LiveKernel(_Live):
     def __init__(self, cell: FragmentCell | LinkCell, name: str) -> None:
         super().__init__(cell)
         self._key = name
-        self._launchers: dict[Any, Launcher] = {}
-        _retire_launchers_when_guarded(cell.workspace)
+        Launchable.__init__(self, name, self._resolved)
 
     def snapshot(self) -> Kernel:
         """The plain kernel of this moment. Later edits leave it alone."""
@@ -143,44 +135,6 @@ class LiveKernel(_Live):
     def previous(self) -> Kernel:
         """The plain kernel from before the last change."""
         return self._cell.ready_previous()[self._key]
-
-    @property
-    def simulate(self) -> Simulation:
-        return Simulation(self)  # type: ignore[arg-type]
-
-    @property
-    def guarded(self) -> Guarded:
-        return Guarded(self)  # type: ignore[arg-type]
-
-    @property
-    def profile(self) -> Profiled:
-        return Profiled(self)  # type: ignore[arg-type]
-
-    def __getitem__(self, config: Any) -> Launcher:
-        try:
-            return self._launchers[config]
-        except KeyError:
-            pass
-        except TypeError:  # a list in it
-            return self._following("__getitem__", config)
-        workspace = self._cell.workspace
-        with workspace.lock:
-            following = self._following("__getitem__", config)
-            launcher = self.snapshot()._until(config, self._cell.expired, following)
-            if len(self._launchers) >= _MAX_LAUNCHERS:
-                self._launchers.clear()
-            elif not self._launchers:
-                workspace.launcher_caches.append(self._launchers)
-            self._launchers[config] = launcher
-        return launcher
-
-    def __call__(self, *args: Any, **named: Any) -> None:
-        if named.keys() <= {"shared_mem", "stream"} and len(args) == 3 and isinstance(args[2], tuple):
-            return self[args[0], args[1], named.get("shared_mem", 0), named.get("stream")](*args[2])
-        return self.snapshot()(*args, **named)
-
-    def forall(self, n: int, **named: Any) -> Launcher:
-        return self._following("forall", n, **named)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -196,27 +150,9 @@ class LiveKernel(_Live):
         except RtcxError:
             return f"<live Kernel {self._key}: not in the last build of {self._cell.name}>"
 
-    def _following(self, method: str, *config: Any, **named: Any) -> Launcher:
-        """A launcher that can be kept: it looks for edits each time it is called."""
-
-        def bind() -> tuple[Launcher, object]:
-            with self._cell.workspace.lock:
-                return getattr(self.snapshot(), method)(*config, **named), self._cell.expired
-
-        plain, expired = bind()
-
-        def launch(*args: Any) -> None:
-            nonlocal plain, expired
-            if expired:
-                plain, expired = bind()
-            plain(*args)
-
-        return launch
-
-
-@functools.cache
-def _retire_launchers_when_guarded(workspace: Workspace) -> None:
-    settings.observe(lambda _: workspace.edited(), "guard")
+    def _resolved(self) -> Resolved:
+        with self._cell.workspace.lock:
+            return Resolved(linked_kernels(self.snapshot()), self._cell.workspace.token, self._cell.expired)
 
 
 class LiveGlobals(ByName):

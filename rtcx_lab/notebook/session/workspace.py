@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from rtcx_lab.launch.token import Token
 from rtcx_lab.notebook.session.cells import FragmentCell, LinkCell
 
 
@@ -31,10 +32,14 @@ class Workspace:
         """Called after each cell, and after a widget has built something."""
         self.lock = threading.RLock()
         self.header_edits = 0
-        self.expired: list[bool] = []
-        """Empty until the epoch ends, which it does whenever a build may have gone stale. Launches test it."""
-        self.launcher_caches: list[dict[Any, Any]] = []
-        """Emptied when the epoch ends."""
+        self._token = Token()
+
+    @property
+    def token(self) -> Token:
+        """Launches test it. It is retired whenever a build may have gone stale."""
+        with self.lock:
+            self._token = self._token.renewed()
+            return self._token
 
     @property
     def headers(self) -> dict[str, str]:
@@ -51,10 +56,7 @@ class Workspace:
     def edited(self) -> None:
         """Ends the epoch: each build looks at its inputs again when it is next used."""
         with self.lock:
-            self.expired.append(True)
-            for cache in self.launcher_caches:
-                cache.clear()
-            self.expired, self.launcher_caches = [], []
+            self._token.retire()
 
     def disown(self, cell_id: str | None) -> None:
         """A cell that is run again defines only what it then defines: its fragment or header may have been renamed."""

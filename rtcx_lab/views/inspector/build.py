@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rtcx_lab.api.fragment import Fragment
-from rtcx_lab.api.handles import kernels_of, library_of, record_of
+from rtcx_lab.api.handles import kernels_of, library_of, linked_kernel, linked_kernels, record_of
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.library import Library
 from rtcx_lab.cxx.interface import Declaration
@@ -69,7 +69,10 @@ class Build:
     def entries(self) -> dict[str, Entry]:
         found: list[tuple[str, str, str, Code, Kernel | None]] = []
         if self.library and self.code:
-            found += [(k.name, k._identity, k._code.symbol, self.code, k) for k in kernels_of(self.library)]
+            found += [
+                (k.name, linked_kernel(k).identity, linked_kernel(k).code.symbol, self.code, k)
+                for k in kernels_of(self.library)
+            ]
         if isinstance(self.holder, Fragment):
             code, kinds = Code.unlinked(self.fragments[0]), ("function",) if self.library else ("kernel", "function")
             own = [d for d in declarations(self.fragments[0]) if d.defined and (d.exported or d.kind == "kernel")]
@@ -93,8 +96,8 @@ class Build:
         raise RtcxError(f"'{self.name}' has no kernel. {reason}")
 
     def label_of(self, kernel: Kernel) -> str:
-        one = getattr(kernel, "_candidates", [kernel])[0]
-        return next(label for label, entry in self.entries.items() if entry.symbol == one._code.symbol)
+        one = linked_kernels(kernel)[0]
+        return next(label for label, entry in self.entries.items() if entry.symbol == one.code.symbol)
 
     def for_target(self, target: Arch) -> Build:
         if target == self.arch:

@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from rtcx_lab.api.fragment import Fragment
-from rtcx_lab.api.guarding.profile import Profile
 from rtcx_lab.api.handles import library_of
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.library import Library
+from rtcx_lab.backends.guard.profile import Profile
 from rtcx_lab.backends.simulator.machine.trace import Trace
 from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.toolchain.discovery import toolchain
@@ -201,7 +201,7 @@ class Inspection:
 
 
 def _build_of(subject: Plain) -> tuple[Build, Kernel | None]:
-    plain = subject._kernel if isinstance(subject, Trace | Profile) else subject
+    plain = subject.launched if isinstance(subject, Trace | Profile) else subject
     if plain is None:
         raise RtcxError("This trace does not know its kernel. Make one with kernel.simulate[grid, block](...).")
     return (Build(library_of(plain)), plain) if isinstance(plain, Kernel) else (Build(plain), None)

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from rtcx_lab.api.handles import kernels_of, record_of
+from rtcx_lab.api.handles import kernels_of, linked_kernel, record_of
 from rtcx_lab.api.library import Library
 from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.engine.compiler.views import relocatable_ptx
@@ -85,7 +85,7 @@ def _read(part: Part) -> _Input:
 class _Fates:
     def __init__(self, build: Build, library: Library, parts: Sequence[Part]) -> None:
         self._library, self._parts = library, parts
-        self._kernels = {kernel._identity for kernel in kernels_of(library)}
+        self._kernels = {linked_kernel(kernel).identity for kernel in kernels_of(library)}
         self._variables = set(map(demangle, record_of(library).code.variables))
         self._called = set(map(demangle, record_of(library).code.functions))
         self._all_variables = {d.identity for f in build.fragments for d in declarations(f) if d.kind == "variable"}
@@ -125,7 +125,7 @@ class _Fates:
         symbols = {demangle(name): name for module in modules for name in module.functions}
         kernels: dict[str, dict[str, None]] = defaultdict(dict)
         for kernel in kernels_of(self._library):
-            for module, name in reached(modules, symbols.get(kernel._identity, "")):
+            for module, name in reached(modules, symbols.get(linked_kernel(kernel).identity, "")):
                 for used in module.inlined(name) | (set() if only_inlined else {name}):
                     kernels[demangle(used)][kernel.name] = None
         return {identity: list(names) for identity, names in kernels.items()}

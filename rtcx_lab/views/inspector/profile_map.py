@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from rtcx_lab.api.guarding.profile import Profile
+from rtcx_lab.backends.guard.profile import Profile
 from rtcx_lab.util.durations import time_text
 from rtcx_lab.views.inspector.build import Build, Entry
 from rtcx_lab.views.inspector.heat import Cell, finding, heat_lines
@@ -84,7 +84,7 @@ def profile_map(build: Build, profile: Profile) -> dict[str, Any]:
 
 def sass_samples(entry: Entry, profile: Profile) -> dict[str, list[Any]]:
     """A cell for each row of the SASS listing that has samples."""
-    stalls = {offset: states for offset, states in profile._stalls_by_offset.items() if any(states.values())}
+    stalls = {offset: states for offset, states in profile.stalls_by_offset.items() if any(states.values())}
     counts = {offset: sum(states.values()) for offset, states in stalls.items()}
     total, most = sum(counts.values()), max(counts.values(), default=0)
     return {

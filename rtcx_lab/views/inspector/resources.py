@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
+from rtcx_lab.api.handles import linked_kernel
 from rtcx_lab.engine.advice import occupancy as _occupancy
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.opcodes import Language, instruction_mix
@@ -20,7 +21,7 @@ def amounts(entry: Entry) -> dict[str, int | None]:
     """From the cubin alone. None where it does not say, and for all before a link."""
     if (kernel := entry.kernel) is None:
         return dict.fromkeys(AMOUNTS)
-    best = round(100 * kernel.occupancy(kernel._best_block))
+    best = round(100 * kernel.occupancy(linked_kernel(kernel).best_block))
     values = (kernel.registers, kernel.shared_bytes, kernel.stack_bytes, kernel.spill_bytes, best)
     return dict(zip(AMOUNTS, values, strict=True))
 
@@ -77,7 +78,10 @@ def pressure(build: Build, entry: Entry, is_patient: bool) -> dict[str, Any]:
 def occupancy(build: Build, entry: Entry, dynamic_shared: object) -> dict[str, Any]:
     if entry.kernel is None:
         raise RtcxError("Occupancy belongs to a linked kernel. Inspect a library that holds this code.")
-    code, shared = entry.kernel._code, whole_number(entry.name, "dynamic shared memory", dynamic_shared, 0)
+    code, shared = (
+        linked_kernel(entry.kernel).code,
+        whole_number(entry.name, "dynamic shared memory", dynamic_shared, 0),
+    )
     bound = code.max_threads or _occupancy.MAX_BLOCK_THREADS
     points = []
     for threads in sorted({*range(_occupancy.WARP, _occupancy.MAX_BLOCK_THREADS + 1, _occupancy.WARP), bound}):

@@ -1,6 +1,7 @@
 """What only a GPU can show of a guarded launch: kinds of memory, streams, and the process itself."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -12,7 +13,7 @@ import psutil
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.backends.guard import launch as _launch
+from rtcx_lab.backends.guard.launch import warm_process
 
 pytestmark = pytest.mark.gpu
 
@@ -236,22 +237,23 @@ def test_textures_and_graph_capture_are_refused(cp, lib, cases):
 
 def test_the_guard_process_stays_warm_and_holds_no_array(cp, lib):
     lib.add.guarded[1, 4](cp.zeros(4, "float32"), 1)
-    pid, (free, total) = _launch._warm[0][0].pid, cp.cuda.runtime.memGetInfo()
+    pid, (free, total) = warm_process(0).pid, cp.cuda.runtime.memGetInfo()
     with cp.cuda.using_allocator(None):
         x = cp.empty(total // 16, "float32")
     lib.add.guarded[1, 4](x, 1)
     del x
     # Other tests may be using the GPU too.
     assert cp.cuda.runtime.memGetInfo()[0] > free - total // 8
-    assert _launch._warm[0][0].pid == pid
+    assert warm_process(0).pid == pid
 
 
 def test_a_guard_process_that_was_killed_is_replaced(cp, lib):
     x = cp.zeros(4, "float32")
     lib.add.guarded[1, 4](x, 1)
-    process = _launch._warm[0][0]._process
-    process.kill()
-    process.wait()
+    process = warm_process(0)
+    os.kill(process.pid, signal.SIGKILL)
+    while process.alive:
+        time.sleep(0.01)
     lib.add.guarded[1, 4](x, 1)
     assert x.tolist() == [2] * 4
 

@@ -5,8 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rtcx_lab as rtcx
-from rtcx_lab.backends.guard.layout import MARGIN, AddressMap, Allocation, Span, plan
+from rtcx_lab.api.handles import linked_kernel
+from rtcx_lab.backends.guard.layout import MARGIN, Allocation, plan
 from rtcx_lab.cxx.pointers import pointers_in
+from rtcx_lab.launch.addresses import AddressMap, Span
 
 FIRST, SECOND = Allocation(Span(4096, 8192), b"first"), Allocation(Span(8192, 12288), b"second")
 MANAGED = Allocation(Span(16 * MARGIN, 32 * MARGIN), None)
@@ -70,7 +72,7 @@ def test_pointers_are_found_at_any_depth():
         struct Node { int value; Node* next; };
         struct Bag { double d; float* rows[2]; size_t n; Node nodes[2]; union { int* p; double q; }; };
         __global__ void k(Bag bag) {}"""
-    (slot,) = rtcx.compile(source).k._signature.slots
+    (slot,) = linked_kernel(rtcx.compile(source).k).signature.slots
     found = [(each.offsets.tolist(), each.target and each.target.name) for each in pointers_in(slot.type, True)]
     assert found == [([8, 16], "float"), ([24, 64], None), ([40, 56], "Node")]
     assert pointers_in(pointers_in(slot.type)[1].target)[0].offsets.tolist() == [8]

@@ -5,14 +5,15 @@ from pathlib import Path
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.api.guarding.messages import AFTERWARDS, found_by_sanitizer, judge_check
-from rtcx_lab.api.guarding.profile_launch import describe, measurements
-from rtcx_lab.backends.guard.cargo import Extent
+from rtcx_lab.api.handles import linked_kernel
 from rtcx_lab.backends.guard.launch import Outcome
-from rtcx_lab.backends.guard.layout import Span
+from rtcx_lab.backends.guard.messages import AFTERWARDS, found_by_sanitizer, raise_findings
+from rtcx_lab.backends.guard.profile_launch import describe, measurements
+from rtcx_lab.backends.guard.transfer import Extent
 from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.formats.profiler_report import one_pass_of, read_profiler_report
 from rtcx_lab.formats.sanitizer_report import read_sanitizer_report
+from rtcx_lab.launch.addresses import Span
 
 HERE = Path(__file__).parent
 PLACES = SourceMap({"/sources/cell.cu": "cell"}, {"cell": 1})
@@ -79,7 +80,9 @@ def test_a_race_is_told_once_for_its_pair_of_lines(name):
 
 def test_silence_counts_only_if_the_sanitizer_ran(lib):
     def judged(text, **outcome):
-        judge_check(lib.add, Outcome(report=text, **outcome), read_sanitizer_report(text), "compute-sanitizer")
+        raise_findings(
+            linked_kernel(lib.add), Outcome(report=text, **outcome), read_sanitizer_report(text), "compute-sanitizer"
+        )
 
     for name in ("memcheck-clean", "racecheck-clean"):
         judged(saved(name), launched=True)
@@ -110,7 +113,7 @@ def test_the_profilers_measurements():
 def test_stalls_go_to_source_lines(line_of):
     kernel = rtcx.compile((HERE / "profiled.cu").read_text(), name="cell", arch=90).stream
     measured = read_profiler_report(saved("ncu-stream"))
-    profile, line = describe(kernel, measured), line_of("stream", "profiled.cu")
+    profile, line = describe(linked_kernel(kernel), measured), line_of("stream", "profiled.cu")
     assert next(iter(profile.stalls["cell", line].items())) == ("long_scoreboard", 12262)
     assert "long" in profile._repr_mimebundle_()["text/plain"]
     assert repr(profile) == (
@@ -126,9 +129,9 @@ def test_samples_in_a_called_function_count_from_its_own_start():
 
 def test_samples_in_the_drivers_printf_belong_to_no_line():
     kernel = rtcx.compile('__device__ int n; __global__ void k() { printf("run %d\\n", ++n); }', arch=90).k
-    profile = describe(kernel, read_profiler_report(saved("ncu-printf")))
+    profile = describe(linked_kernel(kernel), read_profiler_report(saved("ncu-printf")))
     assert profile.stalls["<no line information>", 0]["long_scoreboard"] == 3
-    assert list(profile._stalls_by_offset) == [0xA0]
+    assert list(profile.stalls_by_offset) == [0xA0]
 
 
 @pytest.mark.parametrize("output", ["", "one\n", "a\nlonger\n", "no end", "two\nparts"])
@@ -146,9 +149,11 @@ def test_what_a_kernel_prints_in_every_pass_is_shown_once(output):
 )
 def test_the_profilers_refusals_are_explained(lib, said, words):
     with pytest.raises(rtcx.ToolchainError, match=f"(?s){words}.*ncu says: {said}"):
-        measurements(lib.add, Outcome(launched=True, report=f"==ERROR== {said}\n"), 60)
+        measurements(linked_kernel(lib.add), Outcome(launched=True, report=f"==ERROR== {said}\n"), 60)
 
 
 def test_a_fault_under_the_profiler_is_the_kernels(lib):
     with pytest.raises(rtcx.KernelFault, match=r"add trapped or failed.*memcheck"):
-        measurements(lib.add, Outcome(launched=True, failure="exit status 9", report=saved("ncu-fault")), 60)
+        measurements(
+            linked_kernel(lib.add), Outcome(launched=True, failure="exit status 9", report=saved("ncu-fault")), 60
+        )

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.api.guarding.profile_launch import describe
+from rtcx_lab.api.handles import linked_kernel
+from rtcx_lab.backends.guard.profile_launch import describe
 from rtcx_lab.formats.profiler_report import read_profiler_report
 from rtcx_lab.notebook.widgets.inspector import Inspector
 
@@ -68,7 +69,7 @@ def test_a_profiles_stalls_stand_beside_the_source_and_the_sass(prog, ask):
 def test_a_report_from_nsight_compute(ask):
     folder = Path(__file__).parents[2] / "backends" / "cuda"
     kernel = rtcx.compile((folder / "profiled.cu").read_text(), name="cell", arch=90).stream
-    profile = describe(kernel, read_profiler_report((folder / "reports" / "ncu-stream.txt").read_text()))
+    profile = describe(linked_kernel(kernel), read_profiler_report((folder / "reports" / "ncu-stream.txt").read_text()))
     text = profile._repr_mimebundle_()["text/plain"]
     assert "Duration 115.6 µs" in text and "y[i] += 2 * x[i];" in text
     assert all("(" in column["help"] for column in ask(profile.inspect(), "profile")["columns"][1:])

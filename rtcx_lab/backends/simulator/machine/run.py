@@ -50,6 +50,7 @@ class Run:
         name: str,
         counters: bool,
         timeout: float,
+        attribute: str,
         progress: Callable[[float], None] | None,
         place: Callable[[str, int], str],
     ) -> None:
@@ -57,6 +58,7 @@ class Run:
         self.shape: LaunchShape = shape
         self.name = name
         self.timeout = timeout
+        self.attribute = attribute
         self._progress = progress
         self._place = place
 

@@ -64,8 +64,8 @@ class Trace:
     races: tuple[Race, ...] = ()
     unwritten_reads: tuple[UnwrittenRead, ...] = ()
     lines: Mapping[Line, Counters] = field(default_factory=dict)
-    _kernel: Any = field(default=None, compare=False)
-    """The kernel that ran, for its source."""
+    launched: Any = field(default=None, compare=False)
+    """The `Kernel` that ran."""
 
     @property
     def total(self) -> Counters:
@@ -77,7 +77,7 @@ class Trace:
         return _service("Inspector")(self)
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
-        return None if self._kernel is None else self.inspect()._repr_mimebundle_(**options)
+        return None if self.launched is None else self.inspect()._repr_mimebundle_(**options)
 
     def __repr__(self) -> str:
         total = self.total

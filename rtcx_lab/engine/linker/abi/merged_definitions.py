@@ -82,7 +82,7 @@ def separate_definitions(units: Sequence[ReadableUnit]) -> Separation:
 
     def find() -> list[Any]:
         found = _Separator(ordered).run()
-        return [found.renames, [diagnostic._row() for diagnostic in found.diagnostics]]
+        return [found.renames, [diagnostic.as_row() for diagnostic in found.diagnostics]]
 
     renames, rows = cached_for(ordered, "separation", {}, find)
     return Separation(renames, [Diagnostic(*row) for row in rows])

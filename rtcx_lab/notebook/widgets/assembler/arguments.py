@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rtcx_lab.backends.memories import memory_for
+from rtcx_lab.backends.current import current_backend
 from rtcx_lab.cxx.interface import Declaration
 from rtcx_lab.cxx.types import CType
-from rtcx_lab.engine import defaults
 from rtcx_lab.errors import ArgumentError
 from rtcx_lab.launch.arguments import Signature, Slot
 from rtcx_lab.launch.scalars import is_integer
@@ -77,7 +76,7 @@ def _fits(ctype: CType, value: Any) -> bool:
         return ctype.kind == "pointer"
     slot = Slot("", ctype, 0, ctype.size or _POINTER_BYTES)
     try:
-        Signature("", (slot,)).pack([value], memory_for(defaults.on_gpu()))
+        Signature("", (slot,)).pack([value], current_backend().memory())
     except ArgumentError:
         return False
     return True

@@ -12,8 +12,8 @@ from itertools import count
 from typing import Any
 
 from rtcx_lab.api.library import Library
+from rtcx_lab.backends.current import current_backend
 from rtcx_lab.cxx.interface import Declaration
-from rtcx_lab.engine import defaults
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook.session.expressions import parsed_expression
 from rtcx_lab.notebook.session.live import LiveLibrary
@@ -78,7 +78,7 @@ def make_plan(parts: Mapping[str, Part], variables: Mapping[str, Any], choices: 
     names = ("assembled" + (str(number) if number > 1 else "") for number in count(1))
     name = next(one for one in names if one not in variables or type(variables[one]) is LiveLibrary)
     # A wrong pick is likely here, and on a GPU one bad address would end the notebook's work.
-    return Plan(name, key, kernel, inputs, needs, given, shape, choices.get("guarded", defaults.on_gpu()))
+    return Plan(name, key, kernel, inputs, needs, given, shape, choices.get("guarded", current_backend().on_gpu))
 
 
 def _chosen_kernel(kernels: Mapping[str, Any], wanted: str) -> str:

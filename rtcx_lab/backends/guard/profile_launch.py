@@ -7,14 +7,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-from rtcx_lab.api.guarding.job import launch_apart
-from rtcx_lab.api.guarding.messages import judge, user_line
-from rtcx_lab.api.guarding.profile import Profile
-from rtcx_lab.backends.cuda.driver import enter_current_device
+from rtcx_lab.backends.cuda.backend import CUDA
 from rtcx_lab.backends.cuda.faults import FATAL
+from rtcx_lab.backends.guard.job import launch_in_subprocess
 from rtcx_lab.backends.guard.launch import Outcome
+from rtcx_lab.backends.guard.messages import raise_failure, user_line
+from rtcx_lab.backends.guard.profile import Profile
 from rtcx_lab.backends.guard.tools import profiler_command
 from rtcx_lab.backends.simulator.machine.source import UNKNOWN_LINE
 from rtcx_lab.backends.simulator.machine.trace import Line
@@ -23,11 +23,9 @@ from rtcx_lab.errors import ToolchainError
 from rtcx_lab.formats.profiler_report import Measurements, one_pass_of, profiler_errors, read_profiler_report
 from rtcx_lab.formats.rows import Row
 from rtcx_lab.formats.sass import sass_rows, sections
+from rtcx_lab.launch.kernel import LinkedKernel
 from rtcx_lab.launch.records import LaunchShape
 from rtcx_lab.tracing.ranges import span
-
-if TYPE_CHECKING:
-    from rtcx_lab.api.kernel import Kernel
 
 Key = TypeVar("Key")
 
@@ -45,22 +43,22 @@ _CAUSES = {
 }
 
 
-def profile(kernel: Kernel, shape: LaunchShape, stream: Any, args: Sequence[Any], seconds: float) -> Profile:
+def profile(kernel: LinkedKernel, shape: LaunchShape, stream: Any, args: Sequence[Any], timeout: float) -> Profile:
     command = profiler_command(kernel.name)
     with span("launch", kernel.name, "profiled"):
-        outcome = launch_apart(kernel, shape, stream, args, seconds, command)
+        outcome = launch_in_subprocess(kernel, shape, stream, args, timeout, command)
         passes = 1
         try:
-            measured = measurements(kernel, outcome, seconds)
+            measured = measurements(kernel, outcome, timeout)
             passes = measured.passes
         finally:
             sys.stdout.write(one_pass_of(outcome.output, passes))
     # On a GPU of another architecture, the code that ran is that of a relink.
-    linked = kernel._library._on(enter_current_device())[0]
-    return describe(next(k for k in linked._table.kernels if k._code.symbol == kernel._code.symbol), measured)
+    linked = CUDA.load(kernel.executable).placed()[0]
+    return describe(next(k for k in linked.kernels if k.code.symbol == kernel.code.symbol), measured)
 
 
-def measurements(kernel: Kernel, outcome: Outcome, seconds: float) -> Measurements:
+def measurements(kernel: LinkedKernel, outcome: Outcome, timeout: float) -> Measurements:
     errors = " ".join(profiler_errors(outcome.report))
     if errors and not (outcome.timed_out or outcome.interrupted or outcome.status in FATAL):
         cause = next((cause for sign, cause in _CAUSES.items() if sign in errors), None)
@@ -68,7 +66,7 @@ def measurements(kernel: Kernel, outcome: Outcome, seconds: float) -> Measuremen
             raise _cannot_profile(kernel, cause or "it stopped with an error.", errors, outcome.launched)
         # The tool ends the process at a fault, and does not say which.
         outcome = replace(outcome, status=_LAUNCH_FAILED)
-    judge(kernel, outcome, seconds, ".profile(timeout=SECONDS)")
+    raise_failure(kernel, outcome, timeout, ".profile(timeout=SECONDS)")
     try:
         return read_profiler_report(outcome.report)
     except ValueError as error:
@@ -76,10 +74,10 @@ def measurements(kernel: Kernel, outcome: Outcome, seconds: float) -> Measuremen
         raise _cannot_profile(kernel, f"{error}.", remarks, launched=True) from None
 
 
-def describe(kernel: Kernel, measured: Measurements) -> Profile:
-    places = kernel._library._record.source_map
-    listings = {name: dict(_lines(sass_rows(text, name), places)) for name, text in sections(kernel.sass).items()}
-    own = listings.pop(kernel._code.symbol)
+def describe(kernel: LinkedKernel, measured: Measurements) -> Profile:
+    source_map = kernel.image.source_map
+    listings = {name: dict(_lines(sass_rows(text, name), source_map)) for name, text in sections(kernel.sass).items()}
+    own = listings.pop(kernel.code.symbol)
     by_line: defaultdict[Line, Counter[str]] = defaultdict(Counter)
     for number, stalls in enumerate(measured.functions):
         # The report does not name the functions that the kernel calls, so only one that alone fits can be told.
@@ -92,16 +90,17 @@ def describe(kernel: Kernel, measured: Measurements) -> Profile:
         duration=measured.duration,
         **measured.shares,
         stalls=_read_only(dict(sorted(by_line.items()))),
-        _stalls_by_offset=_read_only({at: each for at, each in sorted(measured.functions[0].items()) if at in own}),
-        _kernel=kernel,
+        stalls_by_offset=_read_only({at: each for at, each in sorted(measured.functions[0].items()) if at in own}),
+        launched=kernel.public,
+        _source_map=source_map,
     )
 
 
-def _lines(rows: Sequence[Row], places: SourceMap) -> Iterator[tuple[int, Line]]:
+def _lines(rows: Sequence[Row], source_map: SourceMap) -> Iterator[tuple[int, Line]]:
     """An instruction with no line of the user's goes with the one before it."""
     line = UNKNOWN_LINE
     for row in rows:
-        line = UNKNOWN_LINE if row.kind == "function" else user_line(places, row.frames) or line
+        line = UNKNOWN_LINE if row.kind == "function" else user_line(source_map, row.frames) or line
         if row.position is not None:
             yield row.position, line
 
@@ -111,7 +110,7 @@ def _read_only(stalls: Mapping[Key, Mapping[str, int]]) -> Mapping[Key, Mapping[
     return MappingProxyType({key: MappingProxyType(dict(Counter(each).most_common())) for key, each in stalls.items()})
 
 
-def _cannot_profile(kernel: Kernel, cause: str, said: str, launched: bool) -> ToolchainError:
+def _cannot_profile(kernel: LinkedKernel, cause: str, said: str, launched: bool) -> ToolchainError:
     state = "The kernel may have run, and written its arrays." if launched else "Nothing was launched."
     return ToolchainError(
         f"Nsight Compute cannot profile {kernel.name}: {cause}\n{state} rtcx.bench times a kernel without counters."

@@ -5,27 +5,25 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rtcx_lab.api.guarding.job import may_hold_a_texture
 from rtcx_lab.backends.cuda import driver, faults
+from rtcx_lab.backends.cuda.backend import CUDA
 from rtcx_lab.backends.cuda.host_arrays import HostArrays
-from rtcx_lab.backends.memories import memory_for
+from rtcx_lab.backends.current import current_backend
+from rtcx_lab.backends.simulator.backend import load_program
 from rtcx_lab.cxx.pointers import Offsets, pointers_in, repeated, words_of
 from rtcx_lab.cxx.types import CType
-from rtcx_lab.engine import defaults
 from rtcx_lab.errors import ArgumentError, LaunchError, RtcxError
 from rtcx_lab.formats.demangle import demangle
+from rtcx_lab.launch.addresses import Bytes
 from rtcx_lab.launch.arrays import ArrayView
+from rtcx_lab.launch.backend import Backend
+from rtcx_lab.launch.executable import Executable, StartingValues
 from rtcx_lab.launch.records import ArrayArgument
+from rtcx_lab.launch.variables import Value, Variable, may_hold_handles
 
-if TYPE_CHECKING:
-    from rtcx_lab.api.globals import Variable
-    from rtcx_lab.api.library import Library
-
-Bytes = np.ndarray[Any, np.dtype[np.uint8]]
 Target = str | int
 """A variable's symbol, or a buffer's number."""
 
@@ -57,49 +55,49 @@ class VariableValues:
     assigned: dict[str, list[tuple[int, ArrayArgument]]]
     """By variable's name, each array with its buffer's number. Its address counts from that buffer's start."""
 
-    def write_to(self, library: Library) -> None:
-        """On the current device."""
-        store, memory, xp = library.globals._store(), memory_for(defaults.on_gpu()), defaults.array_module()
+    def write_to(self, executable: Executable, backend: Backend) -> None:
+        store, memory, xp = backend.load(executable), backend.memory(), driver.cupy() if backend.on_gpu else np
         buffers = [memory.table(bytearray(max(1, each.lead + len(each.data)))) for each in self.buffers]
         starts = [buffer.address + each.lead for buffer, each in zip(buffers, self.buffers, strict=True)]
         addresses: dict[Target, int] = dict(enumerate(starts))
         for contents in (*self.variables.values(), *self.buffers):
             for target in contents.pointers.keys() - addresses.keys():
-                addresses[target] = store.variable(_counterpart(library, str(target)))[0]
+                addresses[target] = store.variable(_counterpart(executable, str(target)))[0]
         for buffer, contents in zip(buffers, self.buffers, strict=True):
             buffer.owner[contents.lead : contents.lead + len(contents.data)] = xp.asarray(contents.relocated(addresses))
         for symbol, contents in self.variables.items():
             data, name = contents.relocated(addresses).tobytes(), demangle(symbol)
-            own = _counterpart(library, symbol, len(data))
+            own = _counterpart(executable, symbol, len(data))
             if name in self.assigned:
                 arrays = [
                     replace(each, array=_inside(buffers[n], starts[n], each.array)) for n, each in self.assigned[name]
                 ]
-                library.globals._write(name, data, arrays)
+                executable.variables.write(name, Value(executable.variables.find(name).type, data, arrays), backend)
             else:
                 store.write_global(own, data)
 
 
-def current_values(library: Library) -> VariableValues | None:
+def current_values(executable: Executable) -> StartingValues | None:
     """None if they are those of the source. Raises for an address that would mean nothing in another process."""
-    used = list(library._loaded) if defaults.on_gpu() else [] if library._simulated is None else [0]
-    if not used or not library._record.code.variables:
-        return library._starting_values
+    backend = current_backend()
+    used = CUDA.load(executable).devices if backend.on_gpu else [0] if executable.has_state(load_program) else []
+    if not used or not executable.image.code.variables:
+        return executable.starting_values
     # A process pool pickles in a thread of its own, whose current GPU is the first.
-    elsewhere = defaults.on_gpu() and driver.current_device().index not in used
+    elsewhere = backend.on_gpu and driver.current_device().index not in used
     if elsewhere and len(used) > 1:
-        raise ArgumentError(f"'{library.name}' has variables on several GPUs. Pickle it with one as current.")
+        raise ArgumentError(f"'{executable.name}' has variables on several GPUs. Pickle it with one as current.")
     with driver.cupy().cuda.Device(used[0]) if elsewhere else nullcontext():
-        if defaults.on_gpu():
+        if backend.on_gpu:
             faults.wait_for_device(driver.enter_current_device().index)
-        return _Reader(library).values()
+        return _Reader(executable, backend).values()
 
 
 class _Reader:
-    def __init__(self, library: Library) -> None:
-        self._library, self._store = library, library.globals._store()
-        library.globals._foreign_arrays(memory_for(defaults.on_gpu()))  # raises if one has been freed
-        self._assigned = dict(library.globals._arrays_in_use)
+    def __init__(self, executable: Executable, backend: Backend) -> None:
+        self._executable, self._store = executable, backend.load(executable)
+        executable.variables.foreign_arrays(backend, backend.memory())  # raises if one has been freed
+        self._assigned = dict(executable.variables.assigned(backend))
         self._arrays = [array for arrays in self._assigned.values() for array in arrays]
         self._buffers = _merged([argument.array for argument in self._arrays])
         self._spans: dict[Target, tuple[int, int]] = {n: view.bounds for n, view in enumerate(self._buffers)}
@@ -109,7 +107,7 @@ class _Reader:
         variables = {}
         for variable in self._changed_variables():
             data = np.frombuffer(bytearray(self._store.read_global(variable.symbol)), np.uint8)
-            if variable.name in self._assigned and data.any() and may_hold_a_texture(self._library, variable.type):
+            if variable.name in self._assigned and data.any() and self._may_hold_a_texture(variable):
                 raise self._refusal(variable.name, "may hold a texture or a surface", "0")
             variables[variable.symbol] = self._contents(data, [(variable.name, variable.type, 0, 1)])
         assigned = {name: [self._in_buffer(each) for each in arrays] for name, arrays in self._assigned.items()}
@@ -125,15 +123,20 @@ class _Reader:
             buffers.append(replace(self._contents(data.copy(), holders), lead=lead))
         return VariableValues(variables, buffers, assigned)
 
+    def _may_hold_a_texture(self, variable: Variable) -> bool:
+        return may_hold_handles([variable.type]) and any(k.has_texture_instructions for k in self._executable.kernels)
+
     def _changed_variables(self) -> Iterator[Variable]:
-        own, owner = self._library.globals, self._library._owner
-        borrowed = {ours.symbol for _, ours in owner.globals._twins(self._library)} if owner else ()
-        for variable in own._state:
+        own, owner = self._executable.variables, self._executable.owner
+        borrowed = {ours.symbol for _, ours in owner.variables.matching(own)} if owner else ()
+        for variable in own.all:
             if not variable.can_change or variable.symbol in borrowed:
                 continue
             # An initial value may be a function's address, which only the loader can give.
-            may_be_initial = variable.holds_pointers and variable.name in own and variable.name not in self._assigned
-            if not may_be_initial or own._kernels_can_change(variable):
+            may_be_initial = (
+                variable.type.holds_pointers and variable.name in own and variable.name not in self._assigned
+            )
+            if not may_be_initial or own.kernels_can_change(variable):
                 yield variable
 
     def _in_buffer(self, argument: ArrayArgument) -> tuple[int, ArrayArgument]:
@@ -168,7 +171,7 @@ class _Reader:
     def _targets(self) -> dict[Target, tuple[int, int]]:
         if not self._has_variable_spans:
             self._has_variable_spans = True
-            for symbol in self._library._record.code.variables:
+            for symbol in self._executable.image.code.variables:
                 with suppress(RtcxError):  # a constant may have been folded away
                     address, size = self._store.variable(symbol)
                     self._spans[symbol] = address, address + size
@@ -176,7 +179,7 @@ class _Reader:
 
     def _refusal(self, name: str, what: str, harmless: str) -> ArgumentError:
         return ArgumentError(
-            f"'{self._library.name}' cannot be pickled: {name} {what}, and would mean nothing in another "
+            f"'{self._executable.name}' cannot be pickled: {name} {what}, and would mean nothing in another "
             f"process. Assign it {harmless} first, or pickle the library before it is set."
         )
 
@@ -203,13 +206,13 @@ def _inside(buffer: ArrayView, start: int, view: ArrayView) -> ArrayView:
     return replace(view, address=start + view.address, owner=buffer, device=buffer.device, allocation=buffer.bounds)
 
 
-def _counterpart(library: Library, symbol: str, size: int | None = None) -> str:
+def _counterpart(executable: Executable, symbol: str, size: int | None = None) -> str:
     """A static variable's symbol differs between compilers."""
-    sizes = library._record.code.variables
+    sizes = executable.image.code.variables
     found = [symbol] if symbol in sizes else [own for own in sizes if demangle(own) == demangle(symbol)]
     if len(found) != 1 or size not in (None, sizes[found[0]]):
         raise LaunchError(
-            f"'{library.name}' was pickled with a value for {demangle(symbol)}, which does not fit "
+            f"'{executable.name}' was pickled with a value for {demangle(symbol)}, which does not fit "
             "what this CUDA makes of the source. Install the same CUDA on both sides."
         )
     return found[0]

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtcx_lab.backends.guard.layout import AddressMap, Layout, Span, Spans, plan
-from rtcx_lab.backends.guard.memory import Bytes, CallerMemory
+from rtcx_lab.backends.guard.layout import Layout, plan
+from rtcx_lab.backends.guard.memory import CallerMemory
 from rtcx_lab.backends.guard.process import GuardProcess, GuardRefusal
 from rtcx_lab.cxx.pointers import Offsets, Pointers, Words, pointers_in, repeated, words_of
 from rtcx_lab.cxx.types import CType
 from rtcx_lab.errors import LaunchError
+from rtcx_lab.launch.addresses import AddressMap, Bytes, Span, Spans
 from rtcx_lab.launch.arguments import Signature
 from rtcx_lab.launch.arrays import ArrayView
 from rtcx_lab.launch.records import ArrayArgument, PackedArguments
@@ -55,7 +56,12 @@ class _Held(NamedTuple):
     values: Words
 
 
-class Cargo:
+def refusal(message: str) -> LaunchError:
+    """Returns the error for a launch that only the guard cannot make."""
+    return LaunchError(message, kind="guard")
+
+
+class MemoryTransfer:
     def __init__(
         self,
         signature: Signature,
@@ -105,7 +111,7 @@ class Cargo:
             exact,
         )
         if layout.guessed_bytes > _MAX_GUESSED_BYTES:
-            raise LaunchError(
+            raise refusal(
                 f"{self._kernel}: a bare address leads into an allocation of {layout.guessed_bytes >> 20:,} MiB, "
                 f"all of which this launch would have to copy. The limit is {_MAX_GUESSED_BYTES >> 20:,} MiB. "
                 "Pass the array itself, or rtcx.pointer(array)."
@@ -117,7 +123,7 @@ class Cargo:
         for held in self._in_memory:
             foreign = (address for address in _addresses(held.values) if address not in own_addresses)
             if held.target and not all(map(self._is_the_callers, foreign)):
-                raise LaunchError(
+                raise refusal(
                     f"{self._kernel}: {held.name} points to memory that is no array, such as that of malloc or new in "
                     "an earlier kernel, and the guard process cannot reach it. Set it to null and guard the kernel "
                     "that allocates it too, with no check, or launch this one unguarded."
@@ -204,7 +210,7 @@ class Cargo:
         inside = AddressMap([[(span, span.start) for span in known]])
         for held in (*self._in_parameters, *self._in_memory):
             if held.target and held.target.kind == "function" and _addresses(held.values):
-                raise LaunchError(
+                raise refusal(
                     f"{self._kernel}: {held.name} holds a function's address, which means nothing in the guard "
                     "process. In a library linked from LTO-IR alone, without debug=True, it would carry over."
                 )
@@ -212,7 +218,7 @@ class Cargo:
                 continue
             for address in _addresses(held.values[~inside.translate(held.values)[1]]):
                 if address not in self._empty and self._memory.allocation(address):
-                    raise LaunchError(
+                    raise refusal(
                         f"{self._kernel}: {held.name} leads to more pointers ({held.target.spelling}) in memory that "
                         "is not among the arguments, so a guarded launch cannot follow them. "
                         "Pass the array that holds them as an argument too, or launch it unguarded."

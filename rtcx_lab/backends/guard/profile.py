@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rtcx_lab import _service
+from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.util.durations import time_text
-
-if TYPE_CHECKING:
-    from rtcx_lab.api.kernel import Kernel
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,9 +27,11 @@ class Profile:
     theoretical_occupancy: float
     stalls: Mapping[tuple[str, int], Mapping[str, int]]
     """For each `(file, line)`, how often a warp was seen there in each state, such as `long_scoreboard`."""
-    _stalls_by_offset: Mapping[int, Mapping[str, int]]
+    stalls_by_offset: Mapping[int, Mapping[str, int]]
     """The same for each instruction, by its byte offset in the kernel's own SASS."""
-    _kernel: Kernel = field(compare=False)
+    launched: Any = field(compare=False)
+    """The `Kernel` that ran."""
+    _source_map: SourceMap = field(default_factory=SourceMap, compare=False)
 
     def inspect(self) -> Any:
         """The inspector, with the stalls beside the source."""
@@ -46,7 +46,7 @@ class Profile:
         ]
         samples = Counter({(line, why): n for line, reasons in self.stalls.items() for why, n in reasons.items()})
         for (line, reason), count in samples.most_common(1):
-            where = self._kernel._library._record.source_map.place(*line) if line[1] else "an unknown line"
+            where = self._source_map.place(*line) if line[1] else "an unknown line"
             facts.append(f"{count / samples.total():.0%} of samples are {reason} at {where}")
         return f"<Profile of {self.kernel}: {', '.join(facts)}>"
 

@@ -1,4 +1,4 @@
-"""Gives one simulated launch the arrays and variables that it can reach, and hands back what it changed.
+"""Gives one simulated launch the arrays and variables that it can reach, and copies back what it changed.
 
 Between launches, variables and tables hold real addresses: the host's or a GPU's. They hold the simulator's only while
 a kernel runs.
@@ -7,39 +7,37 @@ a kernel runs.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from rtcx_lab.backends.cuda.faults import earlier_fault
 from rtcx_lab.backends.cuda.host_arrays import HostArrays
-from rtcx_lab.backends.guard.layout import AddressMap, Span
 from rtcx_lab.backends.simulator.machine.memory import merge_ranges, simulated_addresses
+from rtcx_lab.backends.simulator.program import Program
 from rtcx_lab.cxx.pointers import Offsets, pointers_in, repeated, words_of
 from rtcx_lab.cxx.types import CType
-from rtcx_lab.engine import defaults
 from rtcx_lab.errors import LaunchError, UnknownNameError
+from rtcx_lab.launch.addresses import AddressMap, Bytes, Span
 from rtcx_lab.launch.arrays import ArrayView
+from rtcx_lab.launch.backend import Backend, VariableStorage
+from rtcx_lab.launch.executable import Executable
 from rtcx_lab.launch.records import ArrayArgument, PackedArguments
-
-if TYPE_CHECKING:
-    from rtcx_lab.api.globals import Variable
-    from rtcx_lab.api.library import Library
-
-Bytes = np.ndarray[Any, np.dtype[np.uint8]]
+from rtcx_lab.launch.variables import Variable
 
 
 @contextmanager
-def simulated_memory(library: Library, arguments: PackedArguments) -> Iterator[PackedArguments]:
-    """Yields the arguments as the simulator takes them: with NumPy arrays, those of the variables included."""
-    owner, program = library._owner or library, library._program()
-    gpu_is_lost = defaults.on_gpu() and bool(earlier_fault())
-    borrows = not gpu_is_lost and (defaults.on_gpu() or owner is not library)
+def simulated_memory(
+    executable: Executable, program: Program, home: Backend | None, arguments: PackedArguments
+) -> Iterator[PackedArguments]:
+    """Yields the arguments as the simulator takes them: with NumPy arrays, including those of the variables.
+
+    `home` is the back end that has the variables. It is None if that is a GPU that has faulted.
+    """
     with program.lock, ExitStack() as afterwards:
-        assigned = {} if gpu_is_lost else owner.globals._arrays_in_use
+        assigned = executable.root.variables.assigned(home) if home else {}
         reachable = [*arguments.arrays, *(array for arrays in assigned.values() for array in arrays)]
         host = HostArrays([argument.array for argument in reachable])
         afterwards.callback(host.copy_back)
@@ -53,52 +51,73 @@ def simulated_memory(library: Library, arguments: PackedArguments) -> Iterator[P
             for number, (each, array) in enumerate(zip(reachable, host.arrays, strict=True))
         ]
 
-        if gpu_is_lost:
-            owner.globals._recover_into(library)
-        variables = _borrowed(owner, library, afterwards) if borrows else _own_pointer_variables(library)
+        if home is None:
+            _start_from_last_assigned(executable, program)
+        lender = home.load(executable.root) if home and (home.on_gpu or executable.owner) else None
+        variables = _borrow(executable, program, lender, assigned, afterwards) if lender else _own(executable)
         holders = [
             (program.variable_bytes(variable.symbol), _pointer_offsets(variable.type, 1))
             for variable in variables
-            if variable.holds_pointers
+            if variable.type.holds_pointers
         ]
         holders += _arrays_of_pointers(reachable, host.arrays)
         if holders:
             spans = _array_spans([argument.array for argument in reachable], simulated_addresses(arrays))
-            inward = AddressMap([spans, _variable_spans(owner, library) if borrows else []])
+            inward = AddressMap([spans, _variable_spans(executable, program, lender) if lender else []])
             _translate(holders, inward)
             afterwards.callback(_translate, holders, inward.reversed())
         yield replace(arguments, arrays=tuple(arrays))
 
 
-def _borrowed(owner: Library, library: Library, afterwards: ExitStack) -> list[Variable]:
-    """Where `globals` lives on the GPU, or in another library, the simulator works on a copy and hands it back."""
-    store, program, assigned = owner.globals._store(), library._program(), owner.globals._arrays_in_use
+def _start_from_last_assigned(executable: Executable, program: Program) -> None:
+    """A GPU cannot be read after a fault, so the simulator starts, once, from the values that were last assigned."""
+    if program.stands_in_for_lost_gpu:
+        return
+    program.stands_in_for_lost_gpu, variables = True, executable.root.variables
+    for theirs, ours in variables.matching(executable.variables) if variables.last_sent else ():
+        if theirs.name in variables.last_sent:
+            program.write_global(ours.symbol, variables.last_sent[theirs.name])
+
+
+def _borrow(
+    executable: Executable, program: Program, lender: VariableStorage, assigned: Container[str], afterwards: ExitStack
+) -> list[Variable]:
+    """Copies in the variables that are on the GPU or in another executable, and arranges to copy them back."""
+    root = executable.root
 
     def hand_back(theirs: Variable, ours: Variable, before: bytes) -> None:
         if (after := program.read_global(ours.symbol)) != before:
-            store.write_global(theirs.symbol, after)
+            lender.write_global(theirs.symbol, after)
 
-    pairs, borrowed = owner.globals._twins(library), []
-    if owner is library:  # then the static variables of functions, which have no names, are the same too
+    pairs, borrowed = root.variables.matching(executable.variables), []
+    if root is executable:  # then the static variables of functions, which have no names, are the same too
         named = {theirs.symbol for theirs, _ in pairs}
-        rest = (variable for variable in owner.globals._state if variable.symbol not in named and variable.can_change)
-        pairs += [(variable, variable) for variable in rest if owner._stores.can_change(variable.symbol)]
+        rest = (variable for variable in root.variables.all if variable.symbol not in named and variable.can_change)
+        pairs += [(variable, variable) for variable in rest if root.stores.can_change(variable.symbol)]
     for theirs, ours in pairs:
         # An initial value may be the address of a function or a string, which only the simulator's own copy has right.
-        if theirs.holds_pointers and theirs.name not in assigned and not owner.globals._kernels_can_change(theirs):
+        if theirs.type.holds_pointers and theirs.name not in assigned and not root.variables.kernels_can_change(theirs):
             continue
-        data = store.read_global(theirs.symbol)
+        data = lender.read_global(theirs.symbol)
         program.write_global(ours.symbol, data)
         afterwards.callback(hand_back, theirs, ours, data)
         borrowed.append(ours)
     return borrowed
 
 
-def _own_pointer_variables(library: Library) -> list[Variable]:
-    """A variable's type may cost a compile, so none is looked up until an array has been assigned."""
-    if not library.globals._has_held_arrays:
-        return []
-    return [variable for variable in library.globals._state if variable.can_change and variable.holds_pointers]
+def _own(executable: Executable) -> list[Variable]:
+    """Returns the variables that may point to arrays. A type may cost a compile, so none is read until one does."""
+    variables = executable.variables
+    return [variable for variable in variables.all if variable.can_change] if variables.has_held_arrays else []
+
+
+def _variable_spans(executable: Executable, program: Program, lender: VariableStorage) -> list[tuple[Span, int]]:
+    spans = []
+    for theirs, ours in executable.root.variables.matching(executable.variables, constants=True):
+        with suppress(LaunchError, UnknownNameError):  # a constant may have been folded away
+            address, size = lender.variable(theirs.symbol)
+            spans.append((Span(address, address + size), program.variable(ours.symbol)[0]))
+    return spans
 
 
 def _arrays_of_pointers(reachable: Sequence[ArrayArgument], arrays: Sequence[Any]) -> Iterator[tuple[Bytes, Offsets]]:
@@ -123,15 +142,6 @@ def _array_spans(views: Sequence[ArrayView], addresses: Sequence[int]) -> list[t
         if view.address:
             by_shift[address - view.address].append(view.bounds)
     return [(Span(*span), span[0] + shift) for shift, spans in by_shift.items() for span in merge_ranges(spans)]
-
-
-def _variable_spans(owner: Library, library: Library) -> list[tuple[Span, int]]:
-    spans, store = [], owner.globals._store()
-    for theirs, ours in owner.globals._twins(library, constants=True):
-        with suppress(LaunchError, UnknownNameError):  # a constant may have been folded away
-            address, size = store.variable(theirs.symbol)
-            spans.append((Span(address, address + size), library._program().variable(ours.symbol)[0]))
-    return spans
 
 
 def _translate(holders: Sequence[tuple[Bytes, Offsets]], addresses: AddressMap) -> None:

@@ -1,1 +1,0 @@
-"""`k.guarded` and `k.profile`: launches in another process."""

@@ -1,0 +1,76 @@
+"""The back ends of `k.guarded` and `k.profile`. What does their work is imported by the first launch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from rtcx_lab.backends.cuda.backend import CUDA, GpuBackend
+from rtcx_lab.backends.simulator.backend import Simulator
+from rtcx_lab.errors import KernelFault, LaunchError
+from rtcx_lab.launch.backend import GeneralImage
+from rtcx_lab.launch.executable import Executable
+from rtcx_lab.launch.kernel import LinkedKernel
+from rtcx_lab.launch.records import LaunchShape
+
+if TYPE_CHECKING:
+    from rtcx_lab.backends.guard.profile import Profile
+
+Check = Literal["memcheck", "racecheck"]
+
+
+@dataclass(frozen=True)
+class Guarded(GpuBackend):
+    """Launches in a guard process, under compute-sanitizer if there is a `check`."""
+
+    timeout: float = 10.0
+    check: Check | None = None
+
+    def load(self, executable: Executable) -> GeneralImage:
+        return GeneralImage(lambda: CUDA.load(executable), self.launch)
+
+    def launch(self, kernel: LinkedKernel, shape: LaunchShape, stream: Any, args: Sequence[Any]) -> None:
+        from rtcx_lab.backends.guard.job import launch_guarded
+
+        launch_guarded(kernel, shape, stream, args, self.timeout, self.check)
+
+
+@dataclass(frozen=True)
+class Profiled(GpuBackend):
+    """Launches in a guard process, under Nsight Compute."""
+
+    timeout: float = 60.0
+    """Longer than the guard's, because Nsight Compute runs a kernel many times."""
+
+    def load(self, executable: Executable) -> GeneralImage:
+        return GeneralImage(lambda: CUDA.load(executable), self.launch)
+
+    def empty_result(self, kernel: LinkedKernel) -> None:
+        raise LaunchError(f"{kernel.name}: the number of threads to profile must be at least 1, not 0.")
+
+    def launch(self, kernel: LinkedKernel, shape: LaunchShape, stream: Any, args: Sequence[Any]) -> Profile:
+        from rtcx_lab.backends.guard.profile_launch import profile
+
+        return profile(kernel, shape, stream, args, self.timeout)
+
+
+@dataclass(frozen=True)
+class GuardedSimulator(Simulator):
+    """`k.guarded` without a GPU. The simulator checks every access anyway; `racecheck` makes a race a fault."""
+
+    check: Check | None = None
+
+    def launch(self, kernel: LinkedKernel, shape: LaunchShape, stream: Any, args: Sequence[Any]) -> None:
+        from rtcx_lab.backends.guard import messages
+
+        fails_on_races = self.check == "racecheck"
+        try:
+            trace = self._run(kernel, shape, stream, args, attribute="guarded", warn_of_races=not fails_on_races)
+        except KernelFault as fault:
+            fault.args = (f"{fault}\n{messages.AFTERWARDS}",)
+            raise
+        except KeyboardInterrupt:
+            raise messages.interrupted(kernel) from None
+        if fails_on_races and trace.races:
+            raise messages.simulated_races(kernel, trace.races)

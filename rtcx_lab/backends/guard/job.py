@@ -1,0 +1,102 @@
+"""Checks a launch as an ordinary one is checked, and runs it in a guard process."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rtcx_lab.backends.cuda import faults
+from rtcx_lab.backends.cuda.backend import CUDA
+from rtcx_lab.backends.cuda.device_output import device_output
+from rtcx_lab.backends.cuda.driver import DriverError, enter_current_device
+from rtcx_lab.backends.cuda.gpu_kernel import Placement
+from rtcx_lab.backends.cuda.gpu_memory import GpuMemory
+from rtcx_lab.backends.cuda.streams import is_capturing, stream_handle
+from rtcx_lab.backends.guard import messages
+from rtcx_lab.backends.guard.launch import Job, Outcome, run
+from rtcx_lab.backends.guard.tools import sanitizer_command
+from rtcx_lab.backends.guard.transfer import DeviceVariable, refusal
+from rtcx_lab.formats.sanitizer_report import read_sanitizer_report
+from rtcx_lab.launch.addresses import Span
+from rtcx_lab.launch.arrays import note_writes
+from rtcx_lab.launch.kernel import LinkedKernel
+from rtcx_lab.launch.records import LaunchShape
+from rtcx_lab.launch.variables import may_hold_handles
+from rtcx_lab.launch.warning import warn_user
+from rtcx_lab.tracing.ranges import span
+
+
+def launch_guarded(
+    kernel: LinkedKernel, shape: LaunchShape, stream: Any, args: Sequence[Any], timeout: float, check: str | None
+) -> None:
+    tool = sanitizer_command(kernel.name, check) if check else []
+    with span("launch", kernel.name, check or "guarded"):
+        outcome = launch_in_subprocess(kernel, shape, stream, args, timeout, tool, exact=check == "memcheck")
+        sys.stdout.write(outcome.output)
+        if check:
+            messages.raise_findings(kernel, outcome, read_sanitizer_report(outcome.report), tool[0])
+        options = f'check="{check}", ' if check else ""
+        messages.raise_failure(kernel, outcome, timeout, f".guarded({options}timeout=SECONDS)", bool(check))
+
+
+def launch_in_subprocess(
+    kernel: LinkedKernel,
+    shape: LaunchShape,
+    stream: Any,
+    args: Sequence[Any],
+    timeout: float,
+    tool: Sequence[str] = (),
+    exact: bool = False,
+) -> Outcome:
+    with faults.reported():
+        device, handle = enter_current_device(), stream_handle(kernel.name, stream)
+        if is_capturing(handle) or faults.capture_in_progress():
+            raise refusal(
+                f"{kernel.name}: a guarded launch runs in another process, so a CUDA graph cannot capture it. "
+                "Capture an ordinary launch, with rtcx.settings.guard = False."
+            )
+        gpu_kernel = CUDA.load(kernel.executable).kernel(kernel)
+        loaded, memory = gpu_kernel.load(device), GpuMemory(device.index, handle)
+        arguments = kernel.launch_signature.pack(args, memory)
+        written = [*arguments.written, *(kernel.variable_arrays(CUDA, memory) or ())]
+        gpu_kernel.prepare(loaded, device, shape)
+        variables = list(_variables(kernel, loaded.placement))
+        types = [*(slot.type for slot in kernel.signature.slots), *(variable.type for variable in variables)]
+        # A handle means nothing in another process, and reading through it gives wrong numbers with no fault.
+        if may_hold_handles(types) and kernel.has_texture_instructions:
+            raise refusal(
+                f"{kernel.name} uses a texture or a surface, which cannot be passed to the guard process. "
+                "Launch it in the ordinary way, with rtcx.settings.guard = False."
+            )
+        memory.before_launch()
+        faults.wait_for_stream(handle)
+        # What earlier kernels printed comes first.
+        sys.stdout.write(device_output.take_output())
+        note_writes(written)
+        image, symbol, index = loaded.placement.kernel.image, kernel.code.symbol, device.index
+        outcome = run(
+            Job(image, symbol, kernel.signature, shape, arguments, variables, index, handle, timeout, tool, exact)
+        )
+    if outcome.strays:
+        warn_user(
+            f"{kernel.name} left {', '.join(outcome.strays)} pointing to memory of the guard process, such as that of "
+            "malloc or new. Only guarded launches without a check can use it, and only until one faults."
+        )
+    return outcome
+
+
+def _variables(kernel: LinkedKernel, placement: Placement) -> Iterator[DeviceVariable]:
+    borrowed = {ours: theirs for theirs, ours, _ in placement.borrowed}
+    assigned = kernel.executable.root.variables.assigned(CUDA)
+    for variable in placement.kernel.executable.variables.all:
+        try:
+            address, size = placement.module.variable(variable.symbol)
+        except DriverError:
+            if variable.can_change:
+                raise
+            continue
+        address = borrowed.get(address, address)
+        arrays = assigned.get(variable.name, ())
+        extent = Span(address, address + size)
+        yield DeviceVariable(variable.name, variable.symbol, extent, variable.type, variable.can_change, arrays)

@@ -1,0 +1,127 @@
+"""The simulator back end: checks a launch as for a GPU, and runs its PTX on the CPU."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from rtcx_lab.backends.cuda.backend import CUDA
+from rtcx_lab.backends.cuda.faults import earlier_fault
+from rtcx_lab.backends.cuda.host_arrays import HostMemory
+from rtcx_lab.backends.cuda.streams import stream_handle
+from rtcx_lab.engine.advice.occupancy import multiprocessor
+from rtcx_lab.engine.linker.image import ptx_modules
+from rtcx_lab.errors import KernelFault, LaunchError, LinkError
+from rtcx_lab.launch.arrays import note_writes
+from rtcx_lab.launch.backend import Backend, GeneralImage
+from rtcx_lab.launch.executable import Executable
+from rtcx_lab.launch.kernel import LinkedKernel
+from rtcx_lab.launch.records import LaunchShape
+from rtcx_lab.launch.shapes import check_shared
+
+if TYPE_CHECKING:  # the simulator itself is imported by its first launch
+    from rtcx_lab.backends.simulator.machine.trace import Trace
+    from rtcx_lab.backends.simulator.program import Program
+
+Progress = Callable[[float], None]
+
+progress_display: Callable[[str], AbstractContextManager[Progress | None]] = lambda name: nullcontext()  # noqa: E731
+notice_display: Callable[[str], None] = lambda text: print(text, file=sys.stderr)  # noqa: E731
+"""The notebook replaces these two."""
+_NOTICE = "Kernels run on the CPU simulator, because {}. Its speed says nothing of a GPU's."
+_notice_shown = threading.Event()
+
+
+@dataclass(frozen=True)
+class Simulator:
+    timeout: float = 60.0
+    counters: bool = False
+    """Whether a launch counts what it does, and returns a `Trace`."""
+    beside_gpu: bool = False
+    """Whether a GPU is in use too. The device variables are then the GPU's, and a launch borrows them."""
+    reason: str | None = None
+    """Why it stands in for a GPU, if it does. The user is told once."""
+    on_gpu = False
+
+    def device(self) -> None:
+        return None
+
+    def memory(self, stream: Any = None) -> HostMemory:
+        return HostMemory()
+
+    def load(self, executable: Executable) -> GeneralImage:
+        return GeneralImage(lambda: self._program(executable), self.launch)
+
+    def empty_result(self, kernel: LinkedKernel) -> Trace | None:
+        from rtcx_lab.backends.simulator.machine.trace import Trace
+
+        return Trace(kernel.name) if self.counters else None
+
+    def synchronize(self) -> None:
+        """Does nothing: a simulated launch has finished when it returns."""
+
+    def launch(self, kernel: LinkedKernel, shape: LaunchShape, stream: Any, args: Sequence[Any]) -> Trace | None:
+        trace = self._run(kernel, shape, stream, args)
+        return replace(trace, launched=kernel.public) if self.counters else None
+
+    @property
+    def _home(self) -> Backend:
+        """The back end that has the device variables between launches."""
+        return CUDA if self.beside_gpu else self
+
+    def _program(self, executable: Executable) -> Program:
+        program = executable.state(load_program)
+        executable.set_starting_values(self._home)
+        return program
+
+    def _run(self, kernel: LinkedKernel, shape: LaunchShape, stream: Any, args: Sequence[Any], **options: Any) -> Trace:
+        """`options` go to `Program.launch`."""
+        from rtcx_lab.backends.simulator.transfer import simulated_memory
+
+        if self.reason and not _notice_shown.is_set():
+            _notice_shown.set()
+            notice_display(_NOTICE.format(self.reason))
+        if stream is not None:
+            stream_handle(kernel.name, stream)  # refused as on a GPU, and otherwise unused
+        arch, memory = kernel.image.code.arch, HostMemory()
+        check_shared(kernel.name, kernel.code, shape, multiprocessor(arch).max_block_shared, str(arch))
+        packed = kernel.launch_signature.pack(args, memory)
+        home = None if self.beside_gpu and earlier_fault() else self._home
+        in_variables = kernel.variable_arrays(home, memory) if home else None
+        program = self._program(kernel.executable)
+        try:
+            with (
+                simulated_memory(kernel.executable, program, home, packed) as arguments,
+                progress_display(kernel.name) as progress,
+            ):
+                trace = program.launch(
+                    kernel.code.symbol,
+                    shape,
+                    arguments,
+                    name=kernel.name,
+                    counters=self.counters,
+                    timeout=self.timeout,
+                    progress=progress,
+                    place=kernel.image.source_map.place,
+                    **options,
+                )
+        except KernelFault as fault:
+            sys.stdout.write(fault.output)
+            raise
+        finally:
+            note_writes([*packed.written, *(in_variables or ())])
+        sys.stdout.write(trace.output)
+        return trace
+
+
+def load_program(executable: Executable) -> Program:
+    from rtcx_lab.backends.simulator.program import Program
+
+    try:
+        return Program(ptx_modules(executable.image), executable.image.source_map.user_file)
+    except LinkError as error:
+        raise LaunchError(f"The simulator runs PTX. {error}") from None
