@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -29,7 +29,7 @@ from rtcx_lab.engine.compiler.views import (
 from rtcx_lab.engine.linker.abi.ptx_definitions import Fingerprint, fingerprints
 from rtcx_lab.engine.linker.inputs.containers import LinkInput, choose_parts
 from rtcx_lab.engine.linker.inputs.file_symbols import FileSymbol, file_symbols, linked_symbols
-from rtcx_lab.engine.linker.inputs.units import ChangedInput, TranslationUnit, compile_generated, link_input
+from rtcx_lab.engine.linker.inputs.units import TranslationUnit, compile_generated, link_input
 from rtcx_lab.engine.toolchain import pool
 from rtcx_lab.engine.toolchain.discovery import toolchain
 from rtcx_lab.engine.toolchain.jobs import LinkJob
@@ -112,7 +112,7 @@ class ReadableUnit(TranslationUnit):
         """Its code as LTO-IR. A source may be compiled again, since only code from the same tools can be compared."""
         item, fragment = link_input(self.part), self.fragment
         if self.is_ltoir:
-            return ChangedInput(item.name, item.data, self.key, None, item.arch, (self.module,))
+            return replace(item, digest=self.key, changed=(self.module,))
         # A function can be renamed without a comparison. A kernel or a static variable cannot.
         needs_comparing = (kind == "entry" or name.startswith("_ZZ") for name, kind in self.weak_in_output.items())
         if fragment and fragment.builder and any(needs_comparing):
@@ -160,9 +160,9 @@ class ReadableUnit(TranslationUnit):
             return listed
         functions = {name: kind for name, kind in wanted.items() if kind == "func"}
 
-        def find() -> list[Any] | None:
+        def find() -> list[FileSymbol] | None:
             ptx = _extracted([self], functions, None, False)
-            return None if ptx is None else [symbol.to_json() for symbol in linked_symbols(ptx, functions)]
+            return None if ptx is None else linked_symbols(ptx, functions)
 
         rows = cached_for([self], "symbols", functions, find)
         return None if rows is None else [FileSymbol.from_json(row) for row in rows]

@@ -67,11 +67,13 @@ class LinkInput:
     options: Options | None = None
     """What a fragment was compiled with. None for a file."""
     arch: Arch | None = None
+    changed: tuple[Module, ...] = ()
+    """Modules to link in place of those in `data`."""
 
     @cached_property
     def modules(self) -> tuple[Module, ...]:
         try:
-            modules = tuple(modules_in(self.name, self.data, self.arch))
+            modules = self.changed or tuple(modules_in(self.name, self.data, self.arch))
         except MalformedInput as error:
             raise LinkError(f"Cannot link {self.name}: {error}.") from None
         if not modules:

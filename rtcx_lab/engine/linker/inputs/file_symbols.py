@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from rtcx_lab.cxx.types import CType
 from rtcx_lab.engine.linker.inputs.containers import Module
@@ -15,8 +14,7 @@ from rtcx_lab.formats.ptx.syntax import PtxSyntaxError
 _REGISTER_BYTES = 4
 
 
-@dataclass(frozen=True)
-class Sizes:
+class Sizes(NamedTuple):
     """In bytes. A smaller number is passed as a whole register."""
 
     params: tuple[int, ...] | None
@@ -30,20 +28,15 @@ class Sizes:
         return f"a function that {takes} and returns {self.result or 'nothing'}"
 
 
-@dataclass(frozen=True)
-class FileSymbol:
+class FileSymbol(NamedTuple):
     mangled: str
     defined: bool
     sizes: Sizes | None
 
-    def to_json(self) -> list[Any]:
-        return [self.mangled, self.defined, *((self.sizes.params, self.sizes.result) if self.sizes else ())]
-
     @staticmethod
     def from_json(row: list[Any]) -> FileSymbol:
-        mangled, defined, *sizes = row
-        params = tuple(sizes[0]) if sizes and sizes[0] is not None else None
-        return FileSymbol(mangled, defined, Sizes(params, sizes[1]) if sizes else None)
+        mangled, defined, sizes = row
+        return FileSymbol(mangled, defined, sizes and Sizes(None if sizes[0] is None else tuple(sizes[0]), sizes[1]))
 
 
 def file_symbols(module: Module) -> list[FileSymbol] | None:

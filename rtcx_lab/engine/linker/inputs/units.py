@@ -88,15 +88,6 @@ def translation_units(parts: Sequence[Part], target: Arch) -> list[TranslationUn
     return [TranslationUnit(part, index, target) for part in parts for index in range(len(link_input(part).modules))]
 
 
-@dataclass(frozen=True)
-class ChangedInput(LinkInput):
-    changed: tuple[Module, ...] = ()
-
-    @cached_property
-    def modules(self) -> tuple[Module, ...]:
-        return self.changed
-
-
 def with_renames(part: Part, target: Arch, renames: Renames) -> LinkInput:
     """Applies the renames. A renamed unit is linked as PTX, since LTO-IR and cubins cannot be edited."""
     item, units = link_input(part), translation_units([part], target) if renames else []
@@ -111,7 +102,7 @@ def with_renames(part: Part, target: Arch, renames: Renames) -> LinkInput:
         return replace(unit.module, forms=(Code("ptx", item.arch, text.encode),))
 
     key = digest_json([item.digest, [renames.get(unit.key) for unit in units]])
-    return ChangedInput(item.name, item.data, key, item.options, item.arch, tuple(map(module, units)))
+    return replace(item, digest=key, changed=tuple(map(module, units)))
 
 
 def compile_generated(
