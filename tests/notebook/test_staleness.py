@@ -7,7 +7,7 @@ import pytest
 
 import rtcx_lab as rtcx
 from rtcx_lab.notebook.session.watched_files import WatchedFiles
-from rtcx_lab.util.path_events import PathEvents
+from rtcx_lab.util.inotify import PathEvents
 
 STORE_N = "\n__global__ void k(int* o) { *o = N; }"
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from datetime import datetime, timezone
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import platformdirs
 from cachetools import LRUCache
@@ -48,6 +48,16 @@ class Built:
     state: CacheState
     reason: str | None = None
     """Why the cache did not have it."""
+
+
+class _Lookup(NamedTuple):
+    kind: Kind
+    key: str
+    label: Label
+    recipe: Recipe
+    topic: str | None
+    """Names the series of builds whose last recipe explains a miss. A view has none."""
+    build: Callable[[], Artifact]
 
 
 class BuildCache:
@@ -144,10 +154,9 @@ class BuildCache:
 
             if not (built := self._from_memory(kind, key)):
                 deadline = time.monotonic() + timeout
+                wanted = _Lookup(kind, key, Label(name, recipe.get("target", "")), recipe, topic, build_after_miss)
                 with self._key_lock(key, deadline):
-                    built = self._from_memory(kind, key) or self._load_or_build(
-                        kind, key, Label(name, recipe.get("target", "")), recipe, topic, build_after_miss, deadline
-                    )
+                    built = self._from_memory(kind, key) or self._load_or_build(wanted, deadline)
             lookup.details["result"] = built.state
         if topic:
             with self._lock:
@@ -160,7 +169,9 @@ class BuildCache:
             if (held := self._resident(kind).use(key, now)) is None:
                 return None
             self._counts[kind, "memory_hits"] += 1
-            self._note_use(kind, key, now)
+            if self.store:
+                _, hits, _ = self._unsaved_uses.get(key, (kind, 0, 0))
+                self._unsaved_uses[key] = kind, hits + 1, now
         return Built(key, held.entry.artifact, "memory")
 
     def _from_disk(self, kind: Kind, key: str) -> Built | None:
@@ -176,29 +187,20 @@ class BuildCache:
             self._save_uses()
         return Built(key, entry.artifact, "disk")
 
-    def _load_or_build(
-        self,
-        kind: Kind,
-        key: str,
-        label: Label,
-        recipe: Recipe,
-        topic: str | None,
-        build: Callable[[], Artifact],
-        deadline: float,
-    ) -> Built:
+    def _load_or_build(self, wanted: _Lookup, deadline: float) -> Built:
+        kind, key, label = wanted.kind, wanted.key, wanted.label
         with self._lock:
             self._counts[kind, "memory_misses"] += 1
         if built := self._from_disk(kind, key):
             return built
-        store = self.store
-        draft = store.claim(kind, key, deadline - time.monotonic()) if store else None
+        draft = self.store.claim(kind, key, deadline - time.monotonic()) if self.store else None
         try:
             if draft and (built := self._from_disk(kind, key)):
                 return built
             with self._lock:
                 self._counts[kind, "disk_misses"] += self.store is not None
             started = time.perf_counter()
-            artifact, reason = self._build(kind, key, recipe, topic, build, draft)
+            artifact, reason = self._build(wanted, draft)
             if self.max_entries:
                 with span("cache", label.name, "store"):
                     self._keep(kind, key, label._replace(seconds=time.perf_counter() - started), artifact, draft)
@@ -207,16 +209,9 @@ class BuildCache:
             if draft:
                 draft.close()
 
-    def _build(
-        self,
-        kind: Kind,
-        key: str,
-        recipe: Recipe,
-        topic: str | None,
-        build: Callable[[], Artifact],
-        draft: Draft | None,
-    ) -> tuple[Artifact, str | None]:
+    def _build(self, wanted: _Lookup, draft: Draft | None) -> tuple[Artifact, str | None]:
         """Call `build`, and find the reason for the miss while the worker is busy."""
+        kind, key, _, recipe, topic, build = wanted
         reason: str | None = None
         previous: Recipe | None = None
 
@@ -300,11 +295,6 @@ class BuildCache:
 
     def _resident(self, kind: Kind) -> Resident:
         return self._views if kind == "views" else self._builds
-
-    def _note_use(self, kind: Kind, key: str, now_ns: int) -> None:
-        if self.store:
-            _, hits, _ = self._unsaved_uses.get(key, (kind, 0, 0))
-            self._unsaved_uses[key] = kind, hits + 1, now_ns
 
     def _save_uses(self) -> None:
         with self._lock:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from rtcx_lab.engine.cache.cache import BuildCache
 from rtcx_lab.util.digest import digest, digest_json
-from rtcx_lab.util.file_watch import FileWatch
+from rtcx_lab.util.inotify import FileWatch
 from rtcx_lab.util.stamps import Stamp, settled, stamp
 
 # Looser and much faster than the scan of user code. A name seen in a comment only adds a dependency.

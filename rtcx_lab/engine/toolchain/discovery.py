@@ -13,7 +13,7 @@ from typing import Any
 from rtcx_lab.engine.cache.cache import BuildCache
 from rtcx_lab.engine.toolchain import pool
 from rtcx_lab.engine.toolchain.jobs import OLDEST_CUDA, SurveyJob
-from rtcx_lab.engine.toolchain.wheels import wheel_folders
+from rtcx_lab.engine.toolchain.tools import wheel_folders
 from rtcx_lab.engine.toolchain.worker import Limits, WorkerCrash
 from rtcx_lab.errors import ToolchainError
 from rtcx_lab.formats.arch import Arch

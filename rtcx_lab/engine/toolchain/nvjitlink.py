@@ -45,14 +45,8 @@ def link_parts(job: LinkJob) -> Outcome:
     try:
         for part in job.parts:
             content = part.data + b"\0" if part.kind == "ptx" else part.data
-            call(
-                "AddData",
-                handle,
-                _INPUT_TYPES[part.kind],
-                content,
-                ctypes.c_size_t(len(content)),
-                *strings([part.name]),
-            )
+            size = ctypes.c_size_t(len(content))
+            call("AddData", handle, _INPUT_TYPES[part.kind], content, size, *strings([part.name]))
         _complete(call, handle, "-lto" in job.flags)
         is_ptx = "-ptx" in job.flags
         data = read(call, "LinkedPtx", handle).rstrip(b"\0") if is_ptx else read(call, "LinkedCubin", handle)

@@ -90,12 +90,8 @@ def _program(job: CompileJob, source: str, expressions: Sequence[str]) -> Iterat
         for text in expressions:
             call("AddNameExpression", program, text.encode())
         stage.report(FRONT_END)
-        call(
-            "SetFlowCallback",
-            program,
-            _AFTER_FRONT_END[OPTIMISER if job.output in ("ltoir", "ptx") else BACK_END],
-            None,
-        )
+        next_stage = OPTIMISER if job.output in ("ltoir", "ptx") else BACK_END
+        call("SetFlowCallback", program, _AFTER_FRONT_END[next_stage], None)
         yield program
     finally:
         call("DestroyProgram", ctypes.byref(program))

@@ -6,10 +6,10 @@ import functools
 import os
 import re
 import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from rtcx_lab.engine.toolchain.wheels import wheel_folders
 from rtcx_lab.errors import ToolchainError
 from rtcx_lab.formats.arch import Arch
 
@@ -17,6 +17,12 @@ OLDEST_SASS_IN_CUDA_13 = 75
 INSTALL_OLD_NVDISASM = (
     "put nvdisasm 12.9 on the PATH: the CUDA Toolkit's, or that of `conda install -c conda-forge cuda-nvdisasm=12.9`."
 )
+
+
+def wheel_folders() -> list[str]:
+    """Return the folders on `sys.path` that hold NVIDIA's wheels, as after a .pth file or `uv run --with`."""
+    folders = (entry for entry in sys.path if isinstance(entry, str) and os.path.isabs(entry))
+    return [folder for folder in folders if os.path.isdir(os.path.join(folder, "nvidia"))]
 
 
 def find_tool(name: str) -> str | None:

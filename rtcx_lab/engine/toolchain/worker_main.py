@@ -91,7 +91,9 @@ def _find_packages() -> None:
     """Run `site`, for NVIDIA's Python packages. A worker starts without it, since it runs other packages' hooks."""
     import site
 
-    from rtcx_lab.engine.toolchain.wheels import show_wheels_to_pathfinder
+    from rtcx_lab.engine.toolchain.tools import wheel_folders
 
     site.main()
-    show_wheels_to_pathfinder()
+    # Wheels may be anywhere on `sys.path`. `cuda.pathfinder` asks only `site`, and has no option for other folders.
+    folders = list(dict.fromkeys([*site.getsitepackages(), *wheel_folders()]))
+    site.getsitepackages = lambda prefixes=None: folders

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence, Set
 from pathlib import Path
 
 from rtcx_lab.util.digest import digest
-from rtcx_lab.util.path_events import path_events
+from rtcx_lab.util.inotify import path_events
 from rtcx_lab.util.stamps import Stamp, settled, stamp
 
 _FileStamp = tuple[Stamp | None, int | None]

@@ -1,4 +1,4 @@
-"""Counts, through inotify, the events that may change what a path leads to."""
+"""Detects changes to files through inotify, so that checking many files takes one system call."""
 
 from __future__ import annotations
 
@@ -8,22 +8,65 @@ import os
 import select
 import struct
 import threading
-from collections.abc import Iterable, Iterator
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
 
-from rtcx_lab.util.file_watch import is_local
-
-_MODIFIED, _ATTRIBUTES, _CLOSED_AFTER_WRITING, _MOVED_IN, _CREATED = 0x2, 0x4, 0x8, 0x80, 0x100
+_MODIFIED, _ATTRIBUTES, _CLOSED_AFTER_WRITING, _MOVED_OUT, _MOVED_IN = 0x2, 0x4, 0x8, 0x40, 0x80
+_CREATED, _DELETED = 0x100, 0x200
 _DELETED_ITSELF, _MOVED_ITSELF, _DONT_FOLLOW, _ADD_TO_MASK = 0x400, 0x800, 0x02000000, 0x20000000
 _REPLACED = _DELETED_ITSELF | _MOVED_ITSELF
 # A file that is replaced while it is open only loses a link, which is a change of attributes.
 _EDITED = _REPLACED | _MODIFIED | _ATTRIBUTES | _CLOSED_AFTER_WRITING
 _NEW_ENTRY = _CREATED | _MOVED_IN
+_ANY_CHANGE = _REPLACED | _MODIFIED | _ATTRIBUTES | _NEW_ENTRY | _MOVED_OUT | _DELETED
 _EVENT = struct.Struct("iIII")
 _MAX_LINKS = 40
+# Another machine's writes to a network file system raise no event here.
+# These are ext4, XFS, Btrfs, tmpfs, overlay, ZFS, F2FS and SquashFS.
+_LOCAL_FILE_SYSTEMS = {0xEF53, 0x58465342, 0x9123683E, 0x01021994, 0x794C7630, 0x2FC12FC1, 0xF2F52010, 0x73717368}
+
+
+class FileWatch:
+    """`quiet` is true until a path changes. It is always false if the paths could not be watched."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._poller: select.poll | None = None
+        libc = ctypes.CDLL(None)
+        if (descriptor := libc.inotify_init1(os.O_CLOEXEC)) < 0:
+            return
+        close = weakref.finalize(self, os.close, descriptor)
+        # Renaming a folder further up replaces all below it.
+        folders = {os.path.dirname(path) for path in paths}
+        above = {folder[:index] for folder in folders for index in range(1, len(folder)) if folder[index] == "/"}
+        masks = {**dict.fromkeys(above | folders, _REPLACED), **dict.fromkeys(paths, _ANY_CHANGE)}
+        if all(_is_local(libc, folder) for folder in folders) and all(
+            libc.inotify_add_watch(descriptor, os.fsencode(path), mask) >= 0 for path, mask in masks.items()
+        ):
+            self._poller = select.poll()
+            self._poller.register(descriptor, select.POLLIN)
+        else:
+            close()
+
+    @property
+    def possible(self) -> bool:
+        return self._poller is not None
+
+    @property
+    def quiet(self) -> bool:
+        # Events are never read, so a forked child that shares the descriptor cannot take them away.
+        try:
+            return self._poller is not None and not self._poller.poll(0)
+        except RuntimeError:  # another thread is polling
+            return False
+
+
+def _is_local(libc: ctypes.CDLL, folder: str) -> bool:
+    status = (ctypes.c_ulong * 32)()  # a `struct statfs`, which starts with the type
+    return libc.statfs(os.fsencode(folder), status) == 0 and status[0] & 0xFFFFFFFF in _LOCAL_FILE_SYSTEMS
 
 
 class PathEvents:
-    """Use `path_events()`: a user may have only so many inotify instances, and closing one takes milliseconds."""
+    """Counts the events that may change what a path leads to. Use `path_events()`: inotify instances are few."""
 
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None)
@@ -99,7 +142,7 @@ class PathEvents:
         """`on` is a path on the same file system, for a link that may lead to another."""
         mask = events | _DONT_FOLLOW | _ADD_TO_MASK
         watch: int = self._libc.inotify_add_watch(self._descriptor, os.fsencode(path), mask)
-        if watch < 0 or not is_local(self._libc, on or path):
+        if watch < 0 or not _is_local(self._libc, on or path):
             raise OSError(f"{path} cannot be watched")
         return watch
 
