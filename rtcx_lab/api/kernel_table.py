@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,6 @@ from rtcx_lab.engine.compiler.fragment import CompiledFragment, compile_fragment
 from rtcx_lab.engine.compiler.request import instance_name
 from rtcx_lab.engine.linker.link import link_image
 from rtcx_lab.errors import UnknownNameError
-from rtcx_lab.formats.demangle import demangle
 from rtcx_lab.launch.kernel import LinkedKernel
 
 if TYPE_CHECKING:
@@ -58,20 +58,17 @@ class KernelTable:
             return self._instantiate(name)
         raise self._unknown(name)
 
-    def _spellings(self) -> list[tuple[str, Kernel]]:
-        spellings = list(self.by_name.items())
-        instances = [
-            pair for fragment in self._library._record.fragments for pair in fragment.interface.instances.items()
-        ]
+    def _spellings(self) -> Iterator[tuple[str, Kernel]]:
+        """Every name that finds a kernel: its source name, its symbol and, if they are unique, its signatures."""
+        yield from self.by_name.items()
+        asked_as = [pair for f in self._library._record.fragments for pair in f.interface.instances.items()]
         identities = [kernel._linked.identity for kernel in self.kernels]
-        for kernel in self.kernels:
-            spellings.append((kernel._linked.code.symbol, kernel))
-            if identities.count(kernel._linked.identity) == 1:
-                params = parse_function(kernel._linked.identity).params or ()
-                spellings.append((f"{kernel.name}({', '.join(param.spelling for param in params)})", kernel))
-                spellings.append((kernel._linked.identity, kernel))
-                spellings += [(asked, kernel) for asked, identity in instances if identity == kernel._linked.identity]
-        return spellings
+        for kernel, identity in zip(self.kernels, identities, strict=True):
+            yield kernel._linked.code.symbol, kernel
+            if identities.count(identity) == 1:
+                params = ", ".join(param.spelling for param in parse_function(identity).params or ())
+                instances = (name for name, instance in asked_as if instance == identity)
+                yield from ((name, kernel) for name in (f"{kernel.name}({params})", identity, *instances))
 
     def _instantiate(self, name: str) -> Kernel:
         library, spelling = self._library, instance_name(name)
@@ -90,7 +87,7 @@ class KernelTable:
             parts = tuple(fragment if part is home else part for part in request.parts)
             extended = type(library)(link_image(replace(request, parts=parts)), owner=library)
             for kernel in extended._table.kernels:
-                if demangle(kernel._linked.code.symbol) == fragment.interface.instances[spelling]:
+                if kernel._linked.identity == fragment.interface.instances[spelling]:
                     return kernel
         raise UnknownNameError(f"'{homes[0].name}' declares the template {template}, but no input defines it.")
 

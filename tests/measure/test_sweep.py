@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.api.handles import image_of, record_of
+from rtcx_lab.api.handles import library_of, record_of
 from rtcx_lab.measure.sweep.build import VariantBuilder
 from rtcx_lab.measure.sweep.globals import StartingGlobals
 from rtcx_lab.measure.sweep.tuned_sizes import TunedSizes
@@ -107,7 +107,7 @@ def test_a_library_is_built_again_around_the_fragment_that_names_the_macro(devic
     library = rtcx.link([body, rtcx.compile("__device__ int op() { return N + M; }", defines={"N": 1, "M": 10})])
     kernels = built(library.k, "N", [2, 3])
     assert [result_of(device, kernel) for kernel in kernels] == [12, 13]
-    assert all(record_of(body) in image_of(kernel).parts for kernel in kernels)
+    assert all(record_of(body) in record_of(library_of(kernel)).parts for kernel in kernels)
 
 
 @pytest.mark.parametrize("compiled", [False, True])
