@@ -189,7 +189,7 @@ struct Zipped : Members... {
   }
 };
 
-// Where segments lie, as the user gave it.
+// The segments' bounds, in the form that the user gave.
 template <class Offsets>
 struct Adjacent {
   Offsets offsets;

@@ -1,4 +1,4 @@
-// Joins the segments that were cut between the shares of several warps, in an order that no timing changes.
+// Joins the segments that were cut between the shares of several warps, in an order that does not depend on timing.
 #pragma once
 #include "warp.cuh"
 

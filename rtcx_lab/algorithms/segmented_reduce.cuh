@@ -1,5 +1,5 @@
 // The whole reduction. A warp first reduces steps of its own, but defers each one that has too many packs. The
-// deferred packs are then dealt out in shares, whatever steps and segments they belong to.
+// deferred packs are then divided into shares, one for each warp, whatever steps and segments they belong to.
 #pragma once
 #include "step.cuh"
 
@@ -33,7 +33,7 @@ struct Schedule {
   Pass pass;
   Index segments;
   int step_segments, block_steps;
-  int most_packs;   // that a step may have and not be deferred
+  int most_packs;   // a step with more is deferred
   int taper;        // from 0, for equal shares, to FULL_TAPER, for the last to have one round
   Count* sums;      // the tree's levels, from the leaves up
   Index leaves, top_level;
@@ -48,7 +48,7 @@ struct Place {
   Count pack;  // its number in that slot's step
 };
 
-// Finds the deferred pack whose number `choose` gives, once it is told the total. False if there is no such pack.
+// Finds deferred pack number `choose(total)`. Returns false if there is no such pack.
 template <class Choose>
 INLINE bool find_deferred(const Schedule& schedule, const Count* block_leaves, Place& place, Choose choose) {
   const bool in_block = schedule.pass == BOTH_IN_BLOCK;
@@ -80,10 +80,10 @@ INLINE unsigned share_index(const Schedule& schedule, int warp) {
 // A warp's part of the deferred packs, in whole rounds.
 struct Share {
   Count start, size;
-  unsigned count;  // of the shares that are not empty
+  unsigned count;  // the number of shares that are not empty
 
-  // Each has one round, and the rest are dealt along a parabola. With a taper the last shares are the smallest, so
-  // that the GPU does not idle while a few late warps finish. There is a power of two of warps.
+  // Each has one round, and the rest are divided along a parabola. With a taper the last shares are the smallest, so
+  // that the GPU does not idle while a few late warps finish. The number of warps is a power of two.
   static INLINE Share of(const Schedule& schedule, int warp, Count total) {
     const unsigned warps = schedule.pass == BOTH_IN_BLOCK ? block_warps() : gridDim.x * block_warps();
     const Count rounds = (total + LANES - 1) / LANES, rest = rounds - min(rounds, Count(warps));

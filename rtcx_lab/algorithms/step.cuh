@@ -13,7 +13,7 @@ constexpr int TINY_BATCH = TINY < 2 ? TINY : 2;
 // From this many lanes with a tiny segment, a loop in every lane costs less than a pack for each of them.
 constexpr int TINY_LANES = 20;
 
-// The listed segments of a step, in shared memory. Their packs are numbered through from 0.
+// The listed segments of a step, in shared memory. Their packs are numbered consecutively from 0.
 struct List {
   Count ends[STEP_SEGMENTS];     // one past the segment's last pack
   Index origins[STEP_SEGMENTS];  // its pack p starts at item origin + p * PACK
@@ -78,7 +78,7 @@ struct Step {
     __syncwarp();
   }
 
-  // Reduces packs `from` to `to`. What it has of segments that reach past either end is left in `piece`.
+  // Reduces packs `from` to `to`. Partial results of segments that cross either end go into `piece`.
   INLINE void reduce(Count from, Count to, Piece<T>& piece) const {
     int done = 0;
     unsigned at_head = from == 0;
