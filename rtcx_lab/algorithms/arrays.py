@@ -76,7 +76,7 @@ def _view(array: Any, role: str) -> ArrayView:
             cupy_array[0] = xp.ndarray
             view = view_array(array, xp.cuda.runtime.getDevice(), xp.cuda.get_current_stream().ptr or _DEFAULT_STREAM)
     except ArgumentMismatch as mismatch:
-        raise rtcx.ArgumentError(f"{role} {mismatch}".replace("{}", role)) from None
+        raise rtcx.ArgumentError(f"{role} {mismatch.about(role)}") from None
     if view is None:
         fix = f" Use {xp.__name__}.asarray({role})." if isinstance(array, list | tuple) else ""
         raise rtcx.ArgumentError(f"{role} needs an array or an iterator, got {type(array).__name__}.{fix}")

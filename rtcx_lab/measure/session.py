@@ -1,4 +1,4 @@
-"""What `bench`, `compare` and `sweep` share: the GPU's stopwatch, held for a while, and the samples taken with it."""
+"""Takes GPU time samples for `bench`, `compare` and `sweep`."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,12 +31,12 @@ GUARD_LIFTED = "The first call was guarded, and the timed ones were not."
 
 _KERNELS = Path(__file__).with_name("stopwatch.cu")
 _WARM_UP_SECONDS, _COOLING_SECONDS = 0.025, 0.25
-_LEAST_PATIENCE, _MAX_PATIENCE, _GATED_TRIES = 0.002, 0.5, 4
+_MIN_GATE_TIMEOUT, _MAX_GATE_TIMEOUT, _GATED_TRIES = 0.002, 0.5, 4
 _EMPTY_SAMPLES = 12
 
 # Two threads that timed at once would each count the other's work.
 _lock = threading.RLock()
-_timing_thread: int | None = None
+_is_measuring = False
 
 
 def why_no_timing() -> str | None:
@@ -44,8 +45,8 @@ def why_no_timing() -> str | None:
 
 
 def require_gpu() -> None:
-    if sentence := why_no_timing():
-        raise LaunchError(sentence)
+    if reason := why_no_timing():
+        raise LaunchError(reason)
 
 
 def view_of(array: Any, name: str) -> ArrayView:
@@ -59,7 +60,7 @@ def view_of(array: Any, name: str) -> ArrayView:
 
 
 def as_list(arrays: Any) -> list[Any]:
-    """One array, or several."""
+    """Returns one array, or a tuple, list or dict of them, as a list."""
     if isinstance(arrays, Mapping):
         return list(arrays.values())
     return [] if arrays is None else list(arrays) if isinstance(arrays, tuple | list) else [arrays]
@@ -77,7 +78,7 @@ def _stopwatch(device: Device) -> Stopwatch:
 
 
 class Session:
-    """Made by `measuring`."""
+    """Exclusive use of the current GPU's stopwatch. `measuring` makes one."""
 
     def __init__(self, flush: bool) -> None:
         self.device = enter_current_device()
@@ -97,7 +98,7 @@ class Session:
             faults.launched.pop(tag, None)
 
     def run(self, work: Callable[[], Any]) -> Any:
-        """Untimed, and alone on the GPU."""
+        """Runs `work` untimed, with the GPU idle before and after."""
         self.drain()
         result = work()
         self.drain()
@@ -105,7 +106,7 @@ class Session:
 
     @contextmanager
     def restoring(self, views: Sequence[ArrayView] = ()) -> Iterator[SavedMemory]:
-        """However the block ends, the arrays are left as they were found."""
+        """Saves the arrays, and restores them however the block ends."""
         saved = SavedMemory(self.stream)
         self.drain()
         for view in views:
@@ -120,25 +121,25 @@ class Session:
         self.run(saved.restore)
 
     def measure(self, subjects: Sequence[Subject], rule: StoppingRule) -> list[list[float]]:
-        """Samples in seconds for each subject. Each must have run once, so that nothing is built or loaded now."""
+        """Returns each subject's samples, in seconds. Each must have run once, so that it is built and loaded."""
         samplers = [functools.partial(self._sample, subject) for subject in subjects]
-        lifted = current_backend() is not CUDA
+        notes = () if current_backend() is CUDA else (GUARD_LIFTED,)
         with using_backend(CUDA):
             # An idle GPU runs at a fraction of its clock.
             now = time.perf_counter()
-            warm_at = now + min(_WARM_UP_SECONDS, rule.max_time) * (now - self._last_busy > _COOLING_SECONDS)
+            warm_at = now + min(_WARM_UP_SECONDS, rule.max_time) if now - self._last_busy > _COOLING_SECONDS else now
             while [sampler() for sampler in samplers] and time.perf_counter() < warm_at:
                 pass
             series = rule.sample_in_turn(samplers)
             self._last_busy = time.perf_counter()
         for subject in subjects:
-            subject.notes = (INCLUDES_HOST,) * (not subject.patience) + (GUARD_LIFTED,) * lifted
+            subject.notes = notes if subject.gate_timeout else (INCLUDES_HOST, *notes)
         return series
 
     @functools.cached_property
     def _overhead(self) -> float:
-        """What the two events read with nothing between them. A mean, since a clock may tick only each microsecond."""
-        readings = (self._watch.time(self.stream, lambda: None, _LEAST_PATIENCE) for _ in range(_EMPTY_SAMPLES))
+        """The time between two events with no work. It is a mean, since the clock may tick only each microsecond."""
+        readings = (self._watch.time(self.stream, lambda: None, _MIN_GATE_TIMEOUT) for _ in range(_EMPTY_SAMPLES))
         quarter = _EMPTY_SAMPLES // 4
         return statistics.fmean(sorted(reading.seconds for reading in readings)[quarter:-quarter])
 
@@ -148,24 +149,26 @@ class Session:
             subject.prepare()
             if self._scratch is not None:
                 self._watch.flush(self.stream, self._scratch.ptr)
-            started = time.perf_counter_ns()
+            started = time.perf_counter()
             with timed_launches():
-                reading = self._watch.time(self.stream, subject.work, subject.patience)
-            if reading.held or not subject.patience:
+                reading = self._watch.time(self.stream, subject.work, subject.gate_timeout)
+            if reading.held or not subject.gate_timeout:
                 return max(0.0, reading.seconds - self._overhead)
-            # Work that is slow to queue fits behind a more patient gate. Work that waits for the GPU never does.
-            tries, patience = tries - 1, _LEAST_PATIENCE + 2 * (time.perf_counter_ns() - started) / 1e9
-            subject.patience = min(patience, _MAX_PATIENCE) if tries and subject.patience < _MAX_PATIENCE else 0.0
+            # A longer timeout suits work that is slow to queue. None is long enough for work that waits for the GPU.
+            tries, needed = tries - 1, _MIN_GATE_TIMEOUT + 2 * (time.perf_counter() - started)
+            can_retry = tries and subject.gate_timeout < _MAX_GATE_TIMEOUT
+            subject.gate_timeout = min(needed, _MAX_GATE_TIMEOUT) if can_retry else 0.0
 
 
+@dataclass
 class Subject:
-    """Work to time, and what comes before each run of it."""
+    """Work to time, and what to do before each run of it."""
 
-    def __init__(self, work: Callable[[], object], prepare: Callable[[], object]) -> None:
-        self.work = work
-        self.prepare = prepare
-        self.patience = _LEAST_PATIENCE
-        self.notes: tuple[str, ...] = ()
+    work: Callable[[], object]
+    prepare: Callable[[], object]
+    gate_timeout: float = _MIN_GATE_TIMEOUT
+    """How long the GPU may be held back while the work is queued. Zero turns that off."""
+    notes: tuple[str, ...] = ()
 
 
 def preparation(session: Session, saved: SavedMemory, setup: Callable[[], object] | None) -> Callable[[], None]:
@@ -179,15 +182,14 @@ def preparation(session: Session, saved: SavedMemory, setup: Callable[[], object
 
 @contextmanager
 def measuring(flush: bool) -> Iterator[Session]:
-    global _timing_thread
+    """Takes the GPU's stopwatch, after any other thread has finished with it."""
+    global _is_measuring
     require_gpu()
     with _lock:
-        if _timing_thread is not None:
-            raise LaunchError(
-                "What is being timed cannot time something else: call bench, compare or sweep outside it."
-            )
-        _timing_thread = threading.get_ident()
+        if _is_measuring:
+            raise LaunchError("Timed work cannot time something else: call bench, compare or sweep outside it.")
+        _is_measuring = True
         try:
             yield Session(flush)
         finally:
-            _timing_thread = None
+            _is_measuring = False

@@ -127,7 +127,7 @@ def started(source, name, values, given=None):
     kernels = built(source, name, values)
     starting = StartingGlobals(VariantBuilder(source, {}).original, given or {})
     for kernel in kernels * 2:  # as for two block sizes
-        starting.set_in(kernel._library)
+        starting.set_in(library_of(kernel))
     return kernels
 
 

@@ -13,10 +13,10 @@ from rtcx_lab.launch.variables import Variables, same_layout
 
 
 class StartingGlobals:
-    """`original` is the library whose variants these are, if there is one. `given` wins over its values."""
+    """Sets a variant's variables from the `original` library, if there is one, and then from `given`."""
 
     def __init__(self, original: Library | None, given: Mapping[str, Any]) -> None:
-        # A template instance works on the variables of the library that it was asked of.
+        # A template instance uses the variables of the library that it came from.
         self._original = original and owner_of(original)
         self._given = given
 
@@ -36,11 +36,11 @@ class StartingGlobals:
                 if name in assigned:
                     variant.globals[name] = original.globals[name]
             # An initial value that differs comes from an axis, or is an address in the variant's own code.
-            elif name in assigned or self._untouched.read(name, backend).data == target.read(name, backend).data:
+            elif name in assigned or self._initial.read(name, backend).data == target.read(name, backend).data:
                 target.write(name, source.read(name, backend), backend)
 
     @cached_property
-    def _untouched(self) -> Variables:
+    def _initial(self) -> Variables:
         """The original's variables, with the values that its source gives."""
         assert self._original is not None
         return executable_of(Library(record_of(self._original))).variables

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rtcx_lab.backends.cuda import faults
 from rtcx_lab.backends.cuda.saved_memory import assign, contents, on_gpu_if_possible
 from rtcx_lab.errors import KernelFault, RtcxError
 from rtcx_lab.launch.arrays import ArrayView
@@ -17,9 +18,6 @@ from rtcx_lab.measure.checks.differences import on_host
 from rtcx_lab.measure.checks.tolerance import Tolerance, is_all_nan
 from rtcx_lab.measure.checks.unwritten import Arrays, WriteCheck
 from rtcx_lab.measure.session import Session, view_of
-
-Survives = Callable[[KernelFault], bool]
-"""Whether the sweep can go on after a fault."""
 
 _LEAVES_ITEMS = "If the kernel is meant to leave items as they are, make reference a function that starts from {}."
 
@@ -49,16 +47,16 @@ class Reference:
         again = self._expected_from if callable(self.given) else None
         self._check = WriteCheck(self.tolerance, before, expected, again)
 
-    def check(self, launch: Callable[[], object], prepare: Callable[[], object], survives: Survives) -> str | None:
+    def check(self, launch: Callable[[], object], prepare: Callable[[], object]) -> str | None:
         """Launches at least once, and returns a message if the results are wrong."""
 
         def run(start: Arrays) -> Arrays | None:
             try:
                 return results(start)
             except KernelFault as fault:
-                if survives(fault):
-                    return None
-                raise
+                if fault.kind == "interrupted" or faults.earlier_fault():
+                    raise
+                return None  # the poison caused a fault, which the guard contained
 
         def results(start: Arrays) -> Arrays:
             prepare()

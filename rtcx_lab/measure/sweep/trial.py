@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from rtcx_lab.api.handles import executable_of, library_of, linked_kernel, linked_kernels, owner_of
+from rtcx_lab.api.handles import executable_of, library_of, linked_kernels, owner_of
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.backends.cuda import faults
 from rtcx_lab.backends.cuda.backend import CUDA
@@ -38,7 +38,7 @@ class Rules:
     tolerance: Tolerance
     stopping: StoppingRule
     guard_seconds: float | None
-    """None for no guard."""
+    """The timeout of a variant's guarded first run, or None to run it unguarded."""
     globals: StartingGlobals
 
 
@@ -72,7 +72,10 @@ class Trials:
             kernel = linked.public
             linked.shape(variant.grid, variant.block, variant.shared)
             self._saved.restore()
-            arrays, written, tables = self._arrays_of(kernel)
+            passed = [array for array in linked.signature.pack(self._args, CUDA.memory()).arrays if not array.is_table]
+            arrays = {array.name: array.array for array in passed}
+            written = [array.name for array in passed if not array.is_const]
+            tables = {array.name for array in passed if array.element and array.element.holds_pointers}
             prepare = self._preparation(kernel, [arrays[name] for name in written])
         except (ArgumentError, LaunchError) as error:
             return trial_of(variant, "launch failed", error, kernel)
@@ -112,15 +115,12 @@ class Trials:
     ) -> Trial:
         config, seconds = (variant.grid, variant.block, variant.shared), self._rules.guard_seconds
 
-        def survives(fault: KernelFault) -> bool:
-            return not (fault.kind == "interrupted" or faults.earlier_fault())
-
         try:
             first = kernel[config] if seconds is None else kernel.guarded(timeout=seconds)[config]
             prepare()
             if problem := overruns.overrun(lambda *args: self._session.run(functools.partial(first, *args))):
                 return trial_of(variant, "fault", problem, kernel)
-            if problem := reference.check(functools.partial(first, *self._args), prepare, survives):
+            if problem := reference.check(functools.partial(first, *self._args), prepare):
                 return trial_of(variant, "wrong", problem, kernel)
             subject = Subject(functools.partial(kernel[config], *self._args), prepare)
             (timing,) = timings(self._session, [subject], self._stopping)
@@ -133,24 +133,12 @@ class Trials:
         except (ArgumentError, LaunchError) as error:
             hint = "\nTo sweep it with no guard, pass guard=False." if error.kind == "guard" else ""
             return trial_of(variant, "launch failed", f"{error}{hint}", kernel)
-        if self._stopping.max_noise:
-            self._stopping = replace(
-                self._stopping, give_up_above=min(self._stopping.give_up_above, _GIVE_UP_RATIO * timing.median)
-            )
+        if self._stopping.max_noise and (limit := _GIVE_UP_RATIO * timing.median) < self._stopping.give_up_above:
+            self._stopping = replace(self._stopping, give_up_above=limit)
         row = SweepRow(dict(variant.values), "ok", *config, timing=timing, kernel=kernel)
         trial = Trial(row, TunedSizes(kernel, variant.grid, variant.block, self._args))
         self._timed.append((trial, subject))
         return trial
-
-    def _arrays_of(self, kernel: Kernel) -> tuple[dict[str, ArrayView], list[str], set[str]]:
-        """Returns the arrays among the arguments by name, those that it may write, and those that hold pointers."""
-        packed = linked_kernel(kernel).signature.pack(self._args, CUDA.memory())
-        arrays = [array for array in packed.arrays if not array.is_table]
-        return (
-            {array.name: array.array for array in arrays},
-            [array.name for array in arrays if not array.is_const],
-            {array.name for array in arrays if array.element and array.element.holds_pointers},
-        )
 
     def _preparation(self, kernel: Kernel, written: list[ArrayView]) -> Callable[[], None]:
         for view in written:
