@@ -15,6 +15,7 @@ import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, Concatenate, ParamSpec, TypeVar
+from weakref import WeakValueDictionary
 
 from cachetools import TTLCache
 
@@ -30,14 +31,14 @@ SYNTAX_TREE, PATTERNS, ANY_SIZE = 2**15, 2**19, sys.maxsize
 _MAX_CHARACTERS, _OVERHEAD = 2**26, 2**10
 _MAX_VIEWS = 64
 # A library's headers are read by every build that includes them. An edited cell's old text is never read again.
-_IDLE_BUILDS = 512
+_IDLE_BUILDS, _REFRESH_BUILDS = 512, 16
 
 
 @dataclass(eq=False)
 class Index:
     text: str
     views: dict[Hashable, Any] = field(default_factory=dict)
-    last_build: int = -1
+    stored_at: int = 0
 
 
 def _size(index: Index) -> int:
@@ -46,18 +47,21 @@ def _size(index: Index) -> int:
 
 _build = 0
 _indexes: TTLCache[str, Index, int] = TTLCache(_MAX_CHARACTERS, _IDLE_BUILDS, lambda: _build, _size)
+# `_indexes` keeps them alive. A lookup here is several times faster, and a build makes dozens.
+_by_text: WeakValueDictionary[str, Index] = WeakValueDictionary()
 _lock = threading.Lock()
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 _runner: Runner | None = None
 
 
 def index_of(text: str) -> Index:
-    with _lock:
-        index = _indexes.get(text) or Index(text)
-        if index.last_build != _build:
-            index.last_build = _build
-            _indexes[index.text] = index
-        return index
+    index = _by_text.get(text)
+    if index is None or _build - index.stored_at >= _REFRESH_BUILDS:
+        index = index or Index(text)
+        index.stored_at = _build
+        with _lock:
+            _indexes[index.text] = _by_text[index.text] = index
+    return index
 
 
 def count_build() -> None:
