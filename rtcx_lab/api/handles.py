@@ -5,7 +5,7 @@ A notebook's live object may be passed for any of them, and stands for its curre
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TypeVar, overload
 
 from rtcx_lab.api.fragment import Fragment
@@ -42,6 +42,10 @@ def library_of(handle: Fragment | Library | Kernel) -> Library:
     return plain._library if isinstance(plain, Kernel) else plain
 
 
+def image_of(handle: Fragment | Library | Kernel) -> LinkedImage:
+    return library_of(handle)._record
+
+
 def executable_of(handle: Fragment | Library | Kernel) -> Executable:
     return library_of(handle)._executable
 
@@ -70,6 +74,11 @@ def owner_of(library: Library) -> Library:
 def kernels_of(library: Library) -> list[Kernel]:
     """Every kernel in its cubin, with overloads listed one by one."""
     return library._table.kernels
+
+
+def kernel_names(holder: Fragment | Library) -> Collection[str]:
+    """The names that are known without a link. Macros may hide others."""
+    return holder._kernel_names()
 
 
 def link_messages(library: Library) -> tuple[Diagnostic, ...]:
