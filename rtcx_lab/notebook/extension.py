@@ -69,9 +69,6 @@ def load(shell: Any) -> None:
             workspace.is_running = False
         workspace.announce()
 
-    def device_changed(change: Any) -> None:
-        workspace.edited()
-
     for event, callback in (
         ("pre_execute", code_started),
         ("pre_run_cell", cell_started),
@@ -89,8 +86,6 @@ def load(shell: Any) -> None:
         collection.append(item)
         undo.callback(collection.remove, item)
     settings.update_config(shell.config)
-    settings.observe(device_changed, "device")
-    undo.callback(settings.unobserve, device_changed, "device")
 
     RtcxError._render_traceback_ = lambda error: tracebacks.render(shell, error)  # type: ignore[attr-defined]
     cell_ranges.install(shell, undo)

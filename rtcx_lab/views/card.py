@@ -1,4 +1,4 @@
-"""What a card says about a build, as plain data. Making one makes no SASS, and PTX only for a note that needs it."""
+"""A card: a build's summary as plain data. It needs no SASS, and PTX only for some notes."""
 
 from __future__ import annotations
 
@@ -8,18 +8,21 @@ from typing import NamedTuple
 
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.handles import (
-    kernels_of,
+    executable_of,
+    image_of,
     library_of,
     link_messages,
-    linked_kernel,
     linked_kernels,
     linked_library,
     record_of,
 )
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.library import Library
-from rtcx_lab.engine.advice import occupancy
+from rtcx_lab.engine.advice.occupancy import occupancy
 from rtcx_lab.errors import Diagnostic, LinkError
+from rtcx_lab.launch.kernel import LinkedKernel
+
+_UNITS = {"registers": "", "shared": " B", "stack": " B", "spilled": " B", "occupancy": "%"}
 
 
 class Amount(NamedTuple):
@@ -54,20 +57,18 @@ class Card:
 
 
 def build_card(build: Fragment | Library, before: Fragment | Library | None = None, notes: bool = True) -> Card:
-    earlier = _linked_already(before)
     if isinstance(build, Fragment):
-        return _fragment_card(build, earlier, notes)
-    rows = _kernel_rows(kernels_of(build), earlier) or [Row("", "", remark="no kernels")]
+        return _fragment_card(build, before, notes)
+    rows = _kernel_rows(executable_of(build).kernels, before) or [Row("", "", remark="no kernels")]
     facts = _facts(str(record_of(build).code.arch), "linked", build)
     return Card(build.name, facts, tuple(rows), _distinct(_link_messages(build, notes)))
 
 
 def kernel_card(kernel: Kernel, before: Fragment | Library | None = None) -> Card:
-    library = library_of(kernel)
-    kernels = [each.public for each in linked_kernels(kernel)]
-    rows = _kernel_rows(kernels, _linked_already(before))
-    facts = (str(record_of(library).code.arch), f"in {library.name}")
-    return Card(kernel.name, facts, tuple(rows), _distinct(note for one in kernels for note in one.notes))
+    image, overloads = image_of(kernel), linked_kernels(kernel)
+    facts = (str(image.code.arch), f"in {image.name}")
+    notes = _distinct(note for overload in overloads for note in overload.public.notes)
+    return Card(kernel.name, facts, tuple(_kernel_rows(overloads, before)), notes)
 
 
 def warnings_card(build: Fragment | Library) -> Card | None:
@@ -84,12 +85,7 @@ def failure_card(name: str, error: BaseException | None, traceback_follows: bool
     return Card(name, ("the build failed",), messages=messages, failed=True)
 
 
-def _linked_already(build: Fragment | Library | None) -> Library | None:
-    """An earlier fragment is not linked just to be compared with."""
-    return linked_library(build) if build else None
-
-
-def _fragment_card(fragment: Fragment, earlier: Library | None, notes: bool) -> Card:
+def _fragment_card(fragment: Fragment, before: Fragment | Library | None, notes: bool) -> Card:
     interface = record_of(fragment).interface
     declarations = interface.declarations
     needs = [Row("needs", d.signature) for d in declarations if not d.defined and d.exported]
@@ -99,7 +95,7 @@ def _fragment_card(fragment: Fragment, earlier: Library | None, notes: bool) -> 
     messages = list(fragment.diagnostics)
     if not needs and (kernels or not interface.complete):
         try:
-            kernels = _kernel_rows(kernels_of(library_of(fragment)), earlier)
+            kernels = _kernel_rows(executable_of(fragment).kernels, before)
             messages += _link_messages(library_of(fragment), notes)
         except LinkError as error:
             messages += error.diagnostics if interface.complete else ()
@@ -107,9 +103,7 @@ def _fragment_card(fragment: Fragment, earlier: Library | None, notes: bool) -> 
     holder = "its library's " if needs else fragment.name
     templates = [Row("template", n, remark=f'build one with {holder}["{n}<...>"]') for n in interface.templates]
     if templates and not kernels and not provides:
-        templates.insert(
-            0, Row("", "", remark="only templates, so no code yet: name an instance, or add --instantiate")
-        )
+        kernels = [Row("", "", remark="only templates, so no code yet: name an instance, or add --instantiate")]
     rows = (*kernels, *templates, *provides, *needs)
     return Card(fragment.name, _facts(fragment.arch, "compiled", fragment), rows, _distinct(messages))
 
@@ -129,45 +123,31 @@ def _facts(arch: str, verb: str, build: Fragment | Library) -> tuple[str, ...]:
     return arch, f"{verb} in {duration}{reason}", *(stages if seconds >= 1 else ())
 
 
-def _kernel_rows(kernels: Iterable[Kernel], earlier: Library | None) -> list[Row]:
-    # A kernel whose parameters were edited is still the same kernel.
-    before = {
-        key: old for old in (kernels_of(earlier) if earlier else ()) for key in (old.name, linked_kernel(old).identity)
-    }
-    return [
-        _kernel_row(kernel, before.get(linked_kernel(kernel).identity) or before.get(kernel.name)) for kernel in kernels
-    ]
+def _kernel_rows(kernels: Iterable[LinkedKernel], before: Fragment | Library | None) -> list[Row]:
+    # An earlier fragment is not linked just to be compared with.
+    library = linked_library(before) if before else None
+    # A kernel whose parameters were edited is found by its name.
+    old = {key: k for k in (executable_of(library).kernels if library else ()) for key in (k.name, k.identity)}
+    return [_kernel_row(kernel, old.get(kernel.identity) or old.get(kernel.name)) for kernel in kernels]
 
 
-def _kernel_row(kernel: Kernel, before: Kernel | None) -> Row:
-    now, limiter = _resources(kernel)
-    then = _resources(before)[0] if before else now
+def _kernel_row(kernel: LinkedKernel, before: LinkedKernel | None) -> Row:
+    now, limiter = kernel_resources(kernel)
+    then = kernel_resources(before)[0] if before else now
     amounts = (
-        Amount(what, value, unit, 0 if (old := then[what, unit]) is None else value - old)
-        for (what, unit), value in now.items()
+        Amount(what, value, unit, 0 if old is None else value - old)
+        for (what, unit), value, old in zip(_UNITS.items(), now, then, strict=True)
         if value is not None
     )
-    is_full = now["occupancy", "%"] == 100
-    return Row(
-        "kernel",
-        str(linked_kernel(kernel).quick_signature),
-        tuple(amounts),
-        "" if is_full else f"at the best block size, limited by {limiter}",
-    )
+    remark = "" if now[-1] == 100 else f"at the best block size, limited by {limiter}"
+    return Row("kernel", str(kernel.quick_signature), tuple(amounts), remark)
 
 
-def _resources(kernel: Kernel) -> tuple[dict[tuple[str, str], int | None], str]:
-    """The occupancy is the best that any block size gives."""
-    best = occupancy.occupancy(
-        linked_kernel(kernel).code, record_of(library_of(kernel)).code.arch, linked_kernel(kernel).best_block
-    )
-    amounts = {
-        ("registers", ""): kernel.registers,
-        ("shared", " B"): kernel.shared_bytes,
-        ("stack", " B"): kernel.stack_bytes,
-        ("spilled", " B"): kernel.spill_bytes,
-        ("occupancy", "%"): round(100 * best.fraction),
-    }
+def kernel_resources(kernel: LinkedKernel) -> tuple[tuple[int | None, ...], str]:
+    """Return the registers, the bytes of shared memory, stack and spills, and the best occupancy; and its limiter."""
+    code, image = kernel.code, kernel.image
+    best = occupancy(code, image.code.arch, kernel.best_block)
+    amounts = code.registers, code.shared_bytes, code.stack_bytes, image.spill_bytes(code), round(100 * best.fraction)
     return amounts, best.limiter
 
 

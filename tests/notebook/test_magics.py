@@ -323,3 +323,13 @@ def test_emptied_header_and_link_cells_drop_theirs(prog):
     assert "has no code to run" in str(prog.fail("prog.apply[1, 1](None)")[0])
     prog.run("%%link prog body op")
     assert of_three(prog) == 9
+
+
+def test_an_option_after_a_no_break_space_is_not_lost(notebook):
+    notebook.run("%%cuda_fragment f\xa0-DN=3\n__device__ int f() { return N; }")
+    assert notebook["f"].provides
+
+
+def test_a_missing_header_may_be_a_cell_that_has_not_run(notebook):
+    _, shown = notebook.fail('%%cuda_fragment f\n#include "point.cuh"')
+    assert "if point.cuh is a %%cuda_header cell, run that cell first" in shown

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 import rtcx_lab as rtcx
+from rtcx_lab.launch.token import Token
+from rtcx_lab.notebook.session.live import cell_of
 from rtcx_lab.notebook.session.watched_files import WatchedFiles
 from rtcx_lab.util.inotify import PathEvents
 
@@ -154,11 +156,11 @@ def test_a_header_that_is_saved_unchanged_keeps_the_device_variables(notebook):
 
 
 @pytest.mark.parametrize("include", ["", "#include <cuda_fp16.h>\n"])
-def test_a_launch_with_no_file_of_the_users_tests_only_a_list(notebook, include):
+def test_a_launch_with_no_file_of_the_users_tests_only_the_token(notebook, include):
     notebook.run(f"%%cuda_fragment f\n{include}#define N 1{STORE_N}")
     notebook.run("%link prog f")
     assert value(notebook["prog"]) == 1
-    assert type(notebook["prog"]._cell.expired) is type(notebook["f"]._cell.expired) is list
+    assert type(cell_of(notebook["prog"]).expired) is type(cell_of(notebook["f"]).expired) is Token
 
 
 def test_stamps_serve_where_there_are_no_events(tmp_path):

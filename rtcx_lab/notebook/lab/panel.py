@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from rtcx_lab.errors import RtcxError
+from rtcx_lab.notebook.session.live import live
 from rtcx_lab.notebook.session.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -101,15 +102,13 @@ class PanelComm:
             panel.inspector.refresh()
 
     def _inspector_of(self, subject: dict[str, Any]) -> Inspector:
-        from rtcx_lab.notebook.session.live import LiveFragment, LiveLibrary
         from rtcx_lab.notebook.widgets.inspector import Inspector
 
         name, is_library = subject["name"], subject["kind"] == "library"
         cell = (self._workspace.libraries if is_library else self._workspace.fragments).get(name)
         if cell is None:
             raise RtcxError(f"The kernel has no {subject['kind']} named {name!r}. Run its cell.")
-        live: Any = LiveLibrary(cell) if is_library else LiveFragment(cell)
-        return Inspector(live[subject["kernel"]] if subject.get("kernel") else live).kept()
+        return Inspector(live(cell)[subject["kernel"]] if subject.get("kernel") else live(cell)).kept()
 
     def _push(self) -> None:
         watching = [panel for panel in self._panels.values() if panel.snapshots_left]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
 from rtcx_lab import __version__
 from rtcx_lab.api.fragment import Fragment
-from rtcx_lab.api.handles import linked_kernel, linked_library, record_of
+from rtcx_lab.api.handles import executable_of, kernel_names, linked_library, record_of
 from rtcx_lab.api.library import Library
 from rtcx_lab.backends.cuda import driver
 from rtcx_lab.backends.current import current_backend
@@ -38,7 +39,7 @@ def snapshot(workspace: Workspace) -> dict[str, Any]:
 
 
 def cache_usage() -> dict[str, Any]:
-    """This walks the cache's folder, so the panel asks for it apart."""
+    """Return the cache's sizes. This walks its folder, so the panel asks for it separately."""
     cache = default_cache()
     return cache_report.usage(cache, cache_report.holdings(cache))
 
@@ -79,20 +80,19 @@ def _build_row(kind: str, cell: Cell[Any]) -> dict[str, Any]:
 
 
 def _kernels(build: Fragment | Library) -> list[dict[str, Any]]:
-    library: Library | None = linked_library(build)
-    if library is None:  # resources are known only once it has been linked
-        return [{"name": name} for name in dict.fromkeys(build._kernel_names())]
-    table = library._table
+    library = linked_library(build)
+    if library is None:  # resources are known only after a link
+        return [{"name": name} for name in dict.fromkeys(kernel_names(build))]
+    kernels = executable_of(library).kernels
+    overloads = Counter(kernel.name for kernel in kernels)
     return [
         {
-            "name": kernel.name
-            if table.by_name[kernel.name] is kernel
-            else linked_kernel(kernel).identity,  # or it is overloaded
-            "registers": kernel.registers,
-            "shared": kernel.shared_bytes,
-            "stack": kernel.stack_bytes,
+            "name": kernel.name if overloads[kernel.name] == 1 else kernel.identity,
+            "registers": kernel.code.registers,
+            "shared": kernel.code.shared_bytes,
+            "stack": kernel.code.stack_bytes,
         }
-        for kernel in table.kernels
+        for kernel in kernels
     ]
 
 

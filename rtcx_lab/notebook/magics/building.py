@@ -19,14 +19,14 @@ from rtcx_lab.engine.linker.link import MAX_INPUTS
 from rtcx_lab.errors import LinkError, RtcxError
 from rtcx_lab.notebook.hooks import tracebacks
 from rtcx_lab.notebook.magics.line import leading_name, parse_inputs, parse_line
-from rtcx_lab.notebook.session.cells import Cell, FragmentCell, LinkDefinition
-from rtcx_lab.notebook.session.live import LiveFragment, LiveLibrary
+from rtcx_lab.notebook.session.cells import BuildCell, FragmentCell, LinkDefinition
+from rtcx_lab.notebook.session.live import cell_of, live
 from rtcx_lab.notebook.session.order_notes import order_notes
 from rtcx_lab.notebook.session.workspace import Workspace
 from rtcx_lab.notebook.widgets.cards import Cards
 from rtcx_lab.notebook.widgets.display import show
 from rtcx_lab.util.text import clean_source
-from rtcx_lab.views import html as _html
+from rtcx_lab.views import html
 
 _UNNAMED = "cell"
 _FAILED_HEADER = '#error "this header\'s cell failed: fix it, and run it again"\n'
@@ -66,7 +66,7 @@ class CudaMagics(Magics):
         name = leading_name(line)
         state = self.workspace.fragment_cell(name) if name else FragmentCell(self.workspace, _UNNAMED)
         if name:
-            self._bind(name, LiveFragment, state)
+            self._bind(state)
         with self._failure_shown(state), state.redefining():
             parsed = parse_line(line)
             if stray := parsed.words[bool(name) :]:
@@ -86,7 +86,7 @@ class CudaMagics(Magics):
             with order_notes(line, self._variables):
                 state.define(request, parsed.timeout, self._lines_above())
         if name:
-            self.cards.show(LiveFragment(state), parsed.quiet)
+            self.cards.show(state, parsed.quiet)
             return None
         self.cards.show_unnamed(state, parsed.quiet)
         return state.current()
@@ -131,8 +131,8 @@ class CudaMagics(Magics):
                 inputs = tuple(self._link_input(word, variables) for word in words)
                 state.define(LinkDefinition(inputs, tuple(parsed.options), parsed.timeout))
         finally:
-            self._bind(name, LiveLibrary, state)
-        self.cards.show(LiveLibrary(state), parsed.quiet)
+            self._bind(state)
+        self.cards.show(state, parsed.quiet)
 
     @cell_magic
     def cuda_header(self, line: str, cell: str) -> None:
@@ -155,11 +155,11 @@ class CudaMagics(Magics):
             self.workspace.set_header(name, clean_source(cell, name), self._lines_above())
         if not parsed.quiet:
             include = f'#include "{name}"'
-            html = _html.frame(_html.tag("b", name), " ", _html.muted("use it with "), _html.mono(include))
-            show(f"{name} · use it with {include}", html)
+            markup = html.frame(html.tag("b", name), " ", html.muted("use it with "), html.mono(include))
+            show(f"{name} · use it with {include}", markup)
 
     @contextmanager
-    def _failure_shown(self, state: Cell[Any]) -> Iterator[None]:
+    def _failure_shown(self, state: BuildCell) -> Iterator[None]:
         try:
             yield
         except RtcxError as error:
@@ -179,14 +179,14 @@ class CudaMagics(Magics):
                 self.workspace.set_header(name, _FAILED_HEADER, self._lines_above())
             raise
 
-    def _bind(self, name: str, kind: type[LiveFragment | LiveLibrary], state: Any) -> None:
-        if type(self._variables.get(name)) is not kind or self._variables[name]._cell is not state:
-            self._variables[name] = kind(state)
+    def _bind(self, cell: BuildCell) -> None:
+        if cell_of(self._variables.get(cell.name)) is not cell:
+            self._variables[cell.name] = live(cell)
 
     def _link_input(self, word: str, variables: Mapping[str, Any]) -> FragmentCell | Fragment | str:
         value = variables.get(word)
-        if type(value) is LiveFragment and isinstance(value._cell, FragmentCell):
-            return value._cell
+        if isinstance(cell := cell_of(value), FragmentCell):
+            return cell
         if isinstance(value, Fragment):
             return value
         if word in self.workspace.fragments:

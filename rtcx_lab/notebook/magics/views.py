@@ -10,7 +10,8 @@ from IPython.display import display
 from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook.magics.line import parse_inputs
-from rtcx_lab.notebook.session.live import LiveFragment, LiveLibrary
+from rtcx_lab.notebook.session.cells import BuildCell
+from rtcx_lab.notebook.session.live import live
 from rtcx_lab.notebook.session.workspace import Workspace
 from rtcx_lab.notebook.widgets.display import show
 from rtcx_lab.views import cache_report
@@ -82,11 +83,8 @@ class ViewMagics(Magics):
     def _subject(self, expression: str) -> Any:
         workspace = self._workspace
         # A cell's name still works after a Python variable has taken it.
-        cells = {
-            **{name: LiveFragment(cell) for name, cell in workspace.fragments.items()},
-            **{name: LiveLibrary(cell) for name, cell in workspace.libraries.items()},
-        }
-        hidden = {name: live for name, live in cells.items() if not hasattr(type(self._variables.get(name)), "inspect")}
+        cells: dict[str, BuildCell] = {**workspace.fragments, **workspace.libraries}
+        hidden = {name: live(cells[name]) for name in cells if not hasattr(type(self._variables.get(name)), "inspect")}
         try:
             return eval(compile(expression, "<rtcx %cuda_inspect>", "eval"), {**self._variables, **hidden})
         except NameError as error:

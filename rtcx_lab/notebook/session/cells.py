@@ -307,6 +307,9 @@ class LinkCell(Cell[Library]):
                     yield Diagnostic("note", f"the fragment {name} provides {declaration.identity}: add it to the link")
 
 
+BuildCell = FragmentCell | LinkCell
+
+
 def _paths_of(unit: Unit) -> set[str]:
     """Return the user's files that a compile reads, and the paths at which a new file would change it."""
     return {*unit.includes.searched, *filter(os.path.isabs, unit.includes.files)}

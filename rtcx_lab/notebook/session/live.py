@@ -1,49 +1,78 @@
-"""Fragments, libraries and kernels that follow the notebook's edits. Each stands in for the plain one of the moment."""
+"""Fragments, libraries and kernels that follow the notebook's edits. Each forwards to the current plain object."""
 
 from __future__ import annotations
 
 import copy
+import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 from rtcx_lab import _service
 from rtcx_lab.api.copying import CopiedAsItself
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.globals import ByName
-from rtcx_lab.api.handles import linked_kernels
+from rtcx_lab.api.handles import kernel_names, linked_kernels
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.library import Library
 from rtcx_lab.backends.launch_syntax import Launchable, Resolved
 from rtcx_lab.errors import RtcxError, UnknownNameError
-from rtcx_lab.notebook.session.cells import FragmentCell, LinkCell
+from rtcx_lab.notebook.session.cells import BuildCell, FragmentCell
+
+
+class Origin(NamedTuple):
+    """What a live object follows."""
+
+    cell: BuildCell
+    kernel: str | None
+
+
+# Not an attribute of the live object, where a public name could hide a kernel.
+_origins: weakref.WeakKeyDictionary[_Live, Origin] = weakref.WeakKeyDictionary()
+
+
+def origin_of(value: Any) -> Origin | None:
+    """Return the cell and kernel name behind a live object, or None for any other value."""
+    return _origins[value] if issubclass(type(value), _Live) else None
+
+
+def cell_of(value: Any) -> BuildCell | None:
+    """Return the cell behind a live fragment or library, or None for any other value."""
+    origin = origin_of(value)
+    return origin.cell if origin and origin.kernel is None else None
 
 
 class _Live(CopiedAsItself):
     _plain_type: type
 
-    def __init__(self, cell: FragmentCell | LinkCell) -> None:
+    def __init__(self, cell: BuildCell, kernel: str | None = None) -> None:
         self._cell = cell
+        _origins[self] = Origin(cell, kernel)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """So that `isinstance` takes it for the plain kind."""
+        """Make `isinstance` treat it as a plain fragment, library or kernel."""
         return self._plain_type
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """As the plain object of this moment: another process has no cell to follow."""
+        """Pickle the current plain object, since another process has no cell to follow."""
         return copy.copy, (self.snapshot(),)  # type: ignore[attr-defined]
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         return dict(_service("card_bundle")(self))
 
-    def _inspect(self, other: Any = None) -> Any:
+    def inspect(self, other: Any = None) -> Any:
+        """Open the inspector, or with `other` the difference between the two."""
         return _service("Inspector")(self, other)
 
 
 class _LiveHolder(_Live):
+    def __init__(self, cell: BuildCell) -> None:
+        super().__init__(cell)
+        self._kernels: dict[str, LiveKernel] = {}
+
     def snapshot(self) -> Any:
-        """The plain object of this moment. Later edits leave it alone."""
+        """Return the current plain object, which later edits do not change."""
         return self._cell.ready()
 
     @property
@@ -59,19 +88,17 @@ class _LiveHolder(_Live):
     def globals(self) -> LiveGlobals:
         return LiveGlobals(self._cell)
 
-    inspect = _Live._inspect
-
     def __getitem__(self, name: str) -> LiveKernel:
-        self._cell.current()[name]
-        kernels: dict[str, LiveKernel] = vars(self).setdefault("_kernels", {})
-        return kernels.get(name) or kernels.setdefault(name, LiveKernel(self._cell, name))
+        self._cell.current()[name]  # raises if there is no such kernel
+        return self._kernels.get(name) or self._kernels.setdefault(name, LiveKernel(self._cell, name))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") and (name.startswith("__") or name not in self._kernel_names()):
             raise AttributeError(name)
         value = getattr(self.snapshot() if name == "handle" else self._cell.current(), name)
         if isinstance(value, Kernel):
-            value = vars(self)[name] = self[name]
+            value = self[name]
+            object.__setattr__(self, name, value)  # so that later launches skip this method
         return value
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -97,7 +124,7 @@ class _LiveHolder(_Live):
         return self._cell.current()
 
     def _kernel_names(self) -> list[str]:
-        return list(self._cell.latest._kernel_names()) if self._cell.latest else []
+        return list(kernel_names(self._cell.latest)) if self._cell.latest else []
 
     _ipython_key_completions_ = _kernel_names
 
@@ -114,41 +141,44 @@ class LiveLibrary(_LiveHolder):
     _plain_type = Library
 
 
+def live(cell: BuildCell) -> LiveFragment | LiveLibrary:
+    """Return a new live object that follows the cell."""
+    return LiveFragment(cell) if isinstance(cell, FragmentCell) else LiveLibrary(cell)
+
+
 class LiveKernel(_Live, Launchable):
     """The kernel of this name in a live fragment or library."""
 
     _plain_type = Kernel
 
-    def __init__(self, cell: FragmentCell | LinkCell, name: str) -> None:
-        super().__init__(cell)
-        self._key = name
+    def __init__(self, cell: BuildCell, name: str) -> None:
+        super().__init__(cell, name)
         Launchable.__init__(self, name, self._resolved)
 
     def snapshot(self) -> Kernel:
-        """The plain kernel of this moment. Later edits leave it alone."""
-        return self._cell.ready()[self._key]
+        """Return the current plain kernel, which later edits do not change."""
+        return self._cell.ready()[self._name]
 
     _snapshot = snapshot
-    inspect = _Live._inspect
 
     @property
     def previous(self) -> Kernel:
         """The plain kernel from before the last change."""
-        return self._cell.ready_previous()[self._key]
+        return self._cell.ready_previous()[self._name]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(self.snapshot() if name == "handle" else self._cell.current()[self._key], name)
+        return getattr(self.snapshot() if name == "handle" else self._cell.current()[self._name], name)
 
     def __dir__(self) -> Iterable[str]:
         return {*dir(Kernel), "snapshot", "previous"}
 
     def __repr__(self) -> str:
         try:
-            return f"<live {repr(self._cell.current()[self._key])[1:]}"
+            return f"<live {repr(self._cell.current()[self._name])[1:]}"
         except RtcxError:
-            return f"<live Kernel {self._key}: not in the last build of {self._cell.name}>"
+            return f"<live Kernel {self._name}: not in the last build of {self._cell.name}>"
 
     def _resolved(self) -> Resolved:
         with self._cell.workspace.lock:
@@ -156,9 +186,9 @@ class LiveKernel(_Live, Launchable):
 
 
 class LiveGlobals(ByName):
-    """What is assigned here is assigned again after each relink, until it is deleted."""
+    """A live build's device variables. Each assignment is repeated after every relink, until it is deleted."""
 
-    def __init__(self, cell: FragmentCell | LinkCell) -> None:
+    def __init__(self, cell: BuildCell) -> None:
         self._cell = cell
 
     def __getitem__(self, name: str) -> Any:

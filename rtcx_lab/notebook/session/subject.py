@@ -8,7 +8,7 @@ from typing import Any
 from rtcx_lab.api.handles import record_of
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook.session.cells import Cell
-from rtcx_lab.notebook.session.live import LiveKernel, _Live
+from rtcx_lab.notebook.session.live import origin_of
 from rtcx_lab.views.inspector.inspection import Plain
 
 
@@ -16,7 +16,8 @@ class Subject:
     """An object's current build. A stale live object is rebuilt first, which raises if the build fails."""
 
     def __init__(self, given: Any) -> None:
-        self.cell: Cell[Any] | None = given._cell if issubclass(type(given), _Live) else None
+        origin = origin_of(given)
+        self.cell: Cell[Any] | None = origin.cell if origin else None
         self.previous: Plain | None = None
         if self.cell is None:
             if not isinstance(given, Plain):
@@ -29,10 +30,10 @@ class Subject:
         with self.cell.workspace.lock:
             self._build, self.previous = self.cell.current(), self.cell.previous
         self.plain = self._build
-        if type(given) is LiveKernel:
-            self.plain = self._build[given._key]
+        if origin and (kernel := origin.kernel):
+            self.plain = self._build[kernel]
             with suppress(RtcxError):  # the kernel is new
-                self.previous = self.cell.previous and self.cell.previous[given._key]
+                self.previous = self.cell.previous and self.cell.previous[kernel]
 
     def outdated(self) -> str:
         """Return why a launch would no longer run this build, or an empty string. This never builds."""

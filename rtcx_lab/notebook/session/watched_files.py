@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterable, Sequence, Set
 from pathlib import Path
 
+from rtcx_lab.launch.token import Token
 from rtcx_lab.util.digest import digest
 from rtcx_lab.util.inotify import path_events
 from rtcx_lab.util.stamps import Stamp, settled, stamp
@@ -75,16 +76,16 @@ class WatchedFiles:
 
 
 class Expiry:
-    """Is true once the workspace's epoch has ended, or one of the files has changed. Each launch tests it."""
+    """True once the token is retired or one of the files has changed. Each launch tests it."""
 
-    def __init__(self, epoch_ended: list[bool], files: Sequence[WatchedFiles]) -> None:
-        self._epoch_ended = epoch_ended
+    def __init__(self, token: Token, files: Sequence[WatchedFiles]) -> None:
+        self._token = token
         self._files = files
         self._count_events = path_events().count
         self._events_seen: int | None = None
 
     def __bool__(self) -> bool:
-        if self._epoch_ended:
+        if self._token:
             return True
         if (count := self._count_events()) == self._events_seen:
             return False
@@ -95,10 +96,10 @@ class Expiry:
         return False
 
 
-def expiry(epoch_ended: list[bool], files: Iterable[WatchedFiles]) -> list[bool] | Expiry:
-    """Returns what a launch must test. With no file to watch, that is the list itself, which costs no call."""
+def expiry(token: Token, files: Iterable[WatchedFiles]) -> Token | Expiry:
+    """Returns what a launch must test. With no file to watch, that is the token itself, which costs no call."""
     watched = [each for each in files if each.paths]
-    return Expiry(epoch_ended, watched) if watched else epoch_ended
+    return Expiry(token, watched) if watched else token
 
 
 def _stamps(paths: Iterable[str]) -> dict[str, _FileStamp]:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from rtcx_lab.launch.token import Token
-from rtcx_lab.notebook.session.cells import FragmentCell, LinkCell
+from rtcx_lab.notebook.session.cells import BuildCell, FragmentCell, LinkCell
 
 
 class _Header(NamedTuple):
@@ -21,13 +21,13 @@ class Workspace:
         self.fragments: dict[str, FragmentCell] = {}
         self.libraries: dict[str, LinkCell] = {}
         self._definitions: dict[str, list[_Header]] = {}
-        """For each header's name, what each cell made of it in its last run. The last in the list counts."""
+        """For each header's name, its definition in each cell's last run. The last one is used."""
         self.withdrawn_headers: set[str] = set()
-        """Those that the running cell defined in its run before."""
+        """The headers that the running cell defined in its previous run."""
         self.running_cell: str | None = None
         """The front end's id for the cell that is running, if it gives one."""
         self.is_running = False
-        """Whether a cell is. A widget's messages can arrive meanwhile, on another thread."""
+        """Whether a cell is running. A widget's messages can arrive meanwhile, on another thread."""
         self.listeners: list[Callable[[], None]] = []
         """Called after each cell, and after a widget has built something."""
         self.lock = threading.RLock()
@@ -36,7 +36,7 @@ class Workspace:
 
     @property
     def token(self) -> Token:
-        """Launches test it. It is retired whenever a build may have gone stale."""
+        """The token that launchers test. It is retired whenever a build may have gone stale."""
         with self.lock:
             self._token = self._token.renewed()
             return self._token
@@ -54,20 +54,20 @@ class Workspace:
         return {name: made[-1].cell_id for name, made in self._definitions.items()}
 
     def edited(self) -> None:
-        """Ends the epoch: each build looks at its inputs again when it is next used."""
+        """Retire the token, so that each build checks its inputs when it is next used."""
         with self.lock:
             self._token.retire()
 
     def disown(self, cell_id: str | None) -> None:
-        """A cell that is run again defines only what it then defines: its fragment or header may have been renamed."""
-        cells: list[FragmentCell | LinkCell] = [*self.fragments.values(), *self.libraries.values()]
+        """Forget what a cell defined, before it runs again: its fragment or header may have been renamed."""
+        cells: list[BuildCell] = [*self.fragments.values(), *self.libraries.values()]
         for cell in cells:
             if cell.cell_id == cell_id:
                 cell.cell_id = None
         self.withdrawn_headers = self.withdraw_headers(cell_id) if cell_id is not None else set()
 
     def withdraw_headers(self, cell_id: str) -> set[str]:
-        """Forgets the headers that a cell defined, which would go on hiding files, and returns their names."""
+        """Forget a cell's headers, so that they no longer hide files, and return their names."""
         with self.lock:
             names = {name for name, made in self._definitions.items() if any(h.cell_id == cell_id for h in made)}
             for name in names:

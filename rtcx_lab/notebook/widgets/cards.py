@@ -14,8 +14,8 @@ from IPython.display import publish_display_data
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.errors import RtcxError
-from rtcx_lab.notebook.session.cells import Cell
-from rtcx_lab.notebook.session.live import LiveKernel, _Live
+from rtcx_lab.notebook.session.cells import BuildCell, FragmentCell
+from rtcx_lab.notebook.session.live import live, origin_of
 from rtcx_lab.notebook.widgets.display import bundle, has_front_end
 from rtcx_lab.notebook.widgets.squiggles import squiggles
 from rtcx_lab.views.card import Card, build_card, failure_card, kernel_card, warnings_card
@@ -39,8 +39,7 @@ class Cards:
         self._widgets: dict[tuple[type, str], CardWidget] = {}
         self._outputs: dict[tuple[type, str], _Output] = {}
 
-    def show(self, live: _Live, quiet: bool) -> None:
-        cell = live._cell
+    def show(self, cell: BuildCell, quiet: bool) -> None:
         if quiet or not has_front_end():
             card = warnings_card(cell.current()) if quiet else _describe(cell, None, True)
             self._publish(cell, card, None)
@@ -50,17 +49,17 @@ class Cards:
         if (widget := self._widgets.get(_key(cell))) and widget.comm:
             widget.refresh()
         else:
-            widget = self._widgets[_key(cell)] = CardWidget(live, partial(_describe, cell, None), cell).kept()
+            widget = self._widgets[_key(cell)] = CardWidget(live(cell), partial(_describe, cell, None), cell).kept()
         self._publish(cell, widget.card, widget)
 
-    def show_unnamed(self, cell: Cell[Any], quiet: bool) -> None:
+    def show_unnamed(self, cell: FragmentCell, quiet: bool) -> None:
         """Show the card of an unnamed fragment. It is also the cell's result, which then shows as one line."""
         fragment = cell.current()
         if card := warnings_card(fragment) if quiet else build_card(fragment):
             publish_display_data(_bundle(fragment, lambda _: card, None, squiggles(card.messages, cell)))
         _just_shown.add(fragment)
 
-    def show_failure(self, cell: Cell[Any], error: RtcxError) -> bool:
+    def show_failure(self, cell: BuildCell, error: RtcxError) -> bool:
         """Show the error's diagnostics as a card, and return whether it did. A terminal has them in the traceback."""
         has_messages = bool(getattr(error, "diagnostics", ()))
         card = failure_card(cell.name, error, traceback_follows=True) if has_messages and has_front_end() else None
@@ -71,7 +70,7 @@ class Cards:
         while self._widgets:
             self._widgets.popitem()[1].close()
 
-    def _publish(self, cell: Cell[Any], card: Card | None, widget: CardWidget | None) -> None:
+    def _publish(self, cell: BuildCell, card: Card | None, widget: CardWidget | None) -> None:
         earlier = self._outputs.pop(_key(cell), None)
         if earlier and (earlier.cell_id is None or earlier.cell_id != cell.cell_id):
             # Another cell has taken the name, and the widget with it.
@@ -93,19 +92,19 @@ def card_bundle(subject: Any) -> dict[str, Any]:
     if subject in _just_shown:
         _just_shown.remove(subject)
         return {"text/plain": repr(subject)}
-    if not issubclass(type(subject), _Live):
+    if (origin := origin_of(subject)) is None:
         card = kernel_card(subject) if isinstance(subject, Kernel) else build_card(subject)
         return _bundle(subject, lambda _: card, None)
+    cell, kernel = origin
     try:
-        subject._cell.current()
+        cell.current()
     except RtcxError as error:
-        failure = failure_card(subject._cell.name, error)
+        failure = failure_card(cell.name, error)
         return bundle(as_text(failure), as_html(failure))
-    kernel = subject._key if type(subject) is LiveKernel else None
-    return _bundle(subject, partial(_describe, subject._cell, kernel), subject._cell)
+    return _bundle(subject, partial(_describe, cell, kernel), cell)
 
 
-def _bundle(subject: Any, describe: Describe, cell: Cell[Any] | None, marks: Sequence[Any] = ()) -> dict[str, Any]:
+def _bundle(subject: Any, describe: Describe, cell: BuildCell | None, marks: Sequence[Any] = ()) -> dict[str, Any]:
     if not has_front_end():
         card = describe(True)
         return bundle(as_text(card), as_html(card))
@@ -115,7 +114,7 @@ def _bundle(subject: Any, describe: Describe, cell: Cell[Any] | None, marks: Seq
     return bundle(as_text(widget.card), widget.html, widget, marks)
 
 
-def _describe(cell: Cell[Any], kernel: str | None, notes: bool) -> Card:
+def _describe(cell: BuildCell, kernel: str | None, notes: bool) -> Card:
     """Return a live object's card. A stale build is marked as such, and not rebuilt."""
     if cell.failure or cell.latest is None:
         return replace(failure_card(cell.name, cell.failure), stale=cell.stale())
@@ -128,5 +127,5 @@ def _describe(cell: Cell[Any], kernel: str | None, notes: bool) -> Card:
     return replace(card, stale=reason) if (reason := cell.stale()) else card
 
 
-def _key(cell: Cell[Any]) -> tuple[type, str]:
+def _key(cell: BuildCell) -> tuple[type, str]:
     return type(cell), cell.name

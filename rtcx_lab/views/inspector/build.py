@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from rtcx_lab.api.fragment import Fragment
-from rtcx_lab.api.handles import kernels_of, library_of, linked_kernel, linked_kernels, record_of
+from rtcx_lab.api.handles import executable_of, library_of, linked_kernels, record_of
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.library import Library
 from rtcx_lab.cxx.interface import Declaration
@@ -18,6 +19,7 @@ from rtcx_lab.errors import LinkError, RtcxError
 from rtcx_lab.formats.arch import Arch
 from rtcx_lab.formats.opcodes import Language
 from rtcx_lab.formats.rows import Row
+from rtcx_lab.launch.kernel import LinkedKernel
 from rtcx_lab.views.inspector.code import Code
 from rtcx_lab.views.inspector.rebuilding import fragment_for, library_for
 from rtcx_lab.views.inspector.sources import Sources
@@ -28,12 +30,12 @@ class Entry:
     """A kernel, or a function of a fragment that is not linked."""
 
     label: str
-    """Its name, with as much more as tells it from the others."""
+    """Its name; or, if that is ambiguous, its signature or its symbol."""
     name: str
     identity: str
     symbol: str
     code: Code
-    kernel: Kernel | None
+    kernel: LinkedKernel | None
     """None before a link."""
 
     def rows(self, language: Language) -> list[Row]:
@@ -61,18 +63,19 @@ class Build:
                 self.link_problem = str(error)
             return None
 
+    @property
+    def kernels(self) -> Sequence[LinkedKernel]:
+        return executable_of(self.library).kernels if self.library else ()
+
     @cached_property
     def code(self) -> Code | None:
-        return Code.linked(self.library) if self.library else None
+        return Code.linked(record_of(self.library)) if self.library else None
 
     @cached_property
     def entries(self) -> dict[str, Entry]:
-        found: list[tuple[str, str, str, Code, Kernel | None]] = []
-        if self.library and self.code:
-            found += [
-                (k.name, linked_kernel(k).identity, linked_kernel(k).code.symbol, self.code, k)
-                for k in kernels_of(self.library)
-            ]
+        found: list[tuple[str, str, str, Code, LinkedKernel | None]] = []
+        if self.code:
+            found += [(k.name, k.identity, k.code.symbol, self.code, k) for k in self.kernels]
         if isinstance(self.holder, Fragment):
             code, kinds = Code.unlinked(self.fragments[0]), ("function",) if self.library else ("kernel", "function")
             own = [d for d in declarations(self.fragments[0]) if d.defined and (d.exported or d.kind == "kernel")]

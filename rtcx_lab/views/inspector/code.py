@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 
-from rtcx_lab.api.handles import record_of
-from rtcx_lab.api.library import Library
 from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.engine.compiler.views import relocatable_ptx
-from rtcx_lab.engine.linker.image import ptx_modules
+from rtcx_lab.engine.linker.image import LinkedImage, ptx_modules, sass
 from rtcx_lab.engine.toolchain.listings import disassemble, life_ranges, symbols_reached
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.demangle import demangle
@@ -33,8 +31,8 @@ class Code:
         self._life_ranges: dict[str, str] = {}
 
     @staticmethod
-    def linked(library: Library) -> Code:
-        return Code(lambda: ptx_modules(record_of(library)), lambda: library.cubin, lambda: library.sass)
+    def linked(image: LinkedImage) -> Code:
+        return Code(lambda: ptx_modules(image), lambda: image.cubin, lambda: sass(image))
 
     @staticmethod
     def unlinked(fragment: CompiledFragment) -> Code:

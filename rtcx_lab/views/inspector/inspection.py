@@ -53,7 +53,8 @@ class Inspection:
             self.before, self._kernel_before = _build_of(before)
         self._is_previous = is_previous
         own = [] if self.record is None else ["trace" if isinstance(self.record, Trace) else "profile"]
-        self.views = [*own, "listing", "resources", *["difference"] * (not own or before is not None), "links"]
+        compared = ["difference"] if not own or before is not None else []
+        self.views = [*own, "listing", "resources", *compared, "links"]
         self.view = view or self.views[0]
         if self.view not in self.views:
             raise RtcxError(f"This inspector has no view {view!r}. Its views: {', '.join(self.views)}.")
@@ -148,7 +149,7 @@ class Inspection:
             case "resources", _:
                 return resources.resources(build, build.entry(function))
             case "pressure", _:
-                return resources.pressure(build, build.entry(function), is_patient=option == "patiently")
+                return resources.pressure(build, build.entry(function), allow_slow=option == "patiently")
             case "occupancy", _:
                 return resources.occupancy(build, build.entry(function), option)
             case "difference", _:

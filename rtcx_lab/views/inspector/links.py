@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from rtcx_lab.api.handles import kernels_of, linked_kernel, record_of
-from rtcx_lab.api.library import Library
+from rtcx_lab.api.handles import record_of
 from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.engine.compiler.views import relocatable_ptx
+from rtcx_lab.engine.linker.image import LinkedImage
 from rtcx_lab.engine.linker.inputs.file_symbols import file_symbols
 from rtcx_lab.engine.linker.inputs.units import Part
 from rtcx_lab.errors import RtcxError
@@ -40,7 +40,7 @@ def link_graph(build: Build) -> dict[str, Any]:
     for index, item in enumerate(inputs):
         for identity in item.needs:
             users[adapted.get(identity, identity)].append(index)
-    fates = _Fates(build, build.library, parts) if build.library else None
+    fates = _Fates(build, record_of(build.library)) if build.library else None
 
     def symbol(identity: str, signature: str, fate: tuple[str, str]) -> dict[str, Any]:
         return {"signature": signature, "users": users.get(identity, []), "fate": fate[0], "detail": fate[1]}
@@ -83,11 +83,11 @@ def _read(part: Part) -> _Input:
 
 
 class _Fates:
-    def __init__(self, build: Build, library: Library, parts: Sequence[Part]) -> None:
-        self._library, self._parts = library, parts
-        self._kernels = {linked_kernel(kernel).identity for kernel in kernels_of(library)}
-        self._variables = set(map(demangle, record_of(library).code.variables))
-        self._called = set(map(demangle, record_of(library).code.functions))
+    def __init__(self, build: Build, image: LinkedImage) -> None:
+        self._kernels, self._parts = build.kernels, image.parts
+        self._identities = {kernel.identity for kernel in build.kernels}
+        self._variables = set(map(demangle, image.code.variables))
+        self._called = set(map(demangle, image.code.functions))
         self._all_variables = {d.identity for f in build.fragments for d in declarations(f) if d.kind == "variable"}
         self._inlined: dict[str, list[str]] = {}
         self._before_link: dict[str, list[str]] | None = None
@@ -95,7 +95,7 @@ class _Fates:
             self._inlined = self._kernels_using(build.code.modules if build.code else (), only_inlined=True)
 
     def of(self, identity: str, is_needed: bool) -> tuple[str, str]:
-        if identity in self._kernels:
+        if identity in self._identities:
             return "kernel", "It can be launched."
         if identity in self._variables:
             return "kept", "It is a variable of the library."
@@ -124,8 +124,8 @@ class _Fates:
     def _kernels_using(self, modules: Sequence[PtxModule], only_inlined: bool) -> dict[str, list[str]]:
         symbols = {demangle(name): name for module in modules for name in module.functions}
         kernels: dict[str, dict[str, None]] = defaultdict(dict)
-        for kernel in kernels_of(self._library):
-            for module, name in reached(modules, symbols.get(linked_kernel(kernel).identity, "")):
+        for kernel in self._kernels:
+            for module, name in reached(modules, symbols.get(kernel.identity, "")):
                 for used in module.inlined(name) | (set() if only_inlined else {name}):
                     kernels[demangle(used)][kernel.name] = None
         return {identity: list(names) for identity, names in kernels.items()}

@@ -5,34 +5,32 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
-from rtcx_lab.api.handles import linked_kernel
 from rtcx_lab.engine.advice import occupancy as _occupancy
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.opcodes import Language, instruction_mix
 from rtcx_lab.launch.shapes import whole_number
+from rtcx_lab.views.card import kernel_resources
 from rtcx_lab.views.inspector.build import Build, Entry
 from rtcx_lab.views.inspector.listing import unlinked_note
 
-AMOUNTS = {"Registers": "", "Shared memory": "B", "Stack": "B", "Spills": "B", "Best occupancy": "%"}
+AMOUNTS = {"Registers": "", "Shared memory": " B", "Stack": " B", "Spills": " B", "Best occupancy": "%"}
 """With the unit of each."""
 
 
 def amounts(entry: Entry) -> dict[str, int | None]:
-    """From the cubin alone. None where it does not say, and for all before a link."""
-    if (kernel := entry.kernel) is None:
+    """Return what the cubin says of a kernel. An amount is None if it is unknown, as all are before a link."""
+    if entry.kernel is None:
         return dict.fromkeys(AMOUNTS)
-    best = round(100 * kernel.occupancy(linked_kernel(kernel).best_block))
-    values = (kernel.registers, kernel.shared_bytes, kernel.stack_bytes, kernel.spill_bytes, best)
-    return dict(zip(AMOUNTS, values, strict=True))
+    return dict(zip(AMOUNTS, kernel_resources(entry.kernel)[0], strict=True))
 
 
 def amount_text(name: str, value: int | None, sign: str = "") -> str:
     unit = AMOUNTS.get(name, "")
-    return "–" if value is None else f"{value:{sign},}{' ' * (unit == 'B')}{unit}"
+    return "–" if value is None else f"{value:{sign},}{unit}"
 
 
 def mixes(*entries: Entry) -> tuple[Language, list[dict[str, Counter[str]]], str]:
-    """Of the SASS; or of the PTX, with the reason."""
+    """Return the SASS's instruction mixes; or the PTX's, with the reason why there is no SASS."""
     try:
         return "sass", [instruction_mix("sass", entry.rows("sass")) for entry in entries], ""
     except RtcxError as error:
@@ -56,11 +54,11 @@ def resources(build: Build, entry: Entry) -> dict[str, Any]:
     return {**data, "mix": {"language": language, "rows": rows, "total": total, "note": problem}}
 
 
-def pressure(build: Build, entry: Entry, is_patient: bool) -> dict[str, Any]:
+def pressure(build: Build, entry: Entry, allow_slow: bool) -> dict[str, Any]:
     """The live registers at each instruction, with its row in the SASS listing."""
     rows = entry.rows("sass")
     names = dict.fromkeys(row.symbol for row in rows)
-    if not is_patient and not entry.code.has_quick_live_registers(names):
+    if not allow_slow and not entry.code.has_quick_live_registers(names):
         return {"problem": "For code this long, nvdisasm may take minutes to find the live registers.", "slow": True}
     counts = {name: entry.code.live_registers(name) for name in names}
     known = [(i, row) for i, row in enumerate(rows) if row.kind == "instruction" and row.position in counts[row.symbol]]
@@ -71,17 +69,14 @@ def pressure(build: Build, entry: Entry, is_patient: bool) -> dict[str, Any]:
         "row": [index for index, _ in known],
         "text": [row.text for _, row in known],
         "place": [build.sources.place(row.frames) for _, row in known],
-        "allocated": entry.kernel and entry.kernel.registers,
+        "allocated": entry.kernel and entry.kernel.code.registers,
     }
 
 
 def occupancy(build: Build, entry: Entry, dynamic_shared: object) -> dict[str, Any]:
     if entry.kernel is None:
         raise RtcxError("Occupancy belongs to a linked kernel. Inspect a library that holds this code.")
-    code, shared = (
-        linked_kernel(entry.kernel).code,
-        whole_number(entry.name, "dynamic shared memory", dynamic_shared, 0),
-    )
+    code, shared = entry.kernel.code, whole_number(entry.name, "dynamic shared memory", dynamic_shared, 0)
     bound = code.max_threads or _occupancy.MAX_BLOCK_THREADS
     points = []
     for threads in sorted({*range(_occupancy.WARP, _occupancy.MAX_BLOCK_THREADS + 1, _occupancy.WARP), bound}):

@@ -11,7 +11,7 @@ from rtcx_lab.cxx.interface import Declaration
 from rtcx_lab.engine.compiler.views import known_interface
 from rtcx_lab.engine.linker.abi.long_adapters import with_one_long
 from rtcx_lab.notebook.session.cells import FragmentCell
-from rtcx_lab.notebook.session.live import LiveFragment
+from rtcx_lab.notebook.session.live import cell_of
 from rtcx_lab.notebook.session.workspace import Workspace
 
 
@@ -31,8 +31,8 @@ def available(workspace: Workspace, variables: Mapping[str, Any]) -> dict[str, P
     """By the name that a `%%link` cell would list: the cells that compiled, and the fragments in variables."""
     inputs: dict[str, Fragment | FragmentCell] = dict(workspace.fragments)
     for name, value in list(variables.items()):
-        if type(value) is LiveFragment and name in inputs and isinstance(value._cell, FragmentCell):
-            inputs[name] = value._cell
+        if name in inputs and isinstance(cell := cell_of(value), FragmentCell):
+            inputs[name] = cell
         elif issubclass(type(value), Fragment) and not name.startswith("_"):
             inputs[name] = value
     parts = {}
