@@ -30,7 +30,7 @@ def sweep_html(sweep: Sweep, cells: Table, notes: Sequence[str]) -> str:
     lines = [_line(row, texts) for row, texts in zip(rows[:_MAX_ROWS], cells.rows, strict=False)]
     parts = [_headline(rows[0]), table(cells._replace(rows=lines[:_ROWS_OPEN]))]
     if rest := lines[_ROWS_OPEN:]:
-        more = f"The next {len(rest):,}" + f" (.rows has all {len(rows):,})" * (len(rows) > _MAX_ROWS)
+        more = f"The next {len(rest):,}" + (f" (.rows has all {len(rows):,})" if len(rows) > _MAX_ROWS else "")
         parts.append(_folded(more, table(cells._replace(rows=rest))))
     if rows[0].timing and len(rows) > 1:
         parts.append(_map(sweep.heat_map()))
@@ -67,7 +67,7 @@ def _errors(failed: list[SweepRow]) -> Markup:
         alike.setdefault(f"{row.status} {short_error(row).rpartition('error: ')[2]}", []).append(row)
     parts = []
     for first, *others in list(alike.values())[:_MAX_ERRORS]:
-        who = point_text(first.values) + f", and {len(others):,} more" * bool(others)
+        who = point_text(first.values) + (f", and {len(others):,} more" if others else "")
         parts += [tag("div", coloured(BAD, first.status), " ", who), pre((first.error or "")[:_LONGEST_ERROR])]
     if len(alike) > _MAX_ERRORS:
         parts.append(tag("div", muted("The other errors are in .rows.")))
@@ -93,7 +93,7 @@ def _map(heat_map: HeatMap) -> Markup:
     style = "margin:4px 0;table-layout:auto;border-collapse:collapse"
     grid = tag("table", heading, tag("tbody", *map(line, heat_map.rows)), style=style)
     steps = (box(5, 9, _colour(step / (_LEGEND_STEPS - 1))) for step in range(_LEGEND_STEPS))
-    over = f" · each cell is the fastest over {', '.join(heat_map.other_axes)}" * bool(heat_map.other_axes)
+    over = f" · each cell is the fastest over {', '.join(heat_map.other_axes)}" if heat_map.other_axes else ""
     legend = tag("div", muted("fastest "), *steps, muted(f" {spread:.3g}× as long{over}"), style="font-size:12px")
     return join([tag("div", grid, style="overflow-x:auto"), legend])
 

@@ -11,14 +11,13 @@ from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.handles import executable_of, kernel_names, linked_library, record_of
 from rtcx_lab.api.library import Library
 from rtcx_lab.backends.cuda import driver
-from rtcx_lab.backends.current import current_backend
+from rtcx_lab.backends.current import why_no_gpu
 from rtcx_lab.engine import defaults
 from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.toolchain.discovery import toolchain
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook.session.cells import Cell, FragmentCell, LinkCell
 from rtcx_lab.notebook.session.workspace import Workspace
-from rtcx_lab.util.settings import settings
 from rtcx_lab.views import cache_report
 
 _MAX_KERNELS = 50
@@ -49,12 +48,11 @@ def _environment() -> dict[str, Any]:
     try:
         tools = toolchain(default_cache())
         facts["tools"] = {"NVRTC": tools.compiler.version, "nvJitLink": tools.linker.version, **facts["tools"]}
-        if current_backend().on_gpu:
+        if (reason := why_no_gpu()) is None:
             gpu = driver.current_device()
             facts["tools"]["driver"] = "CUDA {}.{}".format(*driver.driver_version())
             facts.update(device=gpu.name, target=str(gpu.arch), remark=f"GPU {gpu.index}, {gpu.multiprocessors} SMs")
         else:
-            reason = "the device setting is cpu" if settings.device == "cpu" else driver.no_gpu_reason()
             facts.update(device="CPU simulator", target=str(defaults.ARCH_WITHOUT_GPU), remark=reason)
     except RtcxError as error:
         facts["problem"] = str(error)
