@@ -47,7 +47,7 @@ def launchers() -> tuple[Launcher, Launcher]:
         bare = rtcx.compile(SOURCE).count[1, 32]
     linked, device = linked_kernel(kernel), enter_current_device()
     functions = {device.index: CUDA.load(linked.executable).kernel(linked).load(device).pointer}
-    bare.__globals__.update(functions=functions, launch_kernel=launch_block.launch_function())
+    bare.__globals__.update(functions=functions, launch_kernel=launch_block.driver_library().cuLaunchKernelEx)
     return ours, bare
 
 

@@ -33,11 +33,11 @@ if TYPE_CHECKING:
     from rtcx_lab.api.kernel import Kernel
     from rtcx_lab.api.library import Library
     from rtcx_lab.api.matrix import compile_matrix
-    from rtcx_lab.api.pointer import pointer
     from rtcx_lab.api.symbols import Param, Symbol, Type
     from rtcx_lab.backends.guard.profile import Profile
     from rtcx_lab.backends.simulator.machine.trace import Counters, Race, Trace, UnwrittenRead
     from rtcx_lab.engine.cache.records import CacheEntry, CacheStats
+    from rtcx_lab.launch.arrays import pointer
     from rtcx_lab.measure.bench import Timing, bench
     from rtcx_lab.measure.compare.compare import compare
     from rtcx_lab.measure.compare.result import Comparison, ComparisonRow
@@ -135,7 +135,7 @@ _HOMES = {
     "compile_matrix": "api.matrix",
     "link": "api.functions",
     "load": "api.bundle",
-    "pointer": "api.pointer",
+    "pointer": "launch.arrays",
     "settings": "util.settings",
     "sweep": "measure.sweep.sweep",
     "synchronize": "api.functions",

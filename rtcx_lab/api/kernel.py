@@ -41,7 +41,7 @@ class Kernel(CopiedAsItself, Launchable):
 
     @property
     def registers(self) -> int:
-        """For each thread."""
+        """Registers for each thread."""
         return self._linked.code.registers
 
     @property
@@ -56,7 +56,7 @@ class Kernel(CopiedAsItself, Launchable):
 
     @property
     def spill_bytes(self) -> int | None:
-        """Bytes of spill stores. None for a prebuilt cubin that has a stack: it does not say why."""
+        """Bytes of spill stores. None for a prebuilt cubin with a stack, which may or may not be spills."""
         return self._library._record.spill_bytes(self._linked.code)
 
     @property

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from rtcx_lab.cxx.pointers import Offsets, pointers_in, repeated, words_of
 from rtcx_lab.cxx.types import CType
 from rtcx_lab.errors import ArgumentError, LaunchError, RtcxError
 from rtcx_lab.formats.demangle import demangle
-from rtcx_lab.launch.addresses import Bytes
+from rtcx_lab.launch.addresses import Bytes, overlapping
 from rtcx_lab.launch.arrays import ArrayView
 from rtcx_lab.launch.backend import Backend
 from rtcx_lab.launch.executable import Executable, StartingValues
@@ -78,7 +79,7 @@ class VariableValues:
 
 
 def current_values(executable: Executable) -> StartingValues | None:
-    """None if they are those of the source. Raises for an address that would mean nothing in another process."""
+    """Returns the values, or None if they are the source's. Raises for an address that no other process can use."""
     backend = current_backend()
     used = CUDA.load(executable).devices if backend.on_gpu else [0] if executable.has_state(load_program) else []
     if not used or not executable.image.code.variables:
@@ -100,8 +101,6 @@ class _Reader:
         self._assigned = dict(executable.variables.assigned(backend))
         self._arrays = [array for arrays in self._assigned.values() for array in arrays]
         self._buffers = _merged([argument.array for argument in self._arrays])
-        self._spans: dict[Target, tuple[int, int]] = {n: view.bounds for n, view in enumerate(self._buffers)}
-        self._has_variable_spans = False
 
     def values(self) -> VariableValues:
         variables = {}
@@ -115,7 +114,7 @@ class _Reader:
         buffers = []
         for number, data in enumerate(HostArrays([replace(view, allocation=None) for view in self._buffers]).arrays):
             holders = [
-                (each.name, each.element, each.array.address, _item_count(each))
+                (each.name, each.element, each.array.address, each.array.bounds.size // each.element_size)
                 for home, each in placed
                 if home == number and each.element and each.element.holds_pointers
             ]
@@ -157,7 +156,7 @@ class _Reader:
                 offsets = offsets[original[offsets] != 0]
                 # A pointer just past one target may be the start of the next, which then has it.
                 for past_the_end in (0, 1):
-                    for target, (low, high) in self._targets().items() if offsets.size else ():
+                    for target, (low, high) in self._targets.items() if offsets.size else ():
                         inside = (original[offsets] >= low) & (original[offsets] < high + past_the_end)
                         if inside.any():
                             words[offsets[inside]] = original[offsets[inside]] - np.uint64(low)
@@ -168,14 +167,14 @@ class _Reader:
                     raise self._refusal(name, what, "None or an array")
         return Contents(data.tobytes(), {target: np.unique(np.concatenate(parts)) for target, parts in found.items()})
 
+    @cached_property
     def _targets(self) -> dict[Target, tuple[int, int]]:
-        if not self._has_variable_spans:
-            self._has_variable_spans = True
-            for symbol in self._executable.image.code.variables:
-                with suppress(RtcxError):  # a constant may have been folded away
-                    address, size = self._store.variable(symbol)
-                    self._spans[symbol] = address, address + size
-        return self._spans
+        spans: dict[Target, tuple[int, int]] = {number: view.bounds for number, view in enumerate(self._buffers)}
+        for symbol in self._executable.image.code.variables:
+            with suppress(RtcxError):  # a constant may have been folded away
+                address, size = self._store.variable(symbol)
+                spans[symbol] = address, address + size
+        return spans
 
     def _refusal(self, name: str, what: str, harmless: str) -> ArgumentError:
         return ArgumentError(
@@ -186,20 +185,10 @@ class _Reader:
 
 def _merged(views: Sequence[ArrayView]) -> list[ArrayView]:
     """Views of bytes that cover these, and that neither overlap nor touch."""
-    merged: list[ArrayView] = []
-    for view in sorted(views, key=lambda view: view.bounds):
-        start, end = view.bounds
-        if merged and start <= merged[-1].bounds[1]:
-            merged[-1].shape = (max(end, merged[-1].bounds[1]) - merged[-1].address,)
-        else:
-            merged.append(ArrayView(start, _BYTE, (end - start,), None, None, False, view.device, view.allocation))
-    return merged
-
-
-def _item_count(argument: ArrayArgument) -> int:
-    view: ArrayView = argument.array
-    start, end = view.bounds
-    return (end - start) // argument.element_size
+    return [
+        ArrayView(span.start, _BYTE, (span.size,), None, None, False, first.device, first.allocation)
+        for span, (first, *_) in overlapping(views, lambda view: view.bounds, touching=True)
+    ]
 
 
 def _inside(buffer: ArrayView, start: int, view: ArrayView) -> ArrayView:
@@ -207,7 +196,7 @@ def _inside(buffer: ArrayView, start: int, view: ArrayView) -> ArrayView:
 
 
 def _counterpart(executable: Executable, symbol: str, size: int | None = None) -> str:
-    """A static variable's symbol differs between compilers."""
+    """Returns this link's symbol for a pickled one. A static variable's symbol differs between compilers."""
     sizes = executable.image.code.variables
     found = [symbol] if symbol in sizes else [own for own in sizes if demangle(own) == demangle(symbol)]
     if len(found) != 1 or size not in (None, sizes[found[0]]):

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from rtcx_lab.cxx.pointers import Words
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]
+Item = TypeVar("Item")
 
 
 class Span(NamedTuple):
@@ -22,16 +23,31 @@ class Span(NamedTuple):
         return self.end - self.start
 
 
+def overlapping(
+    items: Iterable[Item], span_of: Callable[[Item], Span], touching: bool = False
+) -> list[tuple[Span, list[Item]]]:
+    """Groups the items whose spans overlap, or also those that only touch. Each group comes with its whole span."""
+    groups: list[tuple[Span, list[Item]]] = []
+    for item in sorted(items, key=span_of):
+        span = span_of(item)
+        members: list[Item] = []
+        if groups and span.start < groups[-1][0].end + touching:
+            (start, end), members = groups.pop()
+            span = Span(start, max(end, span.end))
+        members.append(item)
+        groups.append((span, members))
+    return groups
+
+
+def merged(spans: Iterable[Span], touching: bool = False) -> list[Span]:
+    return [span for span, _ in overlapping(spans, lambda span: span, touching)]
+
+
 class Spans:
     """Sorted, with those that overlap merged. Those that only touch stay apart."""
 
     def __init__(self, spans: Iterable[Span]) -> None:
-        self.spans: list[Span] = []
-        for span in sorted(spans):
-            if self.spans and span.start < self.spans[-1].end:
-                self.spans[-1] = Span(self.spans[-1].start, max(span.end, self.spans[-1].end))
-            else:
-                self.spans.append(span)
+        self.spans = merged(spans)
         self._ends = [span.end for span in self.spans]
 
     def overlap(self, span: Span) -> bool:

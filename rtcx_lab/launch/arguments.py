@@ -37,6 +37,10 @@ class Signature:
     def size(self) -> int:
         return max((slot.offset + slot.size for slot in self.slots), default=0)
 
+    @cached_property
+    def offsets(self) -> list[int]:
+        return [slot.offset for slot in self.slots]
+
     def pack(self, args: Sequence[Any], memory: Memory) -> PackedArguments:
         if len(args) != len(self.slots):
             raise self._error(self._count_problem(args))
@@ -46,10 +50,8 @@ class Signature:
             try:
                 writer.write(slot.offset, slot.type, value)
             except ArgumentMismatch as mismatch:
-                where = writer.name + "".join(writer.path)
-                inside = f", at {where}," if writer.path else ""
-                problem = mismatch.about(where)
-                raise self._error(f"parameter {number} ({slot.type.declare(slot.name)}){inside} {problem}") from None
+                subject = f"parameter {number} ({slot.type.declare(slot.name)})"
+                raise self._error(writer.explain(subject, mismatch)) from None
         return PackedArguments(bytes(writer.data), tuple(writer.arrays), writer.written)
 
     def _store_at(self, offset: int, depth: int) -> Store:

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from rtcx_lab.cxx.types import MAX_TYPE_DEPTH, CType, plain_name
+from rtcx_lab.launch.addresses import Span
 from rtcx_lab.launch.record_layouts import record_difference
 
 ANY_GPU = -1
@@ -59,16 +60,16 @@ class ArrayView:
         return self.strides if self.strides is not None else dense_strides(self.shape, self.dtype.itemsize)
 
     @property
-    def bounds(self) -> tuple[int, int]:
+    def bounds(self) -> Span:
         """Its lowest address, and the one past its highest."""
         if self.size == 0:
-            return self.address, self.address
+            return Span(self.address, self.address)
         reaches = [(length - 1) * stride for length, stride in zip(self.shape, self.byte_strides, strict=True)]
         lowest = self.address + sum(min(0, reach) for reach in reaches)
-        return lowest, lowest + sum(map(abs, reaches)) + self.dtype.itemsize
+        return Span(lowest, lowest + sum(map(abs, reaches)) + self.dtype.itemsize)
 
     def misalignment(self, alignment: int) -> int:
-        """The simulator aligns each host buffer as a GPU does, so there a view is as aligned as its offset."""
+        """Returns the bytes past an aligned address. On the host it counts from the buffer, as the simulator does."""
         return (self.address - (self.allocation[0] if self.device is None and self.allocation else 0)) % alignment
 
     def is_dense(self, order: str = "C") -> bool:
@@ -87,7 +88,7 @@ class Memory(Protocol):
     """`cupy` or `numpy`, for advice in errors."""
 
     def view(self, value: Any) -> ArrayView | None:
-        """None if `value` is no array. Raises ArgumentMismatch for an array that is somewhere else."""
+        """Describes `value`, or returns None if it is not an array. Raises for an array that is out of reach."""
 
     def table(self, data: bytearray) -> ArrayView:
         """An array of these bytes, which a launch can reach."""
@@ -99,15 +100,24 @@ class Memory(Protocol):
 class Pointer:
     """Made by `rtcx.pointer`."""
 
-    __slots__ = ("target",)
-
     def __init__(self, target: Any) -> None:
         self.target = target
 
     def __repr__(self) -> str:
-        return (
-            f"pointer({self.target:#x})" if isinstance(self.target, int) else f"pointer({type(self.target).__name__})"
-        )
+        return f"pointer({hex(self.target) if isinstance(self.target, int) else type(self.target).__name__})"
+
+
+def pointer(array_or_address: Any) -> Pointer:
+    """Passes an array or an address as a pointer, with no check of dtype, layout or alignment."""
+    target = array_or_address.target if isinstance(array_or_address, Pointer) else array_or_address
+    if isinstance(target, int | np.integer) and not isinstance(target, bool | np.timedelta64):
+        if not 0 <= int(target) < 2**64:
+            raise ValueError(f"{target} is not a 64-bit address.")
+        return Pointer(int(target))
+    protocols = "__dlpack__", "__cuda_array_interface__"
+    if not any(hasattr(type(target), name) or hasattr(target, name) for name in protocols):
+        raise TypeError(f"rtcx.pointer takes an array or an address, not {type(target).__name__}.")
+    return Pointer(target)
 
 
 def note_writes(views: Iterable[ArrayView]) -> None:
@@ -212,7 +222,7 @@ def _check_whole_items(view: ArrayView, element: CType) -> None:
 
 
 def _check_rows(view: ArrayView, row: CType) -> None:
-    """A flat array may hold any rows. One with rows of another length would be indexed wrongly."""
+    """Checks that an array's rows have the length of `row`. A flat array passes."""
     if len(view.shape) < 2 or not view.size or not row.size:
         return
     sizes = [math.prod(view.shape[axis:]) * view.dtype.itemsize for axis in range(len(view.shape))]

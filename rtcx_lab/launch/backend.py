@@ -49,9 +49,9 @@ class LoadedImage(VariableStorage, Protocol):
         """Returns a function that checks its arguments and launches the kernel."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class GeneralImage:
-    """A `LoadedImage` for a back end with no generated launcher: every launch calls `launch`."""
+    """A `LoadedImage` whose variables are in `storage()`, and whose launches call `launch`."""
 
     storage: Callable[[], VariableStorage]
     launch: Callable[[LinkedKernel, LaunchShape, Any, Sequence[Any]], Any]

@@ -73,7 +73,7 @@ def integer_value(ctype: CType, value: Any, bits: int) -> int:
 
 
 def enumerators_like(ctype: CType, member: enum.Enum) -> list[str]:
-    """Those that it may stand for. Each language has its style: `MUL_ADD` is `MulAdd`, `kMulAdd` or `OP_MUL_ADD`."""
+    """Returns the C++ enumerators that match a Python one: for `MUL_ADD`, `MulAdd`, `kMulAdd` or `OP_MUL_ADD`."""
 
     def words(name: str) -> str:
         return "".join(f"_{word.lower()}" for word in _WORD.findall(name))

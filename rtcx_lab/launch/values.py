@@ -63,6 +63,11 @@ class ValueWriter:
         else:
             self._record(offset, ctype, value)
 
+    def explain(self, subject: str, mismatch: ArgumentMismatch, name: str = "") -> str:
+        """Returns the sentence for a mismatch in `subject`. Its advice calls the value `name`, or else by its path."""
+        where = self.name + "".join(self.path)
+        return f"{subject}{f', at {where},' if self.path else ''} {mismatch.about(name or where)}"
+
     def _put(self, offset: int, data: bytes) -> None:
         self.data[offset : offset + len(data)] = data
 
@@ -198,7 +203,7 @@ class ValueWriter:
         self._put(offset, (int.from_bytes(self.data[offset : offset + size], "little") | bits).to_bytes(size, "little"))
 
     def _unknown(self, offset: int, size: int, value: Any) -> None:
-        """Only the size is known, so only a value that states its own size will do."""
+        """Writes a value of an unknown type, which must have a size of its own."""
         if isinstance(value, np.generic | bytes | bytearray) or (isinstance(value, np.ndarray) and value.ndim == 0):
             return self._raw(offset, size, value)
         if isinstance(value, numbers.Number):
@@ -229,7 +234,7 @@ def _is_table(element: CType, value: Any) -> bool:
 
 
 def _sequence(value: Any) -> Any:
-    """Not listed, since it may be far too long. None if it is no sequence."""
+    """Returns the value if it is a sequence, and else None. It is not copied, since it may be huge."""
     if isinstance(value, range):
         return value[: sys.maxsize]
     return value if isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.ndim > 0) else None

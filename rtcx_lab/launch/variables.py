@@ -144,8 +144,7 @@ class Variables:
             else:
                 raise ArgumentMismatch(f"has an unknown type, so it needs NumPy data or bytes, got {describe(value)}.")
         except ArgumentMismatch as mismatch:
-            inside = f", at {name}{''.join(writer.path)}," if writer.path else ""
-            problem = f"the variable {ctype.declare(name)}{inside} {mismatch.about('value')}"
+            problem = writer.explain(f"the variable {ctype.declare(name)}", mismatch, "value")
             raise ArgumentError(f"{self._image.name}: {problem}", symbol=name) from None
         return Value(ctype, bytes(writer.data), writer.arrays)
 

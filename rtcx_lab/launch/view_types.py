@@ -56,7 +56,7 @@ class ViewType:
 
 
 def view_type(ctype: CType) -> ViewType | None:
-    """None for any other type, and for one whose members are not the expected ones."""
+    """Returns the layout of a `span` or an `mdspan`. Returns None for other types, or for unexpected members."""
     template, arguments = template_parts(plain_name(ctype.name))
     # Debug information gives a member's type without its namespace.
     template = template.removeprefix("cuda::std::")

@@ -18,7 +18,7 @@ from rtcx_lab.api.library import Library
 from rtcx_lab.backends.cuda import faults
 from rtcx_lab.backends.cuda.backend import CUDA
 from rtcx_lab.backends.cuda.driver import Device, enter_current_device
-from rtcx_lab.backends.cuda.saved_memory import SavedMemory, allocate, extent_of
+from rtcx_lab.backends.cuda.saved_memory import SavedMemory, allocate
 from rtcx_lab.backends.cuda.stopwatch import Stopwatch
 from rtcx_lab.backends.cuda.streams import stream_handle
 from rtcx_lab.backends.current import current_backend, timed_launches, using_backend, why_no_gpu
@@ -110,7 +110,7 @@ class Session:
         saved = SavedMemory(self.stream)
         self.drain()
         for view in views:
-            saved.add(extent_of(view))
+            saved.add(view.bounds)
         try:
             yield saved
         except BaseException:

@@ -139,12 +139,17 @@ def test_autograd_learns_of_writes_through_a_variable(device, kernels, form, ten
     launch()
     read, written = Saved(tensor), Saved(tensor)
     kernels.globals["origin"], kernels.globals["target"] = read.value, written.value
-    version = written.value._version
-    form(kernels.idle)[1, 1]()
-    assert written.value._version == version
-    launch()
-    launch()
-    assert written.value._version == version + 2
+
+    def autograd_sees(kernel_launch):
+        loss = (tensor(1.0, requires_grad=True) * written.value.detach()).sum()
+        kernel_launch()
+        try:
+            loss.backward()
+        except RuntimeError as error:
+            return "modified by an inplace operation" in str(error)
+        return False
+
+    assert [autograd_sees(each) for each in (form(kernels.idle)[1, 1], launch, launch)] == [False, True, True]
     assert (read.is_known_to_be_written(), written.is_known_to_be_written()) == (False, True)
 
 

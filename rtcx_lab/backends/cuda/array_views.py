@@ -20,7 +20,7 @@ _MALLOC_ALIGNMENT = 16
 
 
 def view_array(value: Any, device: int | None = None, stream: int = LEGACY) -> ArrayView | None:
-    """None if `value` is no array. `device` and `stream` are those of the launch, if it is on a GPU."""
+    """Describes `value`, or returns None if it is not an array. `device` and `stream` are a GPU launch's own."""
     if (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray):
         return _from_cupy(value, device)
     if isinstance(value, np.ndarray):
@@ -53,7 +53,7 @@ def _from_numpy(array: np.ndarray[Any, Any]) -> ArrayView:
 
 
 def _from_jax(array: Any) -> ArrayView:
-    """Its array interface waits for nothing, and its capsule does not say that it is immutable."""
+    """Waits for the array and marks it read-only, which JAX's export protocols do not do."""
     view = _from_dlpack(array.block_until_ready(), None, LEGACY)
     view.read_only, view.source = True, None
     return view

@@ -12,7 +12,7 @@ from rtcx_lab.backends.cuda.module import Module
 from rtcx_lab.backends.cuda.streams import stream_handle
 from rtcx_lab.engine.linker.link import relink_for
 from rtcx_lab.errors import LaunchError, LinkError
-from rtcx_lab.launch.backend import Launcher
+from rtcx_lab.launch.backend import GeneralImage, Launcher
 from rtcx_lab.launch.executable import Executable
 from rtcx_lab.launch.kernel import LinkedKernel
 from rtcx_lab.launch.records import LaunchShape
@@ -44,10 +44,11 @@ class Cuda(GpuBackend):
 CUDA = Cuda()
 
 
-class CudaImage:
+class CudaImage(GeneralImage):
     """An executable on the GPUs. Each call works on the current GPU, and loads the code there if it is the first."""
 
     def __init__(self, executable: Executable) -> None:
+        super().__init__(lambda: self.placed()[1], lambda kernel, *launch: self.kernel(kernel).launch(*launch))
         self._executable = executable
         self._kernels: dict[LinkedKernel, GpuKernel] = {}
         self._modules: dict[int, tuple[Executable, Module]] = {}
@@ -86,15 +87,6 @@ class CudaImage:
             return then(*args) if then and stale else gpu_kernel.launch(shape, stream, args)
 
         return gpu_kernel.bind(shape, stream, stale, general)
-
-    def variable(self, symbol: str) -> tuple[int, int]:
-        return self.placed()[1].variable(symbol)
-
-    def read_global(self, symbol: str) -> bytes:
-        return self.placed()[1].read_global(symbol)
-
-    def write_global(self, symbol: str, data: bytes) -> None:
-        self.placed()[1].write_global(symbol, data)
 
     def _placement(self, kernel: LinkedKernel, device: Device) -> Placement:
         linked, module = self.placed(device)

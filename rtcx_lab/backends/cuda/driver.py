@@ -10,6 +10,7 @@ from typing import Any
 from rtcx_lab.errors import LaunchError, ToolchainError
 from rtcx_lab.formats.arch import Arch
 
+NOT_READY = 600
 heap_users: set[str] = set()
 """The kernels made ready to launch whose libraries call `malloc` or `new` on the device."""
 
@@ -54,7 +55,7 @@ def error_text(code: int) -> str:
 
 @functools.cache
 def no_gpu_reason() -> str | None:
-    """None if there is a GPU to use."""
+    """Returns why the driver offers no GPU, or None if it does."""
     try:
         call("cuInit", 0)
         return None if call("cuDeviceGetCount") else "the driver lists no GPU"
@@ -74,30 +75,29 @@ def driver_version() -> tuple[int, int]:
 
 @functools.cache
 def has_context_events() -> bool:
-    """Whether one event can stand for the work of all streams."""
+    """Tells whether the driver can record one event for the work of all streams."""
     return driver_version() >= (12, 5)
+
+
+def attribute(index: int, name: str) -> int:
+    key = getattr(api().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return int(call("cuDeviceGetAttribute", key, call("cuDeviceGet", index)))
 
 
 @functools.cache
 def device(index: int) -> Device:
-    handle = call("cuDeviceGet", index)
-
-    def attribute(name: str) -> int:
-        return int(
-            call("cuDeviceGetAttribute", getattr(api().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), handle)
-        )
-
+    major, minor = (attribute(index, f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
     return Device(
         index=index,
-        name=call("cuDeviceGetName", 256, handle).partition(b"\0")[0].decode().strip(),
-        arch=Arch(10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR")),
-        multiprocessors=attribute("MULTIPROCESSOR_COUNT"),
-        max_block_shared=attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+        name=call("cuDeviceGetName", 256, call("cuDeviceGet", index)).partition(b"\0")[0].decode().strip(),
+        arch=Arch(10 * major + minor),
+        multiprocessors=attribute(index, "MULTIPROCESSOR_COUNT"),
+        max_block_shared=attribute(index, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
     )
 
 
 def current_device() -> Device:
-    """CuPy's current device. Compiling asks too, and must not pay for importing CuPy or making a context."""
+    """Returns CuPy's current device, without importing CuPy or making a context, since compiling asks too."""
     status, handle = api().cuCtxGetDevice()
     if status and "cupy" in sys.modules:
         try:
@@ -113,7 +113,7 @@ def primary_context(index: int) -> Any:
 
 
 def enter_current_device() -> Device:
-    """A new thread has no context until something sets one."""
+    """Returns the current device, and makes its context current: a new thread has none."""
     current = current_device()
     if not int(call("cuCtxGetCurrent")):
         call("cuCtxSetCurrent", primary_context(current.index))

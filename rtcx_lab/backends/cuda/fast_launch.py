@@ -1,6 +1,6 @@
 """Generates, for one signature, straight-line code for the common launch: CuPy arrays and plain numbers.
 
-It only ever accepts. Whatever it is unsure of goes to the argument checker, which has the last word.
+It raises no errors of its own: any other launch goes to the argument checker.
 """
 
 from __future__ import annotations
@@ -22,19 +22,8 @@ Binder = Callable[..., Callable[..., None]]
 
 _INTEGERS = frozenset({int, *(np.dtype(code).type for code in np.typecodes["AllInteger"])})
 _REALS = frozenset({float, int, np.float32, np.float64})
-_CODES = {
-    "i1": "b",
-    "u1": "B",
-    "i2": "h",
-    "u2": "H",
-    "i4": "i",
-    "u4": "I",
-    "i8": "q",
-    "u8": "Q",
-    "f2": "e",
-    "f4": "f",
-    "f8": "d",
-}
+# The `struct` module's code for each NumPy type.
+_CODES = dict(zip(("i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"), "bBhHiIqQefd", strict=True))
 
 # `struct` itself refuses a number that overflows its type. Each launch in flight has a block of its own.
 TEMPLATE = """
@@ -75,7 +64,7 @@ class _Step(NamedTuple):
 
 
 def fast_binder(signature: Signature, prints: bool) -> Binder | None:
-    """None if some parameter always needs the argument checker."""
+    """Returns the function that makes launchers, or None if some parameter always needs the argument checker."""
     steps = [_step(number, slot) for number, slot in enumerate(signature.slots)]
     known = tuple(step for step in steps if step)
     return compile_binder(known, prints) if len(known) == len(steps) else None

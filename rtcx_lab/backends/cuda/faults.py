@@ -16,8 +16,8 @@ from typing import Any
 
 from rtcx_lab.backends.cuda import driver
 from rtcx_lab.backends.cuda.device_output import device_output
-from rtcx_lab.backends.cuda.driver import DriverError, api, call
-from rtcx_lab.backends.cuda.helper_threads import call_apart
+from rtcx_lab.backends.cuda.driver import NOT_READY, DriverError, api, call
+from rtcx_lab.backends.cuda.helper_threads import call_in_thread
 from rtcx_lab.backends.cuda.streams import is_capturing, stream_handle
 from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.errors import KernelFault
@@ -32,7 +32,6 @@ GUARD_NEXT_TIME = (
 )
 FIND_THE_LINE = 'To find the line, launch it with .guarded(check="memcheck")[grid, block](...) or with .simulate.'
 ASSERT_FAILED = 710
-_NOT_READY = 600
 # After any of these, the driver refuses all further work in the process.
 FATAL = {
     226: "hit a hardware error, or made an invalid access to another GPU's memory",
@@ -98,7 +97,7 @@ def capture_in_progress() -> bool:
 
 
 def wait_for_launches(seconds: float = math.inf) -> bool:
-    """Says whether they finished in that time."""
+    """Waits for the kernels launched so far, and returns whether they finished in that time."""
     # Waiting would end a capture in an error.
     if not launched or capture_in_progress():
         return True
@@ -112,7 +111,7 @@ def wait_for_launches(seconds: float = math.inf) -> bool:
 
 
 def abandon_launches() -> list[str]:
-    """Stops waiting for the kernels launched so far, and names them. They can still be blamed for a fault."""
+    """Stops waiting for the kernels launched so far, and returns their names. A later fault still lists them."""
     tags = list(launched)
     launched.clear()
     _abandoned.extend(tags)
@@ -126,7 +125,7 @@ def wait_for_device(index: int, seconds: float = math.inf) -> bool:
         api().cuCtxSetCurrent(context)
         return int(api().cuCtxSynchronize()[0])
 
-    status = 0 if _finishes_at_once(context) else call_apart(synchronize, seconds)
+    status = 0 if _finishes_at_once(context) else call_in_thread(synchronize, seconds)
     with reported():
         if status:
             raise DriverError("cuCtxSynchronize", status)
@@ -136,7 +135,7 @@ def wait_for_device(index: int, seconds: float = math.inf) -> bool:
 def wait_for_stream(stream: int) -> None:
     # It spins at first, as the driver does, so that timings taken around it stay true.
     spin_until = time.monotonic() + 0.25
-    while api().cuStreamQuery(stream)[0] == _NOT_READY:
+    while api().cuStreamQuery(stream)[0] == NOT_READY:
         if time.monotonic() > spin_until:
             time.sleep(0.001)
     with reported():
@@ -144,7 +143,7 @@ def wait_for_stream(stream: int) -> None:
 
 
 def explain(code: int, tags: Sequence[KernelTag], errors: str) -> KernelFault:
-    """One sentence on what went wrong. `tags` are the suspects, and `errors` is what the driver printed."""
+    """Returns the fault for a status. `tags` are the kernels that may be at fault, and `errors` the driver's text."""
     if (failure := _ASSERT.search(errors)) is None:
         return _blamed(
             tags, f"{FATAL[code]} ({driver.error_name(code)})", "assert" if code == ASSERT_FAILED else "fault"
@@ -170,7 +169,7 @@ def _blamed(tags: Sequence[KernelTag], what: str, kind: str) -> KernelFault:
 
 
 def _finishes_at_once(context: Any) -> bool:
-    """Most kernels are done sooner than another thread wakes up to wait for them. False after a fault, too."""
+    """Polls briefly, since most kernels finish before a waiting thread would wake. Returns False after a fault."""
     if not driver.has_context_events() or api().cuCtxGetCurrent()[1] != context:
         return False
     status, event = api().cuEventCreate(api().CUevent_flags.CU_EVENT_DISABLE_TIMING)
@@ -180,7 +179,7 @@ def _finishes_at_once(context: Any) -> bool:
         if api().cuCtxRecordEvent(context, event)[0]:
             return False
         deadline = time.monotonic() + _BRIEF_SECONDS
-        while api().cuEventQuery(event)[0] == _NOT_READY:
+        while api().cuEventQuery(event)[0] == NOT_READY:
             if time.monotonic() > deadline:
                 return False
         # A query alone does not make the driver write what the kernels printed.

@@ -10,14 +10,13 @@ import threading
 import time
 from typing import Any, NamedTuple
 
-from rtcx_lab.backends.cuda.driver import DriverError, api, call, primary_context
+from rtcx_lab.backends.cuda.driver import NOT_READY, DriverError, api, call, primary_context
 from rtcx_lab.backends.cuda.module import relaxed_capture
 from rtcx_lab.tracing.ranges import Span
 
 MAX_PENDING = 20_000
-_NOT_READY = 600
 _ANCHOR_TRIES = 3
-_ANCHOR_PATIENCE_NS = 20_000_000
+_ANCHOR_TIMEOUT_NS = 20_000_000
 
 
 class Timing(NamedTuple):
@@ -51,7 +50,7 @@ def stop(timing: Timing, stream: int, span: Span, launched: bool) -> None:
 
 
 def read(wait_for: list[Span]) -> None:
-    """Gives the launches that have finished their `gpu` times. Ctrl-C ends the wait, and loses none."""
+    """Sets the `gpu` times of the finished launches, after waiting for `wait_for`. Ctrl-C ends the wait."""
     if not _pending:
         return
     with contextlib.suppress(DriverError), relaxed_capture():
@@ -70,7 +69,7 @@ def is_pending(spans: list[Span]) -> bool:
 
 def _is_running(span: Span) -> bool:
     with _lock:
-        return span in _pending and api().cuEventQuery(_pending[span].after)[0] == _NOT_READY
+        return span in _pending and api().cuEventQuery(_pending[span].after)[0] == NOT_READY
 
 
 def _read_finished() -> None:
@@ -78,7 +77,7 @@ def _read_finished() -> None:
     over = []
     try:
         for span, timing in _pending.copy().items():
-            if (status := api().cuEventQuery(timing.after)[0]) != _NOT_READY:
+            if (status := api().cuEventQuery(timing.after)[0]) != NOT_READY:
                 over.append(span)
             if not status:
                 finished.setdefault(timing.device, []).append((span, timing))
@@ -103,7 +102,7 @@ def _place(device: int, timed: list[tuple[Span, Timing]]) -> None:
 
 
 def _host_time_of(event: Any, device: int) -> int:
-    """A lower bound, from how long ago the event was on the GPU's clock. 0 if the GPU does not answer."""
+    """Returns a lower bound for the event's time on the host's clock, or 0 if the GPU does not answer."""
     best = 0
     with contextlib.ExitStack() as undo:
         call("cuCtxPushCurrent", primary_context(device))
@@ -115,8 +114,8 @@ def _host_time_of(event: Any, device: int) -> int:
         for _ in range(_ANCHOR_TRIES):
             sent = time.perf_counter_ns()
             call("cuEventRecord", anchor, stream)
-            while api().cuEventQuery(anchor)[0] == _NOT_READY:
-                if time.perf_counter_ns() > sent + _ANCHOR_PATIENCE_NS:
+            while api().cuEventQuery(anchor)[0] == NOT_READY:
+                if time.perf_counter_ns() > sent + _ANCHOR_TIMEOUT_NS:
                     return best
             best = max(best, sent - _between(event, anchor))
     return best

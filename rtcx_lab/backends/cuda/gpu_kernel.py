@@ -73,7 +73,7 @@ class GpuKernel:
         return self.load(enter_current_device()).function
 
     def leave_fast_path(self) -> None:
-        """Sends every launcher's next launch through the argument checker, which decides about those after it."""
+        """Sends every launcher's next launch through the argument checker, which may reopen the fast path."""
         for entries in list(self._ready.values()):
             entries.clear()
 
@@ -90,7 +90,7 @@ class GpuKernel:
             general=general,
             stale=stale,
             entries=self._ready.setdefault(shape.shared_bytes, {}),
-            new_block=functools.partial(launch_block.new_block, self._signature, shape),
+            new_block=functools.partial(launch_block.new_block, self._signature.offsets, self._signature.size, shape),
             tag=self._tag,
             on_stream=self._note_stream,
             stream=stream,
@@ -98,7 +98,7 @@ class GpuKernel:
 
     def launch(self, shape: LaunchShape, stream: Any, args: Sequence[Any]) -> None:
         """Launches through the argument checker."""
-        name = self._signature.name
+        name, offsets = self._signature.name, self._signature.offsets
         with faults.reported():
             device = enter_current_device()
             loaded = self.load(device)
@@ -114,7 +114,7 @@ class GpuKernel:
             borrowed = loaded.placement.borrowed
             for theirs, ours, size in borrowed:
                 call("cuMemcpyDtoDAsync", ours, theirs, size, handle)
-            launch = functools.partial(launch_block.launch, loaded.pointer, self._signature, shape, handle, packed.data)
+            launch = functools.partial(launch_block.launch, loaded.pointer, offsets, shape, handle, packed.data)
             if status := loaded.probe.around(launch, (*shape.grid, *shape.block, shape.shared_bytes, handle)):
                 raise DriverError(f"to launch {name}", status)
             for theirs, ours, size in borrowed:

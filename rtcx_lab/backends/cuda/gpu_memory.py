@@ -68,7 +68,7 @@ class GpuMemory:
             order_after(self._stream, producer)
 
     def after_launch(self) -> None:
-        """The arrays' libraries go on to read, overwrite or free them, and the kernel must be done by then."""
+        """Makes the arrays' libraries wait for the kernel, since they may read, overwrite or free them next."""
         for producer in self._other_streams():
             order_after(producer, self._stream)
         if self._has_unknown_stream and host_may_wait(self._stream):

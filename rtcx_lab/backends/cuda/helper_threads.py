@@ -2,49 +2,44 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import queue
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 
 _POLL_SECONDS = 0.1
-_Work = tuple[Callable[[], int], "queue.SimpleQueue[int | Exception]"]
+_Work = tuple[Callable[[], int], Future[int]]
 
 # Every cell that launches ends in such a call, and starting a thread costs more than most of those calls do.
 _idle: list[queue.SimpleQueue[_Work]] = []
 os.register_at_fork(after_in_child=_idle.clear)
 
 
-def call_apart(function: Callable[[], int], seconds: float) -> int | None:
-    """Gives its result, or None if it takes longer. It then goes on unwatched, but Python can still exit."""
+def call_in_thread(function: Callable[[], int], seconds: float) -> int | None:
+    """Returns its result, or None if it takes longer. The call then continues, but Python can still exit."""
     try:
         inbox = _idle.pop()
     except IndexError:
         inbox = queue.SimpleQueue()
         threading.Thread(target=_serve, args=(inbox,), name="rtcx-lab wait", daemon=True).start()
-    answers: queue.SimpleQueue[int | Exception] = queue.SimpleQueue()
-    inbox.put((function, answers))
+    result: Future[int] = Future()
+    inbox.put((function, result))
     deadline = time.monotonic() + seconds
-    while True:
-        try:
-            answer = answers.get(timeout=_POLL_SECONDS)
-        except queue.Empty:
-            if time.monotonic() > deadline:
-                return None
-        else:
-            if isinstance(answer, Exception):
-                raise answer
-            return answer
+    while not wait([result], _POLL_SECONDS).done:
+        if time.monotonic() > deadline:
+            return None
+    return result.result()
 
 
 def _serve(inbox: queue.SimpleQueue[_Work]) -> None:
     while True:
-        function, answers = inbox.get()
-        answer: int | Exception
+        function, result = inbox.get()
         try:
-            answer = function()
+            finish = functools.partial(result.set_result, function())
         except Exception as error:
-            answer = error
+            finish = functools.partial(result.set_exception, error)
         _idle.append(inbox)
-        answers.put(answer)
+        finish()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from rtcx_lab.backends.cuda import faults
 from rtcx_lab.backends.cuda.array_views import view_array
 from rtcx_lab.backends.cuda.driver import call, enter_current_device
+from rtcx_lab.launch.addresses import Span, merged, overlapping
 from rtcx_lab.launch.arrays import ANY_GPU, ArrayView
 
 Array = np.ndarray[Any, Any]
@@ -47,7 +48,7 @@ class HostArrays:
         if on_gpu:
             self._devices.add(enter_current_device().index)
             self._wait()
-            for group in _overlapping(on_gpu, lambda view: view.allocation or view.bounds):
+            for _, group in overlapping(on_gpu, lambda view: Span(*view.allocation or view.bounds)):
                 copied.update(zip(map(id, group), self._copy(group), strict=True))
         self.arrays = [_in_place(view) if view.device is None else copied[id(view)] for view in views]
 
@@ -60,8 +61,7 @@ class HostArrays:
     def _copy(self, group: Sequence[ArrayView]) -> list[Array]:
         origin = min(view.bounds[0] for view in group) // _GPU_ALIGNMENT * _GPU_ALIGNMENT
         buffer = np.empty(max(view.bounds[1] for view in group) - origin, np.uint8)
-        for views in _overlapping([view for view in group if view.size], lambda view: view.bounds):
-            start, end = views[0].bounds[0], max(view.bounds[1] for view in views)
+        for start, end in merged(view.bounds for view in group if view.size):
             part = buffer[start - origin : end - origin]
             _transfer(part.ctypes.data, start, part.size)
             self._copies.append((start, part, part.copy()))
@@ -70,18 +70,6 @@ class HostArrays:
     def _wait(self) -> None:
         for index in self._devices:
             faults.wait_for_device(index)
-
-
-def _overlapping(views: Iterable[ArrayView], span: Callable[[ArrayView], tuple[int, int]]) -> list[list[ArrayView]]:
-    groups: list[list[ArrayView]] = []
-    reach = 0
-    for view in sorted(views, key=span):
-        start, end = span(view)
-        if start >= reach:
-            groups.append([])
-        groups[-1].append(view)
-        reach = max(reach, end)
-    return groups
 
 
 def _in_place(view: ArrayView) -> Array:
@@ -93,7 +81,7 @@ def _in_place(view: ArrayView) -> Array:
 
 @functools.lru_cache(maxsize=4096)
 def _window(address: int, size: int) -> Array:
-    """It owns nothing. It is kept because a buffer has one simulated address for as long as its array object lives."""
+    """Returns an array over host memory. It is cached, since a buffer keeps its simulated address while that lives."""
     interface = {"version": 3, "data": (address, False), "shape": (size,), "typestr": "|u1"}
     return np.asarray(SimpleNamespace(__array_interface__=interface))
 

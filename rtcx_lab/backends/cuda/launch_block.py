@@ -8,13 +8,10 @@ from __future__ import annotations
 import ctypes
 import functools
 import struct
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from rtcx_lab.launch.records import LaunchShape
-
-if TYPE_CHECKING:  # the guard process imports this module, and starts faster without NumPy
-    from rtcx_lab.launch.arguments import Signature
 
 # `CUlaunchConfig`: the grid, the block and the shared bytes; the stream; a list of attributes.
 _SHAPE = struct.Struct("<7I")
@@ -36,11 +33,7 @@ class LaunchBlock(NamedTuple):
     """A reference to the list of each parameter's address in `memory`."""
 
 
-def new_block(signature: Signature, shape: LaunchShape) -> LaunchBlock:
-    return _block([slot.offset for slot in signature.slots], signature.size, shape)
-
-
-def _block(offsets: Sequence[int], size: int, shape: LaunchShape) -> LaunchBlock:
+def new_block(offsets: Sequence[int], size: int, shape: LaunchShape) -> LaunchBlock:
     memory = (ctypes.c_uint64 * ((_CONFIG_SIZE + size + 7) // 8))()
     _SHAPE.pack_into(memory, 0, *shape.grid, *shape.block, shape.shared_bytes)
     start = ctypes.addressof(memory) + _CONFIG_SIZE
@@ -53,22 +46,13 @@ def driver_library() -> Any:
     return ctypes.CDLL("libcuda.so.1")
 
 
-def launch_function() -> Callable[..., int]:
-    function: Callable[..., int] = driver_library().cuLaunchKernelEx
-    return function
-
-
-def launch(function: Any, signature: Signature, shape: LaunchShape, stream: int, data: bytes) -> int:
-    """Gives the driver's status."""
-    return launch_packed(function, [slot.offset for slot in signature.slots], shape, stream, data)
-
-
-def launch_packed(function: Any, offsets: Sequence[int], shape: LaunchShape, stream: int, data: bytes) -> int:
-    block = _block(offsets, len(data), shape)
+def launch(function: Any, offsets: Sequence[int], shape: LaunchShape, stream: int, data: bytes) -> int:
+    """Launches with the parameters in `data`, and returns the driver's status."""
+    block = new_block(offsets, len(data), shape)
     struct.pack_into(f"{STREAM_FORMAT}{len(data)}s", block.memory, STREAM_OFFSET, stream, data)
     wanted = [_ATTRIBUTE.pack(_COOPERATIVE, 1, 0, 0)] if shape.cooperative else []
     wanted += [_ATTRIBUTE.pack(_CLUSTER_DIMENSION, *shape.cluster)] if shape.cluster else []
     attributes = ctypes.create_string_buffer(b"".join(wanted))
     if wanted:
         _ATTRIBUTE_LIST.pack_into(block.memory, _ATTRIBUTE_LIST_OFFSET, ctypes.addressof(attributes), len(wanted))
-    return launch_function()(block.config, function, block.parameters, None)
+    return int(driver_library().cuLaunchKernelEx(block.config, function, block.parameters, None))

@@ -1,7 +1,7 @@
-"""Puts a range around a kernel's launches while someone listens, and is out of their way otherwise.
+"""Records a range around each launch of a kernel while tracing is on.
 
-A launcher calls whatever is first in its kernel's `entry`: the probe, or the driver itself. So a launch that nobody
-listens to runs no tracing code at all, and launchers that were made earlier follow a change.
+A launcher calls `entry[0]`: `cuLaunchKernelEx`, or a tracing wrapper while tracing is on. So an untraced launch runs
+no tracing code, and launchers that were made earlier see the change.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from time import perf_counter_ns
 from typing import Any
 
 from rtcx_lab.backends.cuda import gpu_clock
-from rtcx_lab.backends.cuda.launch_block import driver_library, launch_function
+from rtcx_lab.backends.cuda.launch_block import driver_library
 from rtcx_lab.backends.cuda.streams import is_capturing
 from rtcx_lab.tracing import ranges
 
@@ -26,25 +26,25 @@ _CONFIG = struct.Struct("<7I4xQ")
 _STREAM = 7
 _INVALID_CONTEXT = 201
 
-# The probes that have used some of their allowance since the last cell or recording started.
+# The probes that have noted a launch since the last cell or recording started.
 _spent: weakref.WeakSet[LaunchProbe] = weakref.WeakSet()
 _lock = threading.RLock()
 
 
 class LaunchProbe:
-    """For one kernel on one device. With no listener it notes the first few launches of each cell, for the history."""
+    """Traces one kernel on one device. While tracing is off, it still notes each cell's first few launches."""
 
     def __init__(self, name: str, device: int, function: Any) -> None:
         self._name = name
         self._device = device
-        self._driver = launch_function()
+        self._driver: Callable[..., int] = driver_library().cuLaunchKernelEx
         self._profiled = ranges.profiler_listens()
         self._left = ranges.FIRST_LAUNCHES if ranges.ENABLED else 0
         self._latest: functools.partial[ranges.Span] | None = None
         self.entry = [self._launch if ranges.ENABLED else self._driver, function]
 
     def around(self, launch: Callable[[], int], config: Config) -> int:
-        """For a launch that does not go through `entry`. Gives the status that `launch` gave."""
+        """Traces a launch that does not go through `entry`, and returns its status."""
         if self._profiled or (ranges.recordings and ranges.ENABLED):
             return self._traced(launch, config)
         start = perf_counter_ns()
@@ -75,9 +75,9 @@ class LaunchProbe:
         return status
 
     def _note(self, start: int, end: int, config: Config) -> None:
-        """Nobody asked for this, so the span is made only if the history is read."""
+        """Adds a launch to the history. Its span is made only if the history is read."""
         if self._left <= 0:
-            self._rest()
+            self._stop_noting()
             return
         if self._left == ranges.FIRST_LAUNCHES:
             with _lock:
@@ -87,7 +87,7 @@ class LaunchProbe:
         self._latest = functools.partial(self._past_span, config, captured, start, end, threading.current_thread())
         ranges.note_launch(self._latest)
 
-    def _rest(self) -> None:
+    def _stop_noting(self) -> None:
         with _lock:
             if self._left <= 0 and not ranges.recordings:
                 _spent.add(self)

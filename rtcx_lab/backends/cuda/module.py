@@ -43,7 +43,7 @@ class Module:
             return call("cuModuleGetFunction", self.handle, symbol.encode())
 
     def variable(self, symbol: str) -> tuple[int, int]:
-        """Its address and its size."""
+        """Returns a variable's address and size."""
         with faults.reported():
             address, size = call("cuModuleGetGlobal", self.handle, symbol.encode())
         return int(address), size
@@ -58,7 +58,7 @@ class Module:
         self._copy("cuMemcpyHtoDAsync", self.variable(symbol)[0], data, len(data))
 
     def keep_loaded(self) -> None:
-        """A graph may run its kernels at any later time, and nothing says when the graph is gone."""
+        """Keeps the module loaded for good, since a graph that captured its kernels may run at any later time."""
         _in_graphs.add(self)
 
     def _copy(self, function: str, destination: Any, source: Any, size: int) -> None:

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from rtcx_lab.backends.cuda.driver import Device, api, call
+from rtcx_lab.backends.cuda.driver import Device, attribute
 
 PRECISIONS = ("float32", "float64")
 # Multiply-adds that one multiprocessor finishes in a cycle, from the programming guide's table of throughputs.
 _FLOAT32_LANES = {60: 64, 70: 64, 72: 64, 75: 64, 80: 64}
 _USUAL_LANES = 128
-
-
-def attribute(index: int, name: str) -> int:
-    key = getattr(api().CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-    return int(call("cuDeviceGetAttribute", key, call("cuDeviceGet", index)))
 
 
 def peak_bandwidth(device: Device) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,24 +12,12 @@ from rtcx_lab.backends.cuda import faults
 from rtcx_lab.backends.cuda.driver import call, cupy
 from rtcx_lab.backends.cuda.streams import stream_handle
 from rtcx_lab.errors import LaunchError
+from rtcx_lab.launch.addresses import Span
 from rtcx_lab.launch.arrays import ArrayView
 
 # Repeated, it is a large, finite number in every type.
 _POISON_BYTE = 0x7B
 _MARGIN = 256 * 1024
-
-
-class Extent(NamedTuple):
-    address: int
-    size: int
-
-
-def extent_of(view: ArrayView) -> Extent:
-    """From its lowest byte to its highest."""
-    if view.size == 0:
-        return Extent(view.address, 0)
-    start, end = view.bounds
-    return Extent(start, end - start)
 
 
 def allocate(size: int, purpose: str) -> Any:
@@ -44,23 +32,23 @@ class SavedMemory:
 
     def __init__(self, stream: int) -> None:
         self._stream = stream
-        self._copies: dict[Extent, Any] = {}
+        self._copies: dict[Span, Any] = {}
 
-    def add(self, extent: Extent) -> None:
-        if extent.size and extent not in self._copies:
-            copy = allocate(extent.size, "for the copy of an array that is restored between runs")
-            _copy(copy.ptr, extent.address, extent.size, self._stream)
-            self._copies[extent] = copy
+    def add(self, span: Span) -> None:
+        if span.size and span not in self._copies:
+            copy = allocate(span.size, "for the copy of an array that is restored between runs")
+            _copy(copy.ptr, span.start, span.size, self._stream)
+            self._copies[span] = copy
 
     def restore(self) -> None:
-        for extent, copy in self._copies.items():
-            _copy(extent.address, copy.ptr, extent.size, self._stream)
+        for span, copy in self._copies.items():
+            _copy(span.start, copy.ptr, span.size, self._stream)
 
 
 class PaddedCopy:
     """A copy of some device memory, between two margins of poison. It is used in the current stream."""
 
-    def __init__(self, source: Extent) -> None:
+    def __init__(self, source: Span) -> None:
         self._source = source
         size = source.size + 2 * _MARGIN
         self._all = cupy().ndarray(size, np.uint8, allocate(size, "for the copy of an output that is checked"))
@@ -69,7 +57,7 @@ class PaddedCopy:
     def reset(self) -> None:
         for start in (0, self._all.size - _MARGIN):
             (self._all.data + start).memset_async(_POISON_BYTE, _MARGIN, cupy().cuda.get_current_stream())
-        _copy(self.inside.data.ptr, self._source.address, self._source.size, stream_handle("", None))
+        _copy(self.inside.data.ptr, self._source.start, self._source.size, stream_handle("", None))
 
     def first_change_outside(self) -> int | None:
         """Returns its offset in bytes from the start of the copy."""
@@ -80,16 +68,16 @@ class PaddedCopy:
 
 
 def contents(view: ArrayView) -> Any:
-    """A copy: a CuPy array where CuPy can work on the type, and else a NumPy array."""
+    """Returns a copy: a CuPy array if CuPy supports the type, and else a NumPy array."""
     if view.size == 0:
         return np.empty(view.shape, view.dtype)
-    extent = extent_of(view)
+    span = view.bounds
     if _is_native(view.dtype) and view.is_dense():
-        copy = allocate(extent.size, "for the copy of an output that is checked")
-        _copy(copy.ptr, extent.address, extent.size, stream_handle("", None))
+        copy = allocate(span.size, "for the copy of an output that is checked")
+        _copy(copy.ptr, span.start, span.size, stream_handle("", None))
         return cupy().ndarray(view.shape, view.dtype, copy)
-    raw = _bytes_at(extent).get()
-    return np.ndarray(view.shape, view.dtype, raw, view.address - extent.address, view.byte_strides).copy()
+    raw = _bytes_at(span).get()
+    return np.ndarray(view.shape, view.dtype, raw, view.address - span.start, view.byte_strides).copy()
 
 
 def on_gpu_if_possible(array: np.ndarray[Any, Any]) -> Any:
@@ -99,13 +87,13 @@ def on_gpu_if_possible(array: np.ndarray[Any, Any]) -> Any:
 def assign(view: ArrayView, values: np.ndarray[Any, Any]) -> None:
     if not view.size:
         return
-    extent = extent_of(view)
+    span = view.bounds
     if view.is_dense():
         raw = values.reshape(-1).view(np.uint8)
     else:  # what lies between its items is someone else's
-        raw = _bytes_at(extent).get()
-        np.ndarray(view.shape, view.dtype, raw, view.address - extent.address, view.byte_strides)[...] = values
-    _bytes_at(extent).set(raw)
+        raw = _bytes_at(span).get()
+        np.ndarray(view.shape, view.dtype, raw, view.address - span.start, view.byte_strides)[...] = values
+    _bytes_at(span).set(raw)
 
 
 @contextmanager
@@ -135,7 +123,7 @@ def _is_native(dtype: np.dtype[Any]) -> bool:
     return dtype.char in "?bhilqBHILQefdFD" and dtype.isbuiltin == 1
 
 
-def _bytes_at(extent: Extent) -> Any:
+def _bytes_at(span: Span) -> Any:
     cuda = cupy().cuda
-    memory = cuda.UnownedMemory(extent.address, extent.size, None, cuda.runtime.getDevice())
-    return cupy().ndarray(extent.size, np.uint8, cuda.MemoryPointer(memory, 0))
+    memory = cuda.UnownedMemory(span.start, span.size, None, cuda.runtime.getDevice())
+    return cupy().ndarray(span.size, np.uint8, cuda.MemoryPointer(memory, 0))

@@ -7,13 +7,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rtcx_lab.backends.cuda import faults
-from rtcx_lab.backends.cuda.driver import Device, api, call, has_context_events
-from rtcx_lab.backends.cuda.peaks import attribute
+from rtcx_lab.backends.cuda.driver import NOT_READY, Device, api, attribute, call, has_context_events
 from rtcx_lab.backends.cuda.streams import held_back
 
 _PORTABLE_AND_MAPPED = 3
 _NO_TIMING = 2
-_NOT_READY = 600
 _FLUSH_BLOCK, _FLUSH_BLOCKS_EACH = 256, 8
 _FLUSH_ITEM = 16
 
@@ -48,21 +46,21 @@ class Stopwatch:
         with faults.reported():
             _launch(self._flush, self._flush_blocks, _FLUSH_BLOCK, stream, address, self.flush_bytes // _FLUSH_ITEM)
 
-    def time(self, stream: int, work: Callable[[], object], patience: float) -> Reading:
-        """The gate stays shut for `patience` seconds at most. With none, there is no gate."""
+    def time(self, stream: int, work: Callable[[], object], timeout: float) -> Reading:
+        """Times `work`. The gate stays shut for at most `timeout` seconds; with 0, there is no gate."""
         ticket = self._opened.value + 1
-        holding = held_back.set(bool(patience))
+        holding = held_back.set(bool(timeout))
         with faults.reported():
             try:
-                if patience:
-                    _launch(self._gate, 1, 1, stream, self._opened_on_gpu, ticket, round(patience * 1e9))
+                if timeout:
+                    _launch(self._gate, 1, 1, stream, self._opened_on_gpu, ticket, round(timeout * 1e9))
                 call("cuEventRecord", self._start, stream)
                 if has_context_events():
                     call("cuCtxWaitEvent", self._context, self._start)
                 work()
                 self.join(stream)
                 call("cuEventRecord", self._end, stream)
-                held = bool(patience) and api().cuEventQuery(self._start)[0] == _NOT_READY
+                held = bool(timeout) and api().cuEventQuery(self._start)[0] == NOT_READY
             finally:
                 self._opened.value = ticket
                 held_back.reset(holding)
@@ -85,7 +83,7 @@ class Stopwatch:
 
 
 def _launch(function: Any, grid: int, block: int, stream: int, *words: int) -> None:
-    """Past the package's own launchers, so that neither a guard nor a timeline takes it for the user's."""
+    """Launches through the driver directly, so that the launch is neither guarded nor traced."""
     values = (ctypes.c_uint64 * len(words))(*words)
     addresses = (ctypes.c_void_p * len(words))(*(ctypes.addressof(values) + 8 * i for i in range(len(words))))
     call("cuLaunchKernel", function, grid, 1, 1, block, 1, 1, 0, stream, ctypes.addressof(addresses), 0)

@@ -1,4 +1,4 @@
-"""Streams, however the caller names them."""
+"""Finds the handle of any library's stream, and orders work between streams."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def is_capturing(stream: int) -> bool:
 
 
 def host_may_wait(stream: int) -> bool:
-    """False where the stream's work runs only later, so that a wait for it would fail or never end."""
+    """Tells whether the host can wait for the stream: not while it is being captured or held back for timing."""
     return not held_back.get() and not is_capturing(stream)
 
 

@@ -1,4 +1,4 @@
-"""One launch in a guard process: the warm one of its device, or a new one under a tool."""
+"""One launch in a guard process: the one kept for its GPU, or a new one under a tool."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ class Outcome:
 
 
 def run(job: Job) -> Outcome:
-    """The work before it on its stream must have finished."""
+    """Runs the job in a guard process. The work before it on its stream must have finished."""
     outcome = Outcome()
     with _turn:
         transfer = MemoryTransfer(job.signature, job.arguments, job.variables, CallerMemory(job.stream))
@@ -94,7 +94,7 @@ def run(job: Job) -> Outcome:
 
 
 def _attempt(process: GuardProcess, job: Job, transfer: MemoryTransfer, layout: Layout, outcome: Outcome) -> bool:
-    """Says whether the process is waiting for a request."""
+    """Launches, fills in `outcome`, and returns whether the process is still ready for a request."""
     try:
         _launch(process, job, transfer, layout, outcome)
         return True
@@ -113,7 +113,7 @@ def _attempt(process: GuardProcess, job: Job, transfer: MemoryTransfer, layout: 
 def _launch(process: GuardProcess, job: Job, transfer: MemoryTransfer, layout: Layout, outcome: Outcome) -> None:
     module = process.module(job.image.key, job.image.cubin)
     function = process.ask("prepare", module, job.symbol, job.shape)
-    offsets = [slot.offset for slot in job.signature.slots]
+    offsets = job.signature.offsets
     # A copy cannot both start an allocation and be as misaligned as its view. So the first is tried, and thrown away.
     has_trial = job.exact and any(copy.lead and copy.has_one_start for copy in layout.copies)
     for is_trial in (True, False)[not has_trial :]:

@@ -45,7 +45,7 @@ def plan(
     find: Callable[[int], Allocation | None],
     exact: bool,
 ) -> Layout:
-    """`tables` are the arrays that hold pointers. With `exact`, each array is copied, and nothing around it."""
+    """Decides what to share and what to copy. `tables` hold pointers. `exact` copies each array, and no more."""
     copies = [*tables]
     # What is touched, what must be copied if that is, and the allocation to share if not.
     shared: list[tuple[Span, Span, Allocation]] = []

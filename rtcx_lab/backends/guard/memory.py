@@ -56,7 +56,7 @@ def _mapping(address: int) -> Span | None:
 
 
 def _with_neighbours(mapped: Span) -> Span:
-    """Virtual memory is mapped in pieces, and an array may lie across several of one reservation."""
+    """Extends a mapping over its neighbours in one virtual reservation, since an array may span several."""
     kinds = api().CUpointer_attribute
     asked = [kinds.CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, kinds.CU_POINTER_ATTRIBUTE_RANGE_SIZE]
     status, answers = api().cuPointerGetAttributes(len(asked), asked, mapped.start)
@@ -71,7 +71,7 @@ def _with_neighbours(mapped: Span) -> Span:
 
 
 def _by_mapping(span: Span) -> Iterator[Span]:
-    """The driver copies within one allocation at a time."""
+    """Splits a span at the ends of allocations, since the driver copies within one at a time."""
     start = span.start
     while start < span.end:
         end = min((_mapping(start) or span).end, span.end)

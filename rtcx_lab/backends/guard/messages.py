@@ -1,15 +1,16 @@
-"""Turns what became of a guarded launch into the error that the user sees."""
+"""Turns the outcome of a guarded launch into the error that the user sees."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from rtcx_lab.backends.cuda import faults
 from rtcx_lab.backends.cuda.driver import DriverError
 from rtcx_lab.backends.guard.launch import Outcome
 from rtcx_lab.backends.guard.tools import INSTALL_SANITIZER
 from rtcx_lab.backends.guard.transfer import Extent, refusal
-from rtcx_lab.backends.simulator.machine.trace import Line, Race
+from rtcx_lab.backends.simulator.machine.trace import Line, Race, describe_race, race_text
 from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.errors import KernelFault, ToolchainError
 from rtcx_lab.formats.rows import Dim3, Frame
@@ -17,7 +18,6 @@ from rtcx_lab.formats.sanitizer_report import Finding, SanitizerReport
 from rtcx_lab.launch.kernel import LinkedKernel
 
 AFTERWARDS = "The launch was guarded, so nothing needs a restart. Its arrays may be partly written."
-_RACE_CURE = "Put a __syncthreads() between them, or use atomics."
 _MAX_LISTED = 5
 _NEAR = 1 << 20
 
@@ -49,7 +49,7 @@ def raise_failure(
 
 
 def raise_findings(kernel: LinkedKernel, outcome: Outcome, report: SanitizerReport, tool: str) -> None:
-    """Raises if the sanitizer found something, or if its silence means nothing."""
+    """Raises if the sanitizer found something, or could not check the kernel."""
     if report.findings and outcome.status != faults.ASSERT_FAILED:
         raise found_by_sanitizer(kernel.name, kernel.image.source_map, report.findings, outcome.extents)
     if outcome.interrupted or outcome.timed_out or (outcome.status and not report.troubles):
@@ -81,15 +81,15 @@ def interrupted(kernel: LinkedKernel) -> KernelFault:
 def found_by_sanitizer(
     name: str, source_map: SourceMap, findings: Sequence[Finding], extents: Sequence[Extent]
 ) -> KernelFault:
-    """One row for each line, or pair of lines, at fault."""
+    """Returns a fault with one row for each line, or pair of lines, in the findings."""
     rows: dict[frozenset[Line | None], str] = {}
     for finding in findings:
         lines = [user_line(source_map, access.frames) for access in finding.accesses]
         if frozenset(lines) in rows:
             continue
         if len(lines) == 2:
-            sides = [(one.thread, one.kind, line) for one, line in zip(finding.accesses, lines, strict=True)]
-            text = _race(source_map, "", finding.block, sides)
+            sides = [(a.thread, a.kind, _spell(source_map, at)) for a, at in zip(finding.accesses, lines, strict=True)]
+            text = race_text("", finding.block, sides)
         else:
             thread = finding.accesses[0].thread
             where = f"{_spell(source_map, lines[0])}, block {finding.block}, thread {thread}"
@@ -101,12 +101,7 @@ def found_by_sanitizer(
 
 
 def simulated_races(kernel: LinkedKernel, races: Sequence[Race]) -> KernelFault:
-    source_map, rows = kernel.image.source_map, []
-    for race in races:
-        sides = list(zip(race.threads, race.accesses, race.lines, strict=True))
-        rows.append(
-            f"{kernel.name}: {_race(source_map, f' on byte {race.byte} of {race.variable},', race.block, sides)}"
-        )
+    rows = [describe_race(kernel.name, race, partial(_spell, kernel.image.source_map)) for race in races]
     return _fault(kernel.name, "race", rows, races[0].lines[0], races[0].block, races[0].threads[0])
 
 
@@ -124,13 +119,6 @@ def _fault(
     more = [f"And {len(rows) - _MAX_LISTED} more."] if len(rows) > _MAX_LISTED else []
     message = "\n".join([*rows[:_MAX_LISTED], *more, AFTERWARDS])
     return KernelFault(message, *(line or (None, None)), kind=kind, symbol=name, block=block, thread=thread)
-
-
-def _race(
-    source_map: SourceMap, where: str, block: Dim3 | None, sides: Sequence[tuple[Dim3 | None, str, Line | None]]
-) -> str:
-    first, second = (f"thread {thread} {kind}s it at {_spell(source_map, line)}" for thread, kind, line in sides)
-    return f"shared-memory race{where} in block {block}: {first} and {second}. {_RACE_CURE}"
 
 
 def _problem(finding: Finding, extents: Sequence[Extent]) -> str:

@@ -103,7 +103,7 @@ class GuardProcess:
         return self._receive(seconds)
 
     def module(self, key: str, cubin: bytes) -> int:
-        """The latest few stay loaded."""
+        """Loads a cubin and returns its handle. The latest few stay loaded."""
         if key not in self._modules:
             if len(self._modules) == _MAX_MODULES:
                 self.ask("unload", self._modules.popitem()[1])
@@ -125,7 +125,7 @@ class GuardProcess:
                 part[:] = self._window[offset : offset + size]
 
     def take_printed(self) -> tuple[str, str]:
-        """What kernels have written to the output and to the errors."""
+        """Returns and clears what kernels have written to stdout and to stderr."""
         return _take(self._output), _take(self._errors)
 
     def finish(self) -> None:
@@ -138,7 +138,7 @@ class GuardProcess:
             self.stop()
 
     def stop(self) -> None:
-        """Once this returns, its kernel has stopped too."""
+        """Kills the process. When this returns, its kernel has stopped too."""
         if self not in _running:
             return
         try:
@@ -190,7 +190,7 @@ class GuardProcess:
 
 
 def batches(copies: Iterable[tuple[int, Bytes]]) -> Iterator[list[tuple[Piece, Bytes]]]:
-    """Each fills the window once: with many small arrays, or with part of a large one."""
+    """Splits copies into batches that fit the window: many small arrays, or part of a large one."""
     batch: list[tuple[Piece, Bytes]] = []
     used = 0
     for address, data in copies:
@@ -221,7 +221,7 @@ def _stop_all() -> None:
 
 
 def _disown_all() -> None:
-    """A fork that kept the connections open would hide the parent's death."""
+    """Closes a forked child's copies of the connections, which would hide the parent's death."""
     for process in list(_running):
         process.close_files()
 

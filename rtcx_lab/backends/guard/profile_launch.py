@@ -97,7 +97,7 @@ def describe(kernel: LinkedKernel, measured: Measurements) -> Profile:
 
 
 def _lines(rows: Sequence[Row], source_map: SourceMap) -> Iterator[tuple[int, Line]]:
-    """An instruction with no line of the user's goes with the one before it."""
+    """Yields each instruction's offset and line. One with no line of the user's takes the line before."""
     line = UNKNOWN_LINE
     for row in rows:
         line = UNKNOWN_LINE if row.kind == "function" else user_line(source_map, row.frames) or line
@@ -106,7 +106,7 @@ def _lines(rows: Sequence[Row], source_map: SourceMap) -> Iterator[tuple[int, Li
 
 
 def _read_only(stalls: Mapping[Key, Mapping[str, int]]) -> Mapping[Key, Mapping[str, int]]:
-    """With the commonest reason first."""
+    """Returns a read-only copy, with the commonest reason first."""
     return MappingProxyType({key: MappingProxyType(dict(Counter(each).most_common())) for key, each in stalls.items()})
 
 

@@ -13,7 +13,7 @@ from ctypes import byref, c_int, c_size_t, c_uint64, c_void_p
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
-from rtcx_lab.backends.cuda.launch_block import driver_library, launch_packed
+from rtcx_lab.backends.cuda.launch_block import driver_library, launch
 from rtcx_lab.launch.records import LaunchShape
 
 WINDOW_BYTES = 4 << 20
@@ -116,8 +116,8 @@ class Server:
         return function.value or 0
 
     def launch(self, function: int, offsets: Sequence[int], shape: LaunchShape, data: bytes) -> int:
-        """Waits for the kernel, and gives the driver's status."""
-        status = launch_packed(c_void_p(function), offsets, shape, 0, data) or driver_library().cuCtxSynchronize()
+        """Waits for the kernel, and returns the driver's status."""
+        status = launch(c_void_p(function), offsets, shape, 0, data) or driver_library().cuCtxSynchronize()
         ctypes.CDLL(None).fflush(None)
         return int(status)
 
@@ -147,7 +147,7 @@ def _answer(server: Server, method: str, arguments: Sequence[Any]) -> Any:
 
 
 def _follow_parent(descriptor: int) -> None:
-    """The main thread may be waiting for an endless kernel when the parent dies."""
+    """Exits when the parent dies. The main thread may be stuck waiting for an endless kernel."""
     poller = select.poll()
     poller.register(descriptor, select.POLLRDHUP)
     poller.poll()
@@ -160,7 +160,7 @@ def _call(function: str, *arguments: Any) -> None:
 
 
 def _device_with(uuid: bytes) -> c_int:
-    """The parent may have changed CUDA_VISIBLE_DEVICES since it numbered its own devices."""
+    """Finds a device by UUID, since CUDA_VISIBLE_DEVICES may have changed since the parent numbered its own."""
     count, device, found = c_int(), c_int(), ctypes.create_string_buffer(len(uuid))
     _call("cuDeviceGetCount", byref(count))
     for index in range(count.value):

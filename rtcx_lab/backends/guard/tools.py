@@ -26,7 +26,7 @@ _CHECKS = {
 
 
 def find_sanitizer() -> str | None:
-    """Never remembered, so that installing it needs no restart."""
+    """Returns compute-sanitizer's path. It is not cached, so that installing it needs no restart."""
     in_wheels = (
         path for entry in sys.path if entry for path in sorted(Path(entry).glob(f"{_WHEEL_FOLDERS}/{_SANITIZER}"))
     )

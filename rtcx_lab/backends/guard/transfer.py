@@ -1,4 +1,4 @@
-"""All the memory that a launch can reach: taken to the guard process with its pointers moved, and brought back."""
+"""Copies or shares the memory that a launch can reach with the guard process, and translates the pointers in it."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class DeviceVariable:
     type: CType
     can_change: bool
     arrays: Sequence[ArrayArgument] = ()
-    """Those that it was made to point to."""
+    """The arrays that were assigned to it."""
 
 
 class Extent(NamedTuple):
@@ -46,7 +46,7 @@ class Extent(NamedTuple):
     item_size: int
 
 
-class _Held(NamedTuple):
+class _PointerGroup(NamedTuple):
     """Pointers of one type in one array, variable or parameter."""
 
     name: str
@@ -80,11 +80,11 @@ class MemoryTransfer:
         self._empty: set[int] = set()
         words = words_of(self._parameters)
         self._in_parameters = [
-            _Held(slot.name or "a parameter", offsets + slot.offset, target, words[offsets + slot.offset])
+            _PointerGroup(slot.name or "a parameter", offsets + slot.offset, target, words[offsets + slot.offset])
             for slot in signature.slots
             for offsets, target in pointers_in(slot.type, integers=True)
         ]
-        self._in_memory: list[_Held] = []
+        self._in_memory: list[_PointerGroup] = []
         self._add_arrays(arguments.arrays, self._in_parameters, 0)
         for variable in variables:
             if variable.can_change:
@@ -119,7 +119,7 @@ class MemoryTransfer:
         return layout
 
     def check_heap_pointers(self, own_addresses: Container[int]) -> None:
-        """Every process has its device heap at the same address, so another's pointer would read wrong data."""
+        """Refuses pointers into this process's device heap: the guard's heap has the same addresses, but other data."""
         for held in self._in_memory:
             foreign = (address for address in _addresses(held.values) if address not in own_addresses)
             if held.target and not all(map(self._is_the_callers, foreign)):
@@ -130,7 +130,7 @@ class MemoryTransfer:
                 )
 
     def send(self, process: GuardProcess, module: int, layout: Layout, aligned: bool) -> bytes:
-        """Gives the parameters to launch with. Unless `aligned`, copies start where their allocations do."""
+        """Returns the parameters to launch with. Unless `aligned`, copies start where their allocations do."""
         leads = [copy.lead if aligned or not copy.has_one_start else 0 for copy in layout.copies]
         sizes = [lead + copy.span.size for lead, copy in zip(leads, layout.copies, strict=True)]
         try:
@@ -152,7 +152,7 @@ class MemoryTransfer:
         return self._moved(self._parameters, *(held.places for held in self._in_parameters)).tobytes()
 
     def bring_back(self, process: GuardProcess) -> list[str]:
-        """Names whatever was left pointing to memory that only the guard process has."""
+        """Copies back what changed. Returns the names of what now points to the guard process's own memory."""
         strays: list[str] = []
         received = [(at, np.empty_like(before)) for _, at, before in self._sent]
         process.read(received)
@@ -167,21 +167,21 @@ class MemoryTransfer:
         return list(dict.fromkeys(strays))
 
     def extents_there(self) -> list[Extent]:
-        """With the addresses of the guard process."""
+        """Returns the arrays and variables, with their addresses in the guard process."""
         shifts = [self._map.one(extent.span.start) - extent.span.start for extent in self._extents]
         return [
             Extent(name, Span(span.start + shift, span.end + shift), first + shift, size)
             for (name, span, first, size), shift in zip(self._extents, shifts, strict=True)
         ]
 
-    def _add_arrays(self, arrays: Sequence[ArrayArgument], pointers: Sequence[_Held], origin: int) -> None:
+    def _add_arrays(self, arrays: Sequence[ArrayArgument], pointers: Sequence[_PointerGroup], origin: int) -> None:
         targets = {int(place) - origin: held.target for held in pointers for place in held.places} if arrays else {}
         for argument in arrays:
             view: ArrayView = argument.array
             if view.size == 0:
                 self._empty.add(view.address)
                 continue
-            span, target = Span(*view.bounds), argument.element if argument.depth else targets.get(argument.offset or 0)
+            span, target = view.bounds, argument.element if argument.depth else targets.get(argument.offset or 0)
             self._arrays.append(span)
             self._extents.append(Extent(argument.name, span, view.address, argument.element_size))
             if target and target.size and target.kind != "opaque" and (inside := pointers_in(target)):
@@ -190,22 +190,22 @@ class MemoryTransfer:
                 self._tables.append(span)
                 self._add_pointers(argument.name, span, inside)
 
-    def _add_pointers(self, name: str, span: Span, pointers: Sequence[Pointers]) -> list[_Held]:
+    def _add_pointers(self, name: str, span: Span, pointers: Sequence[Pointers]) -> list[_PointerGroup]:
         if not pointers:
             return []
         words = words_of(self._memory.read(span))
-        held = [_Held(name, each.offsets + span.start, each.target, words[each.offsets]) for each in pointers]
+        held = [_PointerGroup(name, each.offsets + span.start, each.target, words[each.offsets]) for each in pointers]
         self._in_memory += held
         return held
 
     def _bare_addresses(self) -> list[int]:
-        """Those that came with no array, so that nothing says how far they reach."""
+        """Returns the addresses that came with no array, and so have no known size."""
         passed = {extent.first for extent in self._extents} | self._empty
         values = [np.zeros(0, np.uint64), *(held.values for held in (*self._in_parameters, *self._in_memory))]
         return [address for address in _addresses(np.concatenate(values)) if address not in passed]
 
     def _check_followable(self) -> None:
-        """A pointer that is not moved would fault, and the kernel would take the blame."""
+        """Refuses pointers that cannot be translated, since the fault would look like the kernel's."""
         known = Spans([*self._tables, *(variable.span for variable in self._variables)]).spans
         inside = AddressMap([[(span, span.start) for span in known]])
         for held in (*self._in_parameters, *self._in_memory):

@@ -79,7 +79,7 @@ class Simulator:
         return program
 
     def _run(self, kernel: LinkedKernel, shape: LaunchShape, stream: Any, args: Sequence[Any], **options: Any) -> Trace:
-        """`options` go to `Program.launch`."""
+        """`options` are those of `Run`."""
         from rtcx_lab.backends.simulator.transfer import simulated_memory
 
         if self.reason and not _notice_shown.is_set():
@@ -98,17 +98,8 @@ class Simulator:
                 simulated_memory(kernel.executable, program, home, packed) as arguments,
                 progress_display(kernel.name) as progress,
             ):
-                trace = program.launch(
-                    kernel.code.symbol,
-                    shape,
-                    arguments,
-                    name=kernel.name,
-                    counters=self.counters,
-                    timeout=self.timeout,
-                    progress=progress,
-                    place=kernel.image.source_map.place,
-                    **options,
-                )
+                options.update(counters=self.counters, timeout=self.timeout, progress=progress)
+                trace = program.launch(kernel.code.symbol, shape, arguments, name=kernel.name, **options)
         except KernelFault as fault:
             sys.stdout.write(fault.output)
             raise
@@ -122,6 +113,6 @@ def load_program(executable: Executable) -> Program:
     from rtcx_lab.backends.simulator.program import Program
 
     try:
-        return Program(ptx_modules(executable.image), executable.image.source_map.user_file)
+        return Program(ptx_modules(executable.image), executable.image.source_map)
     except LinkError as error:
         raise LaunchError(f"The simulator runs PTX. {error}") from None

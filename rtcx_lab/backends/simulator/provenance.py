@@ -12,6 +12,7 @@ from rtcx_lab.backends.simulator.machine.decoder import Decoder
 from rtcx_lab.backends.simulator.machine.names import KernelParameter
 from rtcx_lab.backends.simulator.machine.registers import Register
 from rtcx_lab.formats.ptx.syntax import Address, Name
+from rtcx_lab.util.graphs import reachable
 
 _COPIES = ("mov", "cvta", "selp")
 
@@ -69,10 +70,6 @@ def _mixed_with_other_pointers(
             is_partial = decoder.opcode in _COPIES and any(source != origins[register] for source in sources)
             if origins[register] and (is_loaded or is_partial or not any(sources)):
                 doubtful.add(register)
-    pending = list(doubtful)
-    while pending:
-        reached = {register for decoder in readers[pending.pop()] for register in decoder.writes}
-        fresh = [register for register in reached - doubtful if register.dtype.kind != "b"]
-        doubtful.update(fresh)
-        pending += fresh
-    return doubtful
+    return reachable(
+        doubtful, lambda source: (each for user in readers[source] for each in user.writes if each.dtype.kind != "b")
+    )

@@ -15,12 +15,12 @@ from typing import Any
 import numpy as np
 
 from rtcx_lab.backends.cuda.host_arrays import HostArrays
-from rtcx_lab.backends.simulator.machine.memory import merge_ranges, simulated_addresses
+from rtcx_lab.backends.simulator.machine.memory import simulated_addresses
 from rtcx_lab.backends.simulator.program import Program
 from rtcx_lab.cxx.pointers import Offsets, pointers_in, repeated, words_of
 from rtcx_lab.cxx.types import CType
 from rtcx_lab.errors import LaunchError, UnknownNameError
-from rtcx_lab.launch.addresses import AddressMap, Bytes, Span
+from rtcx_lab.launch.addresses import AddressMap, Bytes, Span, merged
 from rtcx_lab.launch.arrays import ArrayView
 from rtcx_lab.launch.backend import Backend, VariableStorage
 from rtcx_lab.launch.executable import Executable
@@ -137,11 +137,11 @@ def _pointer_offsets(ctype: CType, count: int) -> Offsets:
 
 
 def _array_spans(views: Sequence[ArrayView], addresses: Sequence[int]) -> list[tuple[Span, int]]:
-    by_shift = defaultdict(list)
+    shifts = defaultdict(list)
     for view, address in zip(views, addresses, strict=True):
         if view.address:
-            by_shift[address - view.address].append(view.bounds)
-    return [(Span(*span), span[0] + shift) for shift, spans in by_shift.items() for span in merge_ranges(spans)]
+            shifts[address - view.address].append(view.bounds)
+    return [(span, span.start + shift) for shift, spans in shifts.items() for span in merged(spans, touching=True)]
 
 
 def _translate(holders: Sequence[tuple[Bytes, Offsets]], addresses: AddressMap) -> None:

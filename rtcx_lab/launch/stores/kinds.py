@@ -12,5 +12,5 @@ class Store(IntEnum):
     """Some store's address is that pointer plus an offset."""
 
     def counts(self, is_const: bool) -> bool:
-        """Where the code leaves doubt, the declaration decides."""
+        """Tells whether to treat the pointer as written. Where the code leaves doubt, `const` decides."""
         return self is Store.VISIBLE or (self is Store.POSSIBLE and not is_const)

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from rtcx_lab.api.pointer import pointer
-from rtcx_lab.backends.cuda.saved_memory import PaddedCopy, extent_of
+from rtcx_lab.backends.cuda.saved_memory import PaddedCopy
 from rtcx_lab.launch.arguments import Slot
-from rtcx_lab.launch.arrays import ArrayView, Pointer
+from rtcx_lab.launch.arrays import ArrayView, Pointer, pointer
 
 
 class OverrunCheck:
@@ -26,7 +25,7 @@ class OverrunCheck:
             for name, arg in plain.items():
                 others = [view for other, view in arrays.items() if plain.get(other) is not arg]
                 if name in written and id(arg) not in moved and _can_move(arg, arrays[name], others):
-                    self._copies[name] = PaddedCopy(extent_of(arrays[name]))
+                    self._copies[name] = PaddedCopy(arrays[name].bounds)
                     moved[id(arg)] = pointer(self._copies[name].inside)
         self._args = [moved.get(id(arg), arg) if name in plain else arg for name, arg in zip(names, args, strict=True)]
         self._item_sizes = {name: arrays[name].dtype.itemsize for name in self._copies}

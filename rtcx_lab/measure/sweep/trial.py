@@ -11,9 +11,10 @@ from rtcx_lab.api.handles import executable_of, library_of, linked_kernels, owne
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.backends.cuda import faults
 from rtcx_lab.backends.cuda.backend import CUDA
-from rtcx_lab.backends.cuda.saved_memory import Extent, SavedMemory, extent_of
+from rtcx_lab.backends.cuda.saved_memory import SavedMemory
 from rtcx_lab.backends.guard.messages import timed_out
 from rtcx_lab.errors import ArgumentError, KernelFault, LaunchError
+from rtcx_lab.launch.addresses import Span
 from rtcx_lab.launch.arrays import ArrayView
 from rtcx_lab.launch.overloads import choose_overload
 from rtcx_lab.measure.bench import timings
@@ -142,14 +143,15 @@ class Trials:
 
     def _preparation(self, kernel: Kernel, written: list[ArrayView]) -> Callable[[], None]:
         for view in written:
-            self._saved.add(extent_of(view))
+            self._saved.add(view.bounds)
         library = owner_of(library_of(kernel))
         self._rules.globals.set_in(library)
         variables = SavedMemory(self._session.stream)
         linked, module = CUDA.load(executable_of(library)).placed(self._session.device)
         for variable in linked.variables.all:
             if variable.can_change:
-                variables.add(Extent(*module.variable(variable.symbol)))
+                address, size = module.variable(variable.symbol)
+                variables.add(Span(address, address + size))
 
         def prepare() -> None:
             self._saved.restore()

@@ -3,21 +3,21 @@ import threading
 
 import pytest
 
-from rtcx_lab.backends.cuda.helper_threads import call_apart
+from rtcx_lab.backends.cuda.helper_threads import call_in_thread
 
 
 def test_a_thread_is_used_again():
-    first, second = (call_apart(threading.get_ident, math.inf) for _ in range(2))
+    first, second = (call_in_thread(threading.get_ident, math.inf) for _ in range(2))
     assert first == second != threading.get_ident()
 
 
 def test_a_call_that_hangs_holds_up_no_later_one():
     release = threading.Event()
-    assert call_apart(release.wait, 0) is None
-    assert call_apart(lambda: 7, math.inf) == 7
+    assert call_in_thread(release.wait, 0) is None
+    assert call_in_thread(lambda: 7, math.inf) == 7
     release.set()
 
 
 def test_an_error_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
-        call_apart(lambda: 1 // 0, math.inf)
+        call_in_thread(lambda: 1 // 0, math.inf)

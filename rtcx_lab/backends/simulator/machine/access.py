@@ -124,7 +124,7 @@ def _check_region(
 ) -> Sequence[Extent]:
     """Returns the arrays that the access may be meant for."""
     extents = region.extents
-    ranges = region.readable if access.verb == "read" else region.writable
+    ranges: Sequence[tuple[int, int]] = region.readable if access.verb == "read" else region.writable
     if len(extents) > 1:
         origins = [extent for extent in extents if extent.parameter_offset in access.site.origins]
         # An empty view serves as an end pointer, which code steps back from.

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,9 +13,6 @@ from rtcx_lab.backends.simulator.machine.source import Site
 from rtcx_lab.backends.simulator.machine.threads import Group, count_warps
 from rtcx_lab.backends.simulator.machine.trace import Counters, Line
 from rtcx_lab.backends.simulator.machine.types import WARP, Array
-
-if TYPE_CHECKING:
-    from collections.abc import Mapping
 
 _SECTOR_BITS = 5
 _BANKS = 32

@@ -9,13 +9,14 @@ from __future__ import annotations
 import itertools
 import threading
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
 
 from rtcx_lab.backends.simulator.machine.types import Array, DType, align
+from rtcx_lab.launch.addresses import Span, merged
 from rtcx_lab.launch.arrays import ArrayView, outermost_array
 from rtcx_lab.launch.records import ArrayArgument
 
@@ -84,24 +85,14 @@ class Region:
         self.extents = extents
         self.is_global = is_global
         """Whether accesses count as global requests. Those to constants and parameters don't."""
-        self.readable = merge_ranges((extent.start, extent.end) for extent in extents)
-        self.writable = merge_ranges((extent.start, extent.end) for extent in extents if extent.writable)
+        self.readable = merged((Span(each.start, each.end) for each in extents), touching=True)
+        self.writable = merged((Span(each.start, each.end) for each in extents if each.writable), touching=True)
 
     @classmethod
     def holding(cls, number: int, name: str, size: int, *, writable: bool, element_size: int = 1) -> Region:
         start = region_address(number)
         extent = Extent(name, start, start + size, start, element_size, writable)
         return cls(Storage.zeros(size), start, [extent], is_global=writable)
-
-
-def merge_ranges(ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-    merged: list[tuple[int, int]] = []
-    for start, end in sorted(ranges):
-        if merged and start <= merged[-1][1]:
-            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
-        else:
-            merged.append((start, end))
-    return merged
 
 
 class _BufferNumbers:

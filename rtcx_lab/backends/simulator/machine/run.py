@@ -46,14 +46,17 @@ class Run:
         shape: LaunchShape,
         arguments: PackedArguments,
         variables: dict[int, Region],
+        place: Callable[[str, int], str],
         *,
         name: str,
         counters: bool,
-        timeout: float,
-        attribute: str,
-        progress: Callable[[float], None] | None,
-        place: Callable[[str, int], str],
+        timeout: float = 60.0,
+        progress: Callable[[float], None] | None = None,
+        attribute: str = "simulate",
+        warn_of_races: bool = True,
     ) -> None:
+        """`progress` receives the fraction of threads done. `attribute` is the kernel's, which takes `timeout=`."""
+        self.warn_of_races = warn_of_races
         self.kernel = kernel
         self.shape: LaunchShape = shape
         self.name = name

@@ -23,7 +23,7 @@ class Site:
     """For an access, the offsets of the kernel parameters that its address is computed from."""
 
 
-class SourceMap:
+class SiteFinder:
     def __init__(self, files: Mapping[int, str], file_name: Callable[[str], str | None]) -> None:
         self._user_files = {number: name for number, path in files.items() if (name := file_name(path)) is not None}
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from rtcx_lab.backends.simulator.machine.literals import literal
 from rtcx_lab.backends.simulator.machine.memory import FUNCTION_REGION, VARIABLE_REGIONS, Region, region_address
-from rtcx_lab.backends.simulator.machine.source import SourceMap, source_name
+from rtcx_lab.backends.simulator.machine.source import SiteFinder, source_name
 from rtcx_lab.backends.simulator.machine.types import DTYPES, Unsupported, uniform
 from rtcx_lab.formats.ptx.parser import parse_body, parse_module
 from rtcx_lab.formats.ptx.syntax import Function, Instruction, Name, Operand, Statement, Variable
@@ -46,7 +46,7 @@ Symbol = FunctionSymbol | VariableSymbol
 class Unit:
     """One module's view of the names: its private ones, then those that any module exports."""
 
-    def __init__(self, symbols: Symbols, source: SourceMap) -> None:
+    def __init__(self, symbols: Symbols, source: SiteFinder) -> None:
         self.symbols = symbols
         self.source = source
         self.private: dict[str, Symbol] = {}
@@ -67,7 +67,7 @@ class Symbols:
 
     def _add_module(self, text: str, file_name: Callable[[str], str | None]) -> None:
         module = parse_module(text)
-        unit = Unit(self, SourceMap(module.files, file_name))
+        unit = Unit(self, SiteFinder(module.files, file_name))
         self._units.append(unit)
         for name, variable in module.variables.items():
             is_dynamic_shared = variable.space == "shared" and variable.count == 0

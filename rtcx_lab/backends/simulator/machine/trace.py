@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import astuple, dataclass, field
 from typing import Any
 
 from rtcx_lab import _service
 from rtcx_lab.formats.rows import Dim3
+from rtcx_lab.util.amounts import counted
 
 Line = tuple[str, int]
 """A fragment's name or a header's path, and a line that counts from 1."""
@@ -41,6 +42,18 @@ class Race:
     byte: int
     block: Dim3
     threads: tuple[Dim3, Dim3]
+
+
+def describe_race(kernel: str, race: Race, spell: Callable[[Line], str]) -> str:
+    sides = zip(race.threads, race.accesses, map(spell, race.lines), strict=True)
+    return f"{kernel}: {race_text(f' on byte {race.byte} of {race.variable},', race.block, sides)}"
+
+
+def race_text(where: str, block: Dim3 | None, sides: Iterable[tuple[Dim3 | None, str, str]]) -> str:
+    """Describes a race. Each of the two sides is a thread, "read" or "write", and a place in the source."""
+    first, second = (f"thread {thread} {access}s it at {place}" for thread, access, place in sides)
+    cure = "Put a __syncthreads() between them, or use atomics."
+    return f"shared-memory race{where} in block {block}: {first} and {second}. {cure}"
 
 
 @dataclass(frozen=True)
@@ -82,17 +95,13 @@ class Trace:
     def __repr__(self) -> str:
         total = self.total
         facts = [
-            _count(total.instructions, "instruction"),
-            f"{_count(total.global_requests, 'global request')} ({_count(total.global_sectors, 'sector')})",
-            f"{_count(total.shared_requests, 'shared request')} ({_count(total.bank_conflicts, 'conflict')})",
-            _count(total.divergent_branches, "divergent branch", "es"),
+            counted(total.instructions, "instruction"),
+            f"{counted(total.global_requests, 'global request')} ({counted(total.global_sectors, 'sector')})",
+            f"{counted(total.shared_requests, 'shared request')} ({counted(total.bank_conflicts, 'conflict')})",
+            counted(total.divergent_branches, "divergent branch", "divergent branches"),
         ]
         if self.races:
-            facts.append(_count(len(self.races), "race"))
+            facts.append(counted(len(self.races), "race"))
         if self.unwritten_reads:
-            facts.append(_count(len(self.unwritten_reads), "unwritten read"))
+            facts.append(counted(len(self.unwritten_reads), "unwritten read"))
         return f"<Trace of {self.kernel}: {', '.join(facts)}>"
-
-
-def _count(number: int, noun: str, plural: str = "s") -> str:
-    return f"{number:,} {noun}{'' if number == 1 else plural}"
