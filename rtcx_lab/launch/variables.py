@@ -93,10 +93,10 @@ class Variables:
         return self._typed(name, symbols[0])
 
     def matching(self, other: Variables, constants: bool = False) -> list[tuple[Variable, Variable]]:
-        """Pairs each variable that is not const with the one of its name in another link of the same sources."""
+        """Pairs each variable that can change with the one of its name in another link of the same sources."""
         names = [name for name, symbols in self.symbols.items() if len(symbols) == 1 and name in other]
         pairs = [(self.find(name), other.find(name)) for name in names]
-        return [pair for pair in pairs if constants or not pair[0].type.const]
+        return [pair for pair in pairs if constants or pair[0].can_change]
 
     def kernels_can_change(self, variable: Variable) -> bool:
         """Tells whether any function can store to it, including those of template instances."""

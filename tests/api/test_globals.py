@@ -117,3 +117,13 @@ def test_a_span_variable_takes_an_array():
     library.globals["items"] = items = rtcx.xp.zeros(3, "int32")
     library.mark[1, 1]()
     assert items.tolist() == [0, 3, 0]
+
+
+def test_the_simulator_keeps_its_own_virtual_tables(device):
+    source = """struct B { __device__ virtual int f() { return 2; } };
+        struct D : B { __device__ int f() override { return 4; } };
+        __device__ __noinline__ int call(B&& b) { return b.f(); }
+        __global__ void k(int* o) { *o = call(D()) + 10 * call(B()); }"""
+    out = np.zeros(1, "int32")
+    rtcx.compile(source).k.simulate[1, 1](out)
+    assert out[0] == 24

@@ -194,4 +194,4 @@ class FragmentBuilder:
 
 
 def _safe_name(name: str) -> str:
-    return re.sub(r"[^\w.-]|^\.", "_", name, flags=re.ASCII)[-100:]
+    return re.sub(r"[^\w.-]|^[.-]", "_", name, flags=re.ASCII)[-100:]

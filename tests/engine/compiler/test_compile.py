@@ -176,3 +176,7 @@ def test_importing_loads_no_cuda_library_and_no_ipython(run_python):
         print([name for name in ("libcuda", "libnvrtc", "libnvJitLink") if name in open("/proc/self/maps").read()])
     """
     assert run_python(script).stdout == "[]\n[]\n"
+
+
+def test_a_name_that_looks_like_an_option():
+    assert rtcx.compile("__global__ void k() {}", name="-x", cache=False).name == "-x"
