@@ -26,10 +26,8 @@ from rtcx_lab.engine.linker.inputs.units import Part
 from rtcx_lab.engine.linker.link import link_image
 from rtcx_lab.engine.linker.plan import LinkRequest
 from rtcx_lab.engine.source_map import SourceMap
-from rtcx_lab.engine.toolchain.options import Options
 from rtcx_lab.engine.toolchain.worker import Limits
 from rtcx_lab.errors import RtcxError
-from rtcx_lab.formats.arch import Arch
 from rtcx_lab.launch.executable import StartingValues
 
 Reduced = tuple[Callable[..., Any], tuple[Any, ...]]
@@ -83,12 +81,9 @@ class _PickledSource:
 
 @dataclass(frozen=True)
 class _PickledLibrary:
-    name: str
+    request: Callable[..., LinkRequest]
+    """Lacks the parts and the cache."""
     parts: tuple[Callable[[], Part], ...]
-    arch: Arch
-    options: Options
-    check_abi: bool
-    limits: Limits
     in_default_cache: bool
     values: StartingValues | None
     instances: dict[str, tuple[_PickledLibrary, KernelKey]]
@@ -98,13 +93,10 @@ class _PickledLibrary:
         request = library._record.request
         parts = tuple(map(_pickled_part, request.parts))
         instances = {name: (_PickledLibrary.of(k._library), _key(k)) for name, k in library._table.instances.items()}
+        settings = {name: getattr(request, name) for name in ("name", "arch", "options", "check_abi", "limits")}
         return _PickledLibrary(
-            request.name,
+            functools.partial(LinkRequest, **settings),
             parts,
-            request.arch,
-            request.options,
-            request.check_abi,
-            request.limits,
             request.cache is default_cache(),
             current_values(library._executable),
             instances,
@@ -112,8 +104,7 @@ class _PickledLibrary:
 
     def restore(self, owner: Library | None = None) -> Library:
         started, cache = time.perf_counter(), _cache(self.in_default_cache)
-        parts = tuple(restore() for restore in self.parts)
-        request = LinkRequest(self.name, parts, self.arch, self.options, self.check_abi, cache, self.limits)
+        request = self.request(parts=tuple(restore() for restore in self.parts), cache=cache)
         library = Library(link_image(request, started=started), owner, self.values)
         for name, (instance, key) in self.instances.items():
             library._table.add_instance(name, _kernel_in(instance.restore(library), key))

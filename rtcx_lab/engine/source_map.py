@@ -26,12 +26,9 @@ class SourceMap:
 
     @staticmethod
     def of_all(parts: Iterable[SourceMap]) -> SourceMap:
-        names: dict[str, str] = {}
-        lines_above: dict[str, int] = {}
-        for part in parts:
-            names.update(part.names)
-            lines_above.update(part.lines_above)
-        return SourceMap(names, lines_above)
+        maps = list(parts)
+        names = {path: name for part in maps for path, name in part.names.items()}
+        return SourceMap(names, {name: count for part in maps for name, count in part.lines_above.items()})
 
     def file_name(self, path: str) -> str:
         # Line information puts the worker's folder, which is the root, before a relative name.

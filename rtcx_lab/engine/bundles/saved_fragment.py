@@ -13,7 +13,7 @@ from rtcx_lab.engine.cache.entry_file import Artifact
 from rtcx_lab.engine.compiler import views
 from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.engine.compiler.request import CompileRequest
-from rtcx_lab.engine.compiler.weak_symbols import WeakSymbols
+from rtcx_lab.engine.compiler.views import WeakSymbols
 from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.engine.toolchain.options import Options
 from rtcx_lab.errors import Diagnostic

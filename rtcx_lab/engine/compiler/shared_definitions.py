@@ -1,13 +1,13 @@
 """Fingerprints the structs and enums that a source takes from its headers.
 
 Kernels can share memory through a struct that is in no signature, and that no debug information mentions. So two
-versions of a header are compared by their text. The entry point is pure, and its arguments and result are plain data.
+versions of a header are compared by their text.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rtcx_lab.cxx.definitions import MAX_CHARACTERS, Definition, definitions, macro_definition
 from rtcx_lab.cxx.lexer import WORD, without_comments
@@ -34,19 +34,19 @@ def shared_definitions(
         return None
     if not any(map(_MAY_DEFINE_A_TYPE.search, headers.values())):
         return {}
-    by_header = {header: by_name(definitions(text)) for header, text in headers.items()}
+    by_header = {header: _by_name(definitions(text)) for header, text in headers.items()}
     every = [one for named in by_header.values() for group in named.values() for one in group]
     if not any(one.layout for one in every):
         return {}
     source = without_comments(texts[MAIN])
-    named = by_name([*every, *_before_the_includes(source), *map(macro_definition, defines)])
-    used = used_words(WORD.findall(source), named)
+    named = _by_name([*every, *_before_the_includes(source), *map(macro_definition, defines)])
+    used = reachable(WORD.findall(source), lambda word: [w for one in named.get(word, ()) for w in one.words])
     private = {word for word, group in named.items() if not any(one.is_shared for one in group)}
     not_types = {word for word, group in named.items() if not any(one.layout for one in group)}
     shared: dict[str, dict[str, tuple[str, int, str]]] = {}
 
     def fingerprint(group: Sequence[Definition], followed: set[str]) -> str:
-        reached = dependencies(words_used_by(group), named, followed.__contains__)
+        reached = _dependencies(group, named, followed)
         return digest_json(sorted(one.digest for one in (*group, *reached)))[:16]
 
     for header, own in by_header.items():
@@ -57,35 +57,25 @@ def shared_definitions(
     return shared
 
 
-def by_name(found: Iterable[Definition]) -> dict[str, list[Definition]]:
+def _by_name(found: Iterable[Definition]) -> dict[str, list[Definition]]:
     named: dict[str, list[Definition]] = {}
     for one in found:
         named.setdefault(one.name, []).append(one)
     return named
 
 
-def used_words(roots: Iterable[str], named: ByName) -> set[str]:
-    """The roots, and all that their definitions mention."""
-    return reachable(roots, lambda word: [used for one in named.get(word, ()) for used in one.words])
+def _dependencies(group: Sequence[Definition], named: ByName, followed: set[str]) -> list[Definition]:
+    """Finds the definitions that `group` uses, directly or not, through the words in `followed` alone."""
+
+    def uses(word: str) -> list[str]:
+        return [used for one in named[word] for used in (*one.words, *one.conditions) if used in followed]
+
+    # An `#if` counts where it chooses among definitions, and not where it only leaves one out.
+    roots = {word for one in group for word in (*one.words, *(one.conditions if len(group) > 1 else ()))}
+    return [one for word in reachable(roots & followed, uses) for one in named[word]]
 
 
-def words_used_by(group: Sequence[Definition]) -> set[str]:
-    """An `#if` counts where it chooses among definitions, and not where it only leaves one out."""
-    return {word for one in group for word in (*one.words, *(one.conditions if len(group) > 1 else ()))}
-
-
-def dependencies(words: Iterable[str], named: ByName, is_followed: Callable[[str], bool]) -> list[Definition]:
-    found: list[Definition] = []
-    seen, pending = set(), list(words)
-    while pending:
-        if (word := pending.pop()) not in seen and word in named and is_followed(word):
-            seen.add(word)
-            found += named[word]
-            pending += [used for one in named[word] for used in (*one.words, *one.conditions)]
-    return found
-
-
-def as_option(one: Definition) -> Definition:
+def _as_option(one: Definition) -> Definition:
     """`#define N 1` in a source is the same as `-DN=1`."""
     macro = _PLAIN_MACRO.fullmatch(one.code)
     return (
@@ -98,4 +88,4 @@ def _before_the_includes(source: str) -> list[Definition]:
     start = source[: max((found.start() for found in _INCLUDE.finditer(source)), default=0)]
     if len(start) > MAX_CHARACTERS or not _NOT_A_DIRECTIVE.search(start):
         return []
-    return [as_option(one)._replace(is_shared=False) for one in definitions(start)]
+    return [_as_option(one)._replace(is_shared=False) for one in definitions(start)]

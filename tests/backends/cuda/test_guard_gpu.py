@@ -268,7 +268,9 @@ def test_an_endless_kernel_ends_with_its_parent():
         spin.guarded(timeout=100)[1, 1](x, 1)"""
     with subprocess.Popen([sys.executable, "-c", textwrap.dedent(script)], stdout=subprocess.PIPE) as parent:
         parent.stdout.readline()
-        (guard,) = (child for child in psutil.Process(parent.pid).children() if "guard.server" in " ".join(child.cmdline()))
+        (guard,) = (
+            child for child in psutil.Process(parent.pid).children() if "guard.server" in " ".join(child.cmdline())
+        )
         time.sleep(0.3)
         parent.kill()
     for _ in range(200):

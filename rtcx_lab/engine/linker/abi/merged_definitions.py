@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 from rtcx_lab.cxx.layouts import argument_classes, is_from_driver, is_from_library
 from rtcx_lab.cxx.type_text import parse_function
 from rtcx_lab.cxx.types import plain_name
-from rtcx_lab.engine.compiler.views import may_have_weak_symbols
-from rtcx_lab.engine.compiler.weak_symbols import users_variables
+from rtcx_lab.engine.compiler.views import may_have_weak_symbols, users_variables
 from rtcx_lab.engine.linker.abi.ptx_definitions import Fingerprint
 from rtcx_lab.engine.linker.abi.type_difference import Comparison
 from rtcx_lab.engine.linker.abi.unit_definitions import ReadableUnit, Symbols, cached_for, read_ltoir
