@@ -6,23 +6,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-__all__ = [
-    "AbiError",
-    "ArgumentError",
-    "BundleError",
-    "CompileError",
-    "CompileTimeout",
-    "Diagnostic",
-    "KernelFault",
-    "LaunchError",
-    "LinkError",
-    "RtcxError",
-    "RtcxWarning",
-    "ToolchainError",
-    "UnknownNameError",
-]
-
-
 Severity = Literal["error", "warning", "note"]
 
 

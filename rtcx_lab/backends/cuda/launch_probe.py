@@ -53,15 +53,10 @@ class LaunchProbe:
         return status
 
     def _launch(self, config: Any, function: Any, parameters: Any, extra: None) -> int:
-        if self._profiled or ranges.recordings:
-            if not _has_context():
-                return _INVALID_CONTEXT  # a new thread: the general path gives it one, and the launch has one range
-            launch = functools.partial(self._driver, config, function, parameters, extra)
-            return self._traced(launch, _read_config(config))
-        start = perf_counter_ns()
-        if not (status := self._driver(config, function, parameters, extra)):
-            self._note(start, perf_counter_ns(), _read_config(config))
-        return status
+        if (self._profiled or ranges.recordings) and not _has_context():
+            return _INVALID_CONTEXT  # a new thread: the general path gives it one, and the launch has one range
+        launch = functools.partial(self._driver, config, function, parameters, extra)
+        return self.around(launch, _CONFIG.unpack(ctypes.string_at(config, _CONFIG.size)))
 
     def _traced(self, launch: Callable[[], int], config: Config) -> int:
         stream = config[_STREAM]
@@ -112,10 +107,6 @@ class LaunchProbe:
         span.start, span.end, span.thread = start, end, (thread.ident or 0, thread.name)
         span.details.update(details)
         return span
-
-
-def _read_config(config: Any) -> Config:
-    return _CONFIG.unpack(ctypes.string_at(config, _CONFIG.size))
 
 
 def _has_context() -> bool:

@@ -30,21 +30,18 @@ class Guarded(GpuBackend):
     def load(self, executable: Executable) -> GeneralImage:
         return GeneralImage(lambda: CUDA.load(executable), self.launch)
 
-    def launch(self, kernel: LinkedKernel, shape: LaunchShape, stream: Any, args: Sequence[Any]) -> None:
+    def launch(self, kernel: LinkedKernel, shape: LaunchShape, stream: Any, args: Sequence[Any]) -> Any:
         from rtcx_lab.backends.guard.job import launch_guarded
 
         launch_guarded(kernel, shape, stream, args, self.timeout, self.check)
 
 
 @dataclass(frozen=True)
-class Profiled(GpuBackend):
+class Profiled(Guarded):
     """Launches in a guard process, under Nsight Compute."""
 
     timeout: float = 60.0
     """Longer than the guard's, because Nsight Compute runs a kernel many times."""
-
-    def load(self, executable: Executable) -> GeneralImage:
-        return GeneralImage(lambda: CUDA.load(executable), self.launch)
 
     def empty_result(self, kernel: LinkedKernel) -> None:
         raise LaunchError(f"{kernel.name}: the number of threads to profile must be at least 1, not 0.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rtcx_lab.backends.simulator.flow import order_blocks
-from rtcx_lab.backends.simulator.instructions import FAMILIES
+from rtcx_lab.backends.simulator.instructions import decode
 from rtcx_lab.backends.simulator.machine.code import Block, Branch, Call, Ending, Repeat, Return, Routine, Switch
 from rtcx_lab.backends.simulator.machine.decoder import Decoder, Needs
 from rtcx_lab.backends.simulator.machine.names import Names
@@ -89,9 +89,7 @@ class _Builder:
             raise Unsupported(f".{decoder.modifiers[0]}")
 
     def _add_operation(self, decoder: Decoder) -> None:
-        if decoder.opcode not in FAMILIES:
-            raise Unsupported
-        action = FAMILIES[decoder.opcode](decoder)
+        action = decode(decoder)
         block = self._blocks[-1]
         self._decoders.append(decoder)
         if decoder.polls or isinstance(action, Call):

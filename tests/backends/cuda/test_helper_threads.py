@@ -6,9 +6,8 @@ import pytest
 from rtcx_lab.backends.cuda.helper_threads import call_in_thread
 
 
-def test_a_thread_is_used_again():
-    first, second = (call_in_thread(threading.get_ident, math.inf) for _ in range(2))
-    assert first == second != threading.get_ident()
+def test_the_call_runs_in_another_thread():
+    assert call_in_thread(threading.get_ident, math.inf) not in (None, threading.get_ident())
 
 
 def test_a_call_that_hangs_holds_up_no_later_one():

@@ -1,10 +1,8 @@
-"""The instruction set: one module to a family, and one table from an opcode to its decoder."""
+"""The instruction set. Importing a module registers its decoders."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
-from rtcx_lab.backends.simulator.instructions import (
+from rtcx_lab.backends.simulator.instructions import (  # noqa: F401
     atomic,
     barrier,
     bits,
@@ -20,36 +18,18 @@ from rtcx_lab.backends.simulator.instructions import (
     warp,
 )
 from rtcx_lab.backends.simulator.machine.code import Ending, Step
-from rtcx_lab.backends.simulator.machine.decoder import Decoder
+from rtcx_lab.backends.simulator.machine.decoder import DECODERS, Decoder
 from rtcx_lab.backends.simulator.machine.types import FLOATS, Unsupported
 
 
-def _arithmetic(decoder: Decoder) -> Step:
-    """`add`, `mul` and their like belong to a family by their type."""
+def decode(decoder: Decoder) -> Step | Ending:
+    families = DECODERS.get(decoder.opcode, {})
     if "cc" in decoder.modifiers:
-        family = carry.OPCODES
+        family = "carry"
     elif any(modifier in FLOATS for modifier in decoder.modifiers):
-        family = float.OPCODES
-    elif any(modifier in packed.PAIRS for modifier in decoder.modifiers):
-        family = packed.OPCODES
+        family = "float"
     else:
-        family = integer.OPCODES
-    if decoder.opcode not in family:
+        family = "packed" if any(modifier in packed.PAIRS for modifier in decoder.modifiers) else "integer"
+    if (function := families.get(family) or families.get("")) is None:
         raise Unsupported
-    return family[decoder.opcode](decoder)
-
-
-FAMILIES: dict[str, Callable[[Decoder], Step | Ending]] = {
-    **carry.OPCODES,
-    **packed.OPCODES,
-    **dict.fromkeys([*integer.OPCODES, *float.OPCODES], _arithmetic),
-    **atomic.OPCODES,
-    **barrier.OPCODES,
-    **bits.OPCODES,
-    **compare.OPCODES,
-    **control.OPCODES,
-    **convert.OPCODES,
-    **load_store.OPCODES,
-    **move.OPCODES,
-    **warp.OPCODES,
-}
+    return function(decoder)

@@ -11,7 +11,7 @@ from rtcx_lab.backends.simulator.instructions.float import Operation, flushing, 
 from rtcx_lab.backends.simulator.instructions.load_store import SCOPES, gather, indices, take_space
 from rtcx_lab.backends.simulator.machine.access import Access, locate
 from rtcx_lab.backends.simulator.machine.code import Step
-from rtcx_lab.backends.simulator.machine.decoder import Decoder
+from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes
 from rtcx_lab.backends.simulator.machine.rounding import canonical
 from rtcx_lab.backends.simulator.machine.threads import Group
 from rtcx_lab.backends.simulator.machine.types import (
@@ -115,6 +115,7 @@ def _compare_and_swap(memory: Array, index: Array, expected: Array, desired: Arr
     return found
 
 
+@decodes("atom", "red")
 def _atomic(decoder: Decoder) -> Step:
     space, name = take_space(decoder), decoder.require("cas", *_INTEGER_UPDATES)
     type_ = decoder.require(*BITS, *INTEGERS, *FLOATS)
@@ -162,6 +163,3 @@ def _atomic(decoder: Decoder) -> Step:
             write(group, gather(group, places, found))
 
     return step
-
-
-OPCODES: dict[str, Callable[[Decoder], Step]] = dict.fromkeys(("atom", "red"), _atomic)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from rtcx_lab.backends.simulator.instructions.load_store import SCOPES
 from rtcx_lab.backends.simulator.instructions.warp import collective
 from rtcx_lab.backends.simulator.machine.code import Barrier, Collective, Step
-from rtcx_lab.backends.simulator.machine.decoder import Decoder
+from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes
 from rtcx_lab.backends.simulator.machine.threads import Group
 from rtcx_lab.backends.simulator.machine.types import Array, Unsupported
 from rtcx_lab.formats.ptx.syntax import Integer
@@ -19,6 +19,7 @@ _REDUCTIONS: dict[str, Callable[[Array, Array], Array]] = {
 }
 
 
+@decodes("bar", "barrier")
 def _barrier(decoder: Decoder) -> Barrier | Collective:
     if decoder.flag("warp"):
         return collective(decoder, lambda lanes, members: (), (), ())
@@ -41,6 +42,7 @@ def _barrier(decoder: Decoder) -> Barrier | Collective:
     return Barrier(number, thread_count, kind != "arrive", vote, reduce, result)
 
 
+@decodes("membar", "fence")
 def _fence(decoder: Decoder) -> Step:
     """Simulated memory is always consistent, so a fence matters only to the race detector."""
     decoder.take("sc", "acq_rel", "acquire", "release")
@@ -51,9 +53,3 @@ def _fence(decoder: Decoder) -> Step:
             group.batch.races.release(group.lanes)
 
     return step
-
-
-OPCODES: dict[str, Callable[[Decoder], Step | Barrier | Collective]] = {
-    **dict.fromkeys(("bar", "barrier"), _barrier),
-    **dict.fromkeys(("membar", "fence"), _fence),
-}

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from rtcx_lab.backends.simulator.machine.code import Step
-from rtcx_lab.backends.simulator.machine.decoder import Decoder
+from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes
 from rtcx_lab.backends.simulator.machine.types import BITS, DTYPES, INTEGERS, Array, Unsupported, as_bits, width
 from rtcx_lab.formats.ptx.syntax import Integer
 
@@ -36,16 +36,19 @@ def _bit_length(value: Array) -> Array:
     return np.asarray(np.where(high != 0, 32 + high_length, length))
 
 
+@decodes("and", "or", "xor")
 def _logic(decoder: Decoder) -> Step:
     type_ = decoder.require("pred", *BITS)
     return decoder.compute(_LOGIC[decoder.opcode], type_, type_, type_)
 
 
+@decodes("not", "cnot")
 def _not(decoder: Decoder) -> Step:
     type_ = decoder.require("pred", *BITS)
     return decoder.compute(np.invert if decoder.opcode == "not" else np.logical_not, type_, type_)
 
 
+@decodes("lop3")
 def _lookup_logic(decoder: Decoder) -> Step:
     decoder.require("b32")
     table = decoder.operands[-1]
@@ -62,6 +65,7 @@ def _lookup_logic(decoder: Decoder) -> Step:
     return decoder.compute(lookup, *["b32"] * 5)
 
 
+@decodes("shl", "shr")
 def _shift(decoder: Decoder) -> Step:
     type_ = decoder.require(*BITS, *INTEGERS)
     shift = np.left_shift if decoder.opcode == "shl" else np.right_shift
@@ -80,6 +84,7 @@ def _join(low: Array, high: Array) -> Array:
     return np.asarray(high.astype(np.uint64) << np.uint64(32) | low)
 
 
+@decodes("shf")
 def _funnel_shift(decoder: Decoder) -> Step:
     decoder.require("b32")
     is_left, limit = decoder.require("l", "r") == "l", _limit(decoder)
@@ -90,6 +95,7 @@ def _funnel_shift(decoder: Decoder) -> Step:
     return decoder.compute(shift, *["b32"] * 4)
 
 
+@decodes("popc", "clz")
 def _count(decoder: Decoder) -> Step:
     type_ = decoder.require("b32", "b64")
     if decoder.opcode == "popc":
@@ -97,6 +103,7 @@ def _count(decoder: Decoder) -> Step:
     return decoder.compute(lambda a: width(type_) - _bit_length(a), "u32", type_)
 
 
+@decodes("bfind")
 def _find_top_bit(decoder: Decoder) -> Step:
     type_ = decoder.require("u32", "s32", "u64", "s64")
     as_shift = decoder.flag("shiftamt")
@@ -108,6 +115,7 @@ def _find_top_bit(decoder: Decoder) -> Step:
     return decoder.compute(find, "u32", type_)
 
 
+@decodes("fns")
 def _find_nth_bit(decoder: Decoder) -> Step:
     decoder.require("b32")
 
@@ -125,11 +133,13 @@ def _find_nth_bit(decoder: Decoder) -> Step:
     return decoder.compute(find, "b32", "b32", "u32", "s32")
 
 
+@decodes("brev")
 def _reverse(decoder: Decoder) -> Step:
     type_ = decoder.require("b32", "b64")
     return decoder.compute(lambda a: _BYTE_REVERSED.take(a.byteswap().view(np.uint8)).view(a.dtype), type_, type_)
 
 
+@decodes("bfe")
 def _extract(decoder: Decoder) -> Step:
     type_ = decoder.require("u32", "s32", "u64", "s64")
     bits = width(type_)
@@ -146,6 +156,7 @@ def _extract(decoder: Decoder) -> Step:
     return decoder.compute(extract, type_, type_, "u32", "u32")
 
 
+@decodes("bfi")
 def _insert(decoder: Decoder) -> Step:
     type_ = decoder.require("b32", "b64")
 
@@ -157,12 +168,14 @@ def _insert(decoder: Decoder) -> Step:
     return decoder.compute(insert, type_, type_, type_, "u32", "u32")
 
 
+@decodes("bmsk")
 def _mask(decoder: Decoder) -> Step:
     decoder.require("b32")
     limit = _limit(decoder)
     return decoder.compute(lambda start, length: _low_bits(limit(length)) << limit(start), *["b32"] * 3)
 
 
+@decodes("szext")
 def _extend(decoder: Decoder) -> Step:
     type_, limit = decoder.require("u32", "s32"), _limit(decoder)
 
@@ -173,6 +186,7 @@ def _extend(decoder: Decoder) -> Step:
     return decoder.compute(extend, type_, type_, "u32")
 
 
+@decodes("prmt")
 def _permute(decoder: Decoder) -> Step:
     decoder.require("b32")
 
@@ -186,21 +200,3 @@ def _permute(decoder: Decoder) -> Step:
         return result
 
     return decoder.compute(permute, *["b32"] * 4)
-
-
-OPCODES: dict[str, Callable[[Decoder], Step]] = {
-    **dict.fromkeys(_LOGIC, _logic),
-    **dict.fromkeys(("not", "cnot"), _not),
-    **dict.fromkeys(("shl", "shr"), _shift),
-    **dict.fromkeys(("popc", "clz"), _count),
-    "lop3": _lookup_logic,
-    "shf": _funnel_shift,
-    "bfind": _find_top_bit,
-    "fns": _find_nth_bit,
-    "brev": _reverse,
-    "bfe": _extract,
-    "bfi": _insert,
-    "bmsk": _mask,
-    "szext": _extend,
-    "prmt": _permute,
-}

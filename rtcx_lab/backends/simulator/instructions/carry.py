@@ -6,17 +6,17 @@ but the compiler's own 128-bit division reads the flag of a `subc.cc` with `addc
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from rtcx_lab.backends.simulator.instructions.integer import multiply_high
 from rtcx_lab.backends.simulator.machine.code import Step
-from rtcx_lab.backends.simulator.machine.decoder import Decoder
+from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes
 from rtcx_lab.backends.simulator.machine.threads import Group
 from rtcx_lab.backends.simulator.machine.types import as_bits, width
 
 
+@decodes("add", "sub", "mad", family="carry")
+@decodes("addc", "subc", "madc")
 def _with_carry(decoder: Decoder) -> Step:
     type_ = decoder.require("u32", "s32", "u64", "s64")
     multiplies, subtracts = decoder.opcode.startswith("mad"), decoder.opcode.startswith("sub")
@@ -38,8 +38,3 @@ def _with_carry(decoder: Decoder) -> Step:
             carry_out(group, carry)
 
     return step
-
-
-OPCODES: dict[str, Callable[[Decoder], Step]] = dict.fromkeys(
-    ("add", "addc", "sub", "subc", "mad", "madc"), _with_carry
-)

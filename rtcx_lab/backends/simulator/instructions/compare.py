@@ -8,7 +8,7 @@ import numpy as np
 
 from rtcx_lab.backends.simulator.instructions.float import Operation, format_of
 from rtcx_lab.backends.simulator.machine.code import Reader, Step
-from rtcx_lab.backends.simulator.machine.decoder import Decoder, apply, items
+from rtcx_lab.backends.simulator.machine.decoder import Decoder, apply, decodes, items
 from rtcx_lab.backends.simulator.machine.threads import Group
 from rtcx_lab.backends.simulator.machine.types import (
     BITS,
@@ -88,6 +88,7 @@ def _comparison(decoder: Decoder, type_: str, count: int) -> tuple[Callable[...,
     return compare, sources
 
 
+@decodes("setp")
 def _set_predicate(decoder: Decoder) -> Step:
     type_ = decoder.require(*_VALUES, *HALVES)
     targets = items(decoder.operands[0])
@@ -101,6 +102,7 @@ def _set_predicate(decoder: Decoder) -> Step:
     return step
 
 
+@decodes("set")
 def _set(decoder: Decoder) -> Step:
     result_type = decoder.require("u16", "s16", "u32", "s32", "f32", *HALVES)
     type_ = decoder.require(*_VALUES, *HALVES)
@@ -120,11 +122,13 @@ def _choose(a: Array, b: Array, condition: Array) -> Array:
     return (a if condition[0] else b) if len(condition) == 1 else np.where(condition, a, b)
 
 
+@decodes("selp")
 def _select(decoder: Decoder) -> Step:
     type_ = decoder.require(*_VALUES)
     return decoder.compute(_choose, type_, type_, type_, "pred")
 
 
+@decodes("slct")
 def _select_by_sign(decoder: Decoder) -> Step:
     type_, sign_type = decoder.require(*_VALUES), decoder.require("s32", "f32")
     if decoder.flag("ftz"):
@@ -135,14 +139,6 @@ def _select_by_sign(decoder: Decoder) -> Step:
     return decoder.compute(lambda a, b, c: _choose(a, b, c >= 0), type_, type_, type_, sign_type)
 
 
+@decodes("testp")
 def _classify(decoder: Decoder) -> Step:
     return decoder.compute(_CLASSES[decoder.require(*_CLASSES)], "pred", decoder.require("f32", "f64"))
-
-
-OPCODES: dict[str, Callable[[Decoder], Step]] = {
-    "setp": _set_predicate,
-    "set": _set,
-    "selp": _select,
-    "slct": _select_by_sign,
-    "testp": _classify,
-}

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from rtcx_lab.backends.simulator.instructions.system import SYSTEM_CALLS
-from rtcx_lab.backends.simulator.machine.code import Call, Ending, Return, Slot, Step, Switch
-from rtcx_lab.backends.simulator.machine.decoder import Decoder, items
+from rtcx_lab.backends.simulator.machine.code import Call, Return, Slot, Step, Switch
+from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes, items
 from rtcx_lab.backends.simulator.machine.registers import Register
 from rtcx_lab.backends.simulator.machine.special import GRID_SYNC_REGISTERS
 from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol
@@ -22,6 +20,7 @@ def _slots(decoder: Decoder, operand: Operand) -> tuple[Slot, ...]:
     return slots
 
 
+@decodes("call")
 def _call(decoder: Decoder) -> Step | Call:
     decoder.flag("uni")
     decoder.expect(1, 2, 3, 4)
@@ -51,11 +50,13 @@ def _call(decoder: Decoder) -> Step | Call:
     return Call(decoder.source(target, "u64"), arguments, results)
 
 
+@decodes("ret", "exit")
 def _return(decoder: Decoder) -> Return:
     decoder.flag("uni")
     return Return(ends_thread=decoder.opcode == "exit" or decoder.names.symbol.function.is_kernel)
 
 
+@decodes("brx")
 def _jump_table(decoder: Decoder) -> Switch:
     decoder.require("idx")
     decoder.flag("uni")
@@ -63,6 +64,7 @@ def _jump_table(decoder: Decoder) -> Switch:
     return Switch(decoder.source(decoder.operands[0], "u32"))
 
 
+@decodes("trap", "brkpt")
 def _trap(decoder: Decoder) -> Step:
     def step(group: Group) -> None:
         run = group.batch.run
@@ -73,16 +75,8 @@ def _trap(decoder: Decoder) -> Step:
     return step
 
 
+@decodes("nanosleep")
 def _sleep(decoder: Decoder) -> Step:
     """`nanosleep` may sleep for no time at all."""
     decoder.require("u32")
     return lambda group: None
-
-
-OPCODES: dict[str, Callable[[Decoder], Step | Ending]] = {
-    **dict.fromkeys(("ret", "exit"), _return),
-    **dict.fromkeys(("trap", "brkpt"), _trap),
-    "call": _call,
-    "brx": _jump_table,
-    "nanosleep": _sleep,
-}

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from rtcx_lab.backends.simulator.instructions.float import Operation, format_of, rectify, saturate
 from rtcx_lab.backends.simulator.machine.code import Step
-from rtcx_lab.backends.simulator.machine.decoder import Decoder
+from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes
 from rtcx_lab.backends.simulator.machine.double import direct
 from rtcx_lab.backends.simulator.machine.rounding import MODES, TO_INTEGER, Format, round_to_odd, two_sum
 from rtcx_lab.backends.simulator.machine.types import DTYPES, FLOATS, INTEGERS, Array, as_bits, uniform, width
@@ -17,6 +15,7 @@ _WHOLE = ("u8", "s8", *INTEGERS)
 _INTEGER_MODES = tuple(f"{mode}i" for mode in MODES)
 
 
+@decodes("cvt")
 def _convert(decoder: Decoder) -> Step:
     target = decoder.require(*_WHOLE, *FLOATS, "tf32")
     source = decoder.require(*_WHOLE, "f16", "bf16", "f32", "f64")
@@ -110,6 +109,3 @@ def _from_integer(target: str, mode: str) -> Operation:
         return direct(nearest, error, mode) if target == "f64" else round_to_odd(nearest, error)
 
     return widen
-
-
-OPCODES: dict[str, Callable[[Decoder], Step]] = {"cvt": _convert}

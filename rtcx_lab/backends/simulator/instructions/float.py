@@ -12,7 +12,7 @@ import numpy as np
 
 from rtcx_lab.backends.simulator.machine import double
 from rtcx_lab.backends.simulator.machine.code import Step
-from rtcx_lab.backends.simulator.machine.decoder import Decoder
+from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes
 from rtcx_lab.backends.simulator.machine.rounding import FORMATS, MODES, Format, canonical, fma_single, sum_for_rounding
 from rtcx_lab.backends.simulator.machine.types import FLOATS, Array, as_bits
 
@@ -126,6 +126,7 @@ def _finish(decoder: Decoder, type_: str, operation: Operation, arity: int) -> S
     return decoder.compute(in_pairs(operation) if type_.endswith("x2") else operation, *[type_] * (arity + 1))
 
 
+@decodes("sqrt", "rcp", "add", "sub", "mul", "div", "fma", "mad", family="float")
 def _arithmetic(decoder: Decoder) -> Step:
     if "approx" in decoder.modifiers and decoder.opcode != "div":
         return _approximate(decoder)
@@ -145,6 +146,7 @@ def _divide_approximately(a: Array, b: Array) -> Array:
     return np.where(np.abs(b) > 2.0**126, a * np.copysign(0.0, b), a / b)
 
 
+@decodes("rsqrt", "sin", "cos", "lg2", "ex2", "tanh", family="float")
 def _approximate(decoder: Decoder) -> Step:
     decoder.require("approx")
     type_ = decoder.require(*FLOATS)
@@ -160,6 +162,7 @@ def _upper_word(value: Array) -> Array:
     return np.asarray(bits & np.uint64(0xFFFFFFFF << 32)).view(np.float64)
 
 
+@decodes("abs", "neg", family="float")
 def _sign(decoder: Decoder) -> Step:
     type_ = decoder.require(*FLOATS)
     operation = np.abs if decoder.opcode == "abs" else np.negative
@@ -168,11 +171,13 @@ def _sign(decoder: Decoder) -> Step:
     return _finish(decoder, type_, widened(format_of(type_), operation), 1)
 
 
+@decodes("copysign", family="float")
 def _copy_sign(decoder: Decoder) -> Step:
     type_ = decoder.require("f32", "f64")
     return decoder.compute(lambda sign, size: np.copysign(size, sign), type_, type_, type_)
 
 
+@decodes("min", "max", family="float")
 def _extreme(decoder: Decoder) -> Step:
     type_ = decoder.require(*FLOATS)
     is_minimum, keeps_nan = decoder.opcode == "min", decoder.flag("NaN")
@@ -183,12 +188,3 @@ def _extreme(decoder: Decoder) -> Step:
         return np.where(is_a | np.isnan(a if keeps_nan else b), a, b)
 
     return _finish(decoder, type_, widened(format_of(type_), choose), 2)
-
-
-OPCODES: dict[str, Callable[[Decoder], Step]] = {
-    **dict.fromkeys(_APPROXIMATE, _approximate),
-    **dict.fromkeys(_ARITY, _arithmetic),
-    **dict.fromkeys(("abs", "neg"), _sign),
-    **dict.fromkeys(("min", "max"), _extreme),
-    "copysign": _copy_sign,
-}

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from rtcx_lab.backends.simulator.machine.code import Step
-from rtcx_lab.backends.simulator.machine.decoder import Decoder
+from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes
 from rtcx_lab.backends.simulator.machine.types import DTYPES, INTEGERS, SIGNED, Array, Unsupported, as_bits, width
 
 
@@ -29,6 +29,7 @@ def _saturate(wide: Array) -> Array:
     return np.asarray(np.clip(wide, -(2**31), 2**31 - 1))
 
 
+@decodes("add", "sub", family="integer")
 def _add(decoder: Decoder) -> Step:
     type_ = decoder.require(*INTEGERS)
     operation = np.add if decoder.opcode == "add" else np.subtract
@@ -37,6 +38,7 @@ def _add(decoder: Decoder) -> Step:
     return decoder.compute(operation, type_, type_, type_)
 
 
+@decodes("mul", "mad", "mul24", "mad24", family="integer")
 def _multiply(decoder: Decoder) -> Step:
     type_ = result = decoder.require(*INTEGERS)
     part = decoder.require("lo", "hi", "wide")
@@ -75,6 +77,7 @@ def _quotient(a: Array, b: Array) -> Array:
     return np.where((a ^ b) < 0, -size, size)
 
 
+@decodes("div", "rem", family="integer")
 def _divide(decoder: Decoder) -> Step:
     type_ = decoder.require(*INTEGERS)
     wants_quotient = decoder.opcode == "div"
@@ -87,11 +90,13 @@ def _divide(decoder: Decoder) -> Step:
     return decoder.compute(divide, type_, type_, type_)
 
 
+@decodes("abs", "neg", family="integer")
 def _sign(decoder: Decoder) -> Step:
     type_ = decoder.require(*SIGNED)
     return decoder.compute(np.abs if decoder.opcode == "abs" else np.negative, type_, type_)
 
 
+@decodes("min", "max", family="integer")
 def _extreme(decoder: Decoder) -> Step:
     type_ = decoder.require(*INTEGERS)
     choose = np.minimum if decoder.opcode == "min" else np.maximum
@@ -100,11 +105,13 @@ def _extreme(decoder: Decoder) -> Step:
     return decoder.compute(choose, type_, type_, type_)
 
 
+@decodes("sad", family="integer")
 def _absolute_difference(decoder: Decoder) -> Step:
     type_ = decoder.require(*INTEGERS)
     return decoder.compute(lambda a, b, c: np.maximum(a, b) - np.minimum(a, b) + c, *[type_] * 4)
 
 
+@decodes("dp4a", "dp2a", family="integer")
 def _dot_product(decoder: Decoder) -> Step:
     a_type, b_type = decoder.require("u32", "s32"), decoder.require("u32", "s32")
     a_bits = 8 if decoder.opcode == "dp4a" else 16
@@ -117,14 +124,3 @@ def _dot_product(decoder: Decoder) -> Step:
         return np.asarray(c + sum(field(a, i, a_bits) * field(b, first_byte + i, 8) for i in range(32 // a_bits)))
 
     return decoder.compute(dot, "u32", a_type, b_type, "u32")
-
-
-OPCODES: dict[str, Callable[[Decoder], Step]] = {
-    **dict.fromkeys(("add", "sub"), _add),
-    **dict.fromkeys(("mul", "mad", "mul24", "mad24"), _multiply),
-    **dict.fromkeys(("div", "rem"), _divide),
-    **dict.fromkeys(("abs", "neg"), _sign),
-    **dict.fromkeys(("min", "max"), _extreme),
-    **dict.fromkeys(("dp4a", "dp2a"), _dot_product),
-    "sad": _absolute_difference,
-}

@@ -9,7 +9,7 @@ import numpy as np
 
 from rtcx_lab.backends.simulator.machine.access import Access, Place, locate
 from rtcx_lab.backends.simulator.machine.code import Slot, Step
-from rtcx_lab.backends.simulator.machine.decoder import Decoder, items
+from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes, items
 from rtcx_lab.backends.simulator.machine.names import KernelParameter
 from rtcx_lab.backends.simulator.machine.threads import Group
 from rtcx_lab.backends.simulator.machine.types import DTYPES, STORABLE, Array, DType, Unsupported, as_bits, spread
@@ -87,6 +87,7 @@ def indices(place: Place, dtype: DType) -> Array:
     return np.asarray(place.offsets >> (dtype.itemsize.bit_length() - 1))
 
 
+@decodes("ld", "ldu")
 def _load(decoder: Decoder) -> Step:
     decoder.expect(2)
     targets, address = decoder.operands
@@ -115,6 +116,7 @@ def _load(decoder: Decoder) -> Step:
     return step
 
 
+@decodes("st")
 def _store(decoder: Decoder) -> Step:
     decoder.expect(2)
     address, sources = decoder.operands
@@ -147,14 +149,8 @@ def _differs(columns: list[tuple[Array, Array]], index: Array) -> Array:
     return np.asarray(np.logical_or.reduce([column.take(index) != value for column, value in columns]))
 
 
+@decodes("prefetch", "prefetchu")
 def _prefetch(decoder: Decoder) -> Step:
     take_space(decoder)
     decoder.require("L1", "L2", "L2::evict_last", "L2::evict_normal")
     return lambda group: None
-
-
-OPCODES: dict[str, Callable[[Decoder], Step]] = {
-    **dict.fromkeys(("ld", "ldu"), _load),
-    **dict.fromkeys(("prefetch", "prefetchu"), _prefetch),
-    "st": _store,
-}

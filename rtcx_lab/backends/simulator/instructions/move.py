@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from rtcx_lab.backends.simulator.instructions.load_store import take_space
 from rtcx_lab.backends.simulator.machine.access import WINDOWS
 from rtcx_lab.backends.simulator.machine.code import Step
-from rtcx_lab.backends.simulator.machine.decoder import Decoder, apply
+from rtcx_lab.backends.simulator.machine.decoder import Decoder, apply, decodes
 from rtcx_lab.backends.simulator.machine.memory import LOCAL_REGION, PARAMETER_REGION, REGION_BITS, SHARED_REGION
 from rtcx_lab.backends.simulator.machine.threads import Group
 from rtcx_lab.backends.simulator.machine.types import BITS, DTYPES, INTEGERS, Array, Unsupported, uniform, width
 from rtcx_lab.formats.ptx.syntax import Compound
 
 
+@decodes("mov")
 def _move(decoder: Decoder) -> Step:
     type_ = decoder.require("pred", *BITS, *INTEGERS, "f32", "f64")
     decoder.expect(2)
@@ -62,6 +61,7 @@ def _unpack(decoder: Decoder, type_: str, vector: Compound) -> Step:
     return step
 
 
+@decodes("cvta")
 def _convert_address(decoder: Decoder) -> Step:
     direction = -1 if decoder.flag("to") else 1
     window = WINDOWS.get(take_space(decoder), 0)
@@ -70,6 +70,7 @@ def _convert_address(decoder: Decoder) -> Step:
     return decoder.compute((lambda a: a + shift) if window else (lambda a: a), type_, type_)
 
 
+@decodes("isspacep")
 def _is_in_space(decoder: Decoder) -> Step:
     space = take_space(decoder)
 
@@ -88,10 +89,3 @@ def _is_in_space(decoder: Decoder) -> Step:
     decoder.expect(2)
     read, write = decoder.source(decoder.operands[1], "s64"), decoder.destination(decoder.operands[0], "pred")
     return lambda group: write(group, test(group, read(group)))
-
-
-OPCODES: dict[str, Callable[[Decoder], Step]] = {
-    "mov": _move,
-    "cvta": _convert_address,
-    "isspacep": _is_in_space,
-}

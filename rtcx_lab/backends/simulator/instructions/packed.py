@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from rtcx_lab.backends.simulator.machine.code import Step
-from rtcx_lab.backends.simulator.machine.decoder import Decoder
+from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes
 from rtcx_lab.backends.simulator.machine.types import DTYPES, Array
 
 PAIRS = ("u16x2", "s16x2")
@@ -18,6 +16,7 @@ def _parts(value: Array, type_: str) -> Array:
     return np.ascontiguousarray(value).view(DTYPES[type_]).reshape(len(value), -1)
 
 
+@decodes("add", "min", "max", family="packed")
 def _pairwise(decoder: Decoder) -> Step:
     half = decoder.require(*PAIRS).removesuffix("x2")
     operation, rectifies = _OPERATIONS[decoder.opcode], decoder.flag("relu")
@@ -29,6 +28,7 @@ def _pairwise(decoder: Decoder) -> Step:
     return decoder.compute(compute, "b32", "b32", "b32")
 
 
+@decodes("vabsdiff2", "vabsdiff4")
 def _differences(decoder: Decoder) -> Step:
     bits = 32 // int(decoder.opcode[-1])
     _, a_type, b_type = (f"{decoder.require('u32', 's32')[0]}{bits}" for _ in range(3))
@@ -40,9 +40,3 @@ def _differences(decoder: Decoder) -> Step:
         return np.asarray(total + sizes.sum(axis=1) if adds else sizes.astype(part).ravel().view(np.uint32))
 
     return decoder.compute(compute, *["b32"] * 4)
-
-
-OPCODES: dict[str, Callable[[Decoder], Step]] = {
-    **dict.fromkeys(_OPERATIONS, _pairwise),
-    **dict.fromkeys(("vabsdiff2", "vabsdiff4"), _differences),
-}

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from rtcx_lab.backends.simulator.machine.code import Collective, Step
-from rtcx_lab.backends.simulator.machine.decoder import Decoder, items
+from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes, items
 from rtcx_lab.backends.simulator.machine.threads import Group, warp_masks
 from rtcx_lab.backends.simulator.machine.types import WARP, Array
 
@@ -53,6 +53,7 @@ def _warp_rows(lanes: Array, values: Array) -> Array:
     return _by_lane(lanes, values).reshape(-1, WARP).take(lanes >> 5, axis=0)
 
 
+@decodes("shfl")
 def _shuffle(decoder: Decoder) -> Collective:
     mode = decoder.require("up", "down", "bfly", "idx")
     decoder.require("b32")
@@ -76,6 +77,7 @@ def _shuffle(decoder: Decoder) -> Collective:
     return collective(decoder, shuffle, ("b32", "pred"), ("b32", "s32", "s32"))
 
 
+@decodes("vote")
 def _vote(decoder: Decoder) -> Collective:
     mode = decoder.require("all", "any", "uni", "ballot")
 
@@ -89,6 +91,7 @@ def _vote(decoder: Decoder) -> Collective:
     return collective(decoder, vote, (decoder.require("pred", "b32"),), ("pred",))
 
 
+@decodes("match")
 def _match(decoder: Decoder) -> Collective:
     wants_all = decoder.require("any", "all") == "all"
 
@@ -100,6 +103,7 @@ def _match(decoder: Decoder) -> Collective:
     return collective(decoder, match, ("b32", "pred"), (decoder.require("b32", "b64"),))
 
 
+@decodes("redux")
 def _reduce(decoder: Decoder) -> Collective:
     name, type_ = decoder.require(*_REDUCTIONS), decoder.require("u32", "s32", "b32")
 
@@ -112,6 +116,7 @@ def _reduce(decoder: Decoder) -> Collective:
     return collective(decoder, reduce, (type_,), (type_,))
 
 
+@decodes("elect")
 def _elect(decoder: Decoder) -> Collective:
     def elect(lanes: Array, members: Array) -> tuple[Array, Array]:
         leader = np.frexp(members & -members)[1] - 1
@@ -120,6 +125,7 @@ def _elect(decoder: Decoder) -> Collective:
     return collective(decoder, elect, ("b32", "pred"), ())
 
 
+@decodes("activemask")
 def _active_mask(decoder: Decoder) -> Step:
     decoder.expect(1)
     write = decoder.destination(decoder.operands[0], decoder.require("b32"))
@@ -128,13 +134,3 @@ def _active_mask(decoder: Decoder) -> Step:
         write(group, warp_masks(group.lanes).take(group.lanes >> 5))
 
     return step
-
-
-OPCODES: dict[str, Callable[[Decoder], Step | Collective]] = {
-    "shfl": _shuffle,
-    "vote": _vote,
-    "match": _match,
-    "redux": _reduce,
-    "elect": _elect,
-    "activemask": _active_mask,
-}

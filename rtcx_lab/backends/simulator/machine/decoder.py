@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.machine.code import Reader, Slot, Step, Writer
-from rtcx_lab.backends.simulator.machine.literals import literal
+from rtcx_lab.backends.simulator.machine.code import Ending, Reader, Slot, Step, Writer
 from rtcx_lab.backends.simulator.machine.memory import PARAMETER_REGION, region_address
 from rtcx_lab.backends.simulator.machine.names import KernelParameter, Meaning, Names
 from rtcx_lab.backends.simulator.machine.registers import Register, reader, writer
 from rtcx_lab.backends.simulator.machine.source import Site
 from rtcx_lab.backends.simulator.machine.special import SPECIAL_REGISTERS
 from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol, VariableSymbol
-from rtcx_lab.backends.simulator.machine.types import DTYPES, Array, Unsupported, uniform
+from rtcx_lab.backends.simulator.machine.types import DTYPES, Array, Unsupported, literal, uniform
 from rtcx_lab.formats.ptx.syntax import Address, Compound, Instruction, Name, Operand
 
 if TYPE_CHECKING:
@@ -145,6 +144,22 @@ class Decoder:
         self.expect(1 + len(source_types))
         sources = [self.source(*pair) for pair in zip(self.operands[1:], source_types, strict=True)]
         return apply(function, self.destination(self.operands[0], result_type), sources)
+
+
+Decode = TypeVar("Decode", bound=Callable[[Decoder], Step | Ending])
+DECODERS: dict[str, dict[str, Callable[[Decoder], Step | Ending]]] = {}
+"""By opcode, and then by family."""
+
+
+def decodes(*opcodes: str, family: str = "") -> Callable[[Decode], Decode]:
+    """Registers the decoder of these opcodes. Arithmetic has one for each family of types."""
+
+    def register(function: Decode) -> Decode:
+        for opcode in opcodes:
+            DECODERS.setdefault(opcode, {})[family] = function
+        return function
+
+    return register
 
 
 def apply(function: Callable[..., Array], write: Writer, sources: Sequence[Reader]) -> Step:

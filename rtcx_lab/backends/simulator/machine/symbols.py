@@ -9,10 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.machine.literals import literal
 from rtcx_lab.backends.simulator.machine.memory import FUNCTION_REGION, VARIABLE_REGIONS, Region, region_address
 from rtcx_lab.backends.simulator.machine.source import SiteFinder, source_name
-from rtcx_lab.backends.simulator.machine.types import DTYPES, Unsupported, uniform
+from rtcx_lab.backends.simulator.machine.types import DTYPES, Unsupported, literal, uniform
 from rtcx_lab.formats.ptx.parser import parse_body, parse_module
 from rtcx_lab.formats.ptx.syntax import Function, Instruction, Name, Operand, Statement, Variable
 

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from rtcx_lab.formats.ptx.syntax import Float, Integer, Operand
+
 Array = npt.NDArray[Any]
 DType = np.dtype[Any]
 
@@ -68,6 +70,20 @@ def uniform(value: int, type_: str) -> Array:
     """The value that all threads share, wrapped to the type's width."""
     dtype = DTYPES[type_]
     return np.array([value % (1 << width(type_))], unsigned(dtype.itemsize)).view(dtype)
+
+
+def literal(operand: Operand, type_: str) -> Array:
+    """Turns a PTX constant into a value of the type that an instruction asks for."""
+    dtype = DTYPES[type_]
+    if isinstance(operand, Integer):
+        return np.array([operand.value], dtype) if dtype.kind in "fb" else uniform(operand.value, type_)
+    if isinstance(operand, Float):
+        value = uniform(operand.bits, f"f{8 * operand.size}")
+        if dtype.itemsize == operand.size:
+            return value.view(dtype)
+        if dtype.kind == "f":
+            return value.astype(dtype)
+    raise Unsupported(f"this kind of .{type_} operand")
 
 
 def spread(value: Array, size: int) -> Array:
