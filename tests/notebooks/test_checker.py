@@ -5,7 +5,9 @@ from tests.notebooks.answers import ALSO_RIGHT, WRONG
 
 
 def test_every_exercise_has_a_solution_and_wrong_answers(course, solutions):
-    assert {*course._exercises.EXERCISES} == {*solutions} == {number for number, *_ in WRONG}
+    from course._exercises import EXERCISES
+
+    assert {*EXERCISES} == {*solutions} == {number for number, *_ in WRONG}
 
 
 @pytest.mark.parametrize("case", WRONG, ids=lambda case: f"{case[0]} {case[1]}")
@@ -22,7 +24,7 @@ def test_another_right_answer_passes(course, answer, case):
 
 
 def test_an_endless_loop_is_stopped(course, answer, monkeypatch):
-    monkeypatch.setattr(course._trial, "SECONDS", 0.5)
+    monkeypatch.setattr("course._trial.SECONDS", 0.5)
     assert "never ends" in course.check("1.3", answer("1.3", "i += stride", "i += stride / n")).hint
 
 
