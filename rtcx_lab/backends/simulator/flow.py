@@ -16,9 +16,9 @@ def order_blocks(blocks: list[Block], describe_loop: Callable[[list[Block]], Rep
     """Returns the blocks that the first can reach, in running order, with successors renumbered."""
     blocks = list(blocks)
 
-    def arrange(members: set[int], roots: list[int]) -> list[int]:
+    def arrange(members: set[int], root: int) -> list[int]:
         order: list[int] = []
-        for component, first in _in_topological_order(blocks, members, roots):
+        for component, first in _in_topological_order(blocks, members, root):
             if len(component) == 1 and first not in blocks[first].successors:
                 order.append(first)
                 continue
@@ -27,22 +27,22 @@ def order_blocks(blocks: list[Block], describe_loop: Callable[[list[Block]], Rep
                 blocks[index].successors = [last if to == first else to for to in blocks[index].successors]
             site = max((i for i in component if last in blocks[i].successors), default=first)
             blocks.append(Block(blocks[site].site, successors=[first]))
-            body = arrange(component, [first])
+            body = arrange(component, first)
             blocks[last].ending = describe_loop([blocks[index] for index in body])
             order += [*body, last]
         return order
 
-    order = arrange(set(range(len(blocks))), [0])
+    order = arrange(set(range(len(blocks))), 0)
     position = {index: place for place, index in enumerate(order)}
     for index in order:
         blocks[index].successors = [position[to] for to in blocks[index].successors]
     return [blocks[index] for index in order]
 
 
-def _in_topological_order(blocks: list[Block], members: set[int], roots: list[int]) -> Iterator[tuple[set[int], int]]:
+def _in_topological_order(blocks: list[Block], members: set[int], root: int) -> Iterator[tuple[set[int], int]]:
     """Yields each strongly connected component with its entry. Ties keep the order of the text."""
     edges = {index: [to for to in blocks[index].successors if to in members] for index in members}
-    components = _components(edges, roots)
+    components = _components(edges, root)
     owner = {index: number for number, component in enumerate(components) for index in component}
     entries: list[list[int]] = [[] for _ in components]
     exits: list[list[int]] = [[] for _ in components]
@@ -52,7 +52,7 @@ def _in_topological_order(blocks: list[Block], members: set[int], roots: list[in
                 entries[owner[to]].append(to)
                 exits[number].append(owner[to])
     unmet = [len(incoming) for incoming in entries]
-    ready = [(root, owner[root]) for root in roots]
+    ready = [(root, owner[root])]
     while ready:
         first, number = heapq.heappop(ready)
         yield components[number], first
@@ -62,11 +62,11 @@ def _in_topological_order(blocks: list[Block], members: set[int], roots: list[in
                 heapq.heappush(ready, (min(entries[following]), following))
 
 
-def _components(edges: dict[int, list[int]], roots: list[int]) -> list[set[int]]:
+def _components(edges: dict[int, list[int]], root: int) -> list[set[int]]:
     """Kosaraju's algorithm, without recursion: unrolled kernels have thousands of blocks."""
     finished: list[int] = []
-    sources: dict[int, list[int]] = {root: [] for root in roots}
-    stack = [(root, iter(edges[root])) for root in roots]
+    sources: dict[int, list[int]] = {root: []}
+    stack = [(root, iter(edges[root]))]
     while stack:
         index, remaining = stack[-1]
         to = next(remaining, None)

@@ -9,7 +9,7 @@ from rtcx_lab.backends.simulator.machine.decoder import Needs
 from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol
 from rtcx_lab.backends.simulator.machine.trace import Line
 from rtcx_lab.backends.simulator.machine.types import Unsupported
-from rtcx_lab.backends.simulator.routine import UnsupportedInstruction, decode_routine
+from rtcx_lab.backends.simulator.routine import decode_routine
 from rtcx_lab.errors import LaunchError
 
 _RECURSION_STACK_BYTES = 64 * 1024
@@ -18,12 +18,6 @@ _RECURSION_STACK_BYTES = 64 * 1024
 class KernelDecoder:
     def __init__(self) -> None:
         self._routines: dict[FunctionSymbol, tuple[Routine, Needs]] = {}
-        self._kernels: dict[FunctionSymbol, DecodedKernel] = {}
-
-    def decode(self, entry: FunctionSymbol, name: str, place: Callable[[str, int], str]) -> DecodedKernel:
-        if entry not in self._kernels:
-            self._kernels[entry] = self._assemble(entry, self._reach(entry, name, place))
-        return self._kernels[entry]
 
     def _reach(self, entry: FunctionSymbol, name: str, place: Callable[[str, int], str]) -> list[FunctionSymbol]:
         called_from: dict[FunctionSymbol, Line | None] = {entry: None}
@@ -32,9 +26,8 @@ class KernelDecoder:
             try:
                 if symbol not in self._routines:
                     self._routines[symbol] = decode_routine(symbol)
-            except (UnsupportedInstruction, Unsupported) as error:
-                own_line = error.site.line if isinstance(error, UnsupportedInstruction) else None
-                line = own_line or called_from[symbol]
+            except Unsupported as error:
+                line = error.line or called_from[symbol]
                 where = f", at {place(*line)}" if line else ""
                 raise LaunchError(
                     f"{name}: the simulator cannot run {error}{where}. Launch this kernel on a GPU."
@@ -45,7 +38,8 @@ class KernelDecoder:
                     reached.append(callee)
         return reached
 
-    def _assemble(self, entry: FunctionSymbol, reached: list[FunctionSymbol]) -> DecodedKernel:
+    def decode(self, entry: FunctionSymbol, name: str, place: Callable[[str, int], str]) -> DecodedKernel:
+        reached = self._reach(entry, name, place)
         needs = [self._routines[symbol][1] for symbol in reached]
         depths: dict[FunctionSymbol, tuple[int, int] | None] = {}
         recursive: list[FunctionSymbol] = []

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.grid import run_grid
 from rtcx_lab.backends.simulator.kernel import KernelDecoder
 from rtcx_lab.backends.simulator.machine.code import DecodedKernel
 from rtcx_lab.backends.simulator.machine.memory import Region
@@ -18,6 +17,7 @@ from rtcx_lab.backends.simulator.machine.shared import OFFSET_BITS
 from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol, Symbols, VariableSymbol
 from rtcx_lab.backends.simulator.machine.trace import Trace, describe_race
 from rtcx_lab.backends.simulator.machine.types import Array, Unsupported
+from rtcx_lab.backends.simulator.scheduler import run_grid
 from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.errors import ArgumentError, LaunchError, UnknownNameError
 from rtcx_lab.formats.ptx.syntax import Function, PtxSyntaxError

@@ -8,17 +8,11 @@ from rtcx_lab.backends.simulator.machine.code import Block, Branch, Call, Ending
 from rtcx_lab.backends.simulator.machine.decoder import Decoder, Needs
 from rtcx_lab.backends.simulator.machine.names import Names
 from rtcx_lab.backends.simulator.machine.registers import Use, allocate, carries_state
-from rtcx_lab.backends.simulator.machine.source import Site
+from rtcx_lab.backends.simulator.machine.source import Site, site_of
 from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol
 from rtcx_lab.backends.simulator.machine.types import Unsupported
 from rtcx_lab.backends.simulator.provenance import trace_pointers
 from rtcx_lab.formats.ptx.syntax import Instruction, Label, Name, Operand
-
-
-class UnsupportedInstruction(Exception):
-    def __init__(self, instruction: Instruction, site: Site, part: str) -> None:
-        super().__init__(f"`{instruction.mnemonic}`" + (f" with {part}" if part else ""))
-        self.site = site
 
 
 def decode_routine(symbol: FunctionSymbol) -> tuple[Routine, Needs]:
@@ -28,11 +22,13 @@ def decode_routine(symbol: FunctionSymbol) -> tuple[Routine, Needs]:
         if isinstance(statement, Label):
             builder.add_label(statement)
         elif isinstance(statement, Instruction):
-            site = symbol.unit.source.site(statement.location, site)
+            site = site_of(statement.location, symbol.unit.user_files, site)
             try:
                 builder.add_instruction(statement, site)
             except Unsupported as part:
-                raise UnsupportedInstruction(statement, site, str(part)) from None
+                error = Unsupported(f"`{statement.mnemonic}`" + (f" with {part}" if str(part) else ""))
+                error.line = site.line
+                raise error from None
     return builder.finish(), builder.needs
 
 
@@ -51,8 +47,7 @@ class _Builder:
 
     def _end_block(self, ending: Ending | None = None, falls_through: bool = True) -> Block:
         block = self._blocks[-1]
-        if ending is not None:
-            block.ending = ending
+        block.ending = ending
         if falls_through:
             block.successors.append(len(self._blocks))
         self._blocks.append(Block(block.site))

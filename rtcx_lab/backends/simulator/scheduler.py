@@ -1,33 +1,52 @@
-"""Runs one batch: always the group that is earliest in the program, so that those behind catch up."""
+"""Runs a grid in batches. In each, the group that is earliest in the program runs first, so that it catches up."""
 
 from __future__ import annotations
 
 import heapq
 import itertools
 import time
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.calls import enter, leave
-from rtcx_lab.backends.simulator.machine.code import (
-    Barrier,
-    Block,
-    Branch,
-    Call,
-    Collective,
-    Jump,
-    Repeat,
-    Return,
-    Switch,
-)
-from rtcx_lab.backends.simulator.machine.threads import Batch, Frame, Group, merge
+from rtcx_lab.backends.simulator.machine.code import Barrier, Block, Branch, Call, Collective, Repeat, Return, Switch
+from rtcx_lab.backends.simulator.machine.run import Run
+from rtcx_lab.backends.simulator.machine.threads import Batch, Frame, Group, enter, leave, merge
 from rtcx_lab.backends.simulator.machine.types import Fault, spread
 from rtcx_lab.backends.simulator.waiting import WaitingRoom
+from rtcx_lab.errors import LaunchError
 
 # A polling loop that also writes to memory gives way after this many turns.
 _TURNS_BEFORE_YIELDING = 256
+_RESIDENT_BYTES = 768 << 20
+
+
+def run_grid(run: Run) -> None:
+    """Runs batch after batch. A batch that waits for later blocks stays while they start."""
+    most_batches = max(1, _RESIDENT_BYTES // (run.bytes_per_block * run.blocks_per_batch))
+    most_blocks = most_batches * run.blocks_per_batch
+    if run.shape.cooperative and run.block_count > most_blocks:
+        raise LaunchError(
+            f"{run.name}: a cooperative launch keeps all its blocks resident, and the simulator has room "
+            f"for {most_blocks} of these, not {run.block_count}. Launch fewer blocks."
+        )
+
+    resident: list[Scheduler] = []
+    started = 0
+    is_stalled = is_still = False
+    while resident or started < run.block_count:
+        can_start = started < run.block_count and len(resident) < most_batches
+        if can_start and (not resident or is_stalled or run.shape.cooperative):
+            count = min(run.blocks_per_batch, run.block_count - started)
+            resident.append(Scheduler(Batch(run, started, count)))
+            started += count
+        elif is_stalled and is_still and all(scheduler.is_stuck for scheduler in resident):
+            for scheduler in resident:
+                scheduler.fail_if_threads_wait()
+        changes, exited = run.memory_changes, run.exited_threads
+        resident = [scheduler for scheduler in resident if not scheduler.advance()]
+        is_still = run.memory_changes == changes
+        is_busy = any(scheduler.was_preempted for scheduler in resident)
+        is_stalled = run.exited_threads == exited and (is_still or is_busy)
 
 
 class _ReadyQueue:
@@ -107,17 +126,12 @@ class Scheduler:
             for step, site in block.steps:  # noqa: B007 (a fault needs the site)
                 step(group)
             site = block.site
-            _ENDINGS[type(block.ending)](self, group, block, block.ending, number)
-            if time.monotonic() >= run.next_check and self._batch_is_needed() and run.is_out_of_time():
+            self._end_block(group, block, number)
+            if time.monotonic() >= run.next_check and run.is_out_of_time():
                 raise Fault(self._timeout_message(), group.lanes[0], "timeout")
         except Fault as fault:
             raise run.fault(str(fault), group.line(site), self._batch, fault.lane, fault.kind) from None
-        group.release_temporaries()
-
-    def _batch_is_needed(self) -> bool:
-        """False once the launch's last thread has exited: finished work is never a timeout."""
-        run = self._run
-        return run.exited_threads < run.block_count * run.threads_per_block
+        group.temporaries.clear()
 
     def _timeout_message(self) -> str:
         stuck = self._waiting.describe()
@@ -127,10 +141,28 @@ class Scheduler:
             f"Look for an endless loop, or allow more time with kernel.{self._run.attribute}(timeout=...)."
         )
 
-    def run_jump(self, group: Group, block: Block, ending: Jump, number: int) -> None:
-        self._ready.push(group, block.successors[0])
+    def _end_block(self, group: Group, block: Block, number: int) -> None:
+        match ending := block.ending:
+            case None:
+                self._ready.push(group, block.successors[0])
+            case Branch():
+                self._branch(group, block, ending)
+            case Repeat():
+                self._repeat(group, block, ending)
+            case Barrier():
+                self._waiting.arrive_at_barrier(group, block, ending)
+            case Collective():
+                self._waiting.arrive_at_collective(group, block, ending)
+            case Switch():
+                self._switch(group, block, ending)
+            case Call():
+                self._call(group, block, ending, number)
+            case Return(ends_thread=True):
+                self._batch.retire(group.lanes)
+            case Return():
+                self._ready.push(*leave(group))
 
-    def run_branch(self, group: Group, block: Block, ending: Branch, number: int) -> None:
+    def _branch(self, group: Group, block: Block, ending: Branch) -> None:
         condition = ending.condition(group)
         count = np.count_nonzero(condition)
         if count in (0, len(condition)):
@@ -143,7 +175,7 @@ class Scheduler:
         self._ready.push(taken, block.successors[0])
         self._ready.push(skipped, block.successors[1])
 
-    def run_switch(self, group: Group, block: Block, ending: Switch, number: int) -> None:
+    def _switch(self, group: Group, block: Block, ending: Switch) -> None:
         index = spread(ending.index(group), group.size)
         if index.max() >= len(block.successors):
             raise Fault("a jump past the end of a switch table", group.lanes[index.argmax()])
@@ -153,7 +185,7 @@ class Scheduler:
         for target in np.unique(targets).tolist():
             self._ready.push(group.where(targets == target), target)
 
-    def run_repeat(self, group: Group, block: Block, ending: Repeat, number: int) -> None:
+    def _repeat(self, group: Group, block: Block, ending: Repeat) -> None:
         if ending.may_wait:
             polls, changes = self._seen
             self._seen = self._run.polls, self._run.memory_changes
@@ -167,7 +199,7 @@ class Scheduler:
                     return
         self._ready.push(group, block.successors[0])
 
-    def run_call(self, group: Group, block: Block, ending: Call, number: int) -> None:
+    def _call(self, group: Group, block: Block, ending: Call, number: int) -> None:
         addresses = ending.address(group)
         if len(addresses) > 1 and self._run.tally is not None:
             self._run.tally.count_split(group, block.site, addresses)
@@ -175,27 +207,3 @@ class Scheduler:
             callers = group.where(addresses == address) if len(addresses) > 1 else group
             path = (*group.frame.path, number, next(self._calls))
             self._ready.push(enter(callers, address, ending, block, path), 0)
-
-    def run_return(self, group: Group, block: Block, ending: Return, number: int) -> None:
-        if ending.ends_thread:
-            self._batch.retire(group.lanes)
-        else:
-            self._ready.push(*leave(group))
-
-    def run_barrier(self, group: Group, block: Block, ending: Barrier, number: int) -> None:
-        self._waiting.arrive_at_barrier(group, block, ending)
-
-    def run_collective(self, group: Group, block: Block, ending: Collective, number: int) -> None:
-        self._waiting.arrive_at_collective(group, block, ending)
-
-
-_ENDINGS: dict[type, Callable[[Scheduler, Group, Block, Any, int], None]] = {
-    Jump: Scheduler.run_jump,
-    Branch: Scheduler.run_branch,
-    Switch: Scheduler.run_switch,
-    Repeat: Scheduler.run_repeat,
-    Call: Scheduler.run_call,
-    Return: Scheduler.run_return,
-    Barrier: Scheduler.run_barrier,
-    Collective: Scheduler.run_collective,
-}

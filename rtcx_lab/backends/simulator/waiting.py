@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,10 @@ class _Arrival(NamedTuple):
     values: list[Array]
     """The instruction's operands, read on arrival, with an element for each thread."""
 
-    def where(self, condition: Array) -> _Arrival:
-        return _Arrival(self.group.where(condition), self.block, [value[condition] for value in self.values])
+    @property
+    def ending(self) -> Any:
+        """The `Barrier` or `Collective` that it waits at."""
+        return self.block.ending
 
 
 class WaitingRoom:
@@ -35,14 +37,14 @@ class WaitingRoom:
         self._at_collectives: dict[str, list[_Arrival]] = defaultdict(list)
 
     def release(self) -> bool:
-        """Lets go the threads that waited for ones that have since exited. Returns whether any went."""
+        """Resumes the threads that waited for ones that have since exited. Returns whether there were any."""
         released = [self._release_collective(mnemonic) for mnemonic in self._at_collectives]
         return self._release_barriers() or any(released)
 
     def describe(self) -> tuple[str, Line, int] | None:
         """What the waiting threads wait for, with the line and lane of the first."""
         arrivals = [arrival for waiting in self._at_collectives.values() for arrival in waiting]
-        arrivals += [each for each in self._at_barriers if _barrier_of(each).waits]
+        arrivals += [each for each in self._at_barriers if each.ending.waits]
         if not arrivals:
             return None
         first = arrivals[0]
@@ -53,9 +55,8 @@ class WaitingRoom:
             counts[group.line(at.site)] += int(np.count_nonzero(group.blocks == block))
         spell = self._batch.run.spell
         places = ", ".join(f"{count} at {spell(where)}" for where, count in counts.items() if count)
-        ending = first.block.ending
-        if isinstance(ending, Collective):
-            what = f"a warp barrier (`{ending.mnemonic}` with mask {int(first.values[0][0]):#010x})"
+        if isinstance(first.ending, Collective):
+            what = f"a warp barrier (`{first.ending.mnemonic}` with mask {int(first.values[0][0]):#010x})"
         else:
             expected = int(first.values[1][0])
             what = f"a barrier for {expected} threads" if expected else "a barrier"
@@ -106,7 +107,7 @@ class WaitingRoom:
         tallies = [np.bincount(keys, votes[done]).take(keys), np.bincount(keys).take(keys)]
         self._at_barriers, leaving = _divide(self._at_barriers, done, tallies)
         for arrival in leaving:
-            barrier = _barrier_of(arrival)
+            barrier = arrival.ending
             if barrier.result is not None and barrier.reduce is not None:
                 barrier.result(arrival.group, barrier.reduce(*arrival.values))
             if barrier.waits:
@@ -124,11 +125,10 @@ class WaitingRoom:
                 problem = f"`{collective.mnemonic}` ran in a lane that its mask, {mask:#010x}, leaves out"
                 raise Fault(problem, group.lanes[row])
         values = [spread(value, group.size) for value in (masks, *(read(group) for read in collective.sources))]
-        arrival = _Arrival(group, block, values)
         if is_full and group.size == self._batch.live_count:
             self._finish(_Arrival(group, block, self._compute(collective, group.lanes, values)))
         else:
-            self._at_collectives[collective.mnemonic].append(arrival)
+            self._at_collectives[collective.mnemonic].append(_Arrival(group, block, values))
             self._release_collective(collective.mnemonic)
 
     def _release_collective(self, mnemonic: str) -> bool:
@@ -147,7 +147,7 @@ class WaitingRoom:
             return False
         if not done.all():
             lanes, values = lanes[done], [value[done] for value in values]
-        results = self._compute(_collective_of(arrivals[0]), lanes, values)
+        results = self._compute(arrivals[0].ending, lanes, values)
         self._at_collectives[mnemonic], leaving = _divide(arrivals, done, results)
         for arrival in leaving:
             self._finish(arrival)
@@ -161,19 +161,9 @@ class WaitingRoom:
         return list(collective.compute(lanes, members, *sources))
 
     def _finish(self, arrival: _Arrival) -> None:
-        for write, result in zip(_collective_of(arrival).results, arrival.values, strict=False):
+        for write, result in zip(arrival.ending.results, arrival.values, strict=False):
             write(arrival.group, result)
         self._resume(arrival.group, arrival.block.successors[0])
-
-
-def _barrier_of(arrival: _Arrival) -> Barrier:
-    assert isinstance(arrival.block.ending, Barrier)
-    return arrival.block.ending
-
-
-def _collective_of(arrival: _Arrival) -> Collective:
-    assert isinstance(arrival.block.ending, Collective)
-    return arrival.block.ending
 
 
 def _join(arrivals: list[_Arrival]) -> tuple[Array, list[Array]]:
@@ -194,7 +184,8 @@ def _divide(arrivals: list[_Arrival], done: Array, results: list[Array]) -> tupl
             share = [result[taken : taken + count] for result in results]
             leaving.append(_Arrival(arrival.group.where(leaves), arrival.block, share))
         if count < len(leaves):
-            staying.append(arrival.where(~leaves) if count else arrival)
+            values = [value[~leaves] for value in arrival.values] if count else arrival.values
+            staying.append(_Arrival(arrival.group.where(~leaves), arrival.block, values))
         start += len(leaves)
         taken += count
     return staying, leaving

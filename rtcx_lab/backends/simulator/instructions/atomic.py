@@ -9,6 +9,7 @@ import numpy as np
 
 from rtcx_lab.backends.simulator.instructions.float import Operation, flushing, format_of, in_pairs, rounded
 from rtcx_lab.backends.simulator.instructions.load_store import SCOPES, gather, indices, take_space
+from rtcx_lab.backends.simulator.instructions.warp import REDUCTIONS
 from rtcx_lab.backends.simulator.machine.access import Access, locate
 from rtcx_lab.backends.simulator.machine.code import Step
 from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes
@@ -55,12 +56,7 @@ def _running_sum(values: Array) -> Array | None:
 
 
 _INTEGER_UPDATES = {
-    "add": _accumulating(np.add),
-    "min": _accumulating(np.minimum),
-    "max": _accumulating(np.maximum),
-    "and": _accumulating(np.bitwise_and),
-    "or": _accumulating(np.bitwise_or),
-    "xor": _accumulating(np.bitwise_xor),
+    **{name: _accumulating(operation) for name, operation in REDUCTIONS.items()},
     "exch": _Update(lambda old, new: new, lambda values: values),
     "inc": _Update(lambda old, limit: np.where(old >= limit, 0, old + 1), _count_up),
     "dec": _Update(lambda old, limit: np.where((old == 0) | (old > limit), limit, old - 1)),

@@ -14,7 +14,8 @@ from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes
 from rtcx_lab.backends.simulator.machine.types import BITS, DTYPES, INTEGERS, Array, Unsupported, as_bits, width
 from rtcx_lab.formats.ptx.syntax import Integer
 
-_LOGIC = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
+_LOGIC: dict[str, np.ufunc] = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
+_LOGIC |= {"not": np.invert, "cnot": np.logical_not}
 _BYTE_POPULATION = np.array([byte.bit_count() for byte in range(256)], np.uint8)
 _BYTE_REVERSED = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)], np.uint8)
 _ONE = np.ones(1, np.uint64)
@@ -38,14 +39,8 @@ def _bit_length(value: Array) -> Array:
 
 @decodes("and", "or", "xor")
 def _logic(decoder: Decoder) -> Step:
-    type_ = decoder.require("pred", *BITS)
-    return decoder.compute(_LOGIC[decoder.opcode], type_, type_, type_)
-
-
-@decodes("not", "cnot")
-def _not(decoder: Decoder) -> Step:
-    type_ = decoder.require("pred", *BITS)
-    return decoder.compute(np.invert if decoder.opcode == "not" else np.logical_not, type_, type_)
+    type_, operation = decoder.require("pred", *BITS), _LOGIC[decoder.opcode]
+    return decoder.compute(operation, *[type_] * operation.nargs)
 
 
 @decodes("lop3")

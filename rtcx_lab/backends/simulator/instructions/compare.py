@@ -17,7 +17,6 @@ from rtcx_lab.backends.simulator.machine.types import (
     HALVES,
     INTEGERS,
     Array,
-    Unsupported,
     uniform,
 )
 
@@ -131,12 +130,8 @@ def _select(decoder: Decoder) -> Step:
 @decodes("slct")
 def _select_by_sign(decoder: Decoder) -> Step:
     type_, sign_type = decoder.require(*_VALUES), decoder.require("s32", "f32")
-    if decoder.flag("ftz"):
-        if sign_type != "f32":
-            raise Unsupported
-        flush = format_of("f32").flush
-        return decoder.compute(lambda a, b, c: _choose(a, b, flush(c) >= 0), type_, type_, type_, sign_type)
-    return decoder.compute(lambda a, b, c: _choose(a, b, c >= 0), type_, type_, type_, sign_type)
+    flush: Operation = format_of("f32").flush if sign_type == "f32" and decoder.flag("ftz") else np.asarray
+    return decoder.compute(lambda a, b, c: _choose(a, b, flush(c) >= 0), type_, type_, type_, sign_type)
 
 
 @decodes("testp")

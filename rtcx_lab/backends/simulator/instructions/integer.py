@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -49,17 +50,12 @@ def _multiply(decoder: Decoder) -> Step:
         result = f"{type_[0]}{2 * width(type_)}"
         if result not in DTYPES:
             raise Unsupported
-        product = _wide_product(result)
+        product = partial(np.multiply, dtype=DTYPES[result])
     if decoder.opcode.startswith("mul"):
         return decoder.compute(product, result, type_, type_)
     if (type_, part) == ("s32", "hi") and decoder.flag("sat"):
         return decoder.compute(lambda a, b, c: _saturate(product(a, b).astype(np.int64) + c), *[type_] * 4)
     return decoder.compute(lambda a, b, c: product(a, b) + c, result, type_, type_, result)
-
-
-def _wide_product(result: str) -> Callable[[Array, Array], Array]:
-    dtype = DTYPES[result]
-    return lambda a, b: a.astype(dtype) * b.astype(dtype)
 
 
 def _product_of_24_bits(shift: int) -> Callable[[Array, Array], Array]:

@@ -56,16 +56,15 @@ def _named_offset(decoder: Decoder, address: Operand, access: Access, dtype: DTy
     return None
 
 
-def _frame_place(group: Group, offset: int) -> list[Place]:
-    batch = group.batch
-    offsets = group.lanes * batch.run.stack_stride + (group.frame.base + offset)
-    return [Place(group, None, "local", batch.local, offsets)]
-
-
 def _locator(decoder: Decoder, address: Operand, access: Access, dtype: DType) -> Callable[[Group], list[Place]]:
     offset = _named_offset(decoder, address, access, dtype)
     if offset is not None and access.space == "local":
-        return lambda group: _frame_place(group, offset)
+
+        def in_frame(group: Group) -> list[Place]:
+            offsets = group.lanes * group.batch.run.stack_stride + (group.frame.base + offset)
+            return [Place(group, None, "local", group.batch.local, offsets)]
+
+        return in_frame
     if offset is not None and access.space == "const" and access.verb == "read":
         offsets = np.array([offset])
         return lambda group: [Place(group, None, "const", group.batch.run.parameters.storage, offsets)]

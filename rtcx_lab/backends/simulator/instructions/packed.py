@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from rtcx_lab.backends.simulator.instructions.warp import REDUCTIONS
 from rtcx_lab.backends.simulator.machine.code import Step
 from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes
 from rtcx_lab.backends.simulator.machine.types import DTYPES, Array
 
 PAIRS = ("u16x2", "s16x2")
-_OPERATIONS = {"add": np.add, "min": np.minimum, "max": np.maximum}
 
 
 def _parts(value: Array, type_: str) -> Array:
@@ -19,7 +19,7 @@ def _parts(value: Array, type_: str) -> Array:
 @decodes("add", "min", "max", family="packed")
 def _pairwise(decoder: Decoder) -> Step:
     half = decoder.require(*PAIRS).removesuffix("x2")
-    operation, rectifies = _OPERATIONS[decoder.opcode], decoder.flag("relu")
+    operation, rectifies = REDUCTIONS[decoder.opcode], decoder.flag("relu")
 
     def compute(a: Array, b: Array) -> Array:
         result: Array = operation(_parts(a, half), _parts(b, half))

@@ -11,7 +11,7 @@ from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes, items
 from rtcx_lab.backends.simulator.machine.threads import Group, warp_masks
 from rtcx_lab.backends.simulator.machine.types import WARP, Array
 
-_REDUCTIONS = {
+REDUCTIONS = {
     "add": np.add,
     "min": np.minimum,
     "max": np.maximum,
@@ -46,11 +46,6 @@ def _by_lane(lanes: Array, values: Array) -> Array:
     table = np.zeros((int(lanes.max()) | (WARP - 1)) + 1, values.dtype)
     table[lanes] = values
     return table
-
-
-def _warp_rows(lanes: Array, values: Array) -> Array:
-    """For each lane, the 32 values of its warp."""
-    return _by_lane(lanes, values).reshape(-1, WARP).take(lanes >> 5, axis=0)
 
 
 @decodes("shfl")
@@ -96,7 +91,7 @@ def _match(decoder: Decoder) -> Collective:
     wants_all = decoder.require("any", "all") == "all"
 
     def match(lanes: Array, members: Array, value: Array) -> tuple[Array, ...]:
-        is_equal = _warp_rows(lanes, value) == value[:, None]
+        is_equal = _by_lane(lanes, value).reshape(-1, WARP).take(lanes >> 5, axis=0) == value[:, None]
         peers = np.packbits(is_equal, axis=1, bitorder="little").view("<u4").ravel() & members
         return (members * (peers == members), peers == members) if wants_all else (peers,)
 
@@ -105,12 +100,12 @@ def _match(decoder: Decoder) -> Collective:
 
 @decodes("redux")
 def _reduce(decoder: Decoder) -> Collective:
-    name, type_ = decoder.require(*_REDUCTIONS), decoder.require("u32", "s32", "b32")
+    name, type_ = decoder.require(*REDUCTIONS), decoder.require("u32", "s32", "b32")
 
     def reduce(lanes: Array, members: Array, value: Array) -> tuple[Array]:
         _, firsts, teams = np.unique((lanes >> 5) << 32 | members, return_index=True, return_inverse=True)
         totals = np.zeros(len(firsts), value.dtype) if name in ("add", "xor") else value[firsts]
-        _REDUCTIONS[name].at(totals, teams, value)
+        REDUCTIONS[name].at(totals, teams, value)
         return (totals.take(teams),)
 
     return collective(decoder, reduce, (type_,), (type_,))

@@ -26,11 +26,6 @@ class Slot(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Jump:
-    """Goes to the only successor."""
-
-
-@dataclass(frozen=True)
 class Branch:
     """Goes to the first successor where the condition holds, else to the second."""
 
@@ -90,7 +85,7 @@ class Collective:
     results: tuple[Writer, ...]
 
 
-Ending = Jump | Branch | Switch | Repeat | Call | Return | Barrier | Collective
+Ending = Branch | Switch | Repeat | Call | Return | Barrier | Collective
 
 
 @dataclass(eq=False)
@@ -98,7 +93,8 @@ class Block:
     site: Site
     """Where its ending is."""
     steps: list[tuple[Step, Site]] = field(default_factory=list)
-    ending: Ending = field(default_factory=Jump)
+    ending: Ending | None = None
+    """With none, it goes on to its only successor."""
     successors: list[int] = field(default_factory=list)
     issued: list[Site] = field(default_factory=list)
     """The instructions that a warp counts by running this block."""

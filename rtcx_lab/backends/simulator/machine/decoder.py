@@ -26,7 +26,7 @@ SINK = Name("_")
 
 @dataclass
 class Needs:
-    """What a routine draws on, gathered while it is decoded."""
+    """What a routine calls and uses, gathered while it is decoded."""
 
     callees: dict[FunctionSymbol, Site] = field(default_factory=dict)
     shared: dict[VariableSymbol, None] = field(default_factory=dict)

@@ -27,6 +27,10 @@ VARIABLE_REGIONS = range(1 << 17, 1 << 20)
 _ARRAY_REGIONS = range(1 << 20, 1 << 23)
 WIDEST_ACCESS = 32
 
+_buffer_regions: dict[int, int] = {}
+_serial = itertools.count()
+_lock = threading.Lock()
+
 
 def region_address(number: int) -> int:
     """Where a region's data starts: in its middle, to leave room for negative indices."""
@@ -89,29 +93,19 @@ class Region:
         self.writable = merged((Span(each.start, each.end) for each in extents if each.writable), touching=True)
 
     @classmethod
-    def holding(cls, number: int, name: str, size: int, *, writable: bool, element_size: int = 1) -> Region:
+    def holding(cls, number: int, name: str, size: int, *, writable: bool) -> Region:
         start = region_address(number)
-        extent = Extent(name, start, start + size, start, element_size, writable)
+        extent = Extent(name, start, start + size, start, writable=writable)
         return cls(Storage.zeros(size), start, [extent], is_global=writable)
 
 
-class _BufferNumbers:
+def _buffer_region(owner: Array) -> int:
     """Gives a buffer the same region for as long as it lives, so stored pointers stay valid."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._numbers: dict[int, int] = {}
-        self._serial = itertools.count()
-
-    def of(self, owner: Array) -> int:
-        with self._lock:
-            if id(owner) not in self._numbers:
-                self._numbers[id(owner)] = _ARRAY_REGIONS[next(self._serial) % len(_ARRAY_REGIONS)]
-                weakref.finalize(owner, self._numbers.pop, id(owner))
-            return self._numbers[id(owner)]
-
-
-_buffer_numbers = _BufferNumbers()
+    with _lock:
+        if id(owner) not in _buffer_regions:
+            _buffer_regions[id(owner)] = _ARRAY_REGIONS[next(_serial) % len(_ARRAY_REGIONS)]
+            weakref.finalize(owner, _buffer_regions.pop, id(owner))
+        return _buffer_regions[id(owner)]
 
 
 def map_arrays(arguments: Sequence[ArrayArgument]) -> dict[int, Region]:
@@ -122,7 +116,7 @@ def map_arrays(arguments: Sequence[ArrayArgument]) -> dict[int, Region]:
 def simulated_addresses(arguments: Sequence[ArrayArgument]) -> list[int]:
     """Where a launch with these arrays finds item 0 of each."""
     shifts = {
-        id(view): region_address(_buffer_numbers.of(owner)) - _host_range(owner)[0]
+        id(view): region_address(_buffer_region(owner)) - _host_range(owner)[0]
         for owner, views in _buffers(arguments)
         for view in views
     }
@@ -145,7 +139,7 @@ def _buffers(arguments: Sequence[ArrayArgument]) -> list[tuple[Array, list[Array
 
 
 def _map_buffer(owner: Array, views: list[ArrayArgument]) -> tuple[int, Region]:
-    number = _buffer_numbers.of(owner)
+    number = _buffer_region(owner)
     origin = region_address(number)
     host_origin = _host_range(owner)[0]
     shift = origin - host_origin

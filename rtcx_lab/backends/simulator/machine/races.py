@@ -191,7 +191,7 @@ class RaceDetector:
             earlier_line, earlier_kind = sites[number]
             block, thread = self._identify(int(lanes[row]))
             other = self._identify(int(records[row]) & _LANE_MASK)[1]
-            variable, byte = self._describe(int(cells[row]) * self._cell_bytes)
+            variable, byte = self._run.shared.describe(int(cells[row]) * self._cell_bytes)
             race = Race((earlier_line, line), (earlier_kind, _kind(access)), variable, byte, block, (other, thread))
             self._run.races.setdefault(frozenset(race.lines), race)
 
@@ -204,12 +204,9 @@ class RaceDetector:
         line = place.group.line(access.site)
         if line not in self._run.unwritten_reads and is_unwritten.any():
             row = int(is_unwritten.argmax())
-            variable, byte = self._describe(int(place.offsets[row]))
+            variable, byte = self._run.shared.describe(int(place.offsets[row]))
             block, thread = self._identify(int(place.group.lanes[row]))
             self._run.unwritten_reads[line] = UnwrittenRead(line, variable, byte, block, thread)
-
-    def _describe(self, offset: int) -> tuple[str, int]:
-        return self._run.shared.describe(offset % self._run.shared.stride)
 
 
 def _kind(access: Access) -> str:

@@ -121,11 +121,13 @@ class Run:
 
     def is_out_of_time(self) -> bool:
         """Call once `next_check` has passed. It also reports progress."""
-        now = time.monotonic()
+        now, done = time.monotonic(), self.exited_threads / (self.block_count * self.threads_per_block)
+        if done == 1:  # finished work is never a timeout
+            return False
         if now >= self._deadline:
             return True
         if self._progress is not None:
-            self._progress(self.exited_threads / (self.block_count * self.threads_per_block))
+            self._progress(done)
         self.next_check = min(self._deadline, now + _PROGRESS_SECONDS)
         return False
 

@@ -50,6 +50,7 @@ class SharedLayout:
         return start
 
     def describe(self, offset: int) -> tuple[str, int]:
-        """The variable that holds a byte of a block's memory, and the byte's place in it."""
+        """The variable that holds a byte of a batch's shared memory, and the byte's place in it."""
+        offset %= self.stride
         starts = ((extent.start % (1 << OFFSET_BITS), extent.name) for extent in reversed(self.extents))
         return next((name, offset - start) for start, name in starts if start <= offset)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rtcx_lab.backends.simulator.machine.trace import Line
@@ -23,19 +23,13 @@ class Site:
     """For an access, the offsets of the kernel parameters that its address is computed from."""
 
 
-class SiteFinder:
-    def __init__(self, files: Mapping[int, str], file_name: Callable[[str], str | None]) -> None:
-        self._user_files = {number: name for number, path in files.items() if (name := file_name(path)) is not None}
-
-    def site(self, location: Location | None, previous: Site) -> Site:
-        in_library = location is not None and location.file not in self._user_files
-        while location is not None and location.file not in self._user_files:
-            location = location.inlined_at
-        if location is None:
-            return Site(previous.line, in_library)
-        # The compiler gives line 0 to code that it merged from several lines.
-        line = (self._user_files[location.file], location.line) if location.line else previous.line
-        return Site(line, in_library)
+def site_of(location: Location | None, user_files: Mapping[int, str], previous: Site) -> Site:
+    in_library = location is not None and location.file not in user_files
+    while location is not None and location.file not in user_files:
+        location = location.inlined_at
+    # The compiler gives line 0 to code that it merged from several lines.
+    line = (user_files[location.file], location.line) if location and location.line else previous.line
+    return Site(line, in_library)
 
 
 def source_name(symbol: str) -> str:

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from rtcx_lab.backends.simulator.machine.memory import FUNCTION_REGION, VARIABLE_REGIONS, Region, region_address
-from rtcx_lab.backends.simulator.machine.source import SiteFinder, source_name
+from rtcx_lab.backends.simulator.machine.source import source_name
 from rtcx_lab.backends.simulator.machine.types import DTYPES, Unsupported, literal, uniform
 from rtcx_lab.formats.ptx.parser import parse_body, parse_module
 from rtcx_lab.formats.ptx.syntax import Function, Instruction, Name, Operand, Statement, Variable
@@ -45,9 +45,9 @@ Symbol = FunctionSymbol | VariableSymbol
 class Unit:
     """One module's view of the names: its private ones, then those that any module exports."""
 
-    def __init__(self, symbols: Symbols, source: SiteFinder) -> None:
+    def __init__(self, symbols: Symbols, user_files: dict[int, str]) -> None:
         self.symbols = symbols
-        self.source = source
+        self.user_files = user_files
         self.private: dict[str, Symbol] = {}
 
     def find(self, name: str) -> Symbol | None:
@@ -66,7 +66,7 @@ class Symbols:
 
     def _add_module(self, text: str, file_name: Callable[[str], str | None]) -> None:
         module = parse_module(text)
-        unit = Unit(self, SiteFinder(module.files, file_name))
+        unit = Unit(self, {n: name for n, path in module.files.items() if (name := file_name(path)) is not None})
         self._units.append(unit)
         for name, variable in module.variables.items():
             is_dynamic_shared = variable.space == "shared" and variable.count == 0

@@ -5,22 +5,24 @@ A lane is a thread's position in its batch. Blocks are padded to whole warps, so
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.machine.code import Routine, Slot
+from rtcx_lab.backends.simulator.machine.code import Block, Call, Routine, Slot
 from rtcx_lab.backends.simulator.machine.memory import Storage
 from rtcx_lab.backends.simulator.machine.races import RaceDetector
 from rtcx_lab.backends.simulator.machine.source import UNKNOWN_LINE, Site
 from rtcx_lab.backends.simulator.machine.trace import Line
-from rtcx_lab.backends.simulator.machine.types import WARP, Array
+from rtcx_lab.backends.simulator.machine.types import WARP, Array, Fault, align
 
 if TYPE_CHECKING:
     from rtcx_lab.backends.simulator.machine.run import Run
 
+_DEEPEST_CALL = 1024
+_REGISTER_BYTES = 512 << 20
 _LANE_BITS = 2.0 ** np.arange(WARP)
-_NO_VALUE = np.zeros(0)
 
 
 def warp_masks(lanes: Array, warp_count: int = 0) -> Array:
@@ -104,7 +106,7 @@ class Group:
         """Their positions in the frame, or None for all of it."""
         self.lanes: Array = frame.lanes if self.rows is None else frame.lanes.take(self.rows)
         self.size = len(self.lanes)
-        self.temporaries = [_NO_VALUE] * frame.routine.temporary_count
+        self.temporaries: dict[int, Array] = {}
         self._blocks: Array | None = None
         self._warp_count = 0
 
@@ -123,16 +125,13 @@ class Group:
     def line(self, site: Site) -> Line:
         return site.line or self.frame.call_line
 
-    def subset(self, positions: Array | None) -> Group:
-        if positions is None or len(positions) == self.size:
+    def subset(self, positions: Array) -> Group:
+        if len(positions) == self.size:
             return self
         return Group(self.batch, self.frame, positions if self.rows is None else self.rows.take(positions))
 
     def where(self, condition: Array) -> Group:
         return self.subset(condition.nonzero()[0])
-
-    def release_temporaries(self) -> None:
-        self.temporaries = [_NO_VALUE] * len(self.temporaries)
 
 
 def merge(groups: list[Group]) -> Group:
@@ -143,3 +142,42 @@ def merge(groups: list[Group]) -> Group:
         return Group(first.batch, first.frame)
     rows = np.concatenate([group.rows for group in groups if group.rows is not None])
     return Group(first.batch, first.frame, np.sort(rows, kind="stable"))
+
+
+def enter(group: Group, address: int, call: Call, block: Block, path: tuple[int, ...]) -> Group:
+    """Returns the threads as a group of a new frame, with the arguments copied to it."""
+    run = group.batch.run
+    routine = run.kernel.routines.get(address)
+    if routine is None or len(routine.parameters) != len(call.arguments):
+        raise Fault(f"a call through {address:#x}, which is not a function of that type", group.lanes[0])
+    frame = Frame(
+        routine,
+        group.lanes,
+        base=align(group.frame.top, routine.frame_alignment),
+        path=path,
+        caller=Caller(group, block.successors[0], call.results),
+        call_line=group.line(block.site),
+    )
+    depth = len(path) // 2
+    is_too_large = frame.top > run.stack_stride or depth * group.size * routine.bytes_per_thread > _REGISTER_BYTES
+    if depth > _DEEPEST_CALL or is_too_large:
+        raise Fault(f"stack overflow, {depth} calls deep\nLook for endless recursion.", group.lanes[0])
+    _copy(group, call.arguments, frame, routine.parameters)
+    return Group(group.batch, frame)
+
+
+def leave(group: Group) -> tuple[Group, int]:
+    """Returns the threads as a group of their caller's frame, and the block where they go on."""
+    frame = group.frame
+    assert frame.caller is not None
+    callers, resume_at, results = frame.caller
+    _copy(group, frame.routine.results, callers.frame, results)
+    return callers.subset(group.rows), resume_at
+
+
+def _copy(group: Group, sources: Sequence[Slot], frame: Frame, targets: Sequence[Slot]) -> None:
+    stacks = group.batch.stacks()
+    for source, target in zip(sources, targets, strict=False):
+        size = min(source.size, target.size)
+        start, to = group.frame.base + source.offset, frame.base + target.offset
+        stacks[group.lanes, to : to + size] = stacks[group.lanes, start : start + size]

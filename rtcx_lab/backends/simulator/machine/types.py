@@ -44,6 +44,8 @@ DTYPES: dict[str, DType] = {
 class Unsupported(Exception):
     """Decoding met something that the simulator lacks. The message, if any, names the part."""
 
+    line: tuple[str, int] | None = None
+
 
 class Fault(Exception):
     """A thread failed. `lane` is its position in the batch."""
