@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import inspect
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -159,3 +161,11 @@ class UnknownNameError(RtcxError, KeyError, AttributeError):
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+def warn_user(message: str) -> None:
+    """Issues a warning that points at the user's line, however deep in the package the call is."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_back and frame.f_globals.get("__name__", "").startswith("rtcx_lab."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, RtcxWarning, stacklevel=level)

@@ -6,6 +6,7 @@ import math
 import numbers
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from rtcx_lab.backends.cuda.backend import CUDA
@@ -17,11 +18,11 @@ from rtcx_lab.launch.backend import Backend, Launcher
 from rtcx_lab.launch.kernel import LinkedKernel
 from rtcx_lab.launch.overloads import choose_overload
 from rtcx_lab.launch.records import LaunchShape
-from rtcx_lab.launch.shapes import split_config
 from rtcx_lab.launch.token import Token
 
 ShapeOf = Callable[[LinkedKernel], LaunchShape | None]
 _MAX_LAUNCHERS = 256
+_CONFIGS = "[grid, block], [grid, block, shared] or [grid, block, shared, stream]"
 
 
 class Resolved(NamedTuple):
@@ -86,7 +87,10 @@ class LaunchSyntax:
                 return self._launchers[config]
         except (KeyError, TypeError):  # a list in it cannot be hashed
             pass
-        return self._configured(config)
+        if not isinstance(config, tuple) or not 2 <= len(config) <= 4:
+            raise LaunchError(f"{self._name}: write {_CONFIGS}.")
+        grid, block, shared, stream = config + (0, None)[len(config) - 2 :]
+        return self._launcher(config, partial(LinkedKernel.shape, grid=grid, block=block, shared=shared), stream)
 
     def forall(self, n: int, *, shared_mem: int = 0, stream: Any = None) -> Launcher:
         """At least `n` threads, in blocks of the size with the best occupancy. The kernel must check its index."""
@@ -111,14 +115,18 @@ class LaunchSyntax:
     ) -> Any:
         """Launches as `cupy.RawKernel` does. Given only options, such as `timeout=5`, it returns itself with those."""
         if options:
-            return self._with_options(options)(grid, block, args, shared_mem, stream, cluster, cooperative)
+            if self._mode is None:
+                raise ArgumentError(f"{self._name} has no option {next(iter(options))!r}.")
+            changed = LaunchSyntax(self._name, self._resolve, self._mode.with_options(self._name, options))
+            return changed(grid, block, args, shared_mem, stream, cluster, cooperative)
         if not isinstance(args, tuple | list):
             if self._mode and not (shared_mem or cooperative) and grid is block is args is stream is cluster is None:
                 return self
             raise ArgumentError(self._usage())
         if cluster is None and not cooperative:
             return self[grid, block, shared_mem, stream](*args)
-        return self._clustered(grid, block, shared_mem, stream, cluster, cooperative)(*args)
+        config = grid, block, shared_mem, cluster, cooperative
+        return self._launcher(("clustered", *config, stream), lambda kernel: kernel.shape(*config), stream)(*args)
 
     def __repr__(self) -> str:
         return f"<{self._spelling}: launch it with [grid, block](...)>"
@@ -135,19 +143,6 @@ class LaunchSyntax:
             f"Write {name}[grid, block](x, ...){with_option} or {name}(grid, block, (x, ...))."
         )
 
-    def _with_options(self, options: dict[str, Any]) -> LaunchSyntax:
-        if self._mode is None:
-            raise ArgumentError(f"{self._name} has no option {next(iter(options))!r}.")
-        return LaunchSyntax(self._name, self._resolve, self._mode.with_options(self._name, options))
-
-    def _clustered(self, grid: Any, block: Any, shared: Any, stream: Any, cluster: Any, cooperative: bool) -> Launcher:
-        key = "clustered", grid, block, shared, stream, cluster, cooperative
-        return self._launcher(key, lambda kernel: kernel.shape(grid, block, shared, cluster, cooperative), stream)
-
-    def _configured(self, config: Any) -> Launcher:
-        grid, block, shared, stream = split_config(self._name, config)
-        return self._launcher(config, lambda kernel: kernel.shape(grid, block, shared), stream)
-
     def _launcher(self, key: Any, shape_of: ShapeOf, stream: Any) -> Launcher:
         if self._mode:
             return _in_mode(self._name, self._resolve, self._mode, shape_of, stream)
@@ -161,7 +156,7 @@ class LaunchSyntax:
 
 
 class Launchable(LaunchSyntax):
-    """The launch syntax of a kernel itself, from which that of the other back ends is reached."""
+    """The launch syntax of a kernel, with `simulate`, `guarded` and `profile`."""
 
     @property
     def simulate(self) -> LaunchSyntax:

@@ -106,7 +106,8 @@ class _Reader:
         variables = {}
         for variable in self._changed_variables():
             data = np.frombuffer(bytearray(self._store.read_global(variable.symbol)), np.uint8)
-            if variable.name in self._assigned and data.any() and self._may_hold_a_texture(variable):
+            may_hold_handle = variable.name in self._assigned and data.any() and may_hold_handles([variable.type])
+            if may_hold_handle and any(kernel.has_texture_instructions for kernel in self._executable.kernels):
                 raise self._refusal(variable.name, "may hold a texture or a surface", "0")
             variables[variable.symbol] = self._contents(data, [(variable.name, variable.type, 0, 1)])
         assigned = {name: [self._in_buffer(each) for each in arrays] for name, arrays in self._assigned.items()}
@@ -121,9 +122,6 @@ class _Reader:
             lead = self._buffers[number].misalignment(_ALIGNMENT)
             buffers.append(replace(self._contents(data.copy(), holders), lead=lead))
         return VariableValues(variables, buffers, assigned)
-
-    def _may_hold_a_texture(self, variable: Variable) -> bool:
-        return may_hold_handles([variable.type]) and any(k.has_texture_instructions for k in self._executable.kernels)
 
     def _changed_variables(self) -> Iterator[Variable]:
         own, owner = self._executable.variables, self._executable.owner

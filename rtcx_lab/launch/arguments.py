@@ -10,8 +10,7 @@ from typing import Any
 from rtcx_lab.cxx.types import CType
 from rtcx_lab.errors import ArgumentError
 from rtcx_lab.launch.arrays import ArgumentMismatch, Memory
-from rtcx_lab.launch.records import PackedArguments
-from rtcx_lab.launch.stores.kinds import Store
+from rtcx_lab.launch.records import PackedArguments, Store
 from rtcx_lab.launch.values import ValueWriter
 
 
@@ -29,6 +28,7 @@ class Signature:
     slots: tuple[Slot, ...]
     stores: Callable[[int, int, int], Store] | None = field(default=None, compare=False)
     """For a pointer, given its parameter's index, its offset in that, and the number of tables in between."""
+    _known_stores: dict[tuple[int, int], Store] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     def __str__(self) -> str:
         return f"{self.name}({', '.join(slot.type.declare(slot.name) for slot in self.slots)})"
@@ -60,10 +60,6 @@ class Signature:
             store = self.stores(index, offset - self.slots[index].offset, depth) if self.stores else Store.POSSIBLE
             self._known_stores[offset, depth] = store
         return store
-
-    @cached_property
-    def _known_stores(self) -> dict[tuple[int, int], Store]:
-        return {}
 
     def _count_problem(self, args: Sequence[Any]) -> str:
         wanted = len(self.slots)

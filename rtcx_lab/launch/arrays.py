@@ -57,7 +57,9 @@ class ArrayView:
 
     @property
     def byte_strides(self) -> tuple[int, ...]:
-        return self.strides if self.strides is not None else dense_strides(self.shape, self.dtype.itemsize)
+        if self.strides is not None:
+            return self.strides
+        return tuple(self.dtype.itemsize * math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
 
     @property
     def bounds(self) -> Span:
@@ -126,10 +128,6 @@ def note_writes(views: Iterable[ArrayView]) -> None:
             view.note_write()
 
 
-def dense_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
-    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-
-
 def outermost_array(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     """The array under a view. Stride tricks put another object in between."""
     link: object = array
@@ -178,6 +176,7 @@ def _check_dtype(view: ArrayView, element: CType, wanted: np.dtype[Any]) -> None
     name, got = plain_name(element.name), view.dtype
     if (
         got == wanted
+        or (element.kind == "pointer" and got == np.int64)
         or (name == "char" and got in _BYTE_TYPES)
         or (name in _COMPLEX_PAIRS and got == _COMPLEX_PAIRS[name])
     ):
@@ -186,8 +185,6 @@ def _check_dtype(view: ArrayView, element: CType, wanted: np.dtype[Any]) -> None
         _check_dtype(view, element.target, element.target.dtype or wanted)
         return _check_whole_items(view, element)
     if element.kind not in ("record", "union"):
-        if element.kind == "pointer" and got == np.int64:
-            return None
         if element.kind == "pointer":
             raise ArgumentMismatch(
                 f"needs an array of addresses, as uint64, or a list of arrays, got {got}. "

@@ -13,17 +13,15 @@ from rtcx_lab.engine.compiler.views import may_sync_grid
 from rtcx_lab.engine.linker.image import ptx_modules, sass
 from rtcx_lab.engine.linker.link import link_ptx_early_for
 from rtcx_lab.engine.toolchain.listings import ptx_of_kernel, sass_of_kernel
-from rtcx_lab.errors import LinkError
+from rtcx_lab.errors import LinkError, warn_user
 from rtcx_lab.formats.cubin import KernelCode
 from rtcx_lab.formats.demangle import demangle
 from rtcx_lab.launch.arguments import Signature
 from rtcx_lab.launch.arrays import ArrayView, Memory
 from rtcx_lab.launch.backend import Backend
-from rtcx_lab.launch.records import ArrayArgument, LaunchShape
+from rtcx_lab.launch.records import ArrayArgument, LaunchShape, Store
 from rtcx_lab.launch.shapes import launch_shape, whole_number
 from rtcx_lab.launch.signatures import kernel_signature
-from rtcx_lab.launch.stores.kinds import Store
-from rtcx_lab.launch.warning import warn_user
 
 if TYPE_CHECKING:
     from rtcx_lab.launch.executable import Executable

@@ -19,10 +19,6 @@ _Scalars = dict[tuple[int, DType], str]
 """The name of a scalar of each type at each offset."""
 
 
-class _TooDeep(Exception):
-    pass
-
-
 def record_difference(got: DType, record: CType) -> str | None:
     """The first way in which two record types differ in layout. A field may be renamed, but not moved."""
     if packed := [field.name for field in record.fields if field.bits and field.name in (got.names or ())]:
@@ -36,7 +32,7 @@ def record_difference(got: DType, record: CType) -> str | None:
         return moved
     try:
         found = _scalars_of_dtype(got, {}, 0)
-    except _TooDeep:
+    except RecursionError:
         return f"its fields are nested more than {MAX_TYPE_DEPTH} deep"
     if found.keys() == wanted.keys():
         return None
@@ -86,7 +82,7 @@ def _scalars_of_dtype(dtype: DType, known: dict[int, _Scalars], depth: int) -> _
     if id(dtype) in known:
         return known[id(dtype)]
     if depth > MAX_TYPE_DEPTH:
-        raise _TooDeep
+        raise RecursionError
     if dtype.subdtype:
         base, shape = dtype.subdtype
         item = _scalars_of_dtype(base, known, depth + 1)

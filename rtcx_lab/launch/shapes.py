@@ -39,22 +39,8 @@ def dimensions(kernel: str, what: str, value: Any) -> Dim3:
     return x, y, z
 
 
-def split_config(kernel: str, config: Any) -> tuple[Any, Any, Any, Any]:
-    """The grid, block, shared memory and stream in `kernel[config]`."""
-    if not isinstance(config, tuple) or not 2 <= len(config) <= 4:
-        raise LaunchError(f"{kernel}: write [grid, block], [grid, block, shared] or [grid, block, shared, stream].")
-    grid, block, shared, stream = config + (0, None)[len(config) - 2 :]
-    return grid, block, shared, stream
-
-
 def launch_shape(
-    kernel: str,
-    code: KernelCode,
-    grid: Any,
-    block: Any,
-    shared: Any = 0,
-    cluster: Any = None,
-    cooperative: bool = False,
+    kernel: str, code: KernelCode, grid: Any, block: Any, shared: Any, cluster: Any, cooperative: bool
 ) -> LaunchShape:
     """Makes the checks that are the same on every device."""
     shape = LaunchShape(

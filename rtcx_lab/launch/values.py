@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import dataclasses
 import numbers
 import sys
@@ -23,14 +24,13 @@ from rtcx_lab.launch.arrays import (
     describe,
 )
 from rtcx_lab.launch.record_layouts import record_difference
-from rtcx_lab.launch.records import ArrayArgument
+from rtcx_lab.launch.records import ArrayArgument, Store
 from rtcx_lab.launch.scalars import integer_value, scalar_bytes
-from rtcx_lab.launch.stores.kinds import Store
 from rtcx_lab.launch.view_types import ViewType, view_type
 
 
 class ValueWriter:
-    """After a ArgumentMismatch, `path` names the member or item at fault, such as `.body.mass` or `[2]`."""
+    """After an ArgumentMismatch, `path` names the member or item at fault, such as `.body.mass` or `[2]`."""
 
     def __init__(self, size: int, memory: Memory, store_at: Callable[[int, int], Store]) -> None:
         """`store_at` takes a pointer's offset and its depth in tables. It may read code, so it is seldom asked."""
@@ -217,8 +217,6 @@ class ValueWriter:
 
     def _raw(self, offset: int, size: int, value: Any) -> None:
         if type(value).__name__ in (TENSOR_MAP, "CUtensorMap"):  # cuda-python's
-            import ctypes
-
             value = ctypes.string_at(value.getPtr(), size)
         is_data = isinstance(value, np.generic | np.ndarray) and not value.dtype.hasobject
         if not (is_data or isinstance(value, bytes | bytearray)):

@@ -65,7 +65,7 @@ def view_type(ctype: CType) -> ViewType | None:
     if ctype.path_count > (ctype.size or 0):  # a class of the user's, with unions
         return None
     leaves = sorted(ctype.leaves(), key=lambda leaf: leaf[0])
-    if not leaves or leaves[0][1].kind != "pointer" or not _has_library_names(ctype):
+    if not leaves or leaves[0][1].kind != "pointer" or not all(f.name.startswith("__") for f in ctype.fields):
         return None
     if template == "span":
         layout, written = "span", arguments[1:] or [str(DYNAMIC_EXTENT)]
@@ -81,7 +81,3 @@ def view_type(ctype: CType) -> ViewType | None:
     return ViewType(
         leaves[0][0], element if element.size else parse_type(arguments[0]), extents, layout, tuple(leaves[1:])
     )
-
-
-def _has_library_names(ctype: CType) -> bool:
-    return all(field.name.startswith("__") for field in ctype.fields)

@@ -10,7 +10,7 @@ from typing import Any
 
 from rtcx_lab import _service
 from rtcx_lab.api.kernel import Kernel
-from rtcx_lab.backends.cuda.peaks import PRECISIONS, peak_bandwidth, peak_flop_rate
+from rtcx_lab.backends.cuda.driver import PRECISIONS, peak_bandwidth, peak_flop_rate
 from rtcx_lab.errors import RtcxWarning
 from rtcx_lab.launch.arrays import describe
 from rtcx_lab.measure import statistics

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from rtcx_lab.backends.cuda import faults
 from rtcx_lab.backends.cuda.driver import api, enter_current_device, no_gpu_reason
 from rtcx_lab.backends.cuda.streams import LEGACY, host_may_wait
-from rtcx_lab.backends.cuda.torch_tensors import view_tensor
+from rtcx_lab.cxx.types import dtype_of
 from rtcx_lab.launch.arrays import ANY_GPU, ArgumentMismatch, ArrayView, outermost_array
 from rtcx_lab.launch.dlpack import view_dlpack
 
@@ -24,10 +25,10 @@ def view_array(value: Any, device: int | None = None, stream: int = LEGACY) -> A
     if (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray):
         return _from_cupy(value, device)
     if isinstance(value, np.ndarray):
-        return _from_numpy(value)
+        return view_numpy(value)
     try:
         if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
-            return view_tensor(torch, value)
+            return _from_torch(torch, value)
         if (jax := sys.modules.get("jax")) and isinstance(value, jax.Array):
             return _from_jax(value)
         return None if isinstance(value, type) else _from_protocols(value, device, stream)
@@ -43,13 +44,52 @@ def _from_cupy(array: Any, device: int | None) -> ArrayView:
     return view
 
 
-def _from_numpy(array: np.ndarray[Any, Any]) -> ArrayView:
+def view_numpy(array: np.ndarray[Any, Any]) -> ArrayView:
     if array.dtype.hasobject or (type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray)):
         raise ArgumentMismatch("needs a plain array of numbers or records, got a masked one or one of Python objects.")
     view = ArrayView(array.ctypes.data, array.dtype, array.shape, array.strides, array, not array.flags.writeable)
     start = view.address if array.base is None else outermost_array(array).ctypes.data
     view.allocation = start, start
     return view
+
+
+def _from_torch(torch: Any, tensor: Any) -> ArrayView:
+    """Reads a tensor directly, since its export protocols drop the lazy negation, storage and version counter."""
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        kind = "nested" if tensor.is_nested else str(tensor.layout).removeprefix("torch.")
+        raise ArgumentMismatch(f"needs a dense tensor, got a {kind} one.")
+    if tensor.is_neg():
+        raise ArgumentMismatch(
+            "got a lazily negated tensor, whose memory holds the opposite sign. Use {}.resolve_neg()."
+        )
+    if tensor.is_conj():
+        raise ArgumentMismatch(
+            "got a lazily conjugated tensor, whose memory holds the conjugates. Use {}.resolve_conj()."
+        )
+    if not (tensor.is_cuda or tensor.is_cpu):
+        raise ArgumentMismatch(f"got a tensor on the {tensor.device.type} device, which no kernel can reach.")
+    dtype, storage = _tensor_dtype(tensor.dtype), tensor.untyped_storage()
+    start, size = storage.data_ptr(), dtype.itemsize
+    if not start and tensor.numel():
+        raise ArgumentMismatch(f"got a {type(tensor).__name__} that has no memory of its own.")
+    # `data_ptr` is null for an empty view, which may mark the end of another.
+    address = start + tensor.storage_offset() * size
+    view = ArrayView(address, dtype, tuple(tensor.shape), tuple([step * size for step in tensor.stride()]), storage)
+    view.allocation, view.source, view.is_torch = (start, start + storage.nbytes()), tensor, True
+    if tensor.is_cuda:
+        view.device = tensor.get_device()
+        view.stream = torch.cuda.current_stream(view.device).cuda_stream or LEGACY
+    if not tensor.is_inference():
+        view.note_write = functools.partial(torch.autograd.graph.increment_version, tensor)
+    return view
+
+
+@functools.cache
+def _tensor_dtype(torch_dtype: Any) -> np.dtype[Any]:
+    try:
+        return dtype_of(str(torch_dtype).removeprefix("torch."))
+    except (TypeError, AttributeError):
+        raise ArgumentMismatch(f"got a tensor of {torch_dtype}, which has no C++ type here.") from None
 
 
 def _from_jax(array: Any) -> ArrayView:

@@ -37,7 +37,7 @@ def bind(general, stale, entries, new_block, tag, on_stream, stream):
                 launch_kernel, function = entries[device]
                 owner = stream or current_stream(device)
                 handle = owner.ptr
-                memory, config, parameters = block = blocks.pop() if blocks else tuple(new_block())
+                memory, config, parameters = block = blocks.pop() if blocks else new_block()
                 pack_into(memory, {offset}, handle, {values})
                 {before}
                 failed = launch_kernel(config, function, parameters, None)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rtcx_lab.backends.cuda import faults
-from rtcx_lab.backends.cuda.array_views import view_array
+from rtcx_lab.backends.cuda.array_views import view_array, view_numpy
 from rtcx_lab.backends.cuda.driver import call, enter_current_device
 from rtcx_lab.launch.addresses import Span, merged, overlapping
 from rtcx_lab.launch.arrays import ANY_GPU, ArrayView
@@ -28,9 +28,7 @@ class HostMemory:
         return view_array(value)
 
     def table(self, data: bytearray) -> ArrayView:
-        view = view_array(np.frombuffer(data, np.uint8))
-        assert view is not None
-        return view
+        return view_numpy(np.frombuffer(data, np.uint8))
 
     def as_numpy(self, value: Any) -> Any:
         view = None if isinstance(value, np.ndarray) else view_array(value)

@@ -9,7 +9,7 @@ import ctypes
 import functools
 import struct
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from rtcx_lab.launch.records import LaunchShape
 
@@ -25,20 +25,13 @@ _ATTRIBUTE = struct.Struct("<I4x3I52x")
 _COOPERATIVE, _CLUSTER_DIMENSION = 2, 4
 
 
-class LaunchBlock(NamedTuple):
-    memory: Any
-    config: Any
-    """A reference to `memory`, which ctypes passes without converting."""
-    parameters: Any
-    """A reference to the list of each parameter's address in `memory`."""
-
-
-def new_block(offsets: Sequence[int], size: int, shape: LaunchShape) -> LaunchBlock:
+def new_block(offsets: Sequence[int], size: int, shape: LaunchShape) -> tuple[Any, Any, Any]:
+    """Returns the memory, a reference to it, and a reference to the list of its parameters' addresses."""
     memory = (ctypes.c_uint64 * ((_CONFIG_SIZE + size + 7) // 8))()
     _SHAPE.pack_into(memory, 0, *shape.grid, *shape.block, shape.shared_bytes)
     start = ctypes.addressof(memory) + _CONFIG_SIZE
     addresses = (ctypes.c_void_p * len(offsets))(*(start + offset for offset in offsets))
-    return LaunchBlock(memory, ctypes.byref(memory), ctypes.byref(addresses))
+    return memory, ctypes.byref(memory), ctypes.byref(addresses)
 
 
 @functools.cache
@@ -48,11 +41,11 @@ def driver_library() -> Any:
 
 def launch(function: Any, offsets: Sequence[int], shape: LaunchShape, stream: int, data: bytes) -> int:
     """Launches with the parameters in `data`, and returns the driver's status."""
-    block = new_block(offsets, len(data), shape)
-    struct.pack_into(f"{STREAM_FORMAT}{len(data)}s", block.memory, STREAM_OFFSET, stream, data)
+    memory, config, parameters = new_block(offsets, len(data), shape)
+    struct.pack_into(f"{STREAM_FORMAT}{len(data)}s", memory, STREAM_OFFSET, stream, data)
     wanted = [_ATTRIBUTE.pack(_COOPERATIVE, 1, 0, 0)] if shape.cooperative else []
     wanted += [_ATTRIBUTE.pack(_CLUSTER_DIMENSION, *shape.cluster)] if shape.cluster else []
     attributes = ctypes.create_string_buffer(b"".join(wanted))
     if wanted:
-        _ATTRIBUTE_LIST.pack_into(block.memory, _ATTRIBUTE_LIST_OFFSET, ctypes.addressof(attributes), len(wanted))
-    return int(driver_library().cuLaunchKernelEx(block.config, function, block.parameters, None))
+        _ATTRIBUTE_LIST.pack_into(memory, _ATTRIBUTE_LIST_OFFSET, ctypes.addressof(attributes), len(wanted))
+    return int(driver_library().cuLaunchKernelEx(config, function, parameters, None))

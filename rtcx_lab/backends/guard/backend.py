@@ -1,4 +1,4 @@
-"""The back ends of `k.guarded` and `k.profile`. What does their work is imported by the first launch."""
+"""The back ends of `k.guarded` and `k.profile`. The first launch imports the code that runs them."""
 
 from __future__ import annotations
 

@@ -17,13 +17,13 @@ from rtcx_lab.backends.guard import messages
 from rtcx_lab.backends.guard.launch import Job, Outcome, run
 from rtcx_lab.backends.guard.tools import sanitizer_command
 from rtcx_lab.backends.guard.transfer import DeviceVariable, refusal
+from rtcx_lab.errors import warn_user
 from rtcx_lab.formats.sanitizer_report import read_sanitizer_report
 from rtcx_lab.launch.addresses import Span
 from rtcx_lab.launch.arrays import note_writes
 from rtcx_lab.launch.kernel import LinkedKernel
 from rtcx_lab.launch.records import LaunchShape
 from rtcx_lab.launch.variables import may_hold_handles
-from rtcx_lab.launch.warning import warn_user
 from rtcx_lab.tracing.ranges import span
 
 

@@ -47,7 +47,7 @@ class Job:
 class Outcome:
     launched: bool = False
     status: int = 0
-    """The driver's, for the kernel."""
+    """The status that the driver returned for the kernel."""
     timed_out: bool = False
     interrupted: bool = False
     failure: str = ""
@@ -81,11 +81,9 @@ def run(job: Job) -> Outcome:
         try:
             is_idle = _attempt(process, job, transfer, layout, outcome)
         finally:
-            if not is_idle:
-                process.stop()
-            elif job.tool:
+            if is_idle and job.tool:
                 process.finish()
-            elif not outcome.completed:
+            elif not (is_idle and outcome.completed):
                 process.stop()
         outcome.report = process.report
         if outcome.launched and not outcome.completed and not job.tool:

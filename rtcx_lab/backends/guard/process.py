@@ -55,7 +55,7 @@ class GuardProcess:
         self.report = ""
         """What the tool printed, once it has been stopped."""
         self.pid: int | None = None
-        """Of the process that launches, once it has answered."""
+        """The ID of the process that launches, once it has answered."""
         self.own_addresses: set[int] = set()
         """Pointers to its device heap that kernels have left in the caller's memory."""
         self._has_tool = bool(tool)
@@ -176,11 +176,9 @@ class GuardProcess:
 
     def _death(self) -> GuardFailure:
         self.pid = None
-        return GuardFailure(cause_of_death(self._process, self._errors if self._has_tool else self._last_written()))
-
-    def _last_written(self) -> int:
         # Python's own complaints go to the log until the server has started.
-        return self._errors if os.fstat(self._errors).st_size else self._log
+        written = self._errors if self._has_tool or os.fstat(self._errors).st_size else self._log
+        return GuardFailure(cause_of_death(self._process, written))
 
     def close_files(self) -> None:
         _running.discard(self)

@@ -30,7 +30,7 @@ from rtcx_lab.tracing.ranges import span
 Key = TypeVar("Key")
 
 _LAUNCH_FAILED = 719
-# By a sign in what the tool says.
+# The cause for each phrase in the tool's error message.
 _CAUSES = {
     "ERR_NVGPUCTRPERM": (
         "this user has no permission to read the GPU's performance counters. An administrator can allow it with "

@@ -15,11 +15,9 @@ from rtcx_lab.formats.profiler_report import METRICS
 INSTALL_SANITIZER = 'pip install "nvidia-cuda-sanitizer-api>=13.4", or put the CUDA Toolkit\'s on the PATH.'
 INSTALL_PROFILER = "install the CUDA Toolkit's, or conda-forge's nsight-compute, and put ncu on the PATH."
 _SANITIZER = "compute-sanitizer"
-_WHEEL_FOLDERS = "nvidia/*/bin"
-_PADDING = 1 << 20
 _CHECKS = {
     # The padding keeps an overrun from landing in the next array.
-    "memcheck": ("--padding", str(_PADDING), "--report-api-errors", "no"),
+    "memcheck": ("--padding", str(1 << 20), "--report-api-errors", "no"),
     # Only a hazard names its threads.
     "racecheck": ("--racecheck-report", "hazard"),
 }
@@ -27,9 +25,7 @@ _CHECKS = {
 
 def find_sanitizer() -> str | None:
     """Returns compute-sanitizer's path. It is not cached, so that installing it needs no restart."""
-    in_wheels = (
-        path for entry in sys.path if entry for path in sorted(Path(entry).glob(f"{_WHEEL_FOLDERS}/{_SANITIZER}"))
-    )
+    in_wheels = (path for entry in sys.path if entry for path in sorted(Path(entry).glob(f"nvidia/*/bin/{_SANITIZER}")))
     return _find(_SANITIZER, *map(str, in_wheels))
 
 

@@ -19,10 +19,9 @@ from rtcx_lab.backends.simulator.machine.trace import Trace, describe_race
 from rtcx_lab.backends.simulator.machine.types import Array, Unsupported
 from rtcx_lab.backends.simulator.scheduler import run_grid
 from rtcx_lab.engine.source_map import SourceMap
-from rtcx_lab.errors import ArgumentError, LaunchError, UnknownNameError
+from rtcx_lab.errors import ArgumentError, LaunchError, UnknownNameError, warn_user
 from rtcx_lab.formats.ptx.syntax import Function, PtxSyntaxError
 from rtcx_lab.launch.records import LaunchShape, PackedArguments
-from rtcx_lab.launch.warning import warn_user
 from rtcx_lab.tracing.ranges import span
 
 

@@ -87,7 +87,10 @@ class FunctionStores:
         # The arguments and results of calls, and the function's own result.
         self._slots: dict[Cell, dict[int, Value]] = {(v.scope, v.name): {} for v in declared if v.space == "param"}
         self._registers: dict[Cell, Value] = {
-            self._cell(name, each.scope): UNSET for each in self._instructions for name in _destinations(each)
+            self._cell(name, each.scope): UNSET
+            for each in self._instructions
+            if each.operands and each.opcode != "call"
+            for name in _names(each.operands[0])
         }
         self._readers: defaultdict[Cell, set[int]] = defaultdict(set)
         self._pending: deque[int] = deque()
@@ -289,10 +292,6 @@ def _names(operand: Operand) -> list[str]:
     if isinstance(operand, Compound):
         return [name for item in operand.items for name in _names(item)]
     return [operand.text] if isinstance(operand, Name) else []
-
-
-def _destinations(instruction: Instruction) -> list[str]:
-    return _names(instruction.operands[0]) if instruction.operands and instruction.opcode != "call" else []
 
 
 def _call_parts(call: Instruction) -> tuple[Sequence[Operand], str, Sequence[Operand]]:
