@@ -21,7 +21,7 @@ from rtcx_lab.launch.token import retire_all
 from rtcx_lab.util.settings import settings
 
 _chosen: ContextVar[Backend | None] = ContextVar("backend", default=None)
-_is_timing: ContextVar[bool] = ContextVar("is_timing", default=False)
+is_timing: ContextVar[bool] = ContextVar("is_timing", default=False)
 # The back ends other than CUDA that some thread has chosen.
 _others_in_use: list[Backend] = []
 
@@ -68,15 +68,11 @@ def using_backend(backend: Backend) -> Iterator[None]:
 @contextmanager
 def timed_launches() -> Iterator[None]:
     """Makes this thread's guarded, profiled and simulated launches fail, since their time says nothing."""
-    before = _is_timing.set(True)
+    before = is_timing.set(True)
     try:
         yield
     finally:
-        _is_timing.reset(before)
-
-
-def is_timing() -> bool:
-    return _is_timing.get()
+        is_timing.reset(before)
 
 
 @functools.cache

@@ -161,7 +161,7 @@ class Launchable(LaunchSyntax):
     @property
     def simulate(self) -> LaunchSyntax:
         """`k.simulate[grid, block](*args)` runs it on the CPU, and returns a `Trace`. It takes `timeout=`."""
-        return self._in("simulate", timeout=Simulator.timeout)
+        return LaunchSyntax(self._name, self._resolve, Mode("simulate", {"timeout": Simulator.timeout}))
 
     @property
     def guarded(self) -> LaunchSyntax:
@@ -169,15 +169,12 @@ class Launchable(LaunchSyntax):
 
         It takes `timeout=` and `check=`.
         """
-        return self._in("guarded", timeout=Guarded.timeout, check=None)
+        return LaunchSyntax(self._name, self._resolve, Mode("guarded", {"timeout": Guarded.timeout, "check": None}))
 
     @property
     def profile(self) -> LaunchSyntax:
         """`k.profile[grid, block](*args)` returns the `Profile` that Nsight Compute measures. It takes `timeout=`."""
-        return self._in("profile", timeout=Profiled.timeout)
-
-    def _in(self, attribute: str, **options: Any) -> LaunchSyntax:
-        return LaunchSyntax(self._name, self._resolve, Mode(attribute, options))
+        return LaunchSyntax(self._name, self._resolve, Mode("profile", {"timeout": Profiled.timeout}))
 
 
 def _ordinary(now: Resolved, resolve: Callable[[], Resolved], shape_of: ShapeOf, stream: Any) -> Launcher:
@@ -201,7 +198,7 @@ def _ordinary(now: Resolved, resolve: Callable[[], Resolved], shape_of: ShapeOf,
 def _in_mode(name: str, resolve: Callable[[], Resolved], mode: Mode, shape_of: ShapeOf, stream: Any) -> Launcher:
     def launch(*args: Any) -> Any:
         backend = mode.backend(name)
-        if is_timing():
+        if is_timing.get():
             where = "in another process" if backend.on_gpu else "on the simulator"
             raise LaunchError(f"{name} was launched {where}, where it cannot be timed. Use an ordinary launch.")
         return _bind(resolve().kernels, backend, shape_of, stream)(*args)

@@ -98,5 +98,4 @@ def _variables(kernel: LinkedKernel, placement: Placement) -> Iterator[DeviceVar
             continue
         address = borrowed.get(address, address)
         arrays = assigned.get(variable.name, ())
-        extent = Span(address, address + size)
-        yield DeviceVariable(variable.name, variable.symbol, extent, variable.type, variable.can_change, arrays)
+        yield DeviceVariable(variable.name, variable.symbol, variable.type, Span(address, address + size), arrays)

@@ -16,8 +16,7 @@ from rtcx_lab.backends.guard.launch import Outcome
 from rtcx_lab.backends.guard.messages import raise_failure, user_line
 from rtcx_lab.backends.guard.profile import Profile
 from rtcx_lab.backends.guard.tools import profiler_command
-from rtcx_lab.backends.simulator.machine.source import UNKNOWN_LINE
-from rtcx_lab.backends.simulator.machine.trace import Line
+from rtcx_lab.backends.simulator.machine.trace import UNKNOWN_LINE, Line
 from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.errors import ToolchainError
 from rtcx_lab.formats.profiler_report import Measurements, one_pass_of, profiler_errors, read_profiler_report

@@ -18,6 +18,7 @@ from rtcx_lab.launch.addresses import AddressMap, Bytes, Span, Spans
 from rtcx_lab.launch.arguments import Signature
 from rtcx_lab.launch.arrays import ArrayView
 from rtcx_lab.launch.records import ArrayArgument, PackedArguments
+from rtcx_lab.launch.variables import Variable
 
 _CHUNK = 8 << 20
 _MAX_GUESSED_BYTES = 1 << 30
@@ -26,12 +27,8 @@ _LOWEST_ADDRESS, _HIGHEST_ADDRESS = 1 << 32, 1 << 57
 
 
 @dataclass(frozen=True)
-class DeviceVariable:
-    name: str
-    symbol: str
+class DeviceVariable(Variable):
     span: Span
-    type: CType
-    can_change: bool
     arrays: Sequence[ArrayArgument] = ()
     """The arrays that were assigned to it."""
 

@@ -12,6 +12,7 @@ import numpy as np
 from rtcx_lab.backends.simulator.kernel import KernelDecoder
 from rtcx_lab.backends.simulator.machine.code import DecodedKernel
 from rtcx_lab.backends.simulator.machine.memory import Region
+from rtcx_lab.backends.simulator.machine.printf import output_text
 from rtcx_lab.backends.simulator.machine.run import Run
 from rtcx_lab.backends.simulator.machine.shared import OFFSET_BITS
 from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol, Symbols, VariableSymbol
@@ -62,7 +63,7 @@ class Program:
             warn_user(message)
         return Trace(
             kernel=name,
-            output=run.output.text(),
+            output=output_text(run.output),
             races=tuple(run.races.values()),
             unwritten_reads=tuple(run.unwritten_reads.values()),
             lines=run.tally.lines() if run.tally is not None else {},

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from rtcx_lab.backends.simulator.flow import order_blocks
 from rtcx_lab.backends.simulator.instructions import decode
-from rtcx_lab.backends.simulator.machine.code import Block, Branch, Call, Ending, Repeat, Return, Routine, Switch
+from rtcx_lab.backends.simulator.machine.code import Block, Branch, Call, Ending, Repeat, Return, Routine, Site, Switch
 from rtcx_lab.backends.simulator.machine.decoder import Decoder, Needs
 from rtcx_lab.backends.simulator.machine.names import Names
 from rtcx_lab.backends.simulator.machine.registers import Use, allocate, carries_state
-from rtcx_lab.backends.simulator.machine.source import Site, site_of
 from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol
 from rtcx_lab.backends.simulator.machine.types import Unsupported
 from rtcx_lab.backends.simulator.provenance import trace_pointers
-from rtcx_lab.formats.ptx.syntax import Instruction, Label, Name, Operand
+from rtcx_lab.formats.ptx.syntax import Instruction, Label, Location, Name, Operand
 
 
 def decode_routine(symbol: FunctionSymbol) -> tuple[Routine, Needs]:
@@ -22,7 +21,7 @@ def decode_routine(symbol: FunctionSymbol) -> tuple[Routine, Needs]:
         if isinstance(statement, Label):
             builder.add_label(statement)
         elif isinstance(statement, Instruction):
-            site = site_of(statement.location, symbol.unit.user_files, site)
+            site = _site_of(statement.location, symbol.unit.user_files, site)
             try:
                 builder.add_instruction(statement, site)
             except Unsupported as part:
@@ -129,6 +128,16 @@ class _Builder:
             frame_bytes=names.frame_bytes,
             frame_alignment=names.frame_alignment,
         )
+
+
+def _site_of(location: Location | None, user_files: dict[int, str], previous: Site) -> Site:
+    """Chooses the source line that a user expects for an instruction."""
+    in_library = location is not None and location.file not in user_files
+    while location is not None and location.file not in user_files:
+        location = location.inlined_at
+    # The compiler gives line 0 to code that it merged from several lines.
+    line = (user_files[location.file], location.line) if location and location.line else previous.line
+    return Site(line, in_library)
 
 
 def _branch_targets(symbol: FunctionSymbol) -> set[str]:

@@ -120,7 +120,7 @@ class Scheduler:
         run = self._run
         block = group.frame.routine.blocks[number]
         if run.tally is not None and block.issued:
-            run.tally.count_block(block, group)
+            run.tally.blocks[block, group.frame.call_line] += group.warp_count
         site = block.site
         try:
             for step, site in block.steps:  # noqa: B007 (a fault needs the site)

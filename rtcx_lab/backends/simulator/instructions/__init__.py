@@ -6,7 +6,6 @@ from rtcx_lab.backends.simulator.instructions import (  # noqa: F401
     atomic,
     barrier,
     bits,
-    carry,
     compare,
     control,
     convert,
@@ -14,7 +13,6 @@ from rtcx_lab.backends.simulator.instructions import (  # noqa: F401
     integer,
     load_store,
     move,
-    packed,
     warp,
 )
 from rtcx_lab.backends.simulator.machine.code import Ending, Step
@@ -29,7 +27,7 @@ def decode(decoder: Decoder) -> Step | Ending:
     elif any(modifier in FLOATS for modifier in decoder.modifiers):
         family = "float"
     else:
-        family = "packed" if any(modifier in packed.PAIRS for modifier in decoder.modifiers) else "integer"
+        family = "packed" if any(modifier in integer.PAIRS for modifier in decoder.modifiers) else "integer"
     if (function := families.get(family) or families.get("")) is None:
         raise Unsupported
     return function(decoder)

@@ -37,7 +37,7 @@ def _bit_length(value: Array) -> Array:
     return np.asarray(np.where(high != 0, 32 + high_length, length))
 
 
-@decodes("and", "or", "xor")
+@decodes(*_LOGIC)
 def _logic(decoder: Decoder) -> Step:
     type_, operation = decoder.require("pred", *BITS), _LOGIC[decoder.opcode]
     return decoder.compute(operation, *[type_] * operation.nargs)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import reduce
+
 import numpy as np
 
-from rtcx_lab.backends.simulator.instructions.float import Operation, format_of, rectify, saturate
+from rtcx_lab.backends.simulator.instructions.float import Operation, chained, format_of, rectify, saturate
 from rtcx_lab.backends.simulator.machine.code import Step
 from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes
 from rtcx_lab.backends.simulator.machine.double import direct
@@ -79,12 +81,7 @@ def _to_float(decoder: Decoder, target: str, source: str) -> Operation:
     else:
         stages.append(lambda wide: narrow(wide, mode))
 
-    def convert(value: Array) -> Array:
-        for stage in stages:
-            value = stage(value)
-        return value
-
-    return convert
+    return reduce(chained, stages)
 
 
 def _keep_nans(wide: Array, narrowed: Array, format_: Format) -> Array:

@@ -112,7 +112,7 @@ def flushing(format_: Format, operation: Operation) -> Operation:
     return lambda *operands: format_.flush(operation(*map(format_.flush, operands)))
 
 
-def _then(first: Operation, second: Operation) -> Operation:
+def chained(first: Operation, second: Operation) -> Operation:
     return lambda *operands: second(first(*operands))
 
 
@@ -122,7 +122,7 @@ def _finish(decoder: Decoder, type_: str, operation: Operation, arity: int) -> S
     if decoder.flag("ftz"):
         operation = flushing(format_, operation)
     if clamp := decoder.take("sat", "relu"):
-        operation = _then(operation, widened(format_, saturate if clamp == "sat" else rectify))
+        operation = chained(operation, widened(format_, saturate if clamp == "sat" else rectify))
     return decoder.compute(in_pairs(operation) if type_.endswith("x2") else operation, *[type_] * (arity + 1))
 
 
@@ -167,7 +167,7 @@ def _sign(decoder: Decoder) -> Step:
     type_ = decoder.require(*FLOATS)
     operation = np.abs if decoder.opcode == "abs" else np.negative
     if type_ == "f32":
-        return _finish(decoder, type_, _then(operation, canonical), 1)
+        return _finish(decoder, type_, chained(operation, canonical), 1)
     return _finish(decoder, type_, widened(format_of(type_), operation), 1)
 
 

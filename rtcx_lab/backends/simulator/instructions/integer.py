@@ -1,4 +1,4 @@
-"""Integer arithmetic."""
+"""Integer arithmetic: plain, with a carry, and on the halves or bytes of a 32-bit register."""
 
 from __future__ import annotations
 
@@ -7,9 +7,13 @@ from functools import partial
 
 import numpy as np
 
+from rtcx_lab.backends.simulator.instructions.warp import REDUCTIONS
 from rtcx_lab.backends.simulator.machine.code import Step
 from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes
+from rtcx_lab.backends.simulator.machine.threads import Group
 from rtcx_lab.backends.simulator.machine.types import DTYPES, INTEGERS, SIGNED, Array, Unsupported, as_bits, width
+
+PAIRS = ("u16x2", "s16x2")
 
 
 def multiply_high(a: Array, b: Array) -> Array:
@@ -120,3 +124,63 @@ def _dot_product(decoder: Decoder) -> Step:
         return np.asarray(c + sum(field(a, i, a_bits) * field(b, first_byte + i, 8) for i in range(32 // a_bits)))
 
     return decoder.compute(dot, "u32", a_type, b_type, "u32")
+
+
+@decodes("add", "sub", "mad", family="carry")
+@decodes("addc", "subc", "madc")
+def _with_carry(decoder: Decoder) -> Step:
+    """Extended-precision arithmetic. A subtraction adds the complement, so it sets the flag if it did not borrow.
+
+    The PTX ISA speaks of a borrow, but the compiler's own 128-bit division reads the flag of a `subc.cc` with `addc`,
+    and needs it this way round.
+    """
+    type_ = decoder.require("u32", "s32", "u64", "s64")
+    multiplies, subtracts = decoder.opcode.startswith("mad"), decoder.opcode.startswith("sub")
+    multiply = multiply_high if multiplies and decoder.require("lo", "hi") == "hi" else np.multiply
+    decoder.expect(4 if multiplies else 3)
+    sources = [decoder.source(operand, type_) for operand in decoder.operands[1:]]
+    carry_in = decoder.read(decoder.names.carry, "pred") if decoder.opcode.endswith("c") else None
+    carry_out = decoder.write(decoder.names.carry, "pred") if decoder.flag("cc") else None
+    write = decoder.destination(decoder.operands[0], f"u{width(type_)}")
+
+    def step(group: Group) -> None:
+        values = [source(group) for source in sources]
+        a = as_bits(multiply(values[0], values[1]) if multiplies else values[0])
+        partial = a + (~as_bits(values[-1]) if subtracts else as_bits(values[-1]))
+        result = partial + (a.dtype.type(subtracts) if carry_in is None else carry_in(group))
+        carry = (partial < a) | (result < partial)
+        write(group, result)
+        if carry_out is not None:
+            carry_out(group, carry)
+
+    return step
+
+
+def _parts(value: Array, type_: str) -> Array:
+    return np.ascontiguousarray(value).view(DTYPES[type_]).reshape(len(value), -1)
+
+
+@decodes("add", "min", "max", family="packed")
+def _pairwise(decoder: Decoder) -> Step:
+    half = decoder.require(*PAIRS).removesuffix("x2")
+    operation, rectifies = REDUCTIONS[decoder.opcode], decoder.flag("relu")
+
+    def compute(a: Array, b: Array) -> Array:
+        result: Array = operation(_parts(a, half), _parts(b, half))
+        return (result.clip(0) if rectifies else result).ravel().view(np.uint32)
+
+    return decoder.compute(compute, "b32", "b32", "b32")
+
+
+@decodes("vabsdiff2", "vabsdiff4")
+def _differences(decoder: Decoder) -> Step:
+    bits = 32 // int(decoder.opcode[-1])
+    _, a_type, b_type = (f"{decoder.require('u32', 's32')[0]}{bits}" for _ in range(3))
+    part = DTYPES[f"u{bits}"]
+    adds = decoder.flag("add")
+
+    def compute(a: Array, b: Array, total: Array) -> Array:
+        sizes: Array = np.abs(_parts(a, a_type).astype(np.int32) - _parts(b, b_type))
+        return np.asarray(total + sizes.sum(axis=1) if adds else sizes.astype(part).ravel().view(np.uint32))
+
+    return decoder.compute(compute, *["b32"] * 4)

@@ -8,10 +8,9 @@ from functools import cache, partial
 import numpy as np
 
 from rtcx_lab.backends.simulator.machine.access import WINDOWS, Access, locate
-from rtcx_lab.backends.simulator.machine.code import Slot, Step
+from rtcx_lab.backends.simulator.machine.code import Site, Slot, Step
 from rtcx_lab.backends.simulator.machine.memory import REGION_BITS
-from rtcx_lab.backends.simulator.machine.printf import format_message
-from rtcx_lab.backends.simulator.machine.source import Site
+from rtcx_lab.backends.simulator.machine.printf import MOST_OUTPUT_BYTES, format_message
 from rtcx_lab.backends.simulator.machine.threads import Group
 from rtcx_lab.backends.simulator.machine.types import Array, Fault, Unsupported
 
@@ -70,13 +69,13 @@ def _printf(site: Site, arguments: tuple[Slot, ...], results: tuple[Slot, ...]) 
         counts = np.full(group.size, -1, "<i4")
         templates, lists = (_parameter(group, slot) for slot in arguments)
         for row, (template, values) in enumerate(zip(templates, lists, strict=True)):
-            if template and not output.is_full:
+            if template and len(output) <= MOST_OUTPUT_BYTES:
                 text, counts[row] = format_message(
                     reader.string_at(row, template),
                     partial(reader.bytes_at, row, values),
                     partial(reader.string_at, row),
                 )
-                output.add(text)
+                output.extend(text)
         for slot in results:
             start = group.frame.base + slot.offset
             group.batch.stacks()[group.lanes, start : start + 4] = counts.view(np.uint8).reshape(-1, 4)

@@ -8,7 +8,7 @@ import numpy as np
 
 from rtcx_lab.backends.simulator.machine.code import Collective, Step
 from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes, items
-from rtcx_lab.backends.simulator.machine.threads import Group, warp_masks
+from rtcx_lab.backends.simulator.machine.threads import warp_masks
 from rtcx_lab.backends.simulator.machine.types import WARP, Array
 
 REDUCTIONS = {
@@ -125,7 +125,4 @@ def _active_mask(decoder: Decoder) -> Step:
     decoder.expect(1)
     write = decoder.destination(decoder.operands[0], decoder.require("b32"))
 
-    def step(group: Group) -> None:
-        write(group, warp_masks(group.lanes).take(group.lanes >> 5))
-
-    return step
+    return lambda group: write(group, warp_masks(group.lanes).take(group.lanes >> 5))

@@ -8,6 +8,7 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
+from rtcx_lab.backends.simulator.machine.code import Site
 from rtcx_lab.backends.simulator.machine.memory import (
     LOCAL_REGION,
     REGION_BITS,
@@ -18,9 +19,8 @@ from rtcx_lab.backends.simulator.machine.memory import (
     region_address,
 )
 from rtcx_lab.backends.simulator.machine.shared import OFFSET_BITS
-from rtcx_lab.backends.simulator.machine.source import Site
 from rtcx_lab.backends.simulator.machine.threads import Group
-from rtcx_lab.backends.simulator.machine.types import Array, Fault, spread
+from rtcx_lab.backends.simulator.machine.types import Array, Fault
 
 WINDOWS = {"shared": region_address(SHARED_REGION), "local": region_address(LOCAL_REGION)}
 """What turns an address in these spaces into a generic one. For other spaces the two are equal."""
@@ -175,9 +175,9 @@ def _fail_unmapped(group: Group, access: Access, address: int) -> NoReturn:
 
 
 def _fail_misaligned(group: Group, access: Access, addresses: Array, extents: Sequence[Extent]) -> NoReturn:
-    remainders = spread(addresses, group.size) % access.size
+    remainders = addresses % access.size
     row = int(np.flatnonzero(remainders)[0])
-    address = int(spread(addresses, group.size)[row])
+    address = int(addresses[row])
     extent = min(extents, key=lambda extent: extent.distance(address), default=None)
     what = extent.element(address) if extent else "local memory"
     raise Fault(

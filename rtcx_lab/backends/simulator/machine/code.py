@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from rtcx_lab.backends.simulator.machine.source import Site
+from rtcx_lab.backends.simulator.machine.trace import Line
 from rtcx_lab.backends.simulator.machine.types import Array
 
 if TYPE_CHECKING:
@@ -16,6 +16,17 @@ if TYPE_CHECKING:
 Step = Callable[["Group"], None]
 Reader = Callable[["Group"], Array]
 Writer = Callable[["Group", Array], None]
+
+
+@dataclass(eq=False)
+class Site:
+    """One instruction's place in the source."""
+
+    line: Line | None
+    """The innermost line outside CUDA's headers. Without one, the call that led here stands in."""
+    in_library: bool = False
+    origins: frozenset[int] = frozenset()
+    """For an access, the offsets of the kernel parameters that its address is computed from."""
 
 
 class Slot(NamedTuple):

@@ -8,8 +8,7 @@ from types import MappingProxyType
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.machine.code import Block
-from rtcx_lab.backends.simulator.machine.source import Site
+from rtcx_lab.backends.simulator.machine.code import Block, Site
 from rtcx_lab.backends.simulator.machine.threads import Group, count_warps
 from rtcx_lab.backends.simulator.machine.trace import Counters, Line
 from rtcx_lab.backends.simulator.machine.types import WARP, Array
@@ -22,10 +21,8 @@ _BANK_BYTES = 4
 class Tally:
     def __init__(self) -> None:
         self._lines: dict[Line, Counter[str]] = defaultdict(Counter)
-        self._blocks: Counter[tuple[Block, Line]] = Counter()
-
-    def count_block(self, block: Block, group: Group) -> None:
-        self._blocks[block, group.frame.call_line] += group.warp_count
+        self.blocks: Counter[tuple[Block, Line]] = Counter()
+        """How many warps ran each block, by the line of the call that led there."""
 
     def count_divergence(self, line: Line, warps: int) -> None:
         self._lines[line]["divergent_branches"] += warps
@@ -57,7 +54,7 @@ class Tally:
 
     def lines(self) -> Mapping[Line, Counters]:
         lines = defaultdict(Counter, {line: counts.copy() for line, counts in self._lines.items()})
-        for (block, call_line), warps in self._blocks.items():
+        for (block, call_line), warps in self.blocks.items():
             for site in block.issued:
                 lines[site.line or call_line]["instructions"] += warps
         return MappingProxyType({line: Counters(**lines[line]) for line in sorted(lines)})

@@ -8,18 +8,17 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.machine.code import Ending, Reader, Slot, Step, Writer
+from rtcx_lab.backends.simulator.machine.code import Ending, Reader, Site, Slot, Step, Writer
 from rtcx_lab.backends.simulator.machine.memory import PARAMETER_REGION, region_address
 from rtcx_lab.backends.simulator.machine.names import KernelParameter, Meaning, Names
 from rtcx_lab.backends.simulator.machine.registers import Register, reader, writer
-from rtcx_lab.backends.simulator.machine.source import Site
 from rtcx_lab.backends.simulator.machine.special import SPECIAL_REGISTERS
 from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol, VariableSymbol
 from rtcx_lab.backends.simulator.machine.types import DTYPES, Array, Unsupported, literal, uniform
 from rtcx_lab.formats.ptx.syntax import Address, Compound, Instruction, Name, Operand
 
 if TYPE_CHECKING:
-    from rtcx_lab.backends.simulator.machine.threads import Group
+    pass
 
 SINK = Name("_")
 
@@ -170,10 +169,7 @@ def apply(function: Callable[..., Array], write: Writer, sources: Sequence[Reade
         first, second = sources
         return lambda group: write(group, function(first(group), second(group)))
 
-    def step(group: Group) -> None:
-        write(group, function(*[source(group) for source in sources]))
-
-    return step
+    return lambda group: write(group, function(*[source(group) for source in sources]))
 
 
 def items(operand: Operand) -> tuple[Operand, ...]:

@@ -12,24 +12,14 @@ from rtcx_lab.backends.simulator.machine.types import align
 
 _CONVERSION = re.compile(rb"%([-+ #0]*)(\*|[0-9]*)(?:\.(\*|[0-9]*))?(hh|h|ll|l|z|j|t|L)?([diouxXcspfFeEgGaA%])")
 _INTEGER_BITS = {"": 32, "hh": 8, "h": 16}
-_MOST_OUTPUT_BYTES = 32 << 20
+MOST_OUTPUT_BYTES = 32 << 20
+"""The limit on what a launch prints, so that an endless loop cannot fill memory."""
 _WIDEST_FIELD = 1 << 16
 
 
-class Output:
-    """What a launch printed. It has a limit, so that an endless loop cannot fill memory."""
-
-    def __init__(self) -> None:
-        self._bytes = bytearray()
-        self.is_full = False
-
-    def add(self, text: bytes) -> None:
-        self._bytes += text
-        self.is_full = len(self._bytes) > _MOST_OUTPUT_BYTES
-
-    def text(self) -> str:
-        note = f"\n[output stopped after {_MOST_OUTPUT_BYTES >> 20} MiB]\n" if self.is_full else ""
-        return self._bytes.decode(errors="replace") + note
+def output_text(output: bytearray) -> str:
+    note = f"\n[output stopped after {MOST_OUTPUT_BYTES >> 20} MiB]\n" if len(output) > MOST_OUTPUT_BYTES else ""
+    return output.decode(errors="replace") + note
 
 
 def format_message(

@@ -17,13 +17,12 @@ from rtcx_lab.backends.simulator.machine.memory import (
     Region,
     map_arrays,
 )
-from rtcx_lab.backends.simulator.machine.printf import Output
+from rtcx_lab.backends.simulator.machine.printf import output_text
 from rtcx_lab.backends.simulator.machine.races import MOST_LANES, SHADOW_BYTES
 from rtcx_lab.backends.simulator.machine.shared import SharedLayout
-from rtcx_lab.backends.simulator.machine.source import UNKNOWN_LINE
 from rtcx_lab.backends.simulator.machine.special import RESERVED_SHARED
 from rtcx_lab.backends.simulator.machine.threads import Batch, warp_masks
-from rtcx_lab.backends.simulator.machine.trace import Line, Race, UnwrittenRead
+from rtcx_lab.backends.simulator.machine.trace import UNKNOWN_LINE, Line, Race, UnwrittenRead
 from rtcx_lab.backends.simulator.machine.types import WARP, align
 from rtcx_lab.errors import KernelFault
 from rtcx_lab.formats.rows import Dim3
@@ -75,7 +74,7 @@ class Run:
         self.stack_stride = align(kernel.stack_bytes, WIDEST_ACCESS)
         self._plan_batches()
 
-        self.output = Output()
+        self.output = bytearray()
         self.tally = Tally() if counters else None
         self.races: dict[frozenset[Line], Race] = {}
         self.unwritten_reads: dict[Line, UnwrittenRead] = {}
@@ -146,7 +145,7 @@ class Run:
         message = f"{self.name}: {what}, at {self.spell(line)}, block {block}, thread {thread}. {advice}"
         place = line if line != UNKNOWN_LINE else (None, None)
         fault = KernelFault(message.rstrip(), *place, kind=kind, symbol=self.name, block=block, thread=thread)
-        fault.output = self.output.text()
+        fault.output = output_text(self.output)
         return fault
 
 

@@ -9,9 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from rtcx_lab.backends.simulator.machine.memory import WIDEST_ACCESS, Extent
-from rtcx_lab.backends.simulator.machine.source import source_name
 from rtcx_lab.backends.simulator.machine.special import RESERVED_SHARED
-from rtcx_lab.backends.simulator.machine.symbols import VariableSymbol
+from rtcx_lab.backends.simulator.machine.symbols import VariableSymbol, source_name
 from rtcx_lab.backends.simulator.machine.types import align
 
 OFFSET_BITS = 20

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from rtcx_lab.backends.simulator.machine.memory import FUNCTION_REGION, VARIABLE_REGIONS, Region, region_address
-from rtcx_lab.backends.simulator.machine.source import source_name
 from rtcx_lab.backends.simulator.machine.types import DTYPES, Unsupported, literal, uniform
+from rtcx_lab.formats.demangle import demangle
 from rtcx_lab.formats.ptx.parser import parse_body, parse_module
 from rtcx_lab.formats.ptx.syntax import Function, Instruction, Name, Operand, Statement, Variable
 
@@ -131,16 +131,16 @@ class Symbols:
     @cached_property
     def pointer_targets(self) -> list[FunctionSymbol]:
         """The functions whose address is taken. One kernel can store a pointer that another calls."""
-        found = (unit.find(name.text) for unit, name in self._names_used_as_values())
+        lists = [(symbol.unit, symbol.variable.initializer) for symbol in self._variables]
+        for function in self._functions:
+            instructions = (each for each in function.statements if isinstance(each, Instruction))
+            lists += [(function.unit, each.operands) for each in instructions if each.opcode != "call"]
+        found = (unit.find(item.text) for unit, operands in lists for item in operands if isinstance(item, Name))
         functions = (symbol for symbol in found if isinstance(symbol, FunctionSymbol))
         return list(dict.fromkeys(symbol for symbol in functions if not symbol.function.is_kernel))
 
-    def _names_used_as_values(self) -> Iterator[tuple[Unit, Name]]:
-        lists = [(symbol.unit, symbol.variable.initializer) for symbol in self._variables]
-        for function in self._functions:
-            lists += [
-                (function.unit, statement.operands)
-                for statement in function.statements
-                if isinstance(statement, Instruction) and statement.opcode != "call"
-            ]
-        return ((unit, item) for unit, operands in lists for item in operands if isinstance(item, Name))
+
+def source_name(symbol: str) -> str:
+    """`tile` for `_ZZ6matmulPfE4tile`."""
+    start = symbol.rfind("$_Z") + 1
+    return demangle(symbol[start:]).partition("_$")[0].rpartition("::")[2]

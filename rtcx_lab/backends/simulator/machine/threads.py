@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.machine.code import Block, Call, Routine, Slot
+from rtcx_lab.backends.simulator.machine.code import Block, Call, Routine, Site, Slot
 from rtcx_lab.backends.simulator.machine.memory import Storage
 from rtcx_lab.backends.simulator.machine.races import RaceDetector
-from rtcx_lab.backends.simulator.machine.source import UNKNOWN_LINE, Site
-from rtcx_lab.backends.simulator.machine.trace import Line
+from rtcx_lab.backends.simulator.machine.trace import UNKNOWN_LINE, Line
 from rtcx_lab.backends.simulator.machine.types import WARP, Array, Fault, align
 
 if TYPE_CHECKING:
@@ -125,8 +124,8 @@ class Group:
     def line(self, site: Site) -> Line:
         return site.line or self.frame.call_line
 
-    def subset(self, positions: Array) -> Group:
-        if len(positions) == self.size:
+    def subset(self, positions: Array | None) -> Group:
+        if positions is None or len(positions) == self.size:
             return self
         return Group(self.batch, self.frame, positions if self.rows is None else self.rows.take(positions))
 

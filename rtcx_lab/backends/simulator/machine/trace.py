@@ -12,6 +12,7 @@ from rtcx_lab.util.amounts import counted
 
 Line = tuple[str, int]
 """A fragment's name or a header's path, and a line that counts from 1."""
+UNKNOWN_LINE: Line = ("<no line information>", 0)
 
 
 @dataclass(frozen=True)
