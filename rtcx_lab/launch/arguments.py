@@ -10,7 +10,8 @@ from typing import Any
 from rtcx_lab.cxx.types import CType
 from rtcx_lab.errors import ArgumentError
 from rtcx_lab.launch.arrays import ArgumentMismatch, Memory
-from rtcx_lab.launch.records import PackedArguments, Store
+from rtcx_lab.launch.records import PackedArguments
+from rtcx_lab.launch.stores.kinds import Store
 from rtcx_lab.launch.values import ValueWriter
 
 

@@ -19,9 +19,10 @@ from rtcx_lab.formats.demangle import demangle
 from rtcx_lab.launch.arguments import Signature
 from rtcx_lab.launch.arrays import ArrayView, Memory
 from rtcx_lab.launch.backend import Backend
-from rtcx_lab.launch.records import ArrayArgument, LaunchShape, Store
+from rtcx_lab.launch.records import ArrayArgument, LaunchShape
 from rtcx_lab.launch.shapes import launch_shape, whole_number
 from rtcx_lab.launch.signatures import kernel_signature
+from rtcx_lab.launch.stores.kinds import Store
 
 if TYPE_CHECKING:
     from rtcx_lab.launch.executable import Executable

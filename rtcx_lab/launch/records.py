@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rtcx_lab.formats.rows import Dim3
@@ -12,19 +11,6 @@ from rtcx_lab.formats.rows import Dim3
 if TYPE_CHECKING:  # the guard process imports this module, and starts faster without NumPy
     from rtcx_lab.cxx.types import CType
     from rtcx_lab.launch.arrays import ArrayView
-
-
-class Store(IntEnum):
-    """How sure it is that code stores through a pointer."""
-
-    NEVER = 0
-    POSSIBLE = 1
-    VISIBLE = 2
-    """Some store's address is that pointer plus an offset."""
-
-    def counts(self, is_const: bool) -> bool:
-        """Tells whether to treat the pointer as written. Where the code leaves doubt, `const` decides."""
-        return self is Store.VISIBLE or (self is Store.POSSIBLE and not is_const)
 
 
 class LaunchShape(NamedTuple):

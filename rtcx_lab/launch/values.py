@@ -24,8 +24,9 @@ from rtcx_lab.launch.arrays import (
     describe,
 )
 from rtcx_lab.launch.record_layouts import record_difference
-from rtcx_lab.launch.records import ArrayArgument, Store
+from rtcx_lab.launch.records import ArrayArgument
 from rtcx_lab.launch.scalars import integer_value, scalar_bytes
+from rtcx_lab.launch.stores.kinds import Store
 from rtcx_lab.launch.view_types import ViewType, view_type
 
 

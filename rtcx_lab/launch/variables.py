@@ -16,7 +16,8 @@ from rtcx_lab.errors import ArgumentError, UnknownNameError
 from rtcx_lab.formats.demangle import demangle
 from rtcx_lab.launch.arrays import ArgumentMismatch, Memory, describe
 from rtcx_lab.launch.backend import Backend
-from rtcx_lab.launch.records import ArrayArgument, Store
+from rtcx_lab.launch.records import ArrayArgument
+from rtcx_lab.launch.stores.kinds import Store
 from rtcx_lab.launch.values import ValueWriter
 from rtcx_lab.launch.view_types import view_type
 

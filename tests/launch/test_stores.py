@@ -9,8 +9,8 @@ import rtcx_lab as rtcx
 from rtcx_lab.api.handles import executable_of, record_of
 from rtcx_lab.engine.linker.image import ptx_modules
 from rtcx_lab.engine.linker.link import link_ptx_early_for
-from rtcx_lab.launch.records import Store
 from rtcx_lab.launch.stores.analysis import Stores
+from rtcx_lab.launch.stores.kinds import Store
 
 PRELUDE = """
 struct Two { float *p, *q; };

@@ -9,8 +9,8 @@ from collections.abc import Hashable, Sequence
 
 from rtcx_lab.formats.ptx.parser import parse_body, parse_module
 from rtcx_lab.formats.ptx.syntax import Function, Name, PtxSyntaxError, Statement
-from rtcx_lab.launch.records import Store
 from rtcx_lab.launch.stores.function import WORD, Effects, FunctionStores, Parameter, callees, words
+from rtcx_lab.launch.stores.kinds import Store
 from rtcx_lab.launch.stores.origins import Origins
 
 _Key = tuple[int, str]
