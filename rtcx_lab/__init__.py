@@ -8,141 +8,87 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from rtcx_lab.errors import (
-    AbiError,
-    ArgumentError,
-    BundleError,
-    CompileError,
-    CompileTimeout,
-    Diagnostic,
-    KernelFault,
-    LaunchError,
-    LinkError,
-    RtcxError,
-    RtcxWarning,
-    ToolchainError,
-    UnknownNameError,
-)
-
 if TYPE_CHECKING:
-    from rtcx_lab import nvtx
-    from rtcx_lab.api.bundle import Bundle, load
-    from rtcx_lab.api.cache import Cache
-    from rtcx_lab.api.fragment import Fragment
-    from rtcx_lab.api.functions import compile, link, synchronize
-    from rtcx_lab.api.kernel import Kernel
-    from rtcx_lab.api.library import Library
-    from rtcx_lab.api.matrix import compile_matrix
-    from rtcx_lab.api.symbols import Param, Symbol, Type
-    from rtcx_lab.backends.guard.profile import Profile
-    from rtcx_lab.backends.simulator.machine.trace import Counters, Race, Trace, UnwrittenRead
-    from rtcx_lab.engine.cache.records import CacheEntry, CacheStats
-    from rtcx_lab.launch.arrays import pointer
-    from rtcx_lab.measure.bench import Timing, bench
-    from rtcx_lab.measure.compare.compare import compare
-    from rtcx_lab.measure.compare.result import Comparison, ComparisonRow
-    from rtcx_lab.measure.sweep.result import HeatMap, Sweep, SweepRow
-    from rtcx_lab.measure.sweep.sweep import sweep
-    from rtcx_lab.measure.timeline.event import Event
-    from rtcx_lab.measure.timeline.timeline import Timeline, timeline
-    from rtcx_lab.util.settings import settings
+    from rtcx_lab import nvtx as nvtx  # noqa: I001  (it would give each `as` a statement)
+    from rtcx_lab.api.bundle import Bundle as Bundle, load as load
+    from rtcx_lab.api.cache import Cache as Cache
+    from rtcx_lab.api.fragment import Fragment as Fragment
+    from rtcx_lab.api.functions import compile as compile, link as link, synchronize as synchronize
+    from rtcx_lab.api.kernel import Kernel as Kernel
+    from rtcx_lab.api.library import Library as Library
+    from rtcx_lab.api.matrix import compile_matrix as compile_matrix
+    from rtcx_lab.api.symbols import Param as Param, Symbol as Symbol, Type as Type
+    from rtcx_lab.backends.guard.profile import Profile as Profile
+    from rtcx_lab.backends.simulator.machine.trace import (
+        Counters as Counters,
+        Race as Race,
+        Trace as Trace,
+        UnwrittenRead as UnwrittenRead,
+    )
+    from rtcx_lab.engine.cache.records import CacheEntry as CacheEntry, CacheStats as CacheStats
+    from rtcx_lab.errors import (
+        AbiError as AbiError,
+        ArgumentError as ArgumentError,
+        BundleError as BundleError,
+        CompileError as CompileError,
+        CompileTimeout as CompileTimeout,
+        Diagnostic as Diagnostic,
+        KernelFault as KernelFault,
+        LaunchError as LaunchError,
+        LinkError as LinkError,
+        RtcxError as RtcxError,
+        RtcxWarning as RtcxWarning,
+        ToolchainError as ToolchainError,
+        UnknownNameError as UnknownNameError,
+    )
+    from rtcx_lab.launch.arrays import pointer as pointer
+    from rtcx_lab.measure.bench import Timing as Timing, bench as bench
+    from rtcx_lab.measure.compare.compare import compare as compare
+    from rtcx_lab.measure.compare.result import Comparison as Comparison, ComparisonRow as ComparisonRow
+    from rtcx_lab.measure.sweep.result import HeatMap as HeatMap, Sweep as Sweep, SweepRow as SweepRow
+    from rtcx_lab.measure.sweep.sweep import sweep as sweep
+    from rtcx_lab.measure.timeline.event import Event as Event
+    from rtcx_lab.measure.timeline.timeline import Timeline as Timeline, timeline as timeline
+    from rtcx_lab.util.settings import settings as settings
 
     cache: Cache
     xp: Any
 
 __version__ = "0.1.0"
-__all__ = [
-    "AbiError",
-    "ArgumentError",
-    "Bundle",
-    "BundleError",
-    "Cache",
-    "CacheEntry",
-    "CacheStats",
-    "Comparison",
-    "ComparisonRow",
-    "CompileError",
-    "CompileTimeout",
-    "Counters",
-    "Diagnostic",
-    "Event",
-    "Fragment",
-    "HeatMap",
-    "Kernel",
-    "KernelFault",
-    "LaunchError",
-    "Library",
-    "LinkError",
-    "Param",
-    "Profile",
-    "Race",
-    "RtcxError",
-    "RtcxWarning",
-    "Sweep",
-    "SweepRow",
-    "Symbol",
-    "Timeline",
-    "Timing",
-    "ToolchainError",
-    "Trace",
-    "Type",
-    "UnknownNameError",
-    "UnwrittenRead",
-    "bench",
-    "cache",
-    "compare",
-    "compile",
-    "compile_matrix",
-    "link",
-    "load",
-    "nvtx",
-    "pointer",
-    "settings",
-    "sweep",
-    "synchronize",
-    "timeline",
-    "xp",
-]
 
-# Loaded on first use: worker processes import this package too, and must start quickly.
-_HOMES = {
-    "Bundle": "api.bundle",
-    "Cache": "api.cache",
-    "CacheEntry": "engine.cache.records",
-    "CacheStats": "engine.cache.records",
-    "Comparison": "measure.compare.result",
-    "ComparisonRow": "measure.compare.result",
-    "Counters": "backends.simulator.machine.trace",
-    "Event": "measure.timeline.event",
-    "Fragment": "api.fragment",
-    "HeatMap": "measure.sweep.result",
-    "Kernel": "api.kernel",
-    "Library": "api.library",
-    "Param": "api.symbols",
-    "Profile": "backends.guard.profile",
-    "Race": "backends.simulator.machine.trace",
-    "Sweep": "measure.sweep.result",
-    "SweepRow": "measure.sweep.result",
-    "Symbol": "api.symbols",
-    "Timeline": "measure.timeline.timeline",
-    "Timing": "measure.bench",
-    "Trace": "backends.simulator.machine.trace",
-    "Type": "api.symbols",
-    "UnwrittenRead": "backends.simulator.machine.trace",
-    "bench": "measure.bench",
-    "compare": "measure.compare.compare",
-    "compile": "api.functions",
-    "compile_matrix": "api.matrix",
-    "link": "api.functions",
-    "load": "api.bundle",
-    "pointer": "launch.arrays",
-    "settings": "util.settings",
-    "sweep": "measure.sweep.sweep",
-    "synchronize": "api.functions",
-    "timeline": "measure.timeline.timeline",
+# The names above, by module. Each is loaded on first use: worker processes import this package, and must start quickly.
+_NAMES = {
+    "api.bundle": "Bundle load",
+    "api.cache": "Cache",
+    "api.fragment": "Fragment",
+    "api.functions": "compile link synchronize",
+    "api.kernel": "Kernel",
+    "api.library": "Library",
+    "api.matrix": "compile_matrix",
+    "api.symbols": "Param Symbol Type",
+    "backends.guard.profile": "Profile",
+    "backends.simulator.machine.trace": "Counters Race Trace UnwrittenRead",
+    "engine.cache.records": "CacheEntry CacheStats",
+    "errors": (
+        "AbiError ArgumentError BundleError CompileError CompileTimeout Diagnostic KernelFault "
+        "LaunchError LinkError RtcxError RtcxWarning ToolchainError UnknownNameError"
+    ),
+    "launch.arrays": "pointer",
+    "measure.bench": "Timing bench",
+    "measure.compare.compare": "compare",
+    "measure.compare.result": "Comparison ComparisonRow",
+    "measure.sweep.result": "HeatMap Sweep SweepRow",
+    "measure.sweep.sweep": "sweep",
+    "measure.timeline.event": "Event",
+    "measure.timeline.timeline": "Timeline timeline",
+    "util.settings": "settings",
 }
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 # Looked up each time, because they follow the settings.
 _CURRENT = {"cache": ("api.cache", "default_handle"), "xp": ("backends.current", "array_module")}
+_PUBLIC = sorted([*_HOMES, *_CURRENT, "nvtx"])
+if not TYPE_CHECKING:  # a type checker cannot read a computed list, and goes by the imports
+    __all__ = _PUBLIC
 # The one way up: what the lower layers call to display an object or to inspect it, and the module that has it.
 _SERVICES = {
     "Inspector": "notebook.widgets.inspector",
@@ -173,7 +119,7 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*__all__, "__version__", "load_ipython_extension", "unload_ipython_extension"})
+    return sorted({*_PUBLIC, "__version__", "load_ipython_extension", "unload_ipython_extension"})
 
 
 def load_ipython_extension(shell: Any) -> None:
