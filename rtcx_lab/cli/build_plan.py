@@ -156,7 +156,7 @@ def _read_input(path: Path) -> tuple[list[Source], dict[str, str]]:
         return [], {path.name: read_source(path)}
     if path.suffix.lower() == ".ipynb":
         cells, headers = read_cells(path)
-        return [Source(name, cell.source, path, cell.line) for name, cell in cells.items()], headers
+        return [Source(name, code, path, line) for name, (line, code) in cells.items()], headers
     return [Source(path.stem, path, path)], {}
 
 

@@ -217,11 +217,10 @@ def _part(topic: str, found: object, trouble: object, fix: str) -> Finding:
 def _cache() -> Finding:
     folder = cache_folder()
     existing = next(path for path in (Path(folder), *Path(folder).parents) if path.exists())
-    if reason := distrust(folder):
-        return Finding("cache", f"{folder} is not used: {reason}", "note", "set RTCX_CACHE_DIR to a folder of yours.")
-    if existing.is_dir() and os.access(existing, os.W_OK):
+    if not (reason := distrust(folder)) and existing.is_dir() and os.access(existing, os.W_OK):
         return Finding("cache", folder)
-    return Finding("cache", f"{folder} cannot be written to", "note", "set RTCX_CACHE_DIR to a folder of yours.")
+    trouble = f"is not used: {reason}" if reason else "cannot be written to"
+    return Finding("cache", f"{folder} {trouble}", "note", "set RTCX_CACHE_DIR to a folder of yours.")
 
 
 def _trial() -> Finding:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import importlib.util
+import io
 import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from rtcx_lab import __version__
-from rtcx_lab.cli.lab import open_lab
 from rtcx_lab.errors import RtcxError
 
 # Each is a module of this package with `run(parser, words)`. Only the chosen one is imported.
@@ -21,12 +23,15 @@ _COMMANDS = {
     "doctor": "check the driver, the GPU, the compiler, the linker and the headers",
     "tutorials": "copy the tutorials, never over your changes, and open the first",
 }
+_OWN_WORDS = (*_COMMANDS, "-h", "--help", "--version")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as stderr does, where the encoding lacks a character
     try:
-        if _is_for_jupyter(words):
+        if not words or (words[0] not in _OWN_WORDS and (words[0].startswith("-") or os.path.exists(words[0]))):
             open_lab(words)
         status = _run_command(words)
         sys.stdout.flush()
@@ -55,8 +60,11 @@ def _run_command(words: list[str]) -> int:
     return int(importlib.import_module(f"rtcx_lab.cli.{words[0]}").run(commands.choices[words[0]], words[1:]))
 
 
-def _is_for_jupyter(words: list[str]) -> bool:
-    if not words:
-        return True
-    first = words[0]
-    return first not in (*_COMMANDS, "-h", "--help", "--version") and (first.startswith("-") or os.path.exists(first))
+def open_lab(words: Sequence[str]) -> NoReturn:
+    """Replace this process with JupyterLab."""
+    if importlib.util.find_spec("jupyterlab") is None:
+        raise RtcxError("JupyterLab is not installed. Install it with: pip install jupyterlab")
+    # The kernel's command is plain `python`, which must mean this environment's.
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)])
+    sys.stdout.flush()
+    os.execve(sys.executable, [sys.executable, "-m", "jupyterlab", *words], {**os.environ, "PATH": path})

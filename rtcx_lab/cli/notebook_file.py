@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 from rtcx_lab.engine.toolchain.options import parse_options
 from rtcx_lab.errors import RtcxError
@@ -21,13 +20,8 @@ _MAGIC_CELL = re.compile(rf"\s*{_WRAPPERS}%%cuda_(fragment|header)(?=\s|$)([^\n]
 _PYTHON_VALUE = re.compile(r"\{[^{}]+\}|\$[A-Za-z_]\w*")
 
 
-class FragmentCell(NamedTuple):
-    line: MagicLine
-    source: str
-
-
-def read_cells(path: Path) -> tuple[dict[str, FragmentCell], dict[str, str]]:
-    """Return the named fragments and the headers. If two cells share a name, the later wins, as after Run All."""
+def read_cells(path: Path) -> tuple[dict[str, tuple[MagicLine, str]], dict[str, str]]:
+    """Return each fragment's options and source, and the headers. Of two cells with one name, the later wins."""
     lines: dict[tuple[str, str], tuple[int, str, str]] = {}
     for number, text in _code_cells(path):
         if cell := _MAGIC_CELL.fullmatch(normalize(text)):
@@ -47,14 +41,14 @@ def read_cells(path: Path) -> tuple[dict[str, FragmentCell], dict[str, str]]:
             if kind == "header":
                 headers[name] = clean_source(source, name)
             else:
-                fragments[name] = FragmentCell(_fragment_line(line, path.parent), source)
+                fragments[name] = _fragment_line(line, path.parent), source
     if not fragments and not headers:
         raise RtcxError(f"{path} has no %%cuda_fragment cell with a name, and no %%cuda_header cell.")
     return fragments, headers
 
 
 def _fragment_line(line: str, folder: Path) -> MagicLine:
-    """A notebook runs in its own folder, so its `-I` folders start there."""
+    """Parse a fragment's first line. Its `-I` folders are relative to the notebook's, where the notebook runs."""
     parsed = parse_line(line)
     if parsed.words[1:]:
         raise RtcxError(f"Unexpected {parsed.words[1]!r}: write %%cuda_fragment NAME [options].")

@@ -6,7 +6,7 @@ import re
 from argparse import SUPPRESS, ArgumentParser
 from pathlib import Path
 
-from rtcx_lab.cli.lab import open_lab
+from rtcx_lab.cli.main import open_lab
 from rtcx_lab.notebook.lab.tutorials import DEFAULT_FOLDER, copy_tutorials
 
 _JUPYTER_OPTION_WITH_VALUE = re.compile(r"--(port|ip|browser|config|log-level|[A-Z]\w*\.\w+)")

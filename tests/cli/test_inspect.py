@@ -1,3 +1,4 @@
+import io
 import json
 from pathlib import Path
 
@@ -68,3 +69,11 @@ def test_sources_and_compiled_files(inspect):
 )
 def test_bad_input_is_named(inspect, words, message):
     assert message in inspect(*words.split(), status=1).err
+
+
+def test_an_ascii_only_output_gets_escapes(inspect, monkeypatch):
+    output = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", output)
+        inspect("k.rtcx")
+    assert rb"tile \xb7 sm_80" in output.buffer.getvalue()
