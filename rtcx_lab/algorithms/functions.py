@@ -82,12 +82,12 @@ class Function:
 def find_function(given: Any, inputs: int, state: Any, role: str, takes: DType | None = None) -> Function:
     """Finds the function in a fragment, or in a tuple of fragments and a name. `takes` chooses among overloads."""
     parts = _parts(given, role)
-    state_kind = None if state is None else _is_array_or_dtype(state)
-    key = (inputs, state_kind, takes, _identity(parts))
+    state_is_array = None if state is None else is_array(state) or isinstance(state, (np.dtype, type, _POINTER))
+    key = (inputs, state_is_array, takes, _identity(parts))
     if (function := _found.get(key)) is None:
         if len(_found) >= _MAX_FUNCTIONS:
             _found.clear()
-        function = _new_function(parts, inputs, state_kind, takes, role)
+        function = _new_function(parts, inputs, state_is_array, takes, role)
         # Builds are cached by `Function`, so every way of naming the same code must give the same object.
         code = (function.symbol.mangled, inputs, function.points_to_copy, _identity(function.fragments))
         function = _found[key] = _found.setdefault(code, function)
@@ -104,10 +104,6 @@ def needs_state(op: Any) -> bool:
         return False
     counts = {len(symbol.params or ()) for symbol in _candidates(*_split(_parts(op, "op"), "op"), inputs=2)}
     return 3 in counts and 2 not in counts
-
-
-def _is_array_or_dtype(state: Any) -> bool:
-    return is_array(state) or isinstance(state, (np.dtype, type, _POINTER))
 
 
 def _parts(given: Any, role: str) -> list[Any]:

@@ -82,20 +82,9 @@ def _as_dtype(given: Any, role: str) -> DType:
     return dtypes.checked(dtype, role)
 
 
-def without_data(source: Any) -> Any:
-    """Returns the same iterator, with each array replaced by its dtype."""
-    if isinstance(source, Iterator):
-        return source.without_data()
-    has_no_data = source is None or isinstance(source, np.dtype | type | str | range)
-    return source if has_no_data else layout_of(source, "").dtype
-
-
 class Iterator(ABC):
     @abstractmethod
     def bind(self, arguments: Arguments, role: str) -> tuple[Form, int]: ...
-
-    def without_data(self) -> Iterator:
-        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,9 +153,6 @@ class Transform(Iterator):
             return replace(source, dtype=wanted)
         return source
 
-    def without_data(self) -> Iterator:
-        return replace(self, source=without_data(self.source))
-
 
 def _counts_whole(source: Counting, dtype: DType) -> bool:
     is_whole = isinstance(source.start, int) and isinstance(source.step, int)
@@ -185,9 +171,6 @@ class Zipped(Iterator):
         dtype = dtypes.record_of(tuple(form.dtype for form in forms))
         return Form("zipped", _array_form(dtype, role)[0].dtype, forms), min(sizes)
 
-    def without_data(self) -> Iterator:
-        return Zipped(tuple(map(without_data, self.sources)))
-
 
 @dataclass(frozen=True, eq=False)
 class Gather(Iterator):
@@ -203,9 +186,6 @@ class Gather(Iterator):
             raise rtcx.ArgumentError(f"{role} is gathered from an empty array, so that no index is valid.")
         arguments.values.append(source_size)
         return Form("gather", source.dtype, (source, indices)), size
-
-    def without_data(self) -> Iterator:
-        return Gather(without_data(self.source), without_data(self.indices))
 
 
 def counting(start: Any = 0, step: Any = 1, dtype: Any = None) -> Iterator:
@@ -262,3 +242,15 @@ def zipped(*sources: Any) -> Iterator:
 def gather(source: Any, indices: Any) -> Iterator:
     """`source[indices[i]]`. As an output, it scatters. A negative index counts from the end."""
     return Gather(source, indices)
+
+
+def without_data(source: Any) -> Any:
+    """Returns the same iterator, with each array replaced by its dtype."""
+    if isinstance(source, Transform):
+        return replace(source, source=without_data(source.source))
+    if isinstance(source, Zipped):
+        return Zipped(tuple(map(without_data, source.sources)))
+    if isinstance(source, Gather):
+        return Gather(without_data(source.source), without_data(source.indices))
+    has_no_data = source is None or isinstance(source, Iterator | np.dtype | type | str | range)
+    return source if has_no_data else layout_of(source, "").dtype

@@ -55,9 +55,6 @@ class Reducer:
     def forget_checks(self) -> None:
         self._repeats, self._last = {}, None
 
-    def temp_bytes(self, call: Call, num_segments: Any) -> int:
-        return self.plan(call).schedule(call.segments(num_segments), call.size).temp_bytes
-
     def run(
         self,
         read: Callable[..., Call],

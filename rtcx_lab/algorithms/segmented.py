@@ -135,7 +135,7 @@ class SegmentedReduce:
         """Returns the bytes of temporary memory for a call, which depend only on the arrays' lengths."""
         reducer = self._open()
         call = self._read(values, offsets, begin, end, self._op, self._state_to_build(), self._init, out)
-        return reducer.temp_bytes(call, num_segments)
+        return reducer.plan(call).schedule(call.segments(num_segments), call.size).temp_bytes
 
     def close(self) -> None:
         """Frees the kernels, and the memory that was taken from the pool for captured graphs."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,11 +26,9 @@ def validate_call(call: Call, segments: int, stream: Any, options: str | tuple[s
     validator.check_indices(call.out, segments, "out")
 
 
-class _Validator:
-    def __init__(self, stream: Any, options: str | tuple[str, ...]) -> None:
-        self._stream = stream
-        self._options = options
-        self._memory = memory_for(rtcx.settings.device)
+class _Validator(NamedTuple):
+    stream: Any
+    options: str | tuple[str, ...]
 
     def check_offsets(self, bounds: dict[str, Any], count: int, size: int) -> None:
         found = [(*first, role) for role, source in bounds.items() if (first := self._first(source, count, 0, size))]
@@ -59,16 +57,16 @@ class _Validator:
     def _first(self, source: Any, count: int, lowest: int, highest: int) -> tuple[int, int] | None:
         if not count:
             return None
-        arguments = Arguments()
+        arguments, memory = Arguments(), memory_for(rtcx.settings.device)
         form, _ = arguments.add(source, "offsets")
-        library = _library(form, self._options, self._memory.device())
+        library = _library(form, self.options, memory.device())
         blocks = min(-(-count // _THREADS), _MAX_BLOCKS)
 
         def launch(found: Any) -> None:
-            library["find_outside"][blocks, _THREADS, 0, self._stream](*arguments.values, count, lowest, highest, found)
-            library["fetch_found"][1, 1, 0, self._stream](*arguments.values, count, found)
+            library["find_outside"][blocks, _THREADS, 0, self.stream](*arguments.values, count, lowest, highest, found)
+            library["fetch_found"][1, 1, 0, self.stream](*arguments.values, count, found)
 
-        found = self._memory.run_and_read(launch, np.array([count, 0], np.uint64), self._stream)
+        found = memory.run_and_read(launch, np.array([count, 0], np.uint64), self.stream)
         position, number = (found.view(np.int64) if form.dtype.kind == "i" else found).tolist()
         return (position, number) if position < count else None
 
