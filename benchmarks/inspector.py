@@ -18,8 +18,8 @@ from playwright.sync_api import sync_playwright
 
 import rtcx_lab as rtcx
 from rtcx_lab.notebook.widgets.inspector import Inspector
+from rtcx_lab.views.inspector.difference import aligned, normalised
 from rtcx_lab.views.inspector.inspection import Question
-from rtcx_lab.views.listing_difference import aligned, normalised
 
 HERE = Path(__file__).parent
 LINES = 40_000

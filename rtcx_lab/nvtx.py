@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast, overload
 
 from rtcx_lab.errors import ArgumentError
 from rtcx_lab.tracing import ranges
-from rtcx_lab.tracing.style import Style, checked_message
+from rtcx_lab.tracing.style import Style, checked_text
 
 __all__ = ["end_range", "mark", "range", "start_range"]
 
@@ -151,7 +151,7 @@ def range(
     style = Style.checked(domain, color, category, payload)
     if callable(message) or isinstance(message, classmethod):
         return _Range(None, style)(message)
-    return _Range(None if message is None else checked_message(message), style)
+    return _Range(None if message is None else checked_text(message), style)
 
 
 def mark(
@@ -193,11 +193,11 @@ def _caller(frame: FrameType | None) -> FrameType:
 
 
 def _or_callers_name(message: str | None) -> str:
-    return _caller(_caller(inspect.currentframe())).f_code.co_name if message is None else checked_message(message)
+    return _caller(_caller(inspect.currentframe())).f_code.co_name if message is None else checked_text(message)
 
 
 def _name_of(function: Any) -> str:
     while isinstance(function, functools.partial):
         function = function.func
     name = getattr(function, "__name__", None)
-    return checked_message(name if isinstance(name, str) else type(function).__name__)
+    return checked_text(name if isinstance(name, str) else type(function).__name__)

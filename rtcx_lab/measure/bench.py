@@ -17,7 +17,7 @@ from rtcx_lab.measure import statistics
 from rtcx_lab.measure.session import Session, Subject, as_list, measuring, preparation, view_of
 from rtcx_lab.measure.statistics import StoppingRule, checked_number
 from rtcx_lab.measure.text import percent_text, rate_text
-from rtcx_lab.util.durations import time_text
+from rtcx_lab.util.amounts import time_text
 
 NO_WORK = "It gave this GPU no work. A launch is written kernel[grid, block](*args)."
 # Even an empty kernel takes longer than this.

@@ -11,17 +11,19 @@ from rtcx_lab.backends.simulator import backend as simulation
 from rtcx_lab.engine.compiler import slow_builds
 from rtcx_lab.engine.toolchain import pool
 from rtcx_lab.errors import RtcxError
-from rtcx_lab.notebook.hooks import cell_ranges, tracebacks
+from rtcx_lab.notebook.hooks import tracebacks
+from rtcx_lab.notebook.hooks.cell_ranges import CellRanges
 from rtcx_lab.notebook.hooks.gpu_watch import GpuWatch
 from rtcx_lab.notebook.hooks.readbacks import WaitBeforeReading
 from rtcx_lab.notebook.lab.panel import PanelComm
 from rtcx_lab.notebook.magics.bench import BenchMagics
 from rtcx_lab.notebook.magics.building import CudaMagics
 from rtcx_lab.notebook.magics.completion import make_matcher
-from rtcx_lab.notebook.magics.empty_cells import with_blank_body
+from rtcx_lab.notebook.magics.line import with_blank_body
 from rtcx_lab.notebook.magics.views import ViewMagics
 from rtcx_lab.notebook.session.workspace import Workspace
 from rtcx_lab.notebook.widgets import progress
+from rtcx_lab.tracing import ranges
 from rtcx_lab.util.settings import settings
 
 _loaded: dict[Any, ExitStack] = {}
@@ -69,11 +71,13 @@ def load(shell: Any) -> None:
             workspace.is_running = False
         workspace.announce()
 
-    for event, callback in (
-        ("pre_execute", code_started),
-        ("pre_run_cell", cell_started),
-        ("post_run_cell", cell_ended),
-    ):
+    hooks = [("pre_execute", code_started), ("pre_run_cell", cell_started), ("post_run_cell", cell_ended)]
+    if ranges.ENABLED:
+        cells = CellRanges(shell)
+        hooks += ("pre_run_cell", cells.cell_started), ("post_run_cell", cells.cell_ended)
+        undo.callback(cells.close)
+        cells.cell_started(None)  # the cell that loads the extension may build too
+    for event, callback in hooks:
         shell.events.register(event, callback)
         undo.callback(shell.events.unregister, event, callback)
     additions = (
@@ -88,7 +92,6 @@ def load(shell: Any) -> None:
     settings.update_config(shell.config)
 
     RtcxError._render_traceback_ = lambda error: tracebacks.render(shell, error)  # type: ignore[attr-defined]
-    cell_ranges.install(shell, undo)
     if hasattr(shell, "kernel"):
         undo.callback(PanelComm(workspace).close)
         for module, hook, display in (

@@ -28,7 +28,7 @@ class Style(NamedTuple):
         if domain is color is category is payload is None:
             return _PLAIN
         return Style(
-            None if domain is None else _text("domain", domain) or None,
+            None if domain is None else checked_text(domain, "domain") or None,
             None if color is None else _color(color),
             None if category is None else _category(category),
             None if payload is None else _payload(payload),
@@ -43,11 +43,7 @@ class Style(NamedTuple):
 _PLAIN = Style(None, None, None, None)
 
 
-def checked_message(message: Any) -> str:
-    return _text("message", message)
-
-
-def _text(what: str, value: Any) -> str:
+def checked_text(value: Any, what: str = "message") -> str:
     if not isinstance(value, str):
         raise _bad_argument(what, "a str", value)
     return clean(str.__str__(value))
@@ -75,7 +71,7 @@ def _named_color(name: str) -> int | None:
 
 def _category(value: Any) -> str | int:
     if isinstance(value, str):
-        return _text("category", value)
+        return checked_text(value, "category")
     if _is_uint32(value):
         return int(value)
     raise _bad_argument("category", "a str, or a whole number from 0 to 2**32 - 1", value)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from traitlets import Bool, CaselessStrEnum, Float, Int, TraitError, TraitType, Unicode
+from traitlets import Bool, CaselessStrEnum, Float, Int, TraitError, Unicode
 from traitlets.config import Configurable
 
 from rtcx_lab.errors import RtcxError
@@ -30,11 +30,9 @@ class Rtcx(Configurable):
     def __init__(self, **values: Any) -> None:
         super().__init__(**values)
         for name, trait in self.traits(config=True).items():
-            self._read_variable(name, trait)
-
-    def _read_variable(self, name: str, trait: TraitType[Any, Any]) -> None:
-        variable = f"RTCX_{name.upper()}"
-        if text := os.environ.get(variable):
+            variable = f"RTCX_{name.upper()}"
+            if not (text := os.environ.get(variable)):
+                continue
             try:
                 setattr(self, name, text if isinstance(trait, Unicode) else trait.from_string(text.strip()))
             except (TraitError, ValueError):

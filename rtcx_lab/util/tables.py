@@ -1,20 +1,14 @@
-"""Tables as text, Markdown and CSV, and the other parts of an export. `views.html.table` draws one as HTML."""
+"""Tables as text, Markdown and CSV. `views.html.table` draws one as HTML."""
 
 from __future__ import annotations
 
 import csv
 import io
-import json
-import os
 import re
-from collections.abc import Container, Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
-
-from rtcx_lab.errors import RtcxError
+from collections.abc import Container, Sequence
+from typing import NamedTuple
 
 FORMAT_VERSION = 1
-ExportPath = str | os.PathLike[str] | None
 
 _MARKDOWN_MARKS = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")
 
@@ -55,19 +49,3 @@ class Table(NamedTuple):
         widths = [max(min_width, *map(len, column)) for column in zip(*rows, strict=True)]
         pads = [str.ljust if i in self.text_columns else str.rjust for i in range(len(widths))]
         return [[pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True)] for row in rows]
-
-
-def json_text(kind: str, content: Mapping[str, Any]) -> str:
-    """Return a JSON export, which starts with its format's name and version."""
-    document = {"format": f"rtcx-lab {kind}", "version": FORMAT_VERSION, **content}
-    return json.dumps(document, ensure_ascii=False, allow_nan=False) + "\n"
-
-
-def exported(text: str, path: ExportPath) -> str:
-    """Return the text, after writing it to `path` if there is one."""
-    if path is not None:
-        try:
-            Path(os.path.expanduser(path)).write_text(text, encoding="utf-8")
-        except OSError as error:
-            raise RtcxError(f"Cannot write {os.fspath(path)}: {error.strerror}.") from None
-    return text

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from rtcx_lab.measure.bench import Timing, conditions_of
 from rtcx_lab.measure.compare.result import Comparison, ComparisonRow
 from rtcx_lab.measure.text import percent_text, point_text
-from rtcx_lab.util.durations import time_text
+from rtcx_lab.util.amounts import time_text
 from rtcx_lab.util.tables import Table
 from rtcx_lab.views.html import ACCENT, BAD, GOOD, RULE, WARN, coloured, frame, join, muted, table, tag
 
@@ -35,7 +35,7 @@ def stripe(width: float, height: float, colour: str, left: float = 0, gap: float
 
 
 def footer(lines: Sequence[str]) -> Markup:
-    """The first line gives the conditions, and the others are warnings."""
+    """Draw the first line as the conditions, and the others as warnings."""
     return join([tag("div", muted(lines[0])), *(tag("div", coloured(WARN, "Note "), line) for line in lines[1:])])
 
 
@@ -75,7 +75,7 @@ def _meter(share: float) -> Markup:
 
 
 def _range(*series: Sequence[float]) -> tuple[float, float]:
-    """Without the few outliers, which would squeeze the rest into one bar."""
+    """Return the samples' range without the few outliers, which would squeeze the rest into one bar."""
     ends = [np.percentile(samples, [1, 99], method="nearest") for samples in series]
     return float(min(low for low, _ in ends)), float(max(high for _, high in ends))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -12,13 +13,6 @@ from rtcx_lab.util.amounts import counted, size_text
 from rtcx_lab.util.tables import Table
 
 _LATEST = 20
-
-
-class Meter(NamedTuple):
-    name: str
-    used: int
-    limit: int
-    text: str
 
 
 class Holdings(NamedTuple):
@@ -37,13 +31,10 @@ def usage(cache: BuildCache, held: Holdings) -> dict[str, Any]:
     sizes = [("in memory", cache.bytes_in_memory, MAX_BYTES)]
     if cache.store:
         sizes.insert(0, ("on disk", held.bytes_on_disk, cache.store.limit.size))
-    count = len(held.entries)
-    meters = [
-        Meter("entries", count, cache.max_entries, f"{count:,} of {cache.max_entries:,}"),
-        *(Meter(name, used, limit, f"{size_text(used)} of {size_text(limit)}") for name, used, limit in sizes),
-    ]
+    meters = [_meter("entries", len(held.entries), cache.max_entries, "{:,}".format)]
+    meters += [_meter(*size, size_text) for size in sizes]
     saved = sum(entry.time_saved for entry in held.entries)
-    return {"place": place(cache), "saved": saved, "meters": [meter._asdict() for meter in meters]}
+    return {"place": place(cache), "saved": saved, "meters": meters}
 
 
 def contents(cache: BuildCache, every: bool = False, held: Holdings | None = None) -> str:
@@ -83,3 +74,7 @@ def clear_and_report(cache: BuildCache) -> str:
 
 def place(cache: BuildCache) -> str:
     return cache.store.directory if cache.store else "memory"
+
+
+def _meter(name: str, used: int, limit: int, text: Callable[[int], str]) -> dict[str, Any]:
+    return {"name": name, "used": used, "limit": limit, "text": f"{text(used)} of {text(limit)}"}

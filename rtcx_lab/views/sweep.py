@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from rtcx_lab.measure.sweep.result import HeatMap, Sweep, SweepRow, seconds_of, short_error
 from rtcx_lab.measure.text import label, point_text
-from rtcx_lab.util.durations import time_text
+from rtcx_lab.util.amounts import time_text
 from rtcx_lab.util.tables import Table
 from rtcx_lab.views.bench import box, footer
 from rtcx_lab.views.html import ACCENT, BAD, GOOD, RULE, WARN, coloured, frame, join, muted, pre, table, tag

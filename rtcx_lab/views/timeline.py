@@ -94,7 +94,7 @@ def _swatch(colour: str) -> Markup:
 
 
 def _visible(argb: int) -> str:
-    """Pulled toward grey, so that white and black show on either page."""
+    """Return the colour mixed with grey, so that white and black show on either page."""
     red, green, blue = (round(0.7 * (argb >> shift & 0xFF) + 0.3 * 128) for shift in (16, 8, 0))
     return f"#{red:02x}{green:02x}{blue:02x}"
 

@@ -8,8 +8,8 @@ from pygments.token import Comment, Error, Keyword, Name, Number
 from rtcx_lab.formats.opcodes import describe
 from rtcx_lab.formats.ptx_rows import PtxModule, reached
 from rtcx_lab.formats.sass import live_registers, sass_rows, sections
+from rtcx_lab.views.inspector.difference import aligned, normalised
 from rtcx_lab.views.lexers import PtxListingLexer, SassLexer
-from rtcx_lab.views.listing_difference import aligned, normalised
 
 SASS = (Path(__file__).parent / "listing.sass").read_text()
 PTX = r"""

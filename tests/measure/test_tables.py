@@ -13,7 +13,7 @@ import rtcx_lab as rtcx
 from rtcx_lab.measure.compare.result import ComparisonRow
 from rtcx_lab.measure.sweep.result import SweepRow
 from rtcx_lab.measure.text import label, rate_text
-from rtcx_lab.util.durations import time_text
+from rtcx_lab.util.amounts import time_text
 
 HOSTILE = "<script>|*x*</script>"
 

@@ -1,7 +1,7 @@
 import pytest
 
 from rtcx_lab.notebook.extension import workspace_of
-from rtcx_lab.notebook.widgets.assembler.widget import assemble
+from rtcx_lab.notebook.widgets.assembler.widget import Assembler
 
 CELLS = [
     "%%cuda_fragment square\n__device__ float op(float x) { return x * x; }",
@@ -21,7 +21,7 @@ __global__ void apply(const float* in, float* y, float bias, int n) {
 class Hands:
     def __init__(self, notebook):
         self.notebook = notebook
-        self.widget = assemble(workspace_of(notebook.shell), notebook.shell.user_ns)
+        self.widget = Assembler(workspace_of(notebook.shell), notebook.shell.user_ns)
 
     def do(self, action, **details):
         self.widget.act({"do": action, **details})

@@ -9,7 +9,7 @@ from typing import Any
 
 from rtcx_lab import _service
 from rtcx_lab.engine.source_map import SourceMap
-from rtcx_lab.util.durations import time_text
+from rtcx_lab.util.amounts import time_text
 
 
 @dataclass(frozen=True, repr=False)

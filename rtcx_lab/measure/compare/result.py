@@ -11,7 +11,7 @@ from rtcx_lab.measure.bench import Timing, conditions_of, summary_of
 from rtcx_lab.measure.report import Report
 from rtcx_lab.measure.statistics import Status
 from rtcx_lab.measure.text import json_value, label, percent_text
-from rtcx_lab.util.durations import time_text
+from rtcx_lab.util.amounts import time_text
 from rtcx_lab.util.tables import Table
 
 _COLUMNS = ("Ref Time", "Ref Noise", "Cmp Time", "Cmp Noise", "Diff", "%Diff", "Status")

@@ -77,13 +77,13 @@ class Reference:
     def _expected_from(self, start: Arrays) -> Arrays:
         self.restore()
         self._start_from(start)
-        expected = self._expected(self.given, self.names)
+        expected = self._expected(self.given)
         self.restore()
         return expected
 
-    def _expected(self, given: Any, names: Mapping[str, Any]) -> Arrays:
+    def _expected(self, given: Any) -> Arrays:
         if callable(given):
-            given = self.session.run(functools.partial(given, **arguments_for(given, names, "reference")))
+            given = self.session.run(functools.partial(given, **arguments_for(given, self.names, "reference")))
             if given is None:  # it wrote to the arrays itself
                 given = {name: self.arrays[name] for name in self.written}
         if not isinstance(given, Mapping):

@@ -17,8 +17,7 @@ from rtcx_lab.measure.bench import Timing, conditions_of, summary_of
 from rtcx_lab.measure.report import Report
 from rtcx_lab.measure.sweep.tuned_sizes import TunedSizes
 from rtcx_lab.measure.text import json_value, label, percent_text, point_text
-from rtcx_lab.util.amounts import counted
-from rtcx_lab.util.durations import time_text
+from rtcx_lab.util.amounts import counted, time_text
 from rtcx_lab.util.tables import Table
 
 Outcome = Literal["ok", "wrong", "build failed", "launch failed", "fault", "not run"]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from contextlib import ExitStack
 from typing import Any
 
 from rtcx_lab.tracing import ranges as _tracing
@@ -11,19 +10,8 @@ from rtcx_lab.tracing import ranges as _tracing
 _MAX_CODE = 80
 
 
-def install(shell: Any, undo: ExitStack) -> None:
-    if not _tracing.ENABLED:
-        return
-    ranges = _CellRanges(shell)
-    for event, callback in (("pre_run_cell", ranges.cell_started), ("post_run_cell", ranges.cell_ended)):
-        shell.events.register(event, callback)
-        undo.callback(shell.events.unregister, event, callback)
-    undo.callback(ranges.close)
-    ranges.cell_started(None)  # the cell that loads the extension may build too
-
-
-class _CellRanges(threading.local):
-    """Subshells run cells on threads of their own."""
+class CellRanges(threading.local):
+    """Holds the running cell's range. It is per thread, because subshells run cells on their own threads."""
 
     def __init__(self, shell: Any) -> None:
         self._shell = shell

@@ -35,7 +35,10 @@ class GpuWatch:
             # The cell counts as failed, so Run All stops here.
             result.error_in_exec = failure
             self._shell.last_execution_succeeded = False
-            self._show(failure)
+            try:
+                raise failure  # IPython shows only the exception that is being handled
+            except (KernelFault, KeyboardInterrupt):
+                self._shell.showtraceback(exception_only=isinstance(failure, KeyboardInterrupt))
         elif earlier and (fault := faults.earlier_fault()) and _is_from_cuda(earlier):
             print(f"{fault} That was earlier. {faults.RESTART}", file=sys.stderr)
 
@@ -49,14 +52,6 @@ class GpuWatch:
             _say_still_running()
             return interrupt.with_traceback(None)
         return None
-
-    def _show(self, failure: BaseException) -> None:
-        try:
-            raise failure
-        except KernelFault:
-            self._shell.showtraceback()
-        except KeyboardInterrupt:
-            self._shell.showtraceback(exception_only=True)
 
 
 def show_device_output() -> None:

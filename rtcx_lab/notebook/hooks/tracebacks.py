@@ -36,11 +36,7 @@ def render(shell: Any, error: BaseException) -> list[str]:
         frames.pop()
     for frame in frames:
         line = frame.line or ""
-        if (
-            frame.filename.startswith(_HIDDEN_FOLDERS)
-            or line.startswith("get_ipython().run_")
-            or frame.filename.startswith("<rtcx")
-        ):
+        if frame.filename.startswith((*_HIDDEN_FOLDERS, "<rtcx")) or line.startswith("get_ipython().run_"):
             continue
         label = shell.compile.format_code_name(frame.filename)
         rows.append(f"{' '.join(label) if label else frame.filename}, line {frame.lineno}\n    {line}")

@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook.session.live import live
 from rtcx_lab.notebook.session.workspace import Workspace
+from rtcx_lab.views import cache_report
 
 if TYPE_CHECKING:
     from rtcx_lab.notebook.widgets.inspector import Inspector
@@ -78,9 +80,9 @@ class PanelComm:
         panel.close_inspector()
 
     def _do_measure_cache(self, panel: _Panel, request: dict[str, Any]) -> None:
-        from rtcx_lab.notebook.lab.panel_snapshot import cache_usage
-
-        self._send("cache", usage=cache_usage())
+        """Send the cache's sizes. This walks its folder, so it is not part of a snapshot."""
+        cache = default_cache()
+        self._send("cache", usage=cache_report.usage(cache, cache_report.holdings(cache)))
 
     def _do_inspect(self, panel: _Panel, request: dict[str, Any]) -> None:
         """Open the inspector on the request's subject, or close it if there is none."""

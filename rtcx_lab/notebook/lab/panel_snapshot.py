@@ -18,7 +18,6 @@ from rtcx_lab.engine.toolchain.discovery import toolchain
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook.session.cells import Cell, FragmentCell, LinkCell
 from rtcx_lab.notebook.session.workspace import Workspace
-from rtcx_lab.views import cache_report
 
 _MAX_KERNELS = 50
 _MAX_REASON = 300
@@ -30,17 +29,9 @@ def snapshot(workspace: Workspace) -> dict[str, Any]:
             "environment": _environment(),
             "fragments": [_build_row("fragment", cell) for cell in workspace.fragments.values()],
             "libraries": [_build_row("library", cell) for cell in workspace.libraries.values()],
-            "headers": [
-                {"kind": "header", "name": name, "cell": cell} for name, cell in workspace.header_cells.items()
-            ],
+            "headers": [{"kind": "header", "name": name, "cell": h.cell_id} for name, h in workspace.headers.items()],
             "counters": asdict(default_cache().stats()),
         }
-
-
-def cache_usage() -> dict[str, Any]:
-    """Return the cache's sizes. This walks its folder, so the panel asks for it separately."""
-    cache = default_cache()
-    return cache_report.usage(cache, cache_report.holdings(cache))
 
 
 def _environment() -> dict[str, Any]:

@@ -23,14 +23,6 @@ class TutorialsHandler(APIHandler):
     @authorized
     async def post(self) -> None:
         """Copy the tutorials into `folder`, and reply with the first one's `path`. Both are relative to the root."""
-        root, folder = self._root_and_folder()
-        try:
-            first = await asyncio.to_thread(copy_tutorials, folder)
-        except (RtcxError, OSError) as error:
-            raise web.HTTPError(400, "%s", error) from None
-        await self.finish({"path": first.relative_to(root).as_posix()})
-
-    def _root_and_folder(self) -> tuple[Path, Path]:
         body = self.get_json_body()
         name = body.get("folder") if isinstance(body, dict) else None
         if not isinstance(name, str) or "\0" in name:
@@ -40,7 +32,11 @@ class TutorialsHandler(APIHandler):
         course = folder if folder.name == DEFAULT_FOLDER else Path(os.path.realpath(folder / DEFAULT_FOLDER))
         if not (folder.is_relative_to(root) and course.is_relative_to(root) and os.path.isdir(folder)):
             raise web.HTTPError(400, "%r is not a folder inside the server's own. Go to one that is.", name)
-        return root, course
+        try:
+            first = await asyncio.to_thread(copy_tutorials, course)
+        except (RtcxError, OSError) as error:
+            raise web.HTTPError(400, "%s", error) from None
+        await self.finish({"path": first.relative_to(root).as_posix()})
 
 
 def _jupyter_server_extension_points() -> list[dict[str, str]]:

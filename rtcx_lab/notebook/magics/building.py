@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import builtins
 import difflib
+import keyword
 import os
+import re
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -16,12 +19,11 @@ from rtcx_lab.api.library import Library
 from rtcx_lab.api.requests import compile_request, header_name
 from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.linker.link import MAX_INPUTS
-from rtcx_lab.errors import LinkError, RtcxError
+from rtcx_lab.errors import CompileError, Diagnostic, LinkError, RtcxError
 from rtcx_lab.notebook.hooks import tracebacks
 from rtcx_lab.notebook.magics.line import leading_name, parse_inputs, parse_line
-from rtcx_lab.notebook.session.cells import BuildCell, FragmentCell, LinkDefinition
+from rtcx_lab.notebook.session.cells import BuildCell, FragmentCell, LinkCell, LinkDefinition
 from rtcx_lab.notebook.session.live import cell_of, live
-from rtcx_lab.notebook.session.order_notes import order_notes
 from rtcx_lab.notebook.session.workspace import Workspace
 from rtcx_lab.notebook.widgets.cards import Cards
 from rtcx_lab.notebook.widgets.display import show
@@ -30,6 +32,7 @@ from rtcx_lab.views import html
 
 _UNNAMED = "cell"
 _FAILED_HEADER = '#error "this header\'s cell failed: fix it, and run it again"\n'
+_PYTHON_NAME = re.compile(r"[{$]([^\W\d]\w*)")
 
 
 @magics_class
@@ -64,8 +67,9 @@ class CudaMagics(Magics):
         ``{expression}`` and ``$name`` are expanded on the first line, never in the code.
         """
         name = leading_name(line)
-        state = self.workspace.fragment_cell(name) if name else FragmentCell(self.workspace, _UNNAMED)
+        state = FragmentCell(self.workspace, name or _UNNAMED)
         if name:
+            state = self.workspace.fragments.setdefault(name, state)
             self._bind(state)
         with self._failure_shown(state), state.redefining():
             parsed = parse_line(line)
@@ -83,8 +87,12 @@ class CudaMagics(Magics):
                 instantiate=parsed.instantiate,
                 cache=default_cache(),
             )
-            with order_notes(line, self._variables):
+            try:
                 state.define(request, parsed.timeout, self._lines_above())
+            except CompileError as error:
+                notes = _order_notes(error, line, self._variables)
+                error.diagnostics += tuple(Diagnostic("note", text) for text in notes)
+                raise
         if name:
             self.cards.show(state, parsed.quiet)
             return None
@@ -115,7 +123,7 @@ class CudaMagics(Magics):
         """
         if (name := leading_name(line)) is None:
             raise RtcxError("The library needs a name: write %%link NAME, and list the inputs below it.")
-        state = self.workspace.link_cell(name)
+        state = self.workspace.libraries.setdefault(name, LinkCell(self.workspace, name))
         try:
             with self._failure_shown(state), state.redefining():
                 parsed = parse_line(line)
@@ -145,7 +153,7 @@ class CudaMagics(Magics):
 
         Fragments that include it are compiled again when they are next used. No file is written.
         """
-        with self._header_retired_on_failure(line):
+        try:
             parsed = parse_line(line)
             if len(parsed.words) != 1 or parsed.options or parsed.instantiate or parsed.timeout:
                 raise RtcxError(
@@ -153,6 +161,13 @@ class CudaMagics(Magics):
                 )
             name = header_name(parsed.words[0])
             self.workspace.set_header(name, clean_source(cell, name), self._lines_above())
+        except RtcxError:
+            # Replace the header with an `#error`, so that its earlier text is no longer used.
+            words = (word.strip("\"'") for word in line.split())
+            known = {*self.workspace.headers, *self.workspace.withdrawn_headers}
+            if named := next((word for word in words if word in known), None):
+                self.workspace.set_header(named, _FAILED_HEADER, self._lines_above())
+            raise
         if not parsed.quiet:
             include = f'#include "{name}"'
             markup = html.frame(html.tag("b", name), " ", html.muted("use it with "), html.mono(include))
@@ -165,18 +180,6 @@ class CudaMagics(Magics):
         except RtcxError as error:
             if self.cards.show_failure(state, error):
                 tracebacks.leave_out_messages(error)
-            raise
-
-    @contextmanager
-    def _header_retired_on_failure(self, line: str) -> Iterator[None]:
-        """Replace the header with an `#error` if its cell fails, so that its earlier text is no longer used."""
-        try:
-            yield
-        except RtcxError:
-            words = (word.strip("\"'") for word in line.split())
-            known = {*self.workspace.headers, *self.workspace.withdrawn_headers}
-            if name := next((word for word in words if word in known), None):
-                self.workspace.set_header(name, _FAILED_HEADER, self._lines_above())
             raise
 
     def _bind(self, cell: BuildCell) -> None:
@@ -211,3 +214,14 @@ class CudaMagics(Magics):
         above, found, _ = self.raw_cell.partition("%%cuda_")
         is_its_cell = found and all(line.startswith("%%") for line in map(str.strip, above.split("\n")) if line)
         return 1 + (above.count("\n") if is_its_cell else 0)
+
+
+def _order_notes(error: CompileError, line: str, variables: Collection[str]) -> Iterator[str]:
+    """Yield notes for a fragment that may have failed only because another cell has not been run."""
+    # IPython says nothing when it cannot expand a magic's line.
+    for name in dict.fromkeys(_PYTHON_NAME.findall(line.partition(" #")[0])):
+        if name not in variables and not keyword.iskeyword(name) and not hasattr(builtins, name):
+            yield f"Python has no variable {name}, so the first line was not expanded: run the cell that sets it"
+    for diagnostic in error.diagnostics:
+        if diagnostic.kind == "missing header" and f'"{diagnostic.symbol}"' in (diagnostic.source_line or ""):
+            yield f"if {diagnostic.symbol} is a %%cuda_header cell, run that cell first"

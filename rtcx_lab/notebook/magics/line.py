@@ -17,6 +17,7 @@ from rtcx_lab.errors import RtcxError
 from rtcx_lab.util.text import normalize
 
 _LIST_ITEM = re.compile(r""""([^"]*)"|'([^']*)'|(#.*)|([^\s,;]+)""")
+_EMPTY_CELL = re.compile(r"(get_ipython\(\)\.run_cell_magic\('(?:cuda_fragment|cuda_header|link)', .*, )''\)\n?")
 
 
 @dataclass
@@ -32,10 +33,8 @@ class MagicLine:
 def leading_name(line: str) -> str | None:
     """Return the name that a line starts with. It is read first, so that a bad option marks that name as failed."""
     word = next(iter(line.split()), "-")
-    return None if word.startswith(("-", "#")) else variable_name(word)
-
-
-def variable_name(word: str) -> str:
+    if word.startswith(("-", "#")):
+        return None
     if not word.isidentifier() or keyword.iskeyword(word):
         raise RtcxError(f"{word!r} cannot be the name: it becomes a Python variable, so use letters, digits and _.")
     return unicodedata.normalize("NFKC", word)  # as Python does
@@ -104,3 +103,10 @@ def _instance(first: str, rest: Iterator[str]) -> str:
     if not first or depth > 0:
         raise RtcxError(f"--instantiate takes a name such as stamp<float, 3>, not {' '.join(parts)!r}.")
     return " ".join(parts)
+
+
+def with_blank_body(lines: list[str]) -> list[str]:
+    """Give an empty magic cell a blank line, or IPython would reject it and keep the earlier code."""
+    # Done on the generated Python: a blank line in the typed text would end the input at a terminal's prompt.
+    match = _EMPTY_CELL.fullmatch(lines[0]) if len(lines) == 1 else None
+    return [f"{match[1]}'\\n')\n"] if match else lines

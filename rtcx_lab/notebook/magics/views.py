@@ -52,12 +52,12 @@ class ViewMagics(Magics):
 
         FRAGMENT is the one whose kernel to start with. The widget shows the cells that do the same, to keep.
         """
-        from rtcx_lab.notebook.widgets.assembler.widget import assemble
+        from rtcx_lab.notebook.widgets.assembler.widget import Assembler
 
         names = parse_inputs(line)
         if len(names) > 1:
             raise RtcxError("Write %cuda_assemble, or %cuda_assemble FRAGMENT with the name of one fragment.")
-        display(assemble(self._workspace, self._variables, *names))
+        display(Assembler(self._workspace, self._variables, *names))
 
     @line_magic
     def cuda_cache(self, line: str) -> None:

@@ -16,24 +16,18 @@ from rtcx_lab.util.settings import settings
 class Assignments:
     def __init__(self, owner: str) -> None:
         self._owner = owner
-        self._made: dict[str, Value] = {}
+        self.made: dict[str, Value] = {}
         self._applied: weakref.WeakKeyDictionary[Library, set[tuple[str, str]]] = weakref.WeakKeyDictionary()
 
     def assign(self, library: Library, name: str, value: Any) -> None:
         variables, backend = executable_of(library).variables, current_backend()
         variables.write(name, made := variables.encode(name, value, backend), backend)
-        self._made[name] = made
+        self.made[name] = made
         self._applied.setdefault(library, set()).add((name, settings.device))
-
-    def forget(self, name: str) -> None:
-        del self._made[name]
-
-    def __bool__(self) -> bool:
-        return bool(self._made)
 
     def apply(self, library: Library) -> None:
         applied, variables = self._applied.setdefault(library, set()), executable_of(library).variables
-        for name, made in self._made.items():
+        for name, made in self.made.items():
             if (name, settings.device) in applied or name not in variables:
                 continue
             now = variables.find(name).type

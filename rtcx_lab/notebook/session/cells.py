@@ -49,7 +49,7 @@ class Cell(Generic[Build]):
         self.inputs_seen: Any = None
         """What the last attempt was made from. A failed one is repeated only once this has changed."""
         self.files = WatchedFiles()
-        """Those that the last attempt read or looked for."""
+        """The files that the last attempt read or looked for."""
         self.expired: list[bool] | Expiry = [True]
         """False for as long as the last attempt is known to be up to date."""
 
@@ -78,7 +78,7 @@ class Cell(Generic[Build]):
             self.assignments.assign(library_of(self.current()), name, value)
 
     def _with_assignments(self, build: Build) -> Build:
-        if self.assignments:
+        if self.assignments.made:
             self.assignments.apply(library_of(build))
         return build
 
@@ -158,7 +158,7 @@ class FragmentCell(Cell[Fragment]):
         # A file counts as read only if it was watched first, so each step that finds new ones is taken again.
         paths = {path for path in request.options.all("include-path") if path.endswith(SUFFIX)}
         bundles = {path for path in paths if not os.path.isdir(path)}
-        self._watch(bundles)
+        self.files.add(bundles)
         while True:
             started = time.perf_counter()
             try:
@@ -166,7 +166,7 @@ class FragmentCell(Cell[Fragment]):
             except RtcxError:
                 self.inputs_seen = None  # so that headers which come back unchanged end the failure
                 raise
-            if self._watch(_paths_of(unit)):
+            if self.files.add(_paths_of(unit)):
                 continue
             if (recipe := unit.recipe()) == self.inputs_seen:
                 return
@@ -177,28 +177,22 @@ class FragmentCell(Cell[Fragment]):
             is_new = False
             self._has_no_includes = built.includes.has_no_includes
             needed = bundles | _paths_of(unit) | _paths_of(built)
-            if not self._watch(needed):
+            if not self.files.add(needed):
                 self.files.keep_only(needed)
                 return
             self.inputs_seen = None
 
     def _compile(self, unit: Unit, started: float) -> tuple[Fragment, Unit]:
-        """Also returns the unit, with any headers that only the compiler found."""
-        lines_above = {**self.workspace.header_lines_above, self.name: self._lines_above}
+        """Return the fragment, and its unit with any headers that only the compiler found."""
+        lines_above = {name: header.lines_above for name, header in self.workspace.headers.items()}
+        lines_above[self.name] = self._lines_above
         builder = FragmentBuilder(unit, default_cache(), defaults.limits(self._timeout), lines_above)
         try:
             return Fragment(compile_fragment(builder, started=started)), builder.unit
         except CompileError as error:
             # The fault may lie in a header that only the compiler found.
-            self._watch({each.file for each in error.diagnostics if each.file and os.path.isabs(each.file)})
+            self.files.add({each.file for each in error.diagnostics if each.file and os.path.isabs(each.file)})
             raise
-
-    def _watch(self, paths: set[str]) -> bool:
-        """Watch these files too, and return whether any is new."""
-        if paths <= self.files.paths:
-            return False
-        self.files.add(paths)
-        return True
 
     def stale(self) -> str | None:
         request, seen = self._request, self.inputs_seen
@@ -221,7 +215,8 @@ class FragmentCell(Cell[Fragment]):
         return self._stale_reason[1]
 
     def _resolve(self, request: CompileRequest) -> Unit:
-        with_headers = with_bundle_headers(replace(request, headers=dict(self.workspace.headers)))
+        texts = {name: header.text for name, header in self.workspace.headers.items()}
+        with_headers = with_bundle_headers(replace(request, headers=texts))
         return resolve(with_headers, default_cache(), limits=defaults.limits(self._timeout))
 
     def accept(self, build: Fragment) -> None:

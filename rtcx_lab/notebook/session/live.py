@@ -198,10 +198,8 @@ class LiveGlobals(ByName):
         self._cell.assign(name, value)
 
     def __delitem__(self, name: str) -> None:
-        try:
-            self._cell.assignments.forget(name)
-        except KeyError:
-            raise UnknownNameError(f"{self._cell.name}.globals[{name!r}] was never assigned.") from None
+        if self._cell.assignments.made.pop(name, None) is None:
+            raise UnknownNameError(f"{self._cell.name}.globals[{name!r}] was never assigned.")
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._cell.current().globals)

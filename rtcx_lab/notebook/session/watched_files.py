@@ -32,16 +32,18 @@ class WatchedFiles:
     def paths(self) -> Set[str]:
         return self._stamps.keys()
 
-    def add(self, paths: Iterable[str]) -> None:
+    def add(self, paths: Iterable[str]) -> bool:
+        """Watch these files too, and return whether any is new."""
         with self._lock:
             if not (new := set(paths) - self.paths):
-                return
+                return False
             count = self.events_seen if self.paths else path_events().count()
             self.events_seen = count if path_events().watch(new) else None
             stamps = _stamps(new)
             # A second write within one tick of the file system's clock can leave the same stamp.
             self._digests.update({path: _digest(path) for path, (mark, _) in stamps.items() if not settled(mark)})
             self._stamps.update(stamps)
+            return True
 
     def keep_only(self, paths: Set[str]) -> None:
         with self._lock:

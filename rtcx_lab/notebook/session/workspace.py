@@ -10,7 +10,7 @@ from rtcx_lab.launch.token import Token
 from rtcx_lab.notebook.session.cells import BuildCell, FragmentCell, LinkCell
 
 
-class _Header(NamedTuple):
+class Header(NamedTuple):
     text: str
     lines_above: int
     cell_id: str | None
@@ -20,7 +20,7 @@ class Workspace:
     def __init__(self) -> None:
         self.fragments: dict[str, FragmentCell] = {}
         self.libraries: dict[str, LinkCell] = {}
-        self._definitions: dict[str, list[_Header]] = {}
+        self._definitions: dict[str, list[Header]] = {}
         """For each header's name, its definition in each cell's last run. The last one is used."""
         self.withdrawn_headers: set[str] = set()
         """The headers that the running cell defined in its previous run."""
@@ -42,16 +42,8 @@ class Workspace:
             return self._token
 
     @property
-    def headers(self) -> dict[str, str]:
-        return {name: made[-1].text for name, made in self._definitions.items()}
-
-    @property
-    def header_lines_above(self) -> dict[str, int]:
-        return {name: made[-1].lines_above for name, made in self._definitions.items()}
-
-    @property
-    def header_cells(self) -> dict[str, str | None]:
-        return {name: made[-1].cell_id for name, made in self._definitions.items()}
+    def headers(self) -> dict[str, Header]:
+        return {name: made[-1] for name, made in self._definitions.items()}
 
     def edited(self) -> None:
         """Retire the token, so that each build checks its inputs when it is next used."""
@@ -78,17 +70,11 @@ class Workspace:
         for listener in list(self.listeners):
             listener()
 
-    def fragment_cell(self, name: str) -> FragmentCell:
-        return self.fragments.get(name) or self.fragments.setdefault(name, FragmentCell(self, name))
-
-    def link_cell(self, name: str) -> LinkCell:
-        return self.libraries.get(name) or self.libraries.setdefault(name, LinkCell(self, name))
-
     def set_header(self, name: str, text: str, lines_above: int) -> None:
         with self.lock:
-            self._replace_definitions(name, self.running_cell, _Header(text, lines_above, self.running_cell))
+            self._replace_definitions(name, self.running_cell, Header(text, lines_above, self.running_cell))
 
-    def _replace_definitions(self, name: str, cell_id: str | None, *new: _Header) -> None:
+    def _replace_definitions(self, name: str, cell_id: str | None, *new: Header) -> None:
         others = [header for header in self._definitions.get(name, ()) if header.cell_id != cell_id]
         definitions = {**self._definitions, name: [*others, *new]}
         self._definitions = {name: made for name, made in definitions.items() if made}

@@ -9,8 +9,7 @@ import traitlets
 
 from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.notebook.session.workspace import Workspace
-from rtcx_lab.notebook.widgets.following_widget import FollowingWidget
-from rtcx_lab.notebook.widgets.widget import static_text
+from rtcx_lab.notebook.widgets.widget import FollowingWidget, static_text
 from rtcx_lab.util.amounts import counted, size_text
 from rtcx_lab.util.tables import Table
 from rtcx_lab.views import cache_report, html

@@ -10,8 +10,7 @@ import traitlets
 
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook.session.cells import Cell
-from rtcx_lab.notebook.widgets.following_widget import FollowingWidget
-from rtcx_lab.notebook.widgets.widget import static_text
+from rtcx_lab.notebook.widgets.widget import FollowingWidget, static_text
 from rtcx_lab.views.card import Card
 from rtcx_lab.views.card_forms import as_html, as_text
 

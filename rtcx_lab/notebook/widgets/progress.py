@@ -48,11 +48,7 @@ def status_line() -> Iterator[Callable[[str], None]]:
 @contextmanager
 def simulation_progress(kernel: str) -> Iterator[Callable[[float], None]]:
     with status_line() as update:
-
-        def report(fraction: float) -> None:
-            update(f"Simulating {kernel} {bar_text(fraction)} {fraction:.0%}")
-
-        yield report
+        yield lambda fraction: update(f"Simulating {kernel} {bar_text(fraction)} {fraction:.0%}")
 
 
 def notice(text: str) -> None:

@@ -39,6 +39,6 @@ def _home(file: str, shown_under: Cell[Any]) -> tuple[str | None, str] | None:
         return None, shown_under.source
     if (fragment := workspace.fragments.get(file)) and fragment.cell_id:
         return fragment.cell_id, fragment.source
-    if cell_id := workspace.header_cells.get(file):
-        return cell_id, workspace.headers[file]
+    if (header := workspace.headers.get(file)) and header.cell_id:
+        return header.cell_id, header.text
     return None

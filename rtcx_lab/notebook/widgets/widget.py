@@ -1,4 +1,4 @@
-"""The base class of the widgets. Each also has a text and an HTML form, and is closed with its cell's output."""
+"""The base classes of the widgets. Each also has a text and an HTML form, and is closed with its cell's output."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import anywidget
 import traitlets
 from IPython.core.getipython import get_ipython
 
+from rtcx_lab.notebook.session.workspace import Workspace
 from rtcx_lab.notebook.widgets.display import bundle
 
 # A kernel is not told that an output was cleared, so past this many the oldest fall back to their HTML.
@@ -82,3 +83,48 @@ def _running_cell() -> tuple[Hashable, Hashable] | None:
     if request.get("header", {}).get("msg_type") != "execute_request":
         return None
     return request.get("metadata", {}).get("cellId") or request["content"]["code"], request["header"]["msg_id"]
+
+
+class ListeningWidget(LabWidget):
+    """Until it is closed, `_follow` is called after each cell, and after a widget has built something."""
+
+    _listeners = traitlets.Any(())  # `__del__` also calls `close` after a failed `__init__`
+
+    def __init__(self, workspace: Workspace | None, **values: Any) -> None:
+        self._listeners = workspace.listeners if workspace else []
+        super().__init__(**values)
+        self._listeners.append(self._follow)
+
+    def close(self) -> None:
+        if self._follow in self._listeners:
+            self._listeners.remove(self._follow)
+        super().close()
+
+    def _follow(self) -> None:
+        raise NotImplementedError
+
+
+class FollowingWidget(ListeningWidget):
+    """A widget that is marked `outdated` after each cell, and leaves slow work to `refresh`.
+
+    The browser asks for a refresh once the widget is in view. A message `{"do": "x"}` first calls `_do_x(message)`.
+    """
+
+    outdated = traitlets.Bool().tag(sync=True)
+
+    def __init__(self, workspace: Workspace | None, **values: Any) -> None:
+        super().__init__(workspace, **values)
+        self.on_msg(lambda _, message, buffers: self.act(message))
+
+    def _follow(self) -> None:
+        self.outdated = True
+
+    def refresh(self) -> None:
+        raise NotImplementedError
+
+    def act(self, message: dict[str, Any]) -> None:
+        if action := getattr(self, f"_do_{message.get('do')}", None):
+            action(message)
+        with self.hold_sync():
+            self.outdated = False
+            self.refresh()

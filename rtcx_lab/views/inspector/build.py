@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from rtcx_lab.api.fragment import Fragment
@@ -12,8 +12,9 @@ from rtcx_lab.api.handles import executable_of, library_of, linked_kernels, reco
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.library import Library
 from rtcx_lab.cxx.interface import Declaration
-from rtcx_lab.engine.compiler.fragment import CompiledFragment
+from rtcx_lab.engine.compiler.fragment import CompiledFragment, compile_fragment
 from rtcx_lab.engine.compiler.views import known_interface
+from rtcx_lab.engine.linker.link import link_image
 from rtcx_lab.engine.linker.plan import LinkRequest
 from rtcx_lab.errors import LinkError, RtcxError
 from rtcx_lab.formats.arch import Arch
@@ -21,7 +22,6 @@ from rtcx_lab.formats.opcodes import Language
 from rtcx_lab.formats.rows import Row
 from rtcx_lab.launch.kernel import LinkedKernel
 from rtcx_lab.views.inspector.code import Code
-from rtcx_lab.views.inspector.rebuilding import fragment_for, library_for
 from rtcx_lab.views.inspector.sources import Sources
 
 
@@ -103,14 +103,15 @@ class Build:
         return next(label for label, entry in self.entries.items() if entry.symbol == one.code.symbol)
 
     def for_target(self, target: Arch) -> Build:
+        """Rebuild for another target. Such builds are cached as "views", apart from the user's own."""
         if target == self.arch:
             return self
         if isinstance(self.holder, Library):
-            return Build(library_for(record_of(self.holder).request, target))
+            return Build(_library_for(record_of(self.holder).request, target))
         (fragment,) = self.fragments
-        library = self.library and library_for(LinkRequest.alone(fragment), target)
+        library = self.library and _library_for(LinkRequest.alone(fragment), target)
         if fragment.builder:
-            build = Build(Fragment(record_of(library).fragments[0] if library else fragment_for(fragment, target)))
+            build = Build(Fragment(record_of(library).fragments[0] if library else _fragment_for(fragment, target)))
             build.library = library
             return build
         if library is None:
@@ -120,3 +121,13 @@ class Build:
 
 def declarations(fragment: CompiledFragment) -> tuple[Declaration, ...]:
     return known_interface(fragment).declarations
+
+
+def _fragment_for(fragment: CompiledFragment, target: Arch) -> CompiledFragment:
+    """Compile again for a target, since `__CUDA_ARCH__` may choose other code. A bundle's fragment stays as it is."""
+    return compile_fragment(fragment.builder.with_request(arch=target), "views") if fragment.builder else fragment
+
+
+def _library_for(request: LinkRequest, target: Arch) -> Library:
+    parts = tuple(_fragment_for(part, target) if isinstance(part, CompiledFragment) else part for part in request.parts)
+    return Library(link_image(replace(request, parts=parts, arch=target), "views"))

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
-from functools import cached_property
+from functools import cached_property, partial
 
 from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.engine.compiler.views import relocatable_ptx
 from rtcx_lab.engine.linker.image import LinkedImage, ptx_modules, sass
+from rtcx_lab.engine.linker.inputs.units import link_input
 from rtcx_lab.engine.toolchain.listings import disassemble, life_ranges, symbols_reached
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.demangle import demangle
@@ -16,7 +17,6 @@ from rtcx_lab.formats.opcodes import Language
 from rtcx_lab.formats.ptx_rows import PtxModule, reached
 from rtcx_lab.formats.rows import Row
 from rtcx_lab.formats.sass import live_registers, sass_rows, sections
-from rtcx_lab.views.inspector.rebuilding import relocatable_cubin
 
 # nvdisasm takes time that grows with the square of a function's length to find its live registers.
 _QUICK_INSTRUCTIONS, _INSTRUCTION_BYTES = 12_000, 16
@@ -36,9 +36,7 @@ class Code:
 
     @staticmethod
     def unlinked(fragment: CompiledFragment) -> Code:
-        def cubin() -> bytes:
-            return relocatable_cubin(fragment)
-
+        cubin = partial(_relocatable_cubin, fragment)
         return Code(lambda: [relocatable_ptx(fragment)], cubin, lambda: disassemble(cubin()))
 
     @cached_property
@@ -95,3 +93,15 @@ def _spelled_in(symbols: Collection[str], symbol: str, language: str) -> str:
     if found is None:
         raise RtcxError(f"The {language} has no code for {identity}.")
     return found
+
+
+def _relocatable_cubin(fragment: CompiledFragment) -> bytes:
+    """Return the fragment's machine code before any link, in which calls to other fragments are still calls."""
+    code = link_input(fragment).modules[0].best("cubin", fragment.arch)
+    # A finished cubin has lost the functions that none of its kernels calls.
+    if code and (fragment.request.relocatable or fragment.builder is None):
+        return code.load()
+    if fragment.builder is None:
+        raise RtcxError(f"'{fragment.name}' was built ahead of time, so its SASS comes only with a link.")
+    options = fragment.options.without("relocatable-device-code").plus("relocatable-device-code", "true")
+    return fragment.builder.with_request(output="cubin", options=options).fetch("views").artifact.data

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -14,12 +16,17 @@ from rtcx_lab.views.inspector.colouring import PLAIN, coloured_source
 from rtcx_lab.views.inspector.listing import coloured_rows
 from rtcx_lab.views.inspector.resources import AMOUNTS, amount_text, amounts, mixes
 from rtcx_lab.views.inspector.sources import File
-from rtcx_lab.views.listing_difference import aligned, normalised
 
 SAME, CHANGED, REMOVED, ADDED, HEADING = "=", "~", "-", "+", "#"
 _GUTTERS = {"ptx": "d", "sass": "04x"}
 _Aligned = tuple[str, str | None, str, str | None, str]
 """A mark, then the coloured text and the gutter of each side."""
+Pair = tuple[int | None, int | None]
+"""A line's index before and after. One side is None where a line was added or removed."""
+
+_NUMBERED = re.compile(r"(?<![\w.$%])(U?[RP]|B|%(?:rd|rs|rq|fd|hh|[rfph]))\d+\b")
+_LABEL = re.compile(r"(\.L_x_|\$L__[A-Za-z]+|\$__internal_)\d+(?:_\d+)?")
+_PARAMETER = re.compile(r"[\w$]+_(param_\d+)\b")
 
 
 class _Side(NamedTuple):
@@ -146,3 +153,24 @@ def _change(name: str, before: int | None, after: int | None) -> dict[str, Any]:
         "change": amount_text(name, step, "+").replace("-", "−") if step else "",  # noqa: RUF001
         "verdict": verdict,
     }
+
+
+def normalised(text: str) -> str:
+    """Replace the register and label numbers in a line of PTX or SASS with `#`. A small edit shifts them all."""
+    text = _LABEL.sub(r"\1#", _NUMBERED.sub(r"\1#", text)).replace(".reuse", "")
+    return _PARAMETER.sub(r"\1", text) if "_param_" in text else text
+
+
+def aligned(before: Sequence[str], after: Sequence[str]) -> list[Pair]:
+    """Pair the lines so that the fewest differ."""
+    # difflib takes minutes on long listings, whose lines repeat.
+    from rapidfuzz.distance import Levenshtein
+
+    numbers: dict[str, int] = {}
+    old, new = ([numbers.setdefault(line, len(numbers)) for line in side] for side in (before, after))
+    steps = Levenshtein.opcodes(old, new, score_hint=64)
+    return [
+        pair
+        for step in steps
+        for pair in zip_longest(range(step.src_start, step.src_end), range(step.dest_start, step.dest_end))
+    ]

@@ -42,10 +42,6 @@ def blocks(inspection: Inspection) -> list[Block]:
     return found
 
 
-def marked(found: list[Block], outdated: str) -> list[Block]:
-    return [found[0], Block("warning", f"Out of date: {outdated}."), *found[1:]] if outdated else found
-
-
 def as_text(found: Sequence[Block]) -> str:
     return "\n".join(block.table.text() if block.table else block.text for block in found)
 

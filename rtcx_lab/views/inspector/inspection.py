@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import dropwhile
 from typing import Any, NamedTuple
 
 from rtcx_lab.api.fragment import Fragment
@@ -27,7 +28,7 @@ from rtcx_lab.views.inspector.trace_map import trace_map
 Plain = Fragment | Library | Kernel | Trace | Profile
 
 VERSION = 1
-"""Of the data, which an exported file holds."""
+"""The version of the data in an exported file."""
 _NO_EARLIER_BUILD = (
     "There is no earlier build to compare with. Edit a cell and run it again, or name two builds: "
     "%cuda_inspect before after, or before.inspect(after)."
@@ -59,7 +60,7 @@ class Inspection:
         if self.view not in self.views:
             raise RtcxError(f"This inspector has no view {view!r}. Its views: {', '.join(self.views)}.")
         self._builds: dict[tuple[Build, str], Build] = {}
-        self._pairs: dict[Build, dict[str, Entry]] = {}
+        self._counterparts = cache(difference.counterparts)
         self._targets = {str(self.build.arch): None}
         self._lock = threading.RLock()
 
@@ -72,10 +73,7 @@ class Inspection:
         if (named := self._kernel_before) is not None:
             entries.sort(key=lambda entry: entry.name != named.name)
         elif self.view == "difference" and self.before:
-            return next(
-                (entry.label for entry in entries if not self._is_unchanged(entry)),
-                next(iter(self.build.entries), None),
-            )
+            entries = list(dropwhile(self._is_unchanged, entries)) or entries
         return entries[0].label if entries else None
 
     def overview(self) -> dict[str, Any]:
@@ -194,11 +192,6 @@ class Inspection:
             return difference.have_same_code(*self._pair(None, entry.label))
         except RtcxError:
             return True
-
-    def _counterparts(self, before: Build, after: Build) -> dict[str, Entry]:
-        if after not in self._pairs:
-            self._pairs[after] = difference.counterparts(before, after)
-        return self._pairs[after]
 
 
 def _build_of(subject: Plain) -> tuple[Build, Kernel | None]:

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from rtcx_lab.api.handles import record_of
@@ -32,7 +33,7 @@ class _Input:
 
 
 def link_graph(build: Build) -> dict[str, Any]:
-    """`users` index `inputs`. `unresolved` are the needs that no input is known to provide."""
+    """Return the graph. `users` index `inputs`. `unresolved` are the needs that no input is known to provide."""
     parts = record_of(build.library).parts if build.library else build.fragments
     inputs = [_read(part) for part in parts]
     adapted = record_of(build.library).plan.adapters.definitions if build.library else {}
@@ -90,7 +91,6 @@ class _Fates:
         self._called = set(map(demangle, image.code.functions))
         self._all_variables = {d.identity for f in build.fragments for d in declarations(f) if d.kind == "variable"}
         self._inlined: dict[str, list[str]] = {}
-        self._before_link: dict[str, list[str]] | None = None
         with suppress(RtcxError):
             self._inlined = self._kernels_using(build.code.modules if build.code else (), only_inlined=True)
 
@@ -106,20 +106,19 @@ class _Fates:
         if kernels := self._inlined.get(identity):
             return "inlined", f"Its code is in {', '.join(kernels)}."
         # Line information misses a function that left no instruction of its own.
-        if is_needed and (kernels := self._used_before_link().get(identity)):
+        if is_needed and (kernels := self._used_before_link.get(identity)):
             return "inlined", f"{', '.join(kernels)} used it, and no call is left."
         if not all(isinstance(part, CompiledFragment) or part.kind != "ltoir" for part in self._parts):
             return "gone", "It was inlined or dropped. An LTO-IR file does not show what it calls."
         return "dropped", "No kernel holds any of its code."
 
+    @cached_property
     def _used_before_link(self) -> dict[str, list[str]]:
-        if self._before_link is None:
-            modules = []
-            for part in self._parts:
-                with suppress(RtcxError):
-                    modules += [PtxModule(relocatable_ptx(part))] if isinstance(part, CompiledFragment) else []
-            self._before_link = self._kernels_using(modules, only_inlined=False)
-        return self._before_link
+        modules = []
+        for part in self._parts:
+            with suppress(RtcxError):
+                modules += [PtxModule(relocatable_ptx(part))] if isinstance(part, CompiledFragment) else []
+        return self._kernels_using(modules, only_inlined=False)
 
     def _kernels_using(self, modules: Sequence[PtxModule], only_inlined: bool) -> dict[str, list[str]]:
         symbols = {demangle(name): name for module in modules for name in module.functions}

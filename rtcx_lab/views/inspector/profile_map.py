@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rtcx_lab.backends.guard.profile import Profile
-from rtcx_lab.util.durations import time_text
+from rtcx_lab.util.amounts import time_text
 from rtcx_lab.views.inspector.build import Build, Entry
 from rtcx_lab.views.inspector.heat import Cell, finding, heat_lines
 

@@ -14,7 +14,7 @@ from rtcx_lab.views.inspector.build import Build, Entry
 from rtcx_lab.views.inspector.listing import unlinked_note
 
 AMOUNTS = {"Registers": "", "Shared memory": " B", "Stack": " B", "Spills": " B", "Best occupancy": "%"}
-"""With the unit of each."""
+"""Each resource's name and unit."""
 
 
 def amounts(entry: Entry) -> dict[str, int | None]:

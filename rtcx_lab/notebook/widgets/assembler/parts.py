@@ -18,6 +18,7 @@ from rtcx_lab.notebook.session.workspace import Workspace
 class Part(NamedTuple):
     fragment: Fragment
     link_input: Fragment | FragmentCell
+    declarations: tuple[Declaration, ...]
 
 
 class Need(NamedTuple):
@@ -28,7 +29,7 @@ class Need(NamedTuple):
 
 
 def available(workspace: Workspace, variables: Mapping[str, Any]) -> dict[str, Part]:
-    """By the name that a `%%link` cell would list: the cells that compiled, and the fragments in variables."""
+    """Return the cells that compiled and the fragments in variables, by the name that a `%%link` cell lists."""
     inputs: dict[str, Fragment | FragmentCell] = dict(workspace.fragments)
     for name, value in list(variables.items()):
         if name in inputs and isinstance(cell := cell_of(value), FragmentCell):
@@ -38,28 +39,28 @@ def available(workspace: Workspace, variables: Mapping[str, Any]) -> dict[str, P
     parts = {}
     for name, item in inputs.items():
         if fragment := (None if item.failure else item.latest) if isinstance(item, FragmentCell) else item:
-            parts[name] = Part(fragment, item)
+            parts[name] = Part(fragment, item, known_interface(record_of(fragment)).declarations)
     return parts
 
 
 def kernels(parts: Mapping[str, Part]) -> dict[str, tuple[str, Declaration]]:
-    """Each with its fragment's name, by a key that outlasts edits."""
-    declared = ((name, d) for name, part in parts.items() for d in _declarations(part))
+    """Return each kernel with its fragment's name, by a key that stays the same across edits."""
+    declared = ((name, d) for name, part in parts.items() for d in part.declarations)
     return {f"{name}: {d.identity}": (name, d) for name, d in declared if d.kind == "kernel" and d.defined}
 
 
 def needs(parts: Mapping[str, Part], first: str, choices: Mapping[str, str]) -> list[Need]:
-    """What the fragment `first` needs, and what the fragments chosen for that need in turn."""
+    """Return what the fragment `first` needs, and what the fragments chosen for that need in turn."""
     providers: dict[str, list[str]] = {}
     for name, part in parts.items():
-        for declaration in _declarations(part):
+        for declaration in part.declarations:
             if declaration.defined and declaration.exported:
                 providers.setdefault(declaration.identity, []).append(name)
     alike = {with_one_long(identity): names for identity, names in providers.items()}
     found: dict[str, Need] = {}
     used = [first]
     for name in used:
-        for wanted in _declarations(parts[name]):
+        for wanted in parts[name].declarations:
             if wanted.defined or not wanted.exported or wanted.identity in found:
                 continue
             able = providers.get(wanted.identity) or alike.get(with_one_long(wanted.identity), [])
@@ -73,7 +74,3 @@ def needs(parts: Mapping[str, Part], first: str, choices: Mapping[str, str]) -> 
 
 def choice_key(needed: Declaration) -> str:
     return f"needs {needed.identity}"
-
-
-def _declarations(part: Part) -> tuple[Declaration, ...]:
-    return known_interface(record_of(part.fragment)).declarations

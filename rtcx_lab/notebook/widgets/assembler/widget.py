@@ -13,8 +13,7 @@ from rtcx_lab.notebook.session.workspace import Workspace
 from rtcx_lab.notebook.widgets.assembler import parts as _parts
 from rtcx_lab.notebook.widgets.assembler import result as _result
 from rtcx_lab.notebook.widgets.assembler.plan import Plan, make_plan
-from rtcx_lab.notebook.widgets.following_widget import FollowingWidget
-from rtcx_lab.notebook.widgets.widget import static_text
+from rtcx_lab.notebook.widgets.widget import FollowingWidget, static_text
 from rtcx_lab.views import html
 from rtcx_lab.views.card import build_card, failure_card
 from rtcx_lab.views.card_forms import as_html
@@ -32,6 +31,11 @@ class Assembler(FollowingWidget):
     result = traitlets.Dict().tag(sync=True)
 
     def __init__(self, workspace: Workspace, variables: dict[str, Any], first: str | None = None) -> None:
+        holders = sorted({name for name, _ in _parts.kernels(_parts.available(workspace, variables)).values()})
+        if first and first not in holders:
+            raise RtcxError(
+                f"{first!r} is not a fragment with a kernel. Those that have one: {', '.join(holders) or 'none'}."
+            )
         self._workspace, self._variables = workspace, variables
         self._choices: dict[str, Any] = {"kernel": f"{first}: "} if first else {}
         self._library: LinkCell | None = None
@@ -113,15 +117,6 @@ class Assembler(FollowingWidget):
         code = map(html.pre, self.form["code"]) if self._plan else [_NO_KERNEL]
         about = html.muted("in a running notebook, choose fragments and arguments here")
         return html.frame(html.tag("div", html.tag("b", "Assembler"), " ", about), *code)
-
-
-def assemble(workspace: Workspace, variables: dict[str, Any], first: str | None = None) -> Assembler:
-    holders = sorted({name for name, _ in _parts.kernels(_parts.available(workspace, variables)).values()})
-    if first and first not in holders:
-        raise RtcxError(
-            f"{first!r} is not a fragment with a kernel. Those that have one: {', '.join(holders) or 'none'}."
-        )
-    return Assembler(workspace, variables, first)
 
 
 def _definition(plan: Plan) -> LinkDefinition:
