@@ -12,15 +12,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from datetime import datetime, timezone
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import platformdirs
 from cachetools import LRUCache
 
 from rtcx_lab.engine.cache.drafts import Draft
-from rtcx_lab.engine.cache.engine_source import ENGINE_DIGEST
 from rtcx_lab.engine.cache.entry_file import Artifact, Entry, Label, encode
-from rtcx_lab.engine.cache.recipe import Recipe, explain_miss, with_engine
+from rtcx_lab.engine.cache.recipe import ENGINE_DIGEST, Recipe, explain_miss, with_engine
 from rtcx_lab.engine.cache.records import CacheEntry, CacheStats, Counters
 from rtcx_lab.engine.cache.resident import MAX_BYTES, Held, Resident
 from rtcx_lab.engine.cache.store import COUNTED_KINDS, Store
@@ -50,16 +49,6 @@ class Built:
     """Why the cache did not have it."""
 
 
-class _Lookup(NamedTuple):
-    kind: Kind
-    key: str
-    label: Label
-    recipe: Recipe
-    topic: str | None
-    """Names the series of builds whose last recipe explains a miss. A view has none."""
-    build: Callable[[], Artifact]
-
-
 class BuildCache:
     """A cache in `directory`, or only in memory if that is None. `rtcx.Cache` is its public handle."""
 
@@ -75,10 +64,11 @@ class BuildCache:
         self.store = None if directory is None else Store(os.path.abspath(os.path.expanduser(directory)), limit)
         self._counts: Counter[tuple[str, str]] = Counter()
         self._unsaved_uses: dict[str, tuple[str, int, int]] = {}
+        self._save_uses = functools.partial(_save_uses, self.store, self._unsaved_uses)
         self._clear_memory()
         self.reset_after_fork()
         _caches.add(self)
-        weakref.finalize(self, _save_uses, self.store, self._unsaved_uses)
+        weakref.finalize(self, self._save_uses)
 
     def stats(self) -> CacheStats:
         with self._lock:
@@ -144,7 +134,6 @@ class BuildCache:
         """
         recipe = with_engine(recipe)
         key = digest_json([kind, recipe])
-        topic = None if kind == "views" else f"{kind} {recipe.get('output')} {name}"
         with span("cache", name, "lookup") as lookup:
 
             def build_after_miss() -> Artifact:
@@ -154,11 +143,11 @@ class BuildCache:
 
             if not (built := self._from_memory(kind, key)):
                 deadline = time.monotonic() + timeout
-                wanted = _Lookup(kind, key, Label(name, recipe.get("target", "")), recipe, topic, build_after_miss)
                 with self._key_lock(key, deadline):
-                    built = self._from_memory(kind, key) or self._load_or_build(wanted, deadline)
+                    built = self._from_memory(kind, key)
+                    built = built or self._load_or_build(kind, key, name, recipe, build_after_miss, deadline)
             lookup.details["result"] = built.state
-        if topic:
+        if topic := _topic(kind, name, recipe):
             with self._lock:
                 self._last_recipes[topic] = recipe
         return built
@@ -170,7 +159,7 @@ class BuildCache:
                 return None
             self._counts[kind, "memory_hits"] += 1
             if self.store:
-                _, hits, _ = self._unsaved_uses.get(key, (kind, 0, 0))
+                _, hits, _ = self._unsaved_uses.pop(key, (kind, 0, 0))
                 self._unsaved_uses[key] = kind, hits + 1, now
         return Built(key, held.entry.artifact, "memory")
 
@@ -187,8 +176,9 @@ class BuildCache:
             self._save_uses()
         return Built(key, entry.artifact, "disk")
 
-    def _load_or_build(self, wanted: _Lookup, deadline: float) -> Built:
-        kind, key, label = wanted.kind, wanted.key, wanted.label
+    def _load_or_build(
+        self, kind: Kind, key: str, name: str, recipe: Recipe, build: Callable[[], Artifact], deadline: float
+    ) -> Built:
         with self._lock:
             self._counts[kind, "memory_misses"] += 1
         if built := self._from_disk(kind, key):
@@ -200,18 +190,26 @@ class BuildCache:
             with self._lock:
                 self._counts[kind, "disk_misses"] += self.store is not None
             started = time.perf_counter()
-            artifact, reason = self._build(wanted, draft)
+            artifact, reason = self._build(kind, key, name, recipe, build, draft)
             if self.max_entries:
-                with span("cache", label.name, "store"):
-                    self._keep(kind, key, label._replace(seconds=time.perf_counter() - started), artifact, draft)
+                with span("cache", name, "store"):
+                    label = Label(name, recipe.get("target", ""), time.perf_counter() - started)
+                    content = encode(key, label, artifact)
+                    held = Held(kind, Entry(label, artifact, len(content)), time.time_ns())
+                    with self._lock:
+                        self._resident(kind).keep(key, held, spare_copy=draft is not None)
+                    if self.store and draft:
+                        self.store.write(kind, key, content, draft)
             return Built(key, artifact, "miss", reason)
         finally:
             if draft:
                 draft.close()
 
-    def _build(self, wanted: _Lookup, draft: Draft | None) -> tuple[Artifact, str | None]:
+    def _build(
+        self, kind: Kind, key: str, name: str, recipe: Recipe, build: Callable[[], Artifact], draft: Draft | None
+    ) -> tuple[Artifact, str | None]:
         """Call `build`, and find the reason for the miss while the worker is busy."""
-        kind, key, _, recipe, topic, build = wanted
+        topic = _topic(kind, name, recipe)
         reason: str | None = None
         previous: Recipe | None = None
 
@@ -225,11 +223,11 @@ class BuildCache:
             elif topic:
                 with self._lock:
                     previous = self._last_recipes.get(topic)
-                previous = previous or self._read_note(digest_json(topic))
+                previous = previous or self.read_note(topic, any_engine=True)
                 store = self.store
                 damaged = store and os.path.lexists(store.path(kind, key)) and store.is_trusted(kind)
                 reason = "its entry on disk was damaged" if damaged else explain_miss(previous, recipe)
-                self._write_note(digest_json(topic), recipe)
+                self.write_note(topic, recipe, any_engine=True)
 
         try:
             with deferring():
@@ -238,17 +236,9 @@ class BuildCache:
         except Exception:
             # The next miss is explained against the last good build.
             if topic and reason:
-                self._write_note(digest_json(topic), previous or {})
+                self.write_note(topic, previous or {}, any_engine=True)
             raise
         return artifact, reason
-
-    def _keep(self, kind: Kind, key: str, label: Label, artifact: Artifact, draft: Draft | None) -> None:
-        content = encode(key, label, artifact)
-        held = Held(kind, Entry(label, artifact, len(content)), time.time_ns())
-        with self._lock:
-            self._resident(kind).keep(key, held, spare_copy=draft is not None)
-        if self.store and draft:
-            self.store.write(kind, key, content, draft)
 
     @contextmanager
     def _key_lock(self, key: str, deadline: float) -> Iterator[None]:
@@ -264,21 +254,17 @@ class BuildCache:
                 del self._key_locks[key]
             mine.set()
 
-    def read_note(self, topic: str) -> dict[str, Any] | None:
-        """Return what this same engine stored with `write_note`, or None if it was evicted."""
-        return self._read_note(digest_json([topic, ENGINE_DIGEST]))
-
-    def write_note(self, topic: str, note: dict[str, Any]) -> None:
-        """Store JSON data that was slow to compute, on disk only."""
-        self._write_note(digest_json([topic, ENGINE_DIGEST]), note)
-
-    def _read_note(self, key: str) -> dict[str, Any] | None:
+    def read_note(self, topic: str, any_engine: bool = False) -> dict[str, Any] | None:
+        """Return what `write_note` stored, or None. Without `any_engine`, each release has notes of its own."""
+        key = digest_json(topic if any_engine else [topic, ENGINE_DIGEST])
         if self.store and (entry := self.store.read("notes", key)):
             self.store.record_use("notes", key, 1, time.time_ns())
             return entry.artifact.meta
         return None
 
-    def _write_note(self, key: str, note: dict[str, Any]) -> None:
+    def write_note(self, topic: str, note: dict[str, Any], any_engine: bool = False) -> None:
+        """Store JSON data that was slow to compute, on disk only."""
+        key = digest_json(topic if any_engine else [topic, ENGINE_DIGEST])
         if self.store:
             self.store.write("notes", key, encode(key, Label(), Artifact(b"", note)))
 
@@ -295,12 +281,6 @@ class BuildCache:
 
     def _resident(self, kind: Kind) -> Resident:
         return self._views if kind == "views" else self._builds
-
-    def _save_uses(self) -> None:
-        with self._lock:
-            uses = dict(self._unsaved_uses)
-            self._unsaved_uses.clear()
-        _save_uses(self.store, uses)
 
     def _clear_memory(self) -> None:
         self._builds, self._views = Resident(self.max_entries), Resident(self.max_entries)
@@ -328,10 +308,16 @@ def _cache_for(cache_dir: str, limit_mb: int) -> BuildCache:
     return BuildCache(cache_folder(), max_disk_bytes=limit_mb << 20)
 
 
+def _topic(kind: Kind, name: str, recipe: Recipe) -> str | None:
+    """Name the series of builds whose last recipe explains a miss. A view has none."""
+    return None if kind == "views" else f"{kind} {recipe.get('output')} {name}"
+
+
 def _save_uses(store: Store | None, uses: dict[str, tuple[str, int, int]]) -> None:
-    for key, (kind, hits, used_ns) in list(uses.items()):
-        if store:
-            store.record_use(kind, key, hits, used_ns)
+    # Whoever adds to a count or saves it pops it first, so saving needs no lock.
+    for key in list(uses):
+        if store and (use := uses.pop(key, None)):
+            store.record_use(use[0], key, *use[1:])
 
 
 def _cache_entry(kind: str, key: str, label: Label, size: int, hits: int, used_ns: int) -> CacheEntry:

@@ -13,11 +13,12 @@ import os
 import secrets
 import stat
 import time
+from collections.abc import Iterator
 
 from rtcx_lab.util.waiting import pass_time
 
 SUFFIX = ".tmp"
-OPEN_FLAGS = os.O_NONBLOCK | os.O_NOFOLLOW
+_OPEN_FLAGS = os.O_NONBLOCK | os.O_NOFOLLOW
 """Never block on a pipe, or follow a symbolic link, that has an entry's name."""
 _MAX_SLEEP_SECONDS = 0.02
 _ABANDONED_AFTER_SECONDS = 86400
@@ -37,7 +38,7 @@ class Draft:
         path, deadline, pause = stem + SUFFIX, time.monotonic() + timeout, 0.001
         while True:
             try:
-                descriptor = os.open(path, os.O_RDWR | os.O_CREAT | OPEN_FLAGS, mode)
+                descriptor = os.open(path, os.O_RDWR | os.O_CREAT | _OPEN_FLAGS, mode)
             except OSError as error:
                 # With no folder yet, a draft that is there now is a faster builder's, and must be waited for.
                 if error.errno == errno.ENOENT or not os.path.lexists(path):
@@ -45,13 +46,11 @@ class Draft:
                 break
             try:
                 locked = try_lock(descriptor)
-                if locked and (status := _status_if_at(descriptor, path)):
-                    if not stat.S_ISREG(status.st_mode):
-                        locked = None
-                    else:
-                        _prepare(descriptor, status, mode)
-                        return Draft(path, descriptor)
-                gives_up = locked is None or (not locked and _holder_is_suspended(descriptor))
+                status = _status_if_at(descriptor, path) if locked else None
+                if status and stat.S_ISREG(status.st_mode):
+                    _prepare(descriptor, status, mode)
+                    return Draft(path, descriptor)
+                gives_up = status or locked is None or (not locked and _holder_is_suspended(descriptor))
             except BaseException:
                 os.close(descriptor)
                 raise
@@ -68,9 +67,7 @@ class Draft:
         path = f"{stem}.{secrets.token_hex(8)}{SUFFIX}"
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode)
         try_lock(descriptor)
-        if mode & stat.S_IRWXG:
-            with contextlib.suppress(OSError):
-                os.fchmod(descriptor, mode)
+        _prepare(descriptor, os.fstat(descriptor), mode)
         return Draft(path, descriptor)
 
     def write_pid(self) -> None:
@@ -125,15 +122,20 @@ def try_lock(descriptor: int) -> bool | None:
     return True
 
 
+@contextlib.contextmanager
+def opened(path: str, flags: int) -> Iterator[int]:
+    descriptor = os.open(path, flags | _OPEN_FLAGS)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
 def remove_if_abandoned(path: str) -> None:
-    with contextlib.suppress(OSError):
-        descriptor = os.open(path, os.O_RDWR | OPEN_FLAGS)
-        try:
-            locked, status = try_lock(descriptor), _status_if_at(descriptor, path)
-            if status and (locked or (locked is None and time.time() - status.st_mtime > _ABANDONED_AFTER_SECONDS)):
-                os.unlink(path)
-        finally:
-            os.close(descriptor)
+    with contextlib.suppress(OSError), opened(path, os.O_RDWR) as descriptor:
+        locked, status = try_lock(descriptor), _status_if_at(descriptor, path)
+        if status and (locked or (locked is None and time.time() - status.st_mtime > _ABANDONED_AFTER_SECONDS)):
+            os.unlink(path)
 
 
 def _status_if_at(descriptor: int, path: str) -> os.stat_result | None:

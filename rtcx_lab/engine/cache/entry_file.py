@@ -19,7 +19,8 @@ _HITS_OFFSET = 12
 _MOST_HITS = 2**32 - 1
 # magic, format version, hits, checksum of the key and of all that follows, CRC of the label, bytes of label and JSON
 _HEADER = struct.Struct(f"<8sI{_HITS.size}s32sIII")
-_MAX_LABEL_BYTES = 2**16
+MAX_HEADING_BYTES = _HEADER.size + 2**16
+DAMAGE = (struct.error, ValueError, TypeError)
 
 
 @dataclass(frozen=True)
@@ -45,33 +46,25 @@ class Entry(NamedTuple):
 
 
 def encode(key: str, label: Label, artifact: Artifact) -> bytes:
-    heading = json.dumps(label._replace(name=label.name[:1024])).encode()
+    label_json = json.dumps(label._replace(name=label.name[:1024])).encode()
     meta = json.dumps(artifact.meta, separators=(",", ":")).encode()
-    body = b"".join([heading, meta, artifact.data])
-    sizes = len(heading), len(meta)
+    body = b"".join([label_json, meta, artifact.data])
+    sizes = len(label_json), len(meta)
     checksum = _checksum(key, *sizes, body)
-    return _HEADER.pack(_MAGIC, FORMAT_VERSION, _packed_hits(0), checksum, zlib.crc32(heading), *sizes) + body
+    return _HEADER.pack(_MAGIC, FORMAT_VERSION, _packed_hits(0), checksum, zlib.crc32(label_json), *sizes) + body
 
 
 def decode(key: str, content: bytes) -> Entry | None:
     """Parse an entry. Return None if it is damaged, has another format, or belongs to another key."""
     try:
-        label, _ = _heading(content)
+        label, _ = heading(content)
         *_, checksum, _, label_size, meta_size = _HEADER.unpack_from(content)
         body = content[_HEADER.size :]
         if checksum != _checksum(key, label_size, meta_size, body):
             return None
         meta_end = label_size + meta_size
         return Entry(label, Artifact(body[meta_end:], json.loads(body[label_size:meta_end])), len(content))
-    except (struct.error, ValueError, TypeError):
-        return None
-
-
-def read_heading(descriptor: int) -> tuple[Label, int] | None:
-    """Read only the label and the hit count."""
-    try:
-        return _heading(os.pread(descriptor, _HEADER.size + _MAX_LABEL_BYTES, 0))
-    except (struct.error, ValueError, TypeError):
+    except DAMAGE:
         return None
 
 
@@ -83,13 +76,14 @@ def add_hits(descriptor: int, more: int) -> None:
             os.pwrite(descriptor, _packed_hits(min(hits + more, _MOST_HITS)), _HITS_OFFSET)
 
 
-def _heading(content: bytes) -> tuple[Label, int]:
+def heading(content: bytes) -> tuple[Label, int]:
+    """Parse the label and the hit count. Raise one of `DAMAGE` if they are damaged."""
     magic, version, packed_hits, _, crc, size, _ = _HEADER.unpack_from(content)
     hits, _ = _HITS.unpack(packed_hits)
-    heading = content[_HEADER.size : _HEADER.size + size]
-    if (magic, version, packed_hits, crc) != (_MAGIC, FORMAT_VERSION, _packed_hits(hits), zlib.crc32(heading)):
+    label = content[_HEADER.size : _HEADER.size + size]
+    if (magic, version, packed_hits, crc) != (_MAGIC, FORMAT_VERSION, _packed_hits(hits), zlib.crc32(label)):
         raise ValueError("not an entry")
-    return Label(*json.loads(heading)), hits
+    return Label(*json.loads(label)), hits
 
 
 def _packed_hits(hits: int) -> bytes:

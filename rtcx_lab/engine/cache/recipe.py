@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from typing import Any
 
-from rtcx_lab.engine.cache.engine_source import ENGINE_DIGEST
+from rtcx_lab.util.digest import digest, digest_json
 
 Recipe = dict[str, Any]
 
+_PACKAGES = ("engine", "cxx", "formats")
+_SUFFIXES = (".py", ".h", ".cuh", ".txt")
 _CHANGES = {
     "path": "the source's file changed",
     "links": "an include now finds another file",
     "order": "the inputs changed",
     "variables": "the device variables changed",
-    "source": "the source changed",
-    "options": "the options changed",
     "instantiate": "the template instances changed",
     "output": "the output format changed",
     "toolkit": "the CUDA headers changed",
@@ -24,8 +25,22 @@ _CHANGES = {
 }
 
 
+def source_digest(root: str) -> str:
+    """Hash the engine's files under `root` by relative path and content, so the result is the same on any machine."""
+    paths = [f"{root}/errors.py"]  # entries hold its diagnostics
+    for package in _PACKAGES:
+        for folder, subfolders, names in os.walk(f"{root}/{package}"):
+            subfolders[:] = [name for name in subfolders if not name.startswith((".", "__pycache__"))]
+            paths += [f"{folder}/{name}" for name in names if name.endswith(_SUFFIXES) and not name.startswith(".")]
+    return digest_json({path.removeprefix(root): digest(Path(path).read_bytes()) for path in paths})
+
+
+# On import, not at the first build: by then an upgrade may have replaced the files of the code that is running.
+ENGINE_DIGEST = source_digest(os.path.abspath(os.path.join(__file__, "../../..")))
+
+
 def with_engine(recipe: Recipe) -> Recipe:
-    """Add the one input that every build has: the code that builds it."""
+    """Add the hash of the engine's own code, so that a changed engine never reuses an older build."""
     return {**recipe, "engine": ENGINE_DIGEST}
 
 

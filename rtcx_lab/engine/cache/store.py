@@ -12,11 +12,11 @@ import stat
 import threading
 import time
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import NamedTuple
 
 from rtcx_lab.engine.cache import drafts, entry_file
-from rtcx_lab.engine.cache.drafts import OPEN_FLAGS, Draft
+from rtcx_lab.engine.cache.drafts import Draft, opened
 from rtcx_lab.engine.cache.entry_file import FORMAT_VERSION, Entry, Label
 from rtcx_lab.engine.cache.trust import SHARED_FOLDER, distrust
 from rtcx_lab.engine.cache.usage import Usage, add_usage, lock_briefly, usage_bytes
@@ -36,10 +36,6 @@ class File(NamedTuple):
     path: str
     size: int
 
-    @property
-    def usage(self) -> Usage:
-        return _usage_of(self.kind, self.size)
-
 
 class Store:
     def __init__(self, directory: str, limit: Usage) -> None:
@@ -47,7 +43,6 @@ class Store:
         self.root = os.path.join(directory, f"v{FORMAT_VERSION}")
         self._usage_path = os.path.join(self.root, "usage")
         self.limit = limit
-        self._shared: bool | None = None
         self._first_warning = threading.Lock()
 
     def path(self, kind: str, key: str) -> str:
@@ -68,10 +63,10 @@ class Store:
         return reason is None
 
     def heading(self, file: File) -> tuple[Label, int] | None:
-        if not self.is_trusted(file.kind):
-            return None
-        with contextlib.suppress(OSError), _opened(file.path, os.O_RDONLY) as descriptor:
-            return entry_file.read_heading(descriptor)
+        """Read only an entry's label and hit count."""
+        if self.is_trusted(file.kind):
+            with contextlib.suppress(OSError, *entry_file.DAMAGE), opened(file.path, os.O_RDONLY) as descriptor:
+                return entry_file.heading(os.pread(descriptor, entry_file.MAX_HEADING_BYTES, 0))
         return None
 
     def claim(self, kind: str, key: str, timeout: float) -> Draft | None:
@@ -97,7 +92,7 @@ class Store:
         """Add to an entry's hit count, and store the time of its last use as its modification time."""
         if not self.is_trusted(kind):
             return
-        with contextlib.suppress(OSError), _opened(self.path(kind, key), os.O_RDWR) as descriptor:
+        with contextlib.suppress(OSError), opened(self.path(kind, key), os.O_RDWR) as descriptor:
             lock_briefly(descriptor)
             latest = max(used_ns, os.fstat(descriptor).st_mtime_ns)
             entry_file.add_hits(descriptor, hits)
@@ -106,13 +101,10 @@ class Store:
     def files(self, kinds: tuple[str, ...] = _KINDS, sweep: bool = False) -> list[File]:
         """List the cache's files, least recently used first. `sweep` also removes killed processes' drafts."""
         found = []
-        for item in _listing(self.root) if sweep else ():
-            if _DRAFT.fullmatch(item.name):
-                drafts.remove_if_abandoned(item.path)
-        for kind in kinds:
+        for kind in ("", *kinds) if sweep else kinds:  # the usage file's drafts are in the root
             for item in _listing(os.path.join(self.root, kind)):
                 with contextlib.suppress(OSError):
-                    if _KEY.fullmatch(item.name):
+                    if kind and _KEY.fullmatch(item.name):
                         found += _own_files(kind, item, sweep)
                     elif sweep and _DRAFT.fullmatch(item.name):
                         drafts.remove_if_abandoned(item.path)
@@ -153,7 +145,7 @@ class Store:
         """Recount the folder's usage. Near a limit, free a tenth of it, so that this is seldom needed."""
         before = add_usage(self._usage_path, Usage())
         files = self.files(sweep=True)
-        total = Usage(*map(sum, zip(*(file.usage for file in files), strict=True)))
+        total = Usage(*map(sum, zip(*(_usage_of(file.kind, file.size) for file in files), strict=True)))
         pairs = zip(total, self.limit, strict=True)
         goal = Usage(*(most - most // 10 if now > most - most // 20 else most for now, most in pairs))
         for file in files:
@@ -162,7 +154,7 @@ class Store:
             over = total.entries > goal.entries if file.kind in COUNTED_KINDS else total.others > goal.others
             if over or total.size > goal.size:
                 self._remove(file)
-                total = total.plus(Usage(*(-part for part in file.usage)))
+                total = total.plus(Usage(*(-part for part in _usage_of(file.kind, file.size))))
         # What others wrote during the count may be counted twice, which only brings the next count nearer.
         if before and (after := add_usage(self._usage_path, Usage())):
             total = total.plus(Usage(*(max(0, new - old) for new, old in zip(after, before, strict=True))))
@@ -190,7 +182,6 @@ class Store:
             try:
                 return make()
             except FileNotFoundError:
-                self._shared = None
                 self._make_folders(os.path.dirname(stem))
                 return make()
         except OSError as error:
@@ -199,12 +190,10 @@ class Store:
 
     def _is_shared(self) -> bool:
         """Return whether the folder is group-writable and set-group-ID, which marks it as a group's."""
-        if self._shared is None:
-            try:
-                self._shared = os.stat(self.directory).st_mode & SHARED_FOLDER == SHARED_FOLDER
-            except OSError:
-                self._shared = False
-        return self._shared
+        try:
+            return os.stat(self.directory).st_mode & SHARED_FOLDER == SHARED_FOLDER
+        except OSError:
+            return False
 
     def _make_folders(self, folder: str) -> None:
         try:
@@ -221,7 +210,7 @@ class Store:
 
     def _content(self, path: str) -> bytes | None:
         try:
-            with _opened(path, os.O_RDONLY) as descriptor:
+            with opened(path, os.O_RDONLY) as descriptor:
                 status = os.fstat(descriptor)
                 fits = stat.S_ISREG(status.st_mode) and status.st_size <= self.limit.size
                 return os.read(descriptor, status.st_size) if fits and not status.st_mode & stat.S_IWOTH else None
@@ -259,12 +248,3 @@ def _listing(folder: str) -> list[os.DirEntry[str]]:
             return list(items)
     except OSError:
         return []
-
-
-@contextlib.contextmanager
-def _opened(path: str, flags: int) -> Iterator[int]:
-    descriptor = os.open(path, flags | OPEN_FLAGS)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)

@@ -9,7 +9,7 @@ import time
 import zlib
 from typing import NamedTuple
 
-from rtcx_lab.engine.cache.drafts import OPEN_FLAGS, try_lock
+from rtcx_lab.engine.cache.drafts import opened, try_lock
 
 _RECORD = struct.Struct("<QQQQ")
 _SECONDS_TRUSTED = 86400
@@ -31,11 +31,7 @@ class Usage(NamedTuple):
 
 def add_usage(path: str, more: Usage) -> Usage | None:
     """Add to the total and return it. Return None if it is missing, damaged or a day old, and must be recounted."""
-    try:
-        descriptor = os.open(path, os.O_RDWR | OPEN_FLAGS)
-    except OSError:
-        return None
-    try:
+    with contextlib.suppress(OSError, struct.error), opened(path, os.O_RDWR) as descriptor:
         lock_briefly(descriptor)
         content = os.pread(descriptor, _RECORD.size + 5, 0)
         *counts, counted_at = _RECORD.unpack_from(content)
@@ -45,11 +41,7 @@ def add_usage(path: str, more: Usage) -> Usage | None:
         total = total.plus(more)
         os.pwrite(descriptor, usage_bytes(total, counted_at), 0)
         return total
-    except (OSError, struct.error):
-        return None
-    finally:
-        with contextlib.suppress(OSError):
-            os.close(descriptor)
+    return None
 
 
 def usage_bytes(total: Usage, counted_at: float) -> bytes:

@@ -43,12 +43,12 @@ _SET_MACROS = {
 
 
 def is_host_option(word: str) -> bool:
-    """Whether it is a known one. Build tools give them to nvcc bare, with `-forward-unknown-to-host-compiler`."""
+    """Whether the word is a known host compiler option. Build tools pass these to nvcc without `-Xcompiler`."""
     return bool(word in _MACROS or _HARMLESS.fullmatch(word) or _PROCESSOR.fullmatch(word))
 
 
 def read_host_options(words: Iterable[str]) -> Iterator[tuple[str, str]]:
-    """Gives nvcc's long name and the value for each that reaches device code. Raises ValueError if one cannot."""
+    """Yields the options that affect device code, under nvcc's long names. Raises ValueError if NVRTC lacks one."""
     rest = iter(words)
     for word in rest:
         if flag := next((flag for flag in _WITH_A_VALUE if word.startswith(flag)), None):

@@ -7,28 +7,24 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 from rtcx_lab.engine.toolchain import stage
 from rtcx_lab.engine.toolchain.c_library import load, read, read_text, strings
 from rtcx_lab.engine.toolchain.include_report import LIST_HEADERS, IncludeReport, split_report
-from rtcx_lab.engine.toolchain.jobs import BACK_END, FRONT_END, OPTIMISER, CompileJob, Outcome
+from rtcx_lab.engine.toolchain.jobs import BACK_END, FRONT_END, OPTIMISER, STAGES, CompileJob, Outcome
 
 _GETTERS = {"ltoir": "LTOIR", "ptx": "PTX", "cubin": "CUBIN", "fatbin": "CUBIN"}
 _STDERR = 2
 _SUCCESS, _BUILTIN_OPERATION_FAILURE, _PCH_CREATE_HEAP_EXHAUSTED = 0, 7, 14
 
 
-def _reporting(name: str) -> Any:
-    def callback(payload: object, reserved: object) -> int:
-        stage.report(name)
-        return 0
-
-    return ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(callback)
+def _after_front_end(next_stage: int, reserved: object) -> int:
+    """The flow callback, which NVRTC first calls when its front end is done."""
+    stage.report(STAGES[next_stage])
+    return 0
 
 
-# NVRTC first calls the flow callback when its front end is done.
-_AFTER_FRONT_END = {name: _reporting(name) for name in (OPTIMISER, BACK_END)}
+_FLOW_CALLBACK = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(_after_front_end)
 
 
 def compile_program(job: CompileJob, more_flags: Sequence[str] = ()) -> Outcome:
@@ -91,7 +87,7 @@ def _program(job: CompileJob, source: str, expressions: Sequence[str]) -> Iterat
             call("AddNameExpression", program, text.encode())
         stage.report(FRONT_END)
         next_stage = OPTIMISER if job.output in ("ltoir", "ptx") else BACK_END
-        call("SetFlowCallback", program, _AFTER_FRONT_END[next_stage], None)
+        call("SetFlowCallback", program, _FLOW_CALLBACK, ctypes.c_void_p(STAGES.index(next_stage)))
         yield program
     finally:
         call("DestroyProgram", ctypes.byref(program))

@@ -28,61 +28,60 @@ class _Header(NamedTuple):
     report: IncludeReport
 
 
-class PrecompiledHeaders:
-    """Precompiles a preamble the second time it is seen, so a source that is compiled once pays nothing."""
-
-    def __init__(self, scratch: str) -> None:
-        self._scratch = scratch
-        self._headers: LRUCache[str, _Header] = LRUCache(_MAX_BYTES, _weight)
-        self._candidates: LRUCache[str, bool] = LRUCache(_MAX_KEYS)
-        """Preambles that have no header: True if seen once, False if precompiling failed."""
-
-    def compile(self, job: CompileJob) -> Outcome:
-        header = self._header_for(job, job.preamble) if job.preamble else None
-        if header is None:
-            return nvrtc.compile_program(job)
-        outcome = nvrtc.compile_program(job, [f"--use-pch=/proc/self/fd/{header.file.fileno()}"])
-        if outcome.data is None and _NO_ROOM.search(outcome.log):
-            return nvrtc.compile_program(job)
-        used = "using precompiled header" in outcome.log
-        # NVRTC does not list the files inside a precompiled header again.
-        report = header.report + outcome.report if used else outcome.report
-        return replace(outcome, log=_ABOUT_PCH.sub("", outcome.log), precompiled=used, report=report)
-
-    def _header_for(self, job: CompileJob, preamble: Preamble) -> _Header | None:
-        key = preamble.key
-        if key in self._headers:
-            return self._headers[key]
-        if self._candidates.get(key) and (header := self._create(job, preamble)):
-            del self._candidates[key]
-            self._headers[key] = header
-            return header
-        self._candidates[key] = key not in self._candidates
-        return None
-
-    def _create(self, job: CompileJob, preamble: Preamble) -> _Header | None:
-        try:
-            os.mkdir(self._scratch, 0o700)
-        except OSError:
-            return None
-        try:
-            path = os.path.join(self._scratch, f"{os.urandom(8).hex()}.pch")
-            made, heap_needed = nvrtc.precompile(job, preamble.text, path)
-            if heap_needed:
-                # A new heap voids every header made in the old one.
-                self._headers.clear()
-                nvrtc.set_precompile_heap(job.library, heap_needed * 5 // 4)
-                made, _ = nvrtc.precompile(job, preamble.text, path)
-            # Messages from inside a precompiled header are never repeated, so such a header is not used.
-            if made is None or _COMPLAINT.search(_ABOUT_PCH.sub("", made.log)):
-                return None
-            return _Header(open(path, "rb"), made.report)
-        except OSError:
-            return None
-        finally:
-            shutil.rmtree(self._scratch, ignore_errors=True)
-
-
 def _weight(header: _Header) -> int:
     """Its size, clamped so that the largest header fits and at most `_MAX_KEYS` do."""
     return min(max(os.fstat(header.file.fileno()).st_size, _MAX_BYTES // _MAX_KEYS), _MAX_BYTES)
+
+
+_headers: LRUCache[str, _Header] = LRUCache(_MAX_BYTES, _weight)
+_candidates: LRUCache[str, bool] = LRUCache(_MAX_KEYS)
+"""Preambles that have no header: True if seen once, False if precompiling failed."""
+
+
+def compile_with_preamble(job: CompileJob, scratch: str) -> Outcome:
+    """Precompiles a preamble the second time it is seen, so a source that is compiled once pays nothing."""
+    header = _header_for(job, job.preamble, scratch) if job.preamble else None
+    if header is None:
+        return nvrtc.compile_program(job)
+    outcome = nvrtc.compile_program(job, [f"--use-pch=/proc/self/fd/{header.file.fileno()}"])
+    if outcome.data is None and _NO_ROOM.search(outcome.log):
+        return nvrtc.compile_program(job)
+    used = "using precompiled header" in outcome.log
+    # NVRTC does not list the files inside a precompiled header again.
+    report = header.report + outcome.report if used else outcome.report
+    return replace(outcome, log=_ABOUT_PCH.sub("", outcome.log), precompiled=used, report=report)
+
+
+def _header_for(job: CompileJob, preamble: Preamble, scratch: str) -> _Header | None:
+    key = preamble.key
+    if key in _headers:
+        return _headers[key]
+    if _candidates.get(key) and (header := _create(job, preamble, scratch)):
+        del _candidates[key]
+        _headers[key] = header
+        return header
+    _candidates[key] = key not in _candidates
+    return None
+
+
+def _create(job: CompileJob, preamble: Preamble, scratch: str) -> _Header | None:
+    try:
+        os.mkdir(scratch, 0o700)
+    except OSError:
+        return None
+    try:
+        path = os.path.join(scratch, f"{os.urandom(8).hex()}.pch")
+        made, heap_needed = nvrtc.precompile(job, preamble.text, path)
+        if heap_needed:
+            # A new heap voids every header made in the old one.
+            _headers.clear()
+            nvrtc.set_precompile_heap(job.library, heap_needed * 5 // 4)
+            made, _ = nvrtc.precompile(job, preamble.text, path)
+        # Messages from inside a precompiled header are never repeated, so such a header is not used.
+        if made is None or _COMPLAINT.search(_ABOUT_PCH.sub("", made.log)):
+            return None
+        return _Header(open(path, "rb"), made.report)
+    except OSError:
+        return None
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

@@ -94,7 +94,8 @@ class Worker:
         """Run a job within the limits. After any exception the worker's state is unknown, and it must be stopped."""
         deadline = time.monotonic() + limits.seconds
         try:
-            self._socket.sendall(_pickled(job))
+            _PlainTextPickler(buffer := io.BytesIO()).dump(job)
+            self._socket.sendall(buffer.getbuffer())
             pass_time()
             while not self._poller.poll(min(_POLL_MILLISECONDS, limits.seconds * 1000)):
                 self._enforce(limits, deadline, what)
@@ -175,11 +176,6 @@ class _PlainTextPickler(pickle.Pickler):
 
     def reducer_override(self, value: object) -> Any:
         return (str, (str.__str__(value),)) if isinstance(value, str) else NotImplemented
-
-
-def _pickled(job: Job) -> memoryview:
-    _PlainTextPickler(buffer := io.BytesIO()).dump(job)
-    return buffer.getbuffer()
 
 
 def _working_folder() -> str:

@@ -11,7 +11,6 @@ import pickle
 import resource
 import threading
 import time
-from collections.abc import Callable
 
 from rtcx_lab.engine.toolchain import nvrtc, stage
 from rtcx_lab.engine.toolchain.c_library import load
@@ -70,20 +69,17 @@ def _run(job: Job, scratch: str) -> Outcome:
         return Outcome(pickle.dumps(compute_view(job.module, job.function, job.args)), "")
     if not isinstance(job, CompileJob | LinkJob) or getattr(job, "output", None) == "fatbin":
         _find_packages()
+    if isinstance(job, CompileJob) and job.preamble:
+        from rtcx_lab.engine.toolchain.precompiled import compile_with_preamble
+
+        return compile_with_preamble(job, scratch)
     if isinstance(job, CompileJob):
-        return _precompiling(scratch)(job) if job.preamble else nvrtc.compile_program(job)
+        return nvrtc.compile_program(job)
     if isinstance(job, LinkJob):
         return link_parts(job)
     from rtcx_lab.engine.toolchain.survey import survey
 
     return Outcome(json.dumps(survey()).encode(), "")
-
-
-@functools.cache
-def _precompiling(scratch: str) -> Callable[[CompileJob], Outcome]:
-    from rtcx_lab.engine.toolchain.precompiled import PrecompiledHeaders
-
-    return PrecompiledHeaders(scratch).compile
 
 
 @functools.cache

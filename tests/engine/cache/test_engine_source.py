@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.engine.cache.engine_source import ENGINE_DIGEST, source_digest
+from rtcx_lab.engine.cache.recipe import ENGINE_DIGEST, source_digest
 
 
 @pytest.fixture
