@@ -1,16 +1,34 @@
-"""Collects the performance notes on a kernel. PTX is made only if the cubin gives a reason to read it."""
+"""Finds likely unintended costs in a kernel: spills, low occupancy, local arrays, doubles and calls.
+
+PTX is made only if the cubin gives a reason to read it.
+"""
 
 from __future__ import annotations
 
 import functools
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
 
-from rtcx_lab.engine.advice.code_advice import Advice, CodeAdvice, resource_advice
+from rtcx_lab.engine.advice import occupancy
 from rtcx_lab.engine.linker.image import LinkedImage, ptx_modules
 from rtcx_lab.errors import Diagnostic, RtcxError
+from rtcx_lab.formats.arch import Arch
 from rtcx_lab.formats.cubin import KernelCode
 from rtcx_lab.formats.demangle import demangle
-from rtcx_lab.formats.ptx.parser import parse_module
+from rtcx_lab.formats.ptx.parser import parse_body, parse_module
+from rtcx_lab.formats.ptx.syntax import Instruction, Module, Name
 
+Line = tuple[str, int]
+Advice = tuple[str, Line | None]
+
+_TYPICAL_BLOCK, _LOW_OCCUPANCY = 256, 0.5
+# `printf` and the math library keep up to about this much on the stack.
+_LIBRARY_STACK = 128
+_DOUBLE_LITERAL = re.compile(
+    r"(?<![\w.])(?:(?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?|\d+[eE][-+]?\d+)(?![\w.])|\bM_[A-Z_0-9]+\b"
+)
+_LOCAL_ARRAY = re.compile(r"(?<=[{;,\n])([^;{}()=\n]*?[\w>*])[ \t*]+(\w+)\s*\[[^\]]+\]\s*[\[;={,]")
+_ARITHMETIC = ("add", "sub", "mul", "div", "fma", "setp", "sqrt", "min", "max", "rcp", "abs", "neg", "mov")
 _parsed = functools.lru_cache(maxsize=4)(parse_module)
 _MAX_NOTES = 6
 
@@ -21,7 +39,7 @@ def kernel_notes(image: LinkedImage, code: KernelCode, name: str, signature: str
         return ()
     declarations = (f.interface.by_identity.get(demangle(code.symbol)) for f in image.fragments)
     own = next(((d.file, d.line) for d in declarations if d and d.defined and d.file and d.line), None)
-    found: list[Advice] = [(text, own) for text in resource_advice(code, image.arch, image.spill_bytes(code) or 0)]
+    found: list[Advice] = [(text, own) for text in _resource_advice(code, image.arch, image.spill_bytes(code) or 0)]
     notes = []
     for message, line in [*found, *_code_advice(image, code, signature)][:_MAX_NOTES]:
         file, number = line or (None, None)
@@ -42,7 +60,7 @@ def _code_advice(image: LinkedImage, code: KernelCode, signature: str) -> list[A
     try:
         modules = (module for module in map(_parsed, ptx_modules(image)) if code.symbol in module.functions)
         module = next(module for module in modules if module.functions[code.symbol].body)
-        advice = CodeAdvice(module, code.symbol, texts, image.source_map.file_name)
+        advice = _CodeAdvice(module, code.symbol, texts, image.source_map.file_name)
     except (RtcxError, StopIteration):  # an input has no PTX
         return []
     return [
@@ -50,3 +68,81 @@ def _code_advice(image: LinkedImage, code: KernelCode, signature: str) -> list[A
         *(advice.double_precision() if has_doubles else ()),
         *(advice.calls(needs) if has_calls else ()),
     ]
+
+
+def _resource_advice(code: KernelCode, arch: Arch, spill_bytes: int) -> Iterator[str]:
+    if spill_bytes:
+        yield (
+            f"spills {spill_bytes} bytes of registers to local memory, at {code.registers} registers per thread. "
+            "Keep fewer values alive at once, or allow more with -maxrregcount or __launch_bounds__"
+        )
+    threads = min(code.max_threads or _TYPICAL_BLOCK, occupancy.max_threads(code))
+    found = occupancy.occupancy(code, arch, threads)
+    if found.fraction < _LOW_OCCUPANCY and found.limiter in ("registers", "shared memory"):
+        cause = f"{code.registers} registers per thread"
+        cause = cause if found.limiter == "registers" else f"{code.shared_bytes} bytes of shared memory per block"
+        yield f"reaches {found.fraction:.0%} occupancy with {threads} threads per block, limited by its {cause}"
+
+
+class _CodeAdvice:
+    """Reads one kernel's PTX. `texts` are the user's files, by the names that `file_name` gives."""
+
+    def __init__(self, module: Module, symbol: str, texts: Mapping[str, str], file_name: Callable[[str], str]) -> None:
+        self._instructions = [item for item in parse_body(module.functions[symbol]) if isinstance(item, Instruction)]
+        self._files = {number: file_name(path) for number, path in module.files.items()}
+        self._texts = texts
+        self._lines = functools.cache(lambda file: texts[file].split("\n"))
+
+    def local_arrays(self, stack_bytes: int) -> Iterator[Advice]:
+        accesses = [
+            (i, self._line(i)) for i in self._instructions if "local" in i.modifiers and i.opcode in ("ld", "st")
+        ]
+        loads = [line for instruction, line in accesses if instruction.opcode == "ld"]
+        told: set[str] = set()
+        for line in filter(None, [*loads, *(line for _, line in accesses)]) if loads else ():
+            for name in sorted(set(re.findall(r"(\w+)\s*\[", self._text(line))) & self._local_names - told):
+                told.add(name)
+                yield f"keeps the array {name} in slow local memory: registers need indices known at compile time", line
+        if loads and not told and stack_bytes > _LIBRARY_STACK:
+            yield (
+                f"keeps {stack_bytes} bytes in slow local memory: registers need indices known at compile time",
+                loads[0],
+            )
+
+    def double_precision(self) -> Iterator[Advice]:
+        """Finds where a float is widened and then computed with. `printf` only stores one, and `sinf` widens none."""
+        instructions = self._instructions
+        widened = {i.operands[0] for i in instructions if i.opcode == "cvt" and i.modifiers[-2:] == ("f64", "f32")}
+        computing = (i for i in instructions if i.opcode in _ARITHMETIC and not widened.isdisjoint(i.operands[1:]))
+        for line in dict.fromkeys(filter(None, map(self._line, computing))):
+            text = self._text(line)
+            if "double" not in text and (literal := _DOUBLE_LITERAL.search(text)):
+                fix = f"float({literal[0]})" if literal[0].startswith("M_") else f"{literal[0]}f"
+                yield f"computes in double precision, because {literal[0]} is a double. Write {fix}", line
+            elif "double" not in self._texts[line[0]]:
+                yield "computes in double precision here, on a float. Look for a literal or macro with no f", line
+
+    def calls(self, foreign: Collection[str]) -> Iterator[Advice]:
+        """Finds calls that were not inlined. `foreign` are the functions that a fragment takes from another input."""
+        calls = (i for i in self._instructions if i.opcode == "call")
+        found = ((demangle(o.text), self._line(i)) for i in calls for o in i.operands if isinstance(o, Name))
+        for name, line in reversed(dict(reversed([pair for pair in found if pair[0] in foreign])).items()):
+            yield f"calls {name} without inlining it. Only LTO-IR is inlined, and not if it is __noinline__", line
+
+    @functools.cached_property
+    def _local_names(self) -> set[str]:
+        declarations = (match for text in self._texts.values() for match in _LOCAL_ARRAY.finditer(text))
+        return {m[2] for m in declarations if not re.search(r"__(shared|constant|device)__|\breturn\b", m[1])}
+
+    def _line(self, instruction: Instruction) -> Line | None:
+        """The innermost line of the user's that the instruction was inlined from."""
+        location = instruction.location
+        while location is not None:
+            file = self._files.get(location.file, "")
+            if file in self._texts and location.line:
+                return file, location.line
+            location = location.inlined_at
+        return None
+
+    def _text(self, line: Line) -> str:
+        return "".join(self._lines(line[0])[line[1] - 1 : line[1]]).partition("//")[0]

@@ -55,7 +55,7 @@ class LinkedImage(BuildRecord):
 
 @view
 def ptx_modules(image: LinkedImage) -> list[str]:
-    """The linked PTX if every input is LTO-IR, and else each input's own."""
+    """Returns the linked PTX if every input is LTO-IR. Otherwise returns each input's own PTX."""
     return link_ptx(image.plan)
 
 

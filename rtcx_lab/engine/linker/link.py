@@ -77,10 +77,10 @@ def _link_during_check(
             first = error
         while not wait([job], timeout=0.1).done:  # short waits, so that Ctrl-C is seen
             pass
-        separation = job.result()
-    findings = check_abi(request.name, units, request.source_map, adapters, separation.diagnostics)
-    if separation.renames:
-        return _link(plan_link(request, adapters, separation.renames), kind), findings
+        renames, merged = job.result()
+    findings = check_abi(request.name, units, request.source_map, adapters, merged)
+    if renames:
+        return _link(plan_link(request, adapters, renames), kind), findings
     if isinstance(first, LinkError):
         raise first
     return first, findings

@@ -50,10 +50,6 @@ def check_compilers(fragments: Sequence[CompiledFragment], linker: Tool) -> None
         raise LinkError(f"{made}. {rule}. {advice}")
 
 
-def warnings(log: str) -> list[Diagnostic]:
-    return [diagnostic for diagnostic in parse_log(log) if diagnostic.severity == "warning"]
-
-
 def failure(log: str, parts: Parts, linker: Tool) -> list[Diagnostic]:
     found: list[Diagnostic] = []
     for diagnostic in parse_log(log):

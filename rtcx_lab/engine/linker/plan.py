@@ -99,7 +99,7 @@ def adapter_inputs(request: LinkRequest, adapters: Adapters, output: Literal["lt
 
 
 def default_target(parts: Sequence[Part], gpu: Arch | None, fallback: Arch) -> Arch:
-    """The GPU's architecture if the inputs can serve it, and else the highest that they all can."""
+    """Returns the GPU's architecture if every input links for it, or else the highest that they all link for."""
     inputs = [link_input(part) for part in parts]
     modules = [module for item in inputs for module in item.modules]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import time
@@ -19,7 +20,7 @@ from rtcx_lab.engine.toolchain.installing import install_command
 from rtcx_lab.engine.toolchain.jobs import LinkJob, LinkPart, Outcome
 from rtcx_lab.engine.toolchain.worker import WorkerCrash
 from rtcx_lab.errors import LinkError
-from rtcx_lab.formats.logs import has_error, spills, stage_seconds
+from rtcx_lab.formats.logs import has_error, parse_log, spills, stage_seconds
 from rtcx_lab.tracing.ranges import span
 
 _IN_DEVICE_RUNTIME = re.compile(r"_*cuda[A-Z]")
@@ -28,25 +29,22 @@ _IN_DEVICE_RUNTIME = re.compile(r"_*cuda[A-Z]")
 def fetch_linked(plan: LinkPlan, output: LinkOutput, kind: Kind) -> Built:
     """Links, or finds the result in the cache."""
     request = plan.request
-
-    def build() -> Artifact:
-        with span("link", request.name, "PTX" if output == "ptx" else ""):
-            return _build(plan, output)
-
+    build = functools.partial(_build, plan, output)
     return request.cache.fetch(kind, request.name, plan.recipe(output), build, request.limits.seconds)
 
 
 def _build(plan: LinkPlan, output: LinkOutput) -> Artifact:
     request, started = plan.request, time.perf_counter()
     watch = BuildWatch(f"Linking '{request.name}'", [f.builder for f in request.fragments if f.builder])
-    with watch.watching():
+    with span("link", request.name, "PTX" if output == "ptx" else ""), watch.watching():
         outcome = _link(plan, output)
     seconds, stages = time.perf_counter() - started, stage_seconds(outcome.log)
     if outcome.data is None:
         diagnostics = messages.failure(outcome.log, request.parts, plan.toolchain.linker)
         raise LinkError(f"'{request.name}' did not link.", request.source_map.shown(diagnostics))
+    warnings = [diagnostic for diagnostic in parse_log(outcome.log) if diagnostic.severity == "warning"]
     meta = {
-        "diagnostics": [diagnostic.as_row() for diagnostic in (*messages.warnings(outcome.log), *watch.warnings())],
+        "diagnostics": [diagnostic.as_row() for diagnostic in (*warnings, *watch.warnings())],
         "spills": {**{k: v for f in request.fragments for k, v in f.spills.items()}, **spills(outcome.log)},
         "timings": {**stages, "link": max(0.0, seconds - sum(stages.values())), "total": seconds},
     }

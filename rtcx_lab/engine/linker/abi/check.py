@@ -134,10 +134,9 @@ def start_reading_layouts(fragments: Sequence[CompiledFragment]) -> bool:
 
 
 def unstable_exports(fragment: CompiledFragment) -> Iterator[tuple[Declaration, str]]:
-    """Each public symbol that has a Thrust or CUB type in it, with that type."""
-    for declaration in full_interface(fragment).declarations:
-        if declaration.exported:
-            yield from ((declaration, name) for name in unstable_types(declaration.type))
+    """Yields each public symbol that has a Thrust or CUB type in it, with that type."""
+    exported = (declaration for declaration in full_interface(fragment).declarations if declaration.exported)
+    return ((declaration, name) for declaration in exported for name in unstable_types(declaration.type))
 
 
 def _check_symbol(group: list[_FragmentSymbol], fragments: Sequence[CompiledFragment]) -> Iterator[Diagnostic]:
@@ -160,12 +159,9 @@ def _check_symbol(group: list[_FragmentSymbol], fragments: Sequence[CompiledFrag
 
 
 def _instances(identity: str, fragments: Sequence[CompiledFragment]) -> list[_FragmentSymbol]:
-    views = (
-        _FragmentSymbol(fragment, item) for fragment in fragments for item in debug_interface(fragment).declarations
-    )
-    found = [
-        v for v in views if v.declaration.defined and with_one_long(v.declaration.identity) == with_one_long(identity)
-    ]
+    wanted = with_one_long(identity)
+    views = (_FragmentSymbol(f, item) for f in fragments for item in debug_interface(f).declarations if item.defined)
+    found = (view for view in views if with_one_long(view.declaration.identity) == wanted)
     return sorted(found, key=lambda view: view.declaration.identity != identity)
 
 
@@ -189,13 +185,9 @@ def _compare(user: _FragmentSymbol, reference: _FragmentSymbol) -> Iterator[Diag
     for unstable in unstable_types(user.declaration.type, reference.declaration.type):
         yield user.at("warning", advice(name, unstable))
     if not is_typed:
-        yield user.at("note", f"{name} {_why_untyped(user, reference)}, so only its sizes were checked.")
-
-
-def _why_untyped(*views: _FragmentSymbol) -> str:
-    if any(view.fragment.options.get("std") in TOO_OLD for view in views):
-        return "has no known type before C++17"
-    return "cannot be named from outside its scope"
+        is_too_old = any(view.fragment.options.get("std") in TOO_OLD for view in (user, reference))
+        why = "has no known type before C++17" if is_too_old else "cannot be named from outside its scope"
+        yield user.at("note", f"{name} {why}, so only its sizes were checked.")
 
 
 def _as_in_ptx(view: _FragmentSymbol) -> _FileSymbol:
@@ -285,13 +277,8 @@ def _check_files(
         for symbol in listed or ():
             identity = demangle(symbol.mangled)
             described = unit.debug_interface.by_identity.get(identity) if symbol.defined else None
-            side = _FileSymbol(
-                unit.name,
-                identity,
-                symbol.defined,
-                symbol.sizes,
-                described if described and described.is_typed else None,
-            )
+            declaration = described if described and described.is_typed else None
+            side = _FileSymbol(unit.name, identity, symbol.defined, symbol.sizes, declaration)
             sides.setdefault(without_tags(adapted.get(identity, identity)), []).append(side)
 
     for name, in_files in sides.items():

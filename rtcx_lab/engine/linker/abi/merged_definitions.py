@@ -8,7 +8,6 @@ cannot have two names, such as a variable that the host reads, is an error.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rtcx_lab.cxx.layouts import argument_classes, is_from_driver, is_from_library
@@ -18,7 +17,7 @@ from rtcx_lab.engine.compiler.views import may_have_weak_symbols, users_variable
 from rtcx_lab.engine.linker.abi.ptx_definitions import Fingerprint
 from rtcx_lab.engine.linker.abi.type_difference import Comparison
 from rtcx_lab.engine.linker.abi.unit_definitions import ReadableUnit, Symbols, cached_for, read_ltoir
-from rtcx_lab.engine.linker.inputs.units import link_input
+from rtcx_lab.engine.linker.inputs.units import Renames, link_input
 from rtcx_lab.engine.parallel import map_over_cores
 from rtcx_lab.errors import Diagnostic, Severity
 from rtcx_lab.formats.demangle import demangle
@@ -26,13 +25,6 @@ from rtcx_lab.formats.ptx.symbols import weak_symbols_in
 
 _NAMES_SHOWN = 3
 _ADVICE = "Rename one, or put it in an unnamed namespace."
-
-
-@dataclass
-class Separation:
-    renames: dict[str, dict[str, str]] = field(default_factory=dict)
-    """By `TranslationUnit.key`. A unit that is listed is linked as PTX, even with nothing to rename."""
-    diagnostics: list[Diagnostic] = field(default_factory=list)
 
 
 class _Copy(NamedTuple):
@@ -52,9 +44,8 @@ class _Copy(NamedTuple):
 
     def at(self, severity: Severity, message: str) -> Diagnostic:
         fragment, line = self.owner.fragment, self.code.line
-        return Diagnostic(
-            severity, message, self.file, line, None, fragment.source_line(self.file, line) if fragment else None
-        )
+        shown = fragment.source_line(self.file, line) if fragment else None
+        return Diagnostic(severity, message, self.file, line, None, shown)
 
 
 def may_merge_definitions(units: Sequence[ReadableUnit]) -> bool:
@@ -72,29 +63,26 @@ def may_merge_definitions(units: Sequence[ReadableUnit]) -> bool:
     return any(d.defined and d.exported and d.identity not in needed for d in others)
 
 
-def separate_definitions(units: Sequence[ReadableUnit]) -> Separation:
+def separate_definitions(units: Sequence[ReadableUnit]) -> tuple[Renames, list[Diagnostic]]:
     """Compares the copies of each weak symbol, and chooses new names for those that differ."""
     if not may_merge_definitions(units):
-        return Separation()
+        return {}, []
     # The largest come first, and so keep their names and stay LTO-IR.
     ordered = sorted(units, key=lambda unit: (not unit.is_ltoir, -len(link_input(unit.part).data), unit.key))
-
-    def find() -> list[Any]:
-        found = _Separator(ordered).run()
-        return [found.renames, [diagnostic.as_row() for diagnostic in found.diagnostics]]
-
-    renames, rows = cached_for(ordered, "separation", {}, find)
-    return Separation(renames, [Diagnostic(*row) for row in rows])
+    renames, rows = cached_for(ordered, "separation", {}, lambda: _Separator(ordered).run())
+    return renames, [Diagnostic(*row) for row in rows]
 
 
 class _Separator:
     def __init__(self, units: Sequence[ReadableUnit]) -> None:
         self._units = units
         self._spared = self._costliest_to_list()
-        self._result = Separation()
+        self._renames: dict[str, dict[str, str]] = {}
+        self._diagnostics: list[Diagnostic] = []
         self._separated: dict[tuple[ReadableUnit, ReadableUnit], list[tuple[str, _Copy, _Copy]]] = {}
 
-    def run(self) -> Separation:
+    def run(self) -> list[Any]:
+        """Returns the renames and the diagnostics, as JSON data."""
         spared = self._spared
         others = [unit for unit in self._units if unit is not spared]
         lists = zip(others, map_over_cores(ReadableUnit.weak, others), strict=True)
@@ -113,7 +101,7 @@ class _Separator:
         if len(unlisted) > 1:
             self._compare_with_whole(unlisted)
         self._report_separated()
-        return self._result
+        return [self._renames, [diagnostic.as_row() for diagnostic in self._diagnostics]]
 
     def _costliest_to_list(self) -> ReadableUnit | None:
         """Picks the one unit whose weak symbols need no listing, since the linker finds the others' symbols in it.
@@ -142,12 +130,12 @@ class _Separator:
         for unit in self._units:
             for name in read[unit] if unit in read else {*weak[unit], *unit.strong}:
                 owners.setdefault(name, []).append(unit)
-        asked_of: dict[ReadableUnit, dict[str, str]] = {}
         shared = {
             name: group
             for name, group in owners.items()
             if len(group) > 1 and sum(name in unit.strong for unit in group) < 2  # else the linker reports a duplicate
         }
+        asked_of: dict[ReadableUnit, dict[str, str]] = {}
         for name, group in shared.items():
             for unit in group:
                 asked_of.setdefault(unit, {})[name] = kinds[name]
@@ -203,9 +191,11 @@ class _Separator:
         if other:
             self._refuse(name, first, other, f"with another type or value, and a program has one {identity}")
             return
-        # Bytes that are alike may still be of two types, and `count<P>` is two variables for two structs named P.
-        if first.code.kind == "table" or self._is_unused(name, group) or is_constant():
+        # The spared unit counts as a user, since asking it would cost a compile.
+        users = (copy.owner is self._spared or copy.owner.uses(name) for copy in group)
+        if first.code.kind == "table" or sum(users) < 2 or is_constant():
             return
+        # Bytes that are alike may still be of two types, and `count<P>` is two variables for two structs named P.
         for part in (identity, *argument_classes(identity)):
             typed = [(copy, found) for copy in group if (found := copy.owner.variable(part))]
             for copy, declaration in typed[1:]:
@@ -233,7 +223,7 @@ class _Separator:
                     self._refuse(name, kept, copy, f"differently, and {why}")
                 else:
                     sides = f"{kept.owner.name} and {copy.owner.name}"
-                    self._note(f"{sides} each define {_shown(name)}, in forms that cannot be compared.")
+                    self._report("note", f"{sides} each define {_shown(name)}, in forms that cannot be compared.")
             elif surely_differs and has_statics:
                 self._refuse(name, kept, copy, "differently, and the two would share its static variables")
             elif surely_differs and caller and name not in kept.owner.strong:
@@ -249,13 +239,9 @@ class _Separator:
         if moved.owner.is_ltoir:
             self._separated.setdefault((kept.owner, moved.owner), []).append((name, kept, moved))
 
-    def _is_unused(self, variable: str, group: Sequence[_Copy]) -> bool:
-        """Whether at most one unit can write it. Asking the unit that has no list yet would cost a compile."""
-        return sum(copy.owner is self._spared or copy.owner.uses(variable) for copy in group) < 2
-
     def _compare_with_whole(self, units: Sequence[ReadableUnit]) -> None:
         """Checks units whose weak symbols cannot be listed: each one's code must be the same alone and linked."""
-        units = [unit for unit in units if unit.key not in self._result.renames]
+        units = [unit for unit in units if unit.key not in self._renames]
         if len(units) < 2:
             return
         needed = self._needed_functions(units)
@@ -282,7 +268,7 @@ class _Separator:
                     f"{unit.name} and another input each define something that {_shown(changed[0])} uses, "
                     f"differently, and it has no PTX to rename it in. {_ADVICE}"
                 )
-                self._result.diagnostics.append(Diagnostic("error", message))
+                self._report("error", message)
             elif changed:
                 self._separate_whole(
                     unit, f"another input defines something that {_shown(changed[0])} uses differently"
@@ -304,7 +290,7 @@ class _Separator:
 
     def _separate_whole(self, unit: ReadableUnit, why: str) -> None:
         if unit.ptx is None:
-            self._note(f"{unit.name} is linked unchecked: {why}.")
+            self._report("note", f"{unit.name} is linked unchecked: {why}.")
             return
         needed = {name for other in self._units for name in other.needed}
         self._rename(
@@ -312,7 +298,7 @@ class _Separator:
         )
         if unit.is_ltoir:
             message = f"{unit.name} is linked as PTX, and calls to and from it are not inlined: {why}."
-            self._result.diagnostics.append(Diagnostic("warning", message))
+            self._report("warning", message)
 
     def _rename(self, unit: ReadableUnit, names: Sequence[str]) -> None:
         """Renames functions, with their shared arrays, CUDA's constants, and the vtables that may point to them."""
@@ -324,7 +310,7 @@ class _Separator:
         ]
         # Messages and listings leave out a suffix of this form.
         suffix = f"$0{self._units.index(unit)}"
-        self._result.renames.setdefault(unit.key, {}).update({name: name + suffix for name in (*names, *tables)})
+        self._renames.setdefault(unit.key, {}).update({name: name + suffix for name in (*names, *tables)})
 
     def _report_separated(self) -> None:
         for (kept, moved), found in self._separated.items():
@@ -338,7 +324,7 @@ class _Separator:
                 f"{kept.name} and {moved.name} each define {listed}, differently. Each keeps its own, but "
                 f"{moved.name} is then linked as PTX, and calls to and from it are not inlined. {_ADVICE}"
             )
-            self._result.diagnostics += [theirs.at("warning", message), ours.at("note", f"the other {names[0]}")]
+            self._diagnostics += [theirs.at("warning", message), ours.at("note", f"the other {names[0]}")]
 
     def _report_versions(self, name: str, *sides: _Copy) -> bool:
         """Reports copies that differ because a header was edited between two compiles. Returns whether they do."""
@@ -350,16 +336,16 @@ class _Separator:
         who = " and ".join(side.owner.name for side in sides)
         message = f"{who} took {_shown(name)} from different versions of {header}. Compile both again."
         notes = (side.at("note", f"as {side.owner.name} has it") for side in sides)
-        self._result.diagnostics += [Diagnostic("error", message), *notes]
+        self._diagnostics += [Diagnostic("error", message), *notes]
         return True
 
     def _refuse(self, name: str, one: _Copy, other: _Copy, how: str) -> None:
         who = " and ".join(sorted(copy.owner.name for copy in (one, other)))
-        self._result.diagnostics.append(Diagnostic("error", f"{who} each define {_shown(name)}, {how}. {_ADVICE}"))
-        self._result.diagnostics += [c.at("note", f"as {c.owner.name} has it") for c in (one, other) if c.file]
+        self._report("error", f"{who} each define {_shown(name)}, {how}. {_ADVICE}")
+        self._diagnostics += [c.at("note", f"as {c.owner.name} has it") for c in (one, other) if c.file]
 
-    def _note(self, message: str) -> None:
-        self._result.diagnostics.append(Diagnostic("note", message))
+    def _report(self, severity: Severity, message: str) -> None:
+        self._diagnostics.append(Diagnostic(severity, message))
 
 
 def _shown(symbol: str) -> str:

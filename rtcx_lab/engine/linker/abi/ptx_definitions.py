@@ -39,11 +39,6 @@ class Fingerprint(NamedTuple):
     line: int | None = None
 
 
-class _Node(NamedTuple):
-    shape: str
-    uses: tuple[str, ...]
-
-
 def fingerprints(
     ptx: str, names: Collection[str], is_exported: Callable[[str], bool], is_state: Callable[[str], bool]
 ) -> dict[str, Fingerprint]:
@@ -62,7 +57,7 @@ class _Graph:
         self._module = module
         self._is_exported = is_exported
         self._is_state = is_state
-        self._nodes: dict[str, _Node] = {}
+        self._nodes: dict[str, tuple[str, list[str]]] = {}
         self._paths = {path.lstrip("/").encode(errors="replace") for path in module.files.values()}
 
     def defines(self, name: str) -> bool:
@@ -73,12 +68,12 @@ class _Graph:
     def fingerprint(self, root: str) -> Fingerprint:
         numbers, reached, shapes = {root: 0}, [root], []
         for name in reached:
-            node = self._node(name)
-            for used in node.uses:
+            shape, uses = self._node(name)
+            for used in uses:
                 if used not in numbers:
                     numbers[used] = len(reached)
                     reached.append(used)
-            shapes.append((node.shape, [numbers[used] for used in node.uses]))
+            shapes.append((shape, [numbers[used] for used in uses]))
         own, whole = shapes[0][0], digest(repr(shapes))
         state = [demangle(name) for name in reached if self._is_private_state(name)]
         if variable := self._module.variables.get(root):
@@ -106,7 +101,8 @@ class _Graph:
             return (variable.linkage is not None or self._is_exported(name)) and not _is_table(variable)
         return self._is_exported(name)
 
-    def _node(self, name: str) -> _Node:
+    def _node(self, name: str) -> tuple[str, list[str]]:
+        """Returns a hash of its tokens, and the symbols in them whose names mean nothing in another module."""
         if name not in self._nodes:
             function = self._module.functions.get(name)
             tokens = _function_tokens(function) if function else self._variable_tokens(self._module.variables[name])
@@ -119,7 +115,7 @@ class _Graph:
                         tokens[index] = "<symbol>"
                 elif _NUMBERED_BY_MODULE.fullmatch(token):
                     tokens[index] = local.setdefault(token, f"<{len(local)}>")
-            self._nodes[name] = _Node(digest(" ".join(tokens)), tuple(uses))
+            self._nodes[name] = digest(" ".join(tokens)), uses
         return self._nodes[name]
 
     def _variable_tokens(self, variable: Variable) -> list[str]:

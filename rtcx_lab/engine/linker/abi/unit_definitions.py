@@ -22,13 +22,12 @@ from rtcx_lab.engine.compiler.views import (
     full_interface,
     known_interface,
     may_have_weak_symbols,
-    relocatable_ptx,
     weak_symbols,
     weak_variables,
 )
 from rtcx_lab.engine.linker.abi.ptx_definitions import Fingerprint, fingerprints
 from rtcx_lab.engine.linker.inputs.containers import LinkInput, choose_parts
-from rtcx_lab.engine.linker.inputs.file_symbols import FileSymbol, file_symbols, linked_symbols
+from rtcx_lab.engine.linker.inputs.file_symbols import FileSymbol, Sizes, file_symbols, ptx_symbols
 from rtcx_lab.engine.linker.inputs.units import TranslationUnit, compile_generated, link_input
 from rtcx_lab.engine.toolchain import pool
 from rtcx_lab.engine.toolchain.discovery import toolchain
@@ -72,7 +71,7 @@ class ReadableUnit(TranslationUnit):
             declarations = known_interface(self.fragment).declarations
             found = {d.mangled: _DIRECTIVES[d.kind] for d in declarations if d.defined and d.exported}
             if "global" in found.values() and _may_use_constant_memory(self.fragment):
-                found |= visible_symbols(relocatable_ptx(self.fragment))
+                found |= visible_symbols(self.ptx or "")
         elif self.ptx is not None:
             found = visible_symbols(self.ptx)
         else:
@@ -161,8 +160,11 @@ class ReadableUnit(TranslationUnit):
         functions = {name: kind for name, kind in wanted.items() if kind == "func"}
 
         def find() -> list[FileSymbol] | None:
-            ptx = _extracted([self], functions, None, False)
-            return None if ptx is None else linked_symbols(ptx, functions)
+            if (ptx := _extracted([self], functions, None, False)) is None:
+                return None
+            # In the linker's PTX the wanted functions have lost their linkage, and are `void()` if unknown.
+            symbols = ptx_symbols(ptx, functions)
+            return [one for one in symbols if one.defined or one.mangled not in functions or one.sizes != Sizes((), 0)]
 
         rows = cached_for([self], "symbols", functions, find)
         return None if rows is None else [FileSymbol.from_json(row) for row in rows]

@@ -62,12 +62,6 @@ def sizes_of(ctype: CType) -> Sizes | None:
     return Sizes(tuple(params), result)
 
 
-def linked_symbols(text: str, roots: Collection[str]) -> list[FileSymbol]:
-    """Lists the symbols in a linker's PTX. There, `roots` have lost their linkage, and are `void()` if unknown."""
-    symbols = ptx_symbols(text, roots)
-    return [one for one in symbols if one.defined or one.mangled not in roots or one.sizes != Sizes((), 0)]
-
-
 def ptx_symbols(text: str, also: Collection[str] = ()) -> Iterator[FileSymbol]:
     module = parse_module(text)
     for function in module.functions.values():

@@ -28,7 +28,7 @@ from rtcx_lab.util.digest import digest, digest_json
 
 Part = CompiledFragment | LinkInput
 Renames = Mapping[str, Mapping[str, str]]
-"""By `TranslationUnit.key`, the new name of each symbol."""
+"""By `TranslationUnit.key`, the new name of each symbol. A listed unit is linked as PTX, even with no new names."""
 
 _FILE = "generated.cu"
 _PTX_WORD = re.compile(r'"(?:[^"\\\n]|\\.)*"|[\w$]+')
