@@ -13,8 +13,7 @@ from rtcx_lab.engine.bundles.reading import BundleReader
 from rtcx_lab.engine.bundles.writing import write_bundle
 from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.formats.arch import Arch
-
-FilePath = str | os.PathLike[str]
+from rtcx_lab.util.saving import FilePath
 
 
 class Bundle:

@@ -40,10 +40,6 @@ class Fragment(KernelHolder):
         return self._record.request.source
 
     @property
-    def arch(self) -> str:
-        return str(self._record.arch)
-
-    @property
     def key(self) -> str:
         """A hash of all that decides the output."""
         return self._record.key

@@ -11,8 +11,7 @@ from typing import Any
 from rtcx_lab.api.cache import CacheChoice, chosen_cache
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.library import Library
-from rtcx_lab.api.requests import FilePath, IncludeDir, as_list, checked_name, compile_request
-from rtcx_lab.api.targets import chosen_target
+from rtcx_lab.api.requests import IncludeDir, as_list, checked_name, chosen_target, compile_request
 from rtcx_lab.backends.cuda.backend import CUDA
 from rtcx_lab.backends.current import gpu_arch
 from rtcx_lab.engine import defaults
@@ -29,6 +28,7 @@ from rtcx_lab.engine.toolchain.options import parse_options
 from rtcx_lab.errors import LinkError
 from rtcx_lab.formats.arch import Arch
 from rtcx_lab.util.digest import digest
+from rtcx_lab.util.saving import FilePath
 
 
 def compile(
@@ -138,14 +138,12 @@ def _opened(item: object) -> Part | tuple[BundleReader, str]:
     if not isinstance(item, str | os.PathLike):
         raise TypeError(f"A link input is a fragment or a file's path, not {type(item).__name__}.")
     path, name = split_reference(os.fspath(item))
-    if path.endswith(SUFFIX):
-        bundle = BundleReader(path)
-        return bundle, name or bundle.only_name()
-    try:
-        data = Path(os.path.expanduser(path)).read_bytes()
-    except (OSError, ValueError) as error:
-        raise LinkError(f"Cannot read the link input {path[:300]}: {getattr(error, 'strerror', error)}.") from None
-    if data.startswith(MAGIC):
-        bundle = BundleReader(path)
-        return bundle, bundle.only_name()
-    return LinkInput(path, data, digest(data))
+    if not path.endswith(SUFFIX):
+        try:
+            data = Path(os.path.expanduser(path)).read_bytes()
+        except (OSError, ValueError) as error:
+            raise LinkError(f"Cannot read the link input {path[:300]}: {getattr(error, 'strerror', error)}.") from None
+        if not data.startswith(MAGIC):
+            return LinkInput(path, data, digest(data))
+    bundle = BundleReader(path)
+    return bundle, name or bundle.only_name()

@@ -51,7 +51,7 @@ def executable_of(handle: Fragment | Library | Kernel) -> Executable:
 
 
 def linked_kernel(kernel: Kernel) -> LinkedKernel:
-    """Raises if the kernel is overloaded."""
+    """Returns the one kernel behind the handle. Raises if it is overloaded."""
     return kernel._snapshot()._linked
 
 

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from rtcx_lab import _service
-from rtcx_lab.api.copying import CopiedAsItself
+from rtcx_lab.api.base import BaseHandle
 from rtcx_lab.api.symbols import Param, public_type
 from rtcx_lab.backends.launch_syntax import Launchable, Resolved
 from rtcx_lab.engine.advice.kernel_notes import kernel_notes
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
     from rtcx_lab.api.library import Library
 
 
-class Kernel(CopiedAsItself, Launchable):
+class Kernel(BaseHandle, Launchable):
     """Launch it as `k[grid, block](*args)`, `k(grid, block, args)` or `k.forall(n)(*args)`."""
 
     def __init__(self, library: Library, overloads: Sequence[LinkedKernel]) -> None:
@@ -85,18 +84,8 @@ class Kernel(CopiedAsItself, Launchable):
         dynamic = whole_number(self.name, "dynamic shared memory", shared, 0)
         return occupancy(self._linked.code, self._library._record.code.arch, threads, dynamic).fraction
 
-    def inspect(self, other: Any = None) -> Any:
-        """The inspector, on this kernel or on its difference from `other`."""
-        return _service("Inspector")(self, other)
-
     def __repr__(self) -> str:
         return f"<Kernel {' | '.join(str(kernel.quick_signature) for kernel in self._overloads)}>"
-
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        return dict(_service("card_bundle")(self))
-
-    def _snapshot(self) -> Kernel:
-        return self
 
     def _resolved(self) -> Resolved:
         token = Token() if self._token is None else self._token.renewed()

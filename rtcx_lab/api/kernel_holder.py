@@ -7,23 +7,27 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from rtcx_lab import _service
-from rtcx_lab.api.copying import CopiedAsItself, Same
+from rtcx_lab.api.base import BaseHandle
 from rtcx_lab.engine.cache.cache import CacheState
-from rtcx_lab.engine.record import BuildRecord
+from rtcx_lab.engine.compiler.fragment import CompiledFragment
+from rtcx_lab.engine.linker.image import LinkedImage
 from rtcx_lab.errors import Diagnostic, LinkError, UnknownNameError
 
 if TYPE_CHECKING:
     from rtcx_lab.api.kernel import Kernel
 
 
-class KernelHolder(CopiedAsItself):
-    def __init__(self, record: BuildRecord) -> None:
+class KernelHolder(BaseHandle):
+    def __init__(self, record: CompiledFragment | LinkedImage) -> None:
         self._record = record
 
     @property
     def name(self) -> str:
         return self._record.name
+
+    @property
+    def arch(self) -> str:
+        return str(self._record.arch)
 
     @property
     def cache_state(self) -> CacheState:
@@ -40,21 +44,11 @@ class KernelHolder(CopiedAsItself):
         stages = self._record.built.artifact.meta["timings"] if self.cache_state == "miss" else {}
         return MappingProxyType({**stages, "total": self._record.seconds})
 
-    def inspect(self, other: Any = None) -> Any:
-        """The inspector, on this build or on its difference from `other`."""
-        return _service("Inspector")(self, other)
-
-    def _snapshot(self: Same) -> Same:
-        return self
-
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        return dict(_service("card_bundle")(self))
-
     def __getitem__(self, name: str) -> Kernel:
         raise NotImplementedError
 
     def _kernel_names(self) -> Collection[str]:
-        """Cheap to find, and perhaps not all."""
+        """Returns the names that are known without a link. Macros may hide others."""
         raise NotImplementedError
 
     def __getattr__(self, name: str) -> Kernel:

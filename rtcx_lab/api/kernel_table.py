@@ -31,22 +31,19 @@ class KernelTable:
         self.by_name: dict[str, Kernel] = {
             name: group[0].public if len(group) == 1 else Kernel(library, group) for name, group in groups.items()
         }
-        self._found = dict(self.by_name)
+        self.found = dict(self.by_name)
 
     @property
     def instances(self) -> dict[str, Kernel]:
         """The template instances that were built on demand, each in a library of its own."""
-        return {name: kernel for name, kernel in self._found.items() if kernel._library is not self._library}
-
-    def add_instance(self, name: str, kernel: Kernel) -> None:
-        self._found[name] = kernel
+        return {name: kernel for name, kernel in self.found.items() if kernel._library is not self._library}
 
     def find(self, name: str) -> Kernel:
         if not isinstance(name, str):
             hint = " Launch shapes go after the kernel's name: library.kernel[grid, block](...)."
             raise UnknownNameError(f"A kernel's name is a string, not {name!r}.{hint}")
-        if (kernel := self._found.get(name)) is None:
-            kernel = self._found.setdefault(name, self._search(name))
+        if (kernel := self.found.get(name)) is None:
+            kernel = self.found.setdefault(name, self._search(name))
         return kernel
 
     def _search(self, name: str) -> Kernel:

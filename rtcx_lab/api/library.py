@@ -25,14 +25,11 @@ class Library(KernelHolder):
 
     def __init__(self, image: LinkedImage, owner: Library | None = None, values: StartingValues | None = None) -> None:
         super().__init__(image)
-        # A library made for one template instance works on the globals of the one it was asked of.
+        # A library made for one template instance uses the globals of its owner, which has the template.
         self._owner = owner
-        self._executable: Executable = Executable(image, _executable_for, owner._executable if owner else None, values)
+        shared = owner._executable if owner else None
+        self._executable: Executable = Executable(image, lambda relinked: Library(relinked)._executable, shared, values)
         self._table = KernelTable(self)
-
-    @property
-    def arch(self) -> str:
-        return str(self._record.arch)
 
     @property
     def kernels(self) -> Mapping[str, Kernel]:
@@ -80,7 +77,3 @@ class Library(KernelHolder):
         if not current_backend().on_gpu:
             raise LaunchError(f"'{self.name}' has no driver handle: there is no GPU in use.")
         return CUDA.load(self._executable)
-
-
-def _executable_for(image: LinkedImage) -> Executable:
-    return Library(image)._executable

@@ -12,7 +12,7 @@ from typing import Any
 
 from rtcx_lab.api.cache import chosen_cache
 from rtcx_lab.api.fragment import Fragment
-from rtcx_lab.api.requests import FilePath, compile_request, macro_options
+from rtcx_lab.api.requests import compile_request, macro_options
 from rtcx_lab.engine import defaults
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
 from rtcx_lab.engine.compiler.fragment import compile_fragment
@@ -21,6 +21,7 @@ from rtcx_lab.engine.parallel import map_over_cores
 from rtcx_lab.engine.toolchain.options import Options, parse_options
 from rtcx_lab.errors import CompileError
 from rtcx_lab.util.digest import digest
+from rtcx_lab.util.saving import FilePath
 
 Axes = Mapping[Any, Iterable[Any]]
 Skip = Callable[[dict[str, Any]], object]
@@ -67,7 +68,7 @@ def combinations(axes: Axes, skip: Skip | None) -> list[dict[str, Any]]:
 
 def variants(request: CompileRequest, chosen: list[dict[str, Any]]) -> list[CompileRequest]:
     defined = {value.partition("=")[0] for value in request.options.all("define-macro")}
-    if both := sorted(defined.intersection(*chosen[:1])) if chosen else []:
+    if both := sorted(defined.intersection(chosen[0] if chosen else ())):
         raise CompileError(f"The macro {both[0]} is on an axis of the matrix, and is also defined outside it.")
     names = ["-".join([request.name, *map(_in_a_name, macros.values())]) for macros in chosen]
     counts = Counter(names)
@@ -95,12 +96,12 @@ def _rows(key: Any, values: Iterable[Any]) -> list[tuple[Any, ...]]:
     first: dict[tuple[Any, ...], tuple[Any, ...]] = {}
     for row in rows:
         try:
-            hash(row)
+            earlier = first.setdefault(row, row)
         except TypeError as error:
             raise TypeError(
                 f"An axis holds numbers, strings, tuples or types, not lists or arrays ({key}: {error})."
             ) from None
-        if list(map(str, first.setdefault(row, row))) != list(map(str, row)):
+        if list(map(str, earlier)) != list(map(str, row)):
             raise CompileError(f"The axis {key} has values that Python takes for equal. Give them as strings.")
     return list(first)
 

@@ -33,6 +33,7 @@ from rtcx_lab.launch.executable import StartingValues
 Reduced = tuple[Callable[..., Any], tuple[Any, ...]]
 KernelKey = tuple[str, int]
 """Its signature, and its place among the static kernels that share it. Symbols differ between compilers."""
+_IN_MEMORY = BuildCache(None)
 
 
 def reduce(held: Fragment | Library | Kernel) -> Reduced:
@@ -107,7 +108,7 @@ class _PickledLibrary:
         request = self.request(parts=tuple(restore() for restore in self.parts), cache=cache)
         library = Library(link_image(request, started=started), owner, self.values)
         for name, (instance, key) in self.instances.items():
-            library._table.add_instance(name, _kernel_in(instance.restore(library), key))
+            library._table.found[name] = _kernel_in(instance.restore(library), key)
         return library
 
 
@@ -164,9 +165,4 @@ def _with_identity(library: Library, identity: str) -> list[Kernel]:
 
 def _cache(is_default: bool) -> BuildCache:
     """Code that was kept out of the default cache stays out of it."""
-    return default_cache() if is_default else _cache_in_memory()
-
-
-@functools.cache
-def _cache_in_memory() -> BuildCache:
-    return BuildCache(None)
+    return default_cache() if is_default else _IN_MEMORY

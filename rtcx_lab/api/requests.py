@@ -1,4 +1,4 @@
-"""Checks the arguments of `rtcx.compile`, and makes the engine's request of them."""
+"""Checks the arguments of `rtcx.compile` and `rtcx.link`, chooses the target, and makes the compile request."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from rtcx_lab.api.bundle import Bundle
-from rtcx_lab.api.targets import chosen_target, supported_target
 from rtcx_lab.backends.current import gpu_arch
 from rtcx_lab.cxx.types import scalar_spelling
 from rtcx_lab.engine import defaults
@@ -17,14 +16,17 @@ from rtcx_lab.engine.bundles.archive import SUFFIX
 from rtcx_lab.engine.bundles.reading import BundleReader
 from rtcx_lab.engine.cache.cache import BuildCache
 from rtcx_lab.engine.compiler.request import CompileRequest, instance_name
+from rtcx_lab.engine.toolchain.discovery import toolchain
 from rtcx_lab.engine.toolchain.jobs import Output
 from rtcx_lab.engine.toolchain.options import Options, parse_options
-from rtcx_lab.errors import CompileError
+from rtcx_lab.errors import CompileError, LinkError
+from rtcx_lab.formats.arch import Arch
 from rtcx_lab.util.digest import digest
-from rtcx_lab.util.text import clean_source, read_source
+from rtcx_lab.util.saving import FilePath
+from rtcx_lab.util.text import clean_source, header_text, read_source
 
-FilePath = str | os.PathLike[str]
 IncludeDir = FilePath | Bundle
+BuildError = type[CompileError | LinkError]
 
 _MACRO_NAME = re.compile(r"[A-Za-z_]\w*(\([\w\s,.]*\))?", re.ASCII)
 _FILE_NAME = re.compile(r"[^\n;{}#]{1,4096}\.(cu|cuh|cpp|h)")
@@ -64,10 +66,10 @@ def compile_request(
         name=name,
         source=text,
         base=os.path.dirname(path) if path else os.getcwd(),
-        arch=target or supported_target(gpu_arch() or defaults.ARCH_WITHOUT_GPU, cache, CompileError),
+        arch=target or _supported_target(gpu_arch() or defaults.ARCH_WITHOUT_GPU, cache, CompileError),
         output=output,
         options=Options(tuple(absolute)),
-        headers={header_name(key): _header_text(key, value) for key, value in texts.items()},
+        headers={header_name(key): header_text(key, value) for key, value in texts.items()},
         instantiate=tuple(dict.fromkeys(map(instance_name, as_list(instantiate or ())))),
         path=path,
     )
@@ -91,6 +93,41 @@ def with_bundle_headers(request: CompileRequest, listed: Sequence[IncludeDir] = 
             if name not in headers:
                 headers[name], bundled[name] = text, tuple(folders)
     return replace(request, headers=headers, bundled=bundled)
+
+
+def chosen_target(arch: str | int | None, options: Options, cache: BuildCache, error: BuildError) -> Arch | None:
+    """Returns the target that `arch` or the options name, or None. Of several, the one that the driver would pick."""
+    listed = options.get("gpu-architecture") or "native"
+    targets = [] if listed == "native" else buildable_targets(listed, cache, error)
+    if arch is not None and arch != "native":
+        target = _supported_target(arch, cache, error)
+        if targets and target not in targets:
+            raise error(f"Two targets were given: arch={arch!r}, and {', '.join(map(str, targets))} in the options.")
+        return target
+    if len(targets) < 2:
+        return targets[0] if targets else None
+    gpu = gpu_arch() or defaults.ARCH_WITHOUT_GPU
+    return max((target for target in targets if target.compiles_for(gpu)), default=min(targets))
+
+
+def buildable_targets(names: str, cache: BuildCache, error: BuildError = CompileError) -> list[Arch]:
+    """Returns the listed targets that the compiler supports. Pasted lists often have some that CUDA has dropped."""
+    known = toolchain(cache).archs
+    listed: list[object] = []
+    for name in filter(None, names.split(",")):
+        if name in ("all", "all-major"):
+            listed += [number for number in known if name == "all" or number % 10 == 0 or number == min(known)]
+        else:
+            listed.append((gpu_arch() or defaults.ARCH_WITHOUT_GPU) if name == "native" else name)
+    kept = [name for name in listed if (arch := Arch.parse(name)) is None or arch.number in known]
+    return list(dict.fromkeys(_supported_target(name, cache, error) for name in kept or listed))
+
+
+def _supported_target(name: object, cache: BuildCache, error: BuildError) -> Arch:
+    try:
+        return toolchain(cache).target(name)
+    except ValueError as cause:
+        raise error(str(cause)) from None
 
 
 def checked_name(name: str | None) -> str | None:
@@ -124,12 +161,6 @@ def _source(source: FilePath, name: str | None) -> tuple[str, str | None]:
     if _FILE_NAME.fullmatch(source) and "//" not in source:
         raise CompileError(f"A str is code, and {source!r} looks like a file's name. Pass pathlib.Path({source!r}).")
     return clean_source(source, name or "The source"), None
-
-
-def _header_text(name: str, text: str) -> str:
-    if not isinstance(text, str):
-        raise TypeError(f"headers maps names to text, but {name!r} has a {type(text).__name__}.")
-    return clean_source(text, name)
 
 
 def macro_options(defines: Mapping[str, Any]) -> list[str]:

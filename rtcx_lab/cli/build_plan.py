@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rtcx_lab.api.matrix import variants
-from rtcx_lab.api.requests import compile_request
-from rtcx_lab.api.targets import buildable_targets
+from rtcx_lab.api.requests import buildable_targets, compile_request
 from rtcx_lab.cli.notebook_file import read_cells
 from rtcx_lab.cxx.lexer import without_comments
 from rtcx_lab.engine import defaults

@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 def map_over_cores(
     work: Callable[[Item], Result], items: Sequence[Item], progress: Callable[[], object] = lambda: None
 ) -> list[Result]:
-    """Results are in the order of `items`. The first error, or Ctrl-C, stops all that is still running."""
+    """Returns `work(item)` for each item, in order. The first error, or Ctrl-C, stops all that is still running."""
     if len(items) == 1:
         result = work(items[0])
         progress()
@@ -36,7 +36,7 @@ def map_over_cores(
 
 @contextlib.contextmanager
 def started_over_cores(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[list[Future[Result]]]:
-    """Work starts in the order of `items`. Leaving the block stops all that is still running."""
+    """Starts `work` on each item, in order. Leaving the block stops all that is still running."""
     go, stop = threading.Event(), threading.Event()
 
     def start_thread() -> None:

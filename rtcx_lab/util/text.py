@@ -50,6 +50,12 @@ def clean_source(text: str, name: str) -> str:
     return text
 
 
+def header_text(name: str, text: str) -> str:
+    if not isinstance(text, str):
+        raise TypeError(f"headers maps names to text, but {name!r} has a {type(text).__name__}.")
+    return clean_source(text, name)
+
+
 def _check_size(size: int, name: str) -> None:
     if size > MAX_SOURCE_BYTES:
         raise CompileError(f"{name} is larger than the limit of 16 MiB for one source. Split it into fragments.")

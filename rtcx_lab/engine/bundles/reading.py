@@ -60,13 +60,13 @@ class BundleReader:
 
     @cached_property
     def headers(self) -> dict[str, str]:
-        """They are served from memory: nothing is ever unpacked under a name from the file."""
+        """The headers' texts, by include name. They stay in memory, so no name from the file becomes a path."""
         archive = self._archive
         with archive.parsing():
             return {name: clean_source(archive.blob(n).decode(), name) for name, n in archive.index["headers"].items()}
 
     def best(self, name: str, target: Arch | None, preferred: Arch) -> CompiledFragment:
-        """The newest build that can serve `target`. With no target: the one for `preferred`, or else the oldest."""
+        """Returns the newest build that suits `target`. With no target, it tries `preferred`, then the oldest."""
         variants = self._variants(name)
         if len({variant.cuda for variant in variants}) > 1:
             # LTO-IR links only within one major version.

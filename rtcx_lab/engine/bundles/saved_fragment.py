@@ -22,7 +22,7 @@ from rtcx_lab.util.digest import digest
 
 PARTS = ("code", "ptx", "record", "interface", "layouts")
 """What every stored fragment has. `texts` is the one part that it may lack."""
-# Their work is in the code already, and their values may be private.
+# Not stored: they have been applied to the code already, and their values may be private.
 _PREPROCESSOR_OPTIONS = ("define-macro", "undefine-macro", "include-path", "pre-include", "compiler-options")
 
 
@@ -32,7 +32,7 @@ def index_row(fragment: CompiledFragment) -> dict[str, Any]:
 
 
 def stored_parts(fragment: CompiledFragment, with_texts: bool) -> dict[str, bytes]:
-    """Costs more compiles: for the PTX, the layouts and the weak symbols."""
+    """Serializes a fragment. The PTX, the layouts and the weak symbols each cost another compile."""
     record = {
         "key": fragment.key,
         "options": fragment.options.without(*_PREPROCESSOR_OPTIONS).items,

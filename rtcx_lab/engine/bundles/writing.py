@@ -14,7 +14,7 @@ from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.engine.linker.abi.check import unstable_exports
 from rtcx_lab.engine.parallel import map_over_cores
 from rtcx_lab.errors import BundleError, RtcxWarning
-from rtcx_lab.util.text import clean_source
+from rtcx_lab.util.text import header_text
 
 
 def write_bundle(
@@ -45,6 +45,4 @@ def _distinct(fragments: Iterable[CompiledFragment]) -> list[CompiledFragment]:
 def _checked_header(name: str, text: str) -> str:
     if not isinstance(name, str) or not is_plain_path(name):
         raise BundleError(f"{name!r} cannot name a header in a bundle: use a plain relative path, such as 'lib/a.cuh'.")
-    if not isinstance(text, str):
-        raise TypeError(f"headers maps names to text, but {name!r} has a {type(text).__name__}.")
-    return clean_source(text, name)
+    return header_text(name, text)

@@ -8,8 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from rtcx_lab import _service
-from rtcx_lab.api.copying import CopiedAsItself
+from rtcx_lab.api.base import BaseHandle
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.globals import ByName
 from rtcx_lab.api.handles import kernel_names, linked_kernels
@@ -42,7 +41,7 @@ def cell_of(value: Any) -> BuildCell | None:
     return origin.cell if origin and origin.kernel is None else None
 
 
-class _Live(CopiedAsItself):
+class _Live(BaseHandle):
     _plain_type: type
 
     def __init__(self, cell: BuildCell, kernel: str | None = None) -> None:
@@ -57,13 +56,6 @@ class _Live(CopiedAsItself):
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the current plain object, since another process has no cell to follow."""
         return copy.copy, (self.snapshot(),)  # type: ignore[attr-defined]
-
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
-        return dict(_service("card_bundle")(self))
-
-    def inspect(self, other: Any = None) -> Any:
-        """Open the inspector, or with `other` the difference between the two."""
-        return _service("Inspector")(self, other)
 
 
 class _LiveHolder(_Live):
@@ -159,7 +151,7 @@ class LiveKernel(_Live, Launchable):
         """Return the current plain kernel, which later edits do not change."""
         return self._cell.ready()[self._name]
 
-    _snapshot = snapshot
+    _snapshot = snapshot  # type: ignore[assignment]
 
     @property
     def previous(self) -> Kernel:
