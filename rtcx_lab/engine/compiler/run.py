@@ -121,6 +121,7 @@ class CompilerCall:
         macros = with_has_include_reported(
             "".join(f"#define {name} {value if equals else 1}\n" for name, equals, value in late)
         )
+        hide, show = dialect.hiding
         aligns = any(ALIGNMENT in text for text in self.texts.values())
         reports = self.unit.includes.computed or any(HAS_INCLUDE in text for text in (macros, *self.texts.values()))
         return "".join(
@@ -129,7 +130,9 @@ class CompilerCall:
                 REPORTING_MACROS if reports else "",
                 alignment_macro(filter(str.isdigit, dialect.changes)) if aligns else "",
                 dialect.declarations,
-                f"#include <rtcx/host_code.h>\n{parts_text(implied_parts(used))}" if self.as_program else "",
+                f"#include <rtcx/host_code.h>\n{hide}{parts_text(implied_parts(used))}{show}"
+                if self.as_program
+                else "",
                 dialect.host_macros,
                 macros,
             ]

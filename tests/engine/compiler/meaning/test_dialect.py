@@ -170,9 +170,11 @@ def test_a_library_that_knows_of_nvrtc_is_left_whole_and_the_programs_host_code_
         build(top, "total", include_dirs=tmp_path)
 
 
-def test_an_edit_that_uses_new_names_keeps_a_large_precompiled_header():
+@pytest.mark.parametrize(
+    "top",
+    ["#include <cuda/std/cmath>", "__device__ int most() { return std::numeric_limits<int>::max(); } int main() {}"],
+)
+def test_an_edit_that_uses_new_names_keeps_a_large_precompiled_header(top):
     edits = ("1", "2", "sqrt(small) + pow(big, 0) + INT_MAX + sizeof(uint8_t) + INFINITY")
-    assert [
-        record_of(build("#include <cuda/std/cmath>", edit, cache=False)).built.artifact.meta["precompiled"]
-        for edit in edits
-    ][1:] == [True] * 2
+    builds = [record_of(build(top, f"{edit} + sizeof(cuda::std::size_t)", cache=False)).built for edit in edits]
+    assert [built.artifact.meta["precompiled"] for built in builds[1:]] == [True, True]
