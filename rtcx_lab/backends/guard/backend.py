@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from rtcx_lab.backends.cuda.backend import CUDA, GpuBackend
-from rtcx_lab.backends.simulator.backend import Simulator
+from rtcx_lab.backends.simulator.backend import Simulator, fault_of
 from rtcx_lab.errors import KernelFault, LaunchError
 from rtcx_lab.launch.backend import GeneralImage
 from rtcx_lab.launch.executable import Executable
@@ -67,7 +67,7 @@ class GuardedSimulator(Simulator):
         except KernelFault as fault:
             fault.args = (f"{fault}\n{messages.AFTERWARDS}",)
             raise
-        except KeyboardInterrupt:
-            raise messages.interrupted(kernel) from None
+        except KeyboardInterrupt as interrupt:
+            raise messages.interrupted(kernel, fault_of(interrupt)) from None
         if fails_on_races and trace.races:
             raise messages.simulated_races(kernel, trace.races)

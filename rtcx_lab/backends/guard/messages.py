@@ -73,9 +73,12 @@ def timed_out(name: str, seconds: float, more_time: str) -> KernelFault:
     return KernelFault(message, kind="timeout", symbol=name)
 
 
-def interrupted(kernel: LinkedKernel) -> KernelFault:
-    message = f"Kernel {kernel.name} was interrupted, and has been stopped.\n{AFTERWARDS}"
-    return KernelFault(message, kind="interrupted", symbol=kernel.name)
+def interrupted(kernel: LinkedKernel, simulated: KernelFault | None = None) -> KernelFault:
+    """`simulated` says where the simulator was. A GPU does not say."""
+    fault = simulated or KernelFault("", kind="interrupted", symbol=kernel.name)
+    rows = f"Kernel {kernel.name} was interrupted, and has been stopped.", str(fault), AFTERWARDS
+    fault.args = ("\n".join(filter(None, rows)),)
+    return fault
 
 
 def found_by_sanitizer(

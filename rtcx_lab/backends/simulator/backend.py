@@ -100,13 +100,19 @@ class Simulator:
             ):
                 options.update(counters=self.counters, timeout=self.timeout, progress=progress)
                 trace = program.launch(kernel.code.symbol, shape, arguments, name=kernel.name, **options)
-        except KernelFault as fault:
-            sys.stdout.write(fault.output)
+        except (KernelFault, KeyboardInterrupt) as error:
+            if fault := fault_of(error):
+                sys.stdout.write(fault.output)
             raise
         finally:
             note_writes([*packed.written, *(in_variables or ())])
         sys.stdout.write(trace.output)
         return trace
+
+
+def fault_of(error: KernelFault | KeyboardInterrupt) -> KernelFault | None:
+    """Returns where a launch stopped and what it had printed, or None if it was interrupted before it ran."""
+    return error if isinstance(error, KernelFault) else getattr(error, "fault", None)
 
 
 def load_program(executable: Executable) -> Program:

@@ -21,6 +21,20 @@ _RESIDENT_BYTES = 768 << 20
 
 
 def run_grid(run: Run) -> None:
+    """Runs the launch. An interrupt leaves with its line as its message, and all that is known as its `fault`."""
+    try:
+        _run_batches(run)
+    except KeyboardInterrupt as interrupt:
+        if run.running is not None:
+            group, block = run.running
+            fault = run.fault("interrupted", group.line(block.site), group.batch, int(group.lanes[0]), "interrupted")
+            interrupt.args, interrupt.fault = fault.args, fault  # type: ignore[attr-defined]
+        raise
+    finally:
+        run.running = None  # a cycle, which would keep the batch's memory
+
+
+def _run_batches(run: Run) -> None:
     """Runs batch after batch. A batch that waits for later blocks stays while they start."""
     most_batches = max(1, _RESIDENT_BYTES // (run.bytes_per_block * run.blocks_per_batch))
     most_blocks = most_batches * run.blocks_per_batch
@@ -119,6 +133,7 @@ class Scheduler:
     def _execute(self, group: Group, number: int) -> None:
         run = self._run
         block = group.frame.routine.blocks[number]
+        run.running = group, block
         if run.tally is not None and block.issued:
             run.tally.blocks[block, group.frame.call_line] += group.warp_count
         site = block.site

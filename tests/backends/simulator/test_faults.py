@@ -179,6 +179,22 @@ def test_an_interrupt_stops_a_launch_and_the_library_still_works(kernels):
     assert x[1] == 0 + 2 + 4
 
 
+@pytest.mark.parametrize(("form", "raised"), [("simulate", KeyboardInterrupt), ("guarded", rtcx.KernelFault)])
+def test_an_interrupt_shows_the_output_and_the_line(kernels, capsys, monkeypatch, form, raised):
+    monkeypatch.setattr(rtcx.settings, "device", "cpu")
+    x = integers(1)
+
+    def interrupt_once_looping():
+        while x[0] < 3:
+            threading.Event().wait(0.005)
+        _thread.interrupt_main()
+
+    threading.Thread(target=interrupt_once_looping, daemon=True).start()
+    with pytest.raises(raised, match="print_then_loop: interrupted, at faults:{1}, ".format(*line("faults", "loop"))):
+        getattr(kernels["print_then_loop"], form)[1, 1](x)
+    assert capsys.readouterr().out == "before the loop\n"
+
+
 def test_endless_recursion(kernels):
     assert "stack overflow" in fault_of(kernels["endless_recursion"].simulate[1, 1], integers(1) + 1, at="recursion")
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.machine.code import DecodedKernel
+from rtcx_lab.backends.simulator.machine.code import Block, DecodedKernel
 from rtcx_lab.backends.simulator.machine.counters import Tally
 from rtcx_lab.backends.simulator.machine.memory import (
     GRID_SYNC_REGION,
@@ -21,7 +21,7 @@ from rtcx_lab.backends.simulator.machine.printf import output_text
 from rtcx_lab.backends.simulator.machine.races import MOST_LANES, SHADOW_BYTES
 from rtcx_lab.backends.simulator.machine.shared import SharedLayout
 from rtcx_lab.backends.simulator.machine.special import RESERVED_SHARED
-from rtcx_lab.backends.simulator.machine.threads import Batch, warp_masks
+from rtcx_lab.backends.simulator.machine.threads import Batch, Group, warp_masks
 from rtcx_lab.backends.simulator.machine.trace import UNKNOWN_LINE, Line, Race, UnwrittenRead
 from rtcx_lab.backends.simulator.machine.types import WARP, align
 from rtcx_lab.errors import KernelFault
@@ -78,6 +78,8 @@ class Run:
         self.tally = Tally() if counters else None
         self.races: dict[frozenset[Line], Race] = {}
         self.unwritten_reads: dict[Line, UnwrittenRead] = {}
+        self.running: tuple[Group, Block] | None = None
+        """The threads that ran last, and their basic block."""
         self.exited_threads = 0
         self.memory_changes = 0
         """Rises whenever global or shared memory may have changed."""

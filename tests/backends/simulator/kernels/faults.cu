@@ -73,6 +73,11 @@ KERNEL count_for_ever(unsigned* x) {
   for (unsigned i = 0; i != x[0]; i += 2) atomicAdd(x + 1, i);
 }
 
+KERNEL print_then_loop(volatile int* x) {
+  printf("before the loop\n");
+  for (;;) ++*x;  // [loop]
+}
+
 __device__ __noinline__ int descend(int n) { return n ? descend(n * 3) * 3 + descend(n * 5) : 1; }  // [recursion]
 
 KERNEL endless_recursion(int* out) { *out = descend(*out); }
