@@ -14,6 +14,10 @@ class Frame(NamedTuple):
     line: int
 
 
+Chain = tuple[Frame, ...]
+"""A line, then each call that it was inlined at."""
+
+
 class Row(NamedTuple):
     text: str
     kind: Literal["function", "label", "instruction", "directive"]

@@ -10,7 +10,7 @@ from rtcx_lab.backends.cuda.driver import DriverError
 from rtcx_lab.backends.guard.launch import Outcome
 from rtcx_lab.backends.guard.tools import INSTALL_SANITIZER
 from rtcx_lab.backends.guard.transfer import Extent, refusal
-from rtcx_lab.backends.simulator.machine.trace import Line, Race, describe_race, race_text
+from rtcx_lab.backends.simulator.machine.trace import Line, Race, describe_race, race_text, spell_line
 from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.errors import KernelFault, ToolchainError
 from rtcx_lab.formats.rows import Dim3, Frame
@@ -146,4 +146,4 @@ def _problem(finding: Finding, extents: Sequence[Extent]) -> str:
 
 
 def _spell(source_map: SourceMap, line: Line | None) -> str:
-    return source_map.place(*line) if line else "an unknown line"
+    return spell_line(line, source_map.place) if line else "an unknown line"

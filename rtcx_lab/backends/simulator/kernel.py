@@ -7,7 +7,7 @@ from collections.abc import Callable
 from rtcx_lab.backends.simulator.machine.code import DecodedKernel, Routine
 from rtcx_lab.backends.simulator.machine.decoder import Needs
 from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol
-from rtcx_lab.backends.simulator.machine.trace import Line
+from rtcx_lab.backends.simulator.machine.trace import Line, spell_line
 from rtcx_lab.backends.simulator.machine.types import Unsupported
 from rtcx_lab.backends.simulator.routine import decode_routine
 from rtcx_lab.errors import LaunchError
@@ -28,7 +28,7 @@ class KernelDecoder:
                     self._routines[symbol] = decode_routine(symbol)
             except Unsupported as error:
                 line = error.line or called_from[symbol]
-                where = f", at {place(*line)}" if line else ""
+                where = f", at {spell_line(line, place)}" if line else ""
                 raise LaunchError(
                     f"{name}: the simulator cannot run {error}{where}. Launch this kernel on a GPU."
                 ) from None

@@ -67,6 +67,7 @@ class Program:
             races=tuple(run.races.values()),
             unwritten_reads=tuple(run.unwritten_reads.values()),
             lines=run.tally.lines() if run.tally is not None else {},
+            uncertain_lines=run.tally.uncertain_lines() if run.tally is not None else {},
         )
 
     def variable(self, mangled: str) -> tuple[int, int]:

@@ -9,19 +9,21 @@ from rtcx_lab.backends.simulator.machine.decoder import Decoder, Needs
 from rtcx_lab.backends.simulator.machine.names import Names
 from rtcx_lab.backends.simulator.machine.registers import Use, allocate, carries_state
 from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol
+from rtcx_lab.backends.simulator.machine.trace import LikelyLine
 from rtcx_lab.backends.simulator.machine.types import Unsupported
 from rtcx_lab.backends.simulator.provenance import trace_pointers
+from rtcx_lab.formats.ptx.inlining import UserChains
 from rtcx_lab.formats.ptx.syntax import Instruction, Label, Location, Name, Operand
 
 
 def decode_routine(symbol: FunctionSymbol) -> tuple[Routine, Needs]:
     builder = _Builder(symbol)
-    site = Site(None)
+    site, chains = Site(None), UserChains(symbol.unit.user_files)
     for statement in symbol.statements:
         if isinstance(statement, Label):
             builder.add_label(statement)
         elif isinstance(statement, Instruction):
-            site = _site_of(statement.location, symbol.unit.user_files, site)
+            site = _site_of(statement.location, symbol.unit.user_files, chains, site)
             try:
                 builder.add_instruction(statement, site)
             except Unsupported as part:
@@ -130,13 +132,17 @@ class _Builder:
         )
 
 
-def _site_of(location: Location | None, user_files: dict[int, str], previous: Site) -> Site:
+def _site_of(location: Location | None, user_files: dict[int, str], chains: UserChains, previous: Site) -> Site:
     """Chooses the source line that a user expects for an instruction."""
     in_library = location is not None and location.file not in user_files
+    possible = {(chain[0].path, chain[0].line) for chain in chains.of(location) if chain} if in_library else set()
     while location is not None and location.file not in user_files:
         location = location.inlined_at
     # The compiler gives line 0 to code that it merged from several lines.
     line = (user_files[location.file], location.line) if location and location.line else previous.line
+    if line and (others := sorted(other for other in possible if other[1] and other != line)):
+        line = LikelyLine(line)
+        line.others = tuple(others)
     return Site(line, in_library)
 
 

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import re
 
+from rtcx_lab.formats.ptx.inlining import LocationReader
 from rtcx_lab.formats.ptx.operands import IDENTIFIER, LINKAGES, parse_declaration, parse_operands
 from rtcx_lab.formats.ptx.syntax import (
     Function,
     Instruction,
     Label,
-    Location,
     Module,
     Name,
     PtxSyntaxError,
@@ -40,7 +40,7 @@ _FUNCTION_DIRECTIVE = re.compile(r"\.(\w+)([\s0-9,]*)")
 _DECLARATION = re.compile(r"\.[^;]*;")
 
 _POSITION = rf"{_NUMBER}\s+{_NUMBER}\s+{_NUMBER}"
-_LOC = re.compile(rf"\.loc\s+{_POSITION}(?:\s*,\s*function_name[^,\n]*,\s*inlined_at\s+{_POSITION})?")
+_LOC = re.compile(rf"\.loc\s+{_POSITION}(?:\s*,\s*function_name([^,\n]*),\s*inlined_at\s+{_POSITION})?")
 _LABEL = re.compile(rf"({IDENTIFIER})\s*:(?:\s*\.(branchtargets|calltargets|callprototype)\b([^;]*);)?")
 _INSTRUCTION = re.compile(rf"(?:@\s*(!?)\s*({IDENTIFIER})\s+)?([a-z]\w*)((?:\s*\.[\w:]+)*)(?![\w.:])([^;]*);")
 _ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
@@ -124,25 +124,22 @@ def parse_body(function: Function) -> list[Statement]:
     scanner = _Scanner(function.body or "", function.body_line)
     statements: list[Statement] = []
     scope: Scope = ()
-    location: Location | None = None
-    # `inlined_at` names a position, and means the latest `.loc` that had it.
-    latest: dict[tuple[int, ...], Location] = {}
+    locations = LocationReader()
     while scanner.has_more():
         line = scanner.line()
         if (character := scanner.text[scanner.position]) in "{}":
             scope = (*scope, scanner.position) if character == "{" else scope[:-1]
             scanner.position += 1
         elif found := scanner.match(_LOC):
-            file, row, column, *outer = (int(number) for number in found.groups() if number)
-            caller = latest.get(tuple(outer), Location(outer[0], outer[1], outer[2])) if outer else None
-            location = latest[file, row, column] = Location(file, row, column, caller)
+            call = (int(found[5]), int(found[6]), int(found[7])) if found[5] else None
+            locations.read_loc((int(found[1]), int(found[2]), int(found[3])), found[4], call)
         elif found := scanner.match(_LABEL):
             targets = re.findall(IDENTIFIER, found[3]) if found[2] == "branchtargets" else ()
             statements.append(Label(found[1], scope, tuple(targets)))
         elif found := scanner.match(_INSTRUCTION):
             guard = Name(found[2], bool(found[1])) if found[2] else None
             modifiers = tuple("".join(found[4].split()).split(".")[1:])
-            operands = parse_operands(found[5])
+            operands, location = parse_operands(found[5]), locations.locate(found[3])
             statements.append(Instruction(found[3], modifiers, operands, guard, scope, location, line))
         elif scanner.match(_PRAGMA):
             continue

@@ -72,6 +72,11 @@ class Location(NamedTuple):
     line: int
     column: int
     inlined_at: Location | None = None
+    """The call that it was inlined at: the likeliest one, if there are `callers`."""
+    callers: tuple[Location, ...] = ()
+    """Every call that it may have been inlined at, where the PTX leaves more than one."""
+    assumed_by_ptxas: Location | None = None
+    """The call that the SASS's line information names, if that is not `inlined_at`."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from rtcx_lab.backends.simulator.machine.code import Block, Site
 from rtcx_lab.backends.simulator.machine.threads import Group, count_warps
-from rtcx_lab.backends.simulator.machine.trace import Counters, Line
+from rtcx_lab.backends.simulator.machine.trace import Counters, Line, other_lines
 from rtcx_lab.backends.simulator.machine.types import WARP, Array
 
 _SECTOR_BITS = 5
@@ -57,7 +57,14 @@ class Tally:
         for (block, call_line), warps in self.blocks.items():
             for site in block.issued:
                 lines[site.line or call_line]["instructions"] += warps
-        return MappingProxyType({line: Counters(**lines[line]) for line in sorted(lines)})
+        return MappingProxyType({(file, line): Counters(**lines[file, line]) for file, line in sorted(lines)})
+
+    def uncertain_lines(self) -> Mapping[Line, tuple[Line, ...]]:
+        others: dict[Line, set[Line]] = defaultdict(set)
+        for block, call_line in self.blocks:
+            for line in (site.line or call_line for site in block.issued):
+                others[line[0], line[1]].update(other_lines(line))
+        return MappingProxyType({line: tuple(sorted(others[line])) for line in sorted(others) if others[line]})
 
 
 def _by_request(group: Group, values: Array, width: int) -> Array:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.machine.trace import Line, Race, UnwrittenRead
+from rtcx_lab.backends.simulator.machine.trace import Line, Race, UnwrittenRead, other_lines
 from rtcx_lab.backends.simulator.machine.types import FULL_MASK, WARP, Array
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class RaceDetector:
         self._cell_bytes = 4
         cells = len(batch.shared.bytes) // self._cell_bytes
         self._writes, self._reads, self._other_reads = (np.zeros(cells, np.int64) for _ in range(3))
-        self._sites: dict[tuple[Line, str], int] = {}
+        self._sites: dict[tuple[Line, tuple[Line, ...], str], int] = {}
         # Most reads are followed by a barrier before any write, and never need recording.
         self._pending_reads: list[tuple[Array, Array, int, int]] = []
         self._has_new_writes = self._has_new_reads = False
@@ -130,7 +130,7 @@ class RaceDetector:
             self._check(self._writes.take(cells) * lost.repeat(each), cells, lanes, line, access)
 
     def _stamp(self, line: Line, access: Access) -> int:
-        site = self._sites.setdefault((line, _kind(access)), len(self._sites))
+        site = self._sites.setdefault((line, other_lines(line), _kind(access)), len(self._sites))
         return self._now << _TIME_SHIFT | site << _SITE_SHIFT | _STRONG * access.is_strong
 
     def _cells(self, offsets: Array, lanes: Array, size: int) -> tuple[Array, Array]:
@@ -188,7 +188,7 @@ class RaceDetector:
         numbers, firsts = np.unique(records[rows] % (1 << _TIME_SHIFT) >> _SITE_SHIFT, return_index=True)
         sites = list(self._sites)
         for number, row in zip(numbers.tolist(), rows[firsts].tolist(), strict=True):
-            earlier_line, earlier_kind = sites[number]
+            earlier_line, _, earlier_kind = sites[number]
             block, thread = self._identify(int(lanes[row]))
             other = self._identify(int(records[row]) & _LANE_MASK)[1]
             variable, byte = self._run.shared.describe(int(cells[row]) * self._cell_bytes)

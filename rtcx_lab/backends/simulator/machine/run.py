@@ -22,7 +22,7 @@ from rtcx_lab.backends.simulator.machine.races import MOST_LANES, SHADOW_BYTES
 from rtcx_lab.backends.simulator.machine.shared import SharedLayout
 from rtcx_lab.backends.simulator.machine.special import RESERVED_SHARED
 from rtcx_lab.backends.simulator.machine.threads import Batch, Group, warp_masks
-from rtcx_lab.backends.simulator.machine.trace import UNKNOWN_LINE, Line, Race, UnwrittenRead
+from rtcx_lab.backends.simulator.machine.trace import UNKNOWN_LINE, Line, Race, UnwrittenRead, spell_line
 from rtcx_lab.backends.simulator.machine.types import WARP, align
 from rtcx_lab.errors import KernelFault
 from rtcx_lab.formats.rows import Dim3
@@ -138,7 +138,7 @@ class Run:
         return _coordinates(first_block + block, self.shape.grid), _coordinates(thread, self.shape.block)
 
     def spell(self, line: Line) -> str:
-        return "an unknown line" if line == UNKNOWN_LINE else self._place(*line)
+        return "an unknown line" if line == UNKNOWN_LINE else spell_line(line, self._place)
 
     def fault(self, problem: str, line: Line, batch: Batch, lane: int, kind: str = "fault") -> KernelFault:
         """`problem` is what happened, then optionally a newline and advice."""

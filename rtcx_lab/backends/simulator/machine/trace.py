@@ -13,6 +13,29 @@ from rtcx_lab.util.amounts import counted
 Line = tuple[str, int]
 """A fragment's name or a header's path, and a line that counts from 1."""
 UNKNOWN_LINE: Line = ("<no line information>", 0)
+_MOST_SPELLED = 3
+
+
+class LikelyLine(tuple[str, int]):
+    """The likeliest line of inlined code that the compiler's line information ties to several calls."""
+
+    others: tuple[Line, ...] = ()
+
+    def __repr__(self) -> str:
+        return " or ".join(map(repr, (tuple(self), *self.others)))
+
+
+def other_lines(line: Line) -> tuple[Line, ...]:
+    """Return the lines that the code at `line` may belong to instead."""
+    return line.others if isinstance(line, LikelyLine) else ()
+
+
+def spell_line(line: Line, place: Callable[[str, int], str]) -> str:
+    others = other_lines(line)
+    names = [place(*other) for other in others[:_MOST_SPELLED]]
+    if len(others) > _MOST_SPELLED:
+        names.append(counted(len(others) - _MOST_SPELLED, "other line"))
+    return f"{place(*line)} (or {' or '.join(names)})" if others else place(*line)
 
 
 @dataclass(frozen=True)
@@ -43,6 +66,11 @@ class Race:
     byte: int
     block: Dim3
     threads: tuple[Dim3, Dim3]
+
+    @property
+    def other_lines(self) -> tuple[tuple[Line, ...], ...]:
+        """For each access, the lines that it may be on instead. They are empty where its line is certain."""
+        return tuple(map(other_lines, self.lines))
 
 
 def describe_race(kernel: str, race: Race, spell: Callable[[Line], str]) -> str:
@@ -80,6 +108,8 @@ class Trace:
     lines: Mapping[Line, Counters] = field(default_factory=dict)
     launched: Any = field(default=None, compare=False)
     """The `Kernel` that ran."""
+    uncertain_lines: Mapping[Line, tuple[Line, ...]] = field(default_factory=dict)
+    """The lines whose counters include inlined code that may belong to other lines, each with those others."""
 
     @property
     def total(self) -> Counters:
