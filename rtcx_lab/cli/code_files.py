@@ -11,6 +11,7 @@ from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.engine.compiler.builder import FragmentBuilder
 from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.engine.compiler.views import full_interface, relocatable_ptx
+from rtcx_lab.engine.toolchain import nvfatbin
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats import fatbin
 from rtcx_lab.util.saving import FileKind, save
@@ -68,7 +69,7 @@ def write(
         warnings += [str(message) for message in library.diagnostics if message.severity == "warning"]
         images.append((arch, library.cubin, library.ptx if form in ("ptx", "fatbin") else ""))
     _, code, ptx = images[0]
-    content = fatbin.create(images, relocatable) if form == "fatbin" else ptx.encode() if form == "ptx" else code
+    content = nvfatbin.create(images, relocatable) if form == "fatbin" else ptx.encode() if form == "ptx" else code
     save(path, KINDS[form], [content])
     return kernels, list(dict.fromkeys(warnings))
 

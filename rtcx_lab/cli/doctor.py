@@ -131,7 +131,7 @@ def judge(facts: Facts) -> Iterator[Finding]:
 def _toolchain(facts: Facts, compiler: dict[str, str], release: Release) -> Iterator[Finding]:
     major, spelled = release[0], f"{release[0]}.{release[1]}"
 
-    too_old = release < OLDEST_CUDA and "rtcx-lab needs 12.9 or newer"
+    too_old = release < OLDEST_CUDA and "rtcx-lab needs {}.{} or newer".format(*OLDEST_CUDA)
 
     def install(*requirements: str) -> str:
         return facts.install(major) if too_old else facts.install(major, *requirements)

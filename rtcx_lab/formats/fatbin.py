@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rtcx_lab.formats.arch import Arch
@@ -70,20 +70,3 @@ def images(fatbin: bytes) -> list[Image]:
             found.append(Image(_KINDS[kind], arch, fatbin[start : start + (packed_size or size)], flags, unpacked_size))
         offset = start + size
     return found
-
-
-def create(builds: Iterable[tuple[str, bytes, str]], relocatable: bool) -> bytes:
-    """Makes a fatbin of the cubin and the PTX for each target, which is named as in `sm_90a`."""
-    from cuda.bindings import nvfatbin
-
-    handle = nvfatbin.create([], 0)
-    try:
-        for target, cubin, text in builds:
-            arch, ptx = target.removeprefix("sm_"), text.encode() + b"\0"
-            nvfatbin.add_cubin(handle, cubin, len(cubin), arch, "fragment")
-            nvfatbin.add_ptx(handle, ptx, len(ptx), arch, "fragment", "--compile-only" if relocatable else "")
-        buffer = bytearray(nvfatbin.size(handle))
-        nvfatbin.get(handle, buffer)
-        return bytes(buffer)
-    finally:
-        nvfatbin.destroy(handle)

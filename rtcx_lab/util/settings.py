@@ -11,6 +11,10 @@ from traitlets.config import Configurable
 from rtcx_lab.errors import RtcxError
 
 
+def on_kaggle() -> bool:
+    return "KAGGLE_KERNEL_RUN_TYPE" in os.environ
+
+
 class Rtcx(Configurable):
     """Change one with `rtcx.settings.timeout = 120`, `%config Rtcx.timeout = 120` or `RTCX_TIMEOUT=120`."""
 
@@ -26,6 +30,8 @@ class Rtcx(Configurable):
     cache_limit_mb = Int(2048, min=0, help="MiB that the default cache may hold on disk.").tag(config=True)
     timeout = Float(60.0, min=0.001, help="Seconds that one compile or link may take.").tag(config=True)
     memory_limit_mb = Int(8192, min=1, help="MiB of memory that one compile or link may take.").tag(config=True)
+    # Kaggle has no switch for custom widgets, and JupyterLab shows an error in place of one that it cannot load.
+    widgets = Bool(not on_kaggle(), help="Whether views are widgets. If not, they are plain HTML.").tag(config=True)
 
     def __init__(self, **values: Any) -> None:
         super().__init__(**values)

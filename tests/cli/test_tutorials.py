@@ -55,7 +55,7 @@ def test_a_new_release_updates_only_files_that_are_known_to_be_untouched(tmp_pat
         (mine / ".rtcx-tutorials.json").write_text(record)
     for name in FIRST_NOTEBOOK, SECOND:
         (release / name).write_text("newer")
-    monkeypatch.setattr(_tutorials, "_shipped_folder", lambda: release)
+    monkeypatch.setattr(_tutorials, "shipped_folder", lambda: release)
     for _ in range(2):
         assert copy_tutorials(mine).read_text() == "my work"
         assert ((mine / SECOND).read_text() == "newer") == (record is None)

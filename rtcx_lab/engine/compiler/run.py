@@ -162,9 +162,10 @@ def _flags(unit: Unit) -> list[str]:
     flags = [
         f"--gpu-architecture={target}",
         *(flag for flag in own.flags() if flag not in late),
-        "--no-cache",
         "--time=-",
     ]
+    if unit.toolchain.compiler.release >= (12, 9):  # the first with a cache of its own
+        flags.append("--no-cache")
     # None of the user's folders is searched: the compiler must ask for a header that it was not handed.
     flags += [f"--include-path={folder}" for folder in search.toolkit_dirs]
     # The compiler writes a path's quotes into its line information unescaped, which the linker cannot read.

@@ -9,7 +9,7 @@ from rtcx_lab.engine.toolchain.include_report import IncludeReport
 
 Output = Literal["ltoir", "ptx", "cubin", "fatbin"]
 
-OLDEST_CUDA = (12, 9)
+OLDEST_CUDA = (12, 8)
 FRONT_END, OPTIMISER, CODE_GENERATION = "front end", "optimiser", "code generation"
 BACK_END = "optimiser or code generation"
 PARSING = "parsing"

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from rtcx_lab.engine.toolchain import stage
+from rtcx_lab.engine.toolchain import nvfatbin, stage
 from rtcx_lab.engine.toolchain.c_library import load, read, read_text, strings
 from rtcx_lab.engine.toolchain.include_report import LIST_HEADERS, IncludeReport, split_report
 from rtcx_lab.engine.toolchain.jobs import BACK_END, FRONT_END, OPTIMISER, STAGES, CompileJob, Outcome
@@ -111,16 +111,6 @@ def _lowered(call: Callable[..., None], program: ctypes.c_void_p, expression: st
 
 
 def _fatbin(job: CompileJob, cubin: bytes, ptx: bytes) -> bytes:
-    from cuda.bindings import nvfatbin
-
-    arch = next(flag for flag in job.flags if flag.startswith("--gpu-architecture=")).rpartition("_")[2]
-    handle = nvfatbin.create([], 0)
-    try:
-        nvfatbin.add_cubin(handle, cubin, len(cubin), arch, "fragment")
-        relocatable = "--relocatable-device-code=true" in job.flags
-        nvfatbin.add_ptx(handle, ptx, len(ptx), arch, "fragment", "--compile-only" if relocatable else "")
-        buffer = bytearray(nvfatbin.size(handle))
-        nvfatbin.get(handle, buffer)
-        return bytes(buffer)
-    finally:
-        nvfatbin.destroy(handle)
+    target = next(flag for flag in job.flags if flag.startswith("--gpu-architecture="))
+    text = ptx.rstrip(b"\0").decode(errors="surrogateescape")
+    return nvfatbin.create([(target, cubin, text)], "--relocatable-device-code=true" in job.flags)

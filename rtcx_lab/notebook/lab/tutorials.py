@@ -21,7 +21,7 @@ _RECORD_VERSION = 1
 
 def copy_tutorials(directory: Path, *, solutions: bool = True) -> Path:
     """Add missing files, update those that the user has not changed, and return the first notebook's path."""
-    source, directory = _shipped_folder(), Path(os.path.expanduser(directory))
+    source, directory = shipped_folder(), Path(os.path.expanduser(directory))
     try:
         if directory.resolve() != source:
             _copy(source, directory, solutions)
@@ -33,7 +33,7 @@ def copy_tutorials(directory: Path, *, solutions: bool = True) -> Path:
     return directory / FIRST_NOTEBOOK
 
 
-def _shipped_folder() -> Path:
+def shipped_folder() -> Path:
     package = Path(__file__).resolve().parents[2]
     for folder in (package / "_notebooks", package.parent / "notebooks"):
         if (folder / FIRST_NOTEBOOK).is_file():

@@ -1,0 +1,51 @@
+"""Makes up for the ways in which Colab and Kaggle differ from Jupyter, so that no other module needs to know."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import ExitStack
+from typing import Any
+
+from IPython.display import publish_display_data
+
+from rtcx_lab.notebook.lab.tutorials import shipped_folder
+from rtcx_lab.notebook.widgets.display import VIEW_TYPE, WIDGET_TYPE
+from rtcx_lab.util.settings import on_kaggle
+
+
+def adapt(shell: Any) -> ExitStack:
+    """Adapt the shell, and return what undoes it. Call it before registering a hook that reads cell ids."""
+    undo = ExitStack()
+    output = sys.modules.get("google.colab.output") if hasattr(shell, "kernel") else None
+    if output:
+        output.enable_custom_widget_manager()
+        _display_widget_results(shell, undo)
+        _pass_on_cell_ids(shell, undo)
+    if (output or on_kaggle()) and (folder := str(shipped_folder())) not in sys.path:
+        # A tutorial is opened there without the folder `course`. Last on the path, this copy hides no other.
+        sys.path.append(folder)
+    return undo
+
+
+def _display_widget_results(shell: Any, undo: ExitStack) -> None:
+    """Colab names the widget manager only in displayed data, so a widget that is a cell's result is sent as such."""
+    write_result = shell.displayhook.write_format_data
+
+    def write(data: dict[str, Any], metadata: dict[str, Any] | None = None) -> None:
+        (publish_display_data if WIDGET_TYPE in data and VIEW_TYPE in data else write_result)(data, metadata)
+
+    shell.displayhook.write_format_data = write
+    undo.callback(setattr, shell.displayhook, "write_format_data", write_result)
+
+
+def _pass_on_cell_ids(shell: Any, undo: ExitStack) -> None:
+    """Copy the running cell's id from where Colab sends it to where JupyterLab does."""
+
+    def cell_started(info: Any) -> None:
+        metadata = shell.parent_header.get("metadata", {})
+        # Only the request's first run is the cell: a later one is the body of a magic such as `%%capture`.
+        if "cellId" not in metadata and (cell_id := metadata.get("colab", {}).get("cell_id")):
+            info.cell_id = metadata["cellId"] = cell_id
+
+    shell.events.register("pre_run_cell", cell_started)
+    undo.callback(shell.events.unregister, "pre_run_cell", cell_started)
