@@ -1,19 +1,19 @@
 import json
 import re
 import sys
-from xml.etree import ElementTree
 
 import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook, new_output
 
 import rtcx_lab as rtcx
-from scripts import run_tutorials
+from scripts import embed_pictures, run_tutorials
 from scripts.run_tutorials import ACTIVE_HTML, KEPT_TYPES, MACHINE_FOLDERS, MAX_OUTPUT_BYTES, NOTEBOOKS
 
 TUTORIALS = run_tutorials.tutorials()
 SOLUTIONS = [NOTEBOOKS / "solutions" / path.name for path in TUTORIALS]
 MAX_NOTEBOOK_BYTES = 150_000
+PICTURE_DATA = re.compile(r"data:image/png;base64,iVBOR[\w+/=]+")
 
 
 def each(paths):
@@ -28,6 +28,7 @@ def assert_fit_to_commit(notebook):
     nbformat.validate(notebook)
     whole = json.dumps(notebook, ensure_ascii=False)
     assert len(whole.encode()) < MAX_NOTEBOOK_BYTES
+    whole = PICTURE_DATA.sub("", whole)
     assert not MACHINE_FOLDERS.search(whole) and not re.search(r"\d{4}-\d\d-\d\d|\\u001b|\\r", whole)
     assert {*notebook.metadata} == {"kernelspec", "language_info"}
     for cell in notebook.cells:
@@ -71,17 +72,21 @@ def test_a_committed_notebook_is_clean_and_its_links_lead_somewhere(path):
     notebook = nbformat.read(path, 4)
     assert_fit_to_commit(notebook)
     prose = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "markdown")
-    assert [target for target in re.findall(r"\]\(([^)]+)\)", prose) if not (path.parent / target).exists()] == []
+    assert all(map(PICTURE_DATA.fullmatch, re.findall(r"!\[.*\]\(([^)]+)\)", prose)))
+    targets = re.findall(r"\]\(([^)]+)\)", PICTURE_DATA.sub("", prose))
+    assert [target for target in targets if not (path.parent / target).exists()] == []
 
 
-def test_each_of_the_ten_says_what_it_teaches_and_every_picture_is_used():
+def test_each_of_the_ten_says_what_it_teaches_and_holds_its_pictures_as_they_are_now():
     notebooks = [nbformat.read(path, 4) for path in TUTORIALS]
     assert len(notebooks) == 10
     for number, notebook in enumerate(notebooks, 1):
         assert re.match(rf"# {number}\. .*\n\n\*\*You will learn\*\*", notebook.cells[0].source)
-    pictures = sorted((NOTEBOOKS / "pictures").iterdir())
-    assert {*re.findall(r"pictures/([\w-]+\.svg)", json.dumps(notebooks))} == {path.name for path in pictures}
-    assert all(ElementTree.parse(path).getroot().tag.endswith("svg") for path in pictures)
+    cells = [cell for notebook in notebooks for cell in notebook.cells]
+    drawn = {svg: cell.source for cell in cells if (svg := embed_pictures.source_of(cell))}
+    assert sorted(drawn) == sorted((NOTEBOOKS / "pictures").iterdir())
+    outdated = [svg.name for svg, text in drawn.items() if not text.startswith(embed_pictures.opening(svg))]
+    assert outdated == [], "run scripts/embed_pictures.py"
 
 
 def test_the_course_uses_only_public_names():
