@@ -16,6 +16,7 @@ MAGIC = b"\x7fELF"
 _HEADER = struct.Struct("<4sBBxxB7xHHIQQQIHHHHHH")
 _SECTION = struct.Struct("<IIQQQQIIQQ")
 _SYMBOL = struct.Struct("<IBBHQQ")
+_RELOCATIONS = {".rel": struct.Struct("<Q4xI"), ".rela": struct.Struct("<Q4xIq")}
 _CUDA_MACHINE, _RELOCATABLE, _SYMBOL_TABLE, _NO_BITS, _DYNAMIC_SYMBOLS = 190, 1, 2, 8, 11
 _KERNEL_FLAG, _OLD_ACCELERATED_FLAG = 0x10, 0x800
 _KINDS = {1: "variable", 2: "function", 13: "variable"}
@@ -44,6 +45,12 @@ class ElfSymbol(NamedTuple):
     """False for one that a shared library hides."""
     offset: int
     """In its section, if the file is relocatable."""
+
+
+class Relocation(NamedTuple):
+    offset: int
+    symbol: ElfSymbol
+    addend: int
 
 
 class Elf:
@@ -98,6 +105,18 @@ class Elf:
         except (struct.error, IndexError):
             raise MalformedInput("its symbol table is damaged") from None
         return symbols
+
+    def relocations(self, name: str) -> list[Relocation]:
+        """Return the places in a section that take a symbol's address."""
+        try:
+            return [
+                Relocation(offset, self.symbols[index], sum(addend))
+                for prefix, layout in _RELOCATIONS.items()
+                if (table := self.section(prefix + name))
+                for offset, index, *addend in layout.iter_unpack(table.data)
+            ]
+        except (struct.error, IndexError):
+            raise MalformedInput("its relocations are damaged") from None
 
     def _contents(self, index: int) -> bytes:
         _, kind, _, _, offset, size, *_ = self._rows[index]

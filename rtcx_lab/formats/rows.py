@@ -29,3 +29,7 @@ class Row(NamedTuple):
     """An instruction's own line, then each call that it was inlined at. Recursion adds no line twice."""
     symbol: str = ""
     """The function, or in SASS the section, that holds it."""
+    candidates: tuple[Chain, ...] = ()
+    """Where `frames` cannot be trusted or has no line of the user's: each chain of such lines that it may belong to."""
+    is_called: bool = False
+    """It is in a routine with no line of the user's, which each of `candidates` calls."""

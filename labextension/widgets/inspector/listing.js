@@ -11,6 +11,7 @@ const TITLES = { source: "Source", ptx: "PTX", sass: "SASS" };
 const NO_ROWS = { text: [], kind: "", position: [], place: [], opcode: [] };
 const HINT = "Point at a line to highlight its code. Click to keep the highlight, and again to go to the next part.";
 const KEYS = "Arrow keys move through a pane, / searches, and Esc clears.";
+const SHARES = { called: "Also, in routines that it calls", doubtful: "Also, from this line or another" };
 // A pointer that only crosses a pane must not scroll the others.
 const DWELL_MS = 220;
 
@@ -32,11 +33,16 @@ export async function listingView({ ask, target, function: name, preferences, wi
   function explain({ key, row }, focus) {
     if (key === "source") {
       const { file, line } = map.rows[row];
-      const share = (other) => sizes[other].reduce((sum, size, place) => sum + size * focus.places[place], 0);
-      const shares = ["ptx", "sass"].filter((other) => !data[other].problem).map((other) => [other, share(other)]);
-      const made = shares.map(([other, number]) => counted(number, `${TITLES[other]} instruction`)).join(", ");
+      const made = (share) =>
+        ["ptx", "sass"]
+          .filter((other) => !data[other].problem)
+          .map((other) => [sizes[other].reduce((sum, size, at) => sum + size * (focus.places[at] === share), 0), other])
+          .filter(([number]) => number || share === "own")
+          .map(([number, other]) => counted(number, `${TITLES[other]} instruction`))
+          .join(", ");
       if (!line) return [file.path, "", ""];
-      return [placeName(file, line), focus.rows.length ? made : "No code of its own here.", ""];
+      const more = Object.entries(SHARES).flatMap(([share, words]) => (made(share) ? `${words}: ${made(share)}` : []));
+      return [placeName(file, line), focus.rows.length ? made("own") : "No code of its own here.", more.join(" · ")];
     }
     const [mnemonic, category, meaning] = data[key].opcodes[data[key].opcode[row]];
     if (!mnemonic) return ["", HINT, KEYS];
@@ -103,7 +109,7 @@ export async function listingView({ ask, target, function: name, preferences, wi
       samples,
       kind: (row) => kind[row],
       gutter: (row) => (position[row] === null ? "" : format(position[row])),
-      hue: (row) => map.hueOfPlace(place[row]),
+      hues: (row) => map.huesOfPlace(place[row]),
       groups: place,
       isLit: (group, focus) => focus.places[group],
     };
@@ -117,7 +123,7 @@ export async function listingView({ ask, target, function: name, preferences, wi
         text: map.rows.map((row) => row.text),
         kind: (row) => (map.rows[row].line ? "s" : "f"),
         gutter: (row) => gutter(map.rows[row]),
-        hue: map.hueOfRow,
+        hues: map.huesOfRow,
         groups: [...map.rows.keys()],
         isLit: (group, focus) => focus.rows.includes(group),
       },

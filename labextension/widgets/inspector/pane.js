@@ -7,7 +7,7 @@ import { virtualRows } from "./rows.js";
 const RULER_STEPS = 150;
 
 /**
- * `lines` has, for each row of the data: `text`, `groups`, and the functions `kind`, `gutter` and `hue`. A group's rows
+ * `lines` has, for each row of the data: `text`, `groups`, and the functions `kind`, `gutter` and `hues`. A group's rows
  * light up together, where `isLit(group, focus)`.
  * Rows that are hidden are left out, so the list's indices are not the data's. All that leaves here is the data's.
  */
@@ -27,11 +27,12 @@ export function pane({ title, aside, problem, lines, signal, onHover, onPick }) 
 
   function draw(index) {
     const row = shown[index];
-    const hue = lines.hue(row);
+    const hues = lines.hues(row);
+    const style = hues.length > 0 && `--hue:${hues[0]};--last-hue:${hues.at(-1)}`;
     const sample = lines.samples && (lines.samples[row] ?? ["", 0]);
     return el(
       "div",
-      { "data-kind": lines.kind(row), "data-hue": hue !== undefined, style: hue !== undefined && `--hue:${hue}` },
+      { "data-kind": lines.kind(row), "data-hue": hues.length > 0, style },
       el("span", { class: "rtcx-i-gutter" }, lines.gutter(row)),
       sample && el("span", { class: "rtcx-i-sample", style: `--heat:${sample[1]}` }, sample[0]),
       code(lines.text[row], occurrences(texts[row], pattern)),

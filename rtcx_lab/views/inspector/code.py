@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable
-from functools import cached_property, partial
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
+from functools import cache, cached_property, partial
 
 from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.engine.compiler.views import relocatable_ptx
 from rtcx_lab.engine.linker.image import LinkedImage, ptx_modules, sass
 from rtcx_lab.engine.linker.inputs.units import link_input
+from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.engine.toolchain.listings import disassemble, life_ranges, symbols_reached
 from rtcx_lab.errors import RtcxError
+from rtcx_lab.formats.attribution import may_be_ambiguous, with_callers, with_candidates
+from rtcx_lab.formats.cubin_data import data_lines, linked_functions
 from rtcx_lab.formats.demangle import demangle
 from rtcx_lab.formats.elf import Elf
 from rtcx_lab.formats.opcodes import Language
 from rtcx_lab.formats.ptx_rows import PtxModule, reached
-from rtcx_lab.formats.rows import Row
+from rtcx_lab.formats.rows import Chain, Row
 from rtcx_lab.formats.sass import live_registers, sass_rows, sections
 
 # nvdisasm takes time that grows with the square of a function's length to find its live registers.
@@ -25,29 +30,47 @@ _QUICK_INSTRUCTIONS, _INSTRUCTION_BYTES = 12_000, 16
 class Code:
     """PTX and SASS listings of one build. A method raises `RtcxError` if a listing cannot be made."""
 
-    def __init__(self, ptx: Callable[[], list[str]], cubin: Callable[[], bytes], sass: Callable[[], str]) -> None:
+    def __init__(
+        self, ptx: Callable[[], list[str]], cubin: Callable[[], bytes], sass: Callable[[], str], places: SourceMap
+    ) -> None:
+        self._is_users = cache(lambda path: places.user_file(path) is not None)
         self._ptx, self._cubin, self._sass = ptx, cubin, sass
         self._rows: dict[tuple[Language, str], list[Row]] = {}
         self._life_ranges: dict[str, str] = {}
 
     @staticmethod
     def linked(image: LinkedImage) -> Code:
-        return Code(lambda: ptx_modules(image), lambda: image.cubin, lambda: sass(image))
+        places = SourceMap.of_all(fragment.source_map for fragment in image.fragments)
+        return Code(lambda: ptx_modules(image), lambda: image.cubin, lambda: sass(image), places)
 
     @staticmethod
     def unlinked(fragment: CompiledFragment) -> Code:
         cubin = partial(_relocatable_cubin, fragment)
-        return Code(lambda: [relocatable_ptx(fragment)], cubin, lambda: disassemble(cubin()))
+        return Code(lambda: [relocatable_ptx(fragment)], cubin, lambda: disassemble(cubin()), fragment.source_map)
 
     @cached_property
     def modules(self) -> list[PtxModule]:
-        return [PtxModule(text) for text in self._ptx()]
+        return [PtxModule(text, self._is_users) for text in self._ptx()]
 
     def rows(self, language: Language, symbol: str) -> list[Row]:
         """Return the rows of a function, and of the functions that it calls."""
         if (language, symbol) not in self._rows:
-            self._rows[language, symbol] = self._ptx_rows(symbol) if language == "ptx" else self._sass_rows(symbol)
+            rows = self._ptx_rows(symbol) if language == "ptx" else self._sass_rows(symbol)
+            self._rows[language, symbol] = with_callers(rows, self._is_users)
         return self._rows[language, symbol]
+
+    def data(self, language: Language, symbol: str, used_only: bool = True) -> list[str]:
+        """Return, as lines, the constants and initial values that a function reads. `used_only` needs the PTX."""
+        if language == "ptx":
+            variables = ((module, name) for module, name in self._reached(symbol) if name not in module.functions)
+            return [line for module, name in variables for line in module.initial_values(name)]
+        unused: set[str] = set()
+        if used_only:
+            with suppress(RtcxError):
+                names = {name for module in self.modules for name in (*module.variables, *module.functions)}
+                unused = names - {name for _, name in self._reached(symbol)}
+        own = _spelled_in([each.name for each in self._elf.symbols], symbol, "SASS")
+        return data_lines(self._elf, own, lambda name: name not in unused)
 
     def live_registers(self, section: str) -> dict[int, int]:
         if section not in self._life_ranges:
@@ -61,7 +84,11 @@ class Code:
     def has_quick_live_registers(self, names: Collection[str]) -> bool:
         return self._instructions(name for name in names if name not in self._life_ranges) <= _QUICK_INSTRUCTIONS
 
-    def machine_code(self, symbol: str) -> bytes:
+    def machine_code(self, symbol: str) -> list[bytes]:
+        """Return a function's code, and that of the functions that it calls."""
+        return [self._text(name) for name in linked_functions(self._elf, symbol)]
+
+    def _text(self, symbol: str) -> bytes:
         section = self._elf.section(f".text.{symbol}")
         return section.data if section else b""
 
@@ -69,21 +96,31 @@ class Code:
     def _elf(self) -> Elf:
         return Elf(self._cubin())
 
-    def _ptx_rows(self, symbol: str) -> list[Row]:
+    def _reached(self, symbol: str) -> Iterator[tuple[PtxModule, str]]:
         own = _spelled_in([name for module in self.modules for name in module.functions], symbol, "PTX")
-        functions = ((module, name) for module, name in reached(self.modules, own) if name in module.functions)
-        return [row for module, name in functions for row in module.rows(name)]
+        return reached(self.modules, own)
+
+    def _ptx_rows(self, symbol: str) -> list[Row]:
+        return [row for module, name in self._reached(symbol) if name in module.functions for row in module.rows(name)]
 
     def _sass_rows(self, symbol: str) -> list[Row]:
         names = symbols_reached(self._sections, _spelled_in(self._sections, symbol, "SASS"))
-        return [row for name in names for row in sass_rows(self._sections[name], name)]
+        rows = [row for name in names for row in sass_rows(self._sections[name], name)]
+        if not may_be_ambiguous(rows):
+            return rows
+        in_ptx: dict[Chain, set[Chain]] = defaultdict(set)
+        with suppress(RtcxError):  # a prebuilt input may have no PTX
+            for module, name in self._reached(symbol):
+                for frames, chains in set(module.chains_in_sass(name)) if name in module.functions else ():
+                    in_ptx[frames] |= chains
+        return with_candidates(rows, in_ptx, self._is_users)
 
     @cached_property
     def _sections(self) -> dict[str, str]:
         return sections(self._sass())
 
     def _instructions(self, names: Iterable[str]) -> int:
-        return sum(len(self.machine_code(name)) for name in names) // _INSTRUCTION_BYTES
+        return sum(len(self._text(name)) for name in names) // _INSTRUCTION_BYTES
 
 
 def _spelled_in(symbols: Collection[str], symbol: str, language: str) -> str:

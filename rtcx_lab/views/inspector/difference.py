@@ -10,6 +10,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from rtcx_lab.errors import RtcxError
+from rtcx_lab.formats.cubin_data import attribute_lines
 from rtcx_lab.formats.opcodes import Language
 from rtcx_lab.views.inspector.build import Build, Entry
 from rtcx_lab.views.inspector.colouring import PLAIN, coloured_source
@@ -18,6 +19,7 @@ from rtcx_lab.views.inspector.resources import AMOUNTS, amount_text, amounts, mi
 from rtcx_lab.views.inspector.sources import File
 
 SAME, CHANGED, REMOVED, ADDED, HEADING = "=", "~", "-", "+", "#"
+_DATA_HEADING = "Attributes, constants and initial values"
 _GUTTERS = {"ptx": "d", "sass": "04x"}
 _Aligned = tuple[str, str | None, str, str | None, str]
 """A mark, then the coloured text and the gutter of each side."""
@@ -61,10 +63,23 @@ def changed_functions(before: Build, after: Build, pairs: Mapping[str, Entry]) -
 
 
 def have_same_code(old: Entry, new: Entry) -> bool:
-    """Compare two kernels' machine code byte for byte, without disassembling it."""
+    """Compare two kernels' machine code byte for byte, without disassembling it, and then the data that it reads."""
     if old.kernel is None or new.kernel is None:
         return False
-    return old.code.machine_code(old.symbol) == new.code.machine_code(new.symbol)
+    is_same = old.code.machine_code(old.symbol) == new.code.machine_code(new.symbol)
+    return is_same and _changed_data(old, new, "sass") is None
+
+
+def _changed_data(old: Entry, new: Entry, language: Language) -> list[list[str]] | None:
+    """Return each side's constants, initial values and attributes, or None if they are equal."""
+    # Finding which variables a kernel uses takes a link, and seldom does any variable differ.
+    for used_only in (False, True):
+        sides = [entry.code.data(language, entry.symbol, used_only) for entry in (old, new)]
+        if old.kernel and new.kernel:
+            sides = [attribute_lines(old.kernel.code) + sides[0], attribute_lines(new.kernel.code) + sides[1]]
+        if sides[0] == sides[1]:
+            return None
+    return sides
 
 
 def summary(old: Entry, new: Entry) -> dict[str, Any]:
@@ -94,7 +109,11 @@ def listing_changes(old: Entry, new: Entry, language: Language, normalise: bool)
         positions = ("" if row.position is None else format(row.position, _GUTTERS[language]) for row in rows)
         sides.append(_Side(texts, coloured_rows(language, rows, texts), list(positions)))
         exact.append([row.text for row in rows])
-    return {**_columns(_aligned_rows(*sides)), "identical": exact[0] == exact[1]}
+    lines = _aligned_rows(*sides)
+    if data := _changed_data(old, new, language):
+        sides = [_Side(side, coloured_source(side), [""] * len(side)) for side in data]
+        lines += [(HEADING, PLAIN + _DATA_HEADING, "", PLAIN + _DATA_HEADING, ""), *_aligned_rows(*sides)]
+    return {**_columns(lines), "identical": exact[0] == exact[1] and not data}
 
 
 def source_changes(before: Build, after: Build) -> dict[str, Any]:

@@ -110,7 +110,7 @@ def _listing(inspection: Inspection) -> Iterator[Block]:
     shown = [row for row in rows if row.kind == "instruction"]
     start = "The start of the" if len(shown) > _MAX_LINES else "The"
     yield Block("text", f"{start} {language.upper()} of {_cut(entry.label)}, {len(shown):,} instructions:")
-    lines = [(_cut(build.sources.place(row.frames)), _cut(row.text)) for row in shown[:_MAX_LINES]]
+    lines = [(_cut(build.sources.place(row)), _cut(row.text)) for row in shown[:_MAX_LINES]]
     width = max((len(place) for place, _ in lines), default=0)
     yield Block("code", "\n".join(f"{place:{width}}  {text}" for place, text in lines))
 

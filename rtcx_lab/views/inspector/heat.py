@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from rtcx_lab.views.inspector.sources import Sources
@@ -28,3 +28,17 @@ def heat_lines(sources: Sources, cells: Mapping[tuple[str, int], Sequence[Cell]]
 
 def finding(sources: Sources, text: str, severity: str, line: tuple[str, int] | None) -> dict[str, Any]:
     return {"text": text, "severity": severity, "line": line and [sources.named(line[0]).name, line[1]]}
+
+
+def uncertain_lines(sources: Sources, groups: Iterable[Iterable[tuple[str, int]]], what: str) -> list[dict[str, Any]]:
+    """Return a note for each group of lines between which the line information cannot divide some instructions."""
+    found = {frozenset(group) for group in groups}
+    notes = []
+    for lines in sorted(sorted(group) for group in found if len(group) > 1 and not any(group < each for each in found)):
+        *first, last = (sources.named(name).place(line) for name, line in lines)
+        text = (
+            f"{', '.join(first)} and {last} inline the same function, and the compiler does not always say which call "
+            f"an instruction is from. The split of {what} between them is an estimate."
+        )
+        notes.append(finding(sources, text, "note", lines[0]))
+    return notes

@@ -133,7 +133,7 @@ class Inspection:
             case "trace", Trace() as trace:
                 return trace_map(build, build.entry(self.function), trace)
             case "profile", Profile() as profile:
-                return profile_map(build, profile)
+                return profile_map(build, build.entry(self.function), profile)
             case "sources", _:
                 return build.sources.data()
             case "links", _:

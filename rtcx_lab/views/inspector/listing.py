@@ -7,12 +7,13 @@ from typing import Any, Generic, TypeVar
 
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.opcodes import Language, describe
-from rtcx_lab.formats.rows import Frame, Row
+from rtcx_lab.formats.rows import Chain, Row
 from rtcx_lab.views.inspector.build import Build, Entry
 from rtcx_lab.views.inspector.colouring import PLAIN, coloured_listing
 from rtcx_lab.views.inspector.sources import File
 
 Item = TypeVar("Item", bound=Hashable)
+_Place = tuple[Chain, tuple[Chain, ...], bool]
 
 
 class _Numbering(dict[Item, int], Generic[Item]):
@@ -22,15 +23,24 @@ class _Numbering(dict[Item, int], Generic[Item]):
 
 
 def listing(build: Build, entry: Entry) -> dict[str, Any]:
-    """Return both panes. A row's `place` indexes `places`: lists of `frames` (file, line), the innermost first."""
-    chains: _Numbering[tuple[Frame, ...]] = _Numbering({(): 0})
+    """Return both panes. A row's `place` indexes `places`: lists of `frames` (file, line), the innermost first.
+
+    A place that is in doubt, or in a called routine, has an entry in `shared`: an index into `candidates`, which are
+    lists of places, and whether those call it.
+    """
+    chains: _Numbering[_Place] = _Numbering({((), (), False): 0})
     panes = {language: _pane(entry, language, chains) for language in ("ptx", "sass")}
+    sets: _Numbering[tuple[Chain, ...]] = _Numbering()
+    shared = {place: [sets[others], is_called] for (_, others, is_called), place in chains.items() if others}
+    candidates = [[chains[chain, (), False] for chain in others] for others in sets]
     files: _Numbering[File] = _Numbering()
     frames: _Numbering[tuple[int, int]] = _Numbering()
-    places = [[frames[files[build.sources.at(path)], line] for path, line in chain if line] for chain in chains]
+    places = [[frames[files[build.sources.at(path)], line] for path, line in chain if line] for chain, _, _ in chains]
     return {
         **panes,
         "places": places,
+        "shared": shared,
+        "candidates": candidates,
         "frames": [list(frame) for frame in frames],
         "files": [file.data() for file in files],
         "note": unlinked_note(build, entry),
@@ -48,7 +58,7 @@ def coloured_rows(language: Language, rows: Sequence[Row], texts: Sequence[str])
     return [PLAIN + row.text if row.kind == "function" else line for row, line in zip(rows, lexed, strict=True)]
 
 
-def _pane(entry: Entry, language: Language, chains: _Numbering[tuple[Frame, ...]]) -> dict[str, Any]:
+def _pane(entry: Entry, language: Language, chains: _Numbering[_Place]) -> dict[str, Any]:
     try:
         rows = entry.rows(language)
     except RtcxError as error:
@@ -58,7 +68,7 @@ def _pane(entry: Entry, language: Language, chains: _Numbering[tuple[Frame, ...]
         "text": coloured_rows(language, rows, [row.text for row in rows]),
         "kind": "".join(row.kind[0] for row in rows),
         "position": [row.position for row in rows],
-        "place": [chains[row.frames] for row in rows],
+        "place": [chains[row.frames, row.candidates, row.is_called] for row in rows],
         "opcode": [mnemonics[row.mnemonic] for row in rows],
         "opcodes": [[mnemonic, *describe(language, mnemonic)] for mnemonic in mnemonics],
     }

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from rtcx_lab.backends.guard.profile import Profile
+from rtcx_lab.errors import RtcxError
 from rtcx_lab.util.amounts import time_text
 from rtcx_lab.views.inspector.build import Build, Entry
-from rtcx_lab.views.inspector.heat import Cell, finding, heat_lines
+from rtcx_lab.views.inspector.heat import Cell, finding, heat_lines, uncertain_lines
 
 _REASONS = {
     "barrier": "waiting for the block's other warps at a barrier",
@@ -35,7 +37,7 @@ _REASONS = {
 _REASON_COLUMNS = 3
 
 
-def profile_map(build: Build, profile: Profile) -> dict[str, Any]:
+def profile_map(build: Build, entry: Entry, profile: Profile) -> dict[str, Any]:
     reasons: Counter[str] = Counter()
     for states in profile.stalls.values():
         reasons.update(states)
@@ -58,6 +60,9 @@ def profile_map(build: Build, profile: Profile) -> dict[str, Any]:
         where = build.sources.named(line[0]).place(line[1])
         text = f"{reasons[name] / total:.0%} of samples are {_explained(name)}. Most are at {where}."
         findings.append(finding(build.sources, text, "note", line))
+    with suppress(RtcxError):
+        doubts = (build.sources.user_lines(row) for row in entry.rows("sass") if row.candidates and not row.is_called)
+        findings += uncertain_lines(build.sources, ([(file.name, line) for file, line in d] for d in doubts), "samples")
     shares = {
         "Memory throughput": profile.memory_throughput,
         "Compute throughput": profile.compute_throughput,

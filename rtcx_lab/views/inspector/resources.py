@@ -68,7 +68,7 @@ def pressure(build: Build, entry: Entry, allow_slow: bool) -> dict[str, Any]:
         "live": [counts[row.symbol][row.position or 0] for _, row in known],
         "row": [index for index, _ in known],
         "text": [row.text for _, row in known],
-        "place": [build.sources.place(row.frames) for _, row in known],
+        "place": [build.sources.place(row) for _, row in known],
         "allocated": entry.kernel and entry.kernel.code.registers,
     }
 

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.engine.source_map import SourceMap
-from rtcx_lab.formats.rows import Frame
+from rtcx_lab.formats.rows import Frame, Row
 from rtcx_lab.views.inspector.colouring import coloured_source
+
+_MOST_PLACES = 3
 
 
 class File(NamedTuple):
@@ -63,9 +65,15 @@ class Sources:
         """Return the innermost line outside CUDA's headers. Line 0, which marks merged code, is skipped."""
         return next(((self.at(path), line) for path, line in frames if line and not self.at(path).toolkit), None)
 
-    def place(self, frames: Iterable[Frame]) -> str:
-        found = self.user_line(frames)
-        return found[0].place(found[1]) if found else ""
+    def user_lines(self, row: Row) -> list[tuple[File, int]]:
+        """Return the line of an instruction, or each line that it may belong to or is called from."""
+        return list(dict.fromkeys(filter(None, map(self.user_line, row.candidates or [row.frames]))))
+
+    def place(self, row: Row) -> str:
+        places = [file.place(line) for file, line in self.user_lines(row)]
+        if len(places) > _MOST_PLACES:
+            places[_MOST_PLACES - 1 :] = [f"{len(places) - _MOST_PLACES + 1} more"]
+        return f"called from {', '.join(places)}" if row.is_called and places else " or ".join(places)
 
     def lines(self, file: File) -> list[str]:
         return [] if file.source is None else self.texts[file.source][1].removesuffix("\n").split("\n")

@@ -9,12 +9,12 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
-from rtcx_lab.backends.simulator.machine.trace import Counters, Line, Trace
+from rtcx_lab.backends.simulator.machine.trace import Counters, Line, Trace, spell_line
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.opcodes import describe
 from rtcx_lab.util.amounts import counted
 from rtcx_lab.views.inspector.build import Build, Entry
-from rtcx_lab.views.inspector.heat import Cell, finding, heat_lines
+from rtcx_lab.views.inspector.heat import Cell, finding, heat_lines, uncertain_lines
 
 _COLUMNS = (
     ("Instructions", "PTX instructions run, counted once for each warp."),
@@ -46,7 +46,7 @@ def trace_map(build: Build, entry: Entry, trace: Trace) -> dict[str, Any]:
     values = (f"{total.instructions:,}", per_request, f"{total.bank_conflicts:,}", f"{total.divergent_branches:,}")
 
     def place(line: Line) -> str:
-        return sources.named(line[0]).place(line[1])
+        return spell_line(line, lambda name, number: sources.named(name).place(number))
 
     findings = []
     for race in trace.races:
@@ -59,6 +59,7 @@ def trace_map(build: Build, entry: Entry, trace: Trace) -> dict[str, Any]:
     for read in trace.unwritten_reads:
         text = f"Thread {read.thread} read {read.variable}, byte {read.byte}, at {place(read.line)} before any write."
         findings.append(finding(sources, text, "warn", read.line))
+    findings += uncertain_lines(sources, ((line, *others) for line, others in trace.uncertain_lines.items()), "counts")
     return {
         **heat_lines(sources, cells),
         "columns": [{"name": name, "help": text} for name, text in _COLUMNS],

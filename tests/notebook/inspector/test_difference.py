@@ -73,3 +73,43 @@ def test_kernels_are_paired_across_a_new_parameter_or_a_new_name(ask):
 
 def test_with_no_earlier_build_it_says_how_to_get_one(prog, ask):
     assert "%cuda_inspect before after" in ask(Inspector(prog), "difference")["problem"]
+
+
+DATA = """__constant__ float weights[3] = {1.5f, 2.0f, 3.0f};
+static __device__ int table[2] = {5, 6};
+__device__ int left[4], right[4];
+__device__ int* pointer = left;
+__global__ void __launch_bounds__(128) k(double* y, int i) {
+  y[0] = y[0] * 3.14159 + weights[i] + table[i]++ + *pointer + left[i] + right[i];
+  printf("first %d", i);
+}
+__global__ void bystander(int* x) { *x = 1; }
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "before", "after"),
+    [
+        ("3.14159", "2.71828", "c[0x2][0x0] = 3.14159 // as double", "c[0x2][0x0] = 2.71828 // as double"),
+        ("1.5f", "2.5f", "weights = 1.5, 2.0, 3.0 // as float", "weights = 2.5, 2.0, 3.0 // as float"),
+        ("{5, 6}", "{5, 7}", "table = 5, 6 // as int", "table = 5, 7 // as int"),
+        ("pointer = left", "pointer = right + 1", "pointer+0x0 = &left", "pointer+0x0 = &right + 4"),
+        ("first", "other", "$str = 'first %d'", "$str = 'other %d'"),
+        ("(128)", "(256)", "__launch_bounds__(128)", "__launch_bounds__(256)"),
+    ],
+)
+def test_what_changes_while_the_instructions_stay(ask, old, new, before, after):
+    inspector = Inspector(*(rtcx.compile(text, name="data", arch=80) for text in (DATA, DATA.replace(old, new))))
+    assert ask(inspector, "changed functions")["changed"] == ["k"]
+    changes = ask(inspector, "changes", "k", "sass exact")
+    assert not changes["identical"] and changed(changes) == [(before, after)]
+    assert not ask(inspector, "changes", "k", "ptx")["identical"]
+    assert ask(inspector, "changes", "bystander", "sass")["identical"]
+    assert after in inspector.as_text()
+
+
+def test_a_comment_changes_no_data(ask):
+    inspector = Inspector(*(rtcx.compile(text, name="data", arch=80) for text in (DATA, f"// so\n{DATA}")))
+    assert ask(inspector, "changed functions")["changed"] == []
+    assert ask(inspector, "changes", "k", "sass")["identical"]
+    assert not changed(ask(inspector, "changes", "k", "ptx"))

@@ -1,0 +1,60 @@
+"""Instructions that the compiler's line information gives to no line, or to the wrong one."""
+
+import numpy as np
+import pytest
+
+import rtcx_lab as rtcx
+from rtcx_lab.formats.attribution import with_candidates
+from rtcx_lab.formats.rows import Frame, Row
+from rtcx_lab.views.inspector.build import Build
+
+TWO_SUMS = """#include <cub/block/block_reduce.cuh>
+__global__ void sums(const float* x, float* y) {
+  using Reduce = cub::BlockReduce<float, 128>;
+  __shared__ Reduce::TempStorage storage;
+  float a = Reduce(storage).Sum(x[threadIdx.x]);
+  float b = Reduce(storage).Sum(x[threadIdx.x + 128]);
+  if (threadIdx.x == 0) { y[0] = a; y[1] = b; }
+}
+"""
+DIVISIONS = """__global__ void divide(float* x, double* y) {
+  x[0] = x[0] / 7.0f;
+  x[1] = x[1] / 3.0f;
+  y[0] = sin(y[0]);
+}
+"""
+
+
+def places(build, language, *mnemonics):
+    rows = build.entry(next(iter(build.entries))).rows(language)
+    return [
+        build.sources.place(row) for row in rows if row.kind == "instruction" and row.mnemonic.startswith(mnemonics)
+    ]
+
+
+def test_two_inlined_copies_are_never_given_the_wrong_line():
+    build = Build(rtcx.compile(TWO_SUMS, name="two"))
+    assert set(places(build, "sass", "STS", "BAR", "LDS")) == {"two:5 or two:6"}
+    assert set(places(build, "ptx", "st.shared", "bar.", "ld.shared")) == {"two:5 or two:6"}
+    assert places(build, "ptx", "shfl")[:5] == ["two:5"] * 5
+    assert places(build, "sass", "LDG", "STG") == ["two:5", "two:6", "two:7", "two:7"]
+
+
+def test_the_heat_map_says_which_counts_are_estimates():
+    with pytest.warns(rtcx.RtcxWarning):
+        trace = rtcx.compile(TWO_SUMS, name="two").sums.simulate[1, 128](np.ones(256, "f"), np.ones(2, "f"))
+    text = trace.inspect().as_text()
+    assert "a read at two:5 (or two:6)" in text and "two:5 and two:6 inline the same function" in text
+
+
+def test_without_ptx_every_call_through_the_same_line_is_a_candidate():
+    inner, outer, first, second = Frame("cub", 1), Frame("cub", 2), Frame("k", 5), Frame("k", 6)
+    rows = [Row("", "instruction", frames=frames) for frames in ((outer, first), (inner, outer, second))]
+    assert [row.candidates for row in with_candidates(rows, {}, "k".__eq__)] == [(), ((first,), (second,))]
+
+
+def test_a_slow_path_belongs_to_the_lines_that_call_it():
+    build = Build(rtcx.compile(DIVISIONS, name="d"))
+    assert set(places(build, "sass", "RET")) == {"called from d:2, d:3", "called from d:4"}
+    assert "" not in places(build, "sass", "")
+    assert places(build, "ptx", "ret") == ["d:5", "called from d:4"]
