@@ -8,10 +8,10 @@ from functools import cache, cached_property
 
 from rtcx_lab.formats.attribution import IsUsers
 from rtcx_lab.formats.demangle import demangle
-from rtcx_lab.formats.ptx.inlining import UserChains
 from rtcx_lab.formats.ptx.parser import parse_body, parse_module
 from rtcx_lab.formats.ptx.syntax import Float, Instruction, Integer, Location, Name, Operand
 from rtcx_lab.formats.rows import Chain, Frame, Row
+from rtcx_lab.formats.user_chains import UserChains
 
 _WORD = re.compile(r"[\w$]+")
 _LABEL = re.compile(r"([\w$]+):$")

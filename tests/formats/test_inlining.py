@@ -3,8 +3,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rtcx_lab.formats.ptx.inlining import UserChains
 from rtcx_lab.formats.ptx.parser import parse_body, parse_module
+from rtcx_lab.formats.user_chains import UserChains
 
 USER, HEADER = 1, 2
 

@@ -12,8 +12,8 @@ from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol
 from rtcx_lab.backends.simulator.machine.trace import LikelyLine
 from rtcx_lab.backends.simulator.machine.types import Unsupported
 from rtcx_lab.backends.simulator.provenance import trace_pointers
-from rtcx_lab.formats.ptx.inlining import UserChains
 from rtcx_lab.formats.ptx.syntax import Instruction, Label, Location, Name, Operand
+from rtcx_lab.formats.user_chains import UserChains
 
 
 def decode_routine(symbol: FunctionSymbol) -> tuple[Routine, Needs]:

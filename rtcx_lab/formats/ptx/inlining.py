@@ -6,11 +6,9 @@ the first code that needs it. So where a function is inlined twice, later code d
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from rtcx_lab.formats.ptx.syntax import Location
-from rtcx_lab.formats.rows import Chain, Frame
 
 Position = tuple[int, int, int]
 """File, line and column."""
@@ -18,7 +16,7 @@ Position = tuple[int, int, int]
 # The optimiser moves arithmetic far from its call. These stay in order, so they show which call is running.
 _ANCHORS = frozenset({"ld", "st", "atom", "red", "bar", "barrier", "shfl", "vote", "match", "redux", "call"})
 # These bound the work where a template inlines itself thousands of times.
-_COMPARED_CALLS, _COMPARED_DEPTH, _MOST_CHAINS = 16, 16, 64
+_COMPARED_CALLS, _COMPARED_DEPTH = 16, 16
 
 
 class _Seen(NamedTuple):
@@ -79,38 +77,3 @@ class LocationReader:
 
     def _recency(self, call: _Seen) -> list[int]:
         return [self._last_active.get(number, 0) for number in call.path]
-
-
-class UserChains:
-    """Finds every chain of the user's own lines that a location may have. CUDA's headers are left out."""
-
-    def __init__(self, user_files: Mapping[int, str]) -> None:
-        self._files = user_files
-        # By `id`, since comparing locations would walk their chains. Each entry keeps its key alive.
-        self._known: dict[int, tuple[object, frozenset[Chain]]] = {}
-
-    def of(self, location: Location | None) -> frozenset[Chain]:
-        if location is None:
-            return frozenset({()})
-        pending = [location]
-        while pending:
-            step = pending[-1]
-            callers = step.callers or ((step.inlined_at,) if step.inlined_at else ())
-            if id(step) in self._known:
-                pending.pop()
-            elif step.callers and id(callers) in self._known:
-                self._add(step, self._known[id(callers)][1])
-            elif unknown := [caller for caller in callers if id(caller) not in self._known]:
-                pending += unknown
-            elif step.callers:
-                self._known[id(callers)] = callers, frozenset().union(*(self._known[id(c)][1] for c in callers))
-            else:
-                self._add(step, self._known[id(callers[0])][1] if callers else frozenset({()}))
-        return self._known[id(location)][1]
-
-    def _add(self, step: Location, chains: frozenset[Chain]) -> None:
-        if step.file in self._files:
-            own = Frame(self._files[step.file], step.line)
-            outer = chains if len(chains) <= _MOST_CHAINS else {()}
-            chains = frozenset(tuple(dict.fromkeys((own, *chain))) for chain in outer)
-        self._known[id(step)] = step, chains
