@@ -38,7 +38,7 @@ def attribute_lines(kernel: KernelCode) -> list[str]:
 
 def data_lines(elf: Elf, symbol: str, is_used: Callable[[str], bool]) -> list[str]:
     """Describe a function's own constant bank, and the variables and addresses for which `is_used`."""
-    lines = []
+    lines: list[str] = []
     for name in linked_functions(elf, symbol):
         if bank := elf.section(f".nv.constant2.{name}"):
             for offset in range(0, len(bank.data), _CONSTANT_BYTES):
