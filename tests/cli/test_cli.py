@@ -45,7 +45,7 @@ def test_the_doctor_reports_each_part_and_tries_a_kernel(device):
         ({"bindings": None}, "cuda-bindings", "cupy-cuda13x"),
         ({"bindings": "12.9.6"}, "cuda-bindings", "cuda-bindings==13.*"),
         ({"compiler": None}, "NVRTC", "==13.0.*"),
-        ({"compiler": None, "driver": (12, 4)}, "NVRTC", "==12.9.*"),
+        ({"compiler": None, "driver": (12, 4)}, "NVRTC", "nvidia-cuda-nvrtc-cu12>=12.8"),
         ({"linker": {"version": "12.9", "path": ""}}, "nvJitLink", "nvidia-nvjitlink>=13.0,<14"),
         ({"cuda_headers": ("12.4", "")}, "CUDA headers", "cuda-toolkit[cudart,crt]==13.0.*"),
         ({"cccl_headers": None}, "CCCL headers", "cuda-toolkit[cccl]"),
@@ -76,10 +76,10 @@ def test_after_cu12_was_installed_over_cu13_every_fix_leads_to_cuda_12():
     assert all("-y nvidia-cuda-nvrtc cupy-cuda12x cupy-cuda13x && " in problem.fix for problem in problems)
 
 
-@pytest.mark.parametrize("major", EXTRAS)
-def test_advice_installs_what_the_extra_does(major):
+@pytest.mark.parametrize(("major", "extra"), [(12, "cu12-any"), (13, "cu13")])
+def test_advice_installs_what_the_extra_does(major, extra):
     text = (Path(__file__).parents[2] / "pyproject.toml").read_text()
-    listed = re.search(rf"^cu{major} = \[(.*?)^\]", text, re.MULTILINE | re.DOTALL)[1]
+    listed = re.search(rf"^{extra} = \[(.*?)^\]", text, re.MULTILINE | re.DOTALL)[1]
     assert tuple(re.findall('"(.*)"', listed)) == EXTRAS[major]
 
 

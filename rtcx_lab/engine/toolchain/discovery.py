@@ -20,7 +20,7 @@ from rtcx_lab.formats.arch import Arch
 from rtcx_lab.util.digest import digest_json
 from rtcx_lab.util.stamps import stamp
 
-INSTALL_HINT = "`rtcx-lab doctor` gives the command that installs the cu13 or cu12 extra. Then restart Python."
+INSTALL_HINT = "`rtcx-lab doctor` gives the command that installs CUDA 13 or 12. Then restart Python."
 STAND_IN_HEADERS = os.path.join(os.path.dirname(os.path.abspath(__file__)), "include")
 _SEARCH_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "LD_LIBRARY_PATH", "PYTHONPATH")
 

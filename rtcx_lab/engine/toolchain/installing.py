@@ -7,10 +7,16 @@ from collections.abc import Collection
 
 EXTRAS = {
     12: (
-        "cuda-bindings>=12.9.6,<13",
-        "cuda-toolkit[nvrtc,nvjitlink,cccl,cudart,nvfatbin,nvcc,curand]==12.9.*",
+        "cuda-bindings>=12.9.4,<13",
         "cupy-cuda12x>=13.6",
+        "nvidia-cuda-cccl-cu12>=12.8",
+        "nvidia-cuda-nvcc-cu12>=12.8",
         "nvidia-cuda-nvdisasm",
+        "nvidia-cuda-nvrtc-cu12>=12.8",
+        "nvidia-cuda-runtime-cu12>=12.8",
+        "nvidia-curand-cu12>=10.3.9",
+        "nvidia-nvfatbin-cu12>=12.8",
+        "nvidia-nvjitlink-cu12>=12.8",
     ),
     13: (
         "cuda-bindings>=13.2,<14",
@@ -19,7 +25,7 @@ EXTRAS = {
         "nvidia-cuda-nvdisasm",
     ),
 }
-"""The `cu12` and `cu13` extras. Commands list their packages, since naming an extra needs a checkout or a URL."""
+"""The `cu12-any` and `cu13` extras. Commands list their packages, since naming an extra needs a checkout or a URL."""
 CUPY = ("cupy", "cupy-cuda11x", "cupy-cuda12x", "cupy-cuda13x")
 # CUDA 12's wheels end in -cu12, so pip keeps both releases, and these are found first.
 _CUDA_13 = (

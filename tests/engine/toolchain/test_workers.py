@@ -210,5 +210,5 @@ def test_wheels_are_found_through_a_pth_file(tmp_path):
 def test_an_old_compiler_is_refused_by_its_version():
     found = survey()
     found["compiler"]["version"] = "12.4"
-    with pytest.raises(rtcx.ToolchainError, match=r"is NVRTC 12\.4, and 12\.9 is needed"):
+    with pytest.raises(rtcx.ToolchainError, match=r"is NVRTC 12\.4, and 12\.8 is needed"):
         _from_survey(found)
