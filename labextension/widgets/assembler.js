@@ -1,7 +1,9 @@
+import { busyBar } from "./busy.js";
 import { el, root } from "./dom.js";
 import { fieldList } from "./assembler-fields.js";
 import { resultView } from "./assembler-result.js";
 import { refreshWhenOutdated } from "./refresh.js";
+import { withSignal } from "./mounting.js";
 
 const SHAPE_LABELS = { grid: "grid", block: "block", shared: "shared bytes" };
 
@@ -58,7 +60,7 @@ function render({ model, el: output, signal }) {
   const empty = el("div", { class: "rtcx-muted" });
   const linked = el("div", { class: "rtcx-assembler-linked", role: "status" });
   const result = el("div", { class: "rtcx-assembler-result", role: "status" });
-  const widget = root("rtcx-assembler", empty, steps, linked, result);
+  const widget = root("rtcx-assembler", empty, steps, busyBar(model, signal), linked, result);
   output.append(widget);
 
   const draw = {
@@ -82,4 +84,4 @@ function render({ model, el: output, signal }) {
   refreshWhenOutdated(model, widget, signal);
 }
 
-export default { render };
+export default { render: withSignal(render) };

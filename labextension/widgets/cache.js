@@ -1,6 +1,8 @@
+import { busyBar } from "./busy.js";
 import { el, root } from "./dom.js";
 import { entryTable } from "./cache-entries.js";
 import { refreshWhenOutdated } from "./refresh.js";
+import { withSignal } from "./mounting.js";
 
 const COUNTERS = ["memory_hits", "memory_misses", "disk_hits", "disk_misses"];
 
@@ -55,7 +57,7 @@ function render({ model, el: output, signal }) {
   const preload = el("button", { onclick: () => model.send({ do: "preload" }), title: "Read from disk into memory" }, "Preload");
   const tools = [filter, notice, preload, evict, clearButton(() => model.send({ do: "clear" }))];
   const heading = el("div", { class: "rtcx-cache-row" }, el("b", {}, "Cache"), place);
-  const widget = root("rtcx-cache", heading, tiles, counters, el("div", { class: "rtcx-cache-row" }, ...tools), entries.element);
+  const widget = root("rtcx-cache", heading, busyBar(model, signal), tiles, counters, el("div", { class: "rtcx-cache-row" }, ...tools), entries.element);
   output.append(widget);
 
   const draw = {
@@ -75,4 +77,4 @@ function render({ model, el: output, signal }) {
   refreshWhenOutdated(model, widget, signal);
 }
 
-export default { render };
+export default { render: withSignal(render) };

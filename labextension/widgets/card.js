@@ -1,12 +1,15 @@
+import { busyBar } from "./busy.js";
 import { el, root } from "./dom.js";
 import { refreshWhenOutdated } from "./refresh.js";
+import { renderChild, withSignal } from "./mounting.js";
 
-function render({ model, el: output, host, signal }) {
+function render({ model, el: output, signal }) {
   const facts = el("div", { class: "rtcx-card-facts" });
   const toggle = el("button", { class: "rtcx-card-toggle", onclick: () => model.send({ do: "toggle" }) });
   const problem = el("pre", { class: "rtcx-card-problem rtcx-mono", role: "alert" });
   const inside = el("div", { class: "rtcx-card-inside" });
-  output.append(root("rtcx-card", el("div", { class: "rtcx-card-top" }, facts, toggle), problem, inside));
+  const top = el("div", { class: "rtcx-card-top" }, facts, toggle);
+  output.append(root("rtcx-card", top, busyBar(model, signal), problem, inside));
 
   const draw = () => {
     facts.innerHTML = model.get("html"); // made by the kernel, with all text escaped
@@ -25,8 +28,7 @@ function render({ model, el: output, host, signal }) {
     const place = el("div");
     inside.replaceChildren(...(reference ? [place] : []));
     if (!reference) return;
-    const inspector = await host.getWidget(reference);
-    if (!mine.signal.aborted) await inspector.render({ el: place, signal: mine.signal });
+    await renderChild(model, reference, place, mine.signal);
   };
 
   for (const name of ["html", "can_open", "problem", "inspector"]) model.on(`change:${name}`, draw);
@@ -37,4 +39,4 @@ function render({ model, el: output, host, signal }) {
   drawInspector();
 }
 
-export default { render };
+export default { render: withSignal(render) };

@@ -1,5 +1,7 @@
 // The inspector in a notebook: questions go to the kernel.
+import { busyBar } from "./busy.js";
 import { inspector } from "./inspector/app.js";
+import { withSignal } from "./mounting.js";
 
 function render({ model, el, signal }) {
   const waiting = new Map();
@@ -25,9 +27,10 @@ function render({ model, el, signal }) {
     model.on(event, listener);
     signal.addEventListener("abort", () => model.off(event, listener));
   }
+  app.node.firstChild.after(busyBar(model, signal));
   el.append(app.node);
   app.open(model.get("overview"));
   app.markOutdated(model.get("outdated"));
 }
 
-export default { render };
+export default { render: withSignal(render) };

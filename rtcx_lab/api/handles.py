@@ -14,7 +14,7 @@ from rtcx_lab.api.kernel_holder import collision_notes
 from rtcx_lab.api.library import Library
 from rtcx_lab.engine.compiler.fragment import CompiledFragment
 from rtcx_lab.engine.linker.image import LinkedImage
-from rtcx_lab.errors import Diagnostic
+from rtcx_lab.errors import Diagnostic, LinkError
 from rtcx_lab.launch.executable import Executable
 from rtcx_lab.launch.kernel import LinkedKernel
 
@@ -66,6 +66,24 @@ def linked_library(holder: Fragment | Library) -> Library | None:
     return next(iter(plain._linked), None) if isinstance(plain, Fragment) else plain
 
 
+def can_link_alone(fragment: Fragment) -> bool:
+    """Whether it has kernels, and needs no other fragment, as far as its text shows."""
+    interface = record_of(fragment).interface
+    if any(each.exported and not each.defined for each in interface.declarations):
+        return False
+    return not interface.complete or any(each.kind == "kernel" for each in interface.declarations)
+
+
+def link_if_complete(fragment: Fragment) -> None:
+    """Links a fragment alone, unless it has no kernel or needs another fragment."""
+    if linked_library(fragment) is None and can_link_alone(fragment):
+        try:
+            library_of(fragment)
+        except LinkError as error:
+            if all(each.kind != "undefined" for each in error.diagnostics):  # macros can hide a need
+                raise
+
+
 def owner_of(library: Library) -> Library:
     """The library whose globals it uses: itself, unless it was made for a template instance."""
     return library._owner or library
@@ -84,6 +102,18 @@ def kernel_names(holder: Fragment | Library) -> Collection[str]:
 def link_messages(library: Library) -> tuple[Diagnostic, ...]:
     """Its diagnostics, without the kernels' performance notes, which may cost another link."""
     return (*library._record.diagnostics, *collision_notes(library))
+
+
+def has_notes(library: Library) -> bool:
+    """Whether its kernels' performance notes have been worked out."""
+    return "diagnostics" in vars(library._snapshot())
+
+
+def known_messages(holder: Fragment | Library) -> tuple[Diagnostic, ...]:
+    """The diagnostics of its compile and its link, as far as they are known without another link."""
+    library = linked_library(holder)
+    linked = () if library is None else library.diagnostics if has_notes(library) else link_messages(library)
+    return (*(holder.diagnostics if isinstance(holder, Fragment) else ()), *linked)
 
 
 def reuse_work(fragment: Fragment, earlier: Fragment) -> None:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import threading
-import weakref
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from rtcx_lab.backends.simulator import backend as simulation
 from rtcx_lab.engine.compiler import slow_builds
 from rtcx_lab.engine.toolchain import pool
 from rtcx_lab.errors import RtcxError
+from rtcx_lab.notebook import colab
 from rtcx_lab.notebook.hooks import tracebacks
 from rtcx_lab.notebook.hooks.cell_ranges import CellRanges
 from rtcx_lab.notebook.hooks.gpu_watch import GpuWatch
@@ -21,18 +21,12 @@ from rtcx_lab.notebook.magics.building import CudaMagics
 from rtcx_lab.notebook.magics.completion import make_matcher
 from rtcx_lab.notebook.magics.line import with_blank_body
 from rtcx_lab.notebook.magics.views import ViewMagics
-from rtcx_lab.notebook.session.workspace import Workspace
+from rtcx_lab.notebook.session.workspace import workspace_of
 from rtcx_lab.notebook.widgets import progress
 from rtcx_lab.tracing import ranges
 from rtcx_lab.util.settings import settings
 
 _loaded: dict[Any, ExitStack] = {}
-_workspaces: weakref.WeakKeyDictionary[Any, Workspace] = weakref.WeakKeyDictionary()
-
-
-def workspace_of(shell: Any) -> Workspace:
-    """Return the shell's workspace. It outlives `%reload_ext`, so that live objects still follow their cells."""
-    return _workspaces.setdefault(shell, Workspace())
 
 
 def load(shell: Any) -> None:
@@ -44,6 +38,7 @@ def load(shell: Any) -> None:
     shell.register_magics(magics, ViewMagics(shell, workspace), BenchMagics(shell))
     undo = _loaded[shell] = ExitStack()
     undo.callback(magics.cards.close)
+    undo.enter_context(colab.adapt(shell))
 
     outer_run = None
 
@@ -52,7 +47,11 @@ def load(shell: Any) -> None:
         magics.raw_cell, waits.armed = info.raw_cell, True
         # A magic such as `%%capture` runs its body as a cell with no id, which is still part of the outer one.
         if info.cell_id is not None or not workspace.is_running:
-            outer_run, workspace.running_cell, workspace.is_running = info, info.cell_id, True
+            outer_run, workspace.running_cell, workspace.running_text = info, info.cell_id, info.raw_cell
+            workspace.is_running = False
+            while not workspace.is_running:
+                with suppress(KeyboardInterrupt), workspace.launch_lock:  # Interrupt stops a widget's launch
+                    workspace.is_running = True
             # JupyterLab sends, with each cell that it runs, those deleted since the one before.
             for deleted in getattr(shell, "parent_header", {}).get("metadata", {}).get("deletedCells", ()):
                 workspace.withdraw_headers(deleted)

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 class _ThisThread(threading.local):
     tasks: list[Callable[[], None]] | None = None
     cancelled: threading.Event | None = None
+    interrupted: threading.Event | None = None
 
 
 _thread = _ThisThread()
@@ -20,6 +21,9 @@ def pass_time() -> None:
     """Raise if this thread was cancelled, or else run its deferred tasks. Every wait calls this many times a second."""
     if _thread.cancelled is not None and _thread.cancelled.is_set():
         raise CancelledError
+    if _thread.interrupted is not None and _thread.interrupted.is_set():
+        _thread.interrupted.clear()  # the clean-up may have to wait too
+        raise KeyboardInterrupt
     _run_tasks()
 
 
@@ -44,6 +48,11 @@ def deferring() -> Iterator[None]:
 def cancel_waits_on(event: threading.Event) -> None:
     """Make this thread's waits raise once `event` is set. Ctrl-C itself reaches only the main thread."""
     _thread.cancelled = event
+
+
+def interrupt_waits_on(event: threading.Event) -> None:
+    """Make setting `event` act on this thread's next wait as Ctrl-C would on the main thread."""
+    _thread.interrupted = event
 
 
 def _run_tasks() -> None:

@@ -8,8 +8,11 @@ from typing import NamedTuple
 
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.handles import (
+    can_link_alone,
     executable_of,
+    has_notes,
     image_of,
+    known_messages,
     library_of,
     link_messages,
     linked_kernels,
@@ -54,21 +57,24 @@ class Card:
     failed: bool = False
     stale: str | None = None
     """Why it no longer describes what a launch would run."""
+    is_partial: bool = False
+    """Whether figures or notes that take a link were left out."""
 
 
-def build_card(build: Fragment | Library, before: Fragment | Library | None = None, notes: bool = True) -> Card:
+def build_card(build: Fragment | Library, before: Fragment | Library | None = None, may_link: bool = True) -> Card:
     if isinstance(build, Fragment):
-        return _fragment_card(build, before, notes)
+        return _fragment_card(build, before, may_link)
     rows = _kernel_rows(executable_of(build).kernels, before) or [Row("", "", remark="no kernels")]
     facts = _facts(str(record_of(build).code.arch), "linked", build)
-    return Card(build.name, facts, tuple(rows), _distinct(_link_messages(build, notes)))
+    messages = build.diagnostics if may_link else known_messages(build)
+    return Card(build.name, facts, tuple(rows), _distinct(messages), is_partial=not has_notes(build))
 
 
-def kernel_card(kernel: Kernel, before: Fragment | Library | None = None) -> Card:
+def kernel_card(kernel: Kernel, before: Fragment | Library | None = None, may_link: bool = True) -> Card:
     image, overloads = image_of(kernel), linked_kernels(kernel)
     facts = (str(image.code.arch), f"in {image.name}")
-    notes = _distinct(note for overload in overloads for note in overload.public.notes)
-    return Card(kernel.name, facts, tuple(_kernel_rows(overloads, before)), notes)
+    notes = _distinct(note for overload in overloads if may_link for note in overload.public.notes)
+    return Card(kernel.name, facts, tuple(_kernel_rows(overloads, before)), notes, is_partial=not may_link)
 
 
 def warnings_card(build: Fragment | Library) -> Card | None:
@@ -85,7 +91,7 @@ def failure_card(name: str, error: BaseException | None, traceback_follows: bool
     return Card(name, ("the build failed",), messages=messages, failed=True)
 
 
-def _fragment_card(fragment: Fragment, before: Fragment | Library | None, notes: bool) -> Card:
+def _fragment_card(fragment: Fragment, before: Fragment | Library | None, may_link: bool) -> Card:
     interface = record_of(fragment).interface
     declarations = interface.declarations
     needs = [Row("needs", d.signature) for d in declarations if not d.defined and d.exported]
@@ -93,10 +99,12 @@ def _fragment_card(fragment: Fragment, before: Fragment | Library | None, notes:
         Row("kernel", d.signature.removeprefix("void ")) for d in declarations if d.kind == "kernel" and d.defined
     ]
     messages = list(fragment.diagnostics)
-    if not needs and (kernels or not interface.complete):
+    library = linked_library(fragment)
+    is_partial = not may_link and can_link_alone(fragment) and not (library and has_notes(library))
+    if can_link_alone(fragment) and (may_link or library):
         try:
             kernels = _kernel_rows(executable_of(fragment).kernels, before)
-            messages += _link_messages(library_of(fragment), notes)
+            messages += library_of(fragment).diagnostics if may_link else known_messages(fragment)
         except LinkError as error:
             messages += error.diagnostics if interface.complete else ()
     provides = [Row("provides", d.signature) for d in declarations if d.defined and d.exported and d.kind != "kernel"]
@@ -105,11 +113,8 @@ def _fragment_card(fragment: Fragment, before: Fragment | Library | None, notes:
     if templates and not kernels and not provides:
         kernels = [Row("", "", remark="only templates, so no code yet: name an instance, or add --instantiate")]
     rows = (*kernels, *templates, *provides, *needs)
-    return Card(fragment.name, _facts(fragment.arch, "compiled", fragment), rows, _distinct(messages))
-
-
-def _link_messages(library: Library, notes: bool) -> tuple[Diagnostic, ...]:
-    return library.diagnostics if notes else link_messages(library)
+    facts = _facts(fragment.arch, "compiled", fragment)
+    return Card(fragment.name, facts, rows, _distinct(messages), is_partial=is_partial)
 
 
 def _facts(arch: str, verb: str, build: Fragment | Library) -> tuple[str, ...]:

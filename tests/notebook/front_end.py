@@ -26,6 +26,9 @@ class FrontEnd:
     def press(self, cell_id, action):
         message = {"comm_id": self._model(cell_id), "data": {"method": "custom", "content": {"do": action}}}
         self._send("comm_msg", message, {}, cell_id)
+        while self.state(cell_id)["busy"]:
+            message = self.client.get_iopub_msg(timeout=120)
+            self._take(message["msg_type"], message["content"], cell_id)
 
     def _model(self, cell_id):
         return self.outputs[cell_id][-1][WIDGET_TYPE]["model_id"]
@@ -45,7 +48,7 @@ class FrontEnd:
             self.outputs[cell_id].append(content["data"])
             self._displays[content.get("transient", {}).get("display_id")] = content["data"]
         elif kind == "update_display_data":
-            shown = self._displays[content["transient"]["display_id"]]
+            shown = self._displays.get(content["transient"]["display_id"], {})
             shown.clear()
             shown.update(content["data"])
         elif kind == "error":

@@ -1,6 +1,6 @@
 import pytest
 
-from rtcx_lab.notebook.extension import workspace_of
+from rtcx_lab.notebook.session.workspace import workspace_of
 from rtcx_lab.notebook.widgets.assembler.widget import Assembler
 
 CELLS = [

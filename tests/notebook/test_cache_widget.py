@@ -1,7 +1,7 @@
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.notebook.extension import workspace_of
+from rtcx_lab.notebook.session.workspace import workspace_of
 from rtcx_lab.notebook.widgets.cache_widget import CacheWidget
 
 CELL = "%%cuda_fragment {0}\n__device__ int {0}() {{ return 1; }}"

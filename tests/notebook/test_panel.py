@@ -7,9 +7,9 @@ import pytest
 from jupyter_client.manager import start_new_kernel
 
 import rtcx_lab as rtcx
-from rtcx_lab.notebook.extension import workspace_of
 from rtcx_lab.notebook.lab.panel import COMM_ID
 from rtcx_lab.notebook.lab.panel_snapshot import snapshot
+from rtcx_lab.notebook.session.workspace import workspace_of
 
 OP = "%%cuda_fragment op\n__device__ float op(float x) { return x * x; }"
 BODY = "%%cuda_fragment body\n__device__ float op(float);\n__global__ void apply(float* x) { *x = op(*x); }"

@@ -58,8 +58,7 @@ class BuildWatch:
         if stage_watcher.get():  # a part of another build, or of its explanation
             yield
             return
-        is_shown = threading.current_thread() is threading.main_thread()
-        with status_display() if is_shown else no_display() as show:
+        with status_display() as show:
             token = stage_watcher.set(functools.partial(self._tick, show))
             try:
                 yield

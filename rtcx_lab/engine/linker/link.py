@@ -26,6 +26,7 @@ from rtcx_lab.errors import Diagnostic, LinkError, RtcxError
 from rtcx_lab.formats.arch import Arch
 from rtcx_lab.formats.cubin import read_cubin
 from rtcx_lab.formats.elf import MalformedInput
+from rtcx_lab.util.waiting import pass_time
 
 MAX_INPUTS = 4096
 
@@ -76,7 +77,7 @@ def _link_during_check(
         except LinkError as error:  # the check may explain it better
             first = error
         while not wait([job], timeout=0.1).done:  # short waits, so that Ctrl-C is seen
-            pass
+            pass_time()
         renames, merged = job.result()
     findings = check_abi(request.name, units, request.source_map, adapters, merged)
     if renames:

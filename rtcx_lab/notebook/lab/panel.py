@@ -1,12 +1,18 @@
-"""The kernel's end of the JupyterLab side panel. labextension/src/panel/protocol.ts describes the messages."""
+"""The kernel's end of the JupyterLab extension. labextension/src/kernel/protocol.ts describes the messages."""
 
 from __future__ import annotations
 
+import sys
+import threading
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.errors import RtcxError
+from rtcx_lab.notebook.session.cells import BuildCell, no_builds
+from rtcx_lab.notebook.session.jobs import JobQueue
 from rtcx_lab.notebook.session.live import live
 from rtcx_lab.notebook.session.workspace import Workspace
 from rtcx_lab.views import cache_report
@@ -15,7 +21,7 @@ if TYPE_CHECKING:
     from rtcx_lab.notebook.widgets.inspector import Inspector
 
 COMM_ID = "rtcx_lab.panel"
-_VERSION = 1
+_VERSION = 2
 # A closed tab sends no message, so each request brings only this many snapshots.
 _SNAPSHOTS_PER_REQUEST = 32
 _MAX_PANELS = 4
@@ -23,11 +29,18 @@ _MAX_PANELS = 4
 
 @dataclass
 class _Panel:
+    """One notebook in one browser tab."""
+
+    jobs: JobQueue
     snapshots_left: int = 0
+    is_open: bool = False
     inspector: Inspector | None = None
+    request: dict[str, Any] | None = None
+    """The request for the inspector that is wanted now."""
 
     def close_inspector(self) -> None:
-        inspector, self.inspector = self.inspector, None
+        self.jobs.stop()
+        inspector, self.inspector, self.request = self.inspector, None, None
         if inspector is not None:
             inspector.close()
 
@@ -44,6 +57,8 @@ class PanelComm:
 
         self._workspace = workspace
         self._panels: dict[str, _Panel] = {}
+        self._last_sent: dict[str, Any] | None = None
+        self._push_lock = threading.Lock()
         manager = comm.get_comm_manager()
         self._comm = manager.comms.get(COMM_ID) or comm.create_comm(target_name=COMM_ID, comm_id=COMM_ID, primary=False)
         self._comm.on_msg(self._answer)
@@ -66,18 +81,25 @@ class PanelComm:
             action(self._panel(str(request.get("panel"))), request)
 
     def _panel(self, name: str) -> _Panel:
-        panel = self._panels[name] = self._panels.pop(name, _Panel())
+        panel = self._panels[name] = self._panels.pop(name, None) or _Panel(
+            JobQueue(lambda text: self._send("busy", panel=name, text=text))
+        )
         for oldest in list(self._panels)[:-_MAX_PANELS]:
             self._panels.pop(oldest).close_inspector()
         return panel
 
     def _do_watch(self, panel: _Panel, request: dict[str, Any]) -> None:
-        panel.snapshots_left = _SNAPSHOTS_PER_REQUEST
+        panel.snapshots_left, panel.is_open, self._last_sent = _SNAPSHOTS_PER_REQUEST, request["isOpen"], None
+        if not panel.is_open:
+            panel.close_inspector()
+        if request["isFirst"] and "rtcx_lab.notebook.widgets.widget" in sys.modules:
+            from rtcx_lab.notebook.widgets.widget import resend_outputs
+
+            resend_outputs()
         self._workspace.announce()  # a file may have changed, which the cards should show too
 
     def _do_stop(self, panel: _Panel, request: dict[str, Any]) -> None:
-        panel.snapshots_left = 0
-        panel.close_inspector()
+        panel.jobs.stop()
 
     def _do_measure_cache(self, panel: _Panel, request: dict[str, Any]) -> None:
         """Send the cache's sizes. This walks its folder, so it is not part of a snapshot."""
@@ -87,41 +109,64 @@ class PanelComm:
     def _do_inspect(self, panel: _Panel, request: dict[str, Any]) -> None:
         """Open the inspector on the request's subject, or close it if there is none."""
         panel.close_inspector()
-        if not request.get("subject"):
-            return
-        self._workspace.edited()  # so that CUDA's own headers are looked at again
+        if request.get("subject"):
+            panel.request = request
+            panel.jobs.submit(partial(self._open_inspector, panel, request))
+
+    def _open_inspector(self, panel: _Panel, request: dict[str, Any]) -> None:
+        from rtcx_lab.notebook.widgets.inspector import Inspector
+
+        ticket, kernel = request["ticket"], request["subject"].get("kernel")
         try:
-            panel.inspector = self._inspector_of(request["subject"])
-            self._send("inspector", ticket=request["ticket"], bundle=panel.inspector._repr_mimebundle_())
+            with self._following(cell := self._cell_of(request)):
+                inspector = Inspector(live(cell)[kernel] if kernel else live(cell)).kept()
+            if panel.request is request:
+                panel.inspector = inspector
+                self._send("inspector", ticket=ticket, bundle=inspector.output())
+            else:
+                inspector.close()
+        except KeyboardInterrupt:
+            self._send("inspector", ticket=ticket, problem="It was stopped.")
         except Exception as error:  # no cell is running that could show it
             problem = str(error) if isinstance(error, RtcxError) else f"{type(error).__name__}: {error}"
-            self._send("inspector", ticket=request["ticket"], problem=problem)
+            self._send("inspector", ticket=ticket, problem=problem)
         self._workspace.announce()  # what was stale has been built
 
     def _do_update_inspector(self, panel: _Panel, request: dict[str, Any]) -> None:
-        if panel.inspector is not None:
-            self._workspace.edited()  # so that CUDA's own headers are looked at again
-            panel.inspector.refresh()
+        if (inspector := panel.inspector) and (opened := panel.request):
 
-    def _inspector_of(self, subject: dict[str, Any]) -> Inspector:
-        from rtcx_lab.notebook.widgets.inspector import Inspector
+            def update() -> None:
+                with self._following(self._cell_of(opened)):
+                    inspector.refresh()
 
-        name, is_library = subject["name"], subject["kind"] == "library"
-        cell = (self._workspace.libraries if is_library else self._workspace.fragments).get(name)
+            inspector.start(update)
+
+    def _following(self, cell: BuildCell) -> AbstractContextManager[None]:
+        """The panel rebuilds what is stale, unless the user has stopped that build."""
+        self._workspace.edited()  # so that CUDA's own headers are looked at again
+        return no_builds() if cell.was_interrupted else nullcontext()
+
+    def _cell_of(self, request: dict[str, Any]) -> BuildCell:
+        kind, name = request["subject"]["kind"], request["subject"]["name"]
+        cell = (self._workspace.libraries if kind == "library" else self._workspace.fragments).get(name)
         if cell is None:
-            raise RtcxError(f"The kernel has no {subject['kind']} named {name!r}. Run its cell.")
-        return Inspector(live(cell)[subject["kernel"]] if subject.get("kernel") else live(cell)).kept()
+            raise RtcxError(f"The kernel has no {kind} named {name!r}. Run its cell.")
+        return cell
 
     def _push(self) -> None:
-        watching = [panel for panel in self._panels.values() if panel.snapshots_left]
+        watching = {name: panel for name, panel in list(self._panels.items()) if panel.snapshots_left}
         if not watching:
             return
         from rtcx_lab.notebook.lab.panel_snapshot import snapshot
 
-        for panel in watching:
-            panel.snapshots_left -= 1
-        renew = [name for name, panel in self._panels.items() if panel.snapshots_left == _SNAPSHOTS_PER_REQUEST // 2]
-        self._send("snapshot", snapshot=snapshot(self._workspace), renew=renew)
+        with self._push_lock:  # so that the last one sent is the newest
+            state = snapshot(self._workspace, any(panel.is_open for panel in watching.values()))
+            for panel in watching.values():
+                panel.snapshots_left -= 1
+            renew = [name for name, panel in watching.items() if panel.snapshots_left == _SNAPSHOTS_PER_REQUEST // 2]
+            if state != self._last_sent or renew:
+                self._last_sent = state
+                self._send("snapshot", snapshot=state, renew=renew)
 
     def _send(self, kind: str, **values: Any) -> None:
         self._comm.send({"version": _VERSION, "kind": kind, **values})

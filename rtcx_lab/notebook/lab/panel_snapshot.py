@@ -1,4 +1,4 @@
-"""What the side panel shows, as plain data. Making it never compiles or links."""
+"""The notebook's state as plain data, for the JupyterLab extension. Making it never compiles or links."""
 
 from __future__ import annotations
 
@@ -16,22 +16,41 @@ from rtcx_lab.engine import defaults
 from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.toolchain.discovery import toolchain
 from rtcx_lab.errors import RtcxError
-from rtcx_lab.notebook.session.cells import Cell, FragmentCell, LinkCell
+from rtcx_lab.notebook.session.cells import BuildCell, FragmentCell, LinkCell
+from rtcx_lab.notebook.session.state import status
 from rtcx_lab.notebook.session.workspace import Workspace
+from rtcx_lab.notebook.widgets.squiggles import checksum, squiggles
 
 _MAX_KERNELS = 50
 _MAX_REASON = 300
 
 
-def snapshot(workspace: Workspace) -> dict[str, Any]:
-    with workspace.lock:
-        return {
-            "environment": _environment(),
-            "fragments": [_build_row("fragment", cell) for cell in workspace.fragments.values()],
-            "libraries": [_build_row("library", cell) for cell in workspace.libraries.values()],
-            "headers": [{"kind": "header", "name": name, "cell": h.cell_id} for name, h in workspace.headers.items()],
-            "counters": asdict(default_cache().stats()),
-        }
+def snapshot(workspace: Workspace, for_panel: bool) -> dict[str, Any]:
+    """The device is named only for an open panel, since asking for it starts the CUDA driver."""
+    fragments, libraries = list(workspace.fragments.values()), list(workspace.libraries.values())
+    headers = [
+        {"kind": "header", "name": name, "cell": header.cell_id, "checksum": checksum(header.cell_text)}
+        for name, header in workspace.headers.items()
+    ]
+    return {
+        "fragments": [_build_row("fragment", cell) for cell in fragments],
+        "libraries": [_build_row("library", cell) for cell in libraries],
+        "headers": headers,
+        "cells": _cells(workspace, [*fragments, *libraries, *list(workspace.unnamed.values())]),
+        "details": {"environment": _environment(), "counters": asdict(default_cache().stats())} if for_panel else None,
+    }
+
+
+def _cells(workspace: Workspace, builds: list[BuildCell]) -> dict[str, Any]:
+    """Return, for each cell that has defined something, its text's checksum and the messages about it."""
+    cells: dict[str, Any] = {
+        cell_id: {"checksum": checksum(text), "messages": []} for cell_id, text in list(workspace.cell_texts.items())
+    }
+    for build in builds:
+        for squiggle in squiggles(build):
+            if about := cells.get(squiggle["cell"] or build.cell_id or ""):
+                about["messages"].append(squiggle)
+    return cells
 
 
 def _environment() -> dict[str, Any]:
@@ -50,16 +69,17 @@ def _environment() -> dict[str, Any]:
     return facts
 
 
-def _build_row(kind: str, cell: Cell[Any]) -> dict[str, Any]:
-    build: Fragment | Library | None = None if cell.failure else cell.latest
-    stale = cell.stale()
+def _build_row(kind: str, cell: BuildCell) -> dict[str, Any]:
+    now = status(cell)
+    build = now.build
     kernels = _kernels(build) if build else []
     return {
         "kind": kind,
         "name": cell.name,
         "cell": cell.cell_id,
-        "state": "stale" if stale else "current" if build else "failed",
-        "reason": (stale or ("" if build else _first_error(cell.failure)))[:_MAX_REASON],
+        "checksum": checksum(now.text),
+        "state": now.state,
+        "reason": now.reason[:_MAX_REASON],
         "key": build and record_of(build).key,
         "target": build and (build.arch if isinstance(build, Fragment) else str(record_of(build).code.arch)),
         "inputs": _inputs(cell),
@@ -85,11 +105,6 @@ def _kernels(build: Fragment | Library) -> list[dict[str, Any]]:
     ]
 
 
-def _inputs(cell: Cell[Any]) -> list[str]:
+def _inputs(cell: BuildCell) -> list[str]:
     items = cell.definition.inputs if isinstance(cell, LinkCell) and cell.definition else ()
     return [item.name if isinstance(item, FragmentCell | Fragment) else item.rpartition("/")[2] for item in items]
-
-
-def _first_error(failure: BaseException | None) -> str:
-    errors = [message.message for message in getattr(failure, "diagnostics", ()) if message.severity == "error"]
-    return (errors[0] if errors else str(failure or "")).partition("\n")[0] or "it was interrupted"

@@ -17,16 +17,18 @@ from IPython.core.magic import Magics, cell_magic, line_cell_magic, magics_class
 from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.library import Library
 from rtcx_lab.api.requests import compile_request, header_name
+from rtcx_lab.engine.bundles.reading import split_reference
 from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.linker.link import MAX_INPUTS
 from rtcx_lab.errors import CompileError, Diagnostic, LinkError, RtcxError
 from rtcx_lab.notebook.hooks import tracebacks
-from rtcx_lab.notebook.magics.line import leading_name, parse_inputs, parse_line
+from rtcx_lab.notebook.magics.line import MagicLine, leading_name, parse_inputs, parse_line
 from rtcx_lab.notebook.session.cells import BuildCell, FragmentCell, LinkCell, LinkDefinition
 from rtcx_lab.notebook.session.live import cell_of, live
 from rtcx_lab.notebook.session.workspace import Workspace
 from rtcx_lab.notebook.widgets.cards import Cards
 from rtcx_lab.notebook.widgets.display import show
+from rtcx_lab.notebook.widgets.squiggles import LINK_INPUT
 from rtcx_lab.util.text import clean_source
 from rtcx_lab.views import html
 
@@ -71,33 +73,34 @@ class CudaMagics(Magics):
         if name:
             state = self.workspace.fragments.setdefault(name, state)
             self._bind(state)
-        with self._failure_shown(state), state.redefining():
-            parsed = parse_line(line)
-            if stray := parsed.words[bool(name) :]:
-                # A name after the options was still meant to replace its earlier code.
-                meant = None if name else self.workspace.fragments.get(stray[0])
-                with meant.redefining() if meant else nullcontext():
-                    raise RtcxError(
-                        f"Unexpected {stray[0]!r}: write %%cuda_fragment NAME [options], with the name first."
-                    )
-            request = compile_request(
-                cell,
-                name=state.name,
-                options=parsed.options,
-                instantiate=parsed.instantiate,
-                cache=default_cache(),
-            )
-            try:
-                state.define(request, parsed.timeout, self._lines_above())
-            except CompileError as error:
-                notes = _order_notes(error, line, self._variables)
-                error.diagnostics += tuple(Diagnostic("note", text) for text in notes)
-                raise
+        else:
+            self.workspace.unnamed[self.workspace.running_cell] = state
+        with self._failure_shown(state, bool(name)):
+            with state.redefining():
+                parsed = self._define_fragment(state, line, cell, bool(name))
+            state.current()  # links it, if it can stand alone
         if name:
             self.cards.show(state, parsed.quiet)
             return None
         self.cards.show_unnamed(state, parsed.quiet)
         return state.current()
+
+    def _define_fragment(self, state: FragmentCell, line: str, cell: str, is_named: bool) -> MagicLine:
+        parsed = parse_line(line)
+        if stray := parsed.words[is_named:]:
+            # A name after the options was still meant to replace its earlier code.
+            meant = None if is_named else self.workspace.fragments.get(stray[0])
+            with meant.redefining() if meant else nullcontext():
+                raise RtcxError(f"Unexpected {stray[0]!r}: write %%cuda_fragment NAME [options], with the name first.")
+        request = compile_request(
+            cell, name=state.name, options=parsed.options, instantiate=parsed.instantiate, cache=default_cache()
+        )
+        try:
+            state.define(request, parsed.timeout, self._lines_above())
+        except CompileError as error:
+            error.diagnostics += tuple(Diagnostic("note", text) for text in _order_notes(error, line, self._variables))
+            raise
+        return parsed
 
     @needs_local_scope
     @line_cell_magic
@@ -125,7 +128,7 @@ class CudaMagics(Magics):
             raise RtcxError("The library needs a name: write %%link NAME, and list the inputs below it.")
         state = self.workspace.libraries.setdefault(name, LinkCell(self.workspace, name))
         try:
-            with self._failure_shown(state), state.redefining():
+            with self._failure_shown(state, True), state.redefining():
                 parsed = parse_line(line)
                 if parsed.instantiate:
                     raise RtcxError(
@@ -137,7 +140,13 @@ class CudaMagics(Magics):
                     raise LinkError(f"'{name}' lists {len(words):,} inputs, and a link takes 1 to {MAX_INPUTS:,}.")
                 variables = ChainMap(local_ns or {}, self._variables)
                 inputs = tuple(self._link_input(word, variables) for word in words)
-                state.define(LinkDefinition(inputs, tuple(parsed.options), parsed.timeout))
+                try:
+                    state.define(LinkDefinition(inputs, tuple(parsed.options), parsed.timeout))
+                except LinkError as error:
+                    for word, item in zip(words, inputs, strict=True):
+                        if isinstance(item, str) and not os.path.exists(split_reference(item)[0]):
+                            error.diagnostics += self._at_input(word, "there is no such file")
+                    raise
         finally:
             self._bind(state)
         self.cards.show(state, parsed.quiet)
@@ -174,11 +183,12 @@ class CudaMagics(Magics):
             show(f"{name} · use it with {include}", markup)
 
     @contextmanager
-    def _failure_shown(self, state: BuildCell) -> Iterator[None]:
+    def _failure_shown(self, state: BuildCell, is_named: bool) -> Iterator[None]:
+        self.cards.make_way(state)
         try:
             yield
-        except RtcxError as error:
-            if self.cards.show_failure(state, error):
+        except (RtcxError, KeyboardInterrupt) as error:
+            if self.cards.show_failure(state, error, is_named):
                 tracebacks.leave_out_messages(error)
             raise
 
@@ -198,7 +208,10 @@ class CudaMagics(Magics):
         if os.path.exists(path) or not word.isidentifier():
             return path
         if isinstance(value, Library):
-            raise LinkError(f"{word!r} is a Library, which cannot be linked again. List its fragments instead.")
+            raise LinkError(
+                f"{word!r} is a Library, which cannot be linked again. List its fragments instead.",
+                self._at_input(word, f"{word} is a Library"),
+            )
         names = list(self.workspace.fragments)
         close = difflib.get_close_matches(word, names, 1)
         what = (
@@ -207,7 +220,21 @@ class CudaMagics(Magics):
             else "is neither a fragment nor a file"
         )
         hint = f"Did you mean {close[0]}?" if close else "Has its %%cuda_fragment cell been run?"
-        raise LinkError(f"{word!r} {what}. {hint} The fragments so far: {', '.join(names) or 'none'}.")
+        raise LinkError(
+            f"{word!r} {what}. {hint} The fragments so far: {', '.join(names) or 'none'}.",
+            self._at_input(word, f"{word} {what}. {hint}"),
+        )
+
+    def _at_input(self, word: str, message: str) -> tuple[Diagnostic, ...]:
+        """Return an error at the place where the running cell lists an input, if the word stands there as it is."""
+        listed = re.compile(rf"""^\s*%%?link\s+(?P<name>\S+)|#.*|(?<![^\s,"']){re.escape(word)}(?![^\s,"'#])""")
+        name = None
+        for number, line in enumerate(self.workspace.running_text.split("\n"), 1):
+            for match in listed.finditer(line):
+                name = match["name"] or name
+                if name and match[0] == word:
+                    return (Diagnostic("error", message, name, number, match.start() + 1, line, kind=LINK_INPUT),)
+        return ()
 
     def _lines_above(self) -> int:
         """Count the editor's lines above the code: the magic's, and any blank lines or `%%time` before it."""

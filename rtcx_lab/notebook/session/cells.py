@@ -7,12 +7,13 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from rtcx_lab.api import functions
 from rtcx_lab.api.fragment import Fragment
-from rtcx_lab.api.handles import library_of, link_messages, record_of, reuse_work
+from rtcx_lab.api.handles import library_of, link_if_complete, link_messages, record_of, reuse_work
 from rtcx_lab.api.library import Library
 from rtcx_lab.api.requests import with_bundle_headers
 from rtcx_lab.engine import defaults
@@ -34,6 +35,18 @@ if TYPE_CHECKING:
 
 Build = TypeVar("Build", Fragment, Library)
 
+_may_build = ContextVar("may_build", default=True)
+
+
+@contextmanager
+def no_builds() -> Iterator[None]:
+    """Make live objects give their last build, even a stale one. This is for looking, never for launching."""
+    token = _may_build.set(False)
+    try:
+        yield
+    finally:
+        _may_build.reset(token)
+
 
 class Cell(Generic[Build]):
     def __init__(self, workspace: Workspace, name: str) -> None:
@@ -41,10 +54,14 @@ class Cell(Generic[Build]):
         self.name = name
         self.cell_id: str | None = None
         """The notebook's cell that last defined it."""
+        self.text = ""
+        """That cell's text at the time."""
         self.latest: Build | None = None
         """The last good build. It may be stale: only `current` may be launched."""
         self.previous: Build | None = None
+        self.keys_built: set[str] = set()
         self.failure: BaseException | None = None
+        self.is_building = False
         self.assignments = Assignments(name)
         self.inputs_seen: Any = None
         """What the last attempt was made from. A failed one is repeated only once this has changed."""
@@ -53,16 +70,33 @@ class Cell(Generic[Build]):
         self.expired: list[bool] | Expiry = [True]
         """False for as long as the last attempt is known to be up to date."""
 
+    @property
+    def problem(self) -> BaseException | None:
+        """Why its kernels cannot be launched."""
+        return self.failure
+
+    @property
+    def was_interrupted(self) -> bool:
+        """Whether the user stopped a build that its next use would start again."""
+        return isinstance(self.problem, KeyboardInterrupt)
+
     def current(self) -> Build:
+        if not _may_build.get():
+            return self._last_built()
         with self.workspace.lock:
             if self.expired:
                 self.refresh()
-            if self.failure is not None or self.latest is None:
-                raise _build_failed_error(self.name, self.failure)
-            return self.latest
+            return self._last_built()
+
+    def _last_built(self) -> Build:
+        if self.failure is not None or self.latest is None:
+            raise _build_failed_error(self.name, self.failure)
+        return self.latest
 
     def ready(self) -> Build:
         """Return the current build, with the user's assignments to its globals applied."""
+        if not _may_build.get():
+            return self.current()
         with self.workspace.lock:
             return self._with_assignments(self.current())
 
@@ -100,11 +134,14 @@ class Cell(Generic[Build]):
             self.workspace.edited()
             self.forget_definition()
             self.inputs_seen, self.cell_id = None, self.workspace.running_cell
+            self.text = self.workspace.running_text
+            self.workspace.note_definition()
             with self.attempt():
                 yield
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
+        was_building, self.is_building = self.is_building, True
         try:
             yield
         except BaseException as error:
@@ -112,11 +149,14 @@ class Cell(Generic[Build]):
             if not isinstance(error, RtcxError):
                 self.inputs_seen = None  # an interrupted build says nothing about its inputs
             raise
+        finally:
+            self.is_building = was_building
 
     def accept(self, build: Build) -> None:
         if self.latest is not None and record_of(self.latest).key != record_of(build).key:
             self.previous = self.latest
         self.latest, self.failure = build, None
+        self.keys_built.add(record_of(build).key)
 
 
 class FragmentCell(Cell[Fragment]):
@@ -128,24 +168,55 @@ class FragmentCell(Cell[Fragment]):
         self._header_edits = -1
         self._has_no_includes = False
         self._stale_reason: tuple[object, str | None] = None, None
+        self._linked_alone: Fragment | None = None
+        self._link_failure: BaseException | None = None
+
+    @property
+    def problem(self) -> BaseException | None:
+        return self.failure or self._link_failure
+
+    def compiled(self) -> Fragment:
+        """Return the current fragment as an input to a link, whether or not it links alone."""
+        return super().current()
+
+    def current(self) -> Fragment:
+        if not _may_build.get():
+            return self.compiled()
+        with self.workspace.lock:
+            self.link_alone(fragment := self.compiled())
+            if self._link_failure is not None:
+                raise _build_failed_error(self.name, self._link_failure)
+            return fragment
+
+    def link_alone(self, fragment: Fragment) -> None:
+        """Link a fragment whose kernels need no other, since some errors are found only when its code is generated."""
+        with self.workspace.lock:
+            if fragment is not self.latest or (fragment is self._linked_alone and not self.was_interrupted):
+                return
+            self._linked_alone, self._link_failure = fragment, None
+            try:
+                link_if_complete(fragment)
+            except BaseException as error:
+                self._link_failure = error
+                raise
 
     @property
     def source(self) -> str:
         return self._request.source if self._request else ""
 
     def forget_definition(self) -> None:
-        self._request, self._has_no_includes = None, False
+        self._request, self._has_no_includes, self._link_failure = None, False, None
 
     def define(self, request: CompileRequest, timeout: float | None, lines_above: int) -> None:
         self._request, self._timeout, self._lines_above = request, timeout, lines_above
         self.refresh()
 
     def refresh(self) -> None:
-        workspace = self.workspace
+        token = self.workspace.token
         if self._request is not None and not self._has_no_includes:
             with self.attempt():
                 self._build_if_changed(self._request)
-        self.expired = expiry(workspace.token, [self.files])
+        self.expired = expiry(token, [self.files])
 
     def _build_if_changed(self, request: CompileRequest) -> None:
         workspace, is_new = self.workspace, self.inputs_seen is None
@@ -196,7 +267,7 @@ class FragmentCell(Cell[Fragment]):
 
     def stale(self) -> str | None:
         request, seen = self._request, self.inputs_seen
-        if request is None or seen is None:
+        if request is None or (seen is None and not isinstance(self.failure, RtcxError)):
             return None
         changed, edits = sorted(self.files.changed_paths()), self.workspace.header_edits
         if not changed and edits == self._header_edits:
@@ -205,13 +276,15 @@ class FragmentCell(Cell[Fragment]):
         if states != self._stale_reason[0]:
             try:
                 unit = self._resolve(request)
-                if (recipe := unit.recipe()) != seen:
+                if seen is None:
+                    self._stale_reason = states, "its headers can now be read"
+                elif (recipe := unit.recipe()) != seen:
                     self._stale_reason = states, explain_miss(seen, recipe)
                 else:
                     unseen = [path for path in changed if path not in _paths_of(unit)]
                     self._stale_reason = states, f"header {unseen[0]} changed" if unseen else None
             except RtcxError:
-                self._stale_reason = states, "a header cannot be read"
+                self._stale_reason = states, None if seen is None else "a header cannot be read"
         return self._stale_reason[1]
 
     def _resolve(self, request: CompileRequest) -> Unit:
@@ -224,6 +297,7 @@ class FragmentCell(Cell[Fragment]):
         latest = self.latest
         if latest and latest.key == build.key and record_of(latest).source_map == record_of(build).source_map:
             reuse_work(build, latest)
+        self._link_failure = None
         super().accept(build)
 
 
@@ -240,6 +314,12 @@ class LinkCell(Cell[Library]):
         self.definition: LinkDefinition | None = None
         self._is_relink = False
 
+    @property
+    def was_interrupted(self) -> bool:
+        inputs = self.definition.inputs if self.definition else ()
+        failures = (item.failure for item in inputs if isinstance(item, FragmentCell))
+        return any(isinstance(failure, KeyboardInterrupt) for failure in (self.failure, *failures))
+
     def forget_definition(self) -> None:
         self.definition, self._is_relink, self.files = None, False, WatchedFiles()
 
@@ -251,11 +331,17 @@ class LinkCell(Cell[Library]):
     def refresh(self) -> None:
         if (definition := self.definition) is None:
             return
-        parts = [item.current() if isinstance(item, FragmentCell) else item for item in definition.inputs]
+        token = self.workspace.token
+        try:
+            parts = [item.compiled() if isinstance(item, FragmentCell) else item for item in definition.inputs]
+        except RtcxError:
+            if self.inputs_seen is None:  # so that `stale` can tell when the input is mended
+                self.inputs_seen = list(map(_input_key, definition.inputs))
+            raise
         if self.files.changed_paths():
             self.workspace.edited()
             self.files, self.inputs_seen = WatchedFiles(self.files.paths), None
-        seen = [part if isinstance(part, str) else part.key for part in parts]
+        seen = list(map(_input_key, parts))
         if seen != self.inputs_seen:
             with self.attempt():
                 self.inputs_seen = seen
@@ -265,15 +351,17 @@ class LinkCell(Cell[Library]):
                 if not (self._is_relink and is_same) or self.failure:
                     self.accept(library)
         files = [item.files for item in definition.inputs if isinstance(item, FragmentCell)]
-        self._is_relink, self.expired = True, expiry(self.workspace.token, [self.files, *files])
+        self._is_relink, self.expired = True, expiry(token, [self.files, *files])
 
     def stale(self) -> str | None:
         definition, seen, changed = self.definition, self.inputs_seen, self.files.changed_paths()
         for item, was in zip(definition.inputs, seen, strict=False) if definition and seen else ():
             if isinstance(item, FragmentCell):
-                if item.failure or item.latest is None:
-                    return f"{item.name} did not compile"
-                if reason := (f"{item.name} changed" if item.latest.key != was else item.stale()):
+                if item.is_building:
+                    return f"{item.name} is being built"
+                if (key := _input_key(item)) != was:
+                    return f"{item.name} changed" if key else item.stale() or f"{item.name} did not compile"
+                if reason := item.stale():
                     return reason
             elif isinstance(item, str) and split_reference(item)[0] in changed:
                 return f"{os.path.basename(item)} changed"
@@ -303,6 +391,13 @@ class LinkCell(Cell[Library]):
 
 
 BuildCell = FragmentCell | LinkCell
+
+
+def _input_key(item: FragmentCell | Fragment | str) -> str | None:
+    """Return what identifies a link's input, or None if it did not compile."""
+    if isinstance(item, FragmentCell):
+        return item.latest.key if item.latest and not item.failure else None
+    return item if isinstance(item, str) else item.key
 
 
 def _paths_of(unit: Unit) -> set[str]:

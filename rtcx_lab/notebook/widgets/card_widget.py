@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-import anywidget
+import ipywidgets
 import traitlets
 
 from rtcx_lab.errors import RtcxError
-from rtcx_lab.notebook.session.cells import Cell
+from rtcx_lab.notebook.session.cells import BuildCell, no_builds
+from rtcx_lab.notebook.session.state import status
+from rtcx_lab.notebook.widgets.display import bundle
+from rtcx_lab.notebook.widgets.squiggles import squiggles
 from rtcx_lab.notebook.widgets.widget import FollowingWidget, static_text
 from rtcx_lab.views.card import Card
 from rtcx_lab.views.card_forms import as_html, as_text
 
 Describe = Callable[[bool], Card]
-"""Returns the current card, with or without the advisory notes."""
+"""Returns the current card. Unless its argument is true, it leaves out all that would take a link."""
 
 
 class CardWidget(FollowingWidget):
@@ -25,53 +29,87 @@ class CardWidget(FollowingWidget):
     html = traitlets.Unicode().tag(sync=True)
     can_open = traitlets.Bool().tag(sync=True)
     problem = traitlets.Unicode().tag(sync=True)
-    inspector = anywidget.WidgetTrait().tag(sync=True)
+    inspector = traitlets.Any(None).tag(sync=True, **ipywidgets.widget_serialization)
 
-    def __init__(self, subject: Any, describe: Describe, cell: Cell[Any] | None) -> None:
-        self._subject, self._describe, self._cell = subject, describe, cell
-        self._state = self._cell_state()
+    def __init__(self, subject: Any, describe: Describe, cell: BuildCell | None, is_under_cell: bool = False) -> None:
+        """`cell` built the subject. The card that is under that cell also stores its squiggles."""
+        self._subject, self.describe, self._cell, self._is_under_cell = subject, describe, cell, is_under_cell
+        self._status = cell and status(cell)
         self.card = describe(True)
+        self._squiggles = self._find_squiggles()
         super().__init__(cell.workspace if cell else None, html=as_html(self.card), can_open=not self.card.failed)
 
-    def refresh(self, notes: bool = True) -> None:
-        build_was, self._state = self._state[0], self._cell_state()
-        self.card = self._describe(notes)
-        with self.hold_sync():
-            self.html, self.can_open, self.outdated = as_html(self.card), not self.card.failed, not notes
-        # An open inspector follows a new build. After a failed one it stays, marked out of date.
-        if self.inspector and build_was is not self._state[0] and not self.card.failed:
-            self.inspector.refresh()
+    def refresh(self) -> None:
+        self._draw(may_link=True)
+
+    def freeze(self) -> None:
+        """Stop following the name, which is about to get another definition."""
+        card = replace(self.card, facts=(*self.card.facts, "since replaced"), stale=None)
+        self._close_inspector()
+        self._subject, self._cell, self.describe = None, None, lambda _: card
+        self._draw(may_link=False)
+        self.save_output()
 
     def close(self) -> None:
-        if self.inspector:
-            self.inspector.close()
+        self._close_inspector()
         super().close()
 
-    def _follow(self) -> None:
-        if (state := self._cell_state()) != self._state:
-            # Some notes take another link, which must not hold up the launch that relinked.
-            self.refresh(notes=state[0] is self._state[0] and not self.outdated)
+    def act(self, message: dict[str, Any]) -> None:
+        try:
+            super().act(message)
+        finally:
+            if self._cell:
+                self._cell.workspace.announce()  # it may have built, or found more notes
 
-    def _cell_state(self) -> tuple[object, ...]:
-        return (self._cell.latest, self._cell.failure, self._cell.stale()) if self._cell else (None,)
+    def _follow(self) -> None:
+        if self._cell and status(self._cell) != self._status:
+            # Links wait for the browser to ask, so that they never hold up a cell.
+            self._draw(may_link=False)
+
+    def _draw(self, may_link: bool) -> None:
+        before, self.card = self._status, self.describe(may_link)
+        now = self._status = self._cell and status(self._cell)
+        self._squiggles = self._find_squiggles()
+        with self.hold_sync():
+            self.html, self.outdated = as_html(self.card), self.card.is_partial and not may_link
+            self.can_open = self._subject is not None and not self.card.failed
+        # An open inspector follows a new build. After a failed one it stays, marked out of date.
+        if self.inspector and before and now and now.build not in (None, before.build):
+            self.inspector.start(no_builds()(self.inspector.refresh))
+
+    def _find_squiggles(self) -> list[dict[str, Any]]:
+        return squiggles(self._cell) if self._cell and self._is_under_cell else []
 
     def _do_toggle(self, message: dict[str, Any]) -> None:
         from rtcx_lab.notebook.widgets.inspector import Inspector
 
-        was_open, self.inspector, self.problem = self.inspector, None, ""
-        if was_open:
-            was_open.close()
+        was_open, self.problem = self.inspector, ""
+        self._close_inspector()
+        if was_open or self._subject is None:
             return
         try:
-            self.inspector = Inspector(self._subject).kept()
+            inspector = Inspector(self._subject).kept()
         except RtcxError as error:
             self.problem = str(error)
-        if self._cell:
-            self._state = self._cell_state()  # opening a stale card builds it
-            self._cell.workspace.announce()
+            return
+        self._status = self._cell and status(self._cell)  # opening a stale card builds it
+        inspector.save_output()
+        inspector.observe(lambda _: self.save_output(), "saved")
+        self.inspector = inspector
+
+    def _close_inspector(self) -> None:
+        if inspector := self.inspector:
+            self.inspector = None
+            inspector.close()
 
     def as_text(self) -> str:
-        return as_text(self.card)
+        return "\n\n".join([as_text(self.card), *self._inspector_form("text/plain")])
 
     def as_html(self) -> str:
-        return self.html
+        return "".join([self.html, *self._inspector_form("text/html")])
+
+    def output(self) -> dict[str, Any]:
+        return bundle(self.as_text(), self.as_html(), self, self._squiggles)
+
+    def _inspector_form(self, mime_type: str) -> list[str]:
+        return [inspector.saved[mime_type]] if (inspector := self.inspector) else []

@@ -1,21 +1,25 @@
-"""Shows cards under cells. Each name keeps one widget, however often its cell is run."""
+"""Shows cards under cells. A name keeps its widget, however often its cell is run."""
 
 from __future__ import annotations
 
-import secrets
 import weakref
-from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from IPython.core.getipython import get_ipython
 from IPython.display import publish_display_data
 
 from rtcx_lab.api.fragment import Fragment
+from rtcx_lab.api.handles import kernel_names, linked_library
 from rtcx_lab.api.kernel import Kernel
+from rtcx_lab.api.library import Library
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook.session.cells import BuildCell, FragmentCell
 from rtcx_lab.notebook.session.live import live, origin_of
+from rtcx_lab.notebook.session.state import built_by, status, why_outdated
+from rtcx_lab.notebook.session.workspace import workspace_of
 from rtcx_lab.notebook.widgets.display import bundle, has_front_end
 from rtcx_lab.notebook.widgets.squiggles import squiggles
 from rtcx_lab.views.card import Card, build_card, failure_card, kernel_card, warnings_card
@@ -23,68 +27,75 @@ from rtcx_lab.views.card_forms import as_html, as_text
 
 if TYPE_CHECKING:
     from rtcx_lab.notebook.widgets.card_widget import CardWidget, Describe
+    from rtcx_lab.notebook.widgets.widget import CellRun
 
 _just_shown: weakref.WeakSet[Fragment] = weakref.WeakSet()
 
 
 @dataclass
-class _Output:
-    display_id: str
-    cell_id: str | None
-    card: Card
+class _Shown:
+    widget: CardWidget
+    run: CellRun | None
 
 
 class Cards:
     def __init__(self) -> None:
-        self._widgets: dict[tuple[type, str], CardWidget] = {}
-        self._outputs: dict[tuple[type, str], _Output] = {}
+        self._shown: dict[BuildCell, _Shown] = {}
+
+    def make_way(self, cell: BuildCell) -> None:
+        """Call before a name is defined again. Its card is left as it is, unless this run has cleared that output."""
+        if (shown := self._shown.get(cell)) is None:
+            return
+        from rtcx_lab.notebook.widgets.widget import running_cell
+
+        then, now = shown.run, running_cell()
+        if not (then and now and then.cell == now.cell and then.run != now.run and shown.widget.comm):
+            del self._shown[cell]
+            shown.widget.freeze()
+            shown.widget.give_to(then)
 
     def show(self, cell: BuildCell, quiet: bool) -> None:
-        if quiet or not has_front_end():
-            card = warnings_card(cell.current()) if quiet else _describe(cell, None, True)
-            self._publish(cell, card, None)
-            return
-        from rtcx_lab.notebook.widgets.card_widget import CardWidget
-
-        if (widget := self._widgets.get(_key(cell))) and widget.comm:
-            widget.refresh()
-        else:
-            widget = self._widgets[_key(cell)] = CardWidget(live(cell), partial(_describe, cell, None), cell).kept()
-        self._publish(cell, widget.card, widget)
+        if not quiet:
+            self._publish(cell, partial(_describe, cell, None))
+        elif warnings_card(cell.current()):
+            self._publish(cell, partial(_describe_warnings, cell))
 
     def show_unnamed(self, cell: FragmentCell, quiet: bool) -> None:
         """Show the card of an unnamed fragment. It is also the cell's result, which then shows as one line."""
         fragment = cell.current()
         if card := warnings_card(fragment) if quiet else build_card(fragment):
-            publish_display_data(_bundle(fragment, lambda _: card, None, squiggles(card.messages, cell)))
+            publish_display_data(_bundle(fragment, lambda _: card, cell, is_under_cell=True))
         _just_shown.add(fragment)
 
-    def show_failure(self, cell: BuildCell, error: RtcxError) -> bool:
-        """Show the error's diagnostics as a card, and return whether it did. A terminal has them in the traceback."""
-        has_messages = bool(getattr(error, "diagnostics", ()))
-        card = failure_card(cell.name, error, traceback_follows=True) if has_messages and has_front_end() else None
-        self._publish(cell, card, None)
-        return card is not None
+    def show_failure(self, cell: BuildCell, error: BaseException, is_named: bool) -> bool:
+        """Show a failed build's card, and return whether it did. A terminal has the messages in the traceback."""
+        if not has_front_end():
+            return False
+        if is_named:
+            self._publish(cell, partial(_describe_after_failure, cell, error))
+        elif getattr(error, "diagnostics", ()):
+            card = failure_card(cell.name, error, traceback_follows=True)
+            publish_display_data(bundle(as_text(card), as_html(card), None, squiggles(cell)))
+        return True
 
     def close(self) -> None:
-        while self._widgets:
-            self._widgets.popitem()[1].close()
+        while self._shown:
+            self._shown.popitem()[1].widget.close()
 
-    def _publish(self, cell: BuildCell, card: Card | None, widget: CardWidget | None) -> None:
-        earlier = self._outputs.pop(_key(cell), None)
-        if earlier and (earlier.cell_id is None or earlier.cell_id != cell.cell_id):
-            # Another cell has taken the name, and the widget with it.
-            old = replace(earlier.card, facts=(*earlier.card.facts, "since replaced"))
-            data = bundle(as_text(old), as_html(old))
-            publish_display_data(data, transient={"display_id": earlier.display_id}, update=True)
-        if card is None:
+    def _publish(self, cell: BuildCell, describe: Describe) -> None:
+        if not has_front_end():
+            publish_display_data(_bundle(None, describe, None))
             return
-        data = bundle(as_text(card), widget.html if widget else as_html(card), widget, squiggles(card.messages, cell))
-        if widget is None:
-            publish_display_data(data)
+        from rtcx_lab.notebook.widgets.card_widget import CardWidget
+        from rtcx_lab.notebook.widgets.widget import running_cell
+
+        if shown := self._shown.get(cell):
+            widget, widget.describe = shown.widget, describe
+            widget.refresh()
         else:
-            output = self._outputs[_key(cell)] = _Output(secrets.token_hex(8), cell.cell_id, card)
-            publish_display_data(data, transient={"display_id": output.display_id})
+            widget = CardWidget(live(cell), describe, cell, is_under_cell=True).kept()
+        self._shown[cell] = _Shown(widget, running_cell())
+        publish_display_data(widget.new_output(), transient={"display_id": widget.model_id})
 
 
 def card_bundle(subject: Any) -> dict[str, Any]:
@@ -92,40 +103,62 @@ def card_bundle(subject: Any) -> dict[str, Any]:
     if subject in _just_shown:
         _just_shown.remove(subject)
         return {"text/plain": repr(subject)}
-    if (origin := origin_of(subject)) is None:
-        card = kernel_card(subject) if isinstance(subject, Kernel) else build_card(subject)
-        return _bundle(subject, lambda _: card, None)
-    cell, kernel = origin
-    try:
-        cell.current()
-    except RtcxError as error:
-        failure = failure_card(cell.name, error)
-        return bundle(as_text(failure), as_html(failure))
-    return _bundle(subject, partial(_describe, cell, kernel), cell)
+    if origin := origin_of(subject):
+        with suppress(RtcxError):  # the card shows it
+            origin.cell.current()
+        return _bundle(subject, partial(_describe, *origin), origin.cell)
+    card = kernel_card(subject) if isinstance(subject, Kernel) else build_card(subject)
+    shell = get_ipython()
+    if found := shell and built_by(workspace_of(shell), subject):
+        return _bundle(subject, partial(_describe_snapshot, card, *found), found[0])
+    return _bundle(subject, lambda _: card, None)
 
 
-def _bundle(subject: Any, describe: Describe, cell: BuildCell | None, marks: Sequence[Any] = ()) -> dict[str, Any]:
+def _bundle(subject: Any, describe: Describe, cell: BuildCell | None, is_under_cell: bool = False) -> dict[str, Any]:
     if not has_front_end():
         card = describe(True)
         return bundle(as_text(card), as_html(card))
     from rtcx_lab.notebook.widgets.card_widget import CardWidget
 
-    widget = CardWidget(subject, describe, cell)
-    return bundle(as_text(widget.card), widget.html, widget, marks)
+    return CardWidget(subject, describe, cell, is_under_cell).new_output()
 
 
-def _describe(cell: BuildCell, kernel: str | None, notes: bool) -> Card:
+def _describe(cell: BuildCell, kernel: str | None, may_link: bool) -> Card:
     """Return a live object's card. A stale build is marked as such, and not rebuilt."""
-    if cell.failure or cell.latest is None:
-        return replace(failure_card(cell.name, cell.failure), stale=cell.stale())
+    if may_link and isinstance(cell, FragmentCell) and cell.latest and not cell.problem:
+        with suppress(RtcxError):  # its status has the error
+            cell.link_alone(cell.latest)
+    now = status(cell)
+    if now.build is None:
+        return replace(failure_card(cell.name, now.failure), stale=now.stale)
+    card = _kernel_card(now.build, kernel, cell.previous, may_link) if kernel else None
+    return replace(card or build_card(now.build, cell.previous, may_link), stale=now.stale)
+
+
+def _kernel_card(build: Fragment | Library, name: str, before: Fragment | Library | None, may_link: bool) -> Card:
+    library = linked_library(build)
+    if not may_link and (library is None or name not in kernel_names(library)):  # a template's instance takes a build
+        return Card(name, (f"{build.name} was built again",), is_partial=True)
     try:
-        card = (
-            kernel_card(cell.latest[kernel], cell.previous) if kernel else build_card(cell.latest, cell.previous, notes)
-        )
+        return kernel_card(build[name], before, may_link)
     except RtcxError as error:  # the kernel was edited away
-        return failure_card(kernel or cell.name, error)
-    return replace(card, stale=reason) if (reason := cell.stale()) else card
+        return failure_card(name, error)
 
 
-def _key(cell: BuildCell) -> tuple[type, str]:
-    return type(cell), cell.name
+def _describe_warnings(cell: BuildCell, may_link: bool) -> Card:
+    now = status(cell)
+    card = now.build and warnings_card(now.build)
+    return replace(card, stale=now.stale) if card else _describe(cell, None, may_link)
+
+
+def _describe_after_failure(cell: BuildCell, error: BaseException, may_link: bool) -> Card:
+    """Return the card under a cell that raised. Its traceback stays, even if a later use builds the name again."""
+    now = status(cell)
+    if now.failure is error:
+        return replace(failure_card(cell.name, error, traceback_follows=True), stale=now.stale)
+    card = _describe(cell, None, may_link)
+    return replace(card, facts=(*card.facts, "built again since the error below"))
+
+
+def _describe_snapshot(card: Card, cell: BuildCell, key: str, may_link: bool) -> Card:
+    return replace(card, facts=(*card.facts, "an earlier build")) if why_outdated(cell, key) else card

@@ -8,6 +8,8 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 from IPython.display import publish_display_data
 
+from rtcx_lab.util.settings import settings
+
 VIEW_TYPE = "application/vnd.rtcx-lab.view+json"
 """The JupyterLab extension shows the HTML for this until the widget is found, and draws its `diagnostics`."""
 WIDGET_TYPE = "application/vnd.jupyter.widget-view+json"
@@ -21,13 +23,25 @@ def has_front_end() -> bool:
 
 def bundle(text: str, html: str, widget: Any = None, diagnostics: Sequence[dict[str, Any]] = ()) -> dict[str, Any]:
     data: dict[str, Any] = {"text/plain": text, "text/html": html}
-    if widget is not None and widget.comm is not None:
+    if widget is not None and widget.comm is not None and settings.widgets:
         data[WIDGET_TYPE] = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
     if diagnostics:
         data[VIEW_TYPE] = {"version": _VIEW_VERSION, "diagnostics": list(diagnostics)}
     elif WIDGET_TYPE in data:
         data[VIEW_TYPE] = {"version": _VIEW_VERSION}
     return data
+
+
+def update_output(widget_id: str, data: dict[str, Any]) -> None:
+    """Replace the stored form of a widget's outputs.
+
+    Any front end does this for an output that has the widget's id as its display id. The JupyterLab extension does it
+    for every output of the widget, even after a reload.
+    """
+    if kernel := getattr(get_ipython(), "kernel", None):
+        # Sent directly, since `%%capture` would take what is published for an output of its own cell.
+        content = {"data": data, "metadata": {}, "transient": {"display_id": widget_id}}
+        kernel.send_response(kernel.iopub_socket, "update_display_data", content)
 
 
 def show(text: str, html: str | None = None) -> None:

@@ -5,20 +5,17 @@ from __future__ import annotations
 import json
 import os
 import re
-from contextlib import suppress
 from typing import Any
 
 import traitlets
 from markupsafe import escape
 
-from rtcx_lab.api.handles import record_of
 from rtcx_lab.errors import RtcxError
-from rtcx_lab.notebook.session.cells import Cell
-from rtcx_lab.notebook.session.live import origin_of
+from rtcx_lab.notebook.session.subject import Subject
 from rtcx_lab.notebook.widgets.widget import ListeningWidget, static_text
 from rtcx_lab.util.saving import FileKind, save
 from rtcx_lab.views.inspector import forms
-from rtcx_lab.views.inspector.inspection import Inspection, Plain, Question
+from rtcx_lab.views.inspector.inspection import Inspection, Question
 
 _PAGE = FileKind("an HTML page", rb"(?i)<!doctype html", ".html")
 
@@ -47,7 +44,6 @@ class Inspector(ListeningWidget):
         overview = self._take_builds()
         self._workspace = next((subject.cell.workspace for subject in self._subjects if subject.cell), None)
         super().__init__(self._workspace, overview=overview)
-        self.on_msg(self._reply)
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Write the inspector as one HTML file that needs no kernel and no network."""
@@ -69,10 +65,12 @@ class Inspector(ListeningWidget):
     def _follow(self) -> None:
         self.outdated = next(filter(None, (subject.outdated() for subject in self._subjects)), "")
 
-    def _reply(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
+    def act(self, message: dict[str, Any]) -> None:
         answer: dict[str, Any] = {"problem": "The inspector failed. The notebook's log console has the error."}
         try:
             answer = self.answer(Question(*message["question"]))
+        except KeyboardInterrupt:
+            answer = {"problem": "It was stopped."}
         finally:
             self.send({"id": message["id"], "answer": answer})
 
@@ -119,38 +117,3 @@ class Inspector(ListeningWidget):
     def as_html(self) -> str:
         self.static = forms.as_html(self._blocks())
         return self.static
-
-
-class Subject:
-    """An object's current build. A stale live object is rebuilt first, which raises if the build fails."""
-
-    def __init__(self, given: Any) -> None:
-        origin = origin_of(given)
-        self.cell: Cell[Any] | None = origin.cell if origin else None
-        self.previous: Plain | None = None
-        if self.cell is None:
-            if not isinstance(given, Plain):
-                kind = type(given).__name__
-                raise RtcxError(
-                    f"The inspector shows a fragment, a library, a kernel, a trace or a profile, not {kind}."
-                )
-            self.plain: Plain = given
-            return
-        with self.cell.workspace.lock:
-            self._build, self.previous = self.cell.current(), self.cell.previous
-        self.plain = self._build
-        if origin and (kernel := origin.kernel):
-            self.plain = self._build[kernel]
-            with suppress(RtcxError):  # the kernel is new
-                self.previous = self.cell.previous and self.cell.previous[kernel]
-
-    def outdated(self) -> str:
-        """Return why a launch would no longer run this build, or an empty string. This never builds."""
-        cell = self.cell
-        if cell is None:
-            return ""
-        if cell.failure is not None or cell.latest is None:
-            return f"the last build of {cell.name} failed"
-        if record_of(cell.latest).key != record_of(self._build).key:
-            return f"{cell.name} was built again"
-        return cell.stale() or ""

@@ -1,7 +1,8 @@
-"""One line under a cell: the progress of work that turns out to be long, or a notice."""
+"""One line under a cell, or in a widget: the progress of work that turns out to be long, or a notice."""
 
 from __future__ import annotations
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from IPython.display import display
 
 from rtcx_lab.measure.progress import bar_text
 from rtcx_lab.notebook.hooks import tracebacks
+from rtcx_lab.notebook.session.jobs import current_job
 from rtcx_lab.notebook.widgets.display import show
 from rtcx_lab.views import html
 
@@ -30,10 +32,12 @@ def status_line() -> Iterator[Callable[[str], None]]:
         if seconds < _QUIET_SECONDS or (line := f"{text} · {seconds:.0f} s") == shown:
             return
         shown, bundle = line, {"text/plain": line}
-        if handle is None:
-            handle = display(bundle, raw=True, display_id=True)
-        else:
+        if job := current_job.get():
+            job.show(line)
+        elif handle is not None:
             handle.update(bundle, raw=True)
+        elif threading.current_thread() is threading.main_thread():
+            handle = display(bundle, raw=True, display_id=True)
 
     try:
         yield update

@@ -2,22 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any
+import zlib
+from typing import Any, NamedTuple
 
 from rtcx_lab.errors import Diagnostic
-from rtcx_lab.notebook.session.cells import Cell, FragmentCell
+from rtcx_lab.notebook.session.cells import BuildCell, FragmentCell
+from rtcx_lab.notebook.session.state import status
+
+LINK_INPUT = "link input"
+"""The `kind` of a diagnostic about a word of a `%%link` cell."""
 
 
-def squiggles(messages: Iterable[Diagnostic], shown_under: Cell[Any]) -> list[dict[str, Any]]:
+class _Home(NamedTuple):
+    lines: list[str]
+    cell_id: str | None = None
+    checksum: int | None = None
+
+
+def checksum(text: str) -> int:
+    """Return what the front end compares a cell's text by."""
+    return zlib.crc32(text.encode(errors="replace"))
+
+
+def squiggles(cell: BuildCell) -> list[dict[str, Any]]:
+    """Return what is known to be true of the cell's build. A `cell` of None is the cell itself."""
+    now = status(cell)
     found = []
-    lines: dict[str, list[str]] = {}
-    for message in messages:
-        if not (message.file and message.line and (home := _home(message.file, shown_under))):
+    homes: dict[tuple[str, bool], _Home | None] = {}
+    for message in now.messages:
+        if not (message.file and message.line):
             continue
-        cell_id, source = home
-        if message.file not in lines:
-            lines[message.file] = source.split("\n")
+        if (key := (message.file, message.kind == LINK_INPUT)) not in homes:
+            homes[key] = _home(message, cell)
+        # Once an input has changed, only warnings about the cell's own text still hold.
+        if (home := homes[key]) is None or (now.stale and (home.cell_id or now.build is None)):
+            continue
         found += [
             {
                 "severity": message.severity,
@@ -25,20 +44,22 @@ def squiggles(messages: Iterable[Diagnostic], shown_under: Cell[Any]) -> list[di
                 "line": message.shown_line,
                 "column": message.column,
                 "text": text,
-                "cell": cell_id,
+                "cell": home.cell_id,
+                "checksum": home.checksum,
             }
-            for text in lines[message.file][message.line - 1 : message.line]
+            for text in home.lines[message.line - 1 : message.line]
         ]
     return found
 
 
-def _home(file: str, shown_under: Cell[Any]) -> tuple[str | None, str] | None:
-    """Return the id of the cell that holds the file (None for the output's own cell), and the file's text."""
-    workspace = shown_under.workspace
+def _home(message: Diagnostic, shown_under: BuildCell) -> _Home | None:
+    workspace, file = shown_under.workspace, message.file or ""
+    if message.kind == LINK_INPUT:
+        return _Home(shown_under.text.split("\n"))
     if isinstance(shown_under, FragmentCell) and file == shown_under.name:
-        return None, shown_under.source
+        return _Home(shown_under.source.split("\n"))
     if (fragment := workspace.fragments.get(file)) and fragment.cell_id:
-        return fragment.cell_id, fragment.source
+        return _Home(fragment.source.split("\n"), fragment.cell_id, checksum(fragment.text))
     if (header := workspace.headers.get(file)) and header.cell_id:
-        return header.cell_id, header.text
+        return _Home(header.text.split("\n"), header.cell_id, checksum(header.cell_text))
     return None

@@ -27,6 +27,7 @@ from rtcx_lab.backends.simulator.machine.types import WARP, align
 from rtcx_lab.errors import KernelFault
 from rtcx_lab.formats.rows import Dim3
 from rtcx_lab.launch.records import LaunchShape, PackedArguments
+from rtcx_lab.util.waiting import pass_time
 
 # Long enough to hide Python's cost for each instruction, short enough to stay in the CPU's cache.
 _BATCH_LANES = min(16384, MOST_LANES)
@@ -122,6 +123,7 @@ class Run:
 
     def is_out_of_time(self) -> bool:
         """Call once `next_check` has passed. It also reports progress."""
+        pass_time()
         now, done = time.monotonic(), self.exited_threads / (self.block_count * self.threads_per_block)
         if done == 1:  # finished work is never a timeout
             return False

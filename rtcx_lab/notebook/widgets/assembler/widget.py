@@ -83,10 +83,11 @@ class Assembler(FollowingWidget):
         if (plan := self._plan) is None:
             return
         self.result = {}
-        if self._workspace.is_running:
-            self.result = {"problem": "Nothing was launched: a cell is running. Launch again when it is done."}
-        elif library := self._link(plan):
-            self.result = _result.launch(plan, library, self._variables)
+        with self._workspace.launch_lock:
+            if self._workspace.is_running:
+                self.result = {"problem": "Nothing was launched: a cell is running. Launch again when it is done."}
+            elif library := self._link(plan):
+                self.result = _result.launch(plan, library, self._variables)
         # Linking may have rebuilt a stale fragment, so the plan is made again.
         ran = make_plan(_parts.available(self._workspace, self._variables), self._variables, self._choices)
         self._launched = ran and _what_runs(ran)
