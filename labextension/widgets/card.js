@@ -8,7 +8,9 @@ function render({ model, el: output, signal }) {
   const toggle = el("button", { class: "rtcx-card-toggle", onclick: () => model.send({ do: "toggle" }) });
   const problem = el("pre", { class: "rtcx-card-problem rtcx-mono", role: "alert" });
   const inside = el("div", { class: "rtcx-card-inside" });
-  const top = el("div", { class: "rtcx-card-top" }, facts, toggle);
+  const about = "This cell has changed since it was run. A launch runs the earlier text.";
+  const edited = el("span", { class: "rtcx-card-edited", title: about }, "edited");
+  const top = el("div", { class: "rtcx-card-top" }, facts, edited, toggle);
   output.append(root("rtcx-card", top, busyBar(model, signal), problem, inside));
 
   const draw = () => {

@@ -26,9 +26,13 @@ class FrontEnd:
     def press(self, cell_id, action):
         message = {"comm_id": self._model(cell_id), "data": {"method": "custom", "content": {"do": action}}}
         self._send("comm_msg", message, {}, cell_id)
-        while self.state(cell_id)["busy"]:
+        self.wait_for_jobs(self.state(cell_id))
+
+    def wait_for_jobs(self, state):
+        while state["busy"]:
             message = self.client.get_iopub_msg(timeout=120)
-            self._take(message["msg_type"], message["content"], cell_id)
+            self._take(message["msg_type"], message["content"], None)
+        return state
 
     def _model(self, cell_id):
         return self.outputs[cell_id][-1][WIDGET_TYPE]["model_id"]

@@ -170,11 +170,8 @@ def test_a_template_that_needs_another_fragment_is_built_through_its_library():
 def test_a_cell_that_takes_a_name_leaves_the_earlier_card_as_it_was(page):
     page.run("another", OP.replace("float x", "float other").replace("x * x", "other"))
     (earlier,) = page.outputs["op"]
-    assert (
-        WIDGET_TYPE not in earlier
-        and "since replaced" in earlier["text/html"]
-        and "op(float x)" in earlier["text/plain"]
-    )
+    assert "since replaced" in earlier["text/html"] and "op(float x)" in earlier["text/plain"]
+    assert page.state("op")["html"] == earlier["text/html"] and not page.state("op")["can_open"]
     assert "op(float other)" in page.state("another")["html"]
 
 
@@ -196,10 +193,10 @@ def test_a_card_opens_into_the_inspector_and_closes_it(page):
     before = set(page.widgets)
     page.press("link", "toggle")
     first = page.state("link")["inspector"]
-    assert {f"anywidget:{model}" for model in set(page.widgets) - before} == {first}
+    assert {f"IPY_MODEL_{model}" for model in set(page.widgets) - before} == {first}
     page.run("op", OP.replace("x * x", "x + 9"))
     page.run("launch", LAUNCH)
-    inspector = page.widgets[first.removeprefix("anywidget:")]
+    inspector = page.wait_for_jobs(page.widgets[first.removeprefix("IPY_MODEL_")])
     assert (page.state("link")["inspector"], inspector["overview"]["edition"], inspector["outdated"]) == (
         first,
         2,

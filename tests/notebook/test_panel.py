@@ -1,6 +1,7 @@
 """The kernel's end of the side panel, spoken to as the browser does."""
 
 import json
+import zlib
 from pathlib import Path
 
 import pytest
@@ -25,24 +26,29 @@ class Kernel:
         content = {"code": code, "silent": False, "stop_on_error": False}
         return self._send("execute_request", content, {"cellId": cell})
 
-    def ask(self, do, panel="a", version=1, **values):
-        data = {"version": version, "panel": panel, "do": do, **values}
+    def ask(self, do, panel="a", version=2, **values):
+        data = {"version": version, "panel": panel, "do": do, "isOpen": True, "isFirst": False, **values}
         return self._send("comm_msg", {"comm_id": COMM_ID, "data": data}, {})
 
     def _send(self, kind, content, metadata):
         request = self.client.session.msg(kind, content, metadata=metadata)
         self.client.shell_channel.send(request)
         self.others, notices = [], []
-        while True:
+        is_answered = is_busy = False
+        while is_busy or not is_answered:
             message = self.client.get_iopub_msg(timeout=120)
             content, is_answer = message["content"], message["parent_header"].get("msg_id") == request["msg_id"]
             if content.get("comm_id") == COMM_ID:
                 assert message["msg_type"] == "comm_msg"
-                notices.append(content["data"])
+                if content["data"]["kind"] == "busy":
+                    is_busy = bool(content["data"]["text"])
+                else:
+                    notices.append(content["data"])
             elif is_answer and content.get("execution_state") == "idle":
-                return notices
+                is_answered = True
             else:
                 self.others.append((message["msg_type"], content.get("comm_id")))
+        return notices
 
 
 @pytest.fixture(scope="module")
@@ -70,23 +76,23 @@ def kinds(notices):
     return [notice["kind"] for notice in notices]
 
 
-def test_a_watching_panel_gets_a_snapshot_after_each_cell(panel):
+def test_a_watching_panel_gets_a_snapshot_after_each_change(panel):
     (first,) = panel.ask("watch")
     assert [(row["name"], row["cell"]) for row in first["snapshot"]["fragments"]] == [
         ("op", "op's"),
         ("body", "body's"),
     ]
     (after,) = panel.run("%%cuda_header h.cuh\nint a;", "header's")
-    assert after["snapshot"]["headers"] == [{"kind": "header", "name": "h.cuh", "cell": "header's"}]
-    panel.ask("watch", panel="b")
-    panel.ask("stop")
-    assert kinds(panel.run("1")) == ["snapshot"]
-    panel.ask("stop", panel="b")
+    text = zlib.crc32(b"%%cuda_header h.cuh\nint a;")
+    assert after["snapshot"]["headers"] == [{"kind": "header", "name": "h.cuh", "cell": "header's", "checksum": text}]
     assert panel.run("1") == []
+    (closed,) = panel.ask("watch", isOpen=False)
+    assert first["snapshot"]["details"] and closed["snapshot"]["details"] is None
 
 
 def test_a_panel_that_has_gone_is_asked_once_and_then_forgotten(panel):
-    notices = panel.ask("watch") + [notice for _ in range(40) for notice in panel.run("1")]
+    edits = [f"%%cuda_header h.cuh\nint a{number};" for number in range(40)]
+    notices = panel.ask("watch") + [notice for edit in edits for notice in panel.run(edit, "header's")]
     assert len(notices) == 32 and [notice["renew"] for notice in notices if notice["renew"]] == [["a"]]
 
 
@@ -103,7 +109,7 @@ def test_a_new_inspector_closes_the_one_before(panel):
 
 
 def test_it_answers_another_version_and_after_unloading(panel):
-    assert panel.ask("watch", version=2) == [{"version": 1, "kind": "refused"}]
+    assert panel.ask("watch", version=1) == [{"version": 2, "kind": "refused"}]
     assert kinds(panel.run("%unload_ext rtcx_lab") + panel.ask("watch")) == ["unloaded", "unloaded"]
     assert kinds(panel.run("%load_ext rtcx_lab") + panel.ask("measure_cache")) == ["loaded", "cache"]
 
@@ -111,17 +117,16 @@ def test_it_answers_another_version_and_after_unloading(panel):
 def test_a_snapshot_builds_nothing(notebook):
     def rows():
         before = rtcx.cache.stats()
-        taken = snapshot(workspace_of(notebook.shell))
+        taken = snapshot(workspace_of(notebook.shell), for_panel=True)
         assert rtcx.cache.stats() == before
         return {row["name"]: row for row in json.loads(json.dumps(taken["fragments"] + taken["libraries"]))}
 
     Path("factor.cuh").write_text("#define FACTOR 2")
     notebook.run('%%cuda_fragment op\n#include "factor.cuh"\n__device__ float op(float x) { return x * FACTOR; }')
     notebook.run(BODY)
-    notebook.run("%%cuda_fragment quiet --quiet\n__global__ void alone() {}")
     notebook.run("%link prog body op")
     assert {row["state"] for row in rows().values()} == {"current"}
-    assert rows()["quiet"]["kernels"] == [{"name": "alone"}] and rows()["prog"]["inputs"] == ["body", "op"]
+    assert rows()["body"]["kernels"] == [{"name": "apply"}] and rows()["prog"]["inputs"] == ["body", "op"]
     assert rows()["prog"]["kernels"][0]["registers"] == notebook["prog"].apply.registers
 
     Path("factor.cuh").write_text("#define FACTOR 30")
@@ -134,7 +139,7 @@ def test_a_snapshot_builds_nothing(notebook):
 
 def test_each_overload_has_a_name_that_finds_it(notebook):
     notebook.run("%%cuda_fragment both\n__global__ void k(int*) {}\n__global__ void k(float*) {}")
-    (row,) = snapshot(workspace_of(notebook.shell))["fragments"]
+    (row,) = snapshot(workspace_of(notebook.shell), for_panel=True)["fragments"]
     assert [notebook["both"][kernel["name"]].params[0].type.spelling for kernel in row["kernels"]] == ["float*", "int*"]
 
 
@@ -145,5 +150,5 @@ def test_the_extension_has_the_packages_version():
 
 def test_the_snapshot_names_the_device(device, notebook):
     notebook.run("%%cuda_fragment f\n__global__ void k() {}")
-    shown = json.dumps(snapshot(workspace_of(notebook.shell)))
+    shown = json.dumps(snapshot(workspace_of(notebook.shell), for_panel=True))
     assert notebook["f"].arch in shown and ("NVIDIA" in shown) == (device.name == "gpu")

@@ -1,9 +1,14 @@
-/** Finds which messages are about which cell. They are read from the outputs, so they are saved with the notebook. */
+/**
+ * Finds which messages are about which cell, and which cells were edited since they ran.
+ * The kernel's state decides for each cell that it has run. For the others there are only the saved outputs.
+ */
 
 import { type ICellModel, type ICodeCellModel, isCodeCellModel } from "@jupyterlab/cells";
-import type { INotebookModel } from "@jupyterlab/notebook";
+import type { NotebookPanel } from "@jupyterlab/notebook";
 import { Signal } from "@lumino/signaling";
 
+import { checksumOf } from "../kernel/checksum";
+import { linkTo } from "../kernel/kernel-link";
 import { type Message, messagesIn } from "../outputs/bundle";
 import { soon } from "../soon";
 
@@ -13,7 +18,9 @@ class CellMessages {
   list: readonly Message[] = [];
   readonly changed = new Signal<this, void>(this);
 
-  set(list: readonly Message[]): void {
+  set(found: readonly Message[]): void {
+    const distinct = new Map(found.map((each) => [`${each.line}:${each.column}:${each.message}`, each]));
+    const list = [...distinct.values()].slice(0, MAX_MESSAGES_IN_A_CELL);
     if (JSON.stringify(list) === JSON.stringify(this.list)) return;
     this.list = list;
     this.changed.emit();
@@ -21,7 +28,6 @@ class CellMessages {
 }
 
 const byCell = new WeakMap<ICellModel, CellMessages>();
-const watched = new WeakSet<INotebookModel | ICellModel>();
 
 export function messagesAbout(cell: ICellModel): CellMessages {
   const messages = byCell.get(cell) ?? new CellMessages();
@@ -29,36 +35,37 @@ export function messagesAbout(cell: ICellModel): CellMessages {
   return messages;
 }
 
-export function watchMessages(notebook: INotebookModel): void {
-  if (watched.has(notebook)) return;
-  watched.add(notebook);
+export function watchMessages(notebook: NotebookPanel): void {
+  const link = linkTo(notebook);
   const update = soon(() => {
     if (notebook.isDisposed) return;
-    const cells = [...notebook.cells].filter(isCodeCellModel);
-    for (const cell of cells.filter((cell) => !watched.has(cell))) {
-      watched.add(cell);
-      cell.outputs.changed.connect(update);
-      cell.stateChanged.connect(update);
+    const known = link.snapshot?.cells ?? {};
+    const saved = savedMessages(notebook.content.widgets.map(({ model }) => model).filter(isCodeCellModel));
+    for (const widget of notebook.content.widgets) {
+      const cell = widget.model;
+      const state = Object.hasOwn(known, cell.id) ? known[cell.id] : null;
+      messagesAbout(cell).set(state?.messages ?? saved.get(cell) ?? []);
+      widget.toggleClass("rtcx-mod-edited", state !== null && state.checksum !== checksumOf(cell));
     }
-    distribute(cells);
   });
-  notebook.cells.changed.connect(update);
+  link.changed.connect(update);
+  notebook.content.modelContentChanged.connect(update);
   update();
 }
 
-function distribute(cells: ICodeCellModel[]): void {
+function savedMessages(cells: ICodeCellModel[]): Map<ICellModel, Message[]> {
   const byId = new Map(cells.map((cell) => [cell.id, cell]));
-  const found = new Map(cells.map((cell) => [cell, new Map<string, Message>()]));
+  const found = new Map<ICellModel, Message[]>(cells.map((cell) => [cell, []]));
   for (const cell of cells) {
     for (let index = 0; index < cell.outputs.length; index++) {
       for (const message of messagesIn(cell.outputs.get(index))) {
         const subject = message.cell ? byId.get(message.cell) : cell;
-        // What an output says of another cell is out of date once that cell has run again.
-        if (!subject || (subject.executionCount ?? 0) > (cell.executionCount ?? Infinity)) continue;
-        found.get(subject)?.set(`${message.line}:${message.column}:${message.message}`, message);
+        // What an output says of another cell holds only for the text that was compiled.
+        if (subject && (message.checksum ?? checksumOf(subject)) === checksumOf(subject)) {
+          found.get(subject)?.push(message);
+        }
       }
     }
   }
-  for (const [cell, messages] of found)
-    messagesAbout(cell).set([...messages.values()].slice(0, MAX_MESSAGES_IN_A_CELL));
+  return found;
 }

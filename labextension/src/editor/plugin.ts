@@ -1,7 +1,7 @@
 import type { JupyterFrontEndPlugin } from "@jupyterlab/application";
 import { CodeCellModel } from "@jupyterlab/cells";
 import { EditorExtensionRegistry, IEditorExtensionRegistry } from "@jupyterlab/codemirror";
-import { INotebookTracker, type NotebookPanel } from "@jupyterlab/notebook";
+import { INotebookTracker } from "@jupyterlab/notebook";
 
 import { watchMessages } from "./cell-messages";
 import { languageSwitch } from "./language-switch";
@@ -24,8 +24,7 @@ export const editorPlugin: JupyterFrontEndPlugin<void> = {
             ])
           : null,
     });
-    const watch = (notebook: NotebookPanel) => watchMessages(notebook.context.model);
-    notebooks?.forEach(watch);
-    notebooks?.widgetAdded.connect((_, notebook) => watch(notebook));
+    notebooks?.forEach(watchMessages);
+    notebooks?.widgetAdded.connect((_, notebook) => watchMessages(notebook));
   },
 };

@@ -6,6 +6,8 @@ export const VIEW_TYPE = "application/vnd.rtcx-lab.view+json";
 export const WIDGET_TYPE = "application/vnd.jupyter.widget-view+json";
 const VERSION = 1;
 
+type Output = Pick<IRenderMime.IMimeModel, "data">;
+
 export interface Message {
   severity: "error" | "warning" | "note";
   message: string;
@@ -16,6 +18,8 @@ export interface Message {
   text: string;
   /** The id of the cell that it is about, or null for the output's own. */
   cell: string | null;
+  /** That of the other cell's text when it was compiled. */
+  checksum: number | null;
 }
 
 function fields(value: unknown): Record<string, unknown> {
@@ -26,30 +30,30 @@ function isPosition(value: unknown): value is number {
   return Number.isInteger(value) && (value as number) >= 1;
 }
 
-function knownView(output: IRenderMime.IMimeModel): Record<string, unknown> | null {
+function knownView(output: Output): Record<string, unknown> | null {
   const view = fields(output.data[VIEW_TYPE]);
   return view.version === VERSION ? view : null;
 }
 
-export function messagesIn(output: IRenderMime.IMimeModel): Message[] {
+export function messagesIn(output: Output): Message[] {
   const listed = knownView(output)?.diagnostics;
   return (Array.isArray(listed) ? listed : [])
     .map(fields)
-    .flatMap(({ severity, message, line, column, text, cell }) => {
+    .flatMap(({ severity, message, line, column, text, cell, checksum }) => {
       if (severity !== "error" && severity !== "warning" && severity !== "note") return [];
       if (typeof message !== "string" || typeof text !== "string" || !isPosition(line)) return [];
       const place = { line, column: isPosition(column) ? column : null, cell: typeof cell === "string" ? cell : null };
-      return [{ severity, message, text, ...place }];
+      return [{ severity, message, text, ...place, checksum: typeof checksum === "number" ? checksum : null }];
     });
 }
 
-export function widgetIdIn(output: IRenderMime.IMimeModel): string | null {
+export function widgetIdIn(output: Output): string | null {
   const id = knownView(output) && fields(output.data[WIDGET_TYPE]).model_id;
   return typeof id === "string" && id ? id : null;
 }
 
 /** A notebook file may hold a text as a list of lines. */
-export function textIn(output: IRenderMime.IMimeModel, mimeType: string): string {
+export function textIn(output: Output, mimeType: string): string {
   const value = output.data[mimeType];
   return Array.isArray(value) ? value.join("") : typeof value === "string" ? value : "";
 }

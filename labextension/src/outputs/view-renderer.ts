@@ -5,12 +5,16 @@ import { el } from "../dom";
 import { textIn, widgetIdIn } from "./bundle";
 import type { LiveWidgets } from "./live-widgets";
 
+const NOT_LIVE = "This is its last saved state. Run the cell to bring it back.";
+
 /**
  * Shows an output's widget while that is alive in a kernel, and its saved HTML before and after.
  * An untrusted output may show its widget too: that comes from the user's kernel, and nothing of it from the file.
  */
 export class ViewRenderer extends Panel implements IRenderMime.IRenderer {
-  private readonly saved = new Widget();
+  private readonly content = el("div", { className: "jp-RenderedHTMLCommon jp-RenderedHTML" });
+  private readonly mark = el("span", { className: "rtcx-output-mark", title: NOT_LIVE }, "not live");
+  private readonly saved = new Widget({ node: el("div", { className: "rtcx-output-saved" }, this.content, this.mark) });
   private wantedId: string | null = null;
   private live: { id: string; view?: Widget } | null = null;
 
@@ -20,21 +24,21 @@ export class ViewRenderer extends Panel implements IRenderMime.IRenderer {
   ) {
     super();
     this.addClass("rtcx-output");
-    this.saved.node.classList.add("rtcx-output-saved", "jp-RenderedHTMLCommon", "jp-RenderedHTML");
     this.addWidget(this.saved);
     liveWidgets.changed.connect(this.choose, this);
   }
 
   async renderModel(model: IRenderMime.IMimeModel): Promise<void> {
     this.wantedId = widgetIdIn(model);
+    this.mark.hidden = !this.wantedId;
     this.choose();
     const source = textIn(model, "text/html");
-    if (!source) return this.saved.node.replaceChildren(el("pre", {}, textIn(model, "text/plain")));
+    if (!source) return this.content.replaceChildren(el("pre", {}, textIn(model, "text/plain")));
     const { sanitizer, resolver, linkHandler } = this.options;
     // A $ in source code starts no formula.
     const noFormulas = { shouldTypeset: false, latexTypesetter: null };
     await renderHTML({
-      host: this.saved.node,
+      host: this.content,
       source,
       trusted: model.trusted,
       sanitizer,

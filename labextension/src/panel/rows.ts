@@ -1,17 +1,19 @@
 /** What the lists of fragments, libraries and kernels say, as plain data. */
 
-import type { ICodeCellModel } from "@jupyterlab/cells";
 import type { Notebook } from "@jupyterlab/notebook";
 
+import { checksumOf } from "../kernel/checksum";
+import type { Build, Header, Kernel, Snapshot, Subject } from "../kernel/protocol";
 import { definedNames, type Magic } from "../magics";
-import type { Build, Header, Kernel, Snapshot, Subject } from "./protocol";
 
 export interface Row {
   id: string;
   name: string;
   detail: string;
-  mark: "stale" | "failed" | "edited" | "no cell" | null;
+  mark: "stale" | "failed" | "no cell" | null;
   reason: string;
+  /** Whether its cell's text is not what was compiled. */
+  isEdited: boolean;
   /** The cell that a click goes to, or -1. */
   cellIndex: number;
   subject: Subject | null;
@@ -70,10 +72,11 @@ function findCell({ kind, name }: Build | Header, notebook: Notebook): number {
 
 function itemRow(item: Build | Header, cellIndex: number, notebook: Notebook): Row {
   const { kind, name } = item;
-  const row: Row = { id: `${kind} ${name}`, name, detail: kind, mark: null, reason: "", cellIndex, subject: null };
-  const cell = notebook.widgets[cellIndex]?.model as ICodeCellModel | undefined;
+  const cell = notebook.widgets[cellIndex]?.model;
+  const isEdited = Boolean(cell) && checksumOf(cell) !== item.checksum;
+  const id = `${kind} ${name}`;
+  const row: Row = { id, name, detail: kind, mark: null, reason: "", isEdited, cellIndex, subject: null };
   if (!cell) Object.assign(row, { mark: "no cell", reason: "the kernel has it, but no cell here defines it" });
-  else if (cell.isDirty) Object.assign(row, { mark: "edited", reason: "its cell has changed since it was run" });
   if (item.kind === "header") return row;
   const trouble = item.state === "current" ? {} : { mark: item.state, reason: item.reason };
   const detail = item.kind === "library" ? item.inputs.join(" + ") : (item.target ?? "");
@@ -89,6 +92,7 @@ function kernelRow(kernel: Kernel, index: number, build: Build, cellIndex: numbe
     detail: registers === undefined ? "not linked" : amounts.filter(Boolean).join(", "),
     mark: build.state === "stale" ? "stale" : null,
     reason: "",
+    isEdited: false,
     cellIndex,
     subject: { kind: build.kind, name: build.name, kernel: kernel.name },
   };

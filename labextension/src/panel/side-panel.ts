@@ -4,15 +4,16 @@ import { Signal } from "@lumino/signaling";
 import { Panel, Widget } from "@lumino/widgets";
 
 import { goToCell, INSERT_FRAGMENT, INSERT_LINK, LOAD } from "../commands";
+import { type KernelLink, type LinkState, linkTo } from "../kernel/kernel-link";
+import type { Details, Snapshot, Subject } from "../kernel/protocol";
 import { LOAD_LINE } from "../magics";
 import { soon } from "../soon";
 import { el } from "../dom";
 import { button, note, redraw, span } from "./parts";
 import { InspectorHost } from "./inspector-host";
-import { KernelLink, type LinkState } from "./kernel-link";
-import type { Snapshot, Subject } from "./protocol";
 import { type Row, rowsOf } from "./rows";
 import { Section } from "./section";
+import { resizeSideBar } from "./side-bar";
 import { cacheView, environmentView, listSummary, listView } from "./views";
 
 export interface Actions {
@@ -41,6 +42,9 @@ const NOTICES: Record<LinkState, string> = {
 };
 // Measuring the cache walks its folder, so a run of cells shares one measurement.
 const MEASURE_DELAY_MS = 700;
+// As in the style sheet.
+const NARROW_PIXELS = 300;
+const WIDE_PIXELS = 560;
 
 /** Follows the active notebook and its active cell, for as long as it is visible. */
 export class SidePanel extends Panel {
@@ -60,6 +64,7 @@ export class SidePanel extends Panel {
   private readonly known = new WeakMap<NotebookPanel, Followed>();
   private followed: Followed | null = null;
   private rows: Row[] = [];
+  private narrowWidth = NARROW_PIXELS;
   private measured: Snapshot | null = null;
   private readonly drawSoon = soon(() => this.draw());
   private readonly followActiveCellSoon = soon(() => this.followActiveCell());
@@ -91,7 +96,7 @@ export class SidePanel extends Panel {
     if (notebook === (this.followed?.notebook ?? null)) return;
     if (this.followed) {
       const { link, notebook: old } = this.followed;
-      link.watching = false;
+      link.isPanelOpen = false;
       for (const sender of [link, old.content]) Signal.disconnectBetween(sender, this);
     }
     this.followed = notebook && (this.known.get(notebook) ?? this.meet(notebook));
@@ -108,14 +113,14 @@ export class SidePanel extends Panel {
 
   draw(): void {
     const followed = this.followed?.notebook.isDisposed ? null : this.followed;
-    if (followed) followed.link.watching = this.isVisible;
-    const snapshot = this.isVisible ? followed?.link.snapshot : null;
+    if (followed) followed.link.isPanelOpen = this.isVisible;
+    const snapshot = this.isVisible && followed?.link.snapshot?.details ? followed.link.snapshot : null;
     this.overview.setHidden(!snapshot);
     this.inspector.setHidden(!snapshot);
     this.notice.setHidden(Boolean(snapshot));
     this.drawHead(followed);
-    if (followed && snapshot) {
-      this.drawOverview(followed, snapshot);
+    if (followed && snapshot?.details) {
+      this.drawOverview(followed, snapshot, snapshot.details);
       this.drawInspector(followed, snapshot);
     } else {
       this.drawNotice(followed);
@@ -146,7 +151,7 @@ export class SidePanel extends Panel {
   }
 
   private meet(notebook: NotebookPanel): Followed {
-    const followed = { notebook, link: new KernelLink(notebook.sessionContext), subject: null };
+    const followed = { notebook, link: linkTo(notebook), subject: null };
     this.known.set(notebook, followed);
     notebook.context.pathChanged.connect(this.drawSoon, this);
     return followed;
@@ -173,7 +178,7 @@ export class SidePanel extends Panel {
     );
   }
 
-  private drawOverview({ notebook, link }: Followed, snapshot: Snapshot): void {
+  private drawOverview({ notebook, link }: Followed, snapshot: Snapshot, { environment, counters }: Details): void {
     const { fragments, libraries, kernels, moreKernels } = rowsOf(snapshot, notebook.content);
     this.rows = [...libraries, ...fragments, ...kernels];
     const drawList = (section: Section, rows: Row[], whenEmpty: string, more = 0) => {
@@ -185,10 +190,10 @@ export class SidePanel extends Panel {
     drawList(this.libraries, libraries, "Run a %%link cell.");
     drawList(this.kernels, kernels, "No __global__ function so far.", moreKernels);
 
-    this.device.summary = this.device.isOpen ? "" : (snapshot.environment.device ?? "");
-    redraw(this.device.body.node, environmentView(snapshot.environment));
+    this.device.summary = this.device.isOpen ? "" : (environment.device ?? "");
+    redraw(this.device.body.node, environmentView(environment));
     this.cache.summary = link.usage && this.cache.isOpen ? `${link.usage.saved.toFixed(1)} s saved` : "";
-    redraw(this.cache.body.node, cacheView(snapshot.counters, link.usage));
+    redraw(this.cache.body.node, cacheView(counters, link.usage));
     if (this.cache.isOpen && this.measured !== snapshot) {
       this.measured = snapshot;
       this.measureSoon();
@@ -225,8 +230,10 @@ export class SidePanel extends Panel {
   /** The style sheet gives the inspector more width, which the side bar must be told to read. */
   private widen(wanted: boolean): void {
     if (wanted === this.hasClass("rtcx-mod-inspecting")) return;
+    if (wanted && this.node.offsetWidth < WIDE_PIXELS) this.narrowWidth = this.node.offsetWidth;
     this.toggleClass("rtcx-mod-inspecting", wanted);
     this.parent?.fit();
+    if (!wanted && this.isVisible && !this.inspector.isOpen) resizeSideBar(this, this.narrowWidth);
   }
 
   private goToRow(target: Element): void {

@@ -2,8 +2,10 @@
 
 import { el } from "../dom";
 import { note, span } from "./parts";
-import type { CacheUsage, Counters, Environment, Snapshot } from "./protocol";
+import type { CacheUsage, Counters, Details, Environment } from "../kernel/protocol";
 import type { Row } from "./rows";
+
+const EDITED = "Its cell has changed since it was run. A launch runs the earlier text.";
 
 export function environmentView({ device, target, remark, problem, tools }: Environment): HTMLElement {
   return el(
@@ -28,19 +30,20 @@ export function listSummary(rows: Row[]): string {
   return troubles.join(", ") || String(rows.length || "");
 }
 
-function rowView({ id, name, detail, mark, reason }: Row, isActive: boolean): HTMLElement {
+function rowView({ id, name, detail, mark, reason, isEdited }: Row, isActive: boolean): HTMLElement {
+  const edited = isEdited && el("span", { className: "rtcx-panel-edited", title: EDITED }, "edited");
   const view = el(
     "button",
     { className: "rtcx-panel-row", name: id, title: [name, detail, reason].filter(Boolean).join("\n") },
-    span("line", span("name", name), " ", span("detail", detail), " ", mark && span("mark", mark)),
-    reason && mark !== "edited" && span("reason", reason),
+    span("line", span("name", name), " ", span("detail", detail), " ", edited, " ", mark && span("mark", mark)),
+    reason && span("reason", reason),
   );
-  if (mark) view.dataset.mark = mark;
+  if (mark || isEdited) view.dataset.mark = mark ?? "edited";
   if (isActive) view.setAttribute("aria-current", "true");
   return view;
 }
 
-export function cacheView(counters: Snapshot["counters"], usage: CacheUsage | null): HTMLElement {
+export function cacheView(counters: Details["counters"], usage: CacheUsage | null): HTMLElement {
   const heading = ["", "memory", "disk", "built"].map((text) => el("th", { scope: "col" }, text));
   const counts = Object.entries(counters).map(([kind, count]) =>
     el("tr", {}, el("th", { scope: "row" }, kind), ...outcomes(count).map((n) => el("td", {}, n.toLocaleString()))),

@@ -81,9 +81,8 @@ class PanelComm:
             action(self._panel(str(request.get("panel"))), request)
 
     def _panel(self, name: str) -> _Panel:
-        panel = self._panels[name] = self._panels.pop(name, None) or _Panel(
-            JobQueue(lambda text: self._send("busy", panel=name, text=text))
-        )
+        new = _Panel(JobQueue(lambda text: self._send("busy", panel=name, text=text)))
+        panel = self._panels[name] = self._panels.pop(name, new)
         for oldest in list(self._panels)[:-_MAX_PANELS]:
             self._panels.pop(oldest).close_inspector()
         return panel

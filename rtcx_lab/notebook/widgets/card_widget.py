@@ -108,6 +108,10 @@ class CardWidget(FollowingWidget):
     def as_html(self) -> str:
         return "".join([self.html, *self._inspector_form("text/html")])
 
+    @property
+    def display_id(self) -> str | None:
+        return None if self.inspector else str(self.model_id)
+
     def output(self) -> dict[str, Any]:
         return bundle(self.as_text(), self.as_html(), self, self._squiggles)
 

@@ -32,15 +32,15 @@ def bundle(text: str, html: str, widget: Any = None, diagnostics: Sequence[dict[
     return data
 
 
-def update_output(widget_id: str, data: dict[str, Any]) -> None:
+def update_output(data: dict[str, Any], display_id: str | None) -> None:
     """Replace the stored form of a widget's outputs.
 
-    Any front end does this for an output that has the widget's id as its display id. The JupyterLab extension does it
-    for every output of the widget, even after a reload.
+    The JupyterLab extension finds them by the widget's id, even after a reload. Other front ends find them by a display
+    id, and draw the widget again.
     """
     if kernel := getattr(get_ipython(), "kernel", None):
         # Sent directly, since `%%capture` would take what is published for an output of its own cell.
-        content = {"data": data, "metadata": {}, "transient": {"display_id": widget_id}}
+        content = {"data": data, "metadata": {}, "transient": {"display_id": display_id or VIEW_TYPE}}
         kernel.send_response(kernel.iopub_socket, "update_display_data", content)
 
 

@@ -94,6 +94,11 @@ class LabWidget(anywidget.AnyWidget):
         if action := getattr(self, f"_do_{message.get('do')}", None):
             action(message)
 
+    @property
+    def display_id(self) -> str | None:
+        """The display id of its output, if it loses nothing by being drawn again."""
+        return None
+
     def output(self) -> dict[str, Any]:
         """Return the MIME bundle that shows the widget."""
         return bundle(self.as_text(), self.as_html(), self)
@@ -112,7 +117,7 @@ class LabWidget(anywidget.AnyWidget):
             return
         before, self.saved, self._has_changed = self.saved, self.output(), False
         if self in _displayed and self.saved != before:
-            update_output(self.model_id, self.saved)
+            update_output(self.saved, self.display_id)
 
     def kept(self: Widget) -> Widget:
         """Keep the widget open until the caller closes it, and return it."""
@@ -144,7 +149,7 @@ class LabWidget(anywidget.AnyWidget):
 def resend_outputs() -> None:
     """Bring a page that was reloaded, or not connected, up to date."""
     for widget in list(_displayed):
-        update_output(widget.model_id, widget.saved)
+        update_output(widget.saved, None)
 
 
 def running_cell() -> CellRun | None:

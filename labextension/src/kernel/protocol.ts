@@ -1,14 +1,16 @@
-/** The messages between the panel and rtcx_lab/notebook/lab/panel.py. Each also carries `version`. */
+/** The messages between the extension and rtcx_lab/notebook/lab/panel.py. Each also carries `version`. */
 
 import type { ReadonlyPartialJSONObject } from "@lumino/coreutils";
 
+import type { Message } from "../outputs/bundle";
+
 export const COMM_ID = "rtcx_lab.panel";
-export const VERSION = 1;
+export const VERSION = 2;
 
 /** Each also carries `panel`, the sender's name. */
 export type Request =
-  | { do: "watch" } // for a snapshot now, and one after each of the next cells
-  | { do: "stop" }
+  | { do: "watch"; isOpen: boolean; isFirst: boolean } // for a snapshot now, and whenever the next cells change it
+  | { do: "stop" } // the build that the panel's inspector waits for
   | { do: "measure_cache" }
   | { do: "update_inspector" }
   | { do: "inspect"; subject: Subject | null; ticket: string }; // closes the panel's earlier inspector
@@ -17,6 +19,7 @@ export type Request =
 export type Notice =
   | { kind: "loaded" | "unloaded" | "refused" }
   | { kind: "snapshot"; snapshot: Snapshot; renew: string[] } // the panels named must ask to watch again
+  | { kind: "busy"; panel: string; text: string }
   | { kind: "cache"; usage: CacheUsage }
   | Inspection;
 
@@ -34,10 +37,17 @@ export type Subject = {
 };
 
 export interface Snapshot {
-  environment: Environment;
   fragments: Build[];
   libraries: Build[];
   headers: Header[];
+  /** By id, each cell that has defined something in this kernel. */
+  cells: Record<string, { checksum: number; messages: Message[] }>;
+  /** Null unless a panel is open. */
+  details: Details | null;
+}
+
+export interface Details {
+  environment: Environment;
   counters: Record<"fragments" | "libraries", Counters>;
 }
 
@@ -55,12 +65,15 @@ export interface Header {
   name: string;
   /** The id of the cell that defined it. */
   cell: string | null;
+  /** That of the cell's text, as it was run. */
+  checksum: number;
 }
 
 export interface Build {
   kind: "fragment" | "library";
   name: string;
   cell: string | null;
+  checksum: number;
   state: "current" | "stale" | "failed";
   /** Why it is stale, or failed. */
   reason: string;

@@ -1,4 +1,5 @@
 import type { ISessionContext } from "@jupyterlab/apputils";
+import type { NotebookPanel } from "@jupyterlab/notebook";
 import { type Kernel, KernelMessage } from "@jupyterlab/services";
 import { UUID } from "@lumino/coreutils";
 import { Signal } from "@lumino/signaling";
@@ -15,20 +16,30 @@ import {
 
 export type LinkState = "no kernel" | "waiting" | "not loaded" | "other version" | "loaded";
 
+const links = new WeakMap<NotebookPanel, KernelLink>();
+
+export function linkTo(notebook: NotebookPanel): KernelLink {
+  const link = links.get(notebook) ?? new KernelLink(notebook.sessionContext);
+  links.set(notebook, link);
+  return link;
+}
+
 /**
- * The panel's line to one notebook's kernel. It sends nothing unless it is watching, and nothing on the comm until
- * the kernel is known to have it. The messages are sent raw, and not through a comm object, so they queue with the
- * cells and never run beside one, and so they work on a kernel that two notebooks share.
+ * Follows the state in one notebook's kernel. It sends nothing on the comm until the kernel is known to have it.
+ * The messages are sent raw, and not through a comm object, so they queue with the cells, and so they work on a
+ * kernel that two notebooks share.
  */
 export class KernelLink {
   state: LinkState = "waiting";
   snapshot: Snapshot | null = null;
   usage: CacheUsage | null = null;
+  /** What the kernel is doing for the panel's inspector. */
+  busy = "";
   readonly changed = new Signal<this, void>(this);
   readonly inspected = new Signal<this, Inspection>(this);
 
   private readonly name = UUID.uuid4();
-  private isWatching = false;
+  private isOpen = false;
   private isRestarting = false;
   /** Rises whenever an answer that is on its way would be out of date. */
   private era = 0;
@@ -41,16 +52,15 @@ export class KernelLink {
     this.startOver();
   }
 
-  set watching(wanted: boolean) {
-    if (wanted === this.isWatching) return;
-    this.isWatching = wanted;
-    if (wanted) this.ask();
-    else this.send({ do: "stop" });
+  set isPanelOpen(isOpen: boolean) {
+    if (isOpen === this.isOpen) return;
+    this.isOpen = isOpen;
+    this.renew();
   }
 
   /** Asks for a snapshot now, and for one after each of the next cells. */
-  renew(): void {
-    if (this.isWatching) this.send({ do: "watch" });
+  renew(isFirst = false): void {
+    this.send({ do: "watch", isOpen: this.isOpen, isFirst });
   }
 
   send(request: Request): void {
@@ -88,7 +98,6 @@ export class KernelLink {
   }
 
   private ask(): void {
-    if (!this.isWatching) return;
     const era = this.era;
     this.kernel?.requestCommInfo({ target_name: COMM_ID }).then(({ content }) => {
       if (era !== this.era) return;
@@ -99,13 +108,14 @@ export class KernelLink {
 
   private watchLoaded(): void {
     if (this.state !== "loaded") this.enter("loaded");
-    this.renew();
+    this.renew(true);
   }
 
   private enter(state: LinkState): void {
     this.era++;
     this.state = state;
     this.snapshot = this.usage = null;
+    this.busy = "";
     this.changed.emit();
   }
 
@@ -120,6 +130,9 @@ export class KernelLink {
         return this.enter("not loaded");
       case "inspector":
         return this.inspected.emit(notice);
+      case "busy":
+        if (notice.panel === this.name) this.busy = notice.text;
+        return this.changed.emit();
       case "cache":
         this.usage = notice.usage;
         return this.changed.emit();
