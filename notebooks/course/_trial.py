@@ -28,6 +28,10 @@ _FAULT_HINTS = {
     "misaligned": "A vector such as `float4` must start on a multiple of its size. Use single elements here.",
     "mask": "A lane must be in the mask that it passes. For a whole warp, the mask is `0xffffffff`.",
 }
+_NEGATIVE_INDEX = (
+    "Unlike NumPy, C++ does not count a negative index from the end: `x[-1]` lies before the array. "
+    "The last element is `x[n - 1]`."
+)
 # A barrier that fails unless the whole block is at it.
 _COUNTED_BARRIER = "(__syncthreads_count(1) == blockDim.x * blockDim.y * blockDim.z ? void() : __trap())"
 
@@ -43,6 +47,7 @@ class Hints:
     gaps: str = "Which threads write, and where? Every element of the result needs one."
     outside: str = "The last block may have more threads than there are elements. Guard with `if (i < n)`."
     outside_shared: str = "An index into shared memory counts within the block, and must stay below the array's size."
+    same_place: str = "Two threads write to one place. Give each its own, or put a barrier between them."
 
 
 class Trial:
@@ -119,6 +124,13 @@ class Trial:
             _launch(self._rebuilt(source), grid, block, list(counted.values()))
         return int(counted["out"][0])
 
+    def count_requests(self, grid: Any, block: Any, arguments: Mapping[str, Any]) -> int:
+        """How many requests to global memory a launch makes, whatever its result."""
+        copies = {name: _copy(value) for name, value in arguments.items()}
+        with contextlib.redirect_stdout(io.StringIO()):
+            trace = self._simulate(grid, block, copies, _describe(grid, block, arguments), self._hints.outside)
+        return trace.total.global_requests
+
     def quote(self, file: str | None, line: int | None) -> str:
         """A line of the learner's code. Empty if the place is elsewhere."""
         if not self._answer or file != self._answer.name or not line:
@@ -150,8 +162,11 @@ class Trial:
                 "The kernel's parameters are not the exercise's.", self._signature_hint(), str(error)
             ) from None
         except rtcx.KernelFault as fault:
-            listing = f"{fault}\n    {self.quote(fault.file, fault.line)}".strip()
+            line = self.quote(fault.file, fault.line)
+            listing = f"{fault}\n    {line}".strip()
             hint = self._fault_hint(str(fault).partition(":")[2], outside)
+            if re.search(r"\w\[-\d", str(fault)) and re.search(r"\[\s*[-~]", line):
+                hint = _NEGATIVE_INDEX
             raise Mistake(f"{case}, the kernel failed.", hint, listing) from None
 
     def _fault_hint(self, message: str, outside: str) -> str:
@@ -173,7 +188,7 @@ class Trial:
                 ("write", "read"): "A thread reads what another has written. Put `__syncthreads()` between the two.",
                 ("read", "write"): "A thread overwrites what another may still be reading. A loop that reuses shared "
                 "memory needs a `__syncthreads()` after the reads too. Or does a thread work that should sit out?",
-            }.get(race.accesses, "Two threads write to one place. Give each its own, or put a barrier between them.")
+            }.get(race.accesses, self._hints.same_place)
             raise Mistake(f"{case}, two threads race on `{race.variable}`.", hint + remark, listing)
         for read in trace.unwritten_reads:
             raise Mistake(

@@ -6,14 +6,14 @@ from typing import Any
 
 from course._answers import fragment_of
 from course._comparing import blank, samples
-from course._costs import require_requests
+from course._costs import require_one_update_each, require_requests
 from course._indexing import blocks_for, index_slips
 from course._trial import Hints, Trial
 
 _GUARD = "The last block has threads to spare. Guard with `if (i < n)`: element `n` itself is past the end."
 _ONE_THREAD_EACH = (
-    "Some elements are handled by several threads, or one thread handles them all. On a GPU the first is a race, and "
-    "the second is slow. Give each element one thread, and let spare threads do nothing."
+    "Give each element one thread, and let spare threads do nothing: several threads on one element race, and one "
+    "thread for all of them is slow."
 )
 
 
@@ -34,8 +34,9 @@ def saxpy(answer: Any) -> str:
             (x + a * y, "`a` multiplies `x[i]`, and not `y[i]`."),
             (a * x + 2 * y, "`y[i]` is added twice: `+=` adds it already."),
         ]
-        trace = trial.run(grid, block, {"a": a, "x": x, "y": y, "n": n}, {"y": a * x + y}, slips)
-        require_requests(trace, 6 * blocks_for(n, 32), _ONE_THREAD_EACH)
+        arguments = {"a": a, "x": x, "y": y, "n": n}
+        trace = trial.run(grid, block, arguments, {"y": a * x + y}, slips)
+        require_one_update_each(trial, trace, grid, block, arguments, 6 * blocks_for(n, 32), _ONE_THREAD_EACH)
     return "It matches NumPy for three sizes of block, and stays inside its arrays."
 
 
@@ -75,6 +76,8 @@ def increment(answer: Any) -> str:
             (one_round, f"Each thread did one element, and there are more elements than threads. Loop. {stride}"),
             (lambda found, x=x: (found > x + 1).any(), f"Some elements were visited more than once. {stride}"),
         ]
-        trace = trial.run(grid, block, {"x": x, "n": n}, {"x": x + 1}, slips)
-        require_requests(trace, 3 * blocks_for(n, 32), f"{_ONE_THREAD_EACH} {stride}")
+        arguments = {"x": x, "n": n}
+        trace = trial.run(grid, block, arguments, {"x": x + 1}, slips)
+        enough = 3 * blocks_for(n, 32)
+        require_one_update_each(trial, trace, grid, block, arguments, enough, f"{_ONE_THREAD_EACH} {stride}")
     return "Every element grew by 1, whatever the size of the grid."

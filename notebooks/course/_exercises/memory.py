@@ -6,7 +6,7 @@ from typing import Any
 
 from course._answers import fragment_of
 from course._comparing import blank, samples
-from course._costs import require_coalesced, require_no_conflicts, require_requests
+from course._costs import require_coalesced, require_no_conflicts, require_one_update_each
 from course._indexing import blocks_for
 from course._mistake import Mistake
 from course._trial import Hints, Trial
@@ -30,7 +30,8 @@ def scale_rows(answer: Any) -> str:
         require_coalesced(trial, trace, "Neighbouring threads should have neighbouring columns, and not rows.")
         # A warp may keep to one row, and so have spare lanes at the end of each, and in each unrolled round.
         enough = 6 * rows * blocks_for(cols, 32)
-        require_requests(trace, enough, "Give each element one thread, and let spare threads rest.")
+        hint = "Give each element one thread, and let spare threads rest."
+        require_one_update_each(trial, trace, grid, 256, arguments, enough, hint)
     return "It matches NumPy, and every request is coalesced."
 
 
@@ -39,11 +40,16 @@ def swizzle(answer: Any) -> str:
         "Wherever the element of row `r` and column `c` is put, it must be fetched from the same place. The write has "
         "`r = y` and `c = x`, and the read has `r = x` and `c = y`."
     )
+    in_range = (
+        "The shifted column must wrap around, and stay from 0 to 31: use `% 32`, or `^` in place of `+`. In C++, "
+        "`%` of a negative number is negative, so add 32 before you subtract."
+    )
     hints = Hints(
         start="Keep the kernel's two accesses to global memory as they were.",
         wrong=both,
         outside="Keep the kernel's two accesses to global memory as they were.",
-        outside_shared="The shifted column must wrap around, and stay below 32: use `% 32`, or `^` in place of `+`.",
+        outside_shared=in_range,
+        same_place=f"Two elements are put in one place of the tile. {in_range}",
     )
     trial = Trial(fragment_of(answer), "transpose(const float* in, float* out, int n)", hints)
     for n in 64, 96:
