@@ -7,8 +7,9 @@ from argparse import SUPPRESS, ArgumentParser
 from pathlib import Path
 
 from rtcx_lab.cli.main import open_lab
-from rtcx_lab.notebook.lab.tutorials import DEFAULT_FOLDER, copy_tutorials
+from rtcx_lab.notebook.lab.tutorials import DEFAULT_FOLDER, changed_files, copy_tutorials
 
+_MAX_LISTED = 5
 _JUPYTER_OPTION_WITH_VALUE = re.compile(r"--(port|ip|browser|config|log-level|[A-Z]\w*\.\w+)")
 
 
@@ -28,7 +29,12 @@ def run(parser: ArgumentParser, words: list[str]) -> int:
     if unknown := [word for word in for_jupyter if arguments.no_open or not word.startswith("-")]:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     first = copy_tutorials(Path(arguments.directory), solutions=not arguments.no_solutions).absolute()
-    print(f"The tutorials are in {first.parent}. Files that you had changed there were kept.")
+    print(f"The tutorials are in {first.parent}.")
+    if kept := changed_files(first.parent):
+        more = f" and {len(kept) - _MAX_LISTED} more" if len(kept) > _MAX_LISTED else ""
+        print(f"Kept as you had changed them: {', '.join(kept[:_MAX_LISTED])}{more}.")
+    if arguments.no_solutions and (first.parent / "solutions").exists():
+        print(f"{first.parent / 'solutions'} was already there, and has not been removed.")
     if not arguments.no_open:
         # Unlike a file name, these also make the URL that Jupyter prints open the notebook.
         start = [f"--ServerApp.root_dir={first.parent}", f"--LabApp.default_url=/lab/tree/{first.name}"]

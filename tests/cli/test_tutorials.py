@@ -35,6 +35,14 @@ def test_a_teacher_can_keep_the_solutions_back_and_add_them_later(command, tmp_p
     assert (folder / "solutions" / FIRST_NOTEBOOK).exists()
 
 
+def test_it_says_what_was_kept_and_nothing_else(command, tmp_path):
+    folder = tmp_path / "new"
+    assert command("tutorials", "--no-open", "--no-solutions", folder).out == f"The tutorials are in {folder}.\n"
+    (folder / SECOND).write_text("my work")
+    assert command("tutorials", "--no-open", folder).out.endswith(f"Kept as you had changed them: {SECOND}.\n")
+    assert "solutions was already there" in command("tutorials", "--no-open", "--no-solutions", folder).out
+
+
 def test_changes_are_kept_and_what_is_missing_comes_back(tmp_path):
     first = copy_tutorials(tmp_path)
     first.write_text("my work")

@@ -33,6 +33,18 @@ def copy_tutorials(directory: Path, *, solutions: bool = True) -> Path:
     return directory / FIRST_NOTEBOOK
 
 
+def changed_files(directory: Path) -> list[str]:
+    """Return the course's files that the user has their own version of. A copy leaves these alone."""
+    source, copied = shipped_folder(), _read_record(directory / _RECORD)
+    present = (name for name in _file_names(source, solutions=True) if os.path.lexists(directory / name))
+    return [
+        name
+        for name in present
+        if directory.resolve() != source
+        and _digest_of_copy(directory / name) not in (_digest((source / name).read_bytes()), copied.get(name, ""))
+    ]
+
+
 def shipped_folder() -> Path:
     package = Path(__file__).resolve().parents[2]
     for folder in (package / "_notebooks", package.parent / "notebooks"):
@@ -47,7 +59,7 @@ def _copy(source: Path, directory: Path, solutions: bool) -> None:
     try:
         for name in _file_names(source, solutions):
             content, target = (source / name).read_bytes(), directory / name
-            present = _digest(target.read_bytes()) if target.is_file() and not target.is_symlink() else None
+            present = _digest_of_copy(target)
             untouched = present is not None and present == copied_before.get(name)
             if present != _digest(content):
                 if os.path.lexists(target) and not untouched:
@@ -74,6 +86,10 @@ def _read_record(path: Path) -> dict[str, str]:
         if record["version"] == _RECORD_VERSION:
             return dict(record["files"])
     return {}
+
+
+def _digest_of_copy(path: Path) -> str | None:
+    return _digest(path.read_bytes()) if path.is_file() and not path.is_symlink() else None
 
 
 def _digest(content: bytes) -> str:
