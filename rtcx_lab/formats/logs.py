@@ -49,9 +49,10 @@ def parse_log(log: str) -> list[Diagnostic]:
             file = context[3] or next((d.file for d in reversed(found) if d.severity != "note"), None)
             found.append(Diagnostic("note", f"during {context[1].strip()}", file, int(context[2])))
         elif match := _LOCATED.fullmatch(row) or _UNLOCATED.fullmatch(row):
-            place = (match["file"], int(match["line"])) if match.re is _LOCATED else (None, None)
+            file, line = (match["file"], int(match["line"])) if match.re is _LOCATED else (None, None)
             message = match["message"].removeprefix("error: ")
-            found.append(Diagnostic(_severity(match["severity"]), demangle_within(message), *place))
+            kind = "end of source" if row.startswith("At end of source") else None
+            found.append(Diagnostic(_severity(match["severity"]), demangle_within(message), file, line, kind=kind))
             continues = True
         elif continues and not row.startswith(("ERROR", "INFO", "Info", "nvJitLink")):
             found[-1] = replace(found[-1], message=f"{found[-1].message}\n{row.strip()}")

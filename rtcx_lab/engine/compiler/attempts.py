@@ -21,7 +21,7 @@ from rtcx_lab.engine.compiler.host_code.messages import (
 )
 from rtcx_lab.engine.compiler.host_code.program import Located, Program
 from rtcx_lab.engine.compiler.host_code.removal import Removal
-from rtcx_lab.engine.compiler.messages import compile_diagnostics, file_key
+from rtcx_lab.engine.compiler.messages import compile_diagnostics, file_key, with_end_of_source_placed
 from rtcx_lab.engine.compiler.missing_names import with_advice
 from rtcx_lab.engine.compiler.probes import Probes, plan_probes
 from rtcx_lab.engine.compiler.request import DEFAULT_DEVICE
@@ -113,7 +113,8 @@ class Attempts:
                     form, self._forms = following, self._forms + 1
                     break
             else:
-                return Result(form, outcome, False, with_advice(self._on_failure(form, found)))
+                errors = with_end_of_source_placed(self._on_failure(form, found), self.unit)
+                return Result(form, outcome, False, with_advice(errors))
 
     @cached_property
     def _program(self) -> Program:

@@ -6,8 +6,10 @@ import functools
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import zip_longest
 
 from rtcx_lab.cxx.characters import stray_characters
+from rtcx_lab.cxx.lexer import blank_comments
 from rtcx_lab.engine.compiler.dialect.overloads import RENAMED
 from rtcx_lab.engine.compiler.host_code.edits import INSERTED
 from rtcx_lab.engine.compiler.host_code.messages import HOST_CODE
@@ -52,6 +54,25 @@ def compile_diagnostics(log: str, unit: Unit, names: Mapping[str, str]) -> list[
         if not skipping:
             found.append(_in_users_terms(diagnostic, unit, names, lines))
     return _stray_characters(found, unit, lines) or list(dict.fromkeys(found))
+
+
+def with_end_of_source_placed(found: list[Diagnostic], unit: Unit) -> list[Diagnostic]:
+    """Gives a line to the errors that NVRTC meets at the end of the source: the open brace's, or else the last."""
+    placed: list[Diagnostic] = []
+    for error, note in zip_longest(found, found[1:]):
+        if error.severity != "error" or error.kind != "end of source":
+            placed.append(error)
+        elif note is not None and note.message == 'to match this "{"':
+            # What else is missing at the end follows from this.
+            return [*placed, replace(note, severity="error", message='this "{" is never closed')]
+        else:
+            source = unit.request.source
+            before = source[: len(blank_comments(source).rstrip())].split("\n")
+            line = source.split("\n")[len(before) - 1]
+            place = unit.request.name, len(before), len(before[-1]) or None
+            shown = line if len(line) <= _MAX_LINE_SHOWN else None
+            placed.append(Diagnostic("error", f"{error.message} at the end of the source", *place, shown))
+    return placed
 
 
 def _is_about_probes(diagnostic: Diagnostic) -> bool:

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import ast
+import contextlib
 import os
+import re
+import timeit
 import traceback
 import weakref
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -14,6 +19,9 @@ from IPython.core.getipython import get_ipython
 import rtcx_lab
 
 _HIDDEN_FOLDERS = tuple(os.path.dirname(package.__file__ or "") + os.sep for package in (rtcx_lab, IPython))
+_MAGIC_CALL = re.compile(r"(?:.*= *)?get_ipython\(\)\.run_(?:line|cell)_magic(\('.*['\"]\))")
+# The magics compile their code under these names, for which Python has no source.
+_TIMED_FILES = ("<timed exec>", "<timed eval>", "<magic-timeit>", "<%cuda_bench>")
 _RED, _PLAIN = "\x1b[31m", "\x1b[0m"
 _shown_in_cards: weakref.WeakSet[BaseException] = weakref.WeakSet()
 
@@ -29,19 +37,49 @@ def shorten(interrupt: KeyboardInterrupt) -> None:
 
 
 def render(shell: Any, error: BaseException) -> list[str]:
-    rows = []
     frames = traceback.extract_tb(error.__traceback__)
     # An interrupt lands in whatever the package had called, such as NumPy or a wait on a pipe.
     while isinstance(error, KeyboardInterrupt) and frames and not frames[-1].filename.startswith(_HIDDEN_FOLDERS):
         frames.pop()
-    for frame in frames:
-        line = frame.line or ""
-        if frame.filename.startswith((*_HIDDEN_FOLDERS, "<rtcx")) or line.startswith("get_ipython().run_"):
-            continue
-        label = shell.compile.format_code_name(frame.filename)
-        rows.append(f"{' '.join(label) if label else frame.filename}, line {frame.lineno}\n    {line}")
+    rows = [f"{place}, line {number}\n    {line}".rstrip() for place, number, line in _users_lines(shell, frames)]
     message = str(error)
     if error in _shown_in_cards:
         _shown_in_cards.remove(error)  # `%tb` then shows it in full
         message = error.args[0]
     return [*rows, f"{_RED}{type(error).__name__}{_PLAIN}: {message}".removesuffix(": ")]
+
+
+def _users_lines(shell: Any, frames: traceback.StackSummary) -> Iterator[tuple[str, int, str]]:
+    magic: tuple[str, int, tuple[str, ...]] | None = None
+    for frame in frames:
+        line, number = frame.line or "", frame.lineno or 1
+        if frame.filename.startswith((*_HIDDEN_FOLDERS, timeit.__file__, "<rtcx")):
+            continue
+        if call := _MAGIC_CALL.fullmatch(line):
+            with contextlib.suppress(SyntaxError, ValueError):  # written by hand, with other arguments than strings
+                magic = _label(shell, frame.filename), number, ast.literal_eval(call[1])
+        elif magic and frame.filename in _TIMED_FILES and frame.name in ("<module>", "inner"):
+            place, first, arguments = magic
+            below, text = _timed_line(number, *arguments)
+            yield place, first + below, text
+            magic = None
+        elif not line.startswith("get_ipython().run_"):
+            yield _label(shell, frame.filename), number, line
+
+
+def _timed_line(number: int, name: str, line: str, body: str = "") -> tuple[int, str]:
+    """Return how far below its magic the line with this number in the timed code is, and its text."""
+    if not body:
+        return 0, f"%{name} {line}"
+    rows = body.split("\n")
+    index = next((at for at, row in enumerate(rows) if row.strip()), 0) + number - 1  # IPython drops blank lines on top
+    # Code on the magic's own line is numbered from 1 too.
+    if index >= len(rows) or not re.fullmatch(r"(?:-\S+ (?:[\d.]+ )?)*", "".join(f"{w} " for w in line.split())):
+        return 0, f"%%{name} {line}"
+    return 1 + index, rows[index].strip()
+
+
+def _label(shell: Any, filename: str) -> str:
+    """Return a name such as `Cell In[3]`. IPython 7 has none, and shows the file's name."""
+    label = getattr(shell.compile, "format_code_name", lambda _: None)(filename)
+    return " ".join(label) if label else filename
