@@ -11,6 +11,7 @@ from rtcx_lab.engine.compiler import slow_builds
 from rtcx_lab.engine.toolchain import pool
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook import colab
+from rtcx_lab.notebook.completion.hooks import install as install_completion
 from rtcx_lab.notebook.hooks import tracebacks
 from rtcx_lab.notebook.hooks.cell_ranges import CellRanges
 from rtcx_lab.notebook.hooks.gpu_watch import GpuWatch
@@ -18,7 +19,6 @@ from rtcx_lab.notebook.hooks.readbacks import WaitBeforeReading
 from rtcx_lab.notebook.lab.panel import PanelComm
 from rtcx_lab.notebook.magics.bench import BenchMagics
 from rtcx_lab.notebook.magics.building import CudaMagics
-from rtcx_lab.notebook.magics.completion import make_matcher
 from rtcx_lab.notebook.magics.line import with_blank_body
 from rtcx_lab.notebook.magics.views import ViewMagics
 from rtcx_lab.notebook.session.workspace import workspace_of
@@ -82,12 +82,12 @@ def load(shell: Any) -> None:
     additions = (
         (shell.input_transformers_post, with_blank_body),
         (shell.ast_transformers, waits),
-        (shell.Completer.custom_matchers, make_matcher(workspace)),
         (shell.configurables, settings),
     )
     for collection, item in additions:
         collection.append(item)
         undo.callback(collection.remove, item)
+    undo.enter_context(install_completion(shell, workspace))
     settings.update_config(shell.config)
 
     RtcxError._render_traceback_ = lambda error: tracebacks.render(shell, error)  # type: ignore[attr-defined]

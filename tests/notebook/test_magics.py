@@ -2,7 +2,6 @@ import re
 
 import nbformat
 import pytest
-from IPython.core.completer import provisionalcompleter
 
 import rtcx_lab as rtcx
 
@@ -220,24 +219,6 @@ def test_help_and_settings(notebook, monkeypatch):
     monkeypatch.setattr(rtcx.settings, "timeout", 60.0)
     notebook.run("%config Rtcx.timeout = 5")
     assert rtcx.settings.timeout == 5
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("%%link p\nop\nbo", "body"),
-        ("%link p op bo", "body"),
-        ("%%cuda_fragment f --inst", "--instantiate"),
-        ('%%cuda_fragment f\n#include "po', "point.cuh"),
-        ("prog.app", "apply"),
-        ('prog["app', "apply"),
-    ],
-)
-def test_names_complete(prog, text, expected):
-    prog.run("%%cuda_header point.cuh\n;")
-    with provisionalcompleter():
-        found = [text[: c.start] + c.text for c in prog.shell.Completer.completions(text, len(text))]
-    assert any(completed.rstrip('"').endswith(expected) for completed in found), found
 
 
 def test_live_objects_outlast_a_reload(prog):

@@ -26,6 +26,7 @@ from rtcx_lab.errors import Diagnostic, LinkError, RtcxError
 from rtcx_lab.formats.arch import Arch
 from rtcx_lab.formats.cubin import read_cubin
 from rtcx_lab.formats.elf import MalformedInput
+from rtcx_lab.util.build_ban import check_may_build
 from rtcx_lab.util.waiting import pass_time
 
 MAX_INPUTS = 4096
@@ -35,6 +36,7 @@ _kernels_needing_ptx: set[str] = set()
 
 def link_image(request: LinkRequest, kind: Kind = "libraries", started: float | None = None) -> LinkedImage:
     """Links, or finds the result in the cache. The ABI check runs either way."""
+    check_may_build()  # here too, because the check compiles on other threads
     started = started or time.perf_counter()
     check_compilers(request.fragments, toolchain(request.cache).linker)
     units = [

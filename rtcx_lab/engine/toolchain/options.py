@@ -112,7 +112,8 @@ def is_option_name(word: str) -> bool:
 
 
 def option_spellings(stage: Stage) -> list[str]:
-    return [f"-{option.short}" for option in TABLE if option.stage in (stage, "both")]
+    options = [option for option in TABLE if option.stage in (stage, "both") and not option.refusal]
+    return [spelling for option in options for spelling in (f"-{option.short}", f"--{option.long}")]
 
 
 def _read(words: Sequence[str], stage: Stage, folder: str, files_read: list[str]) -> Iterator[Item]:

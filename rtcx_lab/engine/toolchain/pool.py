@@ -11,6 +11,7 @@ from pathlib import Path
 
 from rtcx_lab.engine.toolchain.jobs import CompileJob, Job, LinkJob, Outcome
 from rtcx_lab.engine.toolchain.worker import BusError, JobNotTaken, Limits, Worker
+from rtcx_lab.util.build_ban import check_may_build
 
 _CPU_QUOTA = "/sys/fs/cgroup/cpu.max"
 _MAX_IDLE_BYTES = 2**30
@@ -45,6 +46,8 @@ class Pool:
         self._used = False
 
     def run(self, job: Job, limits: Limits, what: str) -> Outcome:
+        if isinstance(job, CompileJob | LinkJob):
+            check_may_build()
         if not (isinstance(job, CompileJob) and job.preamble):
             return self._run_on_a_live_worker(job, limits, what)
         # For a precompiled header NVRTC maps a temporary file, and dies of SIGBUS if the folder has no room for it.

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rtcx_lab.measure.bench import Timing
 
 _WITH_VALUES = ("--bytes", "--flops", "--peak-flops", "--restore", "--max-noise", "--max-time")
+OPTIONS = (*_WITH_VALUES, "--no-flush")
 _OPTION = re.compile(r"\s*(--[\w-]*)[=\s]*")
 _WORD_END = re.compile(r"\s+|$")
 _FILE_NAME = "<%cuda_bench>"
@@ -75,7 +76,7 @@ def split_options(line: str) -> tuple[dict[str, str], str]:
         elif flag in _WITH_VALUES:
             options[flag[2:].replace("-", "_")], line = _leading_expression(flag, line)
         else:
-            raise RtcxError(f"%cuda_bench has no option {flag}. Its options: {', '.join(_WITH_VALUES)}, --no-flush.")
+            raise RtcxError(f"%cuda_bench has no option {flag}. Its options: {', '.join(OPTIONS)}.")
     return options, line.strip()
 
 
