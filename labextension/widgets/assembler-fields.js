@@ -1,34 +1,42 @@
 import { el } from "./dom.js";
 
-/** Labelled lists and text boxes. They are updated in place, so the focus and what is being typed are kept. */
-export function fieldList(onChoice) {
+/**
+ * Labelled lists and text boxes. They are updated in place, so the focus and what is being typed are kept.
+ * `choices` holds what the kernel has not answered yet.
+ */
+export function fieldList(choices) {
   const element = el("div", { class: "rtcx-assembler-fields" });
   let rows = new Map();
 
   function makeRow({ key, options }) {
     const control = options ? el("select") : el("input", { type: "text", spellcheck: "false" });
-    const row = { control, label: el("span"), isEdited: false };
-    control.addEventListener("input", () => (row.isEdited = !options));
-    control.addEventListener("change", () => {
-      row.isEdited = false;
-      onChoice(key, control.value);
-    });
-    return Object.assign(row, { element: el("label", {}, row.label, control) });
+    const row = { control, label: el("span"), remark: el("small", { role: "status" }) };
+    control.addEventListener("input", () => choices.edit(key, control.value));
+    control.addEventListener("change", () => choices.send());
+    control.addEventListener("blur", () => choices.sendEdits()); // an edit that was undone fires no change
+    return Object.assign(row, { element: el("div", {}, el("label", {}, row.label, control), row.remark) });
   }
 
-  function update({ control, label, isEdited }, field) {
-    label.textContent = field.label;
-    label.title = field.title ?? field.label;
-    label.className = field.isWord ? "rtcx-muted" : "rtcx-mono";
+  function update(row, field) {
+    const { control, label, remark } = row;
+    const value = choices.unanswered(field.key) ?? field.value;
+    label.textContent = label.title = field.label;
+    label.className = field.is_code ? "rtcx-mono" : "rtcx-muted";
     if (field.options) {
-      const unset = field.value ? [] : [{ value: "", text: field.placeholder, disabled: true }];
-      const options = [...unset, ...field.options].map(({ value, text, disabled }) => el("option", { value, disabled }, text));
-      control.replaceChildren(...options);
+      const options = [...(value ? [] : [{ value: "", text: field.prompt, disabled: true }]), ...field.options];
+      // Replacing the options would close a list that is open.
+      const listed = JSON.stringify(options);
+      if (row.listed !== listed) control.replaceChildren(...options.map(({ text, ...rest }) => el("option", rest, text)));
+      row.listed = listed;
+      control.title = options.find((option) => option.value === value)?.text ?? "";
     } else {
-      control.placeholder = field.placeholder ?? "";
+      control.placeholder = control.title = field.suggestion || field.prompt;
     }
-    if (!isEdited) control.value = field.value ?? "";
-    control.classList.toggle("rtcx-assembler-missing", !field.value);
+    if (control.value !== value || field.options) control.value = value;
+    remark.textContent = field.problem || field.note;
+    remark.hidden = !remark.textContent;
+    row.element.classList.toggle("rtcx-assembler-missing", !value && !field.suggestion);
+    row.element.classList.toggle("rtcx-assembler-refused", Boolean(field.problem));
   }
 
   function show(fields) {
@@ -39,5 +47,6 @@ export function fieldList(onChoice) {
     for (const field of fields) update(rows.get(field.key), field);
   }
 
-  return { element, show };
+  const values = () => Object.fromEntries([...rows].map(([key, { control }]) => [key, control.value]));
+  return { element, show, values };
 }

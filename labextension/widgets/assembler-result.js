@@ -15,7 +15,7 @@ function outline(name, points) {
   return svg("svg", attributes, svg("path", { d: steps.join("") }));
 }
 
-export function resultView({ problem, printed, arrays }) {
+export function resultView({ problem, printed, ran, arrays }) {
   const previews = (arrays ?? []).map(({ name, about, values, points }) =>
     el(
       "div",
@@ -27,7 +27,7 @@ export function resultView({ problem, printed, arrays }) {
   const parts = [
     printed && el("pre", { class: "rtcx-mono rtcx-assembler-printed", tabindex: 0 }, printed),
     problem && el("pre", { class: "rtcx-mono rtcx-assembler-problem" }, problem),
-    arrays && !problem && !previews.length && el("div", { class: "rtcx-muted" }, "The kernel ran."),
+    ran && el("div", { class: "rtcx-muted" }, ran),
     ...previews,
   ];
   return parts.filter(Boolean);

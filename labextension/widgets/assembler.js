@@ -1,61 +1,46 @@
 import { busyBar } from "./busy.js";
 import { el, root } from "./dom.js";
+import { pendingChoices } from "./assembler-choices.js";
+import { codeBlock } from "./assembler-code.js";
 import { fieldList } from "./assembler-fields.js";
 import { resultView } from "./assembler-result.js";
 import { refreshWhenOutdated } from "./refresh.js";
 import { withSignal } from "./mounting.js";
 
-const SHAPE_LABELS = { grid: "grid", block: "block", shared: "shared bytes" };
-
-function linkFields(form) {
-  const kernels = form.kernels.map(([value, text]) => ({ value, text }));
-  const needs = form.needs.map((need) => ({
-    ...need,
-    title: `Needed by ${need.by}`,
-    options: need.providers.map((value) => ({ value, text: value })),
-    placeholder: "no fragment provides it",
-  }));
-  return [{ key: "kernel", label: "kernel", isWord: true, value: form.kernel, options: kernels }, ...needs];
-}
-
-function launchFields(form) {
-  const option = ({ name, about, fits }) => ({ value: name, text: `${name}  ·  ${about}`, disabled: !fits });
-  const given = form.arguments.map((argument) => ({
-    ...argument,
-    options: argument.arrays && [...argument.arrays.map(option), { value: "None", text: "None (a null pointer)" }],
-    placeholder: argument.arrays ? "choose an array" : "a number or an expression",
-  }));
-  const shape = Object.entries(SHAPE_LABELS).map(([key, label]) => ({ key, label, isWord: true, value: form.shape[key] }));
-  return [...given, ...shape];
-}
-
-function codeBlock(what) {
-  const code = el("pre", { class: "rtcx-mono", tabindex: 0 });
-  const button = el("button", { "aria-label": `Copy the ${what}` }, "Copy");
-  button.addEventListener("click", async () => {
-    // With no clipboard, as over plain HTTP, the text is left selected.
-    getSelection().selectAllChildren(code);
-    const copied = await navigator.clipboard?.writeText(code.textContent).then(() => true, () => false);
-    button.textContent = copied ? "Copied" : "Selected";
-  });
-  button.addEventListener("blur", () => (button.textContent = "Copy"));
-  return { code, element: el("div", { class: "rtcx-assembler-code" }, code, button) };
-}
-
 function render({ model, el: output, signal }) {
-  const choose = (key, value) => model.send({ do: "choose", key, value });
-  const [linking, launching] = [fieldList(choose), fieldList(choose)];
-  const [linkCode, launchCode] = [codeBlock("link cell"), codeBlock("launch line")];
-  const guarded = el("input", { type: "checkbox", onchange: () => choose("guarded", guarded.checked) });
+  const choices = pendingChoices(model, drawCode);
+  const [linking, launching] = [fieldList(choices), fieldList(choices)];
+  const codes = [codeBlock("link cell", choices), codeBlock("launch line", choices)];
+  const guarded = el("input", { type: "checkbox" });
+  const guardedValue = () => (guarded.checked ? "on" : "");
+  guarded.addEventListener("change", () => {
+    choices.edit("guarded", guardedValue());
+    choices.send();
+  });
   const guard = el("label", { title: "A bad address or an endless loop leaves the notebook working" }, guarded, "guarded");
-  const button = (action, text, style) => el("button", { class: style, onclick: () => model.send({ do: action }) }, text);
+
+  const link = el("button", {}, "Link");
+  link.addEventListener("click", () => {
+    choices.send();
+    model.send({ do: "link" });
+  });
+  const launch = el("button", { class: "rtcx-assembler-go" }, "Launch");
+  launch.addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.preventDefault());
+  launch.addEventListener("click", (event) => {
+    if (event.detail > 1) return; // a quick launch is over before the second half of a double click
+    choices.send();
+    const shown = { ...linking.values(), ...launching.values(), guarded: guardedValue() };
+    model.send({ do: "launch", turn: model.get("turn"), shown });
+    drawLaunching(true);
+  });
+
   const step = (title, fields, code, ...actions) =>
     el("section", {}, el("b", {}, title), fields.element, el("div", { class: "rtcx-assembler-actions" }, ...actions), code.element);
   const steps = el(
     "div",
     { class: "rtcx-assembler-steps" },
-    step("1  Link", linking, linkCode, button("link", "Link")),
-    step("2  Launch", launching, launchCode, guard, button("launch", "Launch", "rtcx-assembler-go")),
+    step("1  Link", linking, codes[0], link),
+    step("2  Launch", launching, codes[1], guard, launch),
   );
   const empty = el("div", { class: "rtcx-muted" });
   const linked = el("div", { class: "rtcx-assembler-linked", role: "status" });
@@ -63,18 +48,31 @@ function render({ model, el: output, signal }) {
   const widget = root("rtcx-assembler", empty, steps, busyBar(model, signal), linked, result);
   output.append(widget);
 
+  function drawCode() {
+    codes.forEach((code, i) => code.show(model.get("form").code[i]));
+    // The fields on show are still those of the kernel before.
+    launch.disabled = choices.unanswered("kernel") !== undefined;
+  }
+
+  function drawLaunching(isLaunching) {
+    launch.textContent = isLaunching ? "Launching…" : "Launch";
+    result.setAttribute("aria-busy", isLaunching);
+  }
+
   const draw = {
     linked: (html) => (linked.innerHTML = html), // made by the kernel, with all text escaped
     result: (value) => result.replaceChildren(...resultView(value)),
+    turn: () => drawLaunching(false),
     form(form) {
       empty.textContent = form.empty ?? "";
       empty.hidden = !form.empty;
-      steps.hidden = !form.kernels;
-      if (!form.kernels) return;
-      linking.show(linkFields(form));
-      launching.show(launchFields(form));
-      guarded.checked = form.guarded;
-      [linkCode.code.textContent, launchCode.code.textContent] = form.code;
+      steps.hidden = !form.link;
+      if (!form.link) return;
+      choices.answered(form.answered);
+      linking.show(form.link);
+      launching.show(form.launch);
+      guarded.checked = Boolean(choices.unanswered("guarded") ?? form.guarded);
+      drawCode();
     },
   };
   for (const [name, drawOne] of Object.entries(draw)) {

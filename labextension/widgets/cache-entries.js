@@ -17,18 +17,16 @@ const COLUMNS = [
   { key: "last_use", title: "last use", format: when },
 ];
 
-/** The cache's entries, to sort, filter and choose from. `onChoice` is told how many are chosen. */
-export function entryTable(onChoice) {
+/**
+ * The cache's entries, to choose from. `listing` is `{ filter, sort, descending }`.
+ * `onChoice` is told how many are chosen, and `onSort` the order that a heading asks for.
+ */
+export function entryTable(listing, onChoice, onSort) {
   let entries = [];
-  let order = { column: COLUMNS.at(-1), descending: true };
-  let wanted = "";
   let limit = PAGE;
   const chosen = new Set();
 
-  const sortBy = (column) => {
-    order = { column, descending: order.column === column ? !order.descending : !column.isText };
-    draw();
-  };
+  const sortBy = ({ key, isText }) => onSort({ sort: key, descending: listing.sort === key ? !listing.descending : !isText });
   const align = (column) => (column.isText ? "rtcx-cache-text" : null);
   const headings = COLUMNS.map((column) =>
     el("th", { scope: "col", class: align(column) }, el("button", { onclick: () => sortBy(column) }, column.title)),
@@ -45,21 +43,23 @@ export function entryTable(onChoice) {
       onChoice(chosen.size);
     });
     const cells = COLUMNS.map((column) => el("td", { class: align(column) }, (column.format ?? String)(entry[column.key])));
-    return el("tr", {}, el("td", {}, box), ...cells);
+    const inMemory = entry.on_disk ? {} : { class: "rtcx-cache-in-memory", title: "Only in this kernel's memory" };
+    return el("tr", inMemory, el("td", {}, box), ...cells);
   }
 
   function draw() {
-    const { key, isText } = order.column;
+    const { key, isText } = COLUMNS.find((column) => column.key === listing.sort);
+    const wanted = listing.filter.trim().toLowerCase();
     const compare = isText ? (a, b) => a[key].localeCompare(b[key]) : (a, b) => a[key] - b[key];
     const rows = entries.filter((entry) => entry.name.toLowerCase().includes(wanted));
-    rows.sort((a, b) => (order.descending ? compare(b, a) : compare(a, b)));
+    rows.sort((a, b) => (listing.descending ? compare(b, a) : compare(a, b)));
     // What is out of sight must not be evicted.
     const listed = new Set(rows.map((entry) => entry.key));
     for (const one of chosen) if (!listed.has(one)) chosen.delete(one);
     onChoice(chosen.size);
 
-    const direction = order.descending ? "descending" : "ascending";
-    headings.forEach((heading, i) => heading.setAttribute("aria-sort", COLUMNS[i] === order.column ? direction : "none"));
+    const direction = listing.descending ? "descending" : "ascending";
+    headings.forEach((heading, i) => heading.setAttribute("aria-sort", COLUMNS[i].key === key ? direction : "none"));
     body.replaceChildren(...rows.slice(0, limit).map(row));
     more.hidden = rows.length <= limit;
     more.textContent = `Show more of the ${rows.length.toLocaleString("en")}`;
@@ -70,7 +70,7 @@ export function entryTable(onChoice) {
   return {
     element: el("div", { class: "rtcx-cache-entries" }, table, empty, more),
     chosen: () => [...chosen],
-    filter: (text) => draw((wanted = text.trim().toLowerCase())),
+    list: (how) => draw((listing = how)),
     show: (all) => draw((entries = all)),
   };
 }

@@ -4,6 +4,7 @@ import { entryTable } from "./cache-entries.js";
 import { refreshWhenOutdated } from "./refresh.js";
 import { withSignal } from "./mounting.js";
 
+const MIN_REFRESH_MS = 2000;
 const COUNTERS = ["memory_hits", "memory_misses", "disk_hits", "disk_misses"];
 
 function meter({ name, used, limit, text }) {
@@ -33,7 +34,10 @@ function clearButton(clear) {
     button.textContent = armed ? "Clear all entries?" : "Clear";
     button.classList.toggle("rtcx-cache-armed", armed);
   };
-  button.addEventListener("click", () => {
+  // Neither a double click nor a key that is held down is a second press.
+  button.addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.preventDefault());
+  button.addEventListener("click", (event) => {
+    if (event.detail > 1) return;
     const armed = button.classList.contains("rtcx-cache-armed");
     if (armed) clear();
     arm(!armed);
@@ -42,28 +46,61 @@ function clearButton(clear) {
   return button;
 }
 
+/** Other processes change the folder unannounced, so it is read again whenever the user comes back to the widget. */
+function refreshOnReturn(model, widget, signal) {
+  let inView = false;
+  let last = Date.now();
+  const refresh = () => {
+    if (!inView || model.get("busy") || Date.now() - last < MIN_REFRESH_MS) return;
+    last = Date.now();
+    model.send({ do: "refresh" });
+  };
+  const observer = new IntersectionObserver((entries) => {
+    inView = entries.at(-1).isIntersecting;
+    refresh();
+  });
+  observer.observe(widget);
+  widget.addEventListener("pointerenter", refresh);
+  addEventListener("focus", refresh, { signal });
+  signal.addEventListener("abort", () => observer.disconnect());
+}
+
 function render({ model, el: output, signal }) {
   const place = el("span", { class: "rtcx-cache-place rtcx-mono rtcx-muted" });
   const tiles = el("div", { class: "rtcx-cache-tiles" });
   const counters = el("div", { class: "rtcx-cache-counters" });
   const notice = el("span", { class: "rtcx-cache-notice rtcx-muted", role: "status" });
   const evict = el("button", { onclick: () => model.send({ do: "evict", keys: entries.chosen() }) });
-  const entries = entryTable((count) => {
+  const remark = el("div", { class: "rtcx-cache-remark" });
+  const onChoice = (count) => {
     evict.disabled = !count;
     evict.textContent = count ? `Evict ${count}` : "Evict";
-  });
+  };
+  const list = (change) => {
+    model.set("listing", { ...model.get("listing"), ...change });
+    model.save_changes();
+  };
+  const entries = entryTable(model.get("listing"), onChoice, list);
   const filter = el("input", { type: "search", placeholder: "Filter", "aria-label": "Filter by name" });
-  filter.addEventListener("input", () => entries.filter(filter.value));
+  filter.addEventListener("input", () => list({ filter: filter.value }));
+  const reread = el("button", { onclick: () => model.send({ do: "reread" }), title: "Read the folder again" }, "Refresh");
   const preload = el("button", { onclick: () => model.send({ do: "preload" }), title: "Read from disk into memory" }, "Preload");
-  const tools = [filter, notice, preload, evict, clearButton(() => model.send({ do: "clear" }))];
+  const tools = [filter, notice, reread, preload, evict, clearButton(() => model.send({ do: "clear" }))];
   const heading = el("div", { class: "rtcx-cache-row" }, el("b", {}, "Cache"), place);
-  const widget = root("rtcx-cache", heading, busyBar(model, signal), tiles, counters, el("div", { class: "rtcx-cache-row" }, ...tools), entries.element);
+  const toolRow = el("div", { class: "rtcx-cache-row" }, ...tools);
+  const widget = root("rtcx-cache", heading, tiles, counters, toolRow, busyBar(model, signal), remark, entries.element);
   output.append(widget);
 
   const draw = {
     counters: (value) => counters.replaceChildren(counterTable(value)),
     notice: (value) => (notice.textContent = value),
+    listing(value) {
+      if (document.activeElement !== filter) filter.value = value.filter;
+      entries.list(value);
+    },
     contents(value) {
+      remark.textContent = value.remark;
+      remark.hidden = !value.remark;
       place.textContent = value.place;
       const saved = tile("time saved", el("div", { class: "rtcx-cache-saved" }, `${value.saved.toFixed(1)} s`));
       tiles.replaceChildren(saved, ...value.meters.map(meter));
@@ -75,6 +112,7 @@ function render({ model, el: output, signal }) {
     drawOne(model.get(name));
   }
   refreshWhenOutdated(model, widget, signal);
+  refreshOnReturn(model, widget, signal);
 }
 
 export default { render: withSignal(render) };

@@ -20,25 +20,31 @@ class Holdings(NamedTuple):
 
     entries: list[CacheEntry]
     bytes_on_disk: int
+    only_in_memory: set[str]
+    """The keys of the entries that the folder lacks, as after another process has cleared it."""
 
 
 def holdings(cache: BuildCache) -> Holdings:
-    return Holdings(cache.entries(), sum(file.size for file in cache.store.files()) if cache.store else 0)
+    entries, files = cache.entries(), cache.store.files() if cache.store else []
+    only_in_memory = {entry.key for entry in entries} - {file.key for file in files}
+    return Holdings(entries, sum(file.size for file in files), only_in_memory)
 
 
 def usage(cache: BuildCache, held: Holdings) -> dict[str, Any]:
     """Return the cache's folder, the time saved, and its sizes against their limits."""
     sizes = [("in memory", cache.bytes_in_memory, MAX_BYTES)]
+    count = "entries", len(held.entries)
     if cache.store:
         sizes.insert(0, ("on disk", held.bytes_on_disk, cache.store.limit.size))
-    meters = [_meter("entries", len(held.entries), cache.max_entries, "{:,}".format)]
+        count = "entries on disk", len(held.entries) - len(held.only_in_memory)
+    meters = [_meter(*count, cache.max_entries, "{:,}".format)]
     meters += [_meter(*size, size_text) for size in sizes]
     saved = sum(entry.time_saved for entry in held.entries)
     return {"place": place(cache), "saved": saved, "meters": meters}
 
 
 def contents(cache: BuildCache, every: bool = False, held: Holdings | None = None) -> str:
-    entries, bytes_on_disk = held or holdings(cache)
+    entries, bytes_on_disk, _ = held or holdings(cache)
     fragments = sum(entry.kind == "fragment" for entry in entries)
     heading = (
         f"Cache in {place(cache)}\n"
@@ -66,10 +72,11 @@ def preload_and_report(cache: BuildCache) -> str:
     return f"Read {counted(cache.preload(), 'entry', 'entries')} into memory."
 
 
-def clear_and_report(cache: BuildCache) -> str:
+def clear_and_report(cache: BuildCache, name_folder: bool = True) -> str:
     before = len(cache.entries())
     cache.clear()
-    return f"Cleared {counted(max(0, before - len(cache.entries())), 'entry', 'entries')} from {place(cache)}."
+    cleared = counted(max(0, before - len(cache.entries())), "entry", "entries")
+    return f"Cleared {cleared} from {place(cache)}." if name_folder else f"Cleared {cleared}."
 
 
 def place(cache: BuildCache) -> str:

@@ -78,38 +78,3 @@ def test_an_error_shows_its_line_as_text_and_no_traceback(lab, expect):
     lab.run(SPARE, f"rtcx.compile({'#warning ' + MARKUP!r}, name='<script>')")
     expect(output.locator(".rtcx-card b")).to_have_text("<script>")
     assert not lab.page.evaluate("window.attacked")
-
-
-def test_the_assembler_links_and_launches(lab, expect):
-    assembler = shown(lab, ASSEMBLER)
-    assembler.get_by_label("float op(float)").select_option("wave")
-    expect(assembler.locator("option", has_text="ints").first).to_be_disabled()
-    # Typed letters must not reach the notebook, where each is a shortcut.
-    assembler.get_by_role("textbox", name="int n").select_text()
-    lab.page.keyboard.type("max(x.size, 1)")
-    assembler.get_by_role("button", name="Launch", exact=True).click()
-    expect(assembler).to_contain_text("256](x, y, max(x.size, 1))")
-    expect(assembler.locator(".rtcx-assembler-array")).to_contain_text("float32[1000]")
-    assert lab.evaluate("round(float(y[0]), 3)") == 0.032 and len(lab.sources()) == len(CELLS)
-    pictures(lab, "assembler", lab.cell(ASSEMBLER))
-
-
-def test_the_cache_widget_follows_sorts_evicts_and_clears(lab, expect):
-    lab.run(SPARE, "rtcx.compile('', name='<b>zz');")
-    cache = shown(lab, CACHE)
-    names = cache.locator(".rtcx-cache-entries tbody td:nth-child(2)")
-    expect(names.first).to_have_text("<b>zz")
-    cache.get_by_role("button", name="name").press("Enter")
-    cache.get_by_role("button", name="name").press("Enter")
-    expect(names.first).to_have_text("wave")
-    cache.get_by_role("button", name="name").press("a")  # the notebook's shortcut for a new cell
-    assert len(lab.sources()) == len(CELLS)
-    cache.get_by_label("Choose wave").press("Space")
-    pictures(lab, "cache", lab.cell(CACHE))
-    cache.get_by_role("button", name="Evict 1").click()
-    expect(cache).to_contain_text("Evicted 1 entry.")
-    expect(names.first).not_to_have_text("wave")
-    cache.get_by_role("button", name="Clear").click()
-    assert lab.evaluate("len(rtcx.cache.entries())") > 0
-    cache.get_by_role("button", name="Clear all entries?").click()
-    expect(cache).to_contain_text("The cache is empty.")

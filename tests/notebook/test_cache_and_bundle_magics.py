@@ -34,5 +34,5 @@ def test_the_cache_magic(notebook, tmp_path, monkeypatch):
     assert "from the memory cache" in notebook.run(cell)
     assert ["fragments", "1", "1", "0", "1"] in [line.split() for line in notebook.run("%cuda_cache").splitlines()]
     assert notebook.run("%cuda_cache clear").startswith("Cleared 1 entry")
-    assert "first build" in notebook.run(cell)
+    assert "evicted or cleared" in notebook.run(cell)
     assert "%cuda_cache clear" in str(notebook.fail("%cuda_cache clean")[0])

@@ -48,3 +48,20 @@ def test_the_static_form_names_no_folder_and_keeps_names_as_text(notebook, widge
     press(widget, "refresh")
     shown = widget._repr_mimebundle_()["text/html"]
     assert "&lt;script&gt;" in shown and "<script" not in shown and str(tmp_path) not in shown
+
+
+def test_a_clear_by_another_process_shows(widget, tmp_path):
+    rtcx.Cache(tmp_path / "cache").clear()
+    assert press(widget, "reread") == ["b", "a"] and not any(entry["on_disk"] for entry in widget.contents["entries"])
+    assert [meter["used"] for meter in widget.contents["meters"][:2]] == [0, 0]
+    assert "2 entries are no longer on disk" in widget.as_html()
+
+
+def test_the_static_form_is_the_last_state(widget, tmp_path):
+    widget.listing = {"filter": "", "sort": "name", "descending": False}
+    assert widget.as_html().index(">a<") < widget.as_html().index(">b<")
+    widget.listing = {**widget.listing, "filter": " B"}
+    assert ">a<" not in widget.as_html() and "1 of 2 entries" in widget.as_html()
+    press(widget, "clear")
+    assert "Cleared 2 entries." in widget.as_html() and "is empty" in widget.as_html()
+    assert str(tmp_path) not in widget.as_html()

@@ -65,6 +65,7 @@ class BuildCache:
         self._counts: Counter[tuple[str, str]] = Counter()
         self._unsaved_uses: dict[str, tuple[str, int, int]] = {}
         self._save_uses = functools.partial(_save_uses, self.store, self._unsaved_uses)
+        self._last_recipes: LRUCache[str, Recipe] = LRUCache(_MAX_RECENT)
         self._clear_memory()
         self.reset_after_fork()
         _caches.add(self)
@@ -226,7 +227,12 @@ class BuildCache:
                 previous = previous or self.read_note(topic, any_engine=True)
                 store = self.store
                 damaged = store and os.path.lexists(store.path(kind, key)) and store.is_trusted(kind)
-                reason = "its entry on disk was damaged" if damaged else explain_miss(previous, recipe)
+                if damaged:
+                    reason = "its entry on disk was damaged"
+                elif not previous and store and store.was_cleared(digest_json(topic)):
+                    reason = "its last build was evicted or cleared"
+                else:
+                    reason = explain_miss(previous, recipe)
                 self.write_note(topic, recipe, any_engine=True)
 
         try:
@@ -284,7 +290,6 @@ class BuildCache:
 
     def _clear_memory(self) -> None:
         self._builds, self._views = Resident(self.max_entries), Resident(self.max_entries)
-        self._last_recipes: LRUCache[str, Recipe] = LRUCache(_MAX_RECENT)
         self._sources: LRUCache[str, None] = LRUCache(_MAX_RECENT)
 
     def reset_after_fork(self) -> None:

@@ -26,7 +26,8 @@ from rtcx_lab.util.digest import digest
 COUNTED_KINDS = ("fragments", "libraries")
 _KINDS = (*COUNTED_KINDS, "views", "notes", "sources")
 _KEY = re.compile(r"[0-9a-f]{32}")
-_DRAFT = re.compile(rf"([0-9a-f]{{32}}|usage)(\.[0-9a-f]{{16}})?{re.escape(drafts.SUFFIX)}")
+_DRAFT = re.compile(rf"([0-9a-f]{{32}}|usage|cleared)(\.[0-9a-f]{{16}})?{re.escape(drafts.SUFFIX)}")
+_MAX_CLEARED_NOTES = 4096
 
 
 class File(NamedTuple):
@@ -42,6 +43,7 @@ class Store:
         self.directory = directory
         self.root = os.path.join(directory, f"v{FORMAT_VERSION}")
         self._usage_path = os.path.join(self.root, "usage")
+        self._cleared_path = os.path.join(self.root, "cleared")
         self.limit = limit
         self._first_warning = threading.Lock()
 
@@ -111,10 +113,23 @@ class Store:
         return sorted(found)
 
     def clear(self) -> None:
-        for file in self.files(sweep=True):
+        """Remove every entry. Only the notes' keys are kept, so that a later miss is not called a first build."""
+        files = self.files(sweep=True)
+        for file in files:
             self._remove(file)
         with contextlib.suppress(OSError):
             os.unlink(self._usage_path)
+        notes = [file.key.encode() for file in reversed(files) if file.kind == "notes"]
+        if notes and self.is_trusted("notes") and (draft := self._draft(self._cleared_path, None)):
+            latest = list(dict.fromkeys([*notes, *self._cleared_notes()]))[:_MAX_CLEARED_NOTES]
+            with contextlib.suppress(OSError), contextlib.closing(draft):
+                draft.publish(b"\n".join(latest), self._cleared_path)
+
+    def was_cleared(self, note_key: str) -> bool:
+        return note_key.encode() in self._cleared_notes()
+
+    def _cleared_notes(self) -> list[bytes]:
+        return (self._content(self._cleared_path) or b"").split()
 
     def evict(self, keys: Collection[str]) -> set[str]:
         """Remove these entries, and return the keys that were present."""

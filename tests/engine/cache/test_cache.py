@@ -1,6 +1,7 @@
 import gc
 import os
 import pickle
+import shutil
 import stat
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -125,7 +126,7 @@ def test_clear_removes_only_the_caches_own_files(cache, folder):
     for path in theirs:
         path.write_text("mine")
     cache.clear(memory=False)
-    assert files_in(folder) == sorted(theirs)
+    assert files_in(folder) == sorted([*theirs, folder / "v1" / "cleared"])
     assert build(cache, 1).cache_state == "memory"
     cache.clear()
     assert cache.entries() == [] and build(cache, 1).cache_state == "miss"
@@ -149,7 +150,7 @@ def test_a_miss_says_why_in_another_process_too(folder, monkeypatch):
         ).cache_reason
 
     def after_the_base(**change):
-        rtcx.Cache(folder).clear()
+        shutil.rmtree(folder, ignore_errors=True)
         assert (reason(), reason()) == ("first build", None)
         return reason(**change)
 
@@ -165,6 +166,18 @@ def test_a_miss_says_why_in_another_process_too(folder, monkeypatch):
     tools = discovery.toolchain(default_cache())
     monkeypatch.setattr(discovery, "_found", replace(tools, compiler=replace(tools.compiler, version="99.0.1")))
     assert reason(arch=90, header="#define VALUE 3").startswith(f"the compiler changed from {tools.compiler.version}")
+
+
+def test_a_miss_after_a_clear_says_so_in_any_process(folder):
+    mine = rtcx.Cache(folder)
+    build(mine, 1)
+    mine.clear()
+    assert "evicted or cleared" in build(mine, 1).cache_reason
+    for _ in range(2):
+        rtcx.Cache(folder).clear()
+        rtcx.compile("", name="other", cache=rtcx.Cache(folder))
+    assert build(rtcx.Cache(folder), 1).cache_reason == "its last build was evicted or cleared"
+    assert rtcx.compile("", name="new", cache=rtcx.Cache(folder)).cache_reason == "first build"
 
 
 DAMAGE = {

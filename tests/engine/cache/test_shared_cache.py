@@ -182,7 +182,7 @@ def test_eight_processes_under_kills_damage_clears_and_eviction(folder, start, t
     assert {"miss", "disk"} <= {state for log in logs for state in log.read_text().split()}
     assert output(start("case_13")) == ["13 miss"]
     rtcx.Cache(folder).clear()
-    assert [path for path in folder.rglob("*") if path.is_file()] == []
+    assert [path for path in folder.rglob("*") if path.is_file() and path.name != "cleared"] == []
 
 
 def test_hundreds_of_kills_inside_the_caches_own_code(folder, start):
@@ -190,7 +190,7 @@ def test_hundreds_of_kills_inside_the_caches_own_code(folder, start):
     cache = rtcx.Cache(folder)
     assert 0 < len(cache.entries()) < 32
     cache.clear()
-    assert [path for path in folder.rglob("*") if path.is_file()] == []
+    assert [path for path in folder.rglob("*") if path.is_file() and path.name != "cleared"] == []
 
 
 def test_a_forked_child_does_not_count_its_parents_hits(folder, run_python):

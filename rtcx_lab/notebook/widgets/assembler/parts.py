@@ -1,4 +1,4 @@
-"""Which of the notebook's fragments make up a kernel."""
+"""The notebook's fragments, as the assembler offers them."""
 
 from __future__ import annotations
 
@@ -9,68 +9,70 @@ from rtcx_lab.api.fragment import Fragment
 from rtcx_lab.api.handles import record_of
 from rtcx_lab.cxx.interface import Declaration
 from rtcx_lab.engine.compiler.views import known_interface
-from rtcx_lab.engine.linker.abi.long_adapters import with_one_long
+from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook.session.cells import FragmentCell
 from rtcx_lab.notebook.session.live import cell_of
 from rtcx_lab.notebook.session.workspace import Workspace
 
 
 class Part(NamedTuple):
-    fragment: Fragment
+    name: str
+    """What a `%%link` cell lists."""
     link_input: Fragment | FragmentCell
+    fragment: Fragment
+    """For a cell, its last good build. It only says what to offer: a launch takes the cell's current build."""
     declarations: tuple[Declaration, ...]
+    note: str
 
+    @property
+    def kernels(self) -> list[Declaration]:
+        return [one for one in self.declarations if one.kind == "kernel" and one.defined]
 
-class Need(NamedTuple):
-    declaration: Declaration
-    needed_by: str
-    providers: list[str]
-    chosen: str | None
+    @property
+    def stale(self) -> str | None:
+        return self.link_input.stale() if isinstance(self.link_input, FragmentCell) else None
+
+    @property
+    def problem(self) -> str:
+        cell = self.link_input
+        # A launch builds again what is stale or was interrupted.
+        failed = isinstance(cell, FragmentCell) and cell.failure and not (cell.was_interrupted or self.stale)
+        return f"The cell of {self.name} failed. Fix it, and run it again." if failed else ""
 
 
 def available(workspace: Workspace, variables: Mapping[str, Any]) -> dict[str, Part]:
-    """Return the cells that compiled and the fragments in variables, by the name that a `%%link` cell lists."""
+    """Return the cells that ever compiled, and the fragments in variables.
+
+    As in a `%%link` cell, a variable hides the cell of its name. It gets another key, so it never inherits a choice.
+    """
     inputs: dict[str, Fragment | FragmentCell] = dict(workspace.fragments)
-    for name, value in list(variables.items()):
+    for name, value in variables.items():
         if name in inputs and isinstance(cell := cell_of(value), FragmentCell):
             inputs[name] = cell
-        elif issubclass(type(value), Fragment) and not name.startswith("_"):
+        elif issubclass(type(value), Fragment) and (name in inputs or not name.startswith("_")):
             inputs[name] = value
+    cells_have_ids = any(cell.cell_id for cell in list(workspace.fragments.values()))
     parts = {}
     for name, item in inputs.items():
-        if fragment := (None if item.failure else item.latest) if isinstance(item, FragmentCell) else item:
-            parts[name] = Part(fragment, item, known_interface(record_of(fragment)).declarations)
+        if not isinstance(item, FragmentCell):
+            parts[f"{name} (a variable)"] = Part(name, item, item, _declarations(item), "")
+        elif latest := item.latest:
+            is_orphan = cells_have_ids and item.cell_id is None
+            note = f"No cell defines {item.name} any more. This is the code that it last had." if is_orphan else ""
+            key = name if name == item.name else f"{name} (= {item.name})"
+            parts[key] = Part(name, item, latest, _declarations(latest), note)
     return parts
 
 
-def kernels(parts: Mapping[str, Part]) -> dict[str, tuple[str, Declaration]]:
-    """Return each kernel with its fragment's name, by a key that stays the same across edits."""
-    declared = ((name, d) for name, part in parts.items() for d in part.declarations)
-    return {f"{name}: {d.identity}": (name, d) for name, d in declared if d.kind == "kernel" and d.defined}
+def why_missing(key: str, parts: Mapping[str, Part]) -> str:
+    name = key.partition(" ")[0]
+    if any(part.name == name for part in parts.values()):
+        return f"The name {name} now stands for another fragment. Choose again."
+    return f"There is no fragment {name} any more."
 
 
-def needs(parts: Mapping[str, Part], first: str, choices: Mapping[str, str]) -> list[Need]:
-    """Return what the fragment `first` needs, and what the fragments chosen for that need in turn."""
-    providers: dict[str, list[str]] = {}
-    for name, part in parts.items():
-        for declaration in part.declarations:
-            if declaration.defined and declaration.exported:
-                providers.setdefault(declaration.identity, []).append(name)
-    alike = {with_one_long(identity): names for identity, names in providers.items()}
-    found: dict[str, Need] = {}
-    used = [first]
-    for name in used:
-        for wanted in parts[name].declarations:
-            if wanted.defined or not wanted.exported or wanted.identity in found:
-                continue
-            able = providers.get(wanted.identity) or alike.get(with_one_long(wanted.identity), [])
-            # One that is linked anyway comes first, since a second definition would be an error.
-            chosen = next((one for one in (choices.get(choice_key(wanted)), *used, *able) if one in able), None)
-            found[wanted.identity] = Need(wanted, name, able, chosen)
-            if chosen and chosen not in used:
-                used.append(chosen)
-    return list(found.values())
-
-
-def choice_key(needed: Declaration) -> str:
-    return f"needs {needed.identity}"
+def _declarations(fragment: Fragment) -> tuple[Declaration, ...]:
+    try:
+        return known_interface(record_of(fragment)).declarations
+    except RtcxError:  # one fragment's failed debug compile must not take the form down
+        return record_of(fragment).interface.declarations

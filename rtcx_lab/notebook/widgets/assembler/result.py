@@ -5,43 +5,88 @@ from __future__ import annotations
 import contextlib
 import io
 import math
-from typing import Any
+import sys
+import threading
+from typing import Any, TextIO
 
 import numpy as np
 from IPython.core.getipython import get_ipython
 
 from rtcx_lab.api import functions
+from rtcx_lab.api.handles import linked_kernels
+from rtcx_lab.api.library import Library
 from rtcx_lab.backends.cuda.device_output import device_output
 from rtcx_lab.errors import RtcxError
+from rtcx_lab.formats.rows import Dim3
+from rtcx_lab.launch.shapes import dimensions
 from rtcx_lab.notebook.hooks.gpu_watch import GpuWatch
-from rtcx_lab.notebook.session.live import LiveLibrary
 from rtcx_lab.notebook.widgets.assembler.arguments import describe
+from rtcx_lab.notebook.widgets.assembler.grid import check_suggested
 from rtcx_lab.notebook.widgets.assembler.plan import Plan
 
 _VALUES_SHOWN = 8
 _POINTS_PLOTTED = 256
 _MAX_PRINTED = 20_000
+_STOPPED = "The launch was stopped. Its arrays may be partly written."
 
 
-def launch(plan: Plan, library: LiveLibrary, variables: dict[str, Any]) -> dict[str, Any]:
+class _ThreadOutput:
+    """Takes what this thread writes. Other threads, such as that of a waiting cell, keep the real stream."""
+
+    def __init__(self, stream: TextIO, taken: TextIO) -> None:
+        self._streams, self._thread = (stream, taken), threading.current_thread()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._streams[threading.current_thread() is self._thread], name)
+
+
+def refusal(reason: str) -> dict[str, Any]:
+    return {"problem": f"Nothing was launched. {reason}"}
+
+
+def launch(plan: Plan, library: Library, variables: dict[str, Any]) -> dict[str, Any]:
     """Run the launch line that the widget shows, and return its output and previews. It binds no variable."""
     printed, watch = io.StringIO(), GpuWatch(get_ipython())
-    result: dict[str, Any] = {"problem": "", "arrays": []}
-    with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
+    out, errors = _ThreadOutput(sys.stdout, printed), _ThreadOutput(sys.stderr, printed)
+    result: dict[str, Any] = {"problem": ""}
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(errors):
         watch.cell_started()
         device_output.wanted = True
         try:
-            plan.check()
-            eval(plan.launch_line, {**variables, plan.name: library})
-            functions.synchronize()
-            written = dict.fromkeys(a.value for a in plan.arguments if a.is_written and a.value != "None")
-            result["arrays"] = [_preview(name, variables[name]) for name in written]
+            result["ran"] = _run(plan, {**variables, plan.name: library})
+            result["arrays"] = [_preview(name, variables[name]) for name in plan.arguments.written]
+        except KeyboardInterrupt:
+            result["problem"] = _STOPPED
         except Exception as error:
             result["problem"] = str(error) if type(error) is RtcxError else f"{type(error).__name__}: {error}"
         finally:
             watch.cell_ended(None)
     text = printed.getvalue()
     return {**result, "printed": text if len(text) <= _MAX_PRINTED else text[:_MAX_PRINTED] + "\n…"}
+
+
+def _run(plan: Plan, scope: dict[str, Any]) -> str:
+    """Evaluate the launch line piece by piece, so that the kernel and the shape are checked as they will be used."""
+    assert plan.kernel is not None
+    kernel, name = eval(plan.callee, scope), plan.kernel.name
+    linked, *others = linked_kernels(kernel)
+    if others or linked.identity != plan.kernel.identity:
+        raise RtcxError(f"Nothing was launched. Another linked fragment also has a kernel {name}: rename one.")
+    grid_field, block_field, shared_field = plan.shape
+    block = dimensions(name, "block", eval(block_field.expression, scope))
+    grid_value = eval(grid_field.expression, scope)
+    grid = dimensions(name, "grid", grid_value)
+    if not grid_field.value.strip():
+        check_suggested(linked, grid, len(grid_value) if isinstance(grid_value, tuple) else 1)
+    launcher = (kernel.guarded if plan.guarded else kernel)[grid, block, eval(shared_field.expression, scope)]
+    launcher(*[eval(field.expression, scope) for field in plan.arguments.fields])
+    functions.synchronize()
+    return f"Ran {name} with a grid of {_extents(grid)} and a block of {_extents(block)}."
+
+
+def _extents(sizes: Dim3) -> str:
+    used = max((axis for axis, size in enumerate(sizes) if size > 1), default=0)
+    return " × ".join(map(str, sizes[: used + 1]))
 
 
 def _preview(name: str, array: Any) -> dict[str, Any]:
