@@ -9,7 +9,7 @@ from typing import Any
 from IPython.display import publish_display_data
 
 from rtcx_lab.notebook.lab.tutorials import shipped_folder
-from rtcx_lab.notebook.widgets.display import VIEW_TYPE, WIDGET_TYPE
+from rtcx_lab.notebook.widgets.display import VIEW_TYPE, WIDGET_TYPE, widget_metadata
 from rtcx_lab.util.settings import on_kaggle
 
 
@@ -19,7 +19,7 @@ def adapt(shell: Any) -> ExitStack:
     output = sys.modules.get("google.colab.output") if hasattr(shell, "kernel") else None
     if output:
         output.enable_custom_widget_manager()
-        _display_widget_results(shell, undo)
+        _name_the_manager(shell, undo)
         _pass_on_cell_ids(shell, undo)
     if (output or on_kaggle()) and (folder := str(shipped_folder())) not in sys.path:
         # A tutorial is opened there without the folder `course`. Last on the path, this copy hides no other.
@@ -27,13 +27,23 @@ def adapt(shell: Any) -> ExitStack:
     return undo
 
 
-def _display_widget_results(shell: Any, undo: ExitStack) -> None:
-    """Colab names the widget manager only in displayed data, so a widget that is a cell's result is sent as such."""
+def _name_the_manager(shell: Any, undo: ExitStack) -> None:
+    """Each output must name the widget manager, but Colab's hook adds it only to displayed data.
+
+    So a cell's result is sent as displayed data, and what the hook adds is kept for updates.
+    """
     write_result = shell.displayhook.write_format_data
 
     def write(data: dict[str, Any], metadata: dict[str, Any] | None = None) -> None:
         (publish_display_data if WIDGET_TYPE in data and VIEW_TYPE in data else write_result)(data, metadata)
 
+    def keep_metadata(message: dict[str, Any]) -> dict[str, Any]:
+        if added := message["content"].get("metadata", {}).get(WIDGET_TYPE):
+            widget_metadata[WIDGET_TYPE] = added
+        return message
+
+    shell.display_pub.register_hook(keep_metadata)
+    undo.callback(shell.display_pub.unregister_hook, keep_metadata)
     shell.displayhook.write_format_data = write
     undo.callback(setattr, shell.displayhook, "write_format_data", write_result)
 

@@ -20,12 +20,13 @@ pytestmark = [
     pytest.mark.skipif(not VENV, reason="needs an environment with Colab's packages: set RTCX_COLAB_VENV"),
     pytest.mark.xdist_group("colab"),
 ]
+MANAGER = {WIDGET_TYPE: {"colab": {"custom_widget_manager": {}}}}
 # Colab's own package is not on PyPI. Like it, this names the widget manager in displayed data, but not in results.
-GOOGLE_COLAB = """
+GOOGLE_COLAB = f"""
 import sys, types
 
 def name_the_manager(message):
-    message["content"]["metadata"] = {"manager": "custom"}
+    message["content"]["metadata"] = {MANAGER}
     return message
 
 output = sys.modules["google.colab.output"] = types.SimpleNamespace(_widgets=types.SimpleNamespace(_installed_url=None))
@@ -49,7 +50,7 @@ class Colab:
             message = self.client.get_iopub_msg(timeout=600)
             kind, content = message["msg_type"], message["content"]
             if kind == "update_display_data":
-                self.updates.append(content["data"]["text/plain"])
+                self.updates.append(content)
             elif kind in ("display_data", "execute_result", "stream", "error"):
                 outputs.append(content)
             elif content.get("execution_state") == "idle" and message["parent_header"]["msg_id"] == request["msg_id"]:
@@ -132,7 +133,7 @@ def test_a_tutorial_opened_alone_finds_the_checker_and_its_solutions_pass(colab)
 def test_a_view_is_a_widget_for_colabs_manager_and_plain_html(colab, cell, in_html):
     colab.run("%%cuda_fragment twice\n__global__ void double_it(float* x) { x[0] += x[0]; }", "twice")
     view = colab.run(cell, cell)[-1]
-    assert WIDGET_TYPE in view["data"] and view["metadata"] == {"manager": "custom"}
+    assert WIDGET_TYPE in view["data"] and view["metadata"] == MANAGER
     assert in_html in view["data"]["text/html"]
     colab.run("%config Rtcx.widgets = False")
     plain = colab.run(cell, cell)[-1]["data"]
@@ -144,7 +145,16 @@ def test_cells_are_told_apart_by_colabs_ids(colab):
     colab.updates.clear()
     for value, cell_id, is_replaced in ((1, "first", False), (2, "first", False), (3, "second", True)):
         colab.run(f"%%cuda_fragment k\n__global__ void k(int* x) {{ *x = {value}; }}", cell_id)
-        assert any("since replaced" in text for text in colab.updates) == is_replaced
+        assert ("since replaced" in text_of(colab.updates)) == is_replaced
+
+
+def test_a_card_that_is_drawn_again_still_names_the_manager(colab):
+    colab.run("%%cuda_fragment part\n__global__ void k(int* x) { *x = 1; }", "part")
+    card = colab.run("%link whole part", "whole")[-1]
+    colab.updates.clear()
+    colab.run("%%cuda_fragment part\n__global__ void k(int* x) { *x = 2; }", "part")
+    (*_, update) = (update for update in colab.updates if update["transient"] == card["transient"])
+    assert update["metadata"] == MANAGER
 
 
 def test_an_error_shows_the_users_line_and_none_of_the_packages(colab):

@@ -14,6 +14,8 @@ VIEW_TYPE = "application/vnd.rtcx-lab.view+json"
 """The JupyterLab extension shows the HTML for this until the widget is found, and draws its `diagnostics`."""
 WIDGET_TYPE = "application/vnd.jupyter.widget-view+json"
 _VIEW_VERSION = 1
+widget_metadata: dict[str, Any] = {}
+"""What the front end needs beside a widget to draw it."""
 
 
 def has_front_end() -> bool:
@@ -40,7 +42,7 @@ def update_output(data: dict[str, Any], display_id: str | None) -> None:
     """
     if kernel := getattr(get_ipython(), "kernel", None):
         # Sent directly, since `%%capture` would take what is published for an output of its own cell.
-        content = {"data": data, "metadata": {}, "transient": {"display_id": display_id or VIEW_TYPE}}
+        content = {"data": data, "metadata": widget_metadata, "transient": {"display_id": display_id or VIEW_TYPE}}
         kernel.send_response(kernel.iopub_socket, "update_display_data", content)
 
 
