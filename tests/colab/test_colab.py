@@ -161,3 +161,5 @@ def test_an_error_shows_the_users_line_and_none_of_the_packages(colab):
     colab.run("%%cuda_fragment one\n__global__ void k(int* x) { *x = 1; }")
     text = text_of(colab.run("one.k[1, 1]()", error="ArgumentError"))
     assert "one.k[1, 1]()" in text and "rtcx_lab/" not in text
+    failure = colab.run("%%cuda_fragment bad\n__global__ void k() { nope; }", error="CompileError")[-1]
+    assert len(failure["traceback"]) == 1

@@ -53,7 +53,9 @@ def _users_lines(shell: Any, frames: traceback.StackSummary) -> Iterator[tuple[s
     magic: tuple[str, int, tuple[str, ...]] | None = None
     for frame in frames:
         line, number = frame.line or "", frame.lineno or 1
-        if frame.filename.startswith((*_HIDDEN_FOLDERS, timeit.__file__, "<rtcx")):
+        if frame.filename.startswith((*_HIDDEN_FOLDERS, timeit.__file__, "<rtcx", "<decorator-gen")):
+            continue
+        if frame.name == "run_cell_magic":  # Colab's shell has its own
             continue
         if call := _MAGIC_CALL.fullmatch(line):
             with contextlib.suppress(SyntaxError, ValueError):  # written by hand, with other arguments than strings
