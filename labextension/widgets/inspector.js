@@ -12,15 +12,17 @@ function render({ model, el, signal }) {
     new Promise((resolve) => {
       const id = `${view}-${asked++}`;
       waiting.set(id, resolve);
-      model.send({ id, question });
+      model.send({ do: "ask", id, question });
     });
-  const app = inspector({ ask, hasKernel: true, signal, standIn: () => model.get("static") });
+  const onChoose = (choices) => model.send({ do: "choose", choices });
+  const app = inspector({ ask, onChoose, hasKernel: true, signal, standIn: () => model.get("static") });
   const listeners = {
     "msg:custom": ({ id, answer }) => {
       waiting.get(id)?.(answer);
       waiting.delete(id);
     },
-    "change:overview": () => app.open(model.get("overview")),
+    // After a new build, the page's own choices are the latest.
+    "change:overview": () => app.open(model.get("overview"), model.get("overview").isChosen && model.get("choices")),
     "change:outdated": () => app.markOutdated(model.get("outdated")),
   };
   for (const [event, listener] of Object.entries(listeners)) {
@@ -29,7 +31,7 @@ function render({ model, el, signal }) {
   }
   app.node.firstChild.after(busyBar(model, signal));
   el.append(app.node);
-  app.open(model.get("overview"));
+  app.open(model.get("overview"), model.get("choices"));
   app.markOutdated(model.get("outdated"));
 }
 

@@ -6,5 +6,5 @@ const answers = new Map(data.answers.map(([question, answer]) => [JSON.stringify
 const ask = async (question) => answers.get(JSON.stringify(question)) ?? { problem: "This was not exported." };
 const app = inspector({ ask, hasKernel: false, signal: new AbortController().signal });
 document.body.append(app.node);
-app.open(data.overview);
+app.open(data.overview, data.choices);
 app.markOutdated(data.outdated);

@@ -15,7 +15,9 @@ def box(colour: str, heading: str, text: str = "", listing: str = "", after: Seq
     """A MIME bundle. In `text` and `after`, backquotes mark code."""
     parts = [f'<div><b style="color:{colour}">{html.escape(heading)}</b> {_with_code(text)}</div>']
     if listing:
-        parts.append(f'<pre style="{_LISTING}">{html.escape(listing)}</pre>')
+        # Jupyter's HTML export drops styles, and then only `code` has a fixed-width font.
+        code = f'<code style="background-color:transparent;padding:0">{html.escape(listing)}</code>'
+        parts.append(f'<pre style="{_LISTING}">{code}</pre>')
     parts += [f'<div style="margin-top:2px">{_with_code(paragraph)}</div>' for paragraph in after]
     style = f"border-left:3px solid {colour};padding:2px 0 2px 10px;font-size:13px;line-height:1.6"
     return {

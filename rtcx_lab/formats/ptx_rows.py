@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache, cached_property
 
@@ -60,7 +61,7 @@ class PtxModule:
             row._replace(kind="label") if row.kind == "directive" and row.text[:-1] in targets else row for row in rows
         ]
 
-    def chains_in_sass(self, symbol: str) -> Iterator[tuple[Chain, frozenset[Chain]]]:
+    def assumed_and_possible(self, symbol: str) -> Iterator[tuple[Chain, frozenset[Chain]]]:
         """Yield, for each instruction, the frames that ptxas gives it and the user's chains that it may truly have."""
         chains: dict[int, Chain] = {}
         possible = UserChains(self._user_files)
@@ -121,6 +122,15 @@ class PtxModule:
             own = Frame(self._module.files.get(step.file, ""), step.line)
             frames = known[id(step)] = tuple(dict.fromkeys((own, *frames)))
         return frames
+
+
+def chains_in_sass(modules: Sequence[PtxModule], symbol: str) -> dict[Chain, set[Chain]]:
+    """Map the frames that ptxas gives to the code that a function reaches to the chains that it may truly have."""
+    found: dict[Chain, set[Chain]] = defaultdict(set)
+    for module, name in reached(modules, symbol):
+        for frames, chains in set(module.assumed_and_possible(name)) if name in module.functions else ():
+            found[frames] |= chains
+    return found
 
 
 def _operand_text(operand: Operand) -> str:

@@ -13,12 +13,28 @@ from rtcx_lab.measure.compare.result import Comparison, ComparisonRow
 from rtcx_lab.measure.text import percent_text, point_text
 from rtcx_lab.util.amounts import time_text
 from rtcx_lab.util.tables import Table
-from rtcx_lab.views.html import ACCENT, BAD, GOOD, RULE, WARN, coloured, frame, join, muted, table, tag
+from rtcx_lab.views.html import (
+    ACCENT,
+    BAD,
+    GOOD,
+    RULE,
+    WARN,
+    coloured,
+    fallback,
+    frame,
+    join,
+    left_aligned,
+    mono,
+    muted,
+    table,
+    tag,
+)
 
 GREY = "#8a919c"
 _STATUS_COLOURS = {"FAST": GOOD, "SLOW": BAD, "SAME": GREY}
 _BINS, _BIN_WIDTH, _HISTOGRAM_HEIGHT = 32, 5, 30
 _METER_WIDTH, _PLOT_WIDTH = 160, 360
+_LEVELS, _TEXT_BAR = "▁▂▃▄▅▆▇█", 16
 _TICK, _LEAST_REACH = 1e-8, 0.05
 
 
@@ -40,7 +56,7 @@ def footer(lines: Sequence[str]) -> Markup:
 
 
 def timing_html(timing: Timing, throughputs: Sequence[tuple[str, float | None, str]]) -> str:
-    headline = tag("span", time_text(timing.median), style="font-size:18px;font-weight:600")
+    headline = tag("b", time_text(timing.median), style="font-size:18px;font-weight:600")
     rates = (
         tag("div", _meter(share or 0), " ", tag("b", rate), muted(f" · {share:.0%} of {peak}") if share else "")
         for rate, share, peak in throughputs
@@ -85,18 +101,27 @@ def _histogram(samples: Sequence[float], low: float, high: float, colour: str, w
     heights = np.ceil(counts / counts.max() * (_HISTOGRAM_HEIGHT - 2))
     bars = (box(width - 1, height, colour, style="margin-right:1px;vertical-align:bottom") for height in heights)
     style = f"border-bottom:1px solid {GREY};line-height:{_HISTOGRAM_HEIGHT}px;white-space:nowrap;margin-right:6px"
-    return box(_BINS * width, _HISTOGRAM_HEIGHT, "", *bars, style=style + ";vertical-align:bottom;margin-bottom:5px")
+    levels = np.ceil(counts / counts.max() * (len(_LEVELS) - 1)).astype(int)
+    as_text = fallback(mono("".join(_LEVELS[level] for level in levels)))
+    return box(
+        _BINS * width, _HISTOGRAM_HEIGHT, "", *bars, as_text, style=style + ";vertical-align:bottom;margin-bottom:5px"
+    )
 
 
 def _both_histograms(row: ComparisonRow) -> Markup:
     low, high = _range(row.ref.samples, row.cmp.samples)
     width, name_width = 2 * _BIN_WIDTH, 36
     lines = (
-        tag("div", box(name_width, 22, "", muted(name)), _histogram(side.samples, low, high, colour, width))
+        tag(
+            "div",
+            box(name_width, 22, "", muted(name), fallback(" ")),
+            _histogram(side.samples, low, high, colour, width),
+        )
         for name, side, colour in (("Ref", row.ref, GREY), ("Cmp", row.cmp, ACCENT))
     )
     half = _BINS * width / 2
-    scale = muted(box(half, 18, "", time_text(low)), box(half, 18, "", time_text(high), style="text-align:right"))
+    ends = box(half, 18, "", time_text(low)), box(half, 18, "", time_text(high), style="text-align:right")
+    scale = muted(ends[0], fallback(" to "), ends[1])
     return tag("div", *lines, tag("div", box(name_width, 1), scale, style="font-size:11px"), style="margin:6px 0")
 
 
@@ -110,7 +135,7 @@ def _differences(rows: Sequence[ComparisonRow]) -> Markup:
         cells = (
             tag("td", name, style=f"{cell};padding-right:10px;text-align:right"),
             tag("td", left, style=f"{cell};text-align:right;border-right:1px solid {GREY}"),
-            tag("td", right, style=f"{cell};text-align:left"),
+            tag("td", left_aligned(right), style=f"{cell};text-align:left"),
             tag("td", remark, style=f"{cell};padding-left:10px;text-align:left"),
         )
         return tag("tr", *cells, style="background-color:transparent")
@@ -119,7 +144,8 @@ def _differences(rows: Sequence[ComparisonRow]) -> Markup:
     for row, log in zip(rows, logs, strict=True):
         length = max(1.0, abs(log) / reach * half)
         bar = stripe(length, 12, _STATUS_COLOURS[row.status], half - length if log < 0 else 0, 3)
+        bar += fallback("█" * math.ceil(length / half * _TEXT_BAR))
         remark = "" if row.status == "SAME" else f"{math.exp(abs(log)):.2f}× {'faster' if log < 0 else 'slower'}"
         lines.append(line(muted(point_text(row.values)), bar if log < 0 else "", "" if log < 0 else bar, remark))
     style = "margin:6px 0;table-layout:auto;border-collapse:collapse"
-    return tag("div", tag("table", tag("tbody", *lines), style=style), style="overflow-x:auto")
+    return tag("div", tag("table", *lines, style=style), style="overflow-x:auto")

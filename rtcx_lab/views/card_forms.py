@@ -43,8 +43,10 @@ def _html_of(card: Card, *as_shown: str) -> str:
     parts += [tag("div", *rows, style="opacity:0.55")] if card.stale else rows
     parts += map(_message_html, card.messages[:_MAX_MESSAGES])
     if rest := card.messages[_MAX_MESSAGES:]:
-        summary = tag("summary", muted(f"{len(rest)} more"))
-        parts.append(tag("details", summary, html.pre("\n".join(map(str, rest)))))
+        parts += [
+            tag("div", muted(f"{len(rest)} more")),
+            html.scrolled(html.pre("\n".join(map(str, rest))), pixels=160),
+        ]
     return html.frame(*parts, edge=html.BAD if card.failed else html.WARN if card.stale else html.RULE)
 
 

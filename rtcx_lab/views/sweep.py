@@ -12,9 +12,24 @@ from rtcx_lab.measure.text import label, point_text
 from rtcx_lab.util.amounts import time_text
 from rtcx_lab.util.tables import Table
 from rtcx_lab.views.bench import box, footer
-from rtcx_lab.views.html import ACCENT, BAD, GOOD, RULE, WARN, coloured, frame, join, muted, pre, table, tag
+from rtcx_lab.views.html import (
+    ACCENT,
+    BAD,
+    GOOD,
+    RULE,
+    WARN,
+    coloured,
+    fallback,
+    frame,
+    join,
+    muted,
+    pre,
+    scrolled,
+    table,
+    tag,
+)
 
-_ROWS_OPEN, _MAX_ROWS = 8, 500
+_MAX_ROWS = 500
 _MAX_ERRORS, _LONGEST_ERROR = 10, 1500
 _MAX_CELLS = 2500
 # From the fastest to the slowest. Each cell has a background and a text colour of its own, for either theme.
@@ -28,10 +43,9 @@ _MAP_CELL = "padding:5px 9px;white-space:nowrap;text-align:center;max-width:none
 def sweep_html(sweep: Sweep, cells: Table, notes: Sequence[str]) -> str:
     rows = sweep.rows
     lines = [_line(row, texts) for row, texts in zip(rows[:_MAX_ROWS], cells.rows, strict=False)]
-    parts = [_headline(rows[0]), table(cells._replace(rows=lines[:_ROWS_OPEN]))]
-    if rest := lines[_ROWS_OPEN:]:
-        more = f"The next {len(rest):,}" + (f" (.rows has all {len(rows):,})" if len(rows) > _MAX_ROWS else "")
-        parts.append(_folded(more, table(cells._replace(rows=rest))))
+    parts = [_headline(rows[0]), scrolled(table(cells._replace(rows=lines)))]
+    if len(rows) > _MAX_ROWS:
+        parts.append(tag("div", muted(f"These are the first {_MAX_ROWS}. .rows has all {len(rows):,}.")))
     if rows[0].timing and len(rows) > 1:
         parts.append(_map(sweep.heat_map()))
     if failed := [row for row in rows if row.error]:
@@ -46,7 +60,7 @@ def heat_map_html(heat_map: HeatMap) -> str:
 def _headline(best: SweepRow) -> Markup:
     if best.timing is None:
         return tag("div", coloured(BAD, "No variant works."))
-    time = tag("span", time_text(best.timing.median), style="font-size:18px;font-weight:600")
+    time = tag("b", time_text(best.timing.median), style="font-size:18px;font-weight:600")
     return tag("div", time, *([muted(" with "), tag("b", point_text(best.values))] if best.values else []))
 
 
@@ -54,11 +68,6 @@ def _line(row: SweepRow, texts: Sequence[object]) -> list[object]:
     *figures, spills, occupancy, _ = texts
     outcome = tag("span", coloured(BAD, row.status), title=short_error(row)) if row.error else muted(row.status)
     return [*figures, coloured(WARN, spills) if row.spill_bytes else spills, occupancy, outcome]
-
-
-def _folded(summary: object, *content: object, is_open: bool = False) -> Markup:
-    heading = tag("summary", summary, style="cursor:pointer")
-    return tag("details", heading, *content, open="") if is_open else tag("details", heading, *content)
 
 
 def _errors(failed: list[SweepRow]) -> Markup:
@@ -71,7 +80,7 @@ def _errors(failed: list[SweepRow]) -> Markup:
         parts += [tag("div", coloured(BAD, first.status), " ", who), pre((first.error or "")[:_LONGEST_ERROR])]
     if len(alike) > _MAX_ERRORS:
         parts.append(tag("div", muted("The other errors are in .rows.")))
-    return _folded(f"Why {len(failed):,} failed", *parts, is_open=len(alike) == 1)
+    return tag("div", tag("b", f"Why {len(failed):,} failed"), scrolled(*parts, pixels=200), style="margin-top:6px")
 
 
 def _map(heat_map: HeatMap) -> Markup:
@@ -84,17 +93,18 @@ def _map(heat_map: HeatMap) -> Markup:
 
     def line(y: object) -> Markup:
         cells = (_cell(heat_map.cells.get((x, y)), best, spread) for x in heat_map.columns)
-        name = tag("th", label(y) if heat_map.y else "", style=f"{_MAP_CELL};text-align:right")
+        name = tag("td", tag("b", label(y)) if heat_map.y else "", style=f"{_MAP_CELL};text-align:right")
         return tag("tr", name, *cells, style="background-color:transparent")
 
-    across = tag("tr", tag("th"), tag("th", muted(heat_map.x), colspan=len(heat_map.columns), style=_MAP_CELL))
-    names = (tag("th", label(x), style=_MAP_CELL) for x in heat_map.columns)
-    heading = tag("thead", across, tag("tr", tag("th", muted(heat_map.y or ""), style=_MAP_CELL), *names))
+    axes = muted(f"{heat_map.y} ↓\u2003" if heat_map.y else "", f"{heat_map.x} →")
+    names = (axes, *(tag("b", label(x)) for x in heat_map.columns))
+    heading = tag("tr", *(tag("td", name, style=_MAP_CELL) for name in names))
     style = "margin:4px 0;table-layout:auto;border-collapse:collapse"
-    grid = tag("table", heading, tag("tbody", *map(line, heat_map.rows)), style=style)
+    grid = tag("table", heading, *map(line, heat_map.rows), style=style)
     steps = (box(5, 9, _colour(step / (_LEGEND_STEPS - 1))) for step in range(_LEGEND_STEPS))
     over = f" · each cell is the fastest over {', '.join(heat_map.other_axes)}" if heat_map.other_axes else ""
-    legend = tag("div", muted("fastest "), *steps, muted(f" {spread:.3g}× as long{over}"), style="font-size:12px")
+    scale = join([*steps, fallback("★; the slowest takes up to")])
+    legend = tag("div", muted("fastest "), scale, muted(f" {spread:.3g}× as long{over}"), style="font-size:12px")
     return join([tag("div", grid, style="overflow-x:auto"), legend])
 
 

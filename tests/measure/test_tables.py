@@ -5,6 +5,7 @@ import io
 import json
 import re
 from dataclasses import replace
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from rtcx_lab.measure.compare.result import ComparisonRow
 from rtcx_lab.measure.sweep.result import SweepRow
 from rtcx_lab.measure.text import label, rate_text
 from rtcx_lab.util.amounts import time_text
+from rtcx_lab.views.html import Tag
 
 HOSTILE = "<script>|*x*</script>"
 
@@ -134,21 +136,7 @@ def test_a_heat_map_has_the_fastest_over_the_other_axes(sweep):
 
 def test_html_needs_no_script_and_keeps_text_as_text(comparison, sweep):
     one_row = rtcx.Comparison(comparison.rows[1:])
-    kept_by_the_sanitizer = {
-        "b",
-        "details",
-        "div",
-        "pre",
-        "span",
-        "summary",
-        "table",
-        "tbody",
-        "td",
-        "th",
-        "thead",
-        "tr",
-    }
     for result in (comparison, one_row, sweep, sweep.heat_map()):
         html = result._repr_html_()
-        assert set(re.findall(r"<(\w+)", html)) <= kept_by_the_sanitizer
+        assert set(re.findall(r"<(\w+)", html)) <= set(get_args(Tag))
         assert "&lt;script&gt;" in html

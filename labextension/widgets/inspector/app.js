@@ -17,27 +17,50 @@ const VIEWS = {
 };
 const PATIENCE_MS = 2500;
 
-/** `ask` takes a question, [topic, target, function, option], and promises its answer. */
-export function inspector({ ask, hasKernel, signal, standIn = () => "" }) {
+/**
+ * `ask` takes a question, [topic, target, function, option], and promises its answer.
+ * `onChoose` is told all that the user has picked, after each change. What is null there follows the subject.
+ */
+export function inspector({ ask, hasKernel, signal, standIn = () => "", onChoose = () => {} }) {
   const header = el("div", { class: "rtcx-i-header" });
   const outdated = el("div", { class: "rtcx-i-banner", role: "status", hidden: true });
   const retargeted = el("div", { class: "rtcx-i-banner", role: "status", hidden: true });
   const body = el("div", { class: "rtcx-i-body", role: "tabpanel" });
-  const state = {};
-  const preferences = {};
-  let overview, tabs, functions, targets, answers;
+  let choices, overview, tabs, functions, targets, answers;
   let drawing = new AbortController();
   signal.addEventListener("abort", () => drawing.abort());
 
   function remembered(topic, target = null, name = null, option = null) {
     const question = [topic, target, name, option];
     const key = JSON.stringify(question);
-    if (!answers.has(key)) answers.set(key, ask(question));
-    return answers.get(key);
+    const known = answers;
+    if (!known.has(key)) {
+      known.set(key, ask(question));
+      known.get(key).then(({ stopped }) => stopped && known.delete(key));
+    }
+    return known.get(key);
   }
 
-  async function show(changes = {}, wish = {}) {
-    Object.assign(state, changes);
+  function prefer(name, value) {
+    if (choices.preferences[name] === value) return;
+    choices.preferences[name] = value;
+    onChoose(choices);
+  }
+
+  function show(changes, wish) {
+    Object.assign(choices, changes);
+    if (choices.target === overview.target) choices.target = null;
+    onChoose(choices);
+    draw(wish);
+  }
+
+  async function draw(wish = {}) {
+    const hasFunction = overview.functions.some(({ label }) => label === choices.function);
+    const state = {
+      view: choices.view ?? overview.view,
+      function: hasFunction ? choices.function : overview.function,
+      target: choices.target ?? overview.target,
+    };
     const view = VIEWS[state.view];
     tabs.set(state.view);
     functions.value = state.function;
@@ -58,8 +81,8 @@ export function inspector({ ask, hasKernel, signal, standIn = () => "" }) {
       // The kernel made this markup, with all text escaped.
       if (isFirst) waiting.appendChild(el("div")).innerHTML = standIn();
     }, PATIENCE_MS);
-    const context = { ...state, ask: remembered, overview, preferences, hasKernel, show, wish, signal: mine.signal };
-    const node = await view.draw(context);
+    const controls = { preferences: choices.preferences, prefer, show, wish };
+    const node = await view.draw({ ...state, ...controls, ask: remembered, overview, hasKernel, signal: mine.signal });
     clearTimeout(timer);
     if (mine.signal.aborted) return;
     body.replaceChildren(node);
@@ -89,8 +112,9 @@ export function inspector({ ask, hasKernel, signal, standIn = () => "" }) {
     return el("select", { ...attributes, class: `rtcx-i-${key}` }, options);
   }
 
-  function open(next) {
+  function open(next, picked) {
     overview = next;
+    if (picked) choices = { ...picked, preferences: { ...picked.preferences } };
     answers = new Map();
     const option = (label) => el("option", { value: label }, label);
     const labels = (linked) => overview.functions.filter((item) => item.linked === linked).map((item) => item.label);
@@ -112,18 +136,14 @@ export function inspector({ ask, hasKernel, signal, standIn = () => "" }) {
         hasKernel && el("button", { onclick: download, title: "Download as one HTML file" }, "Export"),
       ),
     );
-    show({
-      view: state.view ?? overview.view,
-      function: [...kernels, ...others].includes(state.function) ? state.function : overview.function,
-      target: overview.target,
-    });
+    draw();
   }
 
   function markOutdated(reason) {
     outdated.hidden = !reason;
     outdated.replaceChildren(
       el("span", {}, el("b", {}, "Out of date: "), `${reason}. This is the earlier code.`),
-      hasKernel ? el("button", { onclick: refresh }, "Show the current build") : "",
+      hasKernel && overview.isLive ? el("button", { onclick: refresh }, "Show the current build") : "",
     );
   }
 

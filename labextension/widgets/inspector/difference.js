@@ -21,7 +21,7 @@ export async function differenceView(context) {
     el("span", {}, side(data.before, overview.before, twoTargets && overview.beforeTarget)),
     el("span", { "aria-label": "to" }, "→"),
     el("span", {}, side(data.after, overview.name, twoTargets && target)),
-    otherFunctions(others, context),
+    !others.problem && otherFunctions(others, context),
   );
   const tile = ({ name, before, after, change, verdict }) => ({
     name,
@@ -74,7 +74,7 @@ function mixChanges({ problem, rows }) {
   );
 }
 
-async function listings({ ask, target, function: name, preferences, signal }, mix) {
+async function listings({ ask, target, function: name, preferences, prefer, signal }, mix) {
   const place = el("div");
   const summary = el("span", { class: "rtcx-i-found rtcx-muted", "aria-live": "polite" });
   let form = preferences.form ?? mix.language ?? "source";
@@ -96,7 +96,7 @@ async function listings({ ask, target, function: name, preferences, signal }, mi
   }
 
   const set = (key) => (value) => {
-    preferences[key] = value;
+    prefer(key, value);
     form = preferences.form ?? form;
     draw();
   };

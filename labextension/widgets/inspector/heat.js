@@ -7,7 +7,7 @@ import { gutter, placeName, sourceRows } from "./source_rows.js";
 
 const NO_CELL = ["", 0, ""];
 
-export async function heatView({ ask, view, overview, preferences, signal }) {
+export async function heatView({ ask, view, overview, preferences, prefer, signal }) {
   const [data, sources] = await Promise.all([ask(view), ask("sources", overview.target)]);
   if (data.problem) return notice(data.problem);
   const { files, columns } = data;
@@ -55,7 +55,7 @@ export async function heatView({ ask, view, overview, preferences, signal }) {
   list.node.addEventListener("mouseleave", () => explain(list.cursor()));
 
   function choose(column) {
-    preferences.column = chosen = column;
+    chosen = column;
     list.redraw();
     const heats = cells.map((row) => row[column][1]);
     const hottest = heats.reduce((most, heat) => Math.max(most, heat), 0);
@@ -81,7 +81,10 @@ export async function heatView({ ask, view, overview, preferences, signal }) {
     "div",
     { class: "rtcx-i-columns" },
     el("b", {}, "Source"),
-    choice("Colour by", options, chosen, choose).node,
+    choice("Colour by", options, chosen, (column) => {
+      prefer("column", column);
+      choose(column);
+    }).node,
   );
   list.node.style.height = heightFor(rows.length);
   list.node.style.setProperty("--gutter", `${Math.max(2, longest(rows.map(gutter)))}ch`);

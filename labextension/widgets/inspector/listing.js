@@ -15,7 +15,7 @@ const SHARES = { called: "Also, in routines that it calls", doubtful: "Also, fro
 // A pointer that only crosses a pane must not scroll the others.
 const DWELL_MS = 220;
 
-export async function listingView({ ask, target, function: name, preferences, wish, signal }) {
+export async function listingView({ ask, target, function: name, preferences, prefer, wish, signal }) {
   const [answer, sources] = await Promise.all([ask("listing", target, name), ask("sources", target)]);
   const lacking = { problem: answer.problem };
   const listing = answer.problem ? { files: [], frames: [], places: [[]], ptx: lacking, sass: lacking } : answer;
@@ -171,7 +171,7 @@ export async function listingView({ ask, target, function: name, preferences, wi
 
   const toggle = (label, key, inverted) =>
     checkbox(label, Boolean(preferences[key]) !== inverted, (checked) => {
-      preferences[key] = checked !== inverted;
+      prefer(key, checked !== inverted);
       arrange();
     });
 

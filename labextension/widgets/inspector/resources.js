@@ -38,14 +38,19 @@ function mixSection({ problem, language, rows, total, note }) {
   return section("Instruction mix", aside, el("table", { class: "rtcx-i-table" }, rows.map(row)), footnote(note));
 }
 
-function occupancySection({ ask, target, function: name, hasKernel, preferences, signal }) {
+function occupancySection({ ask, target, function: name, hasKernel, preferences, prefer, signal }) {
   const place = el("div");
-  const input = el("input", { type: "number", min: 0, step: 1024, value: preferences.shared ?? 0, onchange: draw });
-  const label = el("label", { class: "rtcx-i-shared", hidden: !hasKernel }, "Dynamic shared", input, "B");
+  const input = el("input", { type: "number", min: 0, step: 1024, value: preferences.shared ?? 0, onchange });
+  const label = el("label", { class: "rtcx-i-shared" }, "Dynamic shared", input, "B");
+  input.disabled = !hasKernel;
+  function onchange() {
+    prefer("shared", Math.max(0, Math.round(Number(input.value))));
+    draw();
+  }
   async function draw() {
-    const shared = (preferences.shared = Math.max(0, Math.round(Number(input.value))));
+    const shared = preferences.shared ?? 0;
     const { problem, points, best } = await ask("occupancy", target, name, shared);
-    if (shared !== preferences.shared) return;
+    if (shared !== (preferences.shared ?? 0)) return;
     place.replaceChildren(...(problem ? [notice(problem)] : occupancyChart(points, best, signal)));
   }
   draw();
@@ -85,18 +90,14 @@ function occupancyChart(points, best, signal) {
   ];
 }
 
-function pressureSection({ ask, target, function: name, hasKernel, preferences, show, signal }) {
+function pressureSection({ ask, target, function: name, hasKernel, show, signal }) {
   const place = el("div");
   const aside = el("span");
-  const key = `patient with ${target} ${name}`;
-  async function draw() {
+  async function draw(option = null) {
     place.replaceChildren(el("div", { class: "rtcx-i-waiting" }, "Working…"));
-    const data = await ask("pressure", target, name, preferences[key] ? "patiently" : null);
+    const data = await ask("pressure", target, name, option);
     if (data.problem) {
-      const onclick = () => {
-        preferences[key] = true;
-        draw();
-      };
+      const onclick = () => draw("patiently");
       const button = data.slow && hasKernel ? [el("button", { onclick }, "Find them anyway")] : [];
       return place.replaceChildren(notice(data.problem), ...button);
     }

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rtcx_lab import _service
+from rtcx_lab.backends.simulator.machine.trace import spell_line
 from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.util.amounts import time_text
 
@@ -46,7 +47,7 @@ class Profile:
         ]
         samples = Counter({(line, why): n for line, reasons in self.stalls.items() for why, n in reasons.items()})
         for (line, reason), count in samples.most_common(1):
-            where = self._source_map.place(*line) if line[1] else "an unknown line"
+            where = spell_line(line, self._source_map.place) if line[1] else "an unknown line"
             facts.append(f"{count / samples.total():.0%} of samples are {reason} at {where}")
         return f"<Profile of {self.kernel}: {', '.join(facts)}>"
 

@@ -5,7 +5,11 @@ from __future__ import annotations
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
+from itertools import groupby
+from operator import attrgetter
 from types import MappingProxyType
 from typing import Any, TypeVar
 
@@ -16,10 +20,13 @@ from rtcx_lab.backends.guard.launch import Outcome
 from rtcx_lab.backends.guard.messages import raise_failure, user_line
 from rtcx_lab.backends.guard.profile import Profile
 from rtcx_lab.backends.guard.tools import profiler_command
-from rtcx_lab.backends.simulator.machine.trace import UNKNOWN_LINE, Line
+from rtcx_lab.backends.simulator.machine.trace import UNKNOWN_LINE, Line, likeliest_of, other_lines
+from rtcx_lab.engine.linker.image import ptx_modules
 from rtcx_lab.engine.source_map import SourceMap
-from rtcx_lab.errors import ToolchainError
+from rtcx_lab.errors import RtcxError, ToolchainError
+from rtcx_lab.formats.attribution import may_be_ambiguous, with_callers, with_candidates
 from rtcx_lab.formats.profiler_report import Measurements, one_pass_of, profiler_errors, read_profiler_report
+from rtcx_lab.formats.ptx_rows import PtxModule, chains_in_sass
 from rtcx_lab.formats.rows import Row
 from rtcx_lab.formats.sass import sass_rows, sections
 from rtcx_lab.launch.kernel import LinkedKernel
@@ -75,31 +82,50 @@ def measurements(kernel: LinkedKernel, outcome: Outcome, timeout: float) -> Meas
 
 def describe(kernel: LinkedKernel, measured: Measurements) -> Profile:
     source_map = kernel.image.source_map
-    listings = {name: dict(_lines(sass_rows(text, name), source_map)) for name, text in sections(kernel.sass).items()}
+    rows = _attributed_rows(kernel)
+    listings = {name: dict(_lines(list(own), source_map)) for name, own in groupby(rows, attrgetter("symbol"))}
     own = listings.pop(kernel.code.symbol)
     by_line: defaultdict[Line, Counter[str]] = defaultdict(Counter)
+    others: defaultdict[Line, set[Line]] = defaultdict(set)
     for number, stalls in enumerate(measured.functions):
         # The report does not name the functions that the kernel calls, so only one that alone fits can be told.
         fitting = [lines for lines in listings.values() if stalls.keys() <= lines.keys()] if number else [own]
         lines = fitting[0] if len(fitting) == 1 else {}
         for offset, reasons in stalls.items():
-            by_line[lines.get(offset, UNKNOWN_LINE)].update(reasons)
+            by_line[line := lines.get(offset, UNKNOWN_LINE)].update(reasons)
+            others[line].update(other_lines(line))
     return Profile(
         kernel=kernel.name,
         duration=measured.duration,
         **measured.shares,
-        stalls=_read_only(dict(sorted(by_line.items()))),
+        stalls=_read_only({likeliest_of(line, others[line]): by_line[line] for line in sorted(by_line)}),
         stalls_by_offset=_read_only({at: each for at, each in sorted(measured.functions[0].items()) if at in own}),
         launched=kernel.public,
         _source_map=source_map,
     )
 
 
+def _attributed_rows(kernel: LinkedKernel) -> list[Row]:
+    is_users = cache(lambda path: kernel.image.source_map.user_file(path) is not None)
+    rows = [row for name, text in sections(kernel.sass).items() for row in sass_rows(text, name)]
+    if may_be_ambiguous(rows):
+        in_ptx = {}
+        with suppress(RtcxError):  # a prebuilt input may have no PTX
+            modules = [PtxModule(text, is_users) for text in ptx_modules(kernel.image)]
+            in_ptx = chains_in_sass(modules, kernel.code.symbol)
+        rows = with_candidates(rows, in_ptx, is_users)
+    return with_callers(rows, is_users)
+
+
 def _lines(rows: Sequence[Row], source_map: SourceMap) -> Iterator[tuple[int, Line]]:
     """Yields each instruction's offset and line. One with no line of the user's takes the line before."""
     line = UNKNOWN_LINE
     for row in rows:
-        line = UNKNOWN_LINE if row.kind == "function" else user_line(source_map, row.frames) or line
+        possible = [found for chain in row.candidates if (found := user_line(source_map, chain))]
+        own = user_line(source_map, row.frames)
+        if possible and own not in possible:
+            own = possible[0]
+        line = UNKNOWN_LINE if row.kind == "function" else likeliest_of(own, possible) if own else line
         if row.position is not None:
             yield row.position, line
 

@@ -9,7 +9,7 @@ from rtcx_lab.backends.simulator.machine.decoder import Decoder, Needs
 from rtcx_lab.backends.simulator.machine.names import Names
 from rtcx_lab.backends.simulator.machine.registers import Use, allocate, carries_state
 from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol
-from rtcx_lab.backends.simulator.machine.trace import LikelyLine
+from rtcx_lab.backends.simulator.machine.trace import likeliest_of
 from rtcx_lab.backends.simulator.machine.types import Unsupported
 from rtcx_lab.backends.simulator.provenance import trace_pointers
 from rtcx_lab.formats.ptx.syntax import Instruction, Label, Location, Name, Operand
@@ -140,10 +140,7 @@ def _site_of(location: Location | None, user_files: dict[int, str], chains: User
         location = location.inlined_at
     # The compiler gives line 0 to code that it merged from several lines.
     line = (user_files[location.file], location.line) if location and location.line else previous.line
-    if line and (others := sorted(other for other in possible if other[1] and other != line)):
-        line = LikelyLine(line)
-        line.others = tuple(others)
-    return Site(line, in_library)
+    return Site(likeliest_of(line, possible) if line and possible else line, in_library)
 
 
 def _branch_targets(symbol: FunctionSymbol) -> set[str]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import functools
 import re
 import subprocess
-import threading
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 
 from rtcx_lab.engine.toolchain.tools import find_nvdisasm
 from rtcx_lab.errors import ToolchainError
@@ -16,9 +16,10 @@ from rtcx_lab.formats.ptx.parser import parse_module
 from rtcx_lab.formats.ptx.syntax import PtxSyntaxError
 from rtcx_lab.formats.sass import sections, without_repeated_marks
 from rtcx_lab.util.nameless_file import nameless_file
+from rtcx_lab.util.waiting import pass_time
 
 _WORD = re.compile(r"[\w$]+")
-_SECONDS = 300
+_SECONDS, _POLL_SECONDS = 300, 0.05
 
 
 def ptx_of_kernel(modules: Sequence[str], symbol: str) -> str:
@@ -66,18 +67,20 @@ def _nvdisasm(cubin: bytes, *options: str) -> str:
         process = subprocess.Popen(
             command, stdin=file, stdout=subprocess.PIPE, stderr=errors, text=True, errors="replace"
         )
-        started, limit = time.monotonic(), threading.Timer(_SECONDS, process.kill)
-        with process:
+        deadline = time.monotonic() + _SECONDS
+        # Read on another thread, so that this one can be interrupted while the tool is silent.
+        with process, ThreadPoolExecutor(1) as reader:
             try:
-                limit.start()
-                sass = "".join(without_repeated_marks(process.stdout or ()))
+                reading = reader.submit(lambda: "".join(without_repeated_marks(process.stdout or ())))
+                while not wait([reading], _POLL_SECONDS).done:
+                    pass_time()
+                    if time.monotonic() >= deadline:
+                        raise ToolchainError(f"nvdisasm was stopped after {_SECONDS} s.")
+                sass = reading.result()
                 process.wait()
             finally:
-                limit.cancel()
                 process.kill()
         errors.seek(0)
-        if process.returncode and time.monotonic() - started >= _SECONDS:
-            raise ToolchainError(f"nvdisasm was stopped after {_SECONDS} s.")
         if process.returncode:
             raise ToolchainError(f"{tool} failed: {errors.read().strip()}. Run `rtcx-lab doctor`.")
     return sass

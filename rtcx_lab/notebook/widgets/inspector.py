@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 import re
@@ -15,9 +16,10 @@ from rtcx_lab.notebook.session.subject import Subject
 from rtcx_lab.notebook.widgets.widget import ListeningWidget, static_text
 from rtcx_lab.util.saving import FileKind, save
 from rtcx_lab.views.inspector import forms
-from rtcx_lab.views.inspector.inspection import Inspection, Question
+from rtcx_lab.views.inspector.inspection import Choices, Inspection, Question
 
 _PAGE = FileKind("an HTML page", rb"(?i)<!doctype html", ".html")
+_STOPPED = "It was stopped. Pick the view again to go on."
 
 
 class Inspector(ListeningWidget):
@@ -34,19 +36,54 @@ class Inspector(ListeningWidget):
     _css = static_text("inspector.css")
     overview = traitlets.Dict().tag(sync=True)
     outdated = traitlets.Unicode().tag(sync=True)
+    choices = traitlets.Dict().tag(sync=True)
+    """What the user has picked, as the fields of `Choices`. A page that is reloaded opens on it."""
     static = traitlets.Unicode().tag(sync=True)
     """The HTML form, which the browser shows while a busy kernel does not answer."""
 
     def __init__(self, subject: Any, other: Any = None, *, previous: Any = None, view: str | None = None) -> None:
         self._subjects: list[Subject] = []
         self._given = subject, other, previous, view
-        self._edition = 0
+        self._summary: list[forms.Block] = []
+        # A new edition makes the browser draw again, even if the rest of the overview is the same.
+        self._editions = itertools.count(1)
         overview = self._take_builds()
         self._workspace = next((subject.cell.workspace for subject in self._subjects if subject.cell), None)
-        super().__init__(self._workspace, overview=overview)
+        super().__init__(self._workspace, overview=overview, outdated=self._why_outdated())
+
+    def choose(
+        self,
+        view: str | None = None,
+        *,
+        kernel: str | None = None,
+        target: str | int | None = None,
+        listing: str | None = None,
+    ) -> Inspector:
+        """Switch to a view, a kernel or a target, as the tabs and pickers do, and return the inspector.
+
+        `listing` is `"sass"` or `"ptx"`, or for a difference also `"source"`.
+        """
+        asked = {"view": view, "function": kernel, "target": f"sm_{target}" if isinstance(target, int) else target}
+        options = {
+            "view": (view, self.overview["views"]),
+            "kernel": (kernel, [item["label"] for item in self.overview["functions"]]),
+            "target": (asked["target"], self.overview["targets"]),
+            "listing": (listing, ["sass", "ptx", "source"]),
+        }
+        for what, (value, known) in options.items():
+            if value is not None and value not in known:
+                raise RtcxError(f"This inspector has no {what} {value!r}. It has: {', '.join(known)}.")
+        choices = {**self.choices, **{name: value for name, value in asked.items() if value is not None}}
+        if listing is not None:
+            own = {"form": listing, "hide sass": listing == "ptx", "hide ptx": False}
+            choices["preferences"] = {**choices.get("preferences", {}), **own}
+        self._show(choices)
+        self.overview = {**self.overview, "edition": next(self._editions), "isChosen": True}
+        self.save_output()
+        return self
 
     def export(self, path: str | os.PathLike[str]) -> None:
-        """Write the inspector as one HTML file that needs no kernel and no network."""
+        """Write the inspector, as it is on screen, to one HTML file that needs no kernel and no network."""
         save(path, _PAGE, [self._page().encode(errors="replace")])
 
     def _take_builds(self) -> dict[str, Any]:
@@ -58,19 +95,31 @@ class Inspector(ListeningWidget):
             before = subjects[0].previous if previous is None else Subject(previous).plain
             inspection = Inspection(subjects[0].plain, before, view, is_previous=True)
         overview = inspection.overview()
-        self._subjects, self.inspection, self._edition = subjects, inspection, self._edition + 1
-        self._summary: list[forms.Block] = []
-        return {**overview, "edition": self._edition}
+        self._subjects, self.inspection = subjects, inspection
+        return {**overview, "edition": next(self._editions), "isLive": any(subject.is_live for subject in subjects)}
+
+    def _why_outdated(self) -> str:
+        return next(filter(None, (subject.outdated() for subject in self._subjects)), "")
 
     def _follow(self) -> None:
-        self.outdated = next(filter(None, (subject.outdated() for subject in self._subjects)), "")
+        self.outdated = self._why_outdated()
 
-    def act(self, message: dict[str, Any]) -> None:
+    def _follow_and_save(self) -> None:
+        # One that was never shown has no output, and describing it would hold up the cell.
+        if self._summary:
+            super()._follow_and_save()
+        else:
+            self._follow()
+
+    def _do_choose(self, message: dict[str, Any]) -> None:
+        self._show(message["choices"])
+
+    def _do_ask(self, message: dict[str, Any]) -> None:
         answer: dict[str, Any] = {"problem": "The inspector failed. The notebook's log console has the error."}
         try:
             answer = self.answer(Question(*message["question"]))
         except KeyboardInterrupt:
-            answer = {"problem": "It was stopped."}
+            answer = {"problem": _STOPPED, "stopped": True}
         finally:
             self.send({"id": message["id"], "answer": answer})
 
@@ -83,6 +132,8 @@ class Inspector(ListeningWidget):
         """Switch to the current builds. If one fails, keep the old ones and return the error as `problem`."""
         try:
             self.overview = self._take_builds()
+            self._follow()
+            self._show(self.choices)
         except RtcxError as error:
             return {"problem": str(error)}
         finally:
@@ -90,9 +141,18 @@ class Inspector(ListeningWidget):
                 self._workspace.announce()
         return {}
 
+    def _show(self, choices: dict[str, Any]) -> None:
+        """Describe the chosen view now, so that saving the output never builds."""
+        picked, self.choices = Choices(**choices), choices
+        try:
+            self._summary = forms.blocks(self.inspection, picked)
+        except KeyboardInterrupt:
+            self._summary = [forms.title(self.inspection, picked), forms.Block("warning", _STOPPED)]
+            raise
+
     def _page(self) -> str:
         static = forms.as_html(self._blocks())
-        data = self.inspection.exported(self.outdated)
+        data = self.inspection.exported(self.outdated, Choices(**self.choices))
         slots = {
             "title": escape(data["overview"]["name"]),
             "styles": static_text("inspector.css"),
@@ -105,11 +165,12 @@ class Inspector(ListeningWidget):
 
     def _blocks(self) -> list[forms.Block]:
         self._follow()
-        self._summary = self._summary or forms.blocks(self.inspection)
+        if not self._summary:
+            self._show(self.choices)
         title, *rest = self._summary
-        return (
-            [title, forms.Block("warning", f"Out of date: {self.outdated}."), *rest] if self.outdated else self._summary
-        )
+        mark = [forms.Block("warning", f"Out of date: {self.outdated}. This is the earlier code.")]
+        hint = [] if self.choices else [forms.other_views(self.inspection)]
+        return [title, *(mark if self.outdated else []), *rest, *hint]
 
     def as_text(self) -> str:
         return forms.as_text(self._blocks())

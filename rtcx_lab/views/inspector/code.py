@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property, partial
@@ -19,8 +18,8 @@ from rtcx_lab.formats.cubin_data import data_lines, linked_functions
 from rtcx_lab.formats.demangle import demangle
 from rtcx_lab.formats.elf import Elf
 from rtcx_lab.formats.opcodes import Language
-from rtcx_lab.formats.ptx_rows import PtxModule, reached
-from rtcx_lab.formats.rows import Chain, Row
+from rtcx_lab.formats.ptx_rows import PtxModule, chains_in_sass, reached
+from rtcx_lab.formats.rows import Row
 from rtcx_lab.formats.sass import live_registers, sass_rows, sections
 
 # nvdisasm takes time that grows with the square of a function's length to find its live registers.
@@ -96,9 +95,11 @@ class Code:
     def _elf(self) -> Elf:
         return Elf(self._cubin())
 
+    def _in_ptx(self, symbol: str) -> str:
+        return _spelled_in([name for module in self.modules for name in module.functions], symbol, "PTX")
+
     def _reached(self, symbol: str) -> Iterator[tuple[PtxModule, str]]:
-        own = _spelled_in([name for module in self.modules for name in module.functions], symbol, "PTX")
-        return reached(self.modules, own)
+        return reached(self.modules, self._in_ptx(symbol))
 
     def _ptx_rows(self, symbol: str) -> list[Row]:
         return [row for module, name in self._reached(symbol) if name in module.functions for row in module.rows(name)]
@@ -108,11 +109,9 @@ class Code:
         rows = [row for name in names for row in sass_rows(self._sections[name], name)]
         if not may_be_ambiguous(rows):
             return rows
-        in_ptx: dict[Chain, set[Chain]] = defaultdict(set)
+        in_ptx = {}
         with suppress(RtcxError):  # a prebuilt input may have no PTX
-            for module, name in self._reached(symbol):
-                for frames, chains in set(module.chains_in_sass(name)) if name in module.functions else ():
-                    in_ptx[frames] |= chains
+            in_ptx = chains_in_sass(self.modules, self._in_ptx(symbol))
         return with_candidates(rows, in_ptx, self._is_users)
 
     @cached_property

@@ -37,8 +37,8 @@ def uncertain_lines(sources: Sources, groups: Iterable[Iterable[tuple[str, int]]
     for lines in sorted(sorted(group) for group in found if len(group) > 1 and not any(group < each for each in found)):
         *first, last = (sources.named(name).place(line) for name, line in lines)
         text = (
-            f"{', '.join(first)} and {last} inline the same function, and the compiler does not always say which call "
-            f"an instruction is from. The split of {what} between them is an estimate."
+            f"{', '.join(first)} and {last} share code, and the compiler does not always say for which call "
+            f"an instruction runs. The split of {what} between them is an estimate."
         )
         notes.append(finding(sources, text, "note", lines[0]))
     return notes

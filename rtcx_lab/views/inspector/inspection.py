@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 from itertools import dropwhile
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from rtcx_lab.api.fragment import Fragment
@@ -42,6 +43,16 @@ class Question(NamedTuple):
     target: str | None = None
     function: str | None = None
     option: Any = None
+
+
+class Choices(NamedTuple):
+    """What the user has picked. A part that is None follows the subject."""
+
+    view: str | None = None
+    function: str | None = None
+    target: str | None = None
+    preferences: Mapping[str, Any] = MappingProxyType({})
+    """The views' own controls, by the names that the browser gives them."""
 
 
 class Inspection:
@@ -96,6 +107,15 @@ class Inspection:
             "target": str(build.arch),
         }
 
+    def settled(self, choices: Choices) -> Choices:
+        """Fill in what was not picked, or is not in this build."""
+        return Choices(
+            choices.view if choices.view in self.views else self.view,
+            choices.function if choices.function in self.build.entries else self.function,
+            choices.target or str(self.build.arch),
+            choices.preferences,
+        )
+
     def answer(self, question: Question) -> dict[str, Any]:
         """Return a view's data, or `{"problem": reason}` if there is nothing to show."""
         with self._lock:
@@ -104,14 +124,17 @@ class Inspection:
             except RtcxError as error:
                 return {"problem": str(error)}
 
-    def exported(self, outdated: str) -> dict[str, Any]:
-        """Return the data of an exported page, which holds every answer."""
-        answers = [[question, self.answer(question)] for question in list(self._questions())]
+    def exported(self, outdated: str, choices: Choices) -> dict[str, Any]:
+        """Return the data of an exported page, which holds every answer and opens on `choices`."""
+        self._targets[choices.target or str(self.build.arch)] = None
+        questions = list(self._questions(choices.preferences.get("shared", 0)))
+        answers = [[question, self.answer(question)] for question in questions]
         overview = self.overview()
         overview["targets"] = [target for target in overview["targets"] if target in self._targets]
-        return {"version": VERSION, "overview": overview, "outdated": outdated, "answers": answers}
+        picked = {**choices._asdict(), "preferences": dict(choices.preferences)}
+        return {"version": VERSION, "overview": overview, "choices": picked, "outdated": outdated, "answers": answers}
 
-    def _questions(self) -> Iterator[Question]:
+    def _questions(self, dynamic_shared: int) -> Iterator[Question]:
         """Yield every question about the subject's own target, and about each that the user has picked."""
         if self.record is not None:
             yield Question(self.views[0])
@@ -122,18 +145,18 @@ class Inspection:
             for function in self.build.entries or [None]:
                 for topic in ("listing", "resources", "pressure", "difference"):
                     yield Question(topic, target, function)
-                yield Question("occupancy", target, function, 0)
+                yield Question("occupancy", target, function, dynamic_shared)
                 for option in ("sass", "sass exact", "ptx", "ptx exact") if self.before else ():
                     yield Question("changes", target, function, option)
 
     def _answer(self, question: Question) -> dict[str, Any]:
         topic, target, function, option = question
-        build = self._built_for(self.build, target)
+        build = self.build_for(target)
         match topic, self.record:
             case "trace", Trace() as trace:
                 return trace_map(build, build.entry(self.function), trace)
             case "profile", Profile() as profile:
-                return profile_map(build, build.entry(self.function), profile)
+                return profile_map(build, profile)
             case "sources", _:
                 return build.sources.data()
             case "links", _:
@@ -161,6 +184,10 @@ class Inspection:
             case "source changes", _:
                 return difference.source_changes(self._before_for(target), build)
         raise RtcxError(f"This inspector has no {topic}.")
+
+    def build_for(self, target: str | None) -> Build:
+        with self._lock:
+            return self._built_for(self.build, target)
 
     def _built_for(self, build: Build, target: str | None) -> Build:
         """Return the build for a target. On the subject's own target, the earlier build is not rebuilt either."""

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from rtcx_lab.backends.guard.profile import Profile
-from rtcx_lab.errors import RtcxError
+from rtcx_lab.backends.simulator.machine.trace import other_lines, spell_line
 from rtcx_lab.util.amounts import time_text
 from rtcx_lab.views.inspector.build import Build, Entry
 from rtcx_lab.views.inspector.heat import Cell, finding, heat_lines, uncertain_lines
@@ -37,7 +36,7 @@ _REASONS = {
 _REASON_COLUMNS = 3
 
 
-def profile_map(build: Build, entry: Entry, profile: Profile) -> dict[str, Any]:
+def profile_map(build: Build, profile: Profile) -> dict[str, Any]:
     reasons: Counter[str] = Counter()
     for states in profile.stalls.values():
         reasons.update(states)
@@ -57,12 +56,10 @@ def profile_map(build: Build, entry: Entry, profile: Profile) -> dict[str, Any]:
     findings = []
     for name in leading:
         line = max(profile.stalls, key=lambda line: profile.stalls[line].get(name, 0))
-        where = build.sources.named(line[0]).place(line[1])
+        where = spell_line(line, lambda name, number: build.sources.named(name).place(number))
         text = f"{reasons[name] / total:.0%} of samples are {_explained(name)}. Most are at {where}."
         findings.append(finding(build.sources, text, "note", line))
-    with suppress(RtcxError):
-        doubts = (build.sources.user_lines(row) for row in entry.rows("sass") if row.candidates and not row.is_called)
-        findings += uncertain_lines(build.sources, ([(file.name, line) for file, line in d] for d in doubts), "samples")
+    findings += uncertain_lines(build.sources, ((line, *other_lines(line)) for line in profile.stalls), "samples")
     shares = {
         "Memory throughput": profile.memory_throughput,
         "Compute throughput": profile.compute_throughput,

@@ -1,10 +1,15 @@
 """Instructions that the compiler's line information gives to no line, or to the wrong one."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
+from rtcx_lab.backends.guard.profile_launch import describe
 from rtcx_lab.formats.attribution import with_candidates
+from rtcx_lab.formats.profiler_report import read_profiler_report
 from rtcx_lab.formats.rows import Frame, Row
 from rtcx_lab.views.inspector.build import Build
 
@@ -44,7 +49,7 @@ def test_the_heat_map_says_which_counts_are_estimates():
     with pytest.warns(rtcx.RtcxWarning):
         trace = rtcx.compile(TWO_SUMS, name="two").sums.simulate[1, 128](np.ones(256, "f"), np.ones(2, "f"))
     text = trace.inspect().as_text()
-    assert "a read at two:5 (or two:6)" in text and "two:5 and two:6 inline the same function" in text
+    assert "a read at two:5 (or two:6)" in text and "two:5 and two:6 share code" in text
 
 
 def test_without_ptx_every_call_through_the_same_line_is_a_candidate():
@@ -58,3 +63,15 @@ def test_a_slow_path_belongs_to_the_lines_that_call_it():
     assert set(places(build, "sass", "RET")) == {"called from d:2, d:3", "called from d:4"}
     assert "" not in places(build, "sass", "")
     assert places(build, "ptx", "ret") == ["d:5", "called from d:4"]
+
+
+@pytest.mark.parametrize(
+    ("source", "mnemonic", "where"), [(TWO_SUMS, "BAR", "p:6 (or p:5)"), (DIVISIONS, "RET", "p:2 (or p:3)")]
+)
+def test_a_profile_names_every_line_that_its_samples_may_be_on(source, mnemonic, where):
+    build = Build(rtcx.compile(source, name="p"))
+    (entry,) = build.entries.values()
+    row = next(row for row in entry.rows("sass") if row.mnemonic.startswith(mnemonic) and len(row.candidates) > 1)
+    report = read_profiler_report((Path(__file__).parents[2] / "backends/cuda/reports/ncu-stream.txt").read_text())
+    profile = describe(entry.kernel, replace(report, functions=[{row.position: {"barrier": 9}}]))
+    assert f"barrier at {where}" in repr(profile) and "share code" in profile.inspect().as_text()

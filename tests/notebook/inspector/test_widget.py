@@ -92,7 +92,7 @@ def test_running_a_cell_200_times_leaks_nothing(cells):
 def test_static_forms_are_small_and_hold_no_script(prog, op, view):
     forms = Inspector(prog.reduce, previous=prog.clear, view=view)._repr_mimebundle_()
     page = Page(forms["text/html"])
-    assert "table" in page.tags and page.attributes == {"style"} and len(forms["text/html"]) < 10_000
+    assert "table" in page.tags and page.attributes == {"style", "class"} and len(forms["text/html"]) < 40_000
     assert "reduce" in forms["text/plain"] and "reduce" in page.text
 
 
@@ -139,3 +139,46 @@ def test_two_kernels_of_one_build_are_both_said_to_be_in_it(prog):
 def test_an_export_to_no_path_is_refused(op, path):
     with pytest.raises(rtcx.RtcxError, match="Cannot write"):
         Inspector(op).export(path)
+
+
+def test_the_saved_output_and_the_export_are_what_was_chosen(cells, ask, tmp_path):
+    inspector = Inspector(cells["prog"]).kept()
+    assert "choose(" in inspector.new_output()["text/plain"]
+    choices = {"view": "listing", "target": "sm_90", "preferences": {"hide sass": True}}
+    inspector.act({"do": "choose", "choices": choices})
+    cells.run(OP.format("x + 2"))
+    text = inspector.saved["text/plain"]
+    assert text.startswith("prog · sm_90 · listing\nOut of date: op changed.") and "mul.f32" in text
+    assert "// op:3  return x * x;" in inspector.saved["text/html"]
+
+    assert ask(inspector, "refresh") == {}
+    assert "Built again for sm_90" in inspector.as_text() and "add.f32" in inspector.as_text()
+    inspector.choose("difference", listing="source").export(tmp_path / "page.html")
+    assert "-   return x * x;\n+   return x + 2;" in inspector.saved["text/plain"]
+    data = json.loads(re.search(r'id="rtcx-data">(.*?)</script>', (tmp_path / "page.html").read_text())[1])
+    assert (data["choices"]["view"], data["choices"]["target"]) == ("difference", "sm_90")
+    inspector.close()
+
+
+@pytest.mark.parametrize("wrong", [{"view": "sas"}, {"kernel": "gone"}, {"target": 7}, {"listing": "c"}])
+def test_a_choice_that_is_not_there_is_refused(prog, wrong):
+    with pytest.raises(rtcx.RtcxError, match=f"has no {next(iter(wrong))} .*It has: "):
+        Inspector(prog).choose(**wrong)
+
+
+def test_heat_maps_of_an_earlier_build_say_so(cells):
+    trace = cells["prog"].apply.simulate[1, 1](np.ones(1, "f"))
+    profile = rtcx.Profile("apply", 2e-6, 0, 0, 0, 1, {}, {}, trace.launched)
+    inspectors = [Inspector(record).kept() for record in (trace, profile)]
+    assert not any("Out of date" in inspector.new_output()["text/html"] for inspector in inspectors)
+    cells.run(OP.format("x + 2"))
+    for inspector in inspectors:
+        assert "Out of date: op changed" in inspector.saved["text/html"] and not inspector.overview["isLive"]
+        inspector.close()
+
+
+def test_an_inspector_that_was_never_shown_does_no_work_after_a_cell(cells):
+    inspector = Inspector(cells["prog"]).kept()
+    cells.run(OP.format("x + 2"))
+    assert inspector.outdated and inspector.saved == {}
+    inspector.close()

@@ -25,6 +25,13 @@ class LikelyLine(tuple[str, int]):
         return " or ".join(map(repr, (tuple(self), *self.others)))
 
 
+def likeliest_of(line: Line, possible: Iterable[Line]) -> Line:
+    """Return `line`, marked as uncertain if another is possible."""
+    likely = LikelyLine(line)
+    likely.others = tuple(sorted({(file, number) for file, number in possible if number} - {line}))
+    return likely if likely.others else (line[0], line[1])
+
+
 def other_lines(line: Line) -> tuple[Line, ...]:
     """Return the lines that the code at `line` may belong to instead."""
     return line.others if isinstance(line, LikelyLine) else ()
