@@ -17,6 +17,8 @@ _START_SECONDS = 180
 _USER_SETTINGS = {
     "@jupyterlab/apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "@jupyterlab/docmanager-extension/plugin": {"autosave": False},
+    # Lab drops a kernel's completions after a second, which a loaded machine can take.
+    "@jupyterlab/completer-extension/manager": {"providerTimeout": 60_000},
     # Every cell stays in the page, so a test finds it without scrolling.
     "@jupyterlab/notebook-extension/tracker": {"windowingMode": "none"},
 }

@@ -6,6 +6,7 @@ import { INotebookTracker } from "@jupyterlab/notebook";
 import { watchMessages } from "./cell-messages";
 import { languageSwitch } from "./language-switch";
 import { trackMessages } from "./squiggles";
+import { leaveCompletionToKernel } from "./word-completion";
 
 export const editorPlugin: JupyterFrontEndPlugin<void> = {
   id: "rtcx-lab:editor",
@@ -14,6 +15,7 @@ export const editorPlugin: JupyterFrontEndPlugin<void> = {
   requires: [IEditorExtensionRegistry],
   optional: [INotebookTracker],
   activate(_, extensions: IEditorExtensionRegistry, notebooks: INotebookTracker | null) {
+    leaveCompletionToKernel();
     extensions.addExtension({
       name: "rtcx-lab:magic-cells",
       factory: ({ model }) =>
