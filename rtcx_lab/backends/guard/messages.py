@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 
 from rtcx_lab.backends.cuda import faults
 from rtcx_lab.backends.cuda.driver import DriverError
 from rtcx_lab.backends.guard.launch import Outcome
+from rtcx_lab.backends.guard.source_lines import SourceLines
 from rtcx_lab.backends.guard.tools import INSTALL_SANITIZER
 from rtcx_lab.backends.guard.transfer import Extent, refusal
 from rtcx_lab.backends.simulator.machine.trace import Line, Race, describe_race, race_text, spell_line
 from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.errors import KernelFault, ToolchainError
-from rtcx_lab.formats.rows import Dim3, Frame
+from rtcx_lab.formats.rows import Chain, Dim3
 from rtcx_lab.formats.sanitizer_report import Finding, SanitizerReport
 from rtcx_lab.launch.kernel import LinkedKernel
 
@@ -51,7 +52,8 @@ def raise_failure(
 def raise_findings(kernel: LinkedKernel, outcome: Outcome, report: SanitizerReport, tool: str) -> None:
     """Raises if the sanitizer found something, or could not check the kernel."""
     if report.findings and outcome.status != faults.ASSERT_FAILED:
-        raise found_by_sanitizer(kernel.name, kernel.image.source_map, report.findings, outcome.extents)
+        line_of = cache(SourceLines(kernel).of_frames)
+        raise found_by_sanitizer(kernel.name, kernel.image.source_map, report.findings, outcome.extents, line_of)
     if outcome.interrupted or outcome.timed_out or (outcome.status and not report.troubles):
         return
     if report.troubles or not report.is_complete:
@@ -82,12 +84,16 @@ def interrupted(kernel: LinkedKernel, simulated: KernelFault | None = None) -> K
 
 
 def found_by_sanitizer(
-    name: str, source_map: SourceMap, findings: Sequence[Finding], extents: Sequence[Extent]
+    name: str,
+    source_map: SourceMap,
+    findings: Sequence[Finding],
+    extents: Sequence[Extent],
+    line_of: Callable[[Chain], Line | None],
 ) -> KernelFault:
     """Returns a fault with one row for each line, or pair of lines, in the findings."""
     rows: dict[frozenset[Line | None], str] = {}
     for finding in findings:
-        lines = [user_line(source_map, access.frames) for access in finding.accesses]
+        lines = [line_of(access.frames) for access in finding.accesses]
         if frozenset(lines) in rows:
             continue
         if len(lines) == 2:
@@ -100,20 +106,12 @@ def found_by_sanitizer(
         rows[frozenset(lines)] = f"{name}: {text}"
     first, *others = findings[0].accesses
     kind = "race" if others else "fault"
-    return _fault(name, kind, list(rows.values()), user_line(source_map, first.frames), findings[0].block, first.thread)
+    return _fault(name, kind, list(rows.values()), line_of(first.frames), findings[0].block, first.thread)
 
 
 def simulated_races(kernel: LinkedKernel, races: Sequence[Race]) -> KernelFault:
     rows = [describe_race(kernel.name, race, partial(_spell, kernel.image.source_map)) for race in races]
     return _fault(kernel.name, "race", rows, races[0].lines[0], races[0].block, races[0].threads[0])
-
-
-def user_line(source_map: SourceMap, frames: Sequence[Frame]) -> Line | None:
-    """The innermost line outside CUDA's headers."""
-    for path, line in frames:
-        if line and (name := source_map.user_file(path)):
-            return name, line
-    return None
 
 
 def _fault(

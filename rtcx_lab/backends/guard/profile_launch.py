@@ -4,12 +4,8 @@ from __future__ import annotations
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
-from itertools import groupby
-from operator import attrgetter
 from types import MappingProxyType
 from typing import Any, TypeVar
 
@@ -17,18 +13,13 @@ from rtcx_lab.backends.cuda.backend import CUDA
 from rtcx_lab.backends.cuda.faults import FATAL
 from rtcx_lab.backends.guard.job import launch_in_subprocess
 from rtcx_lab.backends.guard.launch import Outcome
-from rtcx_lab.backends.guard.messages import raise_failure, user_line
+from rtcx_lab.backends.guard.messages import raise_failure
 from rtcx_lab.backends.guard.profile import Profile
+from rtcx_lab.backends.guard.source_lines import SourceLines
 from rtcx_lab.backends.guard.tools import profiler_command
 from rtcx_lab.backends.simulator.machine.trace import UNKNOWN_LINE, Line, likeliest_of, other_lines
-from rtcx_lab.engine.linker.image import ptx_modules
-from rtcx_lab.engine.source_map import SourceMap
-from rtcx_lab.errors import RtcxError, ToolchainError
-from rtcx_lab.formats.attribution import may_be_ambiguous, with_callers, with_candidates
+from rtcx_lab.errors import ToolchainError
 from rtcx_lab.formats.profiler_report import Measurements, one_pass_of, profiler_errors, read_profiler_report
-from rtcx_lab.formats.ptx_rows import PtxModule, chains_in_sass
-from rtcx_lab.formats.rows import Row
-from rtcx_lab.formats.sass import sass_rows, sections
 from rtcx_lab.launch.kernel import LinkedKernel
 from rtcx_lab.launch.records import LaunchShape
 from rtcx_lab.tracing.ranges import span
@@ -82,8 +73,7 @@ def measurements(kernel: LinkedKernel, outcome: Outcome, timeout: float) -> Meas
 
 def describe(kernel: LinkedKernel, measured: Measurements) -> Profile:
     source_map = kernel.image.source_map
-    rows = _attributed_rows(kernel)
-    listings = {name: dict(_lines(list(own), source_map)) for name, own in groupby(rows, attrgetter("symbol"))}
+    listings = SourceLines(kernel).by_offset()
     own = listings.pop(kernel.code.symbol)
     by_line: defaultdict[Line, Counter[str]] = defaultdict(Counter)
     others: defaultdict[Line, set[Line]] = defaultdict(set)
@@ -103,31 +93,6 @@ def describe(kernel: LinkedKernel, measured: Measurements) -> Profile:
         launched=kernel.public,
         _source_map=source_map,
     )
-
-
-def _attributed_rows(kernel: LinkedKernel) -> list[Row]:
-    is_users = cache(lambda path: kernel.image.source_map.user_file(path) is not None)
-    rows = [row for name, text in sections(kernel.sass).items() for row in sass_rows(text, name)]
-    if may_be_ambiguous(rows):
-        in_ptx = {}
-        with suppress(RtcxError):  # a prebuilt input may have no PTX
-            modules = [PtxModule(text, is_users) for text in ptx_modules(kernel.image)]
-            in_ptx = chains_in_sass(modules, kernel.code.symbol)
-        rows = with_candidates(rows, in_ptx, is_users)
-    return with_callers(rows, is_users)
-
-
-def _lines(rows: Sequence[Row], source_map: SourceMap) -> Iterator[tuple[int, Line]]:
-    """Yields each instruction's offset and line. One with no line of the user's takes the line before."""
-    line = UNKNOWN_LINE
-    for row in rows:
-        possible = [found for chain in row.candidates if (found := user_line(source_map, chain))]
-        own = user_line(source_map, row.frames)
-        if possible and own not in possible:
-            own = possible[0]
-        line = UNKNOWN_LINE if row.kind == "function" else likeliest_of(own, possible) if own else line
-        if row.position is not None:
-            yield row.position, line
 
 
 def _read_only(stalls: Mapping[Key, Mapping[str, int]]) -> Mapping[Key, Mapping[str, int]]:

@@ -19,7 +19,7 @@ from rtcx_lab.views.inspector.resources import AMOUNTS, amount_text, amounts, mi
 from rtcx_lab.views.inspector.sources import File
 
 SAME, CHANGED, REMOVED, ADDED, HEADING = "=", "~", "-", "+", "#"
-_DATA_HEADING = "Attributes, constants and initial values"
+_DATA_HEADING = "Constants and attributes"
 _GUTTERS = {"ptx": "d", "sass": "04x"}
 _Aligned = tuple[str, str | None, str, str | None, str]
 """A mark, then the coloured text and the gutter of each side."""

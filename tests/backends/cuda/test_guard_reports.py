@@ -1,5 +1,6 @@
 """Real output of compute-sanitizer and Nsight Compute 2025.3 on an H200, less its paths and repeated entries."""
 
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from rtcx_lab.api.handles import linked_kernel
 from rtcx_lab.backends.guard.launch import Outcome
 from rtcx_lab.backends.guard.messages import AFTERWARDS, found_by_sanitizer, raise_findings
 from rtcx_lab.backends.guard.profile_launch import describe, measurements
+from rtcx_lab.backends.guard.source_lines import user_line
 from rtcx_lab.backends.guard.transfer import Extent
 from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.formats.profiler_report import one_pass_of, read_profiler_report
@@ -18,6 +20,7 @@ from rtcx_lab.launch.addresses import Span
 HERE = Path(__file__).parent
 PLACES = SourceMap({"/sources/cell.cu": "cell"}, {"cell": 1})
 FIRST_THREAD = "block (0, 0, 0), thread (0, 0, 0)."
+LINE_OF = partial(user_line, PLACES)
 
 
 def saved(name):
@@ -60,7 +63,7 @@ def array(start, size):
     ],
 )
 def test_memcheck_names_the_cell_line_and_thread(name, extents, line, message):
-    fault = found_by_sanitizer("k", PLACES, read_sanitizer_report(saved(f"memcheck-{name}")).findings, extents)
+    fault = found_by_sanitizer("k", PLACES, read_sanitizer_report(saved(f"memcheck-{name}")).findings, extents, LINE_OF)
     assert (str(fault), fault.file, fault.line) == (f"k: {message}\n{AFTERWARDS}", "cell", line)
 
 
@@ -73,7 +76,7 @@ def test_a_path_may_have_spaces_colons_and_any_script():
 @pytest.mark.parametrize("name", ["race", "stopped"])
 def test_a_race_is_told_once_for_its_pair_of_lines(name):
     report = read_sanitizer_report(saved(f"racecheck-{name}"))
-    first, last = str(found_by_sanitizer("racy", PLACES, report.findings, [])).splitlines()
+    first, last = str(found_by_sanitizer("racy", PLACES, report.findings, [], LINE_OF)).splitlines()
     assert "thread (31, 0, 0) writes it at cell:65 and thread (32, 0, 0) reads it at cell:66" in first
     assert (last, report.troubles) == (AFTERWARDS, ())
 

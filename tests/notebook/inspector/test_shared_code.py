@@ -7,10 +7,13 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
+from rtcx_lab.api.handles import linked_kernel
 from rtcx_lab.backends.guard.profile_launch import describe
+from rtcx_lab.backends.guard.source_lines import SourceLines
 from rtcx_lab.formats.attribution import with_candidates
 from rtcx_lab.formats.profiler_report import read_profiler_report
 from rtcx_lab.formats.rows import Frame, Row
+from rtcx_lab.formats.sass import sass_rows, sections
 from rtcx_lab.views.inspector.build import Build
 
 TWO_SUMS = """#include <cub/block/block_reduce.cuh>
@@ -59,19 +62,27 @@ def test_without_ptx_every_call_through_the_same_line_is_a_candidate():
 
 
 def test_a_slow_path_belongs_to_the_lines_that_call_it():
-    build = Build(rtcx.compile(DIVISIONS, name="d"))
-    assert set(places(build, "sass", "RET")) == {"called from d:2, d:3", "called from d:4"}
+    build = Build(rtcx.compile(DIVISIONS, name="two"))
+    assert set(places(build, "sass", "RET")) == {"called from two:2, two:3", "called from two:4"}
     assert "" not in places(build, "sass", "")
-    assert places(build, "ptx", "ret") == ["d:5", "called from d:4"]
+    assert places(build, "ptx", "ret") == ["two:5", "called from two:4"]
 
 
 @pytest.mark.parametrize(
-    ("source", "mnemonic", "where"), [(TWO_SUMS, "BAR", "p:6 (or p:5)"), (DIVISIONS, "RET", "p:2 (or p:3)")]
+    ("source", "mnemonic", "where"), [(TWO_SUMS, "BAR", "two:6 (or two:5)"), (DIVISIONS, "RET", "two:2 (or two:3)")]
 )
 def test_a_profile_names_every_line_that_its_samples_may_be_on(source, mnemonic, where):
-    build = Build(rtcx.compile(source, name="p"))
+    build = Build(rtcx.compile(source, name="two"))
     (entry,) = build.entries.values()
     row = next(row for row in entry.rows("sass") if row.mnemonic.startswith(mnemonic) and len(row.candidates) > 1)
     report = read_profiler_report((Path(__file__).parents[2] / "backends/cuda/reports/ncu-stream.txt").read_text())
     profile = describe(entry.kernel, replace(report, functions=[{row.position: {"barrier": 9}}]))
     assert f"barrier at {where}" in repr(profile) and "share code" in profile.inspect().as_text()
+
+
+def test_the_frames_that_the_sanitizer_reports_lead_to_both_lines():
+    kernel = linked_kernel(rtcx.compile(TWO_SUMS, name="two").sums)
+    rows = sass_rows(sections(kernel.sass)[kernel.code.symbol], "")
+    store, load = (next(row for row in rows if row.mnemonic.startswith(name)) for name in ("STS", "LDG"))
+    line_of = SourceLines(kernel).of_frames
+    assert (repr(line_of(store.frames)), repr(line_of(load.frames))) == ("('two', 6) or ('two', 5)", "('two', 5)")
