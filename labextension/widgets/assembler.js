@@ -45,7 +45,7 @@ function render({ model, el: output, signal }) {
   const empty = el("div", { class: "rtcx-muted" });
   const linked = el("div", { class: "rtcx-assembler-linked", role: "status" });
   const result = el("div", { class: "rtcx-assembler-result", role: "status" });
-  const widget = root("rtcx-assembler", empty, steps, busyBar(model, signal), linked, result);
+  const widget = root("rtcx-assembler", empty, steps, busyBar(model, signal), result, linked);
   output.append(widget);
 
   function drawCode() {

@@ -5,7 +5,13 @@ const KIB = 1024;
 
 const size = (bytes) =>
   bytes < KIB ? `${bytes} B` : bytes < KIB ** 2 ? `${(bytes / KIB).toFixed(1)} KiB` : `${(bytes / KIB ** 2).toFixed(1)} MiB`;
-const when = (seconds) => new Date(seconds * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+function when(seconds) {
+  const date = new Date(seconds * 1000);
+  const isThisYear = date.getFullYear() === new Date().getFullYear();
+  const rest = isThisYear ? { hour: "numeric", minute: "2-digit" } : { year: "numeric" };
+  return date.toLocaleString(undefined, { month: "short", day: "numeric", ...rest });
+}
 
 const COLUMNS = [
   { key: "name", title: "name", isText: true },

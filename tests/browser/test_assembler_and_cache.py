@@ -18,6 +18,7 @@ __global__ void scale_rows(float* y) { *y = 1; }
 __global__ void scale(float* y) { *y = 2; }
 __global__ void num(float* y, int v) { *y = -v; }
 __global__ void num(float* y, float v) { *y += v; }
+__global__ void spin(float* y) { while (*(volatile float*)y == 0) {} }
 __global__ void wipe(float* out, const float* x, float value) { *out = value; }"""
 CELLS = [
     "%load_ext rtcx_lab\nimport os, time\nimport rtcx_lab as rtcx\nfrom rtcx_lab import xp\n"
@@ -160,6 +161,16 @@ def test_a_long_launch_shows_that_it_is_working_and_ignores_another_click(lab, f
     expect(form.result).to_contain_text("Ran num")
     expect(form.view.get_by_role("button", name="Stop")).to_be_hidden()
     assert lab.evaluate("float(y[0])") == 3
+
+
+def test_stop_ends_an_endless_launch(form, expect):
+    form.set("others: spin(float*)", {"grid": "1", "block": "1"})
+    form["guarded"].check()
+    form.button.click()
+    form.view.get_by_role("button", name="Stop").click()
+    expect(form.result).to_contain_text("stopped")
+    expect(form.button).to_have_text("Launch")
+    form["guarded"].uncheck()
 
 
 def test_copy_while_a_cell_runs_gives_what_the_form_shows(lab, form, expect):

@@ -143,7 +143,7 @@ def test_a_provider_whose_cell_was_renamed_says_so(hands):
     for name in ("square", "squared"):
         hands.notebook.shell.run_cell(SQUARE.replace("square", name), cell_id="one").raise_error()
     field = hands.look()[OP]
-    assert field["value"] == "square" and "No cell defines square any more" in field["note"]
+    assert field["value"] == "square" and "last defined square no longer does" in field["note"]
 
 
 def test_a_kernel_is_followed_through_new_parameters_but_not_to_another_name(hands):

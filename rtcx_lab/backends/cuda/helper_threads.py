@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 
+from rtcx_lab.util.waiting import pass_time
+
 _POLL_SECONDS = 0.1
 
 
@@ -23,6 +25,7 @@ def call_in_thread(function: Callable[[], int], seconds: float) -> int | None:
     threading.Thread(target=run, name="rtcx-lab wait", daemon=True).start()
     deadline = time.monotonic() + seconds
     while not wait([result], _POLL_SECONDS).done:
+        pass_time()
         if time.monotonic() > deadline:
             return None
     return result.result()

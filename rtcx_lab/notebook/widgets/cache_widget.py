@@ -74,7 +74,7 @@ class CacheWidget(FollowingWidget):
         sizes = [f"{meter['name']}: {meter['text']}" for meter in self.contents["meters"]]
         facts = " · ".join([*sizes, f"{self.contents['saved']:.1f} s saved"])
         counters = cache_report.counters(default_cache())
-        parts = [html.tag("div", html.tag("b", "Cache"), " ", html.muted(facts)), html.table(counters)]
+        parts = [html.tag("div", html.tag("b", "Cache")), html.tag("div", html.muted(facts)), html.table(counters)]
         parts += [html.tag("div", text) for text in (self.notice, self.contents["remark"]) if text]
         listed, wanted = self._listed(), self.listing["filter"].strip()
         if listed:

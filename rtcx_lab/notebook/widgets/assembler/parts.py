@@ -14,6 +14,8 @@ from rtcx_lab.notebook.session.cells import FragmentCell
 from rtcx_lab.notebook.session.live import cell_of
 from rtcx_lab.notebook.session.workspace import Workspace
 
+_ORPHAN = "The cell that last defined {} no longer does. This is its earlier code."
+
 
 class Part(NamedTuple):
     name: str
@@ -58,7 +60,7 @@ def available(workspace: Workspace, variables: Mapping[str, Any]) -> dict[str, P
             parts[f"{name} (a variable)"] = Part(name, item, item, _declarations(item), "")
         elif latest := item.latest:
             is_orphan = cells_have_ids and item.cell_id is None
-            note = f"No cell defines {item.name} any more. This is the code that it last had." if is_orphan else ""
+            note = _ORPHAN.format(item.name) if is_orphan else ""
             key = name if name == item.name else f"{name} (= {item.name})"
             parts[key] = Part(name, item, latest, _declarations(latest), note)
     return parts

@@ -7,6 +7,7 @@ import io
 import math
 import sys
 import threading
+from types import SimpleNamespace
 from typing import Any, TextIO
 
 import numpy as np
@@ -49,18 +50,19 @@ def launch(plan: Plan, library: Library, variables: dict[str, Any]) -> dict[str,
     printed, watch = io.StringIO(), GpuWatch(get_ipython())
     out, errors = _ThreadOutput(sys.stdout, printed), _ThreadOutput(sys.stderr, printed)
     result: dict[str, Any] = {"problem": ""}
+    outcome = None
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(errors):
         watch.cell_started()
         device_output.wanted = True
         try:
             result["ran"] = _run(plan, {**variables, plan.name: library})
             result["arrays"] = [_preview(name, variables[name]) for name in plan.arguments.written]
-        except KeyboardInterrupt:
-            result["problem"] = _STOPPED
+        except KeyboardInterrupt as interrupt:
+            result["problem"], outcome = _STOPPED, SimpleNamespace(error_in_exec=interrupt)
         except Exception as error:
             result["problem"] = str(error) if type(error) is RtcxError else f"{type(error).__name__}: {error}"
         finally:
-            watch.cell_ended(None)
+            watch.cell_ended(outcome)  # after an interrupt it does not wait for the GPU again
     text = printed.getvalue()
     return {**result, "printed": text if len(text) <= _MAX_PRINTED else text[:_MAX_PRINTED] + "\n…"}
 

@@ -32,7 +32,6 @@ def as_html(plan: Plan | None, card: str, result: dict[str, Any]) -> str:
     rows = [(field.label, _choice(field)) for field in (*plan.link_fields, *plan.launch_fields)]
     parts = [title, html.table(Table(("field", "choice"), rows, range(2))), *map(_error, _problems(plan))]
     parts += [html.pre(code) for code in (plan.link_cell, plan.launch_line) if code]
-    parts.append(Markup(card))
     if printed := result.get("printed"):
         parts.append(html.pre(printed))
     if problem := result.get("problem"):
@@ -41,8 +40,8 @@ def as_html(plan: Plan | None, card: str, result: dict[str, Any]) -> str:
         parts.append(html.tag("div", html.muted(ran)))
     for array in result.get("arrays", ()):
         heading = html.tag("div", html.tag("b", array["name"]), " ", html.muted(array["about"]))
-        parts += [heading, html.pre(array["values"])]
-    return html.frame(*parts)
+        parts += [heading, html.tag("div", html.mono(array["values"]))]
+    return html.frame(*parts, Markup(card))
 
 
 def _choice(field: Field) -> str:
