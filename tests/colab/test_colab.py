@@ -77,7 +77,8 @@ def colab(tmp_path_factory):
     folder = tmp_path_factory.mktemp("content")
     # The kernel must import what it installs, not the checkout. The JupyterLab extension is already built.
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "PYTEST"))}
-    environment |= {"IPYTHONDIR": str(folder / ".ipython"), "RTCX_DEVICE": "cpu", "SKIP_JUPYTER_BUILDER": "1"}
+    environment |= {"IPYTHONDIR": str(folder / ".ipython"), "RTCX_CACHE_DIR": str(folder / ".cache")}
+    environment |= {"RTCX_DEVICE": "cpu", "SKIP_JUPYTER_BUILDER": "1"}
     connection, _ = write_connection_file(
         str(folder / "kernel.json"), ip="127.0.0.1", key=os.urandom(16).hex().encode()
     )
@@ -163,3 +164,9 @@ def test_an_error_shows_the_users_line_and_none_of_the_packages(colab):
     assert "one.k[1, 1]()" in text and "rtcx_lab/" not in text
     failure = colab.run("%%cuda_fragment bad\n__global__ void k() { nope; }", error="CompileError")[-1]
     assert len(failure["traceback"]) == 1
+
+
+def test_on_kaggle_widgets_are_off_and_the_checker_is_found(colab):
+    code = "import course, rtcx_lab; print('widgets:', rtcx_lab.settings.widgets)"
+    command = f'!KAGGLE_KERNEL_RUN_TYPE=Interactive {{sys.executable}} -m IPython --ext rtcx_lab -c "{code}"'
+    assert "widgets: False" in text_of(colab.run(f"import sys\n{command}"))
