@@ -53,6 +53,8 @@ def offered(marked):
         ("struct A : Body { void f() { spe| } };", "speed"),
         ('#define v_A 1\n#define v_B(x) \\\n x\nextern "C" { __constant__ float v_c[4]; }\nv_|', "v_A v_B v_c"),
         ('// int v_a;\nconst char* s = "int v_b;"; /* int v_c; */ v_|', ""),
+        ("DECLARE(a, b)\nvoid v_f(int v_a) { v_| }", "v_a v_f"),
+        ("struct A { A& operator=(int v_a) { v_| } };", "v_a"),
         ("void f() { int größe; grö| }", "größe"),
         ("void f() { int v_ne| }", ""),
         ("int v_a; // v_|", ""),

@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 from IPython.core.completer import provisionalcompleter
 
 import rtcx_lab as rtcx
+from rtcx_lab.cxx.editor.names import declared_names
 from rtcx_lab.notebook.completion import toolkit
+from rtcx_lab.notebook.completion.launches import launch_signatures
+from rtcx_lab.notebook.completion.signatures import describe
 
 CELLS = (
     "%%cuda_header point.cuh\nstruct Point { float px, py; };\n"
@@ -124,6 +127,18 @@ def test_any_magic_cell_gives_completions_that_continue_what_was_typed(notebook,
         found = list(notebook.shell.Completer.completions(cell, len(cell)))
     if "\n" not in cell or magic.startswith("%%"):
         assert all(each.text.startswith(cell[each.start : each.end]) for each in found)
+
+
+def test_each_overload_keeps_its_own_comment():
+    text = "// Of one.\nint f(int);\nint f(int a) {}\n/** Of two.\n *\n * More. */\nint f(int a, int b);"
+    functions = [name for name in declared_names(text).names if name.text == "f"]
+    assert describe(functions) == (["int f(int a)\n    Of one.", "int f(int a, int b)\n    Of two."], "")
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from([*"()[].,\"' \n", "k", "x", ".simulate", "apply"]), max_size=40).map("".join))
+def test_any_python_text_without_a_kernel_has_no_launch(text):
+    assert launch_signatures(text, len(text), {"k": 1, "x": object()}) == []
 
 
 @pytest.mark.parametrize("device", ["simulator"], indirect=True)

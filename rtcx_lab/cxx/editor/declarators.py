@@ -68,11 +68,6 @@ def declarators(tokens: Sequence[Token]) -> Iterator[Declarator]:
             yield found
 
 
-def parameters(tokens: Sequence[Token]) -> Iterator[Declarator]:
-    for part in split_at_commas(tokens):
-        yield from declarators(part)
-
-
 def type_named(tokens: Sequence[Token]) -> Path:
     """Returns the type in `const a::B<int>*`."""
     paths, _ = _leading_paths(tokens)

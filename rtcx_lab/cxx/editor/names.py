@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import re
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from rtcx_lab.cxx.directives import find_directives, header_name
@@ -18,11 +19,10 @@ from rtcx_lab.cxx.editor.declarators import (
     Declarator,
     Path,
     declarators,
-    parameters,
     type_named,
     without_attributes,
 )
-from rtcx_lab.cxx.editor.tokens import Token, closer, emptied, opener, split_at_commas, tokens_of
+from rtcx_lab.cxx.editor.tokens import Token, closer, emptied, split_at_commas, tokens_of
 from rtcx_lab.cxx.lexer import LEXEMES, blank_comments
 
 Kind = Literal["function", "variable", "field", "constant", "type", "namespace", "macro", "keyword"]
@@ -121,7 +121,7 @@ class _Reader:
                 self._end_unbraced(token)
             elif token.text == ":" and head and head[-1].text in ("public", "private", "protected", "default"):
                 head = []
-            elif head and self._lacks_semicolon(head[-1], token):
+            elif head and self._lacks_semicolon(head, token):
                 self._statement(head)
                 head = [token]
             elif token.text not in ("else", "do"):
@@ -129,10 +129,12 @@ class _Reader:
             index += 1
         self._statement(head)
 
-    def _lacks_semicolon(self, last: Token, token: Token) -> bool:
-        """Whether a new line of a function's body starts a statement, though the line before has not ended."""
+    def _lacks_semicolon(self, head: list[Token], token: Token) -> bool:
+        """Whether a new line starts a statement: after a half-written line in a function, or after a macro's call."""
+        first, last = head[0].text, head[-1]
+        may_end = self._is_local() or (first.isupper() and first[0] != "_" and _texts(head[1:2]) == ["("])
         ends_value = last.text in (")", "]", "}") or last.text[0].isdigit()
-        return ends_value and token.is_word and self._is_local() and "\n" in self._code[last.end : token.start]
+        return ends_value and token.is_word and may_end and "\n" in self._code[last.end : token.start]
 
     def _control(self, tokens: list[Token], index: int) -> int | None:
         """Opens the scope of `for (int i = 0; ...)`, and returns the index of its `)`."""
@@ -147,7 +149,7 @@ class _Reader:
         inside = [token for token in tokens[first + 1 : end + 1] if token is not tokens[end] or token.text != ")"]
         texts = _texts(inside)
         if tokens[index].text == "for" or "=" in texts:
-            self._statement(inside[: texts.index(";")] if ";" in texts else inside)
+            self._statement(inside[: len(_before(texts, ";"))])
         return end
 
     def _end_unbraced(self, last: Token) -> None:
@@ -159,7 +161,7 @@ class _Reader:
         if not head or not (head[-1].text in ("=", ",", "(", ">", "]") or head[-1].is_word):
             return None
         texts = _texts(head)
-        is_member_initialiser = ":" in texts and ")" in texts[: texts.index(":")] and head[-1].is_word
+        is_member_initialiser = ":" in texts and ")" in _before(texts, ":") and head[-1].is_word
         has_body = (")" in texts and "=" not in texts) or not {"namespace", *_CLASS_KEYS}.isdisjoint(texts)
         if has_body and head[-1].text not in ("=", ",", "(") and not is_member_initialiser:
             return None
@@ -171,39 +173,40 @@ class _Reader:
         texts = _texts(head)
         scope = Scope("block", "", whole[0].start if whole else brace.start, len(self._text))
         inside: list[Token] = []
-        if "namespace" in texts or (texts[:1] == ["extern"] and len(texts) == 2):
-            named = head[texts.index("namespace") + 1 :] if "namespace" in texts and texts[0] != "inline" else []
-            scope.kind, scope.name = "namespace", self._owner()
-            for token in filter(lambda token: token.is_word, named):
-                self._add(token, "namespace", whole, brace.start, owner=scope.name)
-                scope.name = token.text
-        elif set(_CLASS_KEYS) & set(texts[:2]) and "(" not in texts[: texts.index(":") if ":" in texts else None]:
+        if "namespace" in texts or texts == ["extern", '"_"']:
+            self._namespace(scope, whole, head, brace)
+        elif set(_CLASS_KEYS) & set(texts[:2]) and "(" not in _before(texts, ":"):
             self._class(scope, whole, head, brace)
-        elif not self._is_local() and "=" not in texts[: texts.index("(") if "(" in texts else None]:
+        elif not self._is_local() and "=" not in _before(_before(texts, "("), "operator"):
             function = next(iter(self._statement(whole)), None)
             scope.name = function.scope[-1] if function and function.scope else ""
-            inside = function.parameters or [] if function else _first_parentheses(head)
-        elif "]" in texts:  # a lambda
-            last = len(texts) - 1 - texts[::-1].index(")") if ")" in texts else None
-            start = opener(head, last) if last else None
-            if start and texts[start - 1] == "]":
-                inside = head[start + 1 : last]
-            for found in list(declarators(head))[:1]:
+            inside = (function.parameters or []) if function else _first_parentheses(head)
+        elif "]" in texts:
+            inside = _lambda_parameters(head)
+            for found in islice(declarators(head), 1):
                 self._add(found.name, "function", whole, brace.start)
         self._push(scope)
         for part in split_at_commas(template):
-            named = [token for token in part[: _texts([*part, Token("=", 0)]).index("=")] if token.is_word]
+            named = [token for token in part[: len(_before(_texts(part), "="))] if token.is_word]
             if len(named) > 1:
                 kind: Kind = "type" if named[0].text in ("typename", "class") else "constant"
                 self._add(named[-1], kind, part, part[-1].end, block=scope)
         for part in split_at_commas(inside):
-            for found in parameters(part):
+            for found in declarators(part):
                 self._add(found.name, "variable", part, found.end, (found.type,))
+
+    def _namespace(self, scope: Scope, whole: list[Token], head: list[Token], brace: Token) -> None:
+        """An inline or unnamed namespace, and `extern "C"`, add their names to the scope around them."""
+        scope.kind, scope.name = "namespace", self._owner()
+        for token in head[1:] if head[0].text == "namespace" else ():
+            if token.is_word:
+                self._add(token, "namespace", whole, brace.start, owner=scope.name)
+                scope.name = token.text
 
     def _class(self, scope: Scope, whole: list[Token], head: list[Token], brace: Token) -> None:
         texts = _texts(head)
-        colon = texts.index(":") if ":" in texts else len(texts)
-        words = head[: min(colon, texts.index("<") if "<" in texts else colon)]
+        colon = len(_before(texts, ":"))
+        words = head[: len(_before(texts[:colon], "<"))]
         named = [token for token in words if token.is_word and token.text not in (*KEYWORDS, "final")]
         name = named[-1] if named else Token(f"{UNNAMED}{abs(hash((self._file, brace.start)))}", brace.start)
         parts = split_at_commas([token for token in head[colon + 1 :] if token.text not in KEYWORDS])
@@ -245,6 +248,8 @@ class _Reader:
             target = type_named(head[3:] if is_alias else head[1:])
             kind: Kind = "type" if texts[0] == "using" else "namespace"
             self._add(head[1] if is_alias else head[-1], kind, whole, whole[-1].end, (target,))
+        elif len(head) == 2 and texts[0] in _CLASS_KEYS and head[0].start < head[1].start:  # not after a `}`
+            self._add(head[1], "type", whole, whole[-1].end)
         elif "friend" not in texts:
             found = list(declarators(head))
             for each in found:
@@ -326,6 +331,15 @@ def _first_parentheses(tokens: list[Token]) -> list[Token]:
     texts = _texts(tokens)
     starts = [at for at, text in enumerate(texts) if text == "(" and texts[at - 1 : at + 2] != ["operator", "(", ")"]]
     return tokens[starts[0] + 1 : closer(tokens, starts[0])] if starts else []
+
+
+def _lambda_parameters(tokens: list[Token]) -> list[Token]:
+    starts = [at for at in range(1, len(tokens)) if _texts(tokens[at - 1 : at + 1]) == ["]", "("]]
+    return tokens[starts[-1] + 1 : closer(tokens, starts[-1])] if starts else []
+
+
+def _before(texts: list[str], stop: str) -> list[str]:
+    return texts[: texts.index(stop)] if stop in texts else texts
 
 
 def _texts(tokens: list[Token]) -> list[str]:

@@ -79,4 +79,4 @@ def _description(
         found = _without_builds(launches.launch_signatures, cell, cursor, variables)
         return (found, "Launch it as kernel[grid, block](arguments).") if found else None
     names = cuda_cell.declarations(body, cursor, workspace)
-    return (signatures.signatures(names), signatures.comment(names)) if names else ([], "")
+    return signatures.describe(names)

@@ -16,6 +16,8 @@ from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.toolchain.discovery import toolchain
 from rtcx_lab.errors import ToolchainError
 
+BUILT_IN = "CUDA"
+"""The `file` of a name that no header declares."""
 # These declare what the compiler has built in, which needs no `#include`.
 _BUILT_IN_HEADERS = word_set(
     "vector_types.h vector_functions.h device_atomic_functions.h sm_[0-9]*_*.h crt/sm_[0-9]*_rt.h "
@@ -23,8 +25,7 @@ _BUILT_IN_HEADERS = word_set(
     "texture_indirect_functions.h surface_indirect_functions.h"
 )
 _QUALIFIERS = word_set(
-    "global device host shared constant managed restrict forceinline noinline align launch_bounds maxnreg "
-    "grid_constant cluster_dims"
+    "global device host shared constant managed restrict forceinline noinline maxnreg grid_constant cluster_dims"
 )
 # What no header declares, or none describes.
 _LANGUAGE = """
@@ -52,8 +53,29 @@ void* memcpy(void* to, const void* from, size_t size);
 void* memset(void* to, int value, size_t size);
 typedef unsigned long size_t;
 typedef long ptrdiff_t;
+typedef signed char int8_t;
+typedef short int16_t;
+typedef int int32_t;
+typedef long int64_t;
+typedef unsigned char uint8_t;
+typedef unsigned short uint16_t;
+typedef unsigned int uint32_t;
+typedef unsigned long uint64_t;
 typedef unsigned long long cudaTextureObject_t;
 typedef unsigned long long cudaSurfaceObject_t;
+/// Limits a kernel's registers, so that this many blocks of this size fit on a multiprocessor. The second is optional.
+#define __launch_bounds__(max_threads_per_block, min_blocks_per_multiprocessor)
+#define __align__(bytes)
+#define INT_MAX
+#define INT_MIN
+#define UINT_MAX
+#define FLT_MAX
+#define FLT_MIN
+#define FLT_EPSILON
+#define DBL_MAX
+#define INFINITY
+#define NAN
+#define M_PI
 /// The target, such as 800 for sm_80.
 #define __CUDA_ARCH__
 """
@@ -89,7 +111,7 @@ def include_dirs() -> tuple[str, ...]:
 @functools.cache
 def built_ins() -> Declared:
     words = sorted([*KEYWORDS, *(f"__{word}__" for word in _QUALIFIERS)])
-    own = [*(Name(word, "keyword", file="CUDA") for word in words), *declared_names(_LANGUAGE, "CUDA").names]
+    own = [*(Name(word, "keyword", file=BUILT_IN) for word in words), *declared_names(_LANGUAGE, BUILT_IN).names]
     described = {name.text for name in own}
     files = (
         (path, str(path.relative_to(folder)))

@@ -41,6 +41,10 @@ def render(shell: Any, error: BaseException) -> list[str]:
     # An interrupt lands in whatever the package had called, such as NumPy or a wait on a pipe.
     while isinstance(error, KeyboardInterrupt) and frames and not frames[-1].filename.startswith(_HIDDEN_FOLDERS):
         frames.pop()
+    # IPython 7 shows an error from inside `%time`, where the traceback does not yet reach the cell.
+    if error.__traceback__ is not None:
+        callers = traceback.extract_stack(error.__traceback__.tb_frame)
+        frames[:0] = [frame for frame in callers if _MAGIC_CALL.fullmatch(frame.line or "")][-1:]
     rows = [f"{place}, line {number}\n    {line}".rstrip() for place, number, line in _users_lines(shell, frames)]
     message = str(error)
     if error in _shown_in_cards:
