@@ -22,7 +22,7 @@ GOOD, WARN, BAD, ACCENT = "#2b9a57", "#bf7d00", "#e0464c", "#3b82e6"
 RULE, WASH = "rgba(128,128,128,0.3)", "rgba(128,128,128,0.09)"
 MUTED = "opacity:0.72"
 MONO = "font-family:Menlo,Consolas,DejaVu Sans Mono,monospace;font-size:12px"
-_CELL = "padding:3px 9px;white-space:nowrap;vertical-align:middle;max-width:none"
+_CELL = "padding:3px 7px;white-space:nowrap;vertical-align:middle;max-width:none"
 _CODE = f"{MONO};color:inherit;background-color:transparent;padding:0"
 
 

@@ -29,7 +29,7 @@ from rtcx_lab.views.html import (
     tag,
 )
 
-_MAX_ROWS = 500
+_ROWS_IN_VIEW, _MAX_ROWS = 10, 500
 _MAX_ERRORS, _LONGEST_ERROR = 10, 1500
 _MAX_CELLS = 2500
 # From the fastest to the slowest. Each cell has a background and a text colour of its own, for either theme.
@@ -45,7 +45,9 @@ def sweep_html(sweep: Sweep, cells: Table, notes: Sequence[str]) -> str:
     lines = [_line(row, texts) for row, texts in zip(rows[:_MAX_ROWS], cells.rows, strict=False)]
     parts = [_headline(rows[0]), scrolled(table(cells._replace(rows=lines)))]
     if len(rows) > _MAX_ROWS:
-        parts.append(tag("div", muted(f"These are the first {_MAX_ROWS}. .rows has all {len(rows):,}.")))
+        parts.append(tag("div", muted(f"The table has the first {_MAX_ROWS} rows. .rows has all {len(rows):,}.")))
+    elif len(rows) > _ROWS_IN_VIEW:
+        parts.append(tag("div", muted(f"The table has {len(rows)} rows.")))
     if rows[0].timing and len(rows) > 1:
         parts.append(_map(sweep.heat_map()))
     if failed := [row for row in rows if row.error]:

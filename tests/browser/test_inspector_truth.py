@@ -3,7 +3,7 @@
 import nbconvert
 import pytest
 
-from tests.notebook.inspector.test_shared_code import TWO_SUMS
+from tests.backends.simulator.support import TWO_SUMS
 
 SCALE = """%%cuda_fragment scale
 __global__ void other(int* x) {{ *x = 1; }}

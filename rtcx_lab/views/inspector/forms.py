@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import compress, groupby
 from typing import Any, NamedTuple
 
 from markupsafe import Markup
@@ -90,7 +90,7 @@ def as_html(found: Sequence[Block]) -> str:
         if not isinstance(content, Cell):
             return content
         if content.detail == "code":
-            return html.tag("div", html.mono(content.text), style=f"min-width:{min(len(content.text), 28) * 7.3:.0f}px")
+            return html.tag("div", html.mono(content.text), style=f"min-width:{min(len(content.text), 20) * 7.3:.0f}px")
         tint = f"background:rgba(240,96,32,{0.6 * content.heat:.2f});padding:1px 6px;font-weight:normal"
         return html.tag("b", content.text, style=tint) if content.heat else content.text
 
@@ -255,7 +255,10 @@ class _Screen:
                 rows.append([_cut(file.place(line)), source, *(Cell(text, heat) for text, heat, _ in cells)])
                 warmth.append((cells[column][1], max(heat for _, heat, _ in cells[1:] or cells), cells[0][1]))
         if rows:
-            table = Table(["Line", "Source", *(column["name"] for column in data["columns"])], rows, range(2))
+            heading = ["Line", "Source", *(column["name"] for column in data["columns"])]
+            # Empty columns would push the others out of a narrow page.
+            kept = [index < 2 or any(str(row[index]) for row in rows) for index in range(len(heading))]
+            table = Table([*compress(heading, kept)], [[*compress(row, kept)] for row in rows], range(2))
             yield Block("table", table=table, ranking=sorted(range(len(rows)), key=warmth.__getitem__, reverse=True))
 
 

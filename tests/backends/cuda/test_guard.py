@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
+from tests.backends.simulator.support import TWO_SUMS
 
 PARTLY = "arrays may be partly written"
 
@@ -250,3 +251,11 @@ def test_profiling_needs_a_gpu(device, lib):
         with pytest.raises(rtcx.LaunchError, match="profiling needs a GPU"):
             launch(x, 1)
     assert not x.any()
+
+
+@pytest.mark.filterwarnings("ignore:.*never written")
+def test_a_race_between_two_calls_of_one_function_names_both_lines(checked):
+    kernel = rtcx.compile(TWO_SUMS, name="two").sums
+    with pytest.raises(rtcx.KernelFault, match="shared-memory race") as caught:
+        kernel.guarded(check="racecheck")[1, 128](checked.xp.ones(256, "float32"), checked.xp.ones(2, "float32"))
+    assert "two:5" in str(caught.value) and "two:6" in str(caught.value)

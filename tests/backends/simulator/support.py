@@ -14,6 +14,15 @@ BUILDS = {
     "fast": {"options": ["--use_fast_math"]},
     "unfused": {"options": ["--fmad=false"]},
 }
+TWO_SUMS = """#include <cub/block/block_reduce.cuh>
+__global__ void sums(const float* x, float* y) {
+  using Reduce = cub::BlockReduce<float, 128>;
+  __shared__ Reduce::TempStorage storage;
+  float a = Reduce(storage).Sum(x[threadIdx.x]);
+  float b = Reduce(storage).Sum(x[threadIdx.x + 128]);
+  if (threadIdx.x == 0) { y[0] = a; y[1] = b; }
+}
+"""
 
 
 @cache

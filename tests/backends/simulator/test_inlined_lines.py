@@ -6,21 +6,13 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
+from tests.backends.simulator.support import TWO_SUMS
 
-SOURCE = """#include <cub/block/block_reduce.cuh>
-__global__ void sums(const float* x, float* y) {
-  using Reduce = cub::BlockReduce<float, 128>;
-  __shared__ Reduce::TempStorage storage;
-  float a = Reduce(storage).Sum(x[threadIdx.x]);
-  float b = Reduce(storage).Sum(x[threadIdx.x + 128]);
-  if (threadIdx.x == 0) { y[0] = a; y[1] = b; }
-}
-"""
 FIRST, SECOND = ("two", 5), ("two", 6)
 
 
 def test_two_calls_of_one_function_each_get_their_own_accesses():
-    kernel = rtcx.compile(SOURCE, name="two").sums
+    kernel = rtcx.compile(TWO_SUMS, name="two").sums
     with pytest.warns(rtcx.RtcxWarning, match=r"reads it at two:5 \(or two:6\) and .* writes it at two:6 \(or two:5\)"):
         trace = kernel.simulate[1, 128](np.ones(256, "float32"), np.zeros(2, "float32"))
     (race,) = copy.deepcopy(trace.races)

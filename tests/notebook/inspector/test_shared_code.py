@@ -15,16 +15,8 @@ from rtcx_lab.formats.profiler_report import read_profiler_report
 from rtcx_lab.formats.rows import Frame, Row
 from rtcx_lab.formats.sass import sass_rows, sections
 from rtcx_lab.views.inspector.build import Build
+from tests.backends.simulator.support import TWO_SUMS
 
-TWO_SUMS = """#include <cub/block/block_reduce.cuh>
-__global__ void sums(const float* x, float* y) {
-  using Reduce = cub::BlockReduce<float, 128>;
-  __shared__ Reduce::TempStorage storage;
-  float a = Reduce(storage).Sum(x[threadIdx.x]);
-  float b = Reduce(storage).Sum(x[threadIdx.x + 128]);
-  if (threadIdx.x == 0) { y[0] = a; y[1] = b; }
-}
-"""
 DIVISIONS = """__global__ void divide(float* x, double* y) {
   x[0] = x[0] / 7.0f;
   x[1] = x[1] / 3.0f;
