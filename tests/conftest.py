@@ -27,6 +27,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 import rtcx_lab as rtcx  # noqa: E402
 from rtcx_lab.backends.cuda.driver import no_gpu_reason  # noqa: E402
+from rtcx_lab.engine.linker import link  # noqa: E402
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -34,6 +35,7 @@ hypothesis_settings.load_profile("seeded")
 
 def pytest_runtest_setup(item):
     gc.callbacks.clear()  # Hypothesis leaves one, in which a test's Ctrl-C could be lost
+    link._kernels_needing_ptx.clear()  # noqa: SLF001  (a launch on tensors changes how kernels of that name are linked)
     if item.get_closest_marker("gpu") and (reason := no_gpu_reason()):
         pytest.skip(f"needs a GPU: {reason}")
 

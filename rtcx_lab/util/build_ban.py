@@ -22,6 +22,10 @@ def builds_banned() -> Iterator[None]:
         _banned.reset(token)
 
 
+def may_build() -> bool:
+    return not _banned.get()
+
+
 def check_may_build() -> None:
-    if _banned.get():
+    if not may_build():
         raise NeedsBuild("This needs a compile or a link, and none may start here.")

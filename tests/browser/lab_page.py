@@ -93,6 +93,13 @@ class LabPage:
         self.command("notebook:run-cell")
         self.wait_for_kernel()
 
+    def start_running(self, index, source=None):
+        """Like `run`, but it does not wait."""
+        if source is not None:
+            self.edit(index, source)
+        self.select(index)
+        self.page.evaluate("() => { jupyterapp.commands.execute('notebook:run-cell') }")
+
     def select(self, index):
         script = f"index => {{ {_NOTEBOOK}.content.deselectAll(); {_NOTEBOOK}.content.activeCellIndex = index }}"
         self.page.evaluate(script, index)

@@ -90,7 +90,7 @@ def test_an_error_in_a_header_is_drawn_in_the_headers_cell(shared_lab, expect):
     squiggles(lab, 1).first.hover()
     expect(lab.page.locator(".cm-tooltip-lint")).to_contain_text(MARKUP)
     assert squiggles(lab, 2).count() == 0 and lab.page.evaluate("window.attacked") is None
-    lab.run(1, f"{header}\n")
+    lab.run(1, header.replace("int", "long"))
     expect(squiggles(lab, 1)).to_have_count(0)
 
 

@@ -42,7 +42,7 @@ def test_an_output_follows_updates_and_its_widgets_end(shared_lab, expect):
     lab.run(0)
     expect(lab.output(0)).to_have_text("alive")
     lab.run(1, "button.close()")
-    expect(lab.output(0)).to_have_text("saved $x$")
+    expect(lab.output(0)).to_have_text("saved $x$not live")
     lab.run(1, "other = ipywidgets.Button(description='next'); handle.update(bundle('', 'b', other), raw=True)")
     expect(lab.output(0)).to_have_text("next")
     lab.run(1, f"handle.update({{**bundle('', 'newer', other), '{VIEW}': {{'version': 2}}}}, raw=True)")

@@ -5,31 +5,10 @@ import urllib.error
 
 import pytest
 
+from tests.browser.panel import Panel
 from tests.browser.sample_cells import LOAD, MARKUP, OP, PROGRAM
 
 OPEN_INSPECTORS = "sum(type(w).__name__ == 'Inspector' for w in __import__('ipywidgets').Widget.widgets.values())"
-
-
-class Panel:
-    def __init__(self, lab):
-        lab.command("rtcx-lab:show-panel")
-        self.root = lab.page.get_by_role("region", name="CUDA Panel")
-
-    def section(self, name):
-        return self.root.locator(f"[data-section={name}]")
-
-    def heading(self, name):
-        return self.section(name).locator(".rtcx-panel-toggle")
-
-    def names(self, section):
-        return self.section(section).locator(".rtcx-panel-name")
-
-    def row(self, name):
-        return self.root.locator(".rtcx-panel-row").filter(has=self.root.page.get_by_text(name, exact=True))
-
-    @property
-    def inspector(self):
-        return self.section("Inspector").locator(".jupyter-widgets .rtcx, .rtcx-output .rtcx").first
 
 
 def test_it_follows_the_builds_and_the_active_cell(shared_lab, expect):

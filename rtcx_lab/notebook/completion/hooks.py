@@ -15,7 +15,6 @@ from IPython.core.completer import Completion
 from IPython.core.oinspect import object_info
 
 from rtcx_lab.notebook.completion.request import Choices, body_at
-from rtcx_lab.notebook.session.cells import no_builds
 from rtcx_lab.notebook.session.workspace import Workspace
 from rtcx_lab.util.build_ban import builds_banned
 
@@ -53,7 +52,7 @@ def install(shell: Any, workspace: Workspace) -> Iterator[None]:
 
 
 def _without_builds(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
-    with no_builds(), builds_banned():
+    with builds_banned():
         return function(*args, **options)
 
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import sys
 import threading
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.errors import RtcxError
-from rtcx_lab.notebook.session.cells import BuildCell, no_builds
+from rtcx_lab.notebook.session.cells import BuildCell
 from rtcx_lab.notebook.session.jobs import JobQueue
 from rtcx_lab.notebook.session.live import live
 from rtcx_lab.notebook.session.workspace import Workspace
@@ -25,6 +24,7 @@ _VERSION = 2
 # A closed tab sends no message, so each request brings only this many snapshots.
 _SNAPSHOTS_PER_REQUEST = 32
 _MAX_PANELS = 4
+_STOPPED = "Its build was stopped. Run its cell, or launch it, to build it again."
 
 
 @dataclass
@@ -117,33 +117,32 @@ class PanelComm:
 
         ticket, kernel = request["ticket"], request["subject"].get("kernel")
         try:
-            with self._following(cell := self._cell_of(request)):
-                inspector = Inspector(live(cell)[kernel] if kernel else live(cell)).kept()
+            if (cell := self._cell_of(request)).was_interrupted:
+                raise KeyboardInterrupt
+            self._workspace.edited()  # so that CUDA's own headers are looked at again
+            inspector = Inspector(live(cell)[kernel] if kernel else live(cell)).kept()
             if panel.request is request:
                 panel.inspector = inspector
                 self._send("inspector", ticket=ticket, bundle=inspector.output())
             else:
                 inspector.close()
         except KeyboardInterrupt:
-            self._send("inspector", ticket=ticket, problem="It was stopped.")
+            self._send("inspector", ticket=ticket, problem=_STOPPED)
         except Exception as error:  # no cell is running that could show it
             problem = str(error) if isinstance(error, RtcxError) else f"{type(error).__name__}: {error}"
             self._send("inspector", ticket=ticket, problem=problem)
         self._workspace.announce()  # what was stale has been built
 
     def _do_update_inspector(self, panel: _Panel, request: dict[str, Any]) -> None:
+        """Rebuild what is stale, unless the user has stopped that build."""
         if (inspector := panel.inspector) and (opened := panel.request):
 
             def update() -> None:
-                with self._following(self._cell_of(opened)):
+                if not self._cell_of(opened).was_interrupted:
+                    self._workspace.edited()
                     inspector.refresh()
 
             inspector.start(update)
-
-    def _following(self, cell: BuildCell) -> AbstractContextManager[None]:
-        """The panel rebuilds what is stale, unless the user has stopped that build."""
-        self._workspace.edited()  # so that CUDA's own headers are looked at again
-        return no_builds() if cell.was_interrupted else nullcontext()
 
     def _cell_of(self, request: dict[str, Any]) -> BuildCell:
         kind, name = request["subject"]["kind"], request["subject"]["name"]

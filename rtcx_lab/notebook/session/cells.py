@@ -6,8 +6,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -28,24 +27,13 @@ from rtcx_lab.engine.compiler.unit import Unit, resolve
 from rtcx_lab.errors import CompileError, CompileTimeout, Diagnostic, LaunchError, LinkError, RtcxError
 from rtcx_lab.notebook.session.assignments import Assignments
 from rtcx_lab.notebook.session.watched_files import Expiry, WatchedFiles, expiry
+from rtcx_lab.util.build_ban import may_build
 from rtcx_lab.util.stamps import settled, stamp
 
 if TYPE_CHECKING:
     from rtcx_lab.notebook.session.workspace import Workspace
 
 Build = TypeVar("Build", Fragment, Library)
-
-_may_build = ContextVar("may_build", default=True)
-
-
-@contextmanager
-def no_builds() -> Iterator[None]:
-    """Make live objects give their last build, even a stale one. This is for looking, never for launching."""
-    token = _may_build.set(False)
-    try:
-        yield
-    finally:
-        _may_build.reset(token)
 
 
 class Cell(Generic[Build]):
@@ -81,7 +69,8 @@ class Cell(Generic[Build]):
         return isinstance(self.problem, KeyboardInterrupt)
 
     def current(self) -> Build:
-        if not _may_build.get():
+        """Return the build that a launch runs. Where builds are banned, that is the last one, even if it is stale."""
+        if not may_build():
             return self._last_built()
         with self.workspace.lock:
             if self.expired:
@@ -95,13 +84,11 @@ class Cell(Generic[Build]):
 
     def ready(self) -> Build:
         """Return the current build, with the user's assignments to its globals applied."""
-        if not _may_build.get():
-            return self.current()
-        with self.workspace.lock:
+        with self.workspace.lock if may_build() else nullcontext():
             return self._with_assignments(self.current())
 
     def ready_previous(self) -> Build:
-        with self.workspace.lock:
+        with self.workspace.lock if may_build() else nullcontext():
             self.current()
             if self.previous is None:
                 raise RtcxError(f"'{self.name}' has no previous build: it has not changed since it was first built.")
@@ -112,7 +99,7 @@ class Cell(Generic[Build]):
             self.assignments.assign(library_of(self.current()), name, value)
 
     def _with_assignments(self, build: Build) -> Build:
-        if self.assignments.made:
+        if self.assignments.made and may_build():
             self.assignments.apply(library_of(build))
         return build
 
@@ -180,7 +167,7 @@ class FragmentCell(Cell[Fragment]):
         return super().current()
 
     def current(self) -> Fragment:
-        if not _may_build.get():
+        if not may_build():
             return self.compiled()
         with self.workspace.lock:
             self.link_alone(fragment := self.compiled())

@@ -10,7 +10,7 @@ import ipywidgets
 import traitlets
 
 from rtcx_lab.errors import RtcxError
-from rtcx_lab.notebook.session.cells import BuildCell, no_builds
+from rtcx_lab.notebook.session.cells import BuildCell
 from rtcx_lab.notebook.session.state import status
 from rtcx_lab.notebook.widgets.display import bundle
 from rtcx_lab.notebook.widgets.squiggles import squiggles
@@ -74,8 +74,8 @@ class CardWidget(FollowingWidget):
             self.html, self.outdated = as_html(self.card), self.card.is_partial and not may_link
             self.can_open = self._subject is not None and not self.card.failed
         # An open inspector follows a new build. After a failed one it stays, marked out of date.
-        if self.inspector and before and now and now.build not in (None, before.build):
-            self.inspector.start(no_builds()(self.inspector.refresh))
+        if self.inspector and before and now and now.build not in (None, before.build) and not now.stale:
+            self.inspector.start(self.inspector.refresh)
 
     def _find_squiggles(self) -> list[dict[str, Any]]:
         return squiggles(self._cell) if self._cell and self._is_under_cell else []
