@@ -27,8 +27,8 @@ interface Followed {
   link: KernelLink;
   /** What the inspector shows. It stays while the active cell is one that defines nothing. */
   subject: Subject | null;
-  /** The id of the active cell, once the subject has been taken from it. */
-  subjectCell?: string;
+  /** What the active cell defines, once the subject has been taken from it. */
+  activeRow?: string;
   /** Whether the subject stays whatever cell is active. */
   isPinned?: boolean;
 }
@@ -201,10 +201,9 @@ export class SidePanel extends Panel {
   }
 
   private drawInspector(followed: Followed, snapshot: Snapshot): void {
-    const { activeCell, activeCellIndex } = followed.notebook.content;
-    const defined = this.rows.find((row) => row.cellIndex === activeCellIndex && row.subject)?.subject;
-    if (defined && !followed.isPinned && followed.subjectCell !== activeCell?.model.id) followed.subject = defined;
-    followed.subjectCell = defined ? activeCell?.model.id : undefined;
+    const active = this.activeRow(followed);
+    if (active && !followed.isPinned && followed.activeRow !== active.id) followed.subject = active.subject;
+    followed.activeRow = active?.id;
 
     const { link, subject } = followed;
     const builds = subject?.kind === "library" ? snapshot.libraries : snapshot.fragments;
@@ -217,8 +216,12 @@ export class SidePanel extends Panel {
     this.inspectorHost.inspect(this.inspector.isOpen && subject && build ? { link, subject, edition } : null);
   }
 
+  private activeRow({ notebook }: Followed): Row | undefined {
+    return this.rows.find(({ cellIndex, subject }) => subject && cellIndex === notebook.content.activeCellIndex);
+  }
+
   private togglePin(): void {
-    if (this.followed) Object.assign(this.followed, { isPinned: !this.followed.isPinned, subjectCell: undefined });
+    if (this.followed) Object.assign(this.followed, { isPinned: !this.followed.isPinned, activeRow: undefined });
     this.draw();
   }
 
@@ -244,8 +247,7 @@ export class SidePanel extends Panel {
       this.actions.activate(notebook);
       void goToCell(notebook, row.cellIndex);
     }
-    if (row.subject)
-      Object.assign(this.followed, { subject: row.subject, subjectCell: notebook.content.activeCell?.model.id });
+    if (row.subject) Object.assign(this.followed, { subject: row.subject, activeRow: this.activeRow(this.followed)?.id });
     this.draw();
   }
 }
