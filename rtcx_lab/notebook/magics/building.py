@@ -188,7 +188,7 @@ class CudaMagics(Magics):
         try:
             yield
         except (RtcxError, KeyboardInterrupt) as error:
-            if self.cards.show_failure(state, error, is_named):
+            if self.cards.show_failure(state, error, is_named) and isinstance(error, RtcxError):
                 tracebacks.leave_out_messages(error)
             raise
 
