@@ -87,7 +87,7 @@ def to_float(bits: Array, type_: str) -> Array:
 def _values_of(type_: str) -> Array:
     bits = ELEMENT_BITS[type_]
     with np.errstate(invalid="ignore"):
-        return np.arange(1 << bits).astype(unsigned(bits // 8)).view(SMALL_FLOATS[type_]).astype(np.float32)
+        return np.array(np.arange(1 << bits, dtype=unsigned(bits // 8)).view(SMALL_FLOATS[type_]), np.float32)
 
 
 def _integers(bits: Array, type_: str) -> Array:
@@ -116,7 +116,7 @@ def _fused_dot_products(types: Types, a: Array, b: Array, c: Array) -> Array:
     if not all(np.isfinite(each).all() for each in (a, b, c)):
         plain = np.multiply(a, b, dtype=np.float64).sum(axis=0) + c
         total = np.where(np.isfinite(plain), total, plain)
-    return _round(total, types.d, min(kept_bits, 23)).transpose(np.argsort(axes))
+    return np.moveaxis(_round(total, types.d, min(kept_bits, 23)), (0, 1, 2), axes)
 
 
 def _truncated_sum(types: Types, a: Array, b: Array, c: Array, kept_bits: int) -> Array:
