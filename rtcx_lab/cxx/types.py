@@ -169,7 +169,13 @@ class CType:
         return sum(member.type.path_count for member in self.members) if self.kind in ("record", "union") else 1
 
     @cached_property
+    def is_tensor_map(self) -> bool:
+        return self.kind == "record" and plain_name(self.name) == TENSOR_MAP
+
+    @cached_property
     def holds_pointers(self) -> bool:
+        if self.is_tensor_map:
+            return True
         if self.kind == "array":
             return self.target.holds_pointers
         return self.kind in ("pointer", "reference") or any(member.type.holds_pointers for member in self.members)

@@ -88,6 +88,7 @@ class Memory(Protocol):
 
     module: str
     """`cupy` or `numpy`, for advice in errors."""
+    on_gpu: bool
 
     def view(self, value: Any) -> ArrayView | None:
         """Describes `value`, or returns None if it is not an array. Raises for an array that is out of reach."""

@@ -49,9 +49,11 @@ class ArrayArgument:
 
 @dataclass(slots=True)
 class PackedArguments:
-    """The kernel's whole parameter block, each parameter at its natural alignment."""
+    """The kernel's whole parameter block."""
 
     data: bytes
     arrays: tuple[ArrayArgument, ...]
     written: Sequence[ArrayView] = ()
     """Those that the kernel can store to, and whose libraries want to know."""
+    offsets: Sequence[int] = ()
+    """Where each parameter starts."""

@@ -23,6 +23,7 @@ from rtcx_lab.launch.arrays import (
     check_elements,
     describe,
 )
+from rtcx_lab.launch.descriptors import Descriptor
 from rtcx_lab.launch.record_layouts import record_difference
 from rtcx_lab.launch.records import ArrayArgument
 from rtcx_lab.launch.scalars import integer_value, scalar_bytes
@@ -40,17 +41,19 @@ class ValueWriter:
         self.written: list[ArrayView] = []
         self.name = ""
         self.path: list[str] = []
-        self._memory = memory
+        self.memory = memory
         self._store_at = store_at
         self._open_tables: list[int] = []
 
     def write(self, offset: int, ctype: CType, value: Any) -> None:
-        if ctype.kind in ("pointer", "reference"):
+        if isinstance(value, Descriptor):
+            value.write(self, offset, ctype)
+        elif ctype.kind in ("pointer", "reference"):
             self._pointer(offset, ctype.target, value)
         elif hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray):
             raise ArgumentMismatch("got a masked array, and a kernel sees no mask. Use {}.filled(...).")
         elif ctype.kind in ("scalar", "enum"):
-            self._put(offset, scalar_bytes(ctype, value))
+            self.put(offset, scalar_bytes(ctype, value))
         elif ctype.is_too_deep:
             if not isinstance(value, bytes | bytearray | np.void):
                 raise ArgumentMismatch(f"has a type that {TOO_DEEP}. Pass its {ctype.size} bytes, as bytes.")
@@ -69,7 +72,7 @@ class ValueWriter:
         where = self.name + "".join(self.path)
         return f"{subject}{f', at {where},' if self.path else ''} {mismatch.about(name or where)}"
 
-    def _put(self, offset: int, data: bytes) -> None:
+    def put(self, offset: int, data: bytes) -> None:
         self.data[offset : offset + len(data)] = data
 
     @contextmanager
@@ -78,10 +81,11 @@ class ValueWriter:
         yield
         self.path.pop()
 
-    def _address(
+    def address(
         self, offset: int, view: ArrayView, element: CType | None, is_table: bool = False, checked: bool = True
     ) -> None:
-        self._put(offset, view.address.to_bytes(8, "little"))
+        """Stores an array's address, and makes the array one that the launch can reach."""
+        self.put(offset, view.address.to_bytes(8, "little"))
         size = (element and element.size) or view.dtype.itemsize
         depth = len(self._open_tables)
         origin = self._open_tables[0] if depth else offset
@@ -96,68 +100,82 @@ class ValueWriter:
             if is_refusable:
                 fix = "Pass" if self._store_at(origin, depth) is Store.VISIBLE else "Declare it const, or pass"
                 raise ArgumentMismatch(
-                    f"may be written to, but got a read-only array. {fix} {self._memory.module}.array({{}})."
+                    f"may be written to, but got a read-only array. {fix} {self.memory.module}.array({{}})."
                 )
             self.written.append(view)
 
+    @contextmanager
+    def table(self, offset: int, element: CType, count: int) -> Iterator[None]:
+        """Sends what is written inside it to a new array of `element`s, and stores that array's address."""
+        with self._filling(offset, element, count) as made:
+            yield
+        self.address(offset, made[0], element, is_table=True)
+
+    @contextmanager
+    def _filling(self, offset: int, element: CType, count: int) -> Iterator[list[ArrayView]]:
+        assert element.size is not None and element.dtype is not None
+        outer, self.data = self.data, bytearray(count * element.size)
+        self._open_tables.append(offset)
+        made: list[ArrayView] = []
+        yield made
+        self._open_tables.pop()
+        view, self.data = self.memory.table(self.data), outer
+        made.append(dataclasses.replace(view, dtype=element.dtype, shape=(count,), strides=None))
+
     def _table(self, offset: int, element: CType, items: Sequence[Any]) -> ArrayView:
         """An array of `element`s, for a list of arrays or of structs that point to some."""
-        assert element.size is not None and element.dtype is not None
-        outer, self.data = self.data, bytearray(len(items) * element.size)
-        self._open_tables.append(offset)
-        for index, item in enumerate(items):
-            with self._inside(f"[{index}]"):
-                self.write(index * element.size, element, item)
-        self._open_tables.pop()
-        view, self.data = self._memory.table(self.data), outer
-        return dataclasses.replace(view, dtype=element.dtype, shape=(len(items),), strides=None)
+        with self._filling(offset, element, len(items)) as made:
+            for index, item in enumerate(items):
+                with self._inside(f"[{index}]"):
+                    self.write(index * (element.size or 0), element, item)
+        return made[0]
 
     def _pointer(self, offset: int, element: CType | None, value: Any) -> None:
         if value is None:
             return None
         target = value.target if isinstance(value, Pointer) else value
         if isinstance(value, Pointer) and isinstance(target, int):
-            return self._put(offset, target.to_bytes(8, "little"))
-        view = self._memory.view(target)
+            return self.put(offset, target.to_bytes(8, "little"))
+        view = self.memory.view(target)
         if view is None and element is not None and _is_table(element, value):
-            return self._address(offset, self._table(offset, element, value), element, is_table=True)
+            return self.address(offset, self._table(offset, element, value), element, is_table=True)
         if view is None:
             is_address = isinstance(value, numbers.Integral) and not isinstance(value, bool | np.timedelta64)
             fix = "If it is an address, pass rtcx.pointer({})." if is_address else ""
-            fix = f"Use {self._memory.module}.asarray({{}})." if isinstance(value, list | tuple) else fix
+            fix = f"Use {self.memory.module}.asarray({{}})." if isinstance(value, list | tuple) else fix
             if isinstance(value, str | bytes) and element is not None and element.size == 1:
                 text = '{}.encode() + b"\\0"' if isinstance(value, str) else "{}"
-                fix = f'Use {self._memory.module}.array(list({text}), "uint8").'
+                fix = f'Use {self.memory.module}.array(list({text}), "uint8").'
             raise ArgumentMismatch(f"needs an array, or None for a null pointer, got {describe(target)}. {fix}".strip())
         if not isinstance(value, Pointer):
             if element is not None:
                 check_elements(view, element)
-            check_dense(view, self._memory.module)
-        return self._address(offset, view, element, checked=not isinstance(value, Pointer))
+            check_dense(view, self.memory.module)
+        return self.address(offset, view, element, checked=not isinstance(value, Pointer))
 
     def _view(self, offset: int, layout: ViewType, value: Any) -> None:
         at, is_table = offset + layout.pointer_offset, _is_table(layout.element, value)
-        view = self._table(at, layout.element, value) if is_table else self._memory.view(value)
+        view = self._table(at, layout.element, value) if is_table else self.memory.view(value)
         if view is None:
             raise ArgumentMismatch(f"needs an array, got {describe(value)}.")
-        values = layout.integer_values(view, self._memory.module)
+        values = layout.integer_values(view, self.memory.module)
         for (start, index_type), number in zip(layout.integers, values, strict=True):
             try:
                 scalar_bytes(index_type, layout.reach(view))
-                self._put(offset + start, scalar_bytes(index_type, number))
+                self.put(offset + start, scalar_bytes(index_type, number))
             except ArgumentMismatch:
                 raise ArgumentMismatch(
                     f"has the index type {index_type.spelling}, which cannot hold the shape {view.shape} "
                     f"with strides of {view.byte_strides} bytes. Declare it with a wider, signed one."
                 ) from None
-        self._address(at, view, layout.element, is_table)
+        self.address(at, view, layout.element, is_table)
 
     def _array(self, offset: int, ctype: CType, value: Any) -> None:
         element, dtype = ctype.target, ctype.dtype
         if isinstance(value, np.ndarray) and dtype is not None and value.dtype == dtype.base:
             if value.shape not in (dtype.shape, (dtype.itemsize // dtype.base.itemsize,)):
                 raise ArgumentMismatch(f"needs shape {dtype.shape}, got {value.shape}.")
-            return self._put(offset, value.tobytes())
+            return self.put(offset, value.tobytes())
         if isinstance(value, str | bytes) and element.dtype in (np.int8, np.uint8):
             try:
                 text = value.encode() if isinstance(value, str) else value
@@ -165,7 +183,7 @@ class ValueWriter:
                 raise ArgumentMismatch("got text with half of a surrogate pair, which UTF-8 cannot hold.") from None
             if len(text) + isinstance(value, str) > (ctype.count or 0):
                 raise ArgumentMismatch(f"holds {ctype.count} bytes, too few for {value!r}.")
-            return self._put(offset, text)
+            return self.put(offset, text)
         items = _sequence(value)
         if items is None or len(items) != ctype.count:
             raise ArgumentMismatch(
@@ -180,12 +198,14 @@ class ValueWriter:
         name = plain_name(ctype.name)
         if isinstance(value, np.ndarray) and value.size == 1 and value.dtype.kind == "V":
             value = value.reshape(-1)[0]
-        if name == TENSOR_MAP or isinstance(value, bytes | bytearray):
+        if ctype.is_tensor_map and getattr(value, "nbytes", ctype.size) != ctype.size:
+            raise ArgumentMismatch(f"needs a tensor map, got {describe(value)}. Use rtcx.tensor_map({{}}, box=...).")
+        if ctype.is_tensor_map or isinstance(value, bytes | bytearray):
             return self._raw(offset, ctype.size or 0, value)
         if isinstance(value, np.void) and ctype.dtype is not None:
             difference = record_difference(value.dtype, ctype)
             if difference is None:
-                return self._put(offset, value.tobytes())
+                return self.put(offset, value.tobytes())
             if set(value.dtype.names or ()) != {field.name for field in ctype.fields}:
                 raise ArgumentMismatch(f"needs a record laid out as {name}, but {difference}.")
         if isinstance(value, complex | np.complexfloating) and name in ("float2", "double2"):
@@ -201,7 +221,7 @@ class ValueWriter:
     def _bit_field(self, offset: int, ctype: CType, lowest: int, width: int, value: Any) -> None:
         size = (lowest + width + 7) // 8
         bits = integer_value(ctype, value, width) % (1 << width) << lowest
-        self._put(offset, (int.from_bytes(self.data[offset : offset + size], "little") | bits).to_bytes(size, "little"))
+        self.put(offset, (int.from_bytes(self.data[offset : offset + size], "little") | bits).to_bytes(size, "little"))
 
     def _unknown(self, offset: int, size: int, value: Any) -> None:
         """Writes a value of an unknown type, which must have a size of its own."""
@@ -225,7 +245,7 @@ class ValueWriter:
         data = bytes(value) if isinstance(value, bytes | bytearray) else value.tobytes()
         if len(data) != size:
             raise ArgumentMismatch(f"has {size} bytes, got {len(data)} ({describe(value)}).")
-        self._put(offset, data)
+        self.put(offset, data)
 
 
 def _is_table(element: CType, value: Any) -> bool:

@@ -21,6 +21,7 @@ _tables_in_graphs: list[Any] = []
 
 class GpuMemory:
     module = "cupy"
+    on_gpu = True
 
     def __init__(self, device: int, stream: int) -> None:
         self._device = device

@@ -23,6 +23,7 @@ class HostMemory:
     """The simulator's `Memory`. It takes arrays wherever they are."""
 
     module = "numpy"
+    on_gpu = False
 
     def view(self, value: Any) -> ArrayView | None:
         return view_array(value)

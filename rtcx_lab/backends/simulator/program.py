@@ -18,6 +18,7 @@ from rtcx_lab.backends.simulator.machine.shared import OFFSET_BITS
 from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol, Symbols, VariableSymbol
 from rtcx_lab.backends.simulator.machine.trace import Trace, describe_race
 from rtcx_lab.backends.simulator.machine.types import Array, Unsupported
+from rtcx_lab.backends.simulator.parameters import at_ptx_offsets
 from rtcx_lab.backends.simulator.scheduler import run_grid
 from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.errors import ArgumentError, LaunchError, UnknownNameError, warn_user
@@ -51,6 +52,7 @@ class Program:
                 with span("load", name, "simulated"):
                     self._loaded[entry] = self._load(entry, name)
             function, kernel = self._loaded[entry]
+            arguments = at_ptx_offsets(function, arguments)
             if (required := function.directives.get("reqntid")) and (*required, 1, 1)[:3] != shape.block:
                 raise LaunchError(f"{name}: it needs blocks of {required} threads, not {shape.block}.")
             run = Run(kernel, shape, arguments, self._symbols.regions, self._source_map.place, name=name, **options)

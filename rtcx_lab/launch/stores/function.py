@@ -33,6 +33,7 @@ from rtcx_lab.launch.stores.origins import LEVELS, UNRELATED, UNSET, Origins, Va
 WORD = 8
 _TYPE = re.compile(r"(?:[bsuf]|bf)(8|16|32|64|128)(x2)?")
 _ONLY_READS = re.compile(r"(?:ld|ldu|ldmatrix|prefetchu?|wmma\.load|multimem\.ld_reduce|cp\.async\.bulk\.prefetch)\b")
+_READS_THROUGH_MAP = re.compile(r"cp\.async\.bulk\.(?:prefetch\.tensor|tensor\.\dd\.shared)|fence\.proxy\.tensormap")
 _NO_ARRAY_SPACES = ("shared", "local")
 _NO_ADDRESS_RESULTS = ("setp", "set", "testp", "isspacep")
 _FROM_THE_DRIVER = ("vprintf", "__assertfail", "malloc", "free")
@@ -150,7 +151,7 @@ class FunctionStores:
 
     def _access(self, instruction: Instruction) -> None:
         first, *rest = operands = instruction.operands
-        if self._is_named_access(instruction):
+        if self._is_named_access(instruction) or _READS_THROUGH_MAP.match(instruction.mnemonic):
             return
         # An operand with a grammar of its own may be an address, a value or both.
         sources = [each for each in (operands if isinstance(first, Opaque) else rest) if not isinstance(each, Address)]

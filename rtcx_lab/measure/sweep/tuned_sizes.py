@@ -14,6 +14,7 @@ from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.cxx.types import CType
 from rtcx_lab.formats.rows import Dim3
 from rtcx_lab.launch.arrays import Pointer
+from rtcx_lab.launch.descriptors import Descriptor
 
 Size = int | tuple[int, ...]
 """An integer's value, or an array's shape."""
@@ -72,6 +73,8 @@ def _sizes_in(name: str, ctype: CType | None, value: Any) -> Iterator[tuple[str,
     if isinstance(value, int | np.integer):
         if ctype is None or ctype.dtype is None or (ctype.kind != "enum" and ctype.dtype.kind in "iu"):
             yield name, int(value)
+    elif isinstance(value, Descriptor):
+        yield from _sizes_in(name, None, value.array)
     elif isinstance(value, Pointer):
         if not isinstance(value.target, int):
             yield from _sizes_in(name, None, value.target)
