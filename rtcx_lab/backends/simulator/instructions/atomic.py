@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from rtcx_lab.backends.simulator.instructions.float import Operation, flushing, format_of, in_pairs, rounded
-from rtcx_lab.backends.simulator.instructions.load_store import SCOPES, gather, indices, take_space
+from rtcx_lab.backends.simulator.instructions.load_store import SCOPES, take_space
 from rtcx_lab.backends.simulator.instructions.warp import REDUCTIONS
 from rtcx_lab.backends.simulator.machine.access import Access, locate
 from rtcx_lab.backends.simulator.machine.code import Step
 from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes
 from rtcx_lab.backends.simulator.machine.rounding import canonical
 from rtcx_lab.backends.simulator.machine.threads import Group
+from rtcx_lab.backends.simulator.machine.traffic import gather, indices
 from rtcx_lab.backends.simulator.machine.types import (
     BITS,
     DTYPES,
@@ -117,8 +118,8 @@ def _atomic(decoder: Decoder) -> Step:
     type_ = decoder.require(*BITS, *INTEGERS, *FLOATS)
     if type_ in FLOATS and name != "add":
         raise Unsupported
-    ordering = decoder.take("relaxed", "acquire", "release", "acq_rel")
-    decoder.take(*SCOPES)
+    ordering = decoder.take("relaxed", "acquire", "release", "acq_rel") or "relaxed"
+    scope = decoder.take(*SCOPES) or "gpu"
     decoder.flag("noftz")
     has_result = decoder.opcode == "atom"
     decoder.expect(has_result + (3 if name == "cas" else 2))
@@ -128,7 +129,7 @@ def _atomic(decoder: Decoder) -> Step:
     write = decoder.destination(decoder.operands[0], type_) if has_result else None
     results = decoder.writes
     dtype = DTYPES[type_]
-    access = Access(decoder.site, space, dtype.itemsize, "atomic update", is_strong=True)
+    access = Access(decoder.site, space, dtype.itemsize, "atomic update", ordering, scope)
     # Locks are commonly released by a bare atomicExch or atomicCAS.
     releases = ordering in ("release", "acq_rel") or name in ("exch", "cas")
     decoder.polls = has_result

@@ -12,7 +12,8 @@ from rtcx_lab.backends.simulator.machine.code import Slot, Step
 from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes, items
 from rtcx_lab.backends.simulator.machine.names import KernelParameter
 from rtcx_lab.backends.simulator.machine.threads import Group
-from rtcx_lab.backends.simulator.machine.types import DTYPES, STORABLE, Array, DType, Unsupported, as_bits, spread
+from rtcx_lab.backends.simulator.machine.traffic import load_from, store_to
+from rtcx_lab.backends.simulator.machine.types import DTYPES, STORABLE, DType, Unsupported
 from rtcx_lab.formats.ptx.syntax import Address, Name, Operand
 
 SCOPES = ("cta", "cluster", "gpu", "sys")
@@ -24,22 +25,22 @@ def take_space(decoder: Decoder) -> str:
     return (decoder.take(*_SPACES) or "generic").partition("::")[0]
 
 
-def _take_access(decoder: Decoder, address: Operand, values: Operand, verb: str) -> tuple[Access, str, str]:
-    """Reads the modifiers that loads and stores share. Returns the access, its type and its ordering."""
+def _take_access(decoder: Decoder, address: Operand, values: Operand, verb: str) -> tuple[Access, str]:
+    """Reads the modifiers that loads and stores share. Returns the access and its type."""
     space, type_ = take_space(decoder), decoder.require(*STORABLE)
     count = int((decoder.take("v2", "v4", "v8") or "v1")[1])
     if count != len(items(values)):
         raise Unsupported("this vector")
     ordering = decoder.take("weak", "volatile", "relaxed", "acquire", "release") or "weak"
-    decoder.take(*SCOPES)
+    scope = decoder.take(*SCOPES) or "sys"
     if decoder.flag("cv"):
         ordering = "volatile"
     decoder.modifiers = [modifier for modifier in decoder.modifiers if not _CACHE_HINT.fullmatch(modifier)]
     if space == "param":
         is_in_frame = isinstance(_base(decoder, address), Slot) or not decoder.names.symbol.function.is_kernel
         space = "local" if is_in_frame else "const"
-    access = Access(decoder.site, space, count * DTYPES[type_].itemsize, verb, is_strong=ordering != "weak")
-    return access, type_, ordering
+    access = Access(decoder.site, space, count * DTYPES[type_].itemsize, verb, ordering, scope)
+    return access, type_
 
 
 def _base(decoder: Decoder, address: Operand) -> object:
@@ -72,45 +73,19 @@ def _locator(decoder: Decoder, address: Operand, access: Access, dtype: DType) -
     return lambda group: locate(group, access, read(group))
 
 
-def gather(group: Group, places: list[Place], values: list[Array]) -> Array:
-    """Joins what each place gave into one value."""
-    if len(places) == 1:
-        return values[0]
-    joined = np.empty(group.size, values[0].dtype)
-    for place, value in zip(places, values, strict=True):
-        joined[place.positions] = value
-    return joined
-
-
-def indices(place: Place, dtype: DType) -> Array:
-    return np.asarray(place.offsets >> (dtype.itemsize.bit_length() - 1))
-
-
 @decodes("ld", "ldu")
 def _load(decoder: Decoder) -> Step:
     decoder.expect(2)
     targets, address = decoder.operands
-    access, type_, _ = _take_access(decoder, address, targets, "read")
+    access, type_ = _take_access(decoder, address, targets, "read")
     dtype = DTYPES[type_]
     find = _locator(decoder, address, access, dtype)
     writers = [decoder.destination(target, type_) for target in items(targets)]
     decoder.polls = access.is_strong
 
     def step(group: Group) -> None:
-        places = find(group)
-        races = group.batch.races
-        if races is not None:
-            for place in places:
-                if place.space == "shared":
-                    races.read(place, access)
-        if access.is_strong:
-            group.batch.run.polls += 1
-            if races is not None:
-                races.acquire(group.lanes)
-        # An element further on is the same index into memory that starts further on.
-        sources = [(place.storage.typed(dtype), indices(place, dtype)) for place in places]
-        for element, write in enumerate(writers):
-            write(group, gather(group, places, [memory[element:][index] for memory, index in sources]))
+        for write, value in zip(writers, load_from(group, access, find(group), dtype), strict=True):
+            write(group, value)
 
     return step
 
@@ -119,33 +94,10 @@ def _load(decoder: Decoder) -> Step:
 def _store(decoder: Decoder) -> Step:
     decoder.expect(2)
     address, sources = decoder.operands
-    access, type_, ordering = _take_access(decoder, address, sources, "write")
-    dtype = DTYPES[f"b{8 * DTYPES[type_].itemsize}"]
-    find = _locator(decoder, address, access, dtype)
+    access, type_ = _take_access(decoder, address, sources, "write")
+    find = _locator(decoder, address, access, DTYPES[type_])
     readers = [decoder.source(source, type_) for source in items(sources)]
-
-    def step(group: Group) -> None:
-        values = [as_bits(read(group)) for read in readers]
-        races = group.batch.races
-        if races is not None and ordering == "release":
-            races.release(group.lanes)
-        for place in find(group):
-            memory, index = place.storage.typed(dtype), spread(indices(place, dtype), place.group.size)
-            columns = [(memory[element:], place.share(value)) for element, value in enumerate(values)]
-            is_watched = races is not None and place.space == "shared"
-            changed = _differs(columns, index) if is_watched else None
-            for column, value in columns:
-                column[index] = value
-            if races is not None and is_watched:
-                races.write(place, access, changed, lost=_differs(columns, index))
-            if place.space != "local":
-                group.batch.run.memory_changes += 1
-
-    return step
-
-
-def _differs(columns: list[tuple[Array, Array]], index: Array) -> Array:
-    return np.asarray(np.logical_or.reduce([column.take(index) != value for column, value in columns]))
+    return lambda group: store_to(access, find(group), [read(group) for read in readers])
 
 
 @decodes("prefetch", "prefetchu")

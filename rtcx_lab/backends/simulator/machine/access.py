@@ -37,9 +37,16 @@ class Access:
     size: int
     verb: str
     """One of "read", "write" and "atomic update"."""
-    is_strong: bool = False
-    """Atomic or volatile. Two such accesses never race."""
+    ordering: str = "weak"
+    """Or "volatile", "relaxed", "acquire", "release" or "acq_rel"."""
+    scope: str = "sys"
     is_counted: bool = True
+    queue: str | None = None
+    """For an asynchronous access, the family of instructions whose waits complete it, such as "cp.async"."""
+
+    @property
+    def is_strong(self) -> bool:
+        return self.ordering != "weak"
 
 
 class Place(NamedTuple):

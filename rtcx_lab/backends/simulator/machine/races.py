@@ -112,6 +112,10 @@ class RaceDetector:
 
         Threads that store the same value, as when all set a flag, don't race with each other.
         """
+        if access.queue is not None:
+            cells, _ = self._cells(place.offsets, place.group.lanes, access.size)
+            self._writes[cells] = 1
+            return
         self._record_reads()
         cells, lanes = self._cells(place.offsets, place.group.lanes, access.size)
         line = place.group.line(access.site)

@@ -15,6 +15,8 @@ from rtcx_lab.backends.simulator.machine.memory import Storage
 from rtcx_lab.backends.simulator.machine.races import RaceDetector
 from rtcx_lab.backends.simulator.machine.trace import UNKNOWN_LINE, Line
 from rtcx_lab.backends.simulator.machine.types import WARP, Array, Fault, align
+from rtcx_lab.backends.simulator.races.in_flight import InFlight
+from rtcx_lab.backends.simulator.races.order import Order
 
 if TYPE_CHECKING:
     from rtcx_lab.backends.simulator.machine.run import Run
@@ -49,6 +51,8 @@ class Batch:
         self.shared = Storage.zeros(block_count * run.shared.stride)
         self.local = Storage.zeros(self.lane_count * run.stack_stride)
         self.races = RaceDetector(self) if run.shared.size else None
+        self.order = Order(self)
+        self.in_flight = InFlight()
 
     def stacks(self) -> Array:
         """Local memory, with a row of bytes for each lane."""
@@ -128,6 +132,14 @@ class Group:
         if positions is None or len(positions) == self.size:
             return self
         return Group(self.batch, self.frame, positions if self.rows is None else self.rows.take(positions))
+
+    def repeat(self, counts: Array | int) -> Group:
+        """The same threads, each listed `counts` times, for an instruction that has many addresses in one thread."""
+        repeated = Group(self.batch, self.frame)
+        repeated.rows = (np.arange(self.size) if self.rows is None else self.rows).repeat(counts)
+        repeated.lanes = self.lanes.repeat(counts)
+        repeated.size = len(repeated.lanes)
+        return repeated
 
     def where(self, condition: Array) -> Group:
         return self.subset(condition.nonzero()[0])

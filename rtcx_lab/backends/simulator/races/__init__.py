@@ -1,0 +1,1 @@
+"""Finds data races, by the happens-before order of the PTX memory model."""
