@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from rtcx_lab.backends.cuda.array_views import view_array
@@ -102,9 +102,7 @@ def tensor_map(
 
 def _whole_numbers(name: str, value: Any) -> tuple[int, ...]:
     try:
-        return tuple(
-            map(operator.index, value if isinstance(value, Sequence) or getattr(value, "ndim", 0) else [value])
-        )
+        return tuple(map(operator.index, value if isinstance(value, Iterable) else [value]))
     except TypeError:
         raise ArgumentMismatch(f"needs whole numbers in {name}, got {value!r}.") from None
 

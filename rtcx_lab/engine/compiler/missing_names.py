@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from rtcx_lab.engine.compiler.target_advice import target_advice
 from rtcx_lab.errors import Diagnostic
 
 _UNDEFINED = re.compile(r'identifier "(\w+)" is undefined')
@@ -33,7 +34,7 @@ def with_advice(diagnostics: list[Diagnostic]) -> list[Diagnostic]:
         for pattern, wording in _ADVICE:
             if match := re.fullmatch(pattern, name):
                 advice.setdefault(pattern, match.expand(wording))
-    return [*diagnostics, *(Diagnostic("note", text) for text in advice.values())]
+    return [*diagnostics, *(Diagnostic("note", text) for text in advice.values()), *target_advice(diagnostics)]
 
 
 def _missed_names(diagnostics: list[Diagnostic]) -> Iterator[str]:

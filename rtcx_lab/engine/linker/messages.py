@@ -8,9 +8,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from rtcx_lab.cxx.interface import Declaration
+from rtcx_lab.cxx.lexer import blank_comments
 from rtcx_lab.cxx.scan import scan
 from rtcx_lab.cxx.type_text import parse_function
 from rtcx_lab.engine.compiler.fragment import CompiledFragment
+from rtcx_lab.engine.compiler.target_advice import REFUSED_INSTRUCTION, target_advice
 from rtcx_lab.engine.compiler.views import known_interface
 from rtcx_lab.engine.linker.inputs.containers import LinkInput
 from rtcx_lab.engine.linker.inputs.file_symbols import file_symbols
@@ -59,8 +61,11 @@ def failure(log: str, parts: Parts, linker: Tool) -> list[Diagnostic]:
             found += _near_misses(name, parts)
         elif match := DUPLICATE.search(diagnostic.message):
             found += _duplicate(demangle(match[1]), parts) or [diagnostic]
+        elif match := REFUSED_INSTRUCTION.search(diagnostic.message):
+            found.append(_where_written(diagnostic, match[1], parts))
         else:
             found.append(diagnostic)
+    found += target_advice(found)
     if _TOO_NEW.search(log):
         files = ", ".join(part.name for part in parts if isinstance(part, LinkInput)) or "an input"
         message = (
@@ -72,6 +77,17 @@ def failure(log: str, parts: Parts, linker: Tool) -> list[Diagnostic]:
         reason = " ".join(row for row in log.splitlines() if row.startswith("ERROR"))
         found.append(Diagnostic("error", reason or "the linker gave no reason"))
     return list(dict.fromkeys(found))
+
+
+def _where_written(diagnostic: Diagnostic, instruction: str, parts: Parts) -> Diagnostic:
+    """The linker gives no line for an instruction. This is the first string in the sources that has its name."""
+    written = re.compile(rf'"[^"]*\b{re.escape(instruction)}\b')
+    for fragment in (part for part in parts if isinstance(part, CompiledFragment)):
+        for file, text in fragment.texts.items():
+            for line, row in enumerate(blank_comments(text).split("\n") if instruction in text else (), 1):
+                if written.search(row):
+                    return fragment.diagnostic(diagnostic.severity, diagnostic.message, file, line)
+    return diagnostic
 
 
 def _declarations(parts: Parts) -> Iterator[tuple[CompiledFragment, Declaration]]:
