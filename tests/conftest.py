@@ -22,6 +22,10 @@ if "RTCX_TEST_CACHE_DIR" not in os.environ:
 os.environ["RTCX_CACHE_DIR"] = os.environ["RTCX_TEST_CACHE_DIR"]
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
 os.environ.pop("RTCX_DEVICE", None)
+# The tests start thousands of Pythons. Containers often forbid bytecode, and each would then compile the package anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its other threads spin for a while after each import of NumPy
 # A shell makes its background jobs ignore Ctrl-C, which some tests press.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -31,6 +35,10 @@ from rtcx_lab.engine.linker import link  # noqa: E402
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all the tests, and PyTorch
 
 
 def pytest_runtest_setup(item):

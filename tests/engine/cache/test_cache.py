@@ -276,9 +276,7 @@ def test_kernels_outlive_their_entries(device, folder):
 
 
 @pytest.mark.gpu
-def test_unused_kernels_unload(cache, request):
-    gc.freeze()  # with PyTorch imported, hundreds of full collections take minutes
-    request.addfinalizer(gc.unfreeze)
+def test_unused_kernels_unload(cache):
     fragment = rtcx.compile("__device__ char big[1 << 28]; __global__ void set(int* out) { *out = ++big[*out]; }")
     # Each link has its own globals: together they would not fit on the GPU.
     for _ in range((rtcx.xp.cuda.runtime.memGetInfo()[1] >> 28) + 1):

@@ -29,7 +29,7 @@ def start(folder):
 
     def start(mode, *arguments, stdout=subprocess.PIPE):
         command = [sys.executable, str(USER), mode, str(folder), *map(str, arguments)]
-        environment = {**os.environ, "RTCX_DEVICE": rtcx.settings.device, "OPENBLAS_NUM_THREADS": "1"}
+        environment = {**os.environ, "RTCX_DEVICE": rtcx.settings.device}
         pipe = subprocess.PIPE
         started.append(subprocess.Popen(command, stdin=pipe, stdout=stdout, stderr=pipe, text=True, env=environment))
         return started[-1]
