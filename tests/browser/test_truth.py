@@ -14,6 +14,7 @@ ENDLESS = (Path(__file__).parents[1] / "kernels" / "endless_compile.cu").read_te
 INDEX = {cell: index for index, cell in enumerate(model.CELLS, 1)}
 HEADER, OP, BODY, LINK = INDEX.values()
 LAUNCH, SPARE, OTHER = 5, 6, 7
+BROKEN = {OP: model.op(1, name="opp"), HEADER: model.header("oops")}
 ROWS = {model.HEADER: "k.cuh", model.OP: "op", model.BODY: "body", model.LINK: "prog"}
 
 
@@ -62,10 +63,12 @@ def test_an_edit_is_marked_for_as_long_as_it_has_not_been_run(lab, expect):
     expect(mark).to_have_count(0)
 
 
-@pytest.mark.parametrize("index, broken", [(OP, model.op(1, name="opp")), (HEADER, model.header("oops"))])
-def test_a_failure_goes_once_its_cause_is_mended(lab, expect, index, broken):
+@pytest.mark.parametrize(
+    "index, broken", [(OP, model.op(1, name="opp")), (HEADER, model.header("oops"))], ids=["op", "h"]
+)
+def test_a_failure_goes_once_its_cause_is_mended(lab, expect, index):
     at_fault, mended = BODY if index == OP else HEADER, lab.sources()[index]
-    lab.run(index, broken)
+    lab.run(index, BROKEN[index])
     lab.run(LINK)
     expect(lab.output(LINK)).to_contain_text("the build failed")
     expect(squiggles(lab, at_fault)).to_have_count(1)
@@ -77,12 +80,14 @@ def test_a_failure_goes_once_its_cause_is_mended(lab, expect, index, broken):
     expect(squiggles(lab, at_fault)).to_have_count(0)
 
 
-@pytest.mark.parametrize("index, broken", [(OP, model.op(1, name="opp")), (HEADER, model.header("oops"))])
-def test_an_error_first_met_at_a_launch_has_a_card_and_a_squiggle(lab, expect, index, broken):
-    lab.run(index, broken)
+@pytest.mark.parametrize(
+    "index, broken", [(OP, model.op(1, name="opp")), (HEADER, model.header("oops"))], ids=["op", "h"]
+)
+def test_an_error_first_met_at_a_launch_has_a_card_and_a_squiggle(lab, expect, index):
+    lab.run(index, BROKEN[index])
     lab.run(LAUNCH)
     expect(lab.output(LINK if index == OP else OP)).to_contain_text("the build failed")
-    expect(squiggles(lab, BODY if index == OP else HEADER)).to_have_text("op" if index == OP else "oops")
+    expect(squiggles(lab, BODY if index == OP else HEADER)).to_contain_text("op()" if index == OP else "oops")
 
 
 def test_a_misspelt_input_is_underlined(lab, expect):
@@ -98,7 +103,9 @@ def test_a_fragment_whose_own_link_fails_is_failed(lab, expect, how):
     if how == "interrupt":
         expect(lab.output(SPARE)).to_contain_text(re.compile(r"bad.* s$"))
         press_interrupt(lab)
-    expect(lab.output(SPARE)).to_contain_text(re.compile("LinkError|CompileTimeout|KeyboardInterrupt"))
+    error = {"too large": "LinkError", "timeout": "CompileTimeout", "interrupt": "KeyboardInterrupt"}[how]
+    expect(lab.output(SPARE)).to_contain_text(error)
+    assert lab.save().cells[SPARE].outputs[-1].ename == error
     expect(lab.panel.row("bad")).to_have_attribute("data-mark", "failed")
 
 
@@ -132,8 +139,9 @@ def test_a_build_that_the_panel_starts_is_shown_and_waits_once_stopped(lab, expe
     assert lab.panel.root.bounding_box()["width"] > narrow
 
     lab.run(HEADER, model.header(15))
-    stop = inspector.get_by_role("button", name="Stop")
-    expect(inspector.get_by_role("status").filter(has_text=re.compile(r"slow.* s"))).to_be_visible()
+    stop = lab.panel.root.get_by_role("button", name="Stop")
+    expect(lab.panel.root.locator(".rtcx-panel-busy")).to_contain_text(re.compile(r"· \d+ s"))
+    lab.screenshot("/tmp/s/busy.png")
     lab.run(OTHER, "print('not held up')")
     expect(lab.output(OTHER)).to_have_text("not held up")
     stop.click()

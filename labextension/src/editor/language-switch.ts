@@ -2,12 +2,11 @@ import { Compartment, EditorState, type Extension, Prec } from "@codemirror/stat
 
 import { cellMagic, type Magic } from "../magics";
 import { cudaLanguage, linkListLanguage } from "./languages";
-import { drawSquiggles } from "./squiggles";
 
 // A magic stands at the top, so typing in a long cell costs no more than in a short one.
 const HEAD_LENGTH = 1000;
 
-const CUDA: Extension = [Prec.highest(cudaLanguage), drawSquiggles];
+const CUDA: Extension = Prec.highest(cudaLanguage);
 const MODES: Record<Magic, Extension> = {
   cuda_fragment: CUDA,
   cuda_header: CUDA,

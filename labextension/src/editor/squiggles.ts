@@ -67,7 +67,7 @@ function range({ from, text }: Line, column: number | null): { from: number; to:
   return { from: from + start, to: from + start + marked.length };
 }
 
-export const drawSquiggles = linter(
+const drawSquiggles = linter(
   ({ state }) =>
     state.field(placed).flatMap(({ message, anchor }): Diagnostic[] => {
       const line = anchor === null ? null : state.doc.lineAt(anchor);
@@ -83,6 +83,7 @@ export const drawSquiggles = linter(
 export function trackMessages(cell: ICellModel): Extension {
   const messages = messagesAbout(cell);
   return [
+    drawSquiggles,
     placed.init((state) => place(messages.list, state.doc)),
     ViewPlugin.define((view) => {
       const update = () => view.dispatch({ effects: replaceMessages.of(messages.list) });

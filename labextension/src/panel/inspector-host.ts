@@ -5,7 +5,7 @@ import { Panel, Widget } from "@lumino/widgets";
 import { el } from "../dom";
 import type { KernelLink } from "../kernel/kernel-link";
 import type { Inspection, Subject } from "../kernel/protocol";
-import { button, note } from "./parts";
+import { note } from "./parts";
 
 // Walking down the cells with the arrow keys asks only about the last one.
 const DELAY_MS = 200;
@@ -23,8 +23,6 @@ export class InspectorHost extends Panel {
   private wish: Wish | null = null;
   private hasFailed = false;
   private timer = 0;
-  private readonly doing = el("span");
-  private readonly stop = button("Stop", "Stop the build", () => this.asked?.link.send({ do: "stop" }));
 
   constructor(private readonly rendermime: IRenderMimeRegistry) {
     super();
@@ -34,8 +32,6 @@ export class InspectorHost extends Panel {
   inspect(wish: Wish | null): void {
     const before = this.wish;
     this.wish = wish;
-    this.doing.textContent = wish?.link.busy || "Waiting for the kernel…";
-    this.stop.hidden = !wish?.link.busy;
     if (wish?.link === before?.link && JSON.stringify(wish?.subject) === JSON.stringify(before?.subject)) {
       if (wish?.edition === before?.edition) return;
       // The same widget keeps its tab and its choices.
@@ -47,7 +43,7 @@ export class InspectorHost extends Panel {
     this.asked?.link.send({ do: "inspect", subject: null, ticket: "" });
     this.asked = null;
     if (!wish) return this.showHint();
-    this.showNode(note(this.doing, " ", this.stop));
+    this.showNode(note("Waiting for the kernel…"));
     this.timer = window.setTimeout(() => this.ask(wish), DELAY_MS);
   }
 

@@ -51,6 +51,9 @@ export class SidePanel extends Panel {
   readonly sections: Section[];
   private readonly head = new Widget();
   private readonly notice = new Widget();
+  private readonly doing = span("detail");
+  private readonly stop = button("Stop", "Stop the build", () => this.followed?.link.send({ do: "stop" }));
+  private readonly busy = new Widget({ node: el("div", { role: "status" }, this.doing, this.stop) });
   private readonly overview = new Panel();
   private readonly device = new Section("Device");
   private readonly fragments = new Section("Fragments");
@@ -84,9 +87,10 @@ export class SidePanel extends Panel {
 
     this.head.addClass("rtcx-panel-head");
     this.notice.node.setAttribute("role", "status");
+    this.busy.addClass("rtcx-panel-busy");
     this.overview.addClass("rtcx-panel-overview");
     for (const section of listed) this.overview.addWidget(section);
-    for (const part of [this.head, this.notice, this.overview, this.inspector]) this.addWidget(part);
+    for (const part of [this.head, this.notice, this.overview, this.inspector, this.busy]) this.addWidget(part);
     for (const section of this.sections) section.toggled.connect(() => this.draw());
     this.overview.node.addEventListener("click", (event) => this.goToRow(event.target as Element));
     this.overview.node.addEventListener("keydown", moveFocus);
@@ -118,6 +122,8 @@ export class SidePanel extends Panel {
     this.overview.setHidden(!snapshot);
     this.inspector.setHidden(!snapshot);
     this.notice.setHidden(Boolean(snapshot));
+    this.doing.textContent = followed?.link.busy ?? "";
+    this.busy.setHidden(!followed?.link.busy);
     this.drawHead(followed);
     if (followed && snapshot?.details) {
       this.drawOverview(followed, snapshot, snapshot.details);

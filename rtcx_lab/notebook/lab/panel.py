@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -39,7 +40,6 @@ class _Panel:
     """The request for the inspector that is wanted now."""
 
     def close_inspector(self) -> None:
-        self.jobs.stop()
         inspector, self.inspector, self.request = self.inspector, None, None
         if inspector is not None:
             inspector.close()
@@ -117,9 +117,9 @@ class PanelComm:
 
         ticket, kernel = request["ticket"], request["subject"].get("kernel")
         try:
-            if (cell := self._cell_of(request)).was_interrupted:
-                raise KeyboardInterrupt
-            self._workspace.edited()  # so that CUDA's own headers are looked at again
+            if panel.request is not request:
+                return
+            cell = self._built_cell(request)
             inspector = Inspector(live(cell)[kernel] if kernel else live(cell)).kept()
             if panel.request is request:
                 panel.inspector = inspector
@@ -134,21 +134,26 @@ class PanelComm:
         self._workspace.announce()  # what was stale has been built
 
     def _do_update_inspector(self, panel: _Panel, request: dict[str, Any]) -> None:
-        """Rebuild what is stale, unless the user has stopped that build."""
         if (inspector := panel.inspector) and (opened := panel.request):
+            panel.jobs.submit(partial(self._update_inspector, inspector, opened))
 
-            def update() -> None:
-                if not self._cell_of(opened).was_interrupted:
-                    self._workspace.edited()
-                    inspector.refresh()
+    def _update_inspector(self, inspector: Inspector, request: dict[str, Any]) -> None:
+        with suppress(KeyboardInterrupt, RtcxError):  # the inspector stays, marked out of date
+            self._built_cell(request)
+            inspector.start(inspector.refresh)
+        self._workspace.announce()
 
-            inspector.start(update)
-
-    def _cell_of(self, request: dict[str, Any]) -> BuildCell:
+    def _built_cell(self, request: dict[str, Any]) -> BuildCell:
+        """Return the subject's cell, rebuilt if it was stale. A build that the user has stopped stays stopped."""
         kind, name = request["subject"]["kind"], request["subject"]["name"]
         cell = (self._workspace.libraries if kind == "library" else self._workspace.fragments).get(name)
         if cell is None:
             raise RtcxError(f"The kernel has no {kind} named {name!r}. Run its cell.")
+        with self._workspace.lock:
+            if cell.was_interrupted:
+                raise KeyboardInterrupt
+            self._workspace.edited()  # so that CUDA's own headers are looked at again
+            cell.current()
         return cell
 
     def _push(self) -> None:

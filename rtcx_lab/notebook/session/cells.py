@@ -170,29 +170,35 @@ class FragmentCell(Cell[Fragment]):
         if not may_build():
             return self.compiled()
         with self.workspace.lock:
-            self.link_alone(fragment := self.compiled())
+            fragment = self.compiled()
+            if self.was_interrupted:
+                self._linked_alone = None
+            self.link_alone()
             if self._link_failure is not None:
                 raise _build_failed_error(self.name, self._link_failure)
             return fragment
 
-    def link_alone(self, fragment: Fragment) -> None:
-        """Link a fragment whose kernels need no other, since some errors are found only when its code is generated."""
+    def link_alone(self) -> None:
+        """Link the latest fragment once, if it needs no other. Some errors are found only when code is generated."""
         with self.workspace.lock:
-            if fragment is not self.latest or (fragment is self._linked_alone and not self.was_interrupted):
+            if self.failure or self.latest is None or self.latest is self._linked_alone:
                 return
-            self._linked_alone, self._link_failure = fragment, None
+            self._linked_alone, self._link_failure, self.is_building = self.latest, None, True
             try:
-                link_if_complete(fragment)
+                link_if_complete(self.latest)
             except BaseException as error:
                 self._link_failure = error
                 raise
+            finally:
+                self.is_building = False
 
     @property
     def source(self) -> str:
         return self._request.source if self._request else ""
 
     def forget_definition(self) -> None:
-        self._request, self._has_no_includes, self._link_failure = None, False, None
+        self._request, self._has_no_includes = None, False
+        self._linked_alone = self._link_failure = None
 
     def define(self, request: CompileRequest, timeout: float | None, lines_above: int) -> None:
         self._request, self._timeout, self._lines_above = request, timeout, lines_above

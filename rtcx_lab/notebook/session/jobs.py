@@ -67,7 +67,7 @@ class JobQueue:
 
 
 class JobLock:
-    """A re-entrant lock. A cell that waits for it says so, and Interrupt also stops the job that holds it."""
+    """A re-entrant lock. Whoever waits for it says so, and an interrupt also stops the job that holds it."""
 
     def __init__(self, purpose: str) -> None:
         self._purpose = purpose
@@ -89,6 +89,6 @@ class JobLock:
                     pass_time()
                     show(f"Waiting for {self._purpose}" + (" that a widget started" if self._holder else ""))
             except KeyboardInterrupt:
-                if self._holder and not current_job.get():
+                if self._holder:
                     self._holder.stopped.set()
                 raise

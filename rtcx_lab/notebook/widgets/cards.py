@@ -125,9 +125,9 @@ def _bundle(subject: Any, describe: Describe, cell: BuildCell | None, is_under_c
 
 def _describe(cell: BuildCell, kernel: str | None, may_link: bool) -> Card:
     """Return a live object's card. A stale build is marked as such, and not rebuilt."""
-    if may_link and isinstance(cell, FragmentCell) and cell.latest and not cell.problem:
+    if may_link and isinstance(cell, FragmentCell):
         with suppress(RtcxError):  # its status has the error
-            cell.link_alone(cell.latest)
+            cell.link_alone()
     now = status(cell)
     if now.build is None:
         return replace(failure_card(cell.name, now.failure), stale=now.stale)

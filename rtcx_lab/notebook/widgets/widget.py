@@ -127,8 +127,6 @@ class LabWidget(anywidget.AnyWidget):
 
     def close(self) -> None:
         self.kept()
-        if jobs := vars(self).get("_jobs"):  # `__del__` also calls this after a failed `__init__`
-            jobs.stop()
         _displayed.discard(self)
         super().close()
         self.__dict__.pop("_repr_mimebundle_", None)  # ipywidgets hides it, but the static forms still serve
