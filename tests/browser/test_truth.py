@@ -63,9 +63,7 @@ def test_an_edit_is_marked_for_as_long_as_it_has_not_been_run(lab, expect):
     expect(mark).to_have_count(0)
 
 
-@pytest.mark.parametrize(
-    "index, broken", [(OP, model.op(1, name="opp")), (HEADER, model.header("oops"))], ids=["op", "h"]
-)
+@pytest.mark.parametrize("index", BROKEN)
 def test_a_failure_goes_once_its_cause_is_mended(lab, expect, index):
     at_fault, mended = BODY if index == OP else HEADER, lab.sources()[index]
     lab.run(index, BROKEN[index])
@@ -80,9 +78,7 @@ def test_a_failure_goes_once_its_cause_is_mended(lab, expect, index):
     expect(squiggles(lab, at_fault)).to_have_count(0)
 
 
-@pytest.mark.parametrize(
-    "index, broken", [(OP, model.op(1, name="opp")), (HEADER, model.header("oops"))], ids=["op", "h"]
-)
+@pytest.mark.parametrize("index", BROKEN)
 def test_an_error_first_met_at_a_launch_has_a_card_and_a_squiggle(lab, expect, index):
     lab.run(index, BROKEN[index])
     lab.run(LAUNCH)
