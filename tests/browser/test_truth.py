@@ -137,7 +137,6 @@ def test_a_build_that_the_panel_starts_is_shown_and_waits_once_stopped(lab, expe
     lab.run(HEADER, model.header(15))
     stop = lab.panel.root.get_by_role("button", name="Stop")
     expect(lab.panel.root.locator(".rtcx-panel-busy")).to_contain_text(re.compile(r"· \d+ s"))
-    lab.screenshot("/tmp/s/busy.png")
     lab.run(OTHER, "print('not held up')")
     expect(lab.output(OTHER)).to_have_text("not held up")
     stop.click()
