@@ -10,7 +10,7 @@ function render({ model, el: output, signal }) {
   const inside = el("div", { class: "rtcx-card-inside" });
   const about = "This cell has changed since it was run. A launch runs the earlier text.";
   const edited = el("span", { class: "rtcx-card-edited", title: about }, "edited");
-  const top = el("div", { class: "rtcx-card-top" }, facts, edited, toggle);
+  const top = el("div", { class: "rtcx-card-top" }, toggle, edited, facts);
   output.append(root("rtcx-card", top, busyBar(model, signal), problem, inside));
 
   const draw = () => {

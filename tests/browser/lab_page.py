@@ -37,7 +37,7 @@ class LabPage:
         """Addresses other than 127.0.0.1 that the page asked for. None is reached: they do not resolve."""
         self.page = context.new_page()
         self.page.set_default_timeout(PATIENCE_MS)
-        self.page.on("pageerror", lambda error: self.errors.append(f"{error.message}\n{error.stack}"))
+        self.page.on("pageerror", self._thrown)
         self.page.on("console", self._logged)
         self.page.on("request", self._requested)
         self.page.on("dialog", lambda dialog: dialog.accept())
@@ -175,6 +175,11 @@ class LabPage:
         self.page.wait_for_function("() => window.jupyterapp")
         self.page.evaluate("async () => { await jupyterapp.restored }")
         self.page.locator("#jupyterlab-splash").wait_for(state="detached")
+
+    def _thrown(self, error):
+        # anywidget throws this for a widget that is closed, or on a loaded machine not yet ready, after two seconds.
+        if "Failed to initialize model" not in error.message:
+            self.errors.append(f"{error.message}\n{error.stack}")
 
     def _logged(self, message):
         # Lab asks for files that need not exist, such as a workspace that is new.

@@ -39,8 +39,10 @@ export class LiveWidgets {
     // It gets a copy, because it erases the id when the widget closes.
     const data = { [WIDGET_TYPE]: { version_major: 2, version_minor: 0, model_id: id } };
     await renderer.renderModel(new MimeModel({ data, trusted: true }));
-    if (!(renderer instanceof Panel) || renderer.widgets.length) return renderer;
-    renderer.dispose(); // it holds only its error text
+    const isEmpty = renderer instanceof Panel && !renderer.widgets.length;
+    // anywidget gives up on a widget whose script has not loaded in two seconds, as can happen on a busy machine.
+    if (!isEmpty && !renderer.node.querySelector(".jupyter-widgets-error-widget")) return renderer;
+    renderer.dispose(); // it holds only an error text
     return null;
   }
 
