@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.errors import RtcxError
-from rtcx_lab.notebook.session.cells import BuildCell
 from rtcx_lab.notebook.session.jobs import JobQueue
+from rtcx_lab.notebook.session.link_cell import BuildCell
 from rtcx_lab.notebook.session.live import live
 from rtcx_lab.notebook.session.workspace import Workspace
 from rtcx_lab.views import cache_report

@@ -16,7 +16,8 @@ from rtcx_lab.engine import defaults
 from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.toolchain.discovery import toolchain
 from rtcx_lab.errors import RtcxError
-from rtcx_lab.notebook.session.cells import BuildCell, FragmentCell, LinkCell
+from rtcx_lab.notebook.session.fragment_cell import FragmentCell
+from rtcx_lab.notebook.session.link_cell import BuildCell, LinkCell
 from rtcx_lab.notebook.session.state import status
 from rtcx_lab.notebook.session.workspace import Workspace
 from rtcx_lab.notebook.widgets.squiggles import checksum, squiggles

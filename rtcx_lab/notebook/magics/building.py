@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import builtins
-import difflib
 import keyword
 import os
 import re
 from collections import ChainMap
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from IPython.core.magic import Magics, cell_magic, line_cell_magic, magics_class, needs_local_scope
 
 from rtcx_lab.api.fragment import Fragment
-from rtcx_lab.api.library import Library
 from rtcx_lab.api.requests import compile_request, header_name
 from rtcx_lab.engine.bundles.reading import split_reference
 from rtcx_lab.engine.cache.cache import default_cache
@@ -23,12 +21,13 @@ from rtcx_lab.engine.linker.link import MAX_INPUTS
 from rtcx_lab.errors import CompileError, Diagnostic, LinkError, RtcxError
 from rtcx_lab.notebook.hooks import tracebacks
 from rtcx_lab.notebook.magics.line import MagicLine, leading_name, parse_inputs, parse_line
-from rtcx_lab.notebook.session.cells import BuildCell, FragmentCell, LinkCell, LinkDefinition
+from rtcx_lab.notebook.magics.link_inputs import error_at_input, link_input
+from rtcx_lab.notebook.session.fragment_cell import FragmentCell
+from rtcx_lab.notebook.session.link_cell import BuildCell, LinkCell, LinkDefinition
 from rtcx_lab.notebook.session.live import cell_of, live
 from rtcx_lab.notebook.session.workspace import Workspace
 from rtcx_lab.notebook.widgets.cards import Cards
 from rtcx_lab.notebook.widgets.display import show
-from rtcx_lab.notebook.widgets.squiggles import LINK_INPUT
 from rtcx_lab.util.text import clean_source
 from rtcx_lab.views import html
 
@@ -139,13 +138,13 @@ class CudaMagics(Magics):
                 if not 1 <= len(words) <= MAX_INPUTS:
                     raise LinkError(f"'{name}' lists {len(words):,} inputs, and a link takes 1 to {MAX_INPUTS:,}.")
                 variables = ChainMap(local_ns or {}, self._variables)
-                inputs = tuple(self._link_input(word, variables) for word in words)
+                inputs = tuple(link_input(self.workspace, word, variables) for word in words)
                 try:
                     state.define(LinkDefinition(inputs, tuple(parsed.options), parsed.timeout))
                 except LinkError as error:
                     for word, item in zip(words, inputs, strict=True):
                         if isinstance(item, str) and not os.path.exists(split_reference(item)[0]):
-                            error.diagnostics += self._at_input(word, "there is no such file")
+                            error.diagnostics += error_at_input(self.workspace, word, "there is no such file")
                     raise
         finally:
             self._bind(state)
@@ -195,46 +194,6 @@ class CudaMagics(Magics):
     def _bind(self, cell: BuildCell) -> None:
         if cell_of(self._variables.get(cell.name)) is not cell:
             self._variables[cell.name] = live(cell)
-
-    def _link_input(self, word: str, variables: Mapping[str, Any]) -> FragmentCell | Fragment | str:
-        value = variables.get(word)
-        if isinstance(cell := cell_of(value), FragmentCell):
-            return cell
-        if isinstance(value, Fragment):
-            return value
-        if word in self.workspace.fragments:
-            return self.workspace.fragments[word]
-        path = os.path.abspath(os.path.expanduser(word))
-        if os.path.exists(path) or not word.isidentifier():
-            return path
-        if isinstance(value, Library):
-            raise LinkError(
-                f"{word!r} is a Library, which cannot be linked again. List its fragments instead.",
-                self._at_input(word, f"{word} is a Library"),
-            )
-        names = list(self.workspace.fragments)
-        close = difflib.get_close_matches(word, names, 1)
-        what = (
-            f"is a {value.__class__.__name__}, not a fragment"
-            if word in variables
-            else "is neither a fragment nor a file"
-        )
-        hint = f"Did you mean {close[0]}?" if close else "Has its %%cuda_fragment cell been run?"
-        raise LinkError(
-            f"{word!r} {what}. {hint} The fragments so far: {', '.join(names) or 'none'}.",
-            self._at_input(word, f"{word} {what}. {hint}"),
-        )
-
-    def _at_input(self, word: str, message: str) -> tuple[Diagnostic, ...]:
-        """Return an error at the place where the running cell lists an input, if the word stands there as it is."""
-        listed = re.compile(rf"""^\s*%%?link\s+(?P<name>\S+)|#.*|(?<![^\s,"']){re.escape(word)}(?![^\s,"'#])""")
-        name = None
-        for number, line in enumerate(self.workspace.running_text.split("\n"), 1):
-            for match in listed.finditer(line):
-                name = match["name"] or name
-                if name and match[0] == word:
-                    return (Diagnostic("error", message, name, number, match.start() + 1, line, kind=LINK_INPUT),)
-        return ()
 
     def _lines_above(self) -> int:
         """Count the editor's lines above the code: the magic's, and any blank lines or `%%time` before it."""

@@ -10,7 +10,7 @@ from IPython.display import display
 from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook.magics.line import parse_inputs
-from rtcx_lab.notebook.session.cells import BuildCell
+from rtcx_lab.notebook.session.link_cell import BuildCell
 from rtcx_lab.notebook.session.live import live
 from rtcx_lab.notebook.session.workspace import Workspace
 from rtcx_lab.notebook.widgets.display import show

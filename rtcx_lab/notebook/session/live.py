@@ -16,7 +16,8 @@ from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.library import Library
 from rtcx_lab.backends.launch_syntax import Launchable, Resolved
 from rtcx_lab.errors import RtcxError, UnknownNameError
-from rtcx_lab.notebook.session.cells import BuildCell, FragmentCell
+from rtcx_lab.notebook.session.fragment_cell import FragmentCell
+from rtcx_lab.notebook.session.link_cell import BuildCell
 
 
 class Origin(NamedTuple):

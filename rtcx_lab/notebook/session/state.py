@@ -13,7 +13,7 @@ from rtcx_lab.api.handles import known_messages, library_of, owner_of, record_of
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.library import Library
 from rtcx_lab.errors import Diagnostic
-from rtcx_lab.notebook.session.cells import BuildCell
+from rtcx_lab.notebook.session.link_cell import BuildCell
 from rtcx_lab.notebook.session.workspace import Workspace
 
 

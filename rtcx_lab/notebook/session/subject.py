@@ -11,7 +11,7 @@ from rtcx_lab.api.handles import record_of
 from rtcx_lab.backends.guard.profile import Profile
 from rtcx_lab.backends.simulator.machine.trace import Trace
 from rtcx_lab.errors import RtcxError
-from rtcx_lab.notebook.session.cells import BuildCell
+from rtcx_lab.notebook.session.link_cell import BuildCell
 from rtcx_lab.notebook.session.live import origin_of
 from rtcx_lab.notebook.session.state import built_by, why_outdated
 from rtcx_lab.notebook.session.workspace import workspace_of

@@ -8,8 +8,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rtcx_lab.launch.token import Token
-from rtcx_lab.notebook.session.cells import BuildCell, FragmentCell, LinkCell
+from rtcx_lab.notebook.session.fragment_cell import FragmentCell
 from rtcx_lab.notebook.session.jobs import JobLock
+from rtcx_lab.notebook.session.link_cell import BuildCell, LinkCell
 
 
 class Header(NamedTuple):

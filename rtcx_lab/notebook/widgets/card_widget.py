@@ -10,7 +10,7 @@ import ipywidgets
 import traitlets
 
 from rtcx_lab.errors import RtcxError
-from rtcx_lab.notebook.session.cells import BuildCell
+from rtcx_lab.notebook.session.link_cell import BuildCell
 from rtcx_lab.notebook.session.state import status
 from rtcx_lab.notebook.widgets.display import bundle
 from rtcx_lab.notebook.widgets.squiggles import squiggles

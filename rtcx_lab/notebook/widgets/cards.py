@@ -16,7 +16,8 @@ from rtcx_lab.api.handles import kernel_names, linked_library
 from rtcx_lab.api.kernel import Kernel
 from rtcx_lab.api.library import Library
 from rtcx_lab.errors import RtcxError
-from rtcx_lab.notebook.session.cells import BuildCell, FragmentCell
+from rtcx_lab.notebook.session.fragment_cell import FragmentCell
+from rtcx_lab.notebook.session.link_cell import BuildCell
 from rtcx_lab.notebook.session.live import live, origin_of
 from rtcx_lab.notebook.session.state import built_by, status, why_outdated
 from rtcx_lab.notebook.session.workspace import workspace_of

@@ -6,7 +6,8 @@ import zlib
 from typing import Any, NamedTuple
 
 from rtcx_lab.errors import Diagnostic
-from rtcx_lab.notebook.session.cells import BuildCell, FragmentCell
+from rtcx_lab.notebook.session.fragment_cell import FragmentCell
+from rtcx_lab.notebook.session.link_cell import BuildCell
 from rtcx_lab.notebook.session.state import status
 
 LINK_INPUT = "link input"

@@ -10,7 +10,7 @@ from rtcx_lab.api.handles import record_of
 from rtcx_lab.cxx.interface import Declaration
 from rtcx_lab.engine.compiler.views import known_interface
 from rtcx_lab.errors import RtcxError
-from rtcx_lab.notebook.session.cells import FragmentCell
+from rtcx_lab.notebook.session.fragment_cell import FragmentCell
 from rtcx_lab.notebook.session.live import cell_of
 from rtcx_lab.notebook.session.workspace import Workspace
 

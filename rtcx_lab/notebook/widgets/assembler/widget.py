@@ -10,7 +10,8 @@ import traitlets
 
 from rtcx_lab.api.library import Library
 from rtcx_lab.errors import RtcxError
-from rtcx_lab.notebook.session.cells import FragmentCell, LinkCell, LinkDefinition
+from rtcx_lab.notebook.session.fragment_cell import FragmentCell
+from rtcx_lab.notebook.session.link_cell import LinkCell, LinkDefinition
 from rtcx_lab.notebook.session.workspace import Workspace
 from rtcx_lab.notebook.widgets.assembler import static_forms
 from rtcx_lab.notebook.widgets.assembler.choices import Choices
