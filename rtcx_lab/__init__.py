@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from rtcx_lab.api.matrix import compile_matrix as compile_matrix
     from rtcx_lab.api.symbols import Param as Param, Symbol as Symbol, Type as Type
     from rtcx_lab.api.tensor_map import TensorMap as TensorMap, tensor_map as tensor_map
+    from rtcx_lab.api.textures import Texture as Texture, surface as surface, texture as texture
     from rtcx_lab.backends.guard.profile import Profile as Profile
     from rtcx_lab.backends.simulator.machine.trace import (
         Counters as Counters,
@@ -68,6 +69,7 @@ _NAMES = {
     "api.matrix": "compile_matrix",
     "api.symbols": "Param Symbol Type",
     "api.tensor_map": "TensorMap tensor_map",
+    "api.textures": "Texture surface texture",
     "backends.guard.profile": "Profile",
     "backends.simulator.machine.trace": "Counters Race Trace UnwrittenRead",
     "engine.cache.records": "CacheEntry CacheStats",

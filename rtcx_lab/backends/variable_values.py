@@ -107,7 +107,9 @@ class _Reader:
         for variable in self._changed_variables():
             data = np.frombuffer(bytearray(self._store.read_global(variable.symbol)), np.uint8)
             may_hold_handle = variable.name in self._assigned and data.any() and may_hold_handles([variable.type])
-            if may_hold_handle and any(kernel.has_texture_instructions for kernel in self._executable.kernels):
+            holds_texture = any(array.texture for array in self._assigned.get(variable.name, ()))
+            kernels = self._executable.kernels
+            if holds_texture or (may_hold_handle and any(kernel.has_texture_instructions for kernel in kernels)):
                 raise self._refusal(variable.name, "may hold a texture or a surface", "0")
             variables[variable.symbol] = self._contents(data, [(variable.name, variable.type, 0, 1)])
         assigned = {name: [self._in_buffer(each) for each in arrays] for name, arrays in self._assigned.items()}

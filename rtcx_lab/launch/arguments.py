@@ -53,7 +53,8 @@ class Signature:
             except ArgumentMismatch as mismatch:
                 subject = f"parameter {number} ({slot.type.declare(slot.name)})"
                 raise self._error(writer.explain(subject, mismatch)) from None
-        return PackedArguments(bytes(writer.data), tuple(writer.arrays), writer.written, self.offsets)
+        arrays = tuple(writer.arrays)
+        return PackedArguments(bytes(writer.data), arrays, writer.written, self.offsets, writer.has_cupy_handles)
 
     def _store_at(self, offset: int, depth: int) -> Store:
         if (store := self._known_stores.get((offset, depth))) is None:

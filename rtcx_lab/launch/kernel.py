@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -13,16 +14,18 @@ from rtcx_lab.engine.compiler.views import may_sync_grid
 from rtcx_lab.engine.linker.image import ptx_modules, sass
 from rtcx_lab.engine.linker.link import link_ptx_early_for
 from rtcx_lab.engine.toolchain.listings import ptx_of_kernel, sass_of_kernel
-from rtcx_lab.errors import LinkError, warn_user
+from rtcx_lab.errors import ArgumentError, LinkError, warn_user
 from rtcx_lab.formats.cubin import KernelCode
 from rtcx_lab.formats.demangle import demangle
+from rtcx_lab.launch.addresses import Spans
 from rtcx_lab.launch.arguments import Signature
 from rtcx_lab.launch.arrays import ArrayView, Memory
 from rtcx_lab.launch.backend import Backend
-from rtcx_lab.launch.records import ArrayArgument, LaunchShape
+from rtcx_lab.launch.records import ArrayArgument, LaunchShape, PackedArguments
 from rtcx_lab.launch.shapes import launch_shape, whole_number
 from rtcx_lab.launch.signatures import kernel_signature
 from rtcx_lab.launch.stores.kinds import Store
+from rtcx_lab.launch.texture_layout import TextureHandle
 
 if TYPE_CHECKING:
     from rtcx_lab.launch.executable import Executable
@@ -114,7 +117,32 @@ class LinkedKernel:
             return None
         return [array.array for name, array in assigned if array.array.note_write and self._can_write(name, array)]
 
+    def textures(self, arguments: PackedArguments, backend: Backend | None) -> list[TextureHandle]:
+        """Returns the textures and surfaces in the arguments and the variables, each once."""
+        arrays, variables = arguments.arrays, self.executable.root.variables
+        if backend and variables.has_held_arrays:
+            arrays += tuple(array for held in variables.assigned(backend).values() for array in held)
+        handles = {array.texture: array for array in arrays if array.texture}
+        for handle, surface in handles.items():
+            if handle.layout.is_surface:
+                self._check_unshared(surface, arrays)
+        return list(handles)
+
+    def _check_unshared(self, surface: ArrayArgument, arrays: Sequence[ArrayArgument]) -> None:
+        """On a GPU a surface is a copy, which would hide writes to its array, and then overwrite them."""
+        own = Spans([surface.array.bounds])
+        for other in arrays:
+            reads_a_copy = other.texture and other.is_const and not other.texture.layout.is_fetched
+            if other.texture != surface.texture and not reads_a_copy and own.overlap(other.array.bounds):
+                raise ArgumentError(
+                    f"{self.name}: the surface {surface.name} and {other.name} share memory, and a write to one "
+                    "would not show in the other. Pass a copy for one of them.",
+                    symbol=self.name,
+                )
+
     def _can_write(self, variable: str, array: ArrayArgument) -> bool:
+        if array.texture:
+            return not array.is_const
         if not (symbols := self.executable.variables.symbols.get(variable)):
             return False
         store = self.executable.stores.through_variable(self.code.symbol, symbols[0], array.offset or 0, array.depth)

@@ -11,6 +11,7 @@ from rtcx_lab.formats.rows import Dim3
 if TYPE_CHECKING:  # the guard process imports this module, and starts faster without NumPy
     from rtcx_lab.cxx.types import CType
     from rtcx_lab.launch.arrays import ArrayView
+    from rtcx_lab.launch.texture_layout import TextureHandle
 
 
 class LaunchShape(NamedTuple):
@@ -41,9 +42,13 @@ class ArrayArgument:
     """How many tables lie on the way to it."""
     is_table: bool = False
     """Whether it was made from a list."""
+    texture: TextureHandle | None = None
+    """For the array of a texture or a surface, the handle that is at `offset` in place of its address."""
 
     @property
     def is_const(self) -> bool:
+        if self.texture:
+            return not self.texture.layout.is_surface
         return self.element is not None and self.element.const
 
 
@@ -57,3 +62,5 @@ class PackedArguments:
     """Those that the kernel can store to, and whose libraries want to know."""
     offsets: Sequence[int] = ()
     """Where each parameter starts."""
+    has_cupy_handles: bool = False
+    """Whether one of CuPy's own texture or surface objects is among them."""

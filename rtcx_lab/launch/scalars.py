@@ -19,6 +19,10 @@ _HANDLE_CLASSES = ("TextureObject", "SurfaceObject")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^A-Za-z_]+")
 
 
+def is_cupy_handle(value: Any) -> bool:
+    return type(value).__name__ in _HANDLE_CLASSES
+
+
 def is_integer(ctype: CType) -> bool:
     return ctype.kind == "enum" or (ctype.dtype is not None and (ctype.dtype.kind in "biu" or "int128" in ctype.name))
 
@@ -58,7 +62,7 @@ def integer_value(ctype: CType, value: Any, bits: int) -> int:
         return _enum_value(ctype, value, bits)
     if bits == 8 and ctype.name != "bool" and isinstance(value, str | bytes) and len(value) == 1 and ord(value) < 128:
         return ord(value)
-    if type(value).__name__ in _HANDLE_CLASSES and ctype.dtype == np.uint64:
+    if is_cupy_handle(value) and ctype.dtype == np.uint64:
         return int(value.ptr)
     number = _number(ctype, value)
     if isinstance(number, complex) or number % 1 != 0:

@@ -26,8 +26,9 @@ from rtcx_lab.launch.arrays import (
 from rtcx_lab.launch.descriptors import Descriptor
 from rtcx_lab.launch.record_layouts import record_difference
 from rtcx_lab.launch.records import ArrayArgument
-from rtcx_lab.launch.scalars import integer_value, scalar_bytes
+from rtcx_lab.launch.scalars import integer_value, is_cupy_handle, scalar_bytes
 from rtcx_lab.launch.stores.kinds import Store
+from rtcx_lab.launch.texture_layout import TextureHandle
 from rtcx_lab.launch.view_types import ViewType, view_type
 
 
@@ -39,6 +40,7 @@ class ValueWriter:
         self.data = bytearray(size)
         self.arrays: list[ArrayArgument] = []
         self.written: list[ArrayView] = []
+        self.has_cupy_handles = False
         self.name = ""
         self.path: list[str] = []
         self.memory = memory
@@ -53,6 +55,8 @@ class ValueWriter:
         elif hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray):
             raise ArgumentMismatch("got a masked array, and a kernel sees no mask. Use {}.filled(...).")
         elif ctype.kind in ("scalar", "enum"):
+            if ctype.size == 8:
+                self._check_handle(ctype, value)
             self.put(offset, scalar_bytes(ctype, value))
         elif ctype.is_too_deep:
             if not isinstance(value, bytes | bytearray | np.void):
@@ -103,6 +107,28 @@ class ValueWriter:
                     f"may be written to, but got a read-only array. {fix} {self.memory.module}.array({{}})."
                 )
             self.written.append(view)
+
+    def handle(self, offset: int, view: ArrayView, texture: TextureHandle) -> None:
+        """Stores a texture's or a surface's handle, and makes its array one that the launch can reach."""
+        self.put(offset, texture.value.to_bytes(8, "little"))
+        depth, name = len(self._open_tables), self.name + "".join(self.path)
+        origin = self._open_tables[0] if depth else offset
+        self.arrays.append(ArrayArgument(origin, name, view, texture.layout.texel_bytes, depth=depth, texture=texture))
+        if texture.layout.is_surface:
+            self.written.append(view)
+
+    def _check_handle(self, ctype: CType, value: Any) -> None:
+        if is_cupy_handle(value):
+            if not self.memory.on_gpu:
+                raise ArgumentMismatch(
+                    f"got CuPy's {type(value).__name__}, which only a GPU can read. "
+                    "Use rtcx.texture(array) or rtcx.surface(array)."
+                )
+            self.has_cupy_handles = True
+        elif ctype.name == "unsigned long long" and getattr(value, "ndim", 0) > 0:
+            raise ArgumentMismatch(
+                "needs a number, got an array. For a texture or a surface, pass rtcx.texture({}) or rtcx.surface({})."
+            )
 
     @contextmanager
     def table(self, offset: int, element: CType, count: int) -> Iterator[None]:
@@ -249,7 +275,9 @@ class ValueWriter:
 
 
 def _is_table(element: CType, value: Any) -> bool:
-    return isinstance(value, list | tuple) and element.holds_pointers and element.dtype is not None
+    if not isinstance(value, list | tuple) or element.dtype is None:
+        return False
+    return element.holds_pointers or (element.kind == "scalar" and bool(value) and isinstance(value[0], Descriptor))
 
 
 def _sequence(value: Any) -> Any:

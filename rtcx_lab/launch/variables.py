@@ -59,7 +59,7 @@ class Variables:
         self._assigned: dict[int | None, dict[str, Sequence[ArrayArgument]]] = {}
         self.has_held_arrays = False
         self.on_foreign_array: list[Callable[[], None]] = []
-        """Called when a variable is assigned an array whose library takes part in each launch."""
+        """Called when a variable is assigned a texture, or an array whose library takes part in each launch."""
         self.last_sent: dict[str, bytes] = {}
         """What was last assigned on a GPU, which cannot be read after a fault."""
 
@@ -164,7 +164,7 @@ class Variables:
         self.has_held_arrays |= bool(value.arrays)
         if backend.on_gpu:
             self.last_sent[name] = value.data
-        if any(array.array.source is not None for array in value.arrays):
+        if any(array.array.source is not None or array.texture for array in value.arrays):
             for notify in self.on_foreign_array:
                 notify()
 

@@ -30,6 +30,7 @@ class Rtcx(Configurable):
     cache_limit_mb = Int(2048, min=0, help="MiB that the default cache may hold on disk.").tag(config=True)
     timeout = Float(60.0, min=0.001, help="Seconds that one compile or link may take.").tag(config=True)
     memory_limit_mb = Int(8192, min=1, help="MiB of memory that one compile or link may take.").tag(config=True)
+    simulator_heap_mb = Int(8, min=0, help="MiB that malloc and new can give to simulated kernels.").tag(config=True)
     # Kaggle has no switch for custom widgets, and JupyterLab shows an error in place of one that it cannot load.
     widgets = Bool(not on_kaggle(), help="Whether views are widgets. If not, they are plain HTML.").tag(config=True)
 

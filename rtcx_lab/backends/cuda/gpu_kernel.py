@@ -107,10 +107,13 @@ class GpuKernel:
             memory = GpuMemory(device.index, handle)
             packed = self._signature.pack(args, memory)
             in_variables = self._kernel.variable_arrays(self._backend, memory)
+            textures = [each.on_gpu for each in self._kernel.textures(packed, self._backend)]
             self.prepare(loaded, device, shape)
             if self._prints:
                 device_output.start()
             memory.before_launch()
+            for texture in textures:
+                texture.before_launch(handle)
             borrowed = loaded.placement.borrowed
             for theirs, ours, size in borrowed:
                 call("cuMemcpyDtoDAsync", ours, theirs, size, handle)
@@ -119,13 +122,15 @@ class GpuKernel:
                 raise DriverError(f"to launch {name}", status)
             for theirs, ours, size in borrowed:
                 call("cuMemcpyDtoDAsync", theirs, ours, size, handle)
+            for texture in textures:
+                texture.after_launch(handle)
             faults.note_launch(self._tag, device.index)
             if packed.written or in_variables:
                 note_writes([*packed.written, *(in_variables or ())])
             memory.after_launch()
         if handle:
             self._note_stream(device.index, handle, owner)
-        if not borrowed and in_variables is None:
+        if not borrowed and in_variables is None and not textures:
             self._ready.setdefault(shape.shared_bytes, {})[device.index] = loaded.probe.entry
 
     def load(self, device: Device) -> LoadedKernel:

@@ -22,7 +22,7 @@ from rtcx_lab.formats.sanitizer_report import read_sanitizer_report
 from rtcx_lab.launch.addresses import Span
 from rtcx_lab.launch.arrays import note_writes
 from rtcx_lab.launch.kernel import LinkedKernel
-from rtcx_lab.launch.records import LaunchShape
+from rtcx_lab.launch.records import LaunchShape, PackedArguments
 from rtcx_lab.launch.variables import may_hold_handles
 from rtcx_lab.tracing.ranges import span
 
@@ -62,13 +62,7 @@ def launch_in_subprocess(
         written = [*arguments.written, *(kernel.variable_arrays(CUDA, memory) or ())]
         gpu_kernel.prepare(loaded, device, shape)
         variables = list(_variables(kernel, loaded.placement))
-        types = [*(slot.type for slot in kernel.signature.slots), *(variable.type for variable in variables)]
-        # A handle means nothing in another process, and reading through it gives wrong numbers with no fault.
-        if may_hold_handles(types) and kernel.has_texture_instructions:
-            raise refusal(
-                f"{kernel.name} uses a texture or a surface, which cannot be passed to the guard process. "
-                "Launch it in the ordinary way, with rtcx.settings.guard = False."
-            )
+        _check_handles(kernel, arguments, variables)
         memory.before_launch()
         faults.wait_for_stream(handle)
         # What earlier kernels printed comes first.
@@ -84,6 +78,21 @@ def launch_in_subprocess(
             "malloc or new. Only guarded launches without a check can use it, and only until one faults."
         )
     return outcome
+
+
+def _check_handles(kernel: LinkedKernel, arguments: PackedArguments, variables: Sequence[DeviceVariable]) -> None:
+    """Refuses handles that the guard process cannot make anew: they give wrong numbers there, and no fault."""
+    types = [variable.type for variable in variables]
+    if kernel.textures(arguments, CUDA):
+        assigned = kernel.executable.root.variables.assigned(CUDA)
+        types = [each.type for each in variables if each.name in assigned and not each.arrays]
+    else:
+        types += [slot.type for slot in kernel.signature.slots]
+    if (arguments.has_cupy_handles or may_hold_handles(types)) and kernel.has_texture_instructions:
+        raise refusal(
+            f"{kernel.name} uses a texture or a surface, and the guard process can take only those of rtcx.texture and "
+            "rtcx.surface. Use those, or launch it in the ordinary way, with rtcx.settings.guard = False."
+        )
 
 
 def _variables(kernel: LinkedKernel, placement: Placement) -> Iterator[DeviceVariable]:

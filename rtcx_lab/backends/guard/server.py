@@ -14,7 +14,9 @@ from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 from rtcx_lab.backends.cuda.launch_block import driver_library, launch
+from rtcx_lab.backends.cuda.texture_objects import TextureObject
 from rtcx_lab.launch.records import LaunchShape
+from rtcx_lab.launch.texture_layout import TextureLayout
 
 WINDOW_BYTES = 4 << 20
 """The size of the host memory that both processes map, through which copies pass."""
@@ -48,6 +50,7 @@ class Server:
         self._window = ctypes.c_char.from_buffer(mmap.mmap(window, WINDOW_BYTES))
         self._mapped: list[c_uint64] = []
         self._allocated: list[c_uint64] = []
+        self._textures: list[TextureObject] = []
 
     def identify(self) -> int:
         return os.getpid()
@@ -91,7 +94,13 @@ class Server:
             addresses.append(address.value)
         return addresses
 
+    def make_texture(self, layout: TextureLayout, address: int) -> int:
+        self._textures.append(TextureObject(_call, layout, address))
+        return self._textures[-1].handle
+
     def release(self) -> None:
+        while self._textures:
+            self._textures.pop().destroy()
         while self._mapped:
             _call("cuIpcCloseMemHandle", self._mapped.pop())
         while self._allocated:
@@ -117,8 +126,14 @@ class Server:
 
     def launch(self, function: int, offsets: Sequence[int], shape: LaunchShape, data: bytes) -> int:
         """Waits for the kernel, and returns the driver's status."""
+        for texture in self._textures:
+            texture.before_launch(0)
         status = launch(c_void_p(function), offsets, shape, 0, data) or driver_library().cuCtxSynchronize()
         ctypes.CDLL(None).fflush(None)
+        if self._textures and not status:
+            for texture in self._textures:
+                texture.after_launch(0)
+            _call("cuCtxSynchronize")
         return int(status)
 
 

@@ -75,6 +75,8 @@ class MemoryTransfer:
         self._arrays: list[Span] = []
         self._tables: list[Span] = []
         self._empty: set[int] = set()
+        self._textures: dict[int, ArrayArgument] = {}
+        """By their handles' offsets in the parameters, or addresses in variables."""
         words = words_of(self._parameters)
         self._in_parameters = [
             _PointerGroup(slot.name or "a parameter", offsets + slot.offset, target, words[offsets + slot.offset])
@@ -145,15 +147,24 @@ class MemoryTransfer:
 
         changing = [(variable.span, at) for variable, at in variables if variable.can_change]
         self._sent = [(span, at, self._memory.read(span)) for span, at in [*changing, *copies]]
-        process.write((at, self._moved(data, self._offsets_in(span))) for span, at, data in self._sent)
-        return self._moved(self._parameters, *(held.places for held in self._in_parameters)).tobytes()
+        arrays = {each.texture: self._map.one(each.array.address) for each in self._textures.values()}
+        made = {texture: process.ask("make_texture", texture.layout, at) for texture, at in arrays.items() if texture}
+        handles = {place: made[each.texture] for place, each in self._textures.items() if each.texture}
+        process.write(
+            (at, _with_words(self._moved(data, self._offsets_in(span)), span.start, handles))
+            for span, at, data in self._sent
+        )
+        parameters = self._moved(self._parameters, *(held.places for held in self._in_parameters))
+        return _with_words(parameters, 0, handles).tobytes()
 
     def bring_back(self, process: GuardProcess) -> list[str]:
         """Copies back what changed. Returns the names of what now points to the guard process's own memory."""
         strays: list[str] = []
         received = [(at, np.empty_like(before)) for _, at, before in self._sent]
         process.read(received)
-        for (span, _, before), (_, after) in zip(self._sent, received, strict=True):
+        handles = {place: each.texture.value for place, each in self._textures.items() if each.texture}
+        for (span, _, before), (_, there) in zip(self._sent, received, strict=True):
+            after = _with_words(there, span.start, handles)
             strays += self._move_back(span, before, after, process.own_addresses)
             # Only what changed: the rest may be read-only, or be changing under other work.
             for start in range(0, span.size, _CHUNK):
@@ -175,6 +186,13 @@ class MemoryTransfer:
         targets = {int(place) - origin: held.target for held in pointers for place in held.places} if arrays else {}
         for argument in arrays:
             view: ArrayView = argument.array
+            if argument.texture:
+                if argument.depth:
+                    raise refusal(
+                        f"{self._kernel}: {argument.name} is a {argument.texture.layout.kind} in a list, which a "
+                        "guarded launch cannot take. Pass it in a parameter or a variable, or launch it unguarded."
+                    )
+                self._textures[origin + (argument.offset or 0)] = argument
             if view.size == 0:
                 self._empty.add(view.address)
                 continue
@@ -248,6 +266,15 @@ class MemoryTransfer:
         own_addresses.update(new[is_stray].tolist())
         stray = at[is_stray] + span.start
         yield from (held.name for held in self._in_memory if held.target and np.isin(stray, held.places).any())
+
+
+def _with_words(data: Bytes, start: int, words: dict[int, int]) -> Bytes:
+    """Returns `data`, which lies at `start`, with those of the words that are placed in it."""
+    for place, word in words.items():
+        if 0 <= place - start < len(data):
+            data = data.copy()
+            words_of(data)[place - start] = word
+    return data
 
 
 def _addresses(words: Words) -> list[int]:

@@ -92,6 +92,7 @@ class Simulator:
         packed = kernel.launch_signature.pack(args, memory)
         home = None if self.beside_gpu and earlier_fault() else self._home
         in_variables = kernel.variable_arrays(home, memory) if home else None
+        kernel.textures(packed, home)  # refused as on a GPU
         program = self._program(kernel.executable)
         try:
             with (
@@ -119,6 +120,6 @@ def load_program(executable: Executable) -> Program:
     from rtcx_lab.backends.simulator.program import Program
 
     try:
-        return Program(ptx_modules(executable.image), executable.image.source_map)
+        return Program(ptx_modules(executable.image), executable.image.source_map, executable.image.code)
     except LinkError as error:
         raise LaunchError(f"The simulator runs PTX. {error}") from None

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from rtcx_lab.backends.simulator.children import child_shape, run_grids
 from rtcx_lab.backends.simulator.kernel import KernelDecoder
 from rtcx_lab.backends.simulator.machine.code import DecodedKernel
+from rtcx_lab.backends.simulator.machine.device import Child, Device
 from rtcx_lab.backends.simulator.machine.memory import Region
 from rtcx_lab.backends.simulator.machine.printf import output_text
 from rtcx_lab.backends.simulator.machine.run import Run
@@ -19,9 +22,9 @@ from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol, Symbols,
 from rtcx_lab.backends.simulator.machine.trace import Trace, describe_race
 from rtcx_lab.backends.simulator.machine.types import Array, Unsupported
 from rtcx_lab.backends.simulator.parameters import at_ptx_offsets
-from rtcx_lab.backends.simulator.scheduler import run_grid
 from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.errors import ArgumentError, LaunchError, UnknownNameError, warn_user
+from rtcx_lab.formats.cubin import Cubin
 from rtcx_lab.formats.ptx.syntax import Function, PtxSyntaxError
 from rtcx_lab.launch.records import LaunchShape, PackedArguments
 from rtcx_lab.tracing.ranges import span
@@ -30,14 +33,16 @@ from rtcx_lab.tracing.ranges import span
 class Program:
     """One library on the CPU. Its launches take turns, as they would on one stream.
 
-    `modules` is the linked PTX, or each input's relocatable PTX.
+    `modules` is the linked PTX, or each input's relocatable PTX. `cubin` has the limits for child launches.
     """
 
-    def __init__(self, modules: Sequence[str], source_map: SourceMap | None = None) -> None:
+    def __init__(self, modules: Sequence[str], source_map: SourceMap | None = None, cubin: Cubin | None = None) -> None:
+        self._cubin = cubin
         self._modules = tuple(modules)
         self._source_map = source_map or SourceMap()
         self._decoder = KernelDecoder()
         self._loaded: dict[str, tuple[Function, DecodedKernel]] = {}
+        self._kernels: dict[FunctionSymbol, DecodedKernel] = {}
         self.lock = threading.RLock()
         self.stands_in_for_lost_gpu = False
 
@@ -55,13 +60,17 @@ class Program:
             arguments = at_ptx_offsets(function, arguments)
             if (required := function.directives.get("reqntid")) and (*required, 1, 1)[:3] != shape.block:
                 raise LaunchError(f"{name}: it needs blocks of {required} threads, not {shape.block}.")
-            run = Run(kernel, shape, arguments, self._symbols.regions, self._source_map.place, name=name, **options)
+            device = Device(arguments.arrays, self._symbols.kernels, partial(child_shape, self._cubin))
+            start: Callable[..., Run] = partial(
+                Run, variables=self._symbols.regions, place=self._source_map.place, device=device, **options
+            )
+            run = start(kernel, shape, arguments, name=name)
             if run.shared.size >= 1 << OFFSET_BITS:
                 raise LaunchError(f"{name}: no GPU has {run.shared.size} bytes of shared memory for a block.")
             with span("launch", name, "simulated") as launched:
                 launched.details.update(grid=shape.grid, block=shape.block, shared_bytes=shape.shared_bytes)
-                run_grid(run)
-        for message in _findings(run):
+                messages = self._run_with_children(run, arguments, start)
+        for message in messages:
             warn_user(message)
         return Trace(
             kernel=name,
@@ -71,6 +80,31 @@ class Program:
             lines=run.tally.lines() if run.tally is not None else {},
             uncertain_lines=run.tally.uncertain_lines() if run.tally is not None else {},
         )
+
+    def _run_with_children(self, first: Run, arguments: PackedArguments, start: Callable[..., Run]) -> list[str]:
+        """Adds the children's findings and counts to those of the first grid. Returns the warnings."""
+
+        def start_child(child: Child, name: str, previous: Run) -> Run:
+            # The child's parameters are its own, and already hold the simulator's addresses.
+            packed = PackedArguments(child.parameters, tuple(replace(each, offset=None) for each in arguments.arrays))
+            run = start(self._decoded(child.kernel, name), child.shape, packed, name=name, previous=previous)
+            run.tally = first.tally if child.is_counted else None
+            return run
+
+        messages: list[str] = []
+        try:
+            for run in run_grids(first, start_child):
+                if run is not first:
+                    _pass_on(run.races, first.races)
+                    _pass_on(run.unwritten_reads, first.unwritten_reads)
+                messages += _findings(run)
+                messages += {message for _, message in run.device.errors.values() if message}.difference(messages)
+        except BaseException:
+            first.device.free_allocations(f"when a launch of {first.name} failed")
+            raise
+        finally:
+            first.device.clock.stop()
+        return messages
 
     def variable(self, mangled: str) -> tuple[int, int]:
         """Its simulated address and its size."""
@@ -97,9 +131,20 @@ class Program:
             symbol = self._symbols.find(entry)
             if not isinstance(symbol, FunctionSymbol) or not symbol.function.is_kernel:
                 raise LaunchError(f"{name}: the library's PTX has no kernel {entry} to simulate.")
-            return symbol.function, self._decoder.decode(symbol, name, self._source_map.place)
+            return symbol.function, self._decoded(symbol, name)
         except PtxSyntaxError as error:
             raise LaunchError(f"{name}: the simulator cannot read the library's PTX. {error}") from None
+
+    def _decoded(self, entry: FunctionSymbol, name: str) -> DecodedKernel:
+        """Decodes the kernels that it can launch too, so that they are refused before it starts."""
+        found: dict[FunctionSymbol, DecodedKernel] = {}
+        pending = [entry]
+        for symbol in pending:
+            if symbol not in self._kernels and symbol not in found:
+                found[symbol] = self._decoder.decode(symbol, name, self._source_map.place)
+                pending += self._symbols.launchable({symbol.address, *found[symbol].routines})
+        self._kernels.update(found)
+        return self._kernels[entry]
 
     def _region(self, mangled: str) -> Region:
         symbol = self._symbols.find(mangled)
@@ -109,6 +154,13 @@ class Program:
             return self._symbols.region_of(symbol)
         except Unsupported as part:
             raise LaunchError(f"The simulator cannot hold {mangled}: it lacks {part}.") from None
+
+
+def _pass_on(found: dict[Any, Any], earlier: dict[Any, Any]) -> None:
+    """Leaves in `found` only what is new, and adds that to `earlier`."""
+    for key in found.keys() & earlier.keys():
+        del found[key]
+    earlier.update(found)
 
 
 def _findings(run: Run) -> Iterator[str]:

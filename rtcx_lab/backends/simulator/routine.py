@@ -8,6 +8,7 @@ from rtcx_lab.backends.simulator.machine.code import Block, Branch, Call, Ending
 from rtcx_lab.backends.simulator.machine.decoder import Decoder, Needs
 from rtcx_lab.backends.simulator.machine.names import Names
 from rtcx_lab.backends.simulator.machine.registers import Use, allocate, carries_state
+from rtcx_lab.backends.simulator.machine.special import CLOCKS
 from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol
 from rtcx_lab.backends.simulator.machine.trace import likeliest_of
 from rtcx_lab.backends.simulator.machine.types import Unsupported
@@ -43,6 +44,7 @@ class _Builder:
         self._uses: list[Use] = []
         self._decoders: list[Decoder] = []
         self._polling: set[Block] = set()
+        self._timed: set[Block] = set()
         # Debug builds label nearly every instruction, and such labels shouldn't cut blocks.
         self._targets = _branch_targets(symbol)
 
@@ -90,6 +92,8 @@ class _Builder:
         self._decoders.append(decoder)
         if decoder.polls or isinstance(action, Call):
             self._polling.add(block)
+        if any(isinstance(operand, Name) and operand.text in CLOCKS for operand in decoder.operands):
+            self._timed.add(block)
         if callable(action):
             block.steps.append((action, decoder.site))
             self._uses.append(Use(block, decoder.reads, decoder.writes))
@@ -109,7 +113,7 @@ class _Builder:
 
     def _describe_loop(self, body: list[Block]) -> Repeat:
         may_wait = not self._polling.isdisjoint(body)
-        is_straight = len(body) == 1 and isinstance(body[0].ending, Branch)
+        is_straight = len(body) == 1 and isinstance(body[0].ending, Branch) and body[0] not in self._timed
         only_waits = may_wait and is_straight and not carries_state(use for use in self._uses if use.block is body[0])
         return Repeat(may_wait, only_waits)
 

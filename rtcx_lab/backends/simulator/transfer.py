@@ -25,6 +25,7 @@ from rtcx_lab.launch.arrays import ArrayView
 from rtcx_lab.launch.backend import Backend, VariableStorage
 from rtcx_lab.launch.executable import Executable
 from rtcx_lab.launch.records import ArrayArgument, PackedArguments
+from rtcx_lab.launch.texture_layout import TextureHandle
 from rtcx_lab.launch.variables import Variable
 
 
@@ -43,10 +44,11 @@ def simulated_memory(
         afterwards.callback(host.copy_back)
         arrays = [
             ArrayArgument(
-                each.offset if number < len(arguments.arrays) and not each.depth else None,
+                each.offset if number < len(arguments.arrays) and not each.depth and not each.texture else None,
                 each.name,
-                array,
+                _as_texture(array, each.texture, host.arrays) if each.texture else array,
                 each.element_size,
+                texture=each.texture,
             )
             for number, (each, array) in enumerate(zip(reachable, host.arrays, strict=True))
         ]
@@ -62,11 +64,19 @@ def simulated_memory(
         ]
         holders += _arrays_of_pointers(reachable, host.arrays)
         if holders:
-            spans = _array_spans([argument.array for argument in reachable], simulated_addresses(arrays))
+            placed = zip(reachable, simulated_addresses(arrays), strict=True)
+            spans = _array_spans([(each.array, address) for each, address in placed if not each.texture])
             inward = AddressMap([spans, _variable_spans(executable, program, lender) if lender else []])
             _translate(holders, inward)
             afterwards.callback(_translate, holders, inward.reversed())
         yield replace(arguments, arrays=tuple(arrays))
+
+
+def _as_texture(array: Any, texture: TextureHandle, everything: Sequence[Any]) -> Any:
+    """Returns a copy if a GPU's would show: a texture keeps the values that its array had when the launch began."""
+    if texture.layout.is_surface or texture.layout.is_fetched:
+        return array
+    return array.copy() if sum(np.may_share_memory(array, other) for other in everything) > 1 else array
 
 
 def _start_from_last_assigned(executable: Executable, program: Program) -> None:
@@ -136,9 +146,9 @@ def _pointer_offsets(ctype: CType, count: int) -> Offsets:
     return repeated(offsets, count, ctype.size or 0)
 
 
-def _array_spans(views: Sequence[ArrayView], addresses: Sequence[int]) -> list[tuple[Span, int]]:
+def _array_spans(placed: Sequence[tuple[ArrayView, int]]) -> list[tuple[Span, int]]:
     shifts = defaultdict(list)
-    for view, address in zip(views, addresses, strict=True):
+    for view, address in placed:
         if view.address:
             shifts[address - view.address].append(view.bounds)
     return [(span, span.start + shift) for shift, spans in shifts.items() for span in merged(spans, touching=True)]

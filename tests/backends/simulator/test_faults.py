@@ -207,9 +207,8 @@ def test_a_call_through_a_bad_pointer(kernels):
     ("name", "label", "culprit"),
     [
         ("tensor_core", "mma", "mma.sync.aligned.m8n8k4"),
-        ("texture_in_callee", "texture", "tex.1d"),
-        ("allocate", "malloc", "malloc"),
-        ("read_clock", "clock", "%clock64"),
+        ("texture_in_callee", "texture", "mipmaps"),
+        ("read_counter", "counter", "%pm0"),
         ("unknown_modifier", "modifier", ".f4e"),
     ],
 )
@@ -220,12 +219,6 @@ def test_what_is_not_simulated_is_refused_before_anything_runs(kernels, name, la
     assert culprit in str(caught.value)
     assert "faults:{1}".format(*line("faults", label)) in str(caught.value)
     assert not x.any()
-
-
-def test_a_child_launch_is_refused():
-    source = "__global__ void child() {}\n__global__ void parent() { child<<<1, 1>>>(); }"
-    with pytest.raises(rtcx.LaunchError, match="child launch, at nested:2"):
-        rtcx.compile(source, name="nested")["parent"].simulate[1, 1]()
 
 
 def test_printf_formats(kernels, device, capfd):

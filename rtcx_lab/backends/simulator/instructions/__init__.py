@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from rtcx_lab.backends.simulator.instructions import (  # noqa: F401
+    allocation,
     atomic,
     barrier,
     bits,
     compare,
     control,
     convert,
+    device_runtime,
     float,
     integer,
     load_store,
     move,
+    texture,
     warp,
 )
 from rtcx_lab.backends.simulator.machine.code import Ending, Step

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.instructions.float import Operation, flushing, format_of, in_pairs, rounded
+from rtcx_lab.backends.simulator.instructions.float import Operation, extreme, flushing, format_of, in_pairs, rounded
 from rtcx_lab.backends.simulator.instructions.load_store import SCOPES, take_space
 from rtcx_lab.backends.simulator.instructions.warp import REDUCTIONS
-from rtcx_lab.backends.simulator.machine.access import Access, locate
+from rtcx_lab.backends.simulator.machine.access import Access, Place, locate
 from rtcx_lab.backends.simulator.machine.code import Step
-from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes
+from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes, items
 from rtcx_lab.backends.simulator.machine.rounding import canonical
 from rtcx_lab.backends.simulator.machine.threads import Group
 from rtcx_lab.backends.simulator.machine.traffic import gather, indices
@@ -20,8 +20,10 @@ from rtcx_lab.backends.simulator.machine.types import (
     BITS,
     DTYPES,
     FLOATS,
+    HALVES,
     INTEGERS,
     Array,
+    Fault,
     Unsupported,
     as_bits,
     spread,
@@ -29,6 +31,7 @@ from rtcx_lab.backends.simulator.machine.types import (
 
 # With more threads than this on one address, a running total beats taking turns.
 _CROWD = 16
+_WIDE = np.dtype("u8, u8")
 
 
 class _Update(NamedTuple):
@@ -64,7 +67,10 @@ _INTEGER_UPDATES = {
 }
 
 
-def _float_update(type_: str, space: str) -> _Update:
+def _float_update(name: str, type_: str, space: str) -> _Update:
+    if name != "add":
+        choose = extreme(format_of(type_), is_minimum=name == "min")
+        return _Update(in_pairs(choose) if type_.endswith("x2") else choose)
     if type_ == "f64":
         return _accumulating(np.add)
     add = rounded("add", format_of(type_), "rn")
@@ -84,7 +90,7 @@ def _update(memory: Array, index: Array, operands: Array, update: _Update) -> Ar
     if update.scan is not None:
         for run in np.flatnonzero(ends - starts > _CROWD):
             start, end = starts[run], ends[run]
-            values = update.scan(np.concatenate((memory[index[start]][None], operands[start:end])))
+            values = update.scan(np.concatenate((memory[index[start : start + 1]], operands[start:end])))
             if values is not None:
                 found[start:end], memory[index[start]] = values[:-1], values[-1]
                 starts[run] = end
@@ -112,11 +118,33 @@ def _compare_and_swap(memory: Array, index: Array, expected: Array, desired: Arr
     return found
 
 
+def _apply(place: Place, name: str, type_: str, operands: list[list[Array]]) -> list[Array]:
+    """Updates memory, and returns the old values. They and each operand have a value for each element of a vector."""
+    dtype, size = DTYPES[type_], place.group.size
+    columns = [[spread(place.share(value), size) for value in operand] for operand in operands]
+    is_wide = len(columns[0]) > 1 and type_ not in FLOATS
+    if is_wide:  # the halves of a 128-bit value change as one
+        dtype, columns = _WIDE, [[np.stack(halves, axis=1).view(_WIDE).ravel()] for halves in columns]
+    elif len(columns[0]) > 1 and place.space != "global":
+        raise Fault(f"a vector atomic on {place.space} memory, which a GPU has only for global", place.group.lanes[0])
+    index, found = spread(indices(place, dtype), size), []
+    for element, values in enumerate(zip(*columns, strict=True)):
+        memory = place.storage.typed(dtype)[element:]
+        if name == "cas":
+            found.append(_compare_and_swap(memory, index, *values))
+        else:
+            update = _float_update(name, type_, place.space) if type_ in FLOATS else _INTEGER_UPDATES[name]
+            found.append(_update(memory, index, values[0], update))
+        place.group.batch.run.memory_changes += memory[index].tobytes() != found[-1].tobytes()
+    return list(found[0].view(DTYPES[type_]).reshape(-1, 2).T.copy()) if is_wide else found
+
+
 @decodes("atom", "red")
 def _atomic(decoder: Decoder) -> Step:
     space, name = take_space(decoder), decoder.require("cas", *_INTEGER_UPDATES)
     type_ = decoder.require(*BITS, *INTEGERS, *FLOATS)
-    if type_ in FLOATS and name != "add":
+    count = int((decoder.take("v2", "v4", "v8") or "v1")[1])
+    if type_ in FLOATS and name != "add" and not (type_ in HALVES and name in ("min", "max") and count > 1):
         raise Unsupported
     ordering = decoder.take("relaxed", "acquire", "release", "acq_rel") or "relaxed"
     scope = decoder.take(*SCOPES) or "gpu"
@@ -125,11 +153,13 @@ def _atomic(decoder: Decoder) -> Step:
     decoder.expect(has_result + (3 if name == "cas" else 2))
     address, *sources = decoder.operands[has_result:]
     read_address = decoder.address(address)
-    readers = [decoder.source(source, type_) for source in sources]
-    write = decoder.destination(decoder.operands[0], type_) if has_result else None
+    readers = [[decoder.source(item, type_) for item in items(source)] for source in sources]
+    writers = [decoder.destination(item, type_) for item in items(decoder.operands[0])] if has_result else []
+    if any(len(each) != count for each in readers):
+        raise Unsupported("this vector")
     results = decoder.writes
     dtype = DTYPES[type_]
-    access = Access(decoder.site, space, dtype.itemsize, "atomic update", ordering, scope)
+    access = Access(decoder.site, space, count * dtype.itemsize, "atomic update", ordering, scope)
     # Locks are commonly released by a bare atomicExch or atomicCAS.
     releases = ordering in ("release", "acq_rel") or name in ("exch", "cas")
     decoder.polls = has_result
@@ -137,26 +167,20 @@ def _atomic(decoder: Decoder) -> Step:
 
     def step(group: Group) -> None:
         run, races = group.batch.run, group.batch.races
-        operands = [read(group) for read in readers]
+        operands = [[read(group) for read in each] for each in readers]
         places = locate(group, access, read_address(group))
         found = []
         for place in places:
-            memory, index = place.storage.typed(dtype), spread(indices(place, dtype), place.group.size)
-            values = [spread(place.share(operand), len(index)) for operand in operands]
-            if name == "cas":
-                found.append(_compare_and_swap(memory, index, *values))
-            else:
-                update = _float_update(type_, place.space) if type_ in FLOATS else _INTEGER_UPDATES[name]
-                found.append(_update(memory, index, values[0], update))
-            run.memory_changes += not np.array_equal(as_bits(memory[index]), as_bits(found[-1]))
+            found.append(_apply(place, name, type_, operands))
             if races is not None and place.space == "shared":
                 races.write(place, access, changed=None, lost=None)
         if races is not None and releases:
             races.release(group.lanes)
-        if write is not None and any(register.is_read for register in results):
+        if any(register.is_read for register in results):
             run.polls += 1
             if races is not None:
                 races.acquire(group.lanes)
-            write(group, gather(group, places, found))
+            for element, write in enumerate(writers):
+                write(group, gather(group, places, [each[element] for each in found]))
 
     return step

@@ -42,7 +42,7 @@ def _call(decoder: Decoder) -> Step | Call:
     elif target.text in SYSTEM_CALLS:
         return SYSTEM_CALLS[target.text](decoder.site, arguments, results)
     elif target.text.startswith("__cudaCDP"):
-        raise Unsupported(f"{target.text}, which is part of a child launch")
+        raise Unsupported(f"the device runtime's cuda{target.text.removeprefix('__cudaCDP2')}")
     else:
         raise Unsupported(f"the function {target.text}, which has no PTX")
     for symbol in callees:
@@ -77,6 +77,11 @@ def _trap(decoder: Decoder) -> Step:
 
 @decodes("nanosleep")
 def _sleep(decoder: Decoder) -> Step:
-    """`nanosleep` may sleep for no time at all."""
-    decoder.require("u32")
-    return lambda group: None
+    """`nanosleep` only moves the clock on."""
+    decoder.expect(1)
+    read = decoder.source(decoder.operands[0], decoder.require("u32"))
+
+    def step(group: Group) -> None:
+        group.batch.run.device.clock.cycles += int(read(group).max())
+
+    return step

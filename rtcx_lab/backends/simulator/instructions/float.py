@@ -180,11 +180,13 @@ def _copy_sign(decoder: Decoder) -> Step:
 @decodes("min", "max", family="float")
 def _extreme(decoder: Decoder) -> Step:
     type_ = decoder.require(*FLOATS)
-    is_minimum, keeps_nan = decoder.opcode == "min", decoder.flag("NaN")
+    return _finish(decoder, type_, extreme(format_of(type_), decoder.opcode == "min", decoder.flag("NaN")), 2)
 
+
+def extreme(format_: Format, is_minimum: bool, keeps_nan: bool = False) -> Operation:
     def choose(a: Array, b: Array) -> Array:
         # -0 counts as less than +0.
         is_a = (a < b if is_minimum else a > b) | ((a == b) & (np.signbit(a) == is_minimum))
         return np.where(is_a | np.isnan(a if keeps_nan else b), a, b)
 
-    return _finish(decoder, type_, widened(format_of(type_), choose), 2)
+    return widened(format_, choose)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from rtcx_lab.backends.simulator.instructions.load_store import take_space
 from rtcx_lab.backends.simulator.machine.access import WINDOWS
 from rtcx_lab.backends.simulator.machine.code import Step
-from rtcx_lab.backends.simulator.machine.decoder import Decoder, apply, decodes
+from rtcx_lab.backends.simulator.machine.decoder import Decoder, apply, decodes, items
 from rtcx_lab.backends.simulator.machine.memory import LOCAL_REGION, PARAMETER_REGION, REGION_BITS, SHARED_REGION
 from rtcx_lab.backends.simulator.machine.threads import Group
 from rtcx_lab.backends.simulator.machine.types import BITS, DTYPES, INTEGERS, Array, Unsupported, uniform, width
-from rtcx_lab.formats.ptx.syntax import Compound
+from rtcx_lab.formats.ptx.syntax import Compound, Operand
 
 
 @decodes("mov")
@@ -19,12 +21,27 @@ def _move(decoder: Decoder) -> Step:
     type_ = decoder.require("pred", *BITS, *INTEGERS, "f32", "f64")
     decoder.expect(2)
     target, source = decoder.operands
+    if decoder.take("v2", "v4"):
+        return _move_vector(decoder, type_, items(target), items(source))
     if isinstance(target, Compound):
         return _unpack(decoder, type_, target)
     if isinstance(source, Compound):
         return _pack(decoder, type_, source)
     read, write = decoder.source(source, type_), decoder.destination(target, type_)
     return lambda group: write(group, read(group))
+
+
+def _move_vector(decoder: Decoder, type_: str, targets: Sequence[Operand], sources: Sequence[Operand]) -> Step:
+    if len(targets) != len(sources) or len(targets) == 1:
+        raise Unsupported("this vector")
+    readers = [decoder.source(source, type_) for source in sources]
+    writers = [decoder.destination(target, type_) for target in targets]
+
+    def step(group: Group) -> None:
+        for write, value in zip(writers, [read(group) for read in readers], strict=True):
+            write(group, value)
+
+    return step
 
 
 def _parts(type_: str, vector: Compound) -> tuple[str, list[Array]]:

@@ -9,6 +9,7 @@ from typing import NamedTuple, NoReturn
 import numpy as np
 
 from rtcx_lab.backends.simulator.machine.code import Site
+from rtcx_lab.backends.simulator.machine.heap import Chunk
 from rtcx_lab.backends.simulator.machine.memory import (
     LOCAL_REGION,
     REGION_BITS,
@@ -131,6 +132,9 @@ def _check_region(
 ) -> Sequence[Extent]:
     """Returns the arrays that the access may be meant for."""
     extents = region.extents
+    if isinstance(region, Chunk):
+        region.check(access.verb, access.size, addresses, group.lanes)
+        return extents
     ranges: Sequence[tuple[int, int]] = region.readable if access.verb == "read" else region.writable
     if len(extents) > 1:
         origins = [extent for extent in extents if extent.parameter_offset in access.site.origins]
@@ -172,6 +176,7 @@ def _check_each(
 def _fail_unmapped(group: Group, access: Access, address: int) -> NoReturn:
     if abs(address) < _NULL_REACH:
         problem = f"out-of-bounds {access.verb} through a null pointer (address {address:#x})"
+        problem += group.batch.run.device.null_advice
     else:
         problem = (
             f"out-of-bounds {access.verb} of address {address % (1 << 64):#x}\n"

@@ -42,6 +42,12 @@ class Tally:
             sectors = int(np.count_nonzero(_first_of_each(rows)))
         self._lines[line].update(global_requests=group.warp_count, global_sectors=sectors)
 
+    def count_taps(self, line: Line, group: Group, addresses: Array, is_read: Array) -> None:
+        """Counts a texture read as one request. `addresses` has a row for each texel that a thread blends."""
+        taps = [_by_request(group, sectors, WARP) for sectors in np.where(is_read, addresses >> _SECTOR_BITS, -1)]
+        sectors = int(np.count_nonzero(_first_of_each(np.sort(np.hstack(taps), axis=1))))
+        self._lines[line].update(global_requests=group.warp_count, global_sectors=sectors)
+
     def count_shared(self, line: Line, group: Group, offsets: Array, size: int) -> None:
         # The banks serve 128 bytes in a pass, so 8- and 16-byte accesses go by half and quarter warps.
         unit = max(size, _BANK_BYTES)

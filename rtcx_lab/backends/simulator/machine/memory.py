@@ -23,7 +23,9 @@ from rtcx_lab.launch.records import ArrayArgument
 REGION_BITS = 40
 SHARED_REGION, LOCAL_REGION, PARAMETER_REGION, FUNCTION_REGION, GRID_SYNC_REGION = range(1, 6)
 # Above every real address, so that one which strays in reaches nothing.
-VARIABLE_REGIONS = range(1 << 17, 1 << 20)
+ERROR_TEXT_REGION = 1 << 17
+VARIABLE_REGIONS = range((1 << 17) + 1, 1 << 19)
+HEAP_REGIONS = range(1 << 19, 1 << 20)
 _ARRAY_REGIONS = range(1 << 20, 1 << 23)
 WIDEST_ACCESS = 32
 

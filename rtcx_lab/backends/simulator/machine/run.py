@@ -10,6 +10,7 @@ import numpy as np
 
 from rtcx_lab.backends.simulator.machine.code import Block, DecodedKernel
 from rtcx_lab.backends.simulator.machine.counters import Tally
+from rtcx_lab.backends.simulator.machine.device import Device
 from rtcx_lab.backends.simulator.machine.memory import (
     GRID_SYNC_REGION,
     PARAMETER_REGION,
@@ -48,14 +49,21 @@ class Run:
         variables: dict[int, Region],
         place: Callable[[str, int], str],
         *,
+        device: Device,
         name: str,
         counters: bool,
         timeout: float = 60.0,
         progress: Callable[[float], None] | None = None,
         attribute: str = "simulate",
         warn_of_races: bool = True,
+        previous: Run | None = None,
     ) -> None:
-        """`progress` receives the fraction of threads done. `attribute` is the kernel's, which takes `timeout=`."""
+        """`progress` receives the fraction of threads done. `attribute` is the kernel's, which takes `timeout=`.
+
+        A child grid goes on with the output and the time limit of the `previous` one.
+        """
+        self.device: Device = device
+        self.grid_number: int = previous.grid_number + 1 if previous else 1
         self.warn_of_races = warn_of_races
         self.kernel = kernel
         self.shape: LaunchShape = shape
@@ -67,6 +75,7 @@ class Run:
 
         self.regions = {**variables, **map_arrays(arguments.arrays)}
         self.parameters = self._map_parameters(arguments)
+        self.regions.update(device.regions())
         if shape.cooperative:
             self.regions[GRID_SYNC_REGION] = Region.holding(GRID_SYNC_REGION, "grid sync", 8, writable=True)
         self.shared: SharedLayout = SharedLayout(
@@ -75,7 +84,7 @@ class Run:
         self.stack_stride = align(kernel.stack_bytes, WIDEST_ACCESS)
         self._plan_batches()
 
-        self.output = bytearray()
+        self.output: bytearray = previous.output if previous else bytearray()
         self.tally = Tally() if counters else None
         self.races: dict[frozenset[Line], Race] = {}
         self.unwritten_reads: dict[Line, UnwrittenRead] = {}
@@ -86,8 +95,10 @@ class Run:
         """Rises whenever global or shared memory may have changed."""
         self.polls = 0
         """Rises whenever threads read memory in a way that can wait for another thread."""
-        self._deadline = time.monotonic() + timeout
-        self.next_check = min(self._deadline, time.monotonic() + _PROGRESS_SECONDS)
+        self.deadline: float = previous.deadline if previous else time.monotonic() + timeout
+        self.next_check: float = (
+            previous.next_check if previous else min(self.deadline, time.monotonic() + _PROGRESS_SECONDS)
+        )
 
     def _map_parameters(self, arguments: PackedArguments) -> Region:
         size = len(arguments.data)
@@ -127,11 +138,11 @@ class Run:
         now, done = time.monotonic(), self.exited_threads / (self.block_count * self.threads_per_block)
         if done == 1:  # finished work is never a timeout
             return False
-        if now >= self._deadline:
+        if now >= self.deadline:
             return True
         if self._progress is not None:
             self._progress(done)
-        self.next_check = min(self._deadline, now + _PROGRESS_SECONDS)
+        self.next_check = min(self.deadline, now + _PROGRESS_SECONDS)
         return False
 
     def identify(self, first_block: int, lane: int) -> tuple[Dim3, Dim3]:

@@ -22,8 +22,8 @@ class SharedLayout:
     def __init__(self, symbols: Iterable[VariableSymbol], dynamic_bytes: int, needs_reserved: bool) -> None:
         self.addresses: dict[VariableSymbol | str, int] = {}
         self.extents: list[Extent] = []
-        self.size = 0
-        self.reserved_bytes = _RESERVED_BYTES if needs_reserved else 0
+        self.size: int = 0
+        self.reserved_bytes: int = _RESERVED_BYTES if needs_reserved else 0
         """The driver clears these for cooperative groups."""
         if needs_reserved:
             self.addresses[RESERVED_SHARED] = self._add("reserved shared memory", _RESERVED_BYTES, 16)

@@ -1,4 +1,4 @@
-"""The special registers. Clocks and multiprocessor numbers are absent: any value would be a guess."""
+"""The special registers. Clocks and multiprocessor numbers are made up, within what PTX promises."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rtcx_lab.backends.simulator.machine.code import Reader
+from rtcx_lab.backends.simulator.machine.device import MULTIPROCESSORS
 from rtcx_lab.backends.simulator.machine.memory import GRID_SYNC_REGION, region_address
-from rtcx_lab.backends.simulator.machine.types import WARP, Array, uniform
+from rtcx_lab.backends.simulator.machine.types import WARP, Array, align, uniform
 
 if TYPE_CHECKING:
     from rtcx_lab.backends.simulator.machine.run import Run
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 RESERVED_SHARED = "%reserved_smem_offset_1"
 GRID_SYNC_REGISTERS = ("%envreg1", "%envreg2")
+_WARPS_PER_MULTIPROCESSOR = 64
 
 
 def _per_launch(value: Callable[[Run], int]) -> Reader:
@@ -57,7 +59,29 @@ def _grid_sync_address(run: Run) -> int:
     return region_address(GRID_SYNC_REGION) if run.shape.cooperative else 0
 
 
+def _clock(is_global: bool, shift: int = 0) -> Reader:
+    def read(group: Group) -> Array:
+        clock = group.batch.run.device.clock
+        return uniform((clock.read() + (clock.epoch if is_global else 0)) >> shift, "u64")
+
+    return read
+
+
+CLOCKS: dict[str, Reader] = {
+    **dict.fromkeys(("%clock", "%clock64"), _clock(is_global=False)),
+    **dict.fromkeys(("%globaltimer", "%globaltimer_lo"), _clock(is_global=True)),
+    "%clock_hi": _clock(is_global=False, shift=32),
+    "%globaltimer_hi": _clock(is_global=True, shift=32),
+}
 SPECIAL_REGISTERS: dict[str, Reader] = {
+    **CLOCKS,
+    "%smid": lambda group: ((group.batch.first_block + group.blocks) % MULTIPROCESSORS).astype(np.uint32),
+    "%nsmid": _per_launch(lambda run: MULTIPROCESSORS),
+    "%nwarpid": _per_launch(lambda run: _WARPS_PER_MULTIPROCESSOR),
+    "%gridid": _per_launch(lambda run: run.grid_number),
+    "%current_graph_exec": _per_launch(lambda run: 0),
+    "%total_smem_size": _per_launch(lambda run: align(run.shared.size - run.shared.reserved_bytes, 128)),
+    "%aggr_smem_size": _per_launch(lambda run: align(run.shared.size, 128)),
     **_axis_registers(0, "x"),
     **_axis_registers(1, "y"),
     **_axis_registers(2, "z"),

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from rtcx_lab.backends.simulator.machine.memory import FUNCTION_REGION, VARIABLE_REGIONS, Region, region_address
 from rtcx_lab.backends.simulator.machine.types import DTYPES, Unsupported, literal, uniform
+from rtcx_lab.backends.simulator.machine.wide_registers import split_wide_registers
+from rtcx_lab.cxx.type_text import parse_function
 from rtcx_lab.formats.demangle import demangle
 from rtcx_lab.formats.ptx.parser import parse_body, parse_module
 from rtcx_lab.formats.ptx.syntax import Function, Instruction, Name, Operand, Statement, Variable
@@ -18,6 +20,7 @@ from rtcx_lab.formats.ptx.syntax import Function, Instruction, Name, Operand, St
 # Shared by all libraries, so that an address from one means nothing in another.
 _function_numbers, _variable_numbers = itertools.count(), itertools.count()
 _MAX_FUNCTIONS = 1 << 32
+_LAUNCH = Name("__cudaCDP2GetParameterBufferV2")
 
 
 @dataclass(eq=False)
@@ -28,7 +31,7 @@ class FunctionSymbol:
 
     @cached_property
     def statements(self) -> list[Statement]:
-        return parse_body(self.function)
+        return split_wide_registers(parse_body(self.function))
 
 
 @dataclass(eq=False)
@@ -131,13 +134,34 @@ class Symbols:
     @cached_property
     def pointer_targets(self) -> list[FunctionSymbol]:
         """The functions whose address is taken. One kernel can store a pointer that another calls."""
+        return [symbol for symbol in self._addressed(self._functions) if not symbol.function.is_kernel]
+
+    @cached_property
+    def kernels(self) -> dict[int, FunctionSymbol]:
+        """By their addresses."""
+        return {symbol.address: symbol for symbol in self._functions if symbol.function.is_kernel}
+
+    def launchable(self, functions: Container[int]) -> list[FunctionSymbol]:
+        """Returns the kernels that the functions at these addresses name, or else can find in a variable."""
+        symbols = [symbol for symbol in self._functions if symbol.address in functions]
+        calls = (each for symbol in symbols for each in symbol.statements if isinstance(each, Instruction))
+        if not any(_LAUNCH in each.operands for each in calls if each.opcode == "call"):
+            return []
+        return [symbol for symbol in self._addressed(symbols) if symbol.function.is_kernel]
+
+    def _addressed(self, functions: Iterable[FunctionSymbol]) -> list[FunctionSymbol]:
+        """Returns the functions whose address is taken in these, or in a variable's initial value."""
         lists = [(symbol.unit, symbol.variable.initializer) for symbol in self._variables]
-        for function in self._functions:
+        for function in functions:
             instructions = (each for each in function.statements if isinstance(each, Instruction))
             lists += [(function.unit, each.operands) for each in instructions if each.opcode != "call"]
         found = (unit.find(item.text) for unit, operands in lists for item in operands if isinstance(item, Name))
-        functions = (symbol for symbol in found if isinstance(symbol, FunctionSymbol))
-        return list(dict.fromkeys(symbol for symbol in functions if not symbol.function.is_kernel))
+        return list(dict.fromkeys(symbol for symbol in found if isinstance(symbol, FunctionSymbol)))
+
+
+@lru_cache(maxsize=1024)
+def kernel_name(symbol: str) -> str:
+    return parse_function(demangle(symbol)).name
 
 
 def source_name(symbol: str) -> str:

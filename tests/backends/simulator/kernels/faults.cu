@@ -93,7 +93,7 @@ KERNEL tensor_core(double* x) {
 
 __device__ __noinline__ float fetch(unsigned long long texture) {
   float v;
-  asm volatile("tex.1d.v4.f32.s32 {%0, %0, %0, %0}, [%1, {%2}];" : "=f"(v) : "l"(texture), "r"(0));  // [texture]
+  asm volatile("tex.level.1d.v4.f32.f32 {%0, %0, %0, %0}, [%1, {%2}], %2;" : "=f"(v) : "l"(texture), "f"(0.f));  // [texture]
   return v;
 }
 
@@ -102,14 +102,9 @@ KERNEL texture_in_callee(double* x) {
   if (x[1] == 5) x[2] = fetch(x[3]);
 }
 
-KERNEL allocate(double* x) {
+KERNEL read_counter(double* x) {
   x[0] = 1;
-  x[1] = (unsigned long long)malloc(8);  // [malloc]
-}
-
-KERNEL read_clock(double* x) {
-  x[0] = 1;
-  x[1] = clock64();  // [clock]
+  asm volatile("mov.u32 %0, %%pm0;" : "=r"(*(int*)(x + 1)));  // [counter]
 }
 
 KERNEL unknown_modifier(double* x) {

@@ -1,0 +1,76 @@
+"""What a launch shares with the grids that it launches in turn."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from rtcx_lab.backends.simulator.machine.clock import Clock
+from rtcx_lab.backends.simulator.machine.heap import HEAP, Heap
+from rtcx_lab.backends.simulator.machine.memory import ERROR_TEXT_REGION, Region, simulated_addresses
+from rtcx_lab.backends.simulator.machine.runtime_errors import ERROR_TEXTS
+from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol
+from rtcx_lab.backends.simulator.machine.trace import Line
+from rtcx_lab.launch.records import ArrayArgument, LaunchShape
+from rtcx_lab.launch.texture_layout import TextureLayout
+
+MULTIPROCESSORS = 16
+"""Fewer than most GPUs have, so that a table with a row for each of a real one's is large enough."""
+
+
+class BoundTexture(NamedTuple):
+    name: str
+    layout: TextureLayout
+    address: int
+
+
+class Child(NamedTuple):
+    """A grid that a thread has launched."""
+
+    kernel: FunctionSymbol
+    shape: LaunchShape
+    parameters: bytes
+    line: Line
+    is_tail: bool = False
+    is_counted: bool = True
+
+
+class Device:
+    def __init__(
+        self,
+        arrays: Sequence[ArrayArgument],
+        kernels: Mapping[int, FunctionSymbol],
+        checked_shape: Callable[[FunctionSymbol, LaunchShape], LaunchShape],
+    ) -> None:
+        """`kernels` are by their addresses. `checked_shape` raises `LaunchError` for a shape that is not valid."""
+        self.kernels = kernels
+        self.checked_shape = checked_shape
+        self.clock = Clock()
+        self.textures: dict[int, BoundTexture] = {}
+        """By their handles."""
+        if any(each.texture for each in arrays):
+            for each, address in zip(arrays, simulated_addresses(arrays), strict=True):
+                if each.texture:
+                    self.textures.setdefault(each.texture.value, BoundTexture(each.name, each.texture.layout, address))
+        self.allocations: set[int] = set()
+        """Those that it has made on the heap, and not freed."""
+        self.null_advice = ""
+        """Why a pointer may be null."""
+
+        self.buffers = Heap()
+        """The device runtime's own memory."""
+        self.unlaunched: dict[int, tuple[FunctionSymbol, LaunchShape]] = {}
+        """By the address of the buffer that their parameters are being written to."""
+        self.children: list[Child] = []
+        """What the running grid has launched."""
+        self.errors: dict[int, tuple[int, str]] = {}
+        """For each of the running grid's threads, the code and the cause of an error that it has not asked for."""
+
+    def regions(self) -> dict[int, Region]:
+        with HEAP.lock:
+            return {**HEAP.chunks, **self.buffers.chunks, ERROR_TEXT_REGION: ERROR_TEXTS}
+
+    def free_allocations(self, when: str) -> None:
+        for found in map(HEAP.find, self.allocations):
+            if found and found[1].start not in found[0].freed:
+                HEAP.free(*found, when)
