@@ -63,6 +63,7 @@ class KernelDecoder:
             routines={symbol.address: self._routines[symbol][0] for symbol in reached[1:]},
             shared=tuple(dict.fromkeys(symbol for each in needs for symbol in each.shared)),
             special_registers=frozenset().union(*(each.special_registers for each in needs)),
+            parts=frozenset().union(*(each.parts for each in needs)),
             compares_and_swaps=any(each.compares_and_swaps for each in needs),
             is_recursive=bool(recursive),
             stack_bytes=stack_bytes + (_RECURSION_STACK_BYTES if recursive else 0),

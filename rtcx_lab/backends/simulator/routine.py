@@ -4,7 +4,18 @@ from __future__ import annotations
 
 from rtcx_lab.backends.simulator.flow import order_blocks
 from rtcx_lab.backends.simulator.instructions import decode
-from rtcx_lab.backends.simulator.machine.code import Block, Branch, Call, Ending, Repeat, Return, Routine, Site, Switch
+from rtcx_lab.backends.simulator.machine.code import (
+    Block,
+    Branch,
+    Call,
+    Ending,
+    Repeat,
+    Return,
+    Routine,
+    Site,
+    Switch,
+    Wait,
+)
 from rtcx_lab.backends.simulator.machine.decoder import Decoder, Needs
 from rtcx_lab.backends.simulator.machine.names import Names
 from rtcx_lab.backends.simulator.machine.registers import Use, allocate, carries_state
@@ -98,7 +109,11 @@ class _Builder:
             block.steps.append((action, decoder.site))
             self._uses.append(Use(block, decoder.reads, decoder.writes))
             return
-        self._uses += [Use(block, decoder.reads, []), Use(None, [], decoder.writes)]
+        # A wait reads its operands again after the block has ended.
+        self._uses += [
+            Use(None if isinstance(action, Wait) else block, decoder.reads, []),
+            Use(None, [], decoder.writes),
+        ]
         self._end_block(action, falls_through=not isinstance(action, Return | Switch))
         if isinstance(action, Switch):
             table = self._label(decoder, decoder.operands[1])

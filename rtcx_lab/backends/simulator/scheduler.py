@@ -8,10 +8,22 @@ import time
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.machine.code import Barrier, Block, Branch, Call, Collective, Repeat, Return, Switch
+from rtcx_lab.backends.simulator.machine.code import (
+    Barrier,
+    Block,
+    Branch,
+    Call,
+    Collective,
+    Repeat,
+    Return,
+    Switch,
+    Wait,
+)
 from rtcx_lab.backends.simulator.machine.run import Run
 from rtcx_lab.backends.simulator.machine.threads import Batch, Frame, Group, enter, leave, merge
-from rtcx_lab.backends.simulator.machine.types import Fault, spread
+from rtcx_lab.backends.simulator.machine.trace import Line
+from rtcx_lab.backends.simulator.machine.types import Array, Fault, spread
+from rtcx_lab.backends.simulator.parking import Parking
 from rtcx_lab.backends.simulator.waiting import WaitingRoom
 from rtcx_lab.errors import LaunchError
 
@@ -85,6 +97,17 @@ class _ReadyQueue:
         key = heapq.heappop(self._order)
         return merge(self._groups.pop(key)), key[-1]
 
+    def take_back(self, warps: Array) -> list[tuple[Group, int]]:
+        """Removes and returns the threads of the marked warps."""
+        taken = []
+        for group, block in [self.pop() for _ in range(len(self._order))]:
+            is_marked = warps.take(group.lanes >> 5)
+            if is_marked.any():
+                taken.append((group.where(is_marked), block))
+            if not is_marked.all():
+                self.push(group.where(~is_marked), block)
+        return taken
+
 
 class Scheduler:
     def __init__(self, batch: Batch) -> None:
@@ -92,6 +115,7 @@ class Scheduler:
         self._run = batch.run
         self._ready = _ReadyQueue()
         self._waiting = WaitingRoom(batch, self._ready.push)
+        self._parking = Parking(batch, self._ready.push, self._ready.take_back)
         self._spinning: list[tuple[Group, int]] = []
         self._spin_state: list[tuple[Frame, int, int]] | None = None
         self._only_waits = True
@@ -111,18 +135,28 @@ class Scheduler:
         self._spinning.clear()
         self._only_waits = True
         self.was_preempted = False
-        while self._ready or self._waiting.release():
+        self._parking.give_up()
+        while self._ready or self._waiting.release() or self._parking.release() or self._fail_a_wait():
             self._execute(*self._ready.pop())
         if not self._spinning:
             self.fail_if_threads_wait()
             return True
         state = [(group.frame, block, group.size) for group, block in self._spinning]
-        self.is_stuck = self._only_waits and state == self._spin_state
+        self.is_stuck = self._only_waits and state == self._spin_state and not self._parking.can_give_up
         self._spin_state = state
         return False
 
+    def _fail_a_wait(self) -> bool:
+        return not self._spinning and self._parking.give_up()
+
+    def _describe_waits(self) -> tuple[str, Line, int] | None:
+        parked, waiting = self._parking.describe(), self._waiting.describe()
+        if parked and waiting:
+            return f"{parked[0]} Other threads wait at {self._run.spell(waiting[1])}.", *parked[1:]
+        return parked or waiting
+
     def fail_if_threads_wait(self) -> None:
-        if stuck := self._waiting.describe():
+        if stuck := self._describe_waits():
             problem, line, lane = stuck
             if self._spinning:
                 group, block = self._spinning[0]
@@ -149,7 +183,7 @@ class Scheduler:
         group.temporaries.clear()
 
     def _timeout_message(self) -> str:
-        stuck = self._waiting.describe()
+        stuck = self._describe_waits()
         waiting = f"Other threads wait at {self._run.spell(stuck[1])}. " if stuck else ""
         return (
             f"timed out after {self._run.timeout:g} s\n{waiting}"
@@ -168,12 +202,14 @@ class Scheduler:
                 self._waiting.arrive_at_barrier(group, block, ending)
             case Collective():
                 self._waiting.arrive_at_collective(group, block, ending)
+            case Wait():
+                self._parking.arrive(group, block)
             case Switch():
                 self._switch(group, block, ending)
             case Call():
                 self._call(group, block, ending, number)
             case Return(ends_thread=True):
-                self._batch.retire(group.lanes)
+                self._batch.retire(group.lanes, group.line(block.site))
             case Return():
                 self._ready.push(*leave(group))
 

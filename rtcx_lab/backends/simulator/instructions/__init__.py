@@ -7,6 +7,7 @@ from rtcx_lab.backends.simulator.instructions import (  # noqa: F401
     atomic,
     barrier,
     bits,
+    cluster,
     compare,
     control,
     convert,
@@ -14,7 +15,9 @@ from rtcx_lab.backends.simulator.instructions import (  # noqa: F401
     float,
     integer,
     load_store,
+    mbarrier,
     move,
+    proxy,
     texture,
     warp,
 )
@@ -25,7 +28,9 @@ from rtcx_lab.backends.simulator.machine.types import FLOATS, Unsupported
 
 def decode(decoder: Decoder) -> Step | Ending:
     families = DECODERS.get(decoder.opcode, {})
-    if "cc" in decoder.modifiers:
+    if named := [modifier for modifier in decoder.modifiers if modifier in families]:
+        family = named[0]
+    elif "cc" in decoder.modifiers:
         family = "carry"
     elif any(modifier in FLOATS for modifier in decoder.modifiers):
         family = "float"

@@ -9,7 +9,7 @@ from rtcx_lab.backends.simulator.instructions.warp import collective
 from rtcx_lab.backends.simulator.machine.code import Barrier, Collective, Step
 from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes
 from rtcx_lab.backends.simulator.machine.threads import Group
-from rtcx_lab.backends.simulator.machine.types import Array, Unsupported
+from rtcx_lab.backends.simulator.machine.types import Array
 from rtcx_lab.formats.ptx.syntax import Integer
 
 _REDUCTIONS: dict[str, Callable[[Array, Array], Array]] = {
@@ -23,8 +23,6 @@ _REDUCTIONS: dict[str, Callable[[Array, Array], Array]] = {
 def _barrier(decoder: Decoder) -> Barrier | Collective:
     if decoder.flag("warp"):
         return collective(decoder, lambda lanes, members: (), (), ())
-    if "cluster" in decoder.modifiers:
-        raise Unsupported
     decoder.flag("cta")
     decoder.flag("aligned")
     kind = decoder.require("sync", "arrive", "red")
@@ -46,6 +44,7 @@ def _barrier(decoder: Decoder) -> Barrier | Collective:
 def _fence(decoder: Decoder) -> Step:
     """Simulated memory is always consistent, so a fence matters only to the race detector."""
     decoder.take("sc", "acq_rel", "acquire", "release")
+    decoder.take("sync_restrict::shared::cta", "sync_restrict::shared::cluster")
     decoder.require("gl", *SCOPES)
 
     def step(group: Group) -> None:

@@ -22,6 +22,8 @@ _CACHE_HINT = re.compile(r"ca|cg|cs|lu|cv|wb|wt|nc|L[12]::(evict_\w+|no_allocate
 
 
 def take_space(decoder: Decoder) -> str:
+    if decoder.flag("shared::cluster"):
+        return "cluster"
     return (decoder.take(*_SPACES) or "generic").partition("::")[0]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from rtcx_lab.backends.simulator.instructions.load_store import take_space
 from rtcx_lab.backends.simulator.machine.access import WINDOWS
+from rtcx_lab.backends.simulator.machine.clusters import RANK_SHIFT, ranks_of
 from rtcx_lab.backends.simulator.machine.code import Step
 from rtcx_lab.backends.simulator.machine.decoder import Decoder, apply, decodes, items
 from rtcx_lab.backends.simulator.machine.memory import LOCAL_REGION, PARAMETER_REGION, REGION_BITS, SHARED_REGION
@@ -93,8 +94,10 @@ def _is_in_space(decoder: Decoder) -> Step:
 
     def test(group: Group, addresses: Array) -> Array:
         numbers = addresses >> REGION_BITS
+        if space == "shared" and group.batch.run.blocks_per_cluster > 1:
+            return np.asarray(addresses >> RANK_SHIFT == (WINDOWS[space] >> RANK_SHIFT) + ranks_of(group))
         if space in WINDOWS:
-            return np.asarray(numbers == (SHARED_REGION if space == "shared" else LOCAL_REGION))
+            return np.asarray(numbers == (LOCAL_REGION if space == "local" else SHARED_REGION))
         if space == "param":
             return np.asarray(numbers == PARAMETER_REGION)
         regions = group.batch.run.regions

@@ -8,6 +8,7 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
+from rtcx_lab.backends.simulator.machine.clusters import RANK_SHIFT, WITHIN_BLOCK, ranks_of
 from rtcx_lab.backends.simulator.machine.code import Site
 from rtcx_lab.backends.simulator.machine.heap import Chunk
 from rtcx_lab.backends.simulator.machine.memory import (
@@ -19,11 +20,17 @@ from rtcx_lab.backends.simulator.machine.memory import (
     Storage,
     region_address,
 )
+from rtcx_lab.backends.simulator.machine.remote_memory import RemoteMemory
 from rtcx_lab.backends.simulator.machine.shared import OFFSET_BITS
 from rtcx_lab.backends.simulator.machine.threads import Group
-from rtcx_lab.backends.simulator.machine.types import Array, Fault
+from rtcx_lab.backends.simulator.machine.types import Array, Fault, spread
+from rtcx_lab.util.amounts import counted
 
-WINDOWS = {"shared": region_address(SHARED_REGION), "local": region_address(LOCAL_REGION)}
+WINDOWS = {
+    "shared": region_address(SHARED_REGION),
+    "cluster": region_address(SHARED_REGION),
+    "local": region_address(LOCAL_REGION),
+}
 """What turns an address in these spaces into a generic one. For other spaces the two are equal."""
 
 _NULL_REACH = 1 << 32
@@ -44,6 +51,7 @@ class Access:
     is_counted: bool = True
     queue: str | None = None
     """For an asynchronous access, the family of instructions whose waits complete it, such as "cp.async"."""
+    is_mbarrier: bool = False
 
     @property
     def is_strong(self) -> bool:
@@ -101,12 +109,18 @@ def _place(group: Group, positions: Array | None, access: Access, addresses: Arr
         window = WINDOWS[space]
         addresses, low, high = addresses - window, low - window, high - window
 
-    if space == "shared":
+    if space in ("shared", "cluster"):
+        space, blocks = "shared", group.blocks
+        if run.blocks_per_cluster > 1 or RemoteMemory in group.batch.parts:
+            blocks, addresses = _in_cluster(group, access, spread(addresses, group.size))
+            low, high = int(addresses.min()), int(addresses.max())
         extents: Sequence[Extent] = run.shared.extents
         nearest = extents[min(max((low >> OFFSET_BITS) - 1, 0), len(extents) - 1)] if extents else None
         if nearest is None or low < nearest.start or high + access.size > nearest.end:
             _check_each(group, access, addresses, [(each.start, each.end) for each in extents], extents)
-        offsets = group.blocks * run.shared.stride + (addresses & ((1 << OFFSET_BITS) - 1))
+        offsets = blocks * run.shared.stride + (addresses & ((1 << OFFSET_BITS) - 1))
+        if blocks is not group.blocks:
+            group.batch.part(RemoteMemory).note(group, access, blocks, offsets)
         place = Place(group, positions, space, group.batch.shared, offsets)
     elif space == "local":
         top = group.frame.top
@@ -125,6 +139,29 @@ def _place(group: Group, positions: Array | None, access: Access, addresses: Arr
     if (low if low == high else int(np.bitwise_or.reduce(addresses))) & (access.size - 1):
         _fail_misaligned(group, access, addresses, extents)
     return place
+
+
+def _in_cluster(group: Group, access: Access, addresses: Array) -> tuple[Array, Array]:
+    """Splits shared addresses into the blocks that they are in, and the addresses there."""
+    size, own, ranks = group.batch.run.blocks_per_cluster, ranks_of(group), addresses >> RANK_SHIFT
+    if not (is_remote := ranks != own).any():
+        return group.blocks, addresses & WITHIN_BLOCK
+    if (is_outside := (ranks < 0) | (ranks >= size)).any():
+        row = is_outside.argmax()
+        raise Fault(
+            f"out-of-bounds {access.verb} of the shared memory of block rank {ranks[row]} "
+            f"(the cluster has {counted(size, 'block')})\n"
+            "Its size is set by __cluster_dims__, or by cluster= in a launch.",
+            group.lanes[row],
+        )
+    if access.space == "shared":
+        row = is_remote.argmax()
+        raise Fault(
+            f"{access.verb} of the shared memory of block rank {ranks[row]} as if it were the block's own\n"
+            "Another block's needs an instruction with .shared::cluster, or a generic address.",
+            group.lanes[row],
+        )
+    return group.blocks - own + ranks, addresses & WITHIN_BLOCK
 
 
 def _check_region(

@@ -96,7 +96,31 @@ class Collective:
     results: tuple[Writer, ...]
 
 
-Ending = Branch | Switch | Repeat | Call | Return | Barrier | Collective
+class Stuck(NamedTuple):
+    """Why a `Wait` cannot end."""
+
+    what: str
+    why: str
+    row: int
+    """The thread that this is about, by its position in the group."""
+    blame: int
+    """The higher, the likelier that this causes the other waits of a deadlock."""
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Holds each thread until `ready` is true for it, and then runs `passed`."""
+
+    ready: Reader
+    passed: Step
+    explain: Callable[[Group], Stuck]
+    give_up: Step | None = None
+    """For a wait that can fail, what runs in place of `passed`."""
+    is_joint: bool = False
+    """Whether `ready` and `passed` need all the threads that are here in one group."""
+
+
+Ending = Branch | Switch | Repeat | Call | Return | Barrier | Collective | Wait
 
 
 @dataclass(eq=False)
@@ -136,6 +160,8 @@ class DecodedKernel:
     """By their address."""
     shared: tuple[VariableSymbol, ...]
     special_registers: frozenset[str]
+    parts: frozenset[type]
+    """The parts of a batch that have to be there from its start."""
     compares_and_swaps: bool
     is_recursive: bool
     stack_bytes: int

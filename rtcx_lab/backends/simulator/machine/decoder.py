@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from rtcx_lab.backends.simulator.machine.clusters import own_address
 from rtcx_lab.backends.simulator.machine.code import Ending, Reader, Site, Slot, Step, Writer
 from rtcx_lab.backends.simulator.machine.memory import PARAMETER_REGION, region_address
 from rtcx_lab.backends.simulator.machine.names import KernelParameter, Meaning, Names
@@ -30,6 +31,7 @@ class Needs:
     callees: dict[FunctionSymbol, Site] = field(default_factory=dict)
     shared: dict[VariableSymbol, None] = field(default_factory=dict)
     special_registers: set[str] = field(default_factory=set)
+    parts: set[type] = field(default_factory=set)
     compares_and_swaps: bool = False
 
 
@@ -93,7 +95,7 @@ class Decoder:
             return lambda group: uniform(group.frame.base + offset, type_)
         if isinstance(meaning, VariableSymbol) and meaning.variable.space == "shared":
             self.needs.shared[meaning] = None
-            return lambda group: uniform(group.batch.run.shared.addresses[meaning] + name.offset, type_)
+            return lambda group: own_address(group, group.batch.run.shared.addresses[meaning] + name.offset, type_)
         if DTYPES[type_].itemsize == 8 and isinstance(meaning, KernelParameter):
             address = region_address(PARAMETER_REGION) + meaning.offset
         elif DTYPES[type_].itemsize == 8 and isinstance(meaning, VariableSymbol | FunctionSymbol):

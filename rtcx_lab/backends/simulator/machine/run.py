@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from rtcx_lab.backends.simulator.machine.clusters import block_coordinate, cluster_shape
 from rtcx_lab.backends.simulator.machine.code import Block, DecodedKernel
 from rtcx_lab.backends.simulator.machine.counters import Tally
 from rtcx_lab.backends.simulator.machine.device import Device
@@ -121,7 +122,9 @@ class Run:
         self.bytes_per_block = self.lanes_per_block * lane_bytes + self.shared.stride * (1 + SHADOW_BYTES)
         most_lanes = _SMALL_BATCH_LANES if kernel.is_recursive or kernel.compares_and_swaps else _BATCH_LANES
         fitting = min(most_lanes // self.lanes_per_block, _BATCH_BYTES // self.bytes_per_block)
-        self.blocks_per_batch = max(1, min(fitting, self.block_count))
+        self.blocks_per_cluster: int = math.prod(cluster_shape(self.shape))
+        self.blocks_per_batch = max(1, min(fitting, self.block_count) // self.blocks_per_cluster)
+        self.blocks_per_batch *= self.blocks_per_cluster
 
         threads = np.arange(self.lanes_per_block, dtype=np.uint32)
         blocks = np.arange(self.blocks_per_batch)
@@ -148,7 +151,8 @@ class Run:
     def identify(self, first_block: int, lane: int) -> tuple[Dim3, Dim3]:
         """The `blockIdx` and `threadIdx` of a lane in the batch that starts at `first_block`."""
         block, thread = divmod(lane, self.lanes_per_block)
-        return _coordinates(first_block + block, self.shape.grid), _coordinates(thread, self.shape.block)
+        x, y, z = (block_coordinate(self.shape, first_block + block, axis) for axis in range(3))
+        return (x, y, z), _coordinates(thread, self.shape.block)
 
     def spell(self, line: Line) -> str:
         return "an unknown line" if line == UNKNOWN_LINE else spell_line(line, self._place)

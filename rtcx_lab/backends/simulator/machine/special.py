@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rtcx_lab.backends.simulator.machine.clusters import block_coordinate, own_address
 from rtcx_lab.backends.simulator.machine.code import Reader
 from rtcx_lab.backends.simulator.machine.device import MULTIPROCESSORS
 from rtcx_lab.backends.simulator.machine.memory import GRID_SYNC_REGION, region_address
@@ -44,7 +44,7 @@ def _axis_registers(axis: int, letter: str) -> dict[str, Reader]:
         if grid[axis] == 1:
             return uniform(0, "u32")
         numbers = batch.first_block + np.arange(batch.block_count)
-        return (numbers // math.prod(grid[:axis]) % grid[axis]).astype(np.uint32).take(group.blocks)
+        return np.asarray(block_coordinate(batch.run.shape, numbers, axis), np.uint32).take(group.blocks)
 
     return {
         f"%tid.{letter}": thread_index,
@@ -96,5 +96,5 @@ SPECIAL_REGISTERS: dict[str, Reader] = {
     "%dynamic_smem_size": _per_launch(lambda run: run.shape.shared_bytes),
     "%envreg1": _per_launch(lambda run: _grid_sync_address(run) >> 32),
     "%envreg2": _per_launch(_grid_sync_address),
-    RESERVED_SHARED: _per_launch(lambda run: run.shared.addresses[RESERVED_SHARED]),
+    RESERVED_SHARED: lambda group: own_address(group, group.batch.run.shared.addresses[RESERVED_SHARED], "u32"),
 }

@@ -5,8 +5,8 @@ A lane is a thread's position in its batch. Blocks are padded to whole warps, so
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,7 +19,10 @@ from rtcx_lab.backends.simulator.races.in_flight import InFlight
 from rtcx_lab.backends.simulator.races.order import Order
 
 if TYPE_CHECKING:
+    from rtcx_lab.backends.simulator.machine.access import Access, Place
     from rtcx_lab.backends.simulator.machine.run import Run
+
+Part = TypeVar("Part")
 
 _DEEPEST_CALL = 1024
 _REGISTER_BYTES = 512 << 20
@@ -53,16 +56,34 @@ class Batch:
         self.races = RaceDetector(self) if run.shared.size else None
         self.order = Order(self)
         self.in_flight = InFlight()
+        self.on_exit: list[Callable[[Array, Line], None]] = []
+        """Each is given the blocks whose last threads have exited, and the line."""
+        self.on_shared_store: list[Callable[[Place, Access], None]] = []
+        self.parts: dict[object, Any] = {}
+        for kind in sorted(run.kernel.parts, key=str):
+            self.part(kind)
+
+    def part(self, kind: Callable[[Batch], Part]) -> Part:
+        """The state that only some instructions need, such as the cluster barrier. It is made on first use."""
+        if kind not in self.parts:
+            self.parts[kind] = kind(self)
+        part: Part = self.parts[kind]
+        return part
 
     def stacks(self) -> Array:
         """Local memory, with a row of bytes for each lane."""
         return self.local.bytes.reshape(self.lane_count, self.run.stack_stride)
 
-    def retire(self, lanes: Array) -> None:
+    def retire(self, lanes: Array, line: Line) -> None:
         self.live_count -= len(lanes)
         self.run.exited_threads += len(lanes)
-        if self.live_count:
+        if self.live_count or self.on_exit:
             self.live_masks -= warp_masks(lanes, len(self.live_masks))
+        if self.on_exit:
+            blocks = np.unique(self.run.lane_blocks.take(lanes))
+            ended = blocks[~self.live_masks.reshape(self.block_count, -1)[blocks].any(axis=1)]
+            for notify in self.on_exit if len(ended) else ():
+                notify(ended, line)
 
 
 class Caller(NamedTuple):

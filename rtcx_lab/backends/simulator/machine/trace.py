@@ -73,6 +73,8 @@ class Race:
     byte: int
     block: Dim3
     threads: tuple[Dim3, Dim3]
+    problem: str | None = None
+    """What is wrong, for a race that is no plain pair of accesses, such as a missing proxy fence."""
 
     @property
     def other_lines(self) -> tuple[tuple[Line, ...], ...]:
@@ -81,6 +83,8 @@ class Race:
 
 
 def describe_race(kernel: str, race: Race, spell: Callable[[Line], str]) -> str:
+    if race.problem:
+        return f"{kernel}: {race.problem}"
     sides = zip(race.threads, race.accesses, map(spell, race.lines), strict=True)
     return f"{kernel}: {race_text(f' on byte {race.byte} of {race.variable},', race.block, sides)}"
 

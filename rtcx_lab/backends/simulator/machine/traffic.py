@@ -55,6 +55,8 @@ def store_to(access: Access, places: list[Place], values: Sequence[Array]) -> No
             column[index] = value
         if races is not None and is_watched:
             races.write(place, access, changed, lost=_differs(columns, index))
+        for notify in batch.on_shared_store if place.space == "shared" else ():
+            notify(place, access)
         if place.space != "local":
             batch.run.memory_changes += 1
 

@@ -23,6 +23,18 @@ class Order:
         if self._races is not None:
             self._races.release(lanes)
 
+    def fence(self, lanes: Array, scope: str) -> None:
+        if self._races is not None:
+            self._races.release(lanes)
+
+    def stamp(self, lanes: Array) -> Array:
+        """The present moment of each lane."""
+        return lanes * 0
+
+    def knows(self, observers: Array, lanes: Array, stamps: Array) -> Array:
+        """Whether what each lane did at its stamp is ordered before what its observer does next."""
+        return lanes >= 0
+
     def complete_phase(self, keys: Array) -> None:
         """Ends the open phase of these objects."""
 

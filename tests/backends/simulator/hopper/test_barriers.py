@@ -1,0 +1,94 @@
+"""mbarriers, `cuda::barrier` and clusters."""
+
+import numpy as np
+import pytest
+
+import rtcx_lab as rtcx
+from tests.backends.simulator.hopper.support import library
+
+
+def hand_over(flaw, rounds=3):
+    kernel = library("barriers").hand_over.simulate[1, 64]
+    return kernel, np.arange(32 * rounds, dtype="int32") + 1, np.zeros(32, "int32"), rounds, flaw
+
+
+@pytest.mark.parametrize("debug", [False, True])
+def test_a_producer_hands_rows_to_a_consumer(launch, rng, debug):
+    x, sums = rng.integers(0, 99, (3, 5, 32), "int32"), np.zeros((3, 32), "int32")
+    launch(library("barriers", debug).hand_over, 3, 64, x, sums, 5, 0)
+    assert np.array_equal(sums, x.sum(axis=1)[:, ::-1])
+
+
+@pytest.mark.parametrize(
+    ("flaw", "message"),
+    [
+        (1, r"deadlock: a wait on the mbarrier at byte 0 of \w+ .* It is not initialised"),
+        (2, r"deadlock: a wait on the mbarrier at byte 0 of full can never.*32 of 33 arrivals.*32 threads .* of empty"),
+        (3, "32 arrivals on the mbarrier at byte 0 of full, whose phase has room for 16 more"),
+    ],
+)
+def test_a_barrier_that_cannot_work_is_a_fault(flaw, message):
+    kernel, *arguments = hand_over(flaw)
+    with pytest.raises(rtcx.KernelFault, match=message):
+        kernel(*arguments)
+
+
+def test_cuda_barrier_lets_threads_drop_out(launch):
+    values = np.arange(96, dtype="int32")
+    launch(library("barriers").rotate, 1, 96, values, 40, 96)
+    assert values[:40].tolist() == [*range(2, 41), 1]
+
+
+def test_cuda_barrier_with_a_wrong_count_is_a_deadlock():
+    with pytest.raises(rtcx.KernelFault, match=r"deadlock.*has had 40 of 41 arrivals"):
+        library("barriers").rotate.simulate[1, 96](np.arange(96, dtype="int32"), 40, 97)
+
+
+def test_a_wait_fails_until_arrivals_and_bytes_are_in(launch):
+    out = np.zeros(5, "int32")
+    launch(library("barriers").test_and_count, 1, 1, out)
+    assert out.tolist() == [5, 0, 1, 0, 1]
+
+
+def test_a_warp_reconverges_after_one_lane_has_waited():
+    masks = np.zeros(32, "uint32")
+    library("barriers").reconverge.simulate[1, 64](masks)
+    assert (masks == 0xFFFFFFFF).all()
+
+
+@pytest.mark.usefixtures("launch")
+@pytest.mark.parametrize("cluster", [None, (2, 3)])
+def test_a_block_knows_its_place_in_its_cluster(device, cluster):
+    out = device.array(np.zeros((6, 4, 12), "uint32"))
+    library("barriers").where_am_i((4, 6), 1, (out,), cluster=cluster)
+    width, height = cluster or (1, 1)
+    for (y, x), _ in np.ndenumerate(np.empty((6, 4))):
+        rank, last = y % height * width + x % width, width * height - 1
+        place = [x % width, y % height, x // width, y // height, 4 // width, 6 // height, rank, height]
+        assert device.numpy(out)[y, x].tolist() == [*place, last, rank == last, rank == last, bool(cluster)]
+
+
+def test_blocks_count_in_each_others_shared_memory(launch, rng):
+    # With 96 threads, the simulator's batches would end inside a cluster unless it took care.
+    x, counts = rng.integers(0, 128, (176, 96), "int32"), np.zeros(128, "int32")
+    launch(library("barriers").histogram, 176, 96, x, counts, 0)
+    assert np.array_equal(counts, np.bincount(x.ravel(), minlength=128))
+
+
+def test_a_block_reads_its_neighbour(launch):
+    out = np.zeros(4, "int32")
+    launch(library("barriers").read_neighbour, 4, 1, out, 0)
+    assert out.tolist() == [1, 0, 3, 2]
+
+
+@pytest.mark.parametrize(
+    ("flaw", "message"),
+    [
+        (2, r"shared memory of block rank 2 \(the cluster has 2 blocks\)"),
+        (3, "of block rank 1 as if it were the block's own"),
+        (4, "deadlock: a wait at the cluster barrier.*has not run barrier.cluster.arrive"),
+    ],
+)
+def test_a_misuse_of_a_cluster_is_a_fault(flaw, message):
+    with pytest.raises(rtcx.KernelFault, match=message):
+        library("barriers").read_neighbour.simulate[2, 1](np.zeros(2, "int32"), flaw)
