@@ -25,8 +25,8 @@ if TYPE_CHECKING:
         Counters as Counters,
         Race as Race,
         Trace as Trace,
-        UnwrittenRead as UnwrittenRead,
     )
+    from rtcx_lab.backends.simulator.machine.unwritten import UnwrittenRead as UnwrittenRead
     from rtcx_lab.engine.cache.records import CacheEntry as CacheEntry, CacheStats as CacheStats
     from rtcx_lab.errors import (
         AbiError as AbiError,
@@ -71,7 +71,8 @@ _NAMES = {
     "api.tensor_map": "TensorMap tensor_map",
     "api.textures": "Texture surface texture",
     "backends.guard.profile": "Profile",
-    "backends.simulator.machine.trace": "Counters Race Trace UnwrittenRead",
+    "backends.simulator.machine.trace": "Counters Race Trace",
+    "backends.simulator.machine.unwritten": "UnwrittenRead",
     "engine.cache.records": "CacheEntry CacheStats",
     "errors": (
         "AbiError ArgumentError BundleError CompileError CompileTimeout Diagnostic KernelFault "

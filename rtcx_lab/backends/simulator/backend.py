@@ -14,7 +14,10 @@ from rtcx_lab.backends.cuda.faults import earlier_fault
 from rtcx_lab.backends.cuda.host_arrays import HostMemory
 from rtcx_lab.backends.cuda.streams import stream_handle
 from rtcx_lab.engine.advice.occupancy import multiprocessor
+from rtcx_lab.engine.compiler.marks import needs_marks
 from rtcx_lab.engine.linker.image import ptx_modules
+from rtcx_lab.engine.linker.marked import marked_ptx
+from rtcx_lab.engine.parallel import map_over_cores
 from rtcx_lab.errors import KernelFault, LaunchError, LinkError
 from rtcx_lab.launch.arrays import note_writes
 from rtcx_lab.launch.backend import Backend, GeneralImage
@@ -119,7 +122,10 @@ def fault_of(error: KernelFault | KeyboardInterrupt) -> KernelFault | None:
 def load_program(executable: Executable) -> Program:
     from rtcx_lab.backends.simulator.program import Program
 
+    image, marked = executable.image, []
     try:
-        return Program(ptx_modules(executable.image), executable.image.source_map, executable.image.code)
+        if any(map(needs_marks, image.fragments)):
+            _, marked = map_over_cores(lambda view: view(image), [ptx_modules, marked_ptx])
+        return Program(ptx_modules(image), image.source_map, image.code, marked)
     except LinkError as error:
         raise LaunchError(f"The simulator runs PTX. {error}") from None

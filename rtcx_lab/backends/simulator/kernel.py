@@ -65,6 +65,7 @@ class KernelDecoder:
             special_registers=frozenset().union(*(each.special_registers for each in needs)),
             parts=frozenset().union(*(each.parts for each in needs)),
             compares_and_swaps=any(each.compares_and_swaps for each in needs),
+            marks=frozenset().union(*(each.marks for each in needs)),
             is_recursive=bool(recursive),
             stack_bytes=stack_bytes + (_RECURSION_STACK_BYTES if recursive else 0),
             register_bytes=register_bytes,

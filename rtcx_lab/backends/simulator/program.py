@@ -21,6 +21,7 @@ from rtcx_lab.backends.simulator.machine.shared import OFFSET_BITS
 from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol, Symbols, VariableSymbol
 from rtcx_lab.backends.simulator.machine.trace import Trace, describe_race
 from rtcx_lab.backends.simulator.machine.types import Array, Unsupported
+from rtcx_lab.backends.simulator.marked_build import MarkedBuild, add_unset_locals, on_copies
 from rtcx_lab.backends.simulator.parameters import at_ptx_offsets
 from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.errors import ArgumentError, LaunchError, UnknownNameError, warn_user
@@ -33,11 +34,19 @@ from rtcx_lab.tracing.ranges import span
 class Program:
     """One library on the CPU. Its launches take turns, as they would on one stream.
 
-    `modules` is the linked PTX, or each input's relocatable PTX. `cubin` has the limits for child launches.
+    `modules` is the linked PTX, or each input's relocatable PTX. `cubin` has the limits for child launches. `marked` is
+    the PTX of the marked build, if there is one.
     """
 
-    def __init__(self, modules: Sequence[str], source_map: SourceMap | None = None, cubin: Cubin | None = None) -> None:
+    def __init__(
+        self,
+        modules: Sequence[str],
+        source_map: SourceMap | None = None,
+        cubin: Cubin | None = None,
+        marked: Sequence[str] = (),
+    ) -> None:
         self._cubin = cubin
+        self._marked_modules = marked
         self._modules = tuple(modules)
         self._source_map = source_map or SourceMap()
         self._decoder = KernelDecoder()
@@ -49,6 +58,18 @@ class Program:
     @cached_property
     def _symbols(self) -> Symbols:
         return Symbols(self._modules, self._source_map.user_file)
+
+    @cached_property
+    def _marked(self) -> MarkedBuild | None:
+        return MarkedBuild(self._marked_modules, self._symbols, self._source_map) if self._marked_modules else None
+
+    def _marked_run(self, entry: str, shape: LaunchShape, arguments: PackedArguments, real: Run) -> Run | None:
+        if self._marked is None or (kernel := self._marked.kernel(entry)) is None:
+            return None
+        variables = {**self._symbols.regions, **self._marked.symbols.regions}
+        device = Device(arguments.arrays, {}, real.device.checked_shape)
+        options: dict[str, Any] = {"name": real.name, "counters": False, "timeout": real.timeout}
+        return on_copies(Run(kernel, shape, arguments, variables, self._source_map.place, device=device, **options))
 
     def launch(self, entry: str, shape: LaunchShape, arguments: PackedArguments, *, name: str, **options: Any) -> Trace:
         """Runs the kernel with the mangled name `entry`, changing its arrays in place. `options` are those of `Run`."""
@@ -69,7 +90,8 @@ class Program:
                 raise LaunchError(f"{name}: no GPU has {run.shared.size} bytes of shared memory for a block.")
             with span("launch", name, "simulated") as launched:
                 launched.details.update(grid=shape.grid, block=shape.block, shared_bytes=shape.shared_bytes)
-                messages = self._run_with_children(run, arguments, start)
+                marked = self._marked_run(entry, shape, arguments, run)
+                messages = self._run_with_children(run, arguments, start, marked)
         for message in messages:
             warn_user(message)
         return Trace(
@@ -81,7 +103,9 @@ class Program:
             uncertain_lines=run.tally.uncertain_lines() if run.tally is not None else {},
         )
 
-    def _run_with_children(self, first: Run, arguments: PackedArguments, start: Callable[..., Run]) -> list[str]:
+    def _run_with_children(
+        self, first: Run, arguments: PackedArguments, start: Callable[..., Run], marked: Run | None
+    ) -> list[str]:
         """Adds the children's findings and counts to those of the first grid. Returns the warnings."""
 
         def start_child(child: Child, name: str, previous: Run) -> Run:
@@ -94,7 +118,9 @@ class Program:
         messages: list[str] = []
         try:
             for run in run_grids(first, start_child):
-                if run is not first:
+                if run is first and marked is not None:
+                    add_unset_locals(marked, first)
+                elif run is not first:
                     _pass_on(run.races, first.races)
                     _pass_on(run.unwritten_reads, first.unwritten_reads)
                 messages += _findings(run)
@@ -166,10 +192,4 @@ def _pass_on(found: dict[Any, Any], earlier: dict[Any, Any]) -> None:
 def _findings(run: Run) -> Iterator[str]:
     if run.warn_of_races:
         yield from (describe_race(run.name, race, run.spell) for race in run.races.values())
-    for read in run.unwritten_reads.values():
-        yield (
-            f"{run.name}: read of shared memory that was never written "
-            f"(byte {read.byte} of {read.variable}), "
-            f"at {run.spell(read.line)}, block {read.block}, thread {read.thread}. "
-            "On a GPU it holds whatever was there before."
-        )
+    yield from (f"{run.name}: {read.describe(run.spell)}" for read in run.unwritten_reads.values())

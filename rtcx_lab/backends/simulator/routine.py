@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from rtcx_lab.backends.simulator.flow import order_blocks
 from rtcx_lab.backends.simulator.instructions import decode
 from rtcx_lab.backends.simulator.machine.code import (
@@ -24,6 +26,9 @@ from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol
 from rtcx_lab.backends.simulator.machine.trace import likeliest_of
 from rtcx_lab.backends.simulator.machine.types import Unsupported
 from rtcx_lab.backends.simulator.provenance import trace_pointers
+from rtcx_lab.backends.simulator.unset.instrument import instrument
+from rtcx_lab.backends.simulator.unset.operation import Operation
+from rtcx_lab.backends.simulator.unset.suspects import surviving_marks
 from rtcx_lab.formats.ptx.syntax import Instruction, Label, Location, Name, Operand
 from rtcx_lab.formats.user_chains import UserChains
 
@@ -54,6 +59,7 @@ class _Builder:
         self._jumps: list[tuple[Block, list[Label]]] = []
         self._uses: list[Use] = []
         self._decoders: list[Decoder] = []
+        self._operations: list[Operation] = []
         self._polling: set[Block] = set()
         self._timed: set[Block] = set()
         # Debug builds label nearly every instruction, and such labels shouldn't cut blocks.
@@ -69,7 +75,7 @@ class _Builder:
 
     def add_label(self, label: Label) -> None:
         if label.name in self._targets and not label.targets:
-            if self._blocks[-1].issued:
+            if self._blocks[-1].issued or len(self._blocks) == 1:  # the first block runs only once
                 self._end_block()
             self._label_blocks[label] = len(self._blocks) - 1
 
@@ -79,8 +85,12 @@ class _Builder:
         self._blocks[-1].issued.append(site)
         guarded = None
         if instruction.guard is not None:
-            condition = decoder.source(instruction.guard, "pred")
-            self._uses.append(Use(self._blocks[-1], [decoder.reads.pop()], []))
+            guard = Decoder(
+                replace(instruction, opcode="bra", modifiers=(), operands=()), site, self._names, self.needs
+            )
+            condition = guard.source(instruction.guard, "pred")
+            self._uses.append(Use(self._blocks[-1], guard.reads, []))
+            self._operations.append(Operation(guard, self._blocks[-1], None))
             guarded = self._end_block(Branch(condition, is_guard=instruction.opcode not in ("bra", "ret", "exit")))
 
         if instruction.opcode == "bra":
@@ -101,6 +111,7 @@ class _Builder:
         action = decode(decoder)
         block = self._blocks[-1]
         self._decoders.append(decoder)
+        self._operations.append(Operation(decoder, block, len(block.steps) if callable(action) else None))
         if decoder.polls or isinstance(action, Call):
             self._polling.add(block)
         if any(isinstance(operand, Name) and operand.text in CLOCKS for operand in decoder.operands):
@@ -138,6 +149,8 @@ class _Builder:
         for block, labels in self._jumps:
             block.successors[:0] = [self._label_blocks[label] for label in labels]
         registers, temporary_count = allocate(self._uses)
+        instrument(self._operations, self._blocks, names)
+        self.needs.marks = surviving_marks(self._decoders)
         if names.symbol.function.is_kernel:
             trace_pointers(self._decoders)
         return Routine(

@@ -48,6 +48,7 @@ def simulated_memory(
                 each.name,
                 _as_texture(array, each.texture, host.arrays) if each.texture else array,
                 each.element_size,
+                each.element,
                 texture=each.texture,
             )
             for number, (each, array) in enumerate(zip(reachable, host.arrays, strict=True))

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from rtcx_lab.engine.cache.cache import BuildCache, Built, Kind
 from rtcx_lab.engine.cache.entry_file import Artifact
+from rtcx_lab.engine.cache.recipe import Recipe
 from rtcx_lab.engine.compiler.attempts import Attempts, Form, Result
 from rtcx_lab.engine.compiler.dialect.prelude import Changes
 from rtcx_lab.engine.compiler.probes import prelude
@@ -71,7 +72,10 @@ class FragmentBuilder:
             with span("compile", name, detail):
                 return build()
 
-        return self.completing(lambda: self.cache.fetch(kind, name, self.unit.recipe() | recipe, traced, seconds))
+        return self.completing(lambda: self.cache.fetch(kind, name, self.recipe() | recipe, traced, seconds))
+
+    def recipe(self) -> Recipe:
+        return self.unit.recipe()
 
     def completing(self, action: Callable[[], Value]) -> Value:
         """Repeats `action`, adding to the unit each header that the compiler names and the scan missed."""

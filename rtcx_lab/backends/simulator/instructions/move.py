@@ -79,6 +79,14 @@ def _unpack(decoder: Decoder, type_: str, vector: Compound) -> Step:
     return step
 
 
+@decodes("unset")
+def _mark(decoder: Decoder) -> Step:
+    """Our own instruction, of a marked build. Like a register that nothing wrote, it reads as 0."""
+    decoder.expect(2)
+    zero, write = uniform(0, "b32"), decoder.destination(decoder.operands[0], decoder.require("b32"))
+    return lambda group: write(group, zero)
+
+
 @decodes("cvta")
 def _convert_address(decoder: Decoder) -> Step:
     direction = -1 if decoder.flag("to") else 1

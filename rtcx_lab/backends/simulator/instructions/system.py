@@ -7,12 +7,12 @@ from functools import cache, partial
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.machine.access import WINDOWS, Access, locate
+from rtcx_lab.backends.simulator.machine.access import WINDOWS, Access, Place, locate
 from rtcx_lab.backends.simulator.machine.code import Site, Slot, Step
 from rtcx_lab.backends.simulator.machine.memory import REGION_BITS
 from rtcx_lab.backends.simulator.machine.printf import MOST_OUTPUT_BYTES, format_message
 from rtcx_lab.backends.simulator.machine.threads import Group
-from rtcx_lab.backends.simulator.machine.types import Array, Fault, Unsupported
+from rtcx_lab.backends.simulator.machine.types import DTYPES, Array, Fault, Unsupported
 
 
 def _parameter(group: Group, slot: Slot) -> list[int]:
@@ -32,12 +32,26 @@ class _Reader:
 
     def _byte(self, row: int, address: int) -> int:
         (place,) = locate(self._group.subset(np.array([row])), self._access, np.array([address]))
+        self._check_set(place, 1)
         return int(place.storage.bytes[place.offsets[0]])
+
+    def _check_set(self, place: Place, size: int) -> None:
+        unset, site = place.group.batch.unset, self._access.site
+        for byte in range(size if place.storage.unset is not None else 0):
+            if (shadow := unset.read(place.group, site, [place], DTYPES["u8"], byte)) is not None:
+                unset.log.report(place.group, site, "printf", shadow)
+                return
 
     def bytes_at(self, row: int, base: int, offset: int, size: int) -> bytes:
         start = base + offset - WINDOWS["local"]
         if 0 <= start <= self._group.frame.top - size:
-            return bytes(self._stacks[self._group.lanes[row], start : start + size])
+            batch, lane = self._group.batch, self._group.lanes[row]
+            first = int(lane) * batch.run.stack_stride + start
+            if batch.local.unset is not None and batch.local.unset.bits[first : first + size].any():
+                self._check_set(
+                    Place(self._group.subset(np.array([row])), None, "local", batch.local, np.array([first])), size
+                )
+            return bytes(self._stacks[lane, start : start + size])
         return bytes(self._byte(row, base + offset + index) for index in range(size))
 
     def string_at(self, row: int, address: int) -> bytes:

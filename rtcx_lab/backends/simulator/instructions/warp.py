@@ -53,7 +53,8 @@ def _shuffle(decoder: Decoder) -> Collective:
     mode = decoder.require("up", "down", "bfly", "idx")
     decoder.require("b32")
 
-    def shuffle(lanes: Array, members: Array, value: Array, step: Array, limits: Array) -> tuple[Array, Array]:
+    def shuffle(lanes: Array, members: Array, value: Array, step: Array, limits: Array) -> tuple[Array, ...]:
+        """The two results, and then the lane that each one read."""
         lane = lanes.astype(np.int32) & (WARP - 1)
         step = step & (WARP - 1)
         segment = (limits >> 8) & (WARP - 1)
@@ -67,7 +68,8 @@ def _shuffle(decoder: Decoder) -> Collective:
         else:
             source = (lane & segment) | (step & ~segment)
         is_valid = source >= bound if mode == "up" else source <= bound
-        return _by_lane(lanes, value).take(lanes + (source - lane) * is_valid), is_valid
+        sources = lanes + (source - lane) * is_valid
+        return _by_lane(lanes, value).take(sources), is_valid, sources
 
     return collective(decoder, shuffle, ("b32", "pred"), ("b32", "s32", "s32"))
 

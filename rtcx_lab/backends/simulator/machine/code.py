@@ -163,6 +163,8 @@ class DecodedKernel:
     parts: frozenset[type]
     """The parts of a batch that have to be there from its start."""
     compares_and_swaps: bool
+    marks: frozenset[str]
+    """Where a marked build keeps the marks of its unset locals: in "registers", in "memory", or both."""
     is_recursive: bool
     stack_bytes: int
     register_bytes: int

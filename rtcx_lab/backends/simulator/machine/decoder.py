@@ -15,7 +15,7 @@ from rtcx_lab.backends.simulator.machine.names import KernelParameter, Meaning, 
 from rtcx_lab.backends.simulator.machine.registers import Register, reader, writer
 from rtcx_lab.backends.simulator.machine.special import SPECIAL_REGISTERS
 from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol, VariableSymbol
-from rtcx_lab.backends.simulator.machine.types import DTYPES, Array, Unsupported, literal, uniform
+from rtcx_lab.backends.simulator.machine.types import DTYPES, Array, DType, Unsupported, literal, uniform
 from rtcx_lab.formats.ptx.syntax import Address, Compound, Instruction, Name, Operand
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ class Needs:
     special_registers: set[str] = field(default_factory=set)
     parts: set[type] = field(default_factory=set)
     compares_and_swaps: bool = False
+    marks: frozenset[str] = frozenset()
 
 
 class Decoder:
@@ -48,6 +49,9 @@ class Decoder:
         self.needs = needs
         self.reads: list[Register] = []
         self.writes: list[Register] = []
+        self.addresses: list[Register] = []
+        self.values: dict[Register, DType] = {}
+        """The registers that it reads other than as addresses, each with the widest type that it reads."""
         self.polls = False
         """Whether it reads memory in a way that a thread may use to wait for another."""
 
@@ -108,6 +112,7 @@ class Decoder:
     def read(self, register: Register, type_: str) -> Reader:
         _check_fit(register, type_)
         self.reads.append(register)
+        self.values[register] = max(DTYPES[type_], self.values.get(register, DTYPES["pred"]), key=lambda t: t.itemsize)
         return reader(register, DTYPES[type_])
 
     def write(self, register: Register, type_: str) -> Writer:
@@ -135,7 +140,10 @@ class Decoder:
             return self.source(Name(operand.base, offset=operand.offset), "s64")
         # A 32-bit shared address wraps at 32 bits.
         type_ = "s64" if register.dtype.itemsize == 8 else "u32"
-        base, offset = self.read(register, type_), uniform(operand.offset, type_)
+        _check_fit(register, type_)
+        self.reads.append(register)
+        self.addresses.append(register)
+        base, offset = reader(register, DTYPES[type_]), uniform(operand.offset, type_)
         if type_ == "u32":
             return lambda group: (base(group) + offset).astype(np.int64)
         return (lambda group: base(group) + offset) if operand.offset else base

@@ -15,7 +15,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from rtcx_lab.backends.simulator.machine.shadows import ByteShadow
 from rtcx_lab.backends.simulator.machine.types import Array, DType, align
+from rtcx_lab.cxx.types import CType
 from rtcx_lab.launch.addresses import Span, merged
 from rtcx_lab.launch.arrays import ArrayView, outermost_array
 from rtcx_lab.launch.records import ArrayArgument
@@ -44,6 +46,8 @@ class Storage:
 
     def __init__(self, data: Array) -> None:
         self.bytes = data
+        self.unset: ByteShadow | None = None
+        """None if every byte counts as set."""
         self._views: dict[DType, Array] = {}
 
     @classmethod
@@ -68,6 +72,7 @@ class Extent:
     element_size: int = 1
     writable: bool = True
     parameter_offset: int | None = None
+    element_type: CType | None = None
 
     def distance(self, address: int) -> int:
         return max(self.start - address, address - self.end, 0)
@@ -152,7 +157,16 @@ def _map_buffer(owner: Array, views: list[ArrayArgument]) -> tuple[int, Region]:
         element_size = view.element_size or view.array.itemsize or 1
         writable = view.array.flags.writeable
         extents.append(
-            Extent(view.name, start + shift, end + shift, pointer + shift, element_size, writable, view.offset)
+            Extent(
+                view.name,
+                start + shift,
+                end + shift,
+                pointer + shift,
+                element_size,
+                writable,
+                view.offset,
+                view.element,
+            )
         )
     # Rounding up may pass the buffer's end, where the bounds check lets nothing through.
     size = align(max(extent.end for extent in extents) - origin, WIDEST_ACCESS)

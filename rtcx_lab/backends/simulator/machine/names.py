@@ -43,8 +43,11 @@ class Names:
         self.results = tuple(map(self._declare_parameter, function.results))
 
         variables = [statement for statement in symbol.statements if isinstance(statement, Variable)]
+        for variable in (each for each in variables if each.space != "local"):
+            self._declare(variable)
         # Local arrays go last, so that running off their end leaves the frame.
-        for variable in sorted(variables, key=lambda variable: variable.space == "local"):
+        self.arrays_start = self.frame_bytes
+        for variable in (each for each in variables if each.space == "local"):
             self._declare(variable)
         for label in symbol.statements:
             if isinstance(label, Label):

@@ -1,4 +1,4 @@
-"""Finds shared-memory races, and reads of shared memory that was never written.
+"""Finds shared-memory races.
 
 Each cell of shared memory remembers its last write and two earlier reads. A record holds the lane,
 the instruction, and the time, which ticks at every synchronisation. Two accesses are ordered if a
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.machine.trace import Line, Race, UnwrittenRead, other_lines
+from rtcx_lab.backends.simulator.machine.trace import Line, Race, other_lines
 from rtcx_lab.backends.simulator.machine.types import FULL_MASK, WARP, Array
 
 if TYPE_CHECKING:
@@ -97,11 +97,8 @@ class RaceDetector:
     def read(self, place: Place, access: Access) -> None:
         cells, lanes = self._cells(place.offsets, place.group.lanes, access.size)
         line = place.group.line(access.site)
-        writes = self._writes.take(cells)
-        if not writes.all():
-            self._note_unwritten(place, access, writes)
         if self._has_new_writes:
-            self._check(writes, cells, lanes, line, access)
+            self._check(self._writes.take(cells), cells, lanes, line, access)
         self._has_new_reads = True
         self._pending_reads.append((place.offsets, place.group.lanes, access.size, self._stamp(line, access)))
         if len(self._pending_reads) > _MOST_PENDING_READS:
@@ -122,8 +119,6 @@ class RaceDetector:
         each = len(cells) // place.group.size
         if access.verb != "write" or self._has_new_writes:
             writes = self._writes.take(cells)
-            if access.verb != "write" and not writes.all():
-                self._note_unwritten(place, access, writes)
             self._check(writes if changed is None else writes * changed.repeat(each), cells, lanes, line, access)
         if self._has_new_reads:
             self._check(self._reads.take(cells), cells, lanes, line, access)
@@ -198,19 +193,6 @@ class RaceDetector:
             variable, byte = self._run.shared.describe(int(cells[row]) * self._cell_bytes)
             race = Race((earlier_line, line), (earlier_kind, _kind(access)), variable, byte, block, (other, thread))
             self._run.races.setdefault(frozenset(race.lines), race)
-
-    def _note_unwritten(self, place: Place, access: Access, writes: Array) -> None:
-        # CUB loads slots that it then ignores, and a wide load may cover a struct's padding.
-        if access.site.in_library and access.verb == "read":
-            return
-        is_unwritten = ~writes.reshape(place.group.size, -1).any(axis=1)
-        is_unwritten &= place.offsets % self._run.shared.stride >= self._run.shared.reserved_bytes
-        line = place.group.line(access.site)
-        if line not in self._run.unwritten_reads and is_unwritten.any():
-            row = int(is_unwritten.argmax())
-            variable, byte = self._run.shared.describe(int(place.offsets[row]))
-            block, thread = self._identify(int(place.group.lanes[row]))
-            self._run.unwritten_reads[line] = UnwrittenRead(line, variable, byte, block, thread)
 
 
 def _kind(access: Access) -> str:

@@ -24,8 +24,9 @@ from rtcx_lab.backends.simulator.machine.races import MOST_LANES, SHADOW_BYTES
 from rtcx_lab.backends.simulator.machine.shared import SharedLayout
 from rtcx_lab.backends.simulator.machine.special import RESERVED_SHARED
 from rtcx_lab.backends.simulator.machine.threads import Batch, Group, warp_masks
-from rtcx_lab.backends.simulator.machine.trace import UNKNOWN_LINE, Line, Race, UnwrittenRead, spell_line
+from rtcx_lab.backends.simulator.machine.trace import UNKNOWN_LINE, Line, Race, spell_line
 from rtcx_lab.backends.simulator.machine.types import WARP, align
+from rtcx_lab.backends.simulator.machine.unwritten import UnwrittenRead
 from rtcx_lab.errors import KernelFault
 from rtcx_lab.formats.rows import Dim3
 from rtcx_lab.launch.records import LaunchShape, PackedArguments
@@ -88,7 +89,7 @@ class Run:
         self.output: bytearray = previous.output if previous else bytearray()
         self.tally = Tally() if counters else None
         self.races: dict[frozenset[Line], Race] = {}
-        self.unwritten_reads: dict[Line, UnwrittenRead] = {}
+        self.unwritten_reads: dict[tuple[Line, str, str], UnwrittenRead] = {}
         self.running: tuple[Group, Block] | None = None
         """The threads that ran last, and their basic block."""
         self.exited_threads = 0

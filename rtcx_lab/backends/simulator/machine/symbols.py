@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -21,6 +22,7 @@ from rtcx_lab.formats.ptx.syntax import Function, Instruction, Name, Operand, St
 _function_numbers, _variable_numbers = itertools.count(), itertools.count()
 _MAX_FUNCTIONS = 1 << 32
 _LAUNCH = Name("__cudaCDP2GetParameterBufferV2")
+_CALLS_MALLOC = re.compile(r"malloc\w*,")
 
 
 @dataclass(eq=False)
@@ -130,6 +132,11 @@ class Symbols:
         if operand.byte_mask:
             address = (address & operand.byte_mask) // (operand.byte_mask & -operand.byte_mask)
         return uniform(address, symbol.variable.type).tobytes()
+
+    @cached_property
+    def has_unset_globals(self) -> bool:
+        """Whether global memory can be unset, as what `malloc` returns is."""
+        return any(_CALLS_MALLOC.search(symbol.function.body or "") for symbol in self._functions)
 
     @cached_property
     def pointer_targets(self) -> list[FunctionSymbol]:

@@ -13,8 +13,10 @@ import numpy as np
 from rtcx_lab.backends.simulator.machine.code import Block, Call, Routine, Site, Slot
 from rtcx_lab.backends.simulator.machine.memory import Storage
 from rtcx_lab.backends.simulator.machine.races import RaceDetector
+from rtcx_lab.backends.simulator.machine.shadows import Shadow
 from rtcx_lab.backends.simulator.machine.trace import UNKNOWN_LINE, Line
 from rtcx_lab.backends.simulator.machine.types import WARP, Array, Fault, align
+from rtcx_lab.backends.simulator.machine.unset_memory import UnsetMemory, shared_shadow
 from rtcx_lab.backends.simulator.races.in_flight import InFlight
 from rtcx_lab.backends.simulator.races.order import Order
 
@@ -44,7 +46,7 @@ class Batch:
 
     def __init__(self, run: Run, first_block: int, block_count: int) -> None:
         self.run: Run = run
-        self.first_block = first_block
+        self.first_block: int = first_block
         self.block_count = block_count
         self.lane_count = block_count * run.lanes_per_block
         self.lanes = run.lanes[: block_count * run.threads_per_block]
@@ -53,6 +55,8 @@ class Batch:
         """For each warp, the lanes that have not exited."""
         self.shared = Storage.zeros(block_count * run.shared.stride)
         self.local = Storage.zeros(self.lane_count * run.stack_stride)
+        self.shared.unset = shared_shadow(run.shared, block_count)
+        self.unset = UnsetMemory()
         self.races = RaceDetector(self) if run.shared.size else None
         self.order = Order(self)
         self.in_flight = InFlight()
@@ -116,6 +120,8 @@ class Frame:
         self.registers = list(routine.registers)
         self.is_private = [False] * len(self.registers)
         """Whether a register's array is its alone, and so can be changed in place."""
+        self.unset: dict[int, Shadow] = {}
+        """The shadows of the registers that are unset in some thread."""
 
 
 class Group:
@@ -213,3 +219,5 @@ def _copy(group: Group, sources: Sequence[Slot], frame: Frame, targets: Sequence
         size = min(source.size, target.size)
         start, to = group.frame.base + source.offset, frame.base + target.offset
         stacks[group.lanes, to : to + size] = stacks[group.lanes, start : start + size]
+        if (shadow := group.batch.local.unset) is not None and not shadow.is_all_set():
+            shadow.copy_in_rows(stacks.shape[1], group.lanes, start, to, size)

@@ -7,6 +7,7 @@ from dataclasses import astuple, dataclass, field
 from typing import Any
 
 from rtcx_lab import _service
+from rtcx_lab.backends.simulator.machine.unwritten import UnwrittenRead
 from rtcx_lab.formats.rows import Dim3
 from rtcx_lab.util.amounts import counted
 
@@ -94,17 +95,6 @@ def race_text(where: str, block: Dim3 | None, sides: Iterable[tuple[Dim3 | None,
     first, second = (f"thread {thread} {access}s it at {place}" for thread, access, place in sides)
     cure = "Put a __syncthreads() between them, or use atomics."
     return f"shared-memory race{where} in block {block}: {first} and {second}. {cure}"
-
-
-@dataclass(frozen=True)
-class UnwrittenRead:
-    """A thread read shared memory that its block had not written. A line is reported once."""
-
-    line: Line
-    variable: str
-    byte: int
-    block: Dim3
-    thread: Dim3
 
 
 @dataclass(frozen=True, repr=False)

@@ -22,6 +22,11 @@ def store(group: Group, access: Access, addresses: Array, values: Sequence[Array
 
 
 def load_from(group: Group, access: Access, places: list[Place], dtype: DType) -> list[Array]:
+    unset = group.batch.unset
+    if unset.replay_origins is not None:
+        return unset.replay_load(group, access, places, dtype)
+    if unset.is_listening:
+        unset.listen(group, access, places, dtype)
     races = group.batch.races
     if races is not None and access.queue is None:
         for place in places:
@@ -41,8 +46,12 @@ def load_from(group: Group, access: Access, places: list[Place], dtype: DType) -
 
 def store_to(access: Access, places: list[Place], values: Sequence[Array]) -> None:
     values = [as_bits(value) for value in values]
-    dtype = values[0].dtype
+    dtype, unset = values[0].dtype, places[0].group.batch.unset
+    if unset.replay_origins is not None:
+        unset.replay_store(access, places, values)
+        return
     for place in places:
+        unset.stored(access, place, dtype.itemsize)
         batch = place.group.batch
         races = batch.races
         if races is not None and access.ordering == "release":

@@ -1,0 +1,108 @@
+"""Runs a library's marked build on copies of memory, to find the unset locals that the optimiser has erased."""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from rtcx_lab.backends.simulator.kernel import KernelDecoder
+from rtcx_lab.backends.simulator.machine.code import DecodedKernel
+from rtcx_lab.backends.simulator.machine.heap import Chunk
+from rtcx_lab.backends.simulator.machine.memory import Region, Storage
+from rtcx_lab.backends.simulator.machine.run import Run
+from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol, Symbols, VariableSymbol
+from rtcx_lab.backends.simulator.scheduler import run_grid
+from rtcx_lab.engine.headers.includes import PRELUDE
+from rtcx_lab.engine.source_map import SourceMap
+from rtcx_lab.errors import KernelFault, LaunchError
+from rtcx_lab.formats.ptx.marks import MARK
+
+_HEAP_OR_LAUNCH = re.compile(r"(?:malloc\w*|\bfree|__cudaCDP\w+),")
+
+
+class MarkedBuild:
+    def __init__(self, modules: Sequence[str], real: Symbols, source_map: SourceMap) -> None:
+        def user_file(path: str) -> str | None:
+            return None if path.endswith(PRELUDE) else source_map.user_file(path)
+
+        self.symbols = _TwinSymbols(modules, user_file, real)
+        self._place = source_map.place
+        self._decoder = KernelDecoder()
+        self._kernels: dict[str, DecodedKernel | None] = {}
+
+    def kernel(self, entry: str) -> DecodedKernel | None:
+        """None if it reaches no mark, or does what copies of memory cannot contain."""
+        if entry not in self._kernels:
+            symbol, kernel = self.symbols.find(entry), None
+            if isinstance(symbol, FunctionSymbol) and self.symbols.may_reach_mark(symbol):
+                with suppress(LaunchError):  # a mark kept code that the simulator lacks from being dropped
+                    kernel = self._decoder.decode(symbol, entry, self._place)
+                if kernel is not None and (not kernel.marks or self.symbols.reaches_beyond_memory(symbol, kernel)):
+                    kernel = None
+            self._kernels[entry] = kernel
+        return self._kernels[entry]
+
+
+def on_copies(run: Run) -> Run:
+    """Gives a run that has not started its own copy of all that it can write."""
+    run.regions = {number: _copied(region) if region.is_global else region for number, region in run.regions.items()}
+    return run
+
+
+def add_unset_locals(marked: Run, real: Run) -> None:
+    """Runs `marked`, if it can tell more than `real` did, and adds the local variables that it finds."""
+    unnamed = [key for key, read in real.unwritten_reads.items() if read.is_unnamed_local]
+    # The real build has the same local arrays, and lacks only their names.
+    if "registers" not in marked.kernel.marks and not unnamed:
+        return
+    with suppress(KernelFault, LaunchError):  # it is not the code that a GPU would run
+        run_grid(marked)
+    reads = marked.unwritten_reads
+    if named := {key: read for key, read in reads.items() if read.kind == "local variable" and read.variable}:
+        for key in unnamed:
+            del real.unwritten_reads[key]
+        real.unwritten_reads.update({key: read for key, read in reads.items() if key in named or read.is_unnamed_local})
+
+
+def _copied(region: Region) -> Region:
+    twin = copy.copy(region)
+    size = len(region.storage.bytes)
+    twin.storage = Storage(np.zeros(size, np.uint8))
+    for start, end in [(region.origin, region.origin + size)] if isinstance(region, Chunk) else region.readable:
+        part = slice(start - region.origin, end - region.origin)
+        twin.storage.bytes[part] = region.storage.bytes[part]
+    return twin
+
+
+class _TwinSymbols(Symbols):
+    """Its functions and variables have the real build's addresses, so that stored pointers mean the same to both."""
+
+    def __init__(self, modules: Sequence[str], file_name: Callable[[str], str | None], real: Symbols) -> None:
+        super().__init__(modules, file_name)
+        self._real = real
+        for symbol in self._functions:
+            if isinstance(twin := real.find(symbol.function.name), FunctionSymbol):
+                symbol.address = twin.address
+
+    def may_reach_mark(self, kernel: FunctionSymbol) -> bool:
+        reachable = (symbol for symbol in self._functions if symbol is kernel or not symbol.function.is_kernel)
+        return any(MARK in (symbol.function.body or "") for symbol in reachable)
+
+    def reaches_beyond_memory(self, entry: FunctionSymbol, kernel: DecodedKernel) -> bool:
+        reached = (symbol for symbol in self._functions if symbol is entry or symbol.address in kernel.routines)
+        return any(_HEAP_OR_LAUNCH.search(symbol.function.body or "") for symbol in reached)
+
+    def region_of(self, symbol: VariableSymbol) -> Region:
+        name = symbol.variable.name
+        twin = self._real.find(name)
+        # Each build numbers the constants that it makes up in its own way.
+        is_made_up = symbol.variable.initializer and (name.startswith(("$", "__")))
+        if symbol.region is None and isinstance(twin, VariableSymbol) and not is_made_up:
+            region = self._real.region_of(twin)
+            assert twin.region is not None
+            symbol.region, self.regions[twin.region] = twin.region, region
+        return super().region_of(symbol)
