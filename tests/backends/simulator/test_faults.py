@@ -206,7 +206,7 @@ def test_a_call_through_a_bad_pointer(kernels):
 @pytest.mark.parametrize(
     ("name", "label", "culprit"),
     [
-        ("tensor_core", "mma", "mma.sync.aligned.m8n8k4"),
+        ("tensor_core", "mma", "mma.sp"),
         ("texture_in_callee", "texture", "mipmaps"),
         ("read_counter", "counter", "%pm0"),
         ("unknown_modifier", "modifier", ".f4e"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rtcx_lab.backends.simulator.instructions import (  # noqa: F401
     allocation,
+    async_copy,
     atomic,
     barrier,
     bits,
@@ -15,7 +16,9 @@ from rtcx_lab.backends.simulator.instructions import (  # noqa: F401
     float,
     integer,
     load_store,
+    matrix_move,
     mbarrier,
+    mma,
     move,
     proxy,
     texture,

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-from functools import reduce
+from functools import partial, reduce
 
+import ml_dtypes
 import numpy as np
 
 from rtcx_lab.backends.simulator.instructions.float import Operation, chained, format_of, rectify, saturate
 from rtcx_lab.backends.simulator.machine.code import Step
 from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes
 from rtcx_lab.backends.simulator.machine.double import direct
-from rtcx_lab.backends.simulator.machine.rounding import MODES, TO_INTEGER, Format, round_to_odd, two_sum
+from rtcx_lab.backends.simulator.machine.matrix import SMALL_FLOATS, to_float
+from rtcx_lab.backends.simulator.machine.rounding import FORMATS, MODES, TO_INTEGER, Format, round_to_odd, two_sum
 from rtcx_lab.backends.simulator.machine.types import DTYPES, FLOATS, INTEGERS, Array, as_bits, uniform, width
 
 _WHOLE = ("u8", "s8", *INTEGERS)
 _INTEGER_MODES = tuple(f"{mode}i" for mode in MODES)
+_FP8_PAIRS = ("e4m3x2", "e5m2x2")
 
 
 @decodes("cvt")
 def _convert(decoder: Decoder) -> Step:
+    if any(modifier in _FP8_PAIRS for modifier in decoder.modifiers):
+        return _convert_fp8(decoder)
     target = decoder.require(*_WHOLE, *FLOATS, "tf32")
     source = decoder.require(*_WHOLE, "f16", "bf16", "f32", "f64")
     if target in _WHOLE:
@@ -26,10 +31,45 @@ def _convert(decoder: Decoder) -> Step:
         return decoder.compute(build(decoder, target, source), target, source)
     if (target, source) == ("f32", "bf16") and not decoder.modifiers:
         return decoder.compute(lambda a: a.astype(np.uint32) << 16, "b32", source)
+    if target == "tf32" and decoder.flag("rna"):
+        return decoder.compute(partial(_to_tf32, is_finite=decoder.flag("satfinite")), target, "b32")
     convert = _to_float(decoder, target, source)
     if target.endswith("x2"):
         return decoder.compute(lambda a, b: convert(a).astype(np.uint32) << 16 | convert(b), target, source, source)
     return decoder.compute(convert, target, source)
+
+
+def _convert_fp8(decoder: Decoder) -> Step:
+    decoder.require("rn")
+    target, source = decoder.require(*_FP8_PAIRS, "f16x2"), decoder.require(*_FP8_PAIRS, "f16x2", "f32")
+    clamp: Operation = rectify if decoder.flag("relu") else np.asarray
+    if target == "f16x2":
+
+        def widen(bits: Array) -> Array:
+            return FORMATS["f16"].narrow(clamp(to_float(bits, source[:-2]))).astype(np.uint32)
+
+        return decoder.compute(lambda a: widen(a >> 8) << 16 | widen(a & 0xFF), target, "b16")
+    decoder.require("satfinite")
+    dtype = SMALL_FLOATS[target[:-2]]
+    largest = float(ml_dtypes.finfo(dtype).max)
+
+    def narrow(value: Array) -> Array:
+        bits = np.clip(clamp(value), -largest, largest).astype(dtype).view(np.uint8)
+        return np.where(np.isnan(value), 0x7F, bits).astype(np.uint16)
+
+    def pack(high: Array, low: Array) -> Array:
+        return np.asarray(narrow(high) << 8 | narrow(low))
+
+    if source == "f32":
+        return decoder.compute(pack, "b16", source, source)
+    return decoder.compute(lambda a: pack(to_float(a >> 16, "f16"), to_float(a & 0xFFFF, "f16")), "b16", source)
+
+
+def _to_tf32(bits: Array, is_finite: bool) -> Array:
+    """Rounds ties away from zero. ptxas does it with these integer steps, which also decide what a NaN gives."""
+    last_place = np.uint32(0x2000)
+    rounded = (bits + np.isfinite(bits.view(np.float32)) * (last_place >> 1)) & ~(last_place - np.uint32(1))
+    return np.asarray(rounded - ~np.isfinite(rounded.view(np.float32)) * last_place if is_finite else rounded)
 
 
 def _integer_to_integer(decoder: Decoder, target: str, source: str) -> Operation:
@@ -67,7 +107,7 @@ def _float_to_integer(decoder: Decoder, target: str, source: str) -> Operation:
 def _to_float(decoder: Decoder, target: str, source: str) -> Operation:
     format_ = format_of(target)
     flushes = decoder.flag("ftz")
-    mode = decoder.take(*MODES, "rna") or "rn"
+    mode = decoder.take(*MODES) or "rn"
     stages = [_from_integer(target, mode) if source in _WHOLE else _widen(source, flushes)]
     if integer_mode := decoder.take(*_INTEGER_MODES):
         stages.append(TO_INTEGER[integer_mode[:-1]])

@@ -64,10 +64,11 @@ def multiply_add(types: Types, a: Array, b: Array, c: Array, *, saturate: bool =
         total = (_integers(a, types.a) @ _integers(b, types.b)).astype(np.int64) + c.view(np.int32)
         return np.asarray(np.clip(total, -(2**31), 2**31 - 1) if saturate else total).astype(np.uint32)
     if types.d == "f64":
-        a, b, c = (each.view(np.float64) for each in (a, b, c))
+        chain: Array = c.view(np.float64).ravel()
         for k in range(a.shape[2]):
-            c = fma(a[:, :, k, None], b[:, None, k], c, mode)
-        return as_bits(c)
+            column, row = np.broadcast_arrays(a[:, :, k, None], b[:, None, k])
+            chain = fma(column.ravel().view(np.float64), row.ravel().view(np.float64), chain, mode)
+        return as_bits(chain).reshape(c.shape)
     d = np.empty(c.shape, unsigned(ELEMENT_BITS[types.d] // 8))
     count = max(1, _PRODUCTS_IN_CACHE // (a.shape[1] * a.shape[2] * b.shape[2]))
     for start in range(0, len(d), count):

@@ -87,8 +87,9 @@ KERNEL call_nothing(unsigned long long address) { reinterpret_cast<void (*)()>(a
 KERNEL tensor_core(double* x) {
   x[0] = 1;
   // Compilers differ on which line of a statement they name.
-#define MMA "mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%2}, {%0, %1};"
-  asm volatile(MMA : "+d"(x[1]), "+d"(x[2]) : "d"(x[3]));  // [mma]
+#define MMA "mma.sp::ordered_metadata.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%0, %1}, {%2, %2}, {%2, %2}, {%0, %1}, %2, 0;"
+  int* words = (int*)x;
+  asm volatile(MMA : "+r"(words[2]), "+r"(words[3]) : "r"(words[4]));  // [mma]
 }
 
 __device__ __noinline__ float fetch(unsigned long long texture) {
