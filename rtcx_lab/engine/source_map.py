@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from rtcx_lab.engine.cache.cache import default_cache
+from rtcx_lab.engine.headers.includes import PRELUDE
 from rtcx_lab.engine.toolchain.discovery import toolchain
 from rtcx_lab.errors import Diagnostic
 
@@ -35,8 +36,9 @@ class SourceMap:
         return self.names.get(path) or self.names.get(path.lstrip("/"), path)
 
     def user_file(self, path: str) -> str | None:
-        """As `file_name`, but None for one of CUDA's headers."""
-        if _CCCL_OR_BUILT_IN.search(path) or (path not in self.names and _is_cuda_header(path)):
+        """As `file_name`, but None for one of CUDA's headers, or the prelude."""
+        is_built_in = _CCCL_OR_BUILT_IN.search(path) or path.endswith(PRELUDE)
+        if is_built_in or (path not in self.names and _is_cuda_header(path)):
             return None
         return self.file_name(path)
 

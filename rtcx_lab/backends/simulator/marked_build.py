@@ -16,7 +16,6 @@ from rtcx_lab.backends.simulator.machine.memory import Region, Storage
 from rtcx_lab.backends.simulator.machine.run import Run
 from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol, Symbols, VariableSymbol
 from rtcx_lab.backends.simulator.scheduler import run_grid
-from rtcx_lab.engine.headers.includes import PRELUDE
 from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.errors import KernelFault, LaunchError
 from rtcx_lab.formats.ptx.marks import MARK
@@ -26,10 +25,7 @@ _HEAP_OR_LAUNCH = re.compile(r"(?:malloc\w*|\bfree|__cudaCDP\w+),")
 
 class MarkedBuild:
     def __init__(self, modules: Sequence[str], real: Symbols, source_map: SourceMap) -> None:
-        def user_file(path: str) -> str | None:
-            return None if path.endswith(PRELUDE) else source_map.user_file(path)
-
-        self.symbols = _TwinSymbols(modules, user_file, real)
+        self.symbols = _TwinSymbols(modules, source_map.user_file, real)
         self._place = source_map.place
         self._decoder = KernelDecoder()
         self._kernels: dict[str, DecodedKernel | None] = {}

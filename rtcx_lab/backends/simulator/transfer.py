@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 from rtcx_lab.backends.cuda.host_arrays import HostArrays
-from rtcx_lab.backends.simulator.machine.memory import simulated_addresses
+from rtcx_lab.backends.simulator.machine.memory import HEAP_REGIONS, REGION_BITS, simulated_addresses
 from rtcx_lab.backends.simulator.program import Program
 from rtcx_lab.cxx.pointers import Offsets, pointers_in, repeated, words_of
 from rtcx_lab.cxx.types import CType
-from rtcx_lab.errors import LaunchError, UnknownNameError
+from rtcx_lab.errors import LaunchError, UnknownNameError, warn_user
 from rtcx_lab.launch.addresses import AddressMap, Bytes, Span, merged
 from rtcx_lab.launch.arrays import ArrayView
 from rtcx_lab.launch.backend import Backend, VariableStorage
@@ -64,6 +64,8 @@ def simulated_memory(
             if variable.type.holds_pointers
         ]
         holders += _arrays_of_pointers(reachable, host.arrays)
+        if home and home.on_gpu:
+            afterwards.callback(_warn_of_heap_pointers, executable.name, holders)
         if holders:
             placed = zip(reachable, simulated_addresses(arrays), strict=True)
             spans = _array_spans([(each.array, address) for each, address in placed if not each.texture])
@@ -153,6 +155,15 @@ def _array_spans(placed: Sequence[tuple[ArrayView, int]]) -> list[tuple[Span, in
         if view.address:
             shifts[address - view.address].append(view.bounds)
     return [(span, span.start + shift) for shift, spans in shifts.items() for span in merged(spans, touching=True)]
+
+
+def _warn_of_heap_pointers(library: str, holders: Sequence[tuple[Bytes, Offsets]]) -> None:
+    regions = (words_of(data)[offsets] >> np.uint64(REGION_BITS) for data, offsets in holders)
+    if any(((each >= HEAP_REGIONS.start) & (each < HEAP_REGIONS.stop)).any() for each in regions):
+        warn_user(
+            f"A simulated kernel of '{library}' left the GPU's memory pointing to the simulator's heap. "
+            "Only simulated launches can follow those pointers."
+        )
 
 
 def _translate(holders: Sequence[tuple[Bytes, Offsets]], addresses: AddressMap) -> None:

@@ -101,6 +101,8 @@ def _sample(decoder: Decoder) -> Step:
         raise Unsupported("offsets or a depth comparison" if len(results) == 4 else "a sparse texture")
     registers, writers = list(map(decoder.meaning, results)), [decoder.destination(each, type_) for each in results]
     site, dtype = decoder.site, DTYPES[type_]
+    if site.line is None:  # where CUDA's function is not inlined, it copies all four channels, whichever are wanted
+        registers = []
 
     def step(group: Group) -> None:
         used = [number for number, each in enumerate(registers) if isinstance(each, Register) and each.is_read]

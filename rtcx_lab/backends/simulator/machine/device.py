@@ -57,8 +57,8 @@ class Device:
         self.null_advice = ""
         """Why a pointer may be null."""
 
-        self.buffers = Heap()
-        """The device runtime's own memory."""
+        self.buffers = Heap(is_global=False)
+        """For children's parameters. Like the kernel's own, they are not counted, and may have unset members."""
         self.unlaunched: dict[int, tuple[FunctionSymbol, LaunchShape]] = {}
         """By the address of the buffer that their parameters are being written to."""
         self.children: list[Child] = []

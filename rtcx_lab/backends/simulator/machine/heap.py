@@ -32,9 +32,9 @@ class Chunk(Region):
 
     extents: list[Extent]
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, is_global: bool) -> None:
         self.number = HEAP_REGIONS[next(_serial) % len(HEAP_REGIONS)]
-        super().__init__(Storage.zeros(size), region_address(self.number), [], is_global=True)
+        super().__init__(Storage.zeros(size), region_address(self.number), [], is_global)
         self.freed: dict[int, str] = {}
         """By an allocation's start, when it was freed, such as "at demo:5"."""
         self._size, self._used = size, 0
@@ -83,7 +83,8 @@ class Chunk(Region):
 
 
 class Heap:
-    def __init__(self) -> None:
+    def __init__(self, is_global: bool = True) -> None:
+        self._is_global = is_global
         self.chunks: dict[int, Chunk] = {}
         self.used = 0
         self.lock = threading.RLock()
@@ -94,7 +95,7 @@ class Heap:
         with self.lock:
             alignment = max(alignment, GRANULE)
             if self._open is None or (address := self._open.add(name, size, alignment)) is None:
-                full, self._open = self._open, Chunk(max(_CHUNK_BYTES, align(size, GRANULE)))
+                full, self._open = self._open, Chunk(max(_CHUNK_BYTES, align(size, GRANULE)), self._is_global)
                 self.chunks[self._open.number] = self._open
                 if full is not None:
                     self._drop_if_empty(full)

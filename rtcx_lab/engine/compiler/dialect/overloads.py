@@ -57,8 +57,21 @@ _BIT_COUNTS = {
 }
 _WIDTHS = {"": "unsigned", "l": "unsigned long", "ll": "unsigned long long"}
 _BUILTINS = {f"__builtin_{name}{suffix}": (name, suffix) for name in _BIT_COUNTS for suffix in _WIDTHS}
+# nvcc's headers let device code leave out these calls' last argument, a stream or flags.
+_ENDING_IN_ZERO = {
+    "cudaMemcpyAsync": ("void*", "const void*", "size_t", "cudaMemcpyKind"),
+    "cudaMemsetAsync": ("void*", "int", "size_t"),
+    "cudaEventRecord": ("cudaEvent_t",),
+    "cudaStreamWaitEvent": ("cudaStream_t", "cudaEvent_t"),
+}
+# NVRTC declares it, and does not define it.
+_TYPED_MALLOC = (
+    "template <class __T> static __inline__ __device__ cudaError_t cudaMalloc(__T** __at, size_t __size) "
+    "{ return cudaMalloc((void**)__at, __size); }"
+)
+RUNTIME_CALLS = frozenset((*_ENDING_IN_ZERO, "cudaMalloc"))
 MATH = frozenset((*_PROMOTING, *RENAMEABLE))
-NAMES = frozenset((*MATH, *_CLASSIFYING, *ATOMICS, *_BUILTINS))
+NAMES = frozenset((*MATH, *_CLASSIFYING, *ATOMICS, *_BUILTINS, *RUNTIME_CALLS))
 BY_STANDARD = {"c++03": frozenset[str](), "c++11": NAMES.difference(_BUILTINS)}
 
 
@@ -77,6 +90,8 @@ def declarations(names: frozenset[str], renamed: frozenset[str], namespaces: tup
             lines.append(_atomic(name))
         elif name in _BUILTINS:
             lines.append(_bit_count(*_BUILTINS[name]))
+        elif name in RUNTIME_CALLS:
+            lines.append(_ending_in_zero(name) if name in _ENDING_IN_ZERO else _TYPED_MALLOC)
     if "pow" in names - renamed:
         # A call to NVRTC's pow(float, int) is then ambiguous, and the source is compiled again with `pow` renamed.
         lines.append("inline namespace __rtcx_ambiguous { __device__ double pow(float, int); }")
@@ -125,6 +140,14 @@ def _atomic(name: str) -> str:
         f"-> decltype(({long}){call}) {{ return {call}; }}"
         for long in ("unsigned long", "long")
     )
+
+
+def _ending_in_zero(name: str) -> str:
+    types = _ENDING_IN_ZERO[name]
+    params = "".join(f"{type_} __{n}, " for n, type_ in enumerate(types))
+    call = f"{name}({''.join(f'__{n}, ' for n in range(len(types)))}0)"
+    head = f"template <{_EMPTY_PACK}> __device__ __forceinline__ cudaError_t"
+    return f"{head} {name}({params}__None...) {{ return {call}; }}"
 
 
 def _bit_count(name: str, suffix: str) -> str:

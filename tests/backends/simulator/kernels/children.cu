@@ -88,10 +88,10 @@ __global__ void release(int* x) { cudaFree(x); }
 
 KERNEL copy_through_heap(int* x, int count, int extra) {
   int* copy;
-  cudaMalloc((void**)&copy, count * sizeof(int));
-  cudaMemcpyAsync(copy, x, count * sizeof(int), cudaMemcpyDeviceToDevice, 0);
-  cudaMemsetAsync(x, 1, count * sizeof(int), 0);
-  cudaMemcpyAsync(x + count + extra, copy, count * sizeof(int), cudaMemcpyDeviceToDevice, 0);  // [copy]
+  cudaMalloc(&copy, count * sizeof(int));
+  cudaMemcpyAsync(copy, x, count * sizeof(int), cudaMemcpyDeviceToDevice);
+  cudaMemsetAsync(x, 1, count * sizeof(int));
+  cudaMemcpyAsync(x + count + extra, copy, count * sizeof(int), cudaMemcpyDeviceToDevice);  // [copy]
   release<<<1, 1>>>(copy);
 }
 

@@ -94,7 +94,7 @@ THRUST_HEADERS = """
 
 
 def thrust_calls(rng):
-    """Without the sorts: Thrust's own call malloc, which the simulator lacks."""
+    """Without the sorts: Thrust's own take their buffers from the heap."""
     top = "".join(f"#include <thrust/{name}.h>\n" for name in THRUST_HEADERS.split())
     top += """struct Odd { __device__ bool operator()(int x) const { return x & 1; } };
         struct ByHalf { __device__ bool operator()(int a, int b) const { return a / 2 < b / 2; } };
