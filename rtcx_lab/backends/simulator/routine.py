@@ -62,6 +62,8 @@ class _Builder:
         self._operations: list[Operation] = []
         self._polling: set[Block] = set()
         self._timed: set[Block] = set()
+        self._gated: Block | None = None
+        """The block after the latest gate, in which warps are whole."""
         # Debug builds label nearly every instruction, and such labels shouldn't cut blocks.
         self._targets = _branch_targets(symbol)
 
@@ -109,6 +111,9 @@ class _Builder:
 
     def _add_operation(self, decoder: Decoder) -> None:
         action = decode(decoder)
+        if decoder.gate is not None and self._blocks[-1] is not self._gated:
+            self._end_block(decoder.gate)
+            self._gated = self._blocks[-1]
         block = self._blocks[-1]
         self._decoders.append(decoder)
         self._operations.append(Operation(decoder, block, len(block.steps) if callable(action) else None))

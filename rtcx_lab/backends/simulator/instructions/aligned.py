@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 
-from rtcx_lab.backends.simulator.machine.code import Reader, Step, Writer
+import numpy as np
+
+from rtcx_lab.backends.simulator.machine.code import Reader, Step, Stuck, Wait, Writer
 from rtcx_lab.backends.simulator.machine.decoder import Decoder, items
 from rtcx_lab.backends.simulator.machine.fragments import Layout
 from rtcx_lab.backends.simulator.machine.threads import Group, warp_masks
@@ -12,13 +14,16 @@ from rtcx_lab.backends.simulator.machine.types import FULL_MASK, WARP, Array, Fa
 from rtcx_lab.formats.ptx.syntax import Operand
 
 _SHAPE = re.compile(r"m(\d+)n(\d+)k(\d+)")
+_ADVICE = "Every branch and early return before it must be the same for the whole warp."
 
 
 def aligned(decoder: Decoder, step: Step) -> Step:
-    """Makes `step` run only on whole warps."""
+    """Makes a warp's lanes wait for each other before `step`, and fail unless all 32 come."""
     decoder.require("sync")
     decoder.flag("aligned")
     name = decoder.instruction.mnemonic.partition(".sync")[0]
+    why = f"All 32 lanes of a warp must reach the same `{name}`. {_ADVICE}"
+    decoder.gate = Wait(_has_all_live_lanes, lambda group: None, lambda group: Stuck(f"`{name}`", why, 0, blame=1))
 
     def checked(group: Group) -> None:
         if group.size != WARP * group.warp_count:
@@ -28,6 +33,13 @@ def aligned(decoder: Decoder, step: Step) -> Step:
     return checked
 
 
+def _has_all_live_lanes(group: Group) -> Array:
+    if group.size == WARP * group.warp_count:
+        return np.ones(1, bool)
+    live = group.batch.live_masks
+    return np.asarray(warp_masks(group.lanes, len(live)) == live).take(group.lanes >> 5)
+
+
 def _missing_lanes(name: str, group: Group) -> Fault:
     masks = warp_masks(group.lanes).take(group.lanes >> 5)
     row = int((masks != FULL_MASK).argmax())
@@ -35,7 +47,7 @@ def _missing_lanes(name: str, group: Group) -> Fault:
     if lane % run.lanes_per_block | (WARP - 1) >= run.threads_per_block:
         advice = f"A block of {run.threads_per_block} threads ends in a partial warp. Launch a multiple of 32."
     else:
-        advice = "Every branch and early return before it must be the same for the whole warp."
+        advice = _ADVICE
     problem = f"`{name}` needs all 32 lanes of a warp, but {mask.bit_count()} reached it (mask {mask:#010x})"
     return Fault(f"{problem}\n{advice}", lane)
 

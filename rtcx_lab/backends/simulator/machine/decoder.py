@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from rtcx_lab.backends.simulator.machine.clusters import own_address
-from rtcx_lab.backends.simulator.machine.code import Ending, Reader, Site, Slot, Step, Writer
+from rtcx_lab.backends.simulator.machine.code import Ending, Reader, Site, Slot, Step, Wait, Writer
 from rtcx_lab.backends.simulator.machine.memory import PARAMETER_REGION, region_address
 from rtcx_lab.backends.simulator.machine.names import KernelParameter, Meaning, Names
 from rtcx_lab.backends.simulator.machine.registers import Register, reader, writer
@@ -54,6 +54,8 @@ class Decoder:
         """The registers that it reads other than as addresses, each with the widest type that it reads."""
         self.polls = False
         """Whether it reads memory in a way that a thread may use to wait for another."""
+        self.gate: Wait | None = None
+        """Where a warp's lanes meet before they run it."""
 
     def take(self, *choices: str) -> str | None:
         """Removes and returns the first modifier that is among the choices."""
