@@ -17,6 +17,7 @@ from rtcx_lab.backends.simulator.machine.memory import (
     Storage,
     region_address,
 )
+from rtcx_lab.backends.simulator.machine.shadows import ByteShadow
 from rtcx_lab.backends.simulator.machine.types import Array, Fault, align
 
 GRANULE = 16
@@ -97,6 +98,7 @@ class Heap:
             if self._open is None or (address := self._open.add(name, size, alignment)) is None:
                 full, self._open = self._open, Chunk(max(_CHUNK_BYTES, align(size, GRANULE)), self._is_global)
                 self.chunks[self._open.number] = self._open
+                self._open.storage.unset = ByteShadow.unset(len(self._open.storage.bytes))
                 if full is not None:
                     self._drop_if_empty(full)
                 return self.allocate(name, size, alignment)

@@ -8,10 +8,6 @@ import numpy as np
 
 from rtcx_lab.backends.simulator.machine.types import Array, DType, unsigned
 
-# An origin, from its low bits up: whether arithmetic has used the value, the lane that read it, the byte that it read,
-# and the number of its `Source`. 0 is none.
-COMPUTED = 1
-LANE_SHIFT, BYTE_SHIFT, SOURCE_SHIFT = 1, 21, 42
 _EVERY_BIT = 0xFF
 
 

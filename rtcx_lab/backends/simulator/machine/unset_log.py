@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.machine.shadows import BYTE_SHIFT, COMPUTED, LANE_SHIFT, SOURCE_SHIFT, Shadow
+from rtcx_lab.backends.simulator.machine.origins import COMPUTED, MOST_SOURCES, lane_and_byte, new_origins, source_of
+from rtcx_lab.backends.simulator.machine.shadows import Shadow
 from rtcx_lab.backends.simulator.machine.trace import Line
 from rtcx_lab.backends.simulator.machine.types import Array, spread
 from rtcx_lab.backends.simulator.machine.unwritten import Kind, UnwrittenRead, Use
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from rtcx_lab.backends.simulator.machine.code import Site
     from rtcx_lab.backends.simulator.machine.threads import Group
 
-_LANE_MASK, _BYTE_MASK = (1 << BYTE_SHIFT - LANE_SHIFT) - 1, (1 << SOURCE_SHIFT - BYTE_SHIFT) - 1
 _LARGEST_ELEMENT = 1 << 16
 
 
@@ -39,26 +39,24 @@ class UnsetLog:
         self._numbers: dict[Source, int] = {}
 
     def origins(self, source: Source, lanes: Array, offsets: Array | int = 0) -> Array:
-        if source not in self._numbers:
+        if source not in self._numbers and len(self._sources) < MOST_SOURCES:
             self._numbers[source] = len(self._sources)
             self._sources.append(source)
-        place = (offsets & _BYTE_MASK) << BYTE_SHIFT | lanes.astype(np.int64) << LANE_SHIFT
-        return np.asarray(self._numbers[source] << SOURCE_SHIFT | place)
+        return new_origins(self._numbers.get(source, MOST_SOURCES - 1), lanes, offsets)
 
     def report(self, group: Group, site: Site, use: Use, shadow: Shadow) -> None:
         batch, run = group.batch, group.batch.run
         rows = np.flatnonzero(spread(shadow.bits, group.size))
         origins = spread(shadow.origins, group.size).take(rows)
-        for first in np.unique(origins >> SOURCE_SHIFT, return_index=True)[1].tolist():
-            origin = int(origins[first])
-            source = self._sources[origin >> SOURCE_SHIFT]
+        for number, first in zip(*np.unique(source_of(origins), return_index=True), strict=True):
+            source = self._sources[number]
             # CUB works on every slot of a partial tile, and then drops the results of the empty ones.
             if use == "branch" and site.in_library and source.in_library:
                 continue
-            variable, byte = source.variable, origin >> BYTE_SHIFT & _BYTE_MASK
+            variable, (lane, byte) = source.variable, lane_and_byte(int(origins[first]))
             if source.kind == "shared memory":
                 variable, byte = run.shared.describe(byte)
-            block, thread = run.identify(batch.first_block, origin >> LANE_SHIFT & _LANE_MASK)
+            block, thread = run.identify(batch.first_block, lane)
             user = run.identify(batch.first_block, int(group.lanes[rows[first]]))
             read = UnwrittenRead(source.line, variable, byte, block, thread, source.kind, use, group.line(site), *user)
             run.unwritten_reads.setdefault(read.key, read)
@@ -80,7 +78,7 @@ class UnsetLog:
                         counted |= is_member * np.uint64(0xFF << 8 * byte)
         if not site.in_library:
             # In raw storage, nothing tells padding from a member but that padding is only ever copied.
-            is_shuffled = np.array([source.kind == "shuffle" for source in self._sources]).take(origins >> SOURCE_SHIFT)
+            is_shuffled = np.array([source.kind == "shuffle" for source in self._sources]).take(source_of(origins))
             counted[~is_typed & ((origins & COMPUTED != 0) | is_shuffled)] = ~np.uint64(0)
         self.report(group, site, "stored result", Shadow(bits & counted, origins))
 

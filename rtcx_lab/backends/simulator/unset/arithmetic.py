@@ -11,8 +11,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from rtcx_lab.backends.simulator.machine.code import Step
+from rtcx_lab.backends.simulator.machine.origins import COMPUTED, computed, weight_of, with_weights
 from rtcx_lab.backends.simulator.machine.registers import Register
-from rtcx_lab.backends.simulator.machine.shadows import COMPUTED, Shadow
+from rtcx_lab.backends.simulator.machine.shadows import Shadow
 from rtcx_lab.backends.simulator.machine.threads import Group
 from rtcx_lab.backends.simulator.machine.types import BITS, DTYPES, INTEGERS, Array, as_bits, width
 from rtcx_lab.backends.simulator.unset.operation import Operation
@@ -81,19 +82,19 @@ def _rule(operation: Operation, step: Step) -> Rule:
     if opcode in ("xor", "lop3"):
         return _flipping(operation, step, lambda changed, total: changed, each_alone=True, computes=opcode == "xor")
     if opcode in ("add", "sub") and is_plain_integer:
-        return _flipping(operation, step, lambda changed, total: changed | total.bits, each_alone=opcode == "sub")
+        return _adding(operation, step)
     if opcode in ("mul", "mad") and is_plain_integer:
         return _flipping(operation, step, lambda changed, total: changed | -changed, each_alone=True)
     if opcode in _ACROSS_LANES or (opcode == "cvt" and is_packed):
         return _flipping(operation, step, lambda changed, total: _whole_halves(changed))
     if is_packed and opcode != "setp":
-        return lambda group, unset, total: [Shadow(_whole_halves(total.bits), total.origins | COMPUTED)]
+        return lambda group, unset, total: [Shadow(_whole_halves(total.bits), computed(total.origins))]
     return _tainting(operation)
 
 
 def _tainting(operation: Operation) -> Rule:
     masks = [every_bit(register.dtype) for register in operation.decoder.writes]
-    return lambda group, unset, total: [Shadow((total.bits != 0) * mask, total.origins | COMPUTED) for mask in masks]
+    return lambda group, unset, total: [Shadow((total.bits != 0) * mask, computed(total.origins)) for mask in masks]
 
 
 def _whole_halves(bits: Array) -> Array:
@@ -120,7 +121,7 @@ def _flipping(
             origins = warp_origins(group.lanes, total).take(group.lanes >> 5)
         changes = changed_by_flipping(group, step, unset, results, overwritten, each_alone=each_alone)
         return [
-            Shadow(widen(changed, total) & every_bit(register.dtype), origins | COMPUTED if computes else origins)
+            Shadow(widen(changed, total) & every_bit(register.dtype), computed(origins) if computes else origins)
             for register, changed in zip(results, changes, strict=True)
         ]
 
@@ -147,6 +148,23 @@ def _operands(operation: Operation, *types: str) -> Callable[[Group], list[tuple
     pairs = zip(decoder.operands[1:], types, strict=True)
     readers = [(decoder.source(operand, type_), operation.register(operand)) for operand, type_ in pairs]
     return lambda group: [(read(group), operation.shadow(group, register) or SET) for read, register in readers]
+
+
+def _adding(operation: Operation, step: Step) -> Rule:
+    """A difference can cancel what is unset: CUB's exclusive sum is its inclusive sum less the input."""
+    subtracts = operation.decoder.opcode == "sub"
+    carry = _flipping(operation, step, lambda changed, total: changed | total.bits, each_alone=subtracts)
+    terms = [operation.register(operand) for operand in operation.decoder.operands[1:]]
+
+    def rule(group: Group, unset: Unset, total: Shadow) -> list[Shadow]:
+        ((bits, _),) = carry(group, unset, total)
+        shadows = (dict(unset).get(term, SET) if term else SET for term in terms)
+        a, b = (weight_of(shadow.origins) * (shadow.bits != 0) for shadow in shadows)
+        if subtracts:
+            bits = bits * ((a != b) | (a == 0))
+        return [Shadow(bits, with_weights(total.origins | COMPUTED, a - b if subtracts else a + b))]
+
+    return rule
 
 
 def _selecting(operation: Operation) -> Rule:
@@ -178,6 +196,6 @@ def _comparing(operation: Operation) -> Rule:
             is_open = (total.bits != 0) & ((a ^ b) & ~total.bits == 0)
         else:
             is_open = below(a & ~of_a, b | of_b) != below(a | of_a, b & ~of_b)
-        return [Shadow(is_open.astype(np.uint64), total.origins | COMPUTED)] * len(operation.decoder.writes)
+        return [Shadow(is_open.astype(np.uint64), computed(total.origins))] * len(operation.decoder.writes)
 
     return rule

@@ -9,7 +9,8 @@ import numpy as np
 
 from rtcx_lab.backends.simulator.machine.code import Collective, Reader, Writer
 from rtcx_lab.backends.simulator.machine.decoder import items
-from rtcx_lab.backends.simulator.machine.shadows import COMPUTED, Shadow
+from rtcx_lab.backends.simulator.machine.origins import computed
+from rtcx_lab.backends.simulator.machine.shadows import Shadow
 from rtcx_lab.backends.simulator.machine.threads import Group
 from rtcx_lab.backends.simulator.machine.types import Array, as_bits
 from rtcx_lab.backends.simulator.machine.unset_log import Source
@@ -94,4 +95,4 @@ def _combined(
     if not collective.mnemonic.startswith("vote"):
         changed = (changed != 0) * np.uint64(0xFFFFFFFF)
     origins = warp_origins(lanes, Shadow(bits, origins)).take(lanes >> 5)
-    return _packed(len(lanes), Shadow(changed, origins | COMPUTED)), *results
+    return _packed(len(lanes), Shadow(changed, computed(origins))), *results

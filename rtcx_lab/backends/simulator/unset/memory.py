@@ -11,7 +11,8 @@ from rtcx_lab.backends.simulator.instructions.load_store import take_space
 from rtcx_lab.backends.simulator.machine.access import Access, locate
 from rtcx_lab.backends.simulator.machine.code import Step
 from rtcx_lab.backends.simulator.machine.decoder import items
-from rtcx_lab.backends.simulator.machine.shadows import COMPUTED, Shadow
+from rtcx_lab.backends.simulator.machine.origins import computed
+from rtcx_lab.backends.simulator.machine.shadows import Shadow
 from rtcx_lab.backends.simulator.machine.threads import Group
 from rtcx_lab.backends.simulator.machine.types import DTYPES, Array, spread
 from rtcx_lab.backends.simulator.machine.unset_memory import Shadows
@@ -106,7 +107,7 @@ def updating(operation: Operation, step: Step) -> Step:
 
 
 def _computed(shadow: Shadow | None, mask: np.uint64) -> Shadow | None:
-    return shadow and Shadow((shadow.bits != 0) * mask, shadow.origins | COMPUTED)
+    return shadow and Shadow((shadow.bits != 0) * mask, computed(shadow.origins))
 
 
 @contextmanager
