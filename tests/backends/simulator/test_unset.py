@@ -28,10 +28,14 @@ WRONG = {
     "absent_lanes": ("shuffle", "", "stored result", 0),
     "outside_the_mask": ("shuffle", "", "stored result", 8),
     "voted": ("shared memory", "flags", "stored result", 0),
+    "not_cancelled": ("shared memory", "tile", "stored result", 0),
+    "allocated": ("allocated memory", "", "stored result", 0),
+    "one_row_more": ("shared memory", "a", "stored result", 5),
+    "no_fill": ("local variable", "product", "stored result", 0),
     "other_half": ("shared memory", "tile", "stored result", 0),
 }
 RIGHT = ["guarded_use", "selected_away", "one_byte_of_a_word", "one_half", "ignored_lanes", "exchanged"]
-RIGHT += ["filled_by_a_call"]
+RIGHT += ["filled_by_a_call", "cancelled", "partial_rows"]
 
 
 def line(label):
@@ -109,3 +113,33 @@ def test_a_local_of_another_fragments_header(output):
     caller = rtcx.compile("__device__ int pick(int);\n__global__ void k(int* o) { *o = pick(*o); }", name="caller")
     with pytest.warns(RtcxWarning, match="at caller:2, .* `picked`, declared at pick.cuh:2"):
         rtcx.link([caller, helper]).k.simulate[1, 1](np.ones(1, "int32"))
+
+
+PARTIAL_TILE = """#include <cub/block/block_load.cuh>
+#include <cub/block/block_scan.cuh>
+#include <cub/block/block_store.cuh>
+__global__ void prefix_sum(long long* x, int loaded, int stored) {
+  using Load = cub::BlockLoad<long long, 64, 3, cub::BLOCK_LOAD_TRANSPOSE>;
+  using Scan = cub::BlockScan<long long, 64, cub::BLOCK_SCAN_WARP_SCANS>;
+  __shared__ struct { Load::TempStorage load; Scan::TempStorage scan; } storage;
+  long long items[3];
+  Load(storage.load).Load(x, items, loaded);
+  Scan(storage.scan).ExclusiveSum(items, items);
+  cub::StoreDirectBlocked(threadIdx.x, x, items, stored);
+}
+"""
+
+
+def test_cubs_partial_tile_is_reported_only_past_its_end():
+    kernel, x = rtcx.compile(PARTIAL_TILE, name="tile").prefix_sum, np.ones(192, "int64")
+    assert kernel.simulate[1, 64](x, 100, 101).unwritten_reads == ()
+    with pytest.warns(RtcxWarning, match=r"never set is stored as a result, at tile:11, .* thread \(33, 0, 0\)"):
+        kernel.simulate[1, 64](x, 100, 102)
+
+
+def test_a_fault_names_the_unset_value_that_came_before_it():
+    source = "__global__ void k(int* o) {\n  int at;\n  if (*o > 9) at = *o;\n  o[at - 1] = 1;\n}"
+    with pytest.raises(
+        rtcx.KernelFault, match=r"(?s)out-of-bounds.*decides an address, at lost:4.*`at`, declared at lost:2"
+    ):
+        rtcx.compile(source, name="lost").k.simulate[1, 1](np.zeros(4, "int32"))

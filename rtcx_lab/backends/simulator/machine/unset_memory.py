@@ -51,7 +51,7 @@ class UnsetMemory:
         """Whether a load should leave its shadows in `loaded`."""
         self.loaded: Shadows | None = None
         self.replay_origins: Array | None = None
-        """While it is set, loads and stores move unset bits in place of values, and have no other effect."""
+        """One for each warp. While it is set, loads and stores move unset bits in place of values, and have no other effect."""
 
     def listen(self, group: Group, access: Access, places: list[Place], dtype: DType) -> None:
         if any(_may_be_unset(place, access.size) for place in places):
@@ -59,9 +59,15 @@ class UnsetMemory:
             self.loaded = [self.read(group, access.site, places, dtype, element) for element in range(count)]
 
     def replay_load(self, group: Group, access: Access, places: list[Place], dtype: DType) -> list[Array]:
-        shadows = (self.read(group, access.site, places, dtype, each) for each in range(access.size // dtype.itemsize))
-        words = (np.zeros(group.size, np.uint64) if shadow is None else shadow.bits for shadow in shadows)
-        return [bits.astype(unsigned(dtype.itemsize)).view(dtype) for bits in words]
+        assert self.replay_origins is not None
+        values = []
+        for element in range(access.size // dtype.itemsize):
+            values.append(np.zeros(group.size, dtype))
+            if (shadow := self.read(group, access.site, places, dtype, element)) is not None:
+                rows = np.flatnonzero(shadow.bits)[::-1]
+                self.replay_origins[group.lanes.take(rows) >> 5] = shadow.origins.take(rows)
+                values[-1].view(unsigned(dtype.itemsize))[:] = shadow.bits
+        return values
 
     def replay_store(self, access: Access, places: list[Place], values: Sequence[Array]) -> None:
         for place in places:

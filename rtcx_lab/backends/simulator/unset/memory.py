@@ -127,12 +127,11 @@ def loading_matrices(operation: Operation, step: Step) -> Step:
     can_replay = set(decoder.reads).isdisjoint(decoder.writes)
 
     def load(group: Group) -> None:
-        loaded = _loaded_by(step, group)
-        if not can_replay or (first := next(filter(None, loaded or ()), None)) is None:
+        if _loaded_by(step, group) is None or not can_replay:
             set_results(group)
             return
         values = [bits.read(group) for _, bits in results]
-        origins = _spread_over_warps(group, first)
+        origins = np.zeros((int(group.lanes[-1]) >> 5) + 1, np.int64)
         with _replaying(group, origins):
             step(group)
         for (register, bits), value in zip(results, values, strict=True):
@@ -140,12 +139,6 @@ def loading_matrices(operation: Operation, step: Step) -> Step:
             bits.write(group, value)
 
     return load
-
-
-def _spread_over_warps(group: Group, shadow: Shadow) -> Array:
-    """An origin for each warp, from the shadow of any one of an instruction's loads."""
-    origin = shadow.origins[(shadow.bits != 0).argmax()]
-    return np.full((int(group.lanes[-1]) >> 5) + 1, origin)
 
 
 def storing_matrices(operation: Operation, step: Step) -> Step:

@@ -1,5 +1,6 @@
 // Kernels that use a value that was never set, and then their correct relatives. Each takes (int* o, int n).
 #include <cuda_fp16.h>
+#include <mma.h>
 
 #define KERNEL(name) __global__ void name(int* o, int n)
 #define TILE __shared__ int
@@ -220,3 +221,53 @@ __global__ void padding_and_a_member(Padded* typed, char* raw, int n) {
   __syncthreads();
   typed[threadIdx.x] = tile[31 - threadIdx.x];
 }
+
+KERNEL(cancelled) {
+  int mine, sum;
+  if (threadIdx.x < n) mine = o[threadIdx.x];
+  sum = mine;
+  for (int d = 1; d < 32; d *= 2) {
+    int other = __shfl_up_sync(~0u, sum, d);
+    if (threadIdx.x >= d) sum += other;
+  }
+  if (threadIdx.x <= n) o[64 + threadIdx.x] = sum - mine;
+}
+
+KERNEL(not_cancelled) {
+  __shared__ int tile[64];
+  int difference = tile[threadIdx.x + o[0]] - tile[threadIdx.x];  // [not_cancelled from]
+  o[64 + threadIdx.x] = difference;  // [not_cancelled use]
+}
+
+KERNEL(allocated) {
+  int* mine = (int*)malloc(8);
+  mine[0] = n;
+  o[64 + threadIdx.x] = mine[o[0]];  // [allocated from] [allocated use]
+  free(mine);
+}
+
+// Only the first `n` rows of A are filled, and only the first `kept` rows of the product are stored.
+__device__ void partial_product(int* o, int n, int kept, bool clears) {
+  using namespace nvcuda::wmma;
+  __shared__ __align__(32) half a[16 * 16], b[16 * 16];
+  __shared__ __align__(32) float c[16 * 16];
+  for (int i = threadIdx.x; i < 16 * 16; i += 32) {
+    if (i / 16 < n) a[i] = __int2half_rn(1);
+    b[i] = __int2half_rn(i % 2);
+  }
+  __syncthreads();
+  fragment<matrix_a, 16, 16, 16, half, row_major> left;
+  fragment<matrix_b, 16, 16, 16, half, row_major> right;
+  fragment<nvcuda::wmma::accumulator, 16, 16, 16, float> product;  // [no_fill from]
+  if (clears) fill_fragment(product, 0);
+  load_matrix_sync(left, a, 16);  // [one_row_more from]
+  load_matrix_sync(right, b, 16);
+  mma_sync(product, left, right, product);
+  store_matrix_sync(c, product, 16, mem_row_major);
+  __syncthreads();
+  if (threadIdx.x < kept) o[threadIdx.x] = c[16 * threadIdx.x + 1];  // [one_row_more use] [no_fill use]
+}
+
+KERNEL(partial_rows) { partial_product(o, n - 3, n - 3, true); }
+KERNEL(one_row_more) { partial_product(o, n - 3, n - 2, true); }
+KERNEL(no_fill) { partial_product(o, 16, n, false); }
