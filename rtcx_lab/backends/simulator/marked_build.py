@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
@@ -62,6 +62,19 @@ def add_unset_locals(marked: Run, real: Run) -> None:
         for key in unnamed:
             del real.unwritten_reads[key]
         real.unwritten_reads.update({key: read for key, read in reads.items() if key in named or read.is_unnamed_local})
+
+
+@contextmanager
+def blaming_unset_values(real: Run, marked: Run | None) -> Iterator[None]:
+    """Adds to a fault's message the first unset value that chose an address or a branch, since it may be the cause."""
+    try:
+        yield
+    except KernelFault as fault:
+        if marked is not None and not marked.exited_threads and fault.kind != "timeout":
+            add_unset_locals(marked, real)
+        if reads := [read for read in real.unwritten_reads.values() if read.use in ("address", "branch")]:
+            fault.args = (f"{fault}\nIn this launch, {reads[0].describe(real.spell)}",)
+        raise
 
 
 def _copied(region: Region) -> Region:

@@ -21,7 +21,7 @@ from rtcx_lab.backends.simulator.machine.shared import OFFSET_BITS
 from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol, Symbols, VariableSymbol
 from rtcx_lab.backends.simulator.machine.trace import Trace, describe_race
 from rtcx_lab.backends.simulator.machine.types import Array, Unsupported
-from rtcx_lab.backends.simulator.marked_build import MarkedBuild, add_unset_locals, on_copies
+from rtcx_lab.backends.simulator.marked_build import MarkedBuild, add_unset_locals, blaming_unset_values, on_copies
 from rtcx_lab.backends.simulator.parameters import at_ptx_offsets
 from rtcx_lab.engine.source_map import SourceMap
 from rtcx_lab.errors import ArgumentError, LaunchError, UnknownNameError, warn_user
@@ -91,7 +91,8 @@ class Program:
             with span("launch", name, "simulated") as launched:
                 launched.details.update(grid=shape.grid, block=shape.block, shared_bytes=shape.shared_bytes)
                 marked = self._marked_run(entry, shape, arguments, run)
-                messages = self._run_with_children(run, arguments, start, marked)
+                with blaming_unset_values(run, marked):
+                    messages = self._run_with_children(run, arguments, start, marked)
         for message in messages:
             warn_user(message)
         return Trace(

@@ -51,7 +51,7 @@ class UnsetMemory:
         """Whether a load should leave its shadows in `loaded`."""
         self.loaded: Shadows | None = None
         self.replay_origins: Array | None = None
-        """One for each warp. While it is set, loads and stores move unset bits in place of values, and have no other effect."""
+        """For each warp. While it is set, loads and stores move unset bits in place of values, and do nothing else."""
 
     def listen(self, group: Group, access: Access, places: list[Place], dtype: DType) -> None:
         if any(_may_be_unset(place, access.size) for place in places):
