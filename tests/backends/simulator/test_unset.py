@@ -138,7 +138,7 @@ def test_cubs_partial_tile_is_reported_only_past_its_end():
 
 
 def test_a_fault_names_the_unset_value_that_came_before_it():
-    source = "__global__ void k(int* o) {\n  int at;\n  if (*o > 9) at = o[1];\n  o[at - 1] = 1;\n}"
+    source = "__global__ void k(int* o) {\n  int at;\n  if (*o > 9) at = o[1];\n  o[at] = 1;\n  o[9] = 2;\n}"
     with pytest.raises(
         rtcx.KernelFault, match=r"(?s)out-of-bounds.*decides an address, at lost:4.*`at`, declared at lost:2"
     ):
