@@ -68,7 +68,7 @@ class Program:
             return None
         variables = {**self._symbols.regions, **self._marked.symbols.regions}
         device = Device(arguments.arrays, {}, real.device.checked_shape)
-        options: dict[str, Any] = {"name": real.name, "counters": False, "timeout": real.timeout}
+        options: dict[str, Any] = {"name": real.name, "counters": False, "finds_races": False, "timeout": real.timeout}
         return on_copies(Run(kernel, shape, arguments, variables, self._source_map.place, device=device, **options))
 
     def launch(self, entry: str, shape: LaunchShape, arguments: PackedArguments, *, name: str, **options: Any) -> Trace:

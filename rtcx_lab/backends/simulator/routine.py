@@ -25,6 +25,7 @@ from rtcx_lab.backends.simulator.machine.special import CLOCKS
 from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol
 from rtcx_lab.backends.simulator.machine.trace import likeliest_of
 from rtcx_lab.backends.simulator.machine.types import Unsupported
+from rtcx_lab.backends.simulator.polling import mark_polls
 from rtcx_lab.backends.simulator.provenance import trace_pointers
 from rtcx_lab.backends.simulator.unset.instrument import instrument
 from rtcx_lab.backends.simulator.unset.operation import Operation
@@ -158,8 +159,10 @@ class _Builder:
         self.needs.marks = surviving_marks(self._decoders)
         if names.symbol.function.is_kernel:
             trace_pointers(self._decoders)
+        blocks = order_blocks(self._blocks, self._describe_loop)
+        mark_polls(self._operations, blocks)
         return Routine(
-            blocks=order_blocks(self._blocks, self._describe_loop),
+            blocks=blocks,
             registers=registers,
             temporary_count=temporary_count,
             parameters=names.parameters,

@@ -43,7 +43,9 @@ def run_grid(run: Run) -> None:
             interrupt.args, interrupt.fault = fault.args, fault  # type: ignore[attr-defined]
         raise
     finally:
-        run.running = None  # a cycle, which would keep the batch's memory
+        # Both are cycles, which would keep their memory.
+        run.running = None
+        vars(run).pop("race_finder", None)
 
 
 def _run_batches(run: Run) -> None:

@@ -12,8 +12,11 @@ from rtcx_lab.backends.simulator.machine.code import Barrier, Block, Collective
 from rtcx_lab.backends.simulator.machine.threads import Batch, Group, warp_masks
 from rtcx_lab.backends.simulator.machine.trace import Line
 from rtcx_lab.backends.simulator.machine.types import FULL_MASK, WARP, Array, Fault, spread
+from rtcx_lab.backends.simulator.races.arrays import grouped
 
 _BARRIERS = 16
+# Far from the keys of other synchronisation objects.
+_FIRST_KEY = -(1 << 48)
 
 
 class _Arrival(NamedTuple):
@@ -68,13 +71,13 @@ class WaitingRoom:
             raise Fault(f"barrier {number.max()} does not exist", group.lanes[number.argmax()])
         is_plain = barrier.waits and barrier.reduce is None and len(number) == 1 and not thread_count.any()
         if is_plain and group.size == self._batch.live_count:
-            if self._batch.races is not None:
-                self._batch.races.synchronize_blocks(None)
+            self._batch.races.synchronize_blocks(None)
             self._resume(group, block.successors[0])
             return
         values = [spread(value, group.size) for value in (number, thread_count, barrier.vote(group))]
         self._at_barriers.append(_Arrival(group, block, values))
         if not barrier.waits:
+            self._batch.order.arrive(group.lanes, _FIRST_KEY - (group.blocks * _BARRIERS + values[0]))
             self._resume(group, block.successors[0])
         self._release_barriers()
 
@@ -97,9 +100,10 @@ class WaitingRoom:
             complete = np.where(expected == 0, has_all, arrived.sum(axis=1) * WARP >= expected)
             passing = arrived & complete[:, None]
             done |= here & passing.ravel().take(lanes >> 5)
-            if batch.races is not None and complete.any():
-                batch.races.synchronize_blocks(complete & has_all)
-                batch.races.synchronize_warps(passing & ~has_all[:, None])
+            if complete.any():
+                is_passing = here & passing.ravel().take(lanes >> 5)
+                self._synchronize(int(number), lanes, is_passing, complete & has_all, live)
+                self._require_one_call(lanes, is_passing & (thread_counts == 0))
         if not done.any():
             return False
 
@@ -113,6 +117,38 @@ class WaitingRoom:
             if barrier.waits:
                 self._resume(arrival.group, arrival.block.successors[0])
         return True
+
+    def _synchronize(self, number: int, lanes: Array, is_passing: Array, has_all: Array, live: Array) -> None:
+        """Orders the threads that pass a barrier. `has_all` marks the blocks in which all the running threads do."""
+        batch = self._batch
+        blocks = batch.run.lane_blocks.take(lanes)
+        waits = np.concatenate([np.full(each.group.size, each.ending.waits) for each in self._at_barriers])
+        is_whole = has_all.copy()
+        is_whole[blocks[is_passing & ~waits]] = False
+        if is_whole.any():
+            batch.races.synchronize_blocks(None if (is_whole | ~live.any(axis=1)).all() else is_whole)
+        rows = np.flatnonzero(is_passing & ~is_whole.take(blocks))
+        for block, positions in grouped(blocks[rows]):
+            team = rows[positions]
+            batch.order.synchronize_team(lanes[team[waits[team]]], _FIRST_KEY - (block * _BARRIERS + number))
+
+    def _require_one_call(self, lanes: Array, is_passing: Array) -> None:
+        """Reports threads that complete a barrier of their whole block from different `__syncthreads()` calls."""
+        batch, arrivals = self._batch, self._at_barriers
+        calls = [(each.block, each.group.frame.path[::2]) for each in arrivals]
+        if len(set(calls)) == 1:
+            return
+        sizes = [each.group.size for each in arrivals]
+        owners = np.repeat([calls.index(call) for call in calls], sizes)
+        rows = np.flatnonzero(is_passing & np.repeat([each.ending.is_aligned for each in arrivals], sizes))
+        rows = rows[np.argsort(lanes[rows])]
+        in_one_block = np.diff(batch.run.lane_blocks.take(lanes[rows])) == 0
+        for position in np.flatnonzero(in_one_block & (np.diff(owners[rows]) != 0))[:1]:
+            pair = rows[position : position + 2]
+            first, second = (arrivals[owner] for owner in owners[pair])
+            lines = first.group.line(first.block.site), second.group.line(second.block.site)
+            one, other = (lanes[pair] + batch.order.first_thread).tolist()
+            batch.run.race_finder.report_barriers(lines, (one, other))
 
     def arrive_at_collective(self, group: Group, block: Block, collective: Collective) -> None:
         masks = collective.mask(group).astype(np.int64)
@@ -155,8 +191,8 @@ class WaitingRoom:
 
     def _compute(self, collective: Collective, lanes: Array, values: list[Array]) -> list[Array]:
         masks, *sources = values
-        if self._batch.races is not None:
-            self._batch.races.synchronize_lanes(lanes, masks)
+        if "warp" in collective.mnemonic.split("."):  # of these instructions, only __syncwarp() orders memory
+            self._batch.order.synchronize_lanes(lanes, masks)
         members = masks & self._batch.live_masks.take(lanes >> 5)
         return list(collective.compute(lanes, members, *sources))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -139,6 +140,21 @@ def _apply(place: Place, name: str, type_: str, operands: list[list[Array]]) -> 
     return list(found[0].view(DTYPES[type_]).reshape(-1, 2).T.copy()) if is_wide else found
 
 
+def _differ(first: list[Array], second: list[Array]) -> Array:
+    return np.asarray(np.any([as_bits(a) != as_bits(b) for a, b in zip(first, second, strict=True)], axis=0))
+
+
+def _changes(name: str, type_: str, space: str, found: list[Array], operands: list[Array]) -> Array:
+    """Marks the threads that left another value than they found. For a swap, it assumes success."""
+    if name == "cas":
+        return _differ(found, operands)
+    update = _float_update(name, type_, space) if type_ in FLOATS else _INTEGER_UPDATES[name]
+    left = [
+        update.apply(old, spread(new, len(old))).astype(old.dtype) for old, new in zip(found, operands, strict=True)
+    ]
+    return _differ(found, left)
+
+
 @decodes("atom", "red")
 def _atomic(decoder: Decoder) -> Step:
     space, name = take_space(decoder), decoder.require("cas", *_INTEGER_UPDATES)
@@ -160,26 +176,21 @@ def _atomic(decoder: Decoder) -> Step:
     results = decoder.writes
     dtype = DTYPES[type_]
     access = Access(decoder.site, space, count * dtype.itemsize, "atomic update", ordering, scope)
-    # Locks are commonly released by a bare atomicExch or atomicCAS.
-    releases = ordering in ("release", "acq_rel") or name in ("exch", "cas")
     decoder.polls = has_result
     decoder.needs.compares_and_swaps |= name == "cas"
 
     def step(group: Group) -> None:
-        run, races = group.batch.run, group.batch.races
         operands = [[read(group) for read in each] for each in readers]
         places = locate(group, access, read_address(group))
-        found = []
-        for place in places:
-            found.append(_apply(place, name, type_, operands))
-            if races is not None and place.space == "shared":
-                races.write(place, access, changed=None, lost=None)
-        if races is not None and releases:
-            races.release(group.lanes)
-        if any(register.is_read for register in results):
-            run.polls += 1
-            if races is not None:
-                races.acquire(group.lanes)
+        is_used = any(register.is_read for register in results)
+        found = [_apply(place, name, type_, operands) for place in places]
+        for place, old in zip(places, found, strict=True):
+            own = [[place.share(value) for value in operand] for operand in operands]
+            failed = _differ(old, own[0]) if name == "cas" else None
+            changes = partial(_changes, name, type_, place.space, old, own[-1])
+            group.batch.races.update(place, access, is_used, changes, failed)
+        if is_used:
+            group.batch.run.polls += 1
             for element, write in enumerate(writers):
                 write(group, gather(group, places, [each[element] for each in found]))
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from rtcx_lab.backends.simulator.instructions.load_store import SCOPES
 from rtcx_lab.backends.simulator.instructions.warp import collective
 from rtcx_lab.backends.simulator.machine.code import Barrier, Collective, Step
 from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes
-from rtcx_lab.backends.simulator.machine.threads import Group
+from rtcx_lab.backends.simulator.machine.races import SCOPE_OF
 from rtcx_lab.backends.simulator.machine.types import Array
 from rtcx_lab.formats.ptx.syntax import Integer
 
@@ -24,7 +23,7 @@ def _barrier(decoder: Decoder) -> Barrier | Collective:
     if decoder.flag("warp"):
         return collective(decoder, lambda lanes, members: (), (), ())
     decoder.flag("cta")
-    decoder.flag("aligned")
+    is_aligned = decoder.flag("aligned") or decoder.opcode == "bar"
     kind = decoder.require("sync", "arrive", "red")
     operands = list(decoder.operands)
     reduce = result = None
@@ -37,18 +36,13 @@ def _barrier(decoder: Decoder) -> Barrier | Collective:
     else:
         decoder.expect(1, 2)
     number, thread_count = (decoder.source(operand, "u32") for operand in [*operands, Integer(0)][:2])
-    return Barrier(number, thread_count, kind != "arrive", vote, reduce, result)
+    return Barrier(number, thread_count, kind != "arrive", vote, reduce, result, is_aligned)
 
 
 @decodes("membar", "fence")
 def _fence(decoder: Decoder) -> Step:
     """Simulated memory is always consistent, so a fence matters only to the race detector."""
-    decoder.take("sc", "acq_rel", "acquire", "release")
+    ordering = decoder.take("sc", "acq_rel", "acquire", "release")
     decoder.take("sync_restrict::shared::cta", "sync_restrict::shared::cluster")
-    decoder.require("gl", *SCOPES)
-
-    def step(group: Group) -> None:
-        if group.batch.races is not None:
-            group.batch.races.release(group.lanes)
-
-    return step
+    scope, acquires, releases = SCOPE_OF[decoder.require(*SCOPE_OF)], ordering != "release", ordering != "acquire"
+    return lambda group: group.batch.order.fence(group.lanes, scope, acquires=acquires, releases=releases)

@@ -7,6 +7,7 @@ from rtcx_lab.backends.simulator.machine.code import Step
 from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes
 from rtcx_lab.backends.simulator.machine.proxies import UnfencedStores
 from rtcx_lab.backends.simulator.machine.threads import Group
+from rtcx_lab.backends.simulator.races.records import Scope
 
 
 def _nothing(group: Group) -> None:
@@ -34,7 +35,7 @@ def _proxy_fence(decoder: Decoder) -> Step:
 def _init_fence(decoder: Decoder) -> Step:
     for modifier in ("mbarrier_init", "release", "cluster"):
         decoder.require(modifier)
-    return lambda group: group.batch.order.fence(group.lanes, "cluster")
+    return lambda group: group.batch.order.fence(group.lanes, Scope.CLUSTER, acquires=False)
 
 
 @decodes("prefetch", family="tensormap")

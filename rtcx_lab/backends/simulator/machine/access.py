@@ -34,6 +34,7 @@ WINDOWS = {
 """What turns an address in these spaces into a generic one. For other spaces the two are equal."""
 
 _NULL_REACH = 1 << 32
+_OFFSET_MASK = (1 << OFFSET_BITS) - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +54,9 @@ class Access:
     """For an asynchronous access, the family of instructions whose waits complete it, such as "cp.async"."""
     is_mbarrier: bool = False
 
+    def __post_init__(self) -> None:
+        self.site.stores |= self.verb != "read" and self.space in ("global", "generic")
+
     @property
     def is_strong(self) -> bool:
         return self.ordering != "weak"
@@ -67,6 +71,10 @@ class Place(NamedTuple):
     space: str
     storage: Storage
     offsets: Array
+    span: tuple[int, int] | None = None
+    """Bounds the bytes, where that is known. In shared memory it counts from the start of each block's own."""
+    is_contiguous: bool = False
+    """Whether the threads fill `span` in order."""
 
     def share(self, value: Array) -> Array:
         """These threads' part of an operand."""
@@ -75,9 +83,14 @@ class Place(NamedTuple):
 
 def locate(group: Group, access: Access, addresses: Array) -> list[Place]:
     """Checks the addresses and counts the requests. Generic addresses can land in several places."""
-    low, high = int(addresses.min()), int(addresses.max())
+    low, high = int(addresses[0]), int(addresses[-1])
+    is_contiguous = high - low == (group.size - 1) * access.size and bool(
+        (addresses[1:] - addresses[:-1] == access.size).all()
+    )
+    if not is_contiguous:
+        low, high = int(addresses.min()), int(addresses.max())
     if access.space in WINDOWS or low >> REGION_BITS == high >> REGION_BITS:
-        places = [_place(group, None, access, addresses, low, high)]
+        places = [_place(group, None, access, addresses, low, high, is_contiguous)]
     else:
         places = []
         numbers = addresses >> REGION_BITS
@@ -100,7 +113,15 @@ def locate(group: Group, access: Access, addresses: Array) -> list[Place]:
     return places
 
 
-def _place(group: Group, positions: Array | None, access: Access, addresses: Array, low: int, high: int) -> Place:
+def _place(
+    group: Group,
+    positions: Array | None,
+    access: Access,
+    addresses: Array,
+    low: int,
+    high: int,
+    is_contiguous: bool = False,
+) -> Place:
     run = group.batch.run
     space = access.space
     number = low >> REGION_BITS
@@ -118,10 +139,12 @@ def _place(group: Group, positions: Array | None, access: Access, addresses: Arr
         nearest = extents[min(max((low >> OFFSET_BITS) - 1, 0), len(extents) - 1)] if extents else None
         if nearest is None or low < nearest.start or high + access.size > nearest.end:
             _check_each(group, access, addresses, [(each.start, each.end) for each in extents], extents)
-        offsets = blocks * run.shared.stride + (addresses & ((1 << OFFSET_BITS) - 1))
+        offsets = blocks * run.shared.stride + (addresses & _OFFSET_MASK)
         if blocks is not group.blocks:
             group.batch.part(RemoteMemory).note(group, access, blocks, offsets)
-        place = Place(group, positions, space, group.batch.shared, offsets)
+        in_one_variable = low >> OFFSET_BITS == high >> OFFSET_BITS
+        span = (low & _OFFSET_MASK, (high & _OFFSET_MASK) + access.size) if in_one_variable else None
+        place = Place(group, positions, space, group.batch.shared, offsets, span)
     elif space == "local":
         top = group.frame.top
         if low < 0 or high + access.size > top:
@@ -134,9 +157,10 @@ def _place(group: Group, positions: Array | None, access: Access, addresses: Arr
             _fail_unmapped(group, access, low)
         extents = _check_region(group, access, addresses, region, low, high)
         space = "global" if region.is_global else "const"
-        place = Place(group, positions, space, region.storage, addresses - region.origin)
+        span = low - region.origin, high - region.origin + access.size
+        place = Place(group, positions, space, region.storage, addresses - region.origin, span, is_contiguous)
 
-    if (low if low == high else int(np.bitwise_or.reduce(addresses))) & (access.size - 1):
+    if (low if low == high or is_contiguous else int(np.bitwise_or.reduce(addresses))) & (access.size - 1):
         _fail_misaligned(group, access, addresses, extents)
     return place
 

@@ -27,6 +27,10 @@ class Site:
     in_library: bool = False
     origins: frozenset[int] = frozenset()
     """For an access, the offsets of the kernel parameters that its address is computed from."""
+    stores: bool = False
+    """Whether it can write to global memory."""
+    is_poll: bool = False
+    """Whether it is a volatile load with which a thread waits for another."""
 
 
 class Slot(NamedTuple):
@@ -82,6 +86,8 @@ class Barrier:
     reduce: Callable[[Array, Array], Array] | None = None
     """From the number of true votes and the number of voters, to the result."""
     result: Writer | None = None
+    is_aligned: bool = False
+    """Whether all the threads that it waits for have to run this very instruction."""
 
 
 @dataclass(frozen=True)

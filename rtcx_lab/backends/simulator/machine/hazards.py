@@ -28,4 +28,4 @@ def report_hazard(batch: Batch, problem: str, first: Side, second: Side, offset:
     ).partition("\n")
     lines, accesses = (first.line, second.line), (first.access, second.access)
     text = f"{what}, in block {block}, thread {one}. {advice}"
-    run.races[key] = Race(lines, accesses, variable, byte, block, (one, other), problem=text)
+    run.races[key] = Race(lines, accesses, variable, byte, block, (one, other), problem=text, kind="asynchronous")

@@ -1,199 +1,192 @@
-"""Finds shared-memory races.
-
-Each cell of shared memory remembers its last write and two earlier reads. A record holds the lane,
-the instruction, and the time, which ticks at every synchronisation. Two accesses are ordered if a
-barrier that both threads passed lies between them, or a release by one warp and an acquire by the other.
-"""
+"""Hands a launch's accesses to the race detector, and turns its conflicts into `Race`s."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
+from rtcx_lab.backends.simulator.machine.memory import Region, Storage
+from rtcx_lab.backends.simulator.machine.race_cures import DIFFERENT_BARRIERS, cure_for
 from rtcx_lab.backends.simulator.machine.trace import Line, Race, other_lines
-from rtcx_lab.backends.simulator.machine.types import FULL_MASK, WARP, Array
+from rtcx_lab.backends.simulator.machine.types import Array, spread
+from rtcx_lab.backends.simulator.races.detector import Check, Stored
+from rtcx_lab.backends.simulator.races.flags import Semantics
+from rtcx_lab.backends.simulator.races.in_flight import InFlight
+from rtcx_lab.backends.simulator.races.memory import Conflict, Memory
+from rtcx_lab.backends.simulator.races.order import Order
+from rtcx_lab.backends.simulator.races.records import Footprint, Kind, Scope, Timeline
 
 if TYPE_CHECKING:
     from rtcx_lab.backends.simulator.machine.access import Access, Place
     from rtcx_lab.backends.simulator.machine.run import Run
-    from rtcx_lab.backends.simulator.machine.threads import Batch
 
+SCOPE_OF = {"cta": Scope.BLOCK, "cluster": Scope.CLUSTER, "gpu": Scope.GRID, "gl": Scope.GRID, "sys": Scope.GRID}
 SHADOW_BYTES = 24
-"""The most that the records of one byte of shared memory take."""
-
-# A record, from its low bits up: lane, whether the access was strong, instruction number, time.
-MOST_LANES = 1 << 15
-_LANE_MASK = MOST_LANES - 1
-_STRONG = MOST_LANES
-_SITE_SHIFT = 16
-_TIME_SHIFT = 34
-_MOST_PENDING_READS = 48
+"""About what the records of one byte of shared memory take."""
 
 
-class RaceDetector:
-    def __init__(self, batch: Batch) -> None:
-        self._run: Run = batch.run
-        self._identify = partial(batch.run.identify, batch.first_block)
-        self._lane_count = batch.lane_count
-        self._cell_bytes = 4
-        cells = len(batch.shared.bytes) // self._cell_bytes
-        self._writes, self._reads, self._other_reads = (np.zeros(cells, np.int64) for _ in range(3))
-        self._sites: dict[tuple[Line, tuple[Line, ...], str], int] = {}
-        # Most reads are followed by a barrier before any write, and never need recording.
-        self._pending_reads: list[tuple[Array, Array, int, int]] = []
-        self._has_new_writes = self._has_new_reads = False
+class _Use(NamedTuple):
+    """What the detector needs of one instruction at one line."""
 
-        self._now = 1
-        warps = batch.lane_count // WARP
-        self._block_times = np.ones(batch.block_count, np.int64)
-        self._warp_times, self._releases, self._acquires = (np.zeros(warps, np.int64) for _ in range(3))
-        self._warp_pair_times: Array | None = None
-        self._lane_pair_times: Array | None = None
+    label: int
+    kind: Kind
+    semantics: Semantics | None
 
-    def _tick(self) -> int:
-        self._now += 1
-        return self._now
+
+class RaceFinder:
+    """What lasts from batch to batch: the clock, and the accesses to global memory."""
+
+    def __init__(self, run: Run, *, is_on: bool) -> None:
+        self.run = run
+        self.is_on = is_on
+        self.timeline = Timeline(run.lanes_per_block, run.blocks_per_cluster)
+        self._uses: dict[tuple[Access, Line, tuple[Line, ...], bool, bool], _Use] = {}
+        self._memories: dict[Storage, Memory] = {}
+        self._written = _spans_written(run)
+
+    def use(self, access: Access, line: Line, writes: bool, observes: bool) -> _Use:
+        key = access, line, other_lines(line), writes, observes
+        if key not in self._uses:
+            is_atomic, is_strong = access.verb == "atomic update", access.is_strong or access.verb == "atomic update"
+            is_volatile = access.ordering == "volatile" and not access.site.is_poll
+            scope = SCOPE_OF[access.scope] if is_strong else Scope.WEAK
+            kind = Kind(access.size, writes, scope, is_atomic, is_volatile, is_strong and observes and not is_volatile)
+            acquires, releases = (access.ordering in (each, "acq_rel") for each in ("acquire", "release"))
+            semantics = Semantics(observes or acquires, acquires, releases) if is_strong else None
+            self._uses[key] = _Use(self.timeline.add_label((line, access)), kind, semantics)
+        return self._uses[key]
+
+    def global_memory(self, place: Place, writes: bool) -> Memory | None:
+        """Returns None for a read of what the kernel has no way to write."""
+        storage = place.storage
+        if self._written is not None and place.span is not None:
+            (low, high), spans = place.span, self._written.setdefault(storage, [])
+            if writes and not any(start <= low and high <= end for start, end in spans):
+                spans[:] = [(0, len(storage.bytes))]
+            elif not any(start < high and low < end for start, end in spans):
+                return None
+        if storage not in self._memories:
+            region = next(each for each in self.run.regions.values() if each.storage is storage)
+            report = partial(self.report, "global", partial(_name_global, region))
+            self._memories[storage] = Memory(len(storage.bytes), self.timeline, Scope.GRID, report)
+        return self._memories[storage]
+
+    def report(self, space: str, name: Callable[[int], tuple[str, int, str]], conflict: Conflict) -> None:
+        (first_line, first), (line, second) = (self.timeline.labels[label] for label in conflict.labels)
+        if frozenset((first_line, line)) in self.run.races:
+            return
+        (first_block, first_thread), (block, thread) = (self.run.identify(0, each) for each in conflict.threads)
+        variable, byte, element = name(conflict.offset)
+        verbs = ["write" if kind.writes else "read" for kind in conflict.kinds]
+        self.run.races[frozenset((first_line, line))] = Race(
+            (first_line, line),
+            (verbs[0], verbs[1]),
+            variable,
+            byte,
+            block,
+            (first_thread, thread),
+            kind="asynchronous" if first.queue else "data",
+            space=space,
+            element=element,
+            first_block=first_block,
+            cure=cure_for(conflict, first, second, first_line == line, self.run.polls > 0, self.timeline),
+        )
+
+    def report_barriers(self, lines: tuple[Line, Line], threads: tuple[int, int]) -> None:
+        """Two threads of a block met at different `__syncthreads()` calls."""
+        (block, first), (_, second) = (self.run.identify(0, thread) for thread in threads)
+        facts = lines, ("wait", "wait"), "__syncthreads()", 0, block, (first, second)
+        race = Race(*facts, kind="barrier", first_block=block, cure=DIFFERENT_BARRIERS)
+        self.run.races.setdefault(frozenset(lines), race)
+
+
+class BatchRaces:
+    def __init__(self, run: Run, first_block: int, block_count: int) -> None:
+        self._finder = finder = run.race_finder
+        self._stride = stride = run.shared.stride
+        self.order = Order(finder.timeline, first_block, block_count)
+        self.in_flight = InFlight(self.order, block_count * run.lanes_per_block, lambda keys: keys % stride >> 3)
+        widest = Scope.CLUSTER if finder.timeline.has_clusters else Scope.BLOCK
+        report = partial(finder.report, "shared", partial(_name_shared, run))
+        self._shared = Memory(block_count * stride, finder.timeline, widest, report)
 
     def synchronize_blocks(self, blocks: Array | None) -> None:
-        """A barrier for the marked blocks, or for all."""
-        if blocks is None or blocks.all():
-            self._block_times[:] = self._tick()
-            self._pending_reads.clear()
-            self._has_new_writes = self._has_new_reads = False
-        else:
-            self._block_times[blocks] = self._tick()
-
-    def synchronize_warps(self, members: Array) -> None:
-        """A barrier among the marked warps of each block."""
-        if not members.any():
-            return
-        if self._warp_pair_times is None:
-            self._warp_pair_times = np.zeros((*members.shape, members.shape[1]), np.int64)
-        # What any member had seen of a third warp, all have now seen.
-        known = (self._warp_pair_times * members[:, :, None]).max(axis=1)
-        known[members] = self._tick()
-        np.copyto(self._warp_pair_times, known[:, None, :], where=members[:, :, None])
-
-    def synchronize_lanes(self, lanes: Array, masks: Array) -> None:
-        """A barrier among the lanes that each mask names."""
-        if not self._has_new_writes and not self._has_new_reads:
-            return
-        if masks.min() == FULL_MASK:
-            self._warp_times[lanes >> 5] = self._tick()
-            return
-        if self._lane_pair_times is None:
-            self._lane_pair_times = np.zeros((self._lane_count, WARP), np.int32)
-        is_member = (masks[:, None] >> np.arange(WARP)) & 1
-        self._lane_pair_times[lanes] = np.maximum(self._lane_pair_times[lanes], is_member * self._tick())
-
-    def release(self, lanes: Array) -> None:
-        self._releases[lanes >> 5] = self._tick()
-
-    def acquire(self, lanes: Array) -> None:
-        self._acquires[lanes >> 5] = self._tick()
+        """A barrier for the marked blocks, or for all that are still running."""
+        self.order.synchronize_blocks(blocks)
+        if blocks is None and not self.order.timeline.has_clusters:
+            self._shared.forget_ordered()
 
     def read(self, place: Place, access: Access) -> None:
-        cells, lanes = self._cells(place.offsets, place.group.lanes, access.size)
-        line = place.group.line(access.site)
-        if self._has_new_writes:
-            self._check(self._writes.take(cells), cells, lanes, line, access)
-        self._has_new_reads = True
-        self._pending_reads.append((place.offsets, place.group.lanes, access.size, self._stamp(line, access)))
-        if len(self._pending_reads) > _MOST_PENDING_READS:
-            self._record_reads()
+        self._check(place, access, writes=False, observes=True)
 
-    def write(self, place: Place, access: Access, changed: Array | None, lost: Array | None) -> None:
-        """`changed` marks threads that altered the value, and `lost` those whose value didn't stay.
+    def write(self, place: Place, access: Access, values: list[Array]) -> None:
+        """Call before the values are stored."""
+        self._check(place, access, writes=True, observes=False, values=values if access.verb == "write" else None)
 
-        Threads that store the same value, as when all set a flag, don't race with each other.
-        """
-        if access.queue is not None:
-            cells, _ = self._cells(place.offsets, place.group.lanes, access.size)
-            self._writes[cells] = 1
+    def update(
+        self, place: Place, access: Access, is_used: bool, changes: Callable[[], Array], failed: Array | None = None
+    ) -> None:
+        """Call after an atomic. `changes` marks the threads that changed the value. A `failed` swap only reads."""
+        if failed is None or not failed.any():
+            self._check(place, access, writes=True, observes=is_used, changes=changes)
             return
-        self._record_reads()
-        cells, lanes = self._cells(place.offsets, place.group.lanes, access.size)
-        line = place.group.line(access.site)
-        each = len(cells) // place.group.size
-        if access.verb != "write" or self._has_new_writes:
-            writes = self._writes.take(cells)
-            self._check(writes if changed is None else writes * changed.repeat(each), cells, lanes, line, access)
-        if self._has_new_reads:
-            self._check(self._reads.take(cells), cells, lanes, line, access)
-            self._check(self._other_reads.take(cells), cells, lanes, line, access)
-        self._writes[cells] = lanes | self._stamp(line, access)
-        self._has_new_writes = True
-        if lost is not None and lost.any():
-            self._check(self._writes.take(cells) * lost.repeat(each), cells, lanes, line, access)
+        if not failed.all():
+            self._check(place, access, True, is_used, changes=lambda: changes()[~failed], rows=~failed)
+        self._check(place, access, writes=False, observes=is_used, rows=failed)
 
-    def _stamp(self, line: Line, access: Access) -> int:
-        site = self._sites.setdefault((line, other_lines(line), _kind(access)), len(self._sites))
-        return self._now << _TIME_SHIFT | site << _SITE_SHIFT | _STRONG * access.is_strong
-
-    def _cells(self, offsets: Array, lanes: Array, size: int) -> tuple[Array, Array]:
-        """Every cell that an access covers, with the lane that covers it."""
-        if size < self._cell_bytes:
-            shadows = (self._writes, self._reads, self._other_reads)
-            self._writes, self._reads, self._other_reads = (s.repeat(self._cell_bytes // size) for s in shadows)
-            self._cell_bytes = size
-        cells = offsets >> (self._cell_bytes.bit_length() - 1)
-        each = size // self._cell_bytes
-        if each == 1:
-            return cells, lanes
-        return (cells[:, None] + np.arange(each)).ravel(), lanes.repeat(each)
-
-    def _record_reads(self) -> None:
-        for offsets, readers, size, stamp in self._pending_reads:
-            cells, lanes = self._cells(offsets, readers, size)
-            earlier = self._reads.take(cells)
-            kept = self._unordered(earlier, lanes)
-            self._other_reads[cells[kept]] = earlier[kept]
-            records = lanes | stamp
-            self._reads[cells] = records
-            # Where lanes share a cell, the highest is now recorded. Keep the lowest too.
-            hidden = np.flatnonzero(self._reads.take(cells) != records)[::-1]
-            self._other_reads[cells[hidden]] = records[hidden]
-        self._pending_reads.clear()
-
-    def _unordered(self, records: Array, lanes: Array) -> Array:
-        """The positions of the records that nothing orders before what the lanes do now."""
-        rows = np.flatnonzero(records >= int(self._block_times.min()) << _TIME_SHIFT)
-        rows = rows[records[rows] & _LANE_MASK != lanes[rows]]
-        if not len(rows):
-            return np.asarray(rows)
-        times, others, lanes = records[rows] >> _TIME_SHIFT, records[rows] & _LANE_MASK, lanes[rows]
-        warps, other_warps = lanes >> 5, others >> 5
-        latest = np.maximum(
-            self._block_times[self._run.lane_blocks[lanes]],
-            np.minimum(self._releases[other_warps], self._acquires[warps]),
-        )
-        within_warp = self._warp_times[warps]
-        if self._lane_pair_times is not None:
-            within_warp = np.maximum(within_warp, self._lane_pair_times[lanes, others & (WARP - 1)])
-        latest = np.maximum(latest, within_warp * (warps == other_warps))
-        if self._warp_pair_times is not None:
-            per_block = self._warp_pair_times.shape[2]
-            latest = np.maximum(latest, self._warp_pair_times.reshape(-1, per_block)[warps, other_warps % per_block])
-        return np.asarray(rows[times >= latest])
-
-    def _check(self, records: Array, cells: Array, lanes: Array, line: Line, access: Access) -> None:
-        if access.is_strong:
-            records = records * (records & _STRONG == 0)
-        rows = self._unordered(records, lanes)
-        if not len(rows):
+    def _check(
+        self,
+        place: Place,
+        access: Access,
+        writes: bool,
+        observes: bool,
+        *,
+        values: list[Array] | None = None,
+        changes: Callable[[], Array] | None = None,
+        rows: Array | None = None,
+    ) -> None:
+        finder, group = self._finder, place.group
+        if place.space not in ("shared", "global") or not finder.is_on:
             return
-        numbers, firsts = np.unique(records[rows] % (1 << _TIME_SHIFT) >> _SITE_SHIFT, return_index=True)
-        sites = list(self._sites)
-        for number, row in zip(numbers.tolist(), rows[firsts].tolist(), strict=True):
-            earlier_line, _, earlier_kind = sites[number]
-            block, thread = self._identify(int(lanes[row]))
-            other = self._identify(int(records[row]) & _LANE_MASK)[1]
-            variable, byte = self._run.shared.describe(int(cells[row]) * self._cell_bytes)
-            race = Race((earlier_line, line), (earlier_kind, _kind(access)), variable, byte, block, (other, thread))
-            self._run.races.setdefault(frozenset(race.lines), race)
+        memory = self._shared if place.space == "shared" else finder.global_memory(place, writes)
+        if memory is None:
+            return
+        span = place.span
+        if span is None:
+            within = place.offsets % self._stride if place.space == "shared" else place.offsets
+            span = int(within.min()), int(within.max()) + access.size
+        offsets = None if place.is_contiguous else spread(place.offsets, group.size)
+        footprint = Footprint(offsets, group.lanes, self.order.first_thread, access.size, span)
+        footprint = footprint if rows is None else footprint.subset(rows)
+        stored = None if values is None else Stored(place.storage.bytes, footprint, values)
+        label, kind, semantics = finder.use(access, group.line(access.site), writes, observes)
+        Check(self.order, memory, footprint, kind, label, stored).run(self.in_flight, access.queue, semantics, changes)
 
 
-def _kind(access: Access) -> str:
-    return "read" if access.verb == "read" else "write"
+def _spans_written(run: Run) -> dict[Storage, list[tuple[int, int]]] | None:
+    """The arrays that the kernel's stores go through, or None if the code doesn't show them all."""
+    routines = run.kernel.entry, *run.kernel.routines.values()
+    stores = {site.origins for each in routines for block in each.blocks for site in block.issued if site.stores}
+    parameters = frozenset().union(*stores)
+    spans: dict[Storage, list[tuple[int, int]]] = {}
+    arrays = set()
+    for region in run.regions.values():
+        for extent in region.extents:
+            if extent.parameter_offset in parameters:
+                arrays.add(extent.parameter_offset)
+                # Code steps back from an empty view, which serves as an end pointer.
+                start = extent.start - region.origin if extent.start < extent.end else 0
+                spans.setdefault(region.storage, []).append((start, extent.end - region.origin))
+    return None if any(origins.isdisjoint(arrays) for origins in stores) else spans
+
+
+def _name_global(region: Region, offset: int) -> tuple[str, int, str]:
+    address = region.origin + offset
+    extent = min(region.extents, key=lambda each: (not each.start <= address < each.end, each.distance(address)))
+    return extent.name, address - extent.pointer, extent.element(address)
+
+
+def _name_shared(run: Run, offset: int) -> tuple[str, int, str]:
+    variable, byte = run.shared.describe(offset)
+    return variable, byte, f"byte {byte} of {variable}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from rtcx_lab.backends.simulator.machine.memory import (
     map_arrays,
 )
 from rtcx_lab.backends.simulator.machine.printf import output_text
-from rtcx_lab.backends.simulator.machine.races import MOST_LANES, SHADOW_BYTES
+from rtcx_lab.backends.simulator.machine.races import SHADOW_BYTES, RaceFinder
 from rtcx_lab.backends.simulator.machine.shared import SharedLayout
 from rtcx_lab.backends.simulator.machine.special import RESERVED_SHARED
 from rtcx_lab.backends.simulator.machine.threads import Batch, Group, warp_masks
@@ -33,7 +34,7 @@ from rtcx_lab.launch.records import LaunchShape, PackedArguments
 from rtcx_lab.util.waiting import pass_time
 
 # Long enough to hide Python's cost for each instruction, short enough to stay in the CPU's cache.
-_BATCH_LANES = min(16384, MOST_LANES)
+_BATCH_LANES = 16384
 # Threads that contend for one word win one at a time, and recursion multiplies the registers.
 _SMALL_BATCH_LANES = 1024
 _BATCH_BYTES = 128 << 20
@@ -57,6 +58,7 @@ class Run:
         timeout: float = 60.0,
         progress: Callable[[float], None] | None = None,
         attribute: str = "simulate",
+        finds_races: bool = True,
         warn_of_races: bool = True,
         previous: Run | None = None,
     ) -> None:
@@ -66,6 +68,7 @@ class Run:
         """
         self.device: Device = device
         self.grid_number: int = previous.grid_number + 1 if previous else 1
+        self._finds_races = finds_races
         self.warn_of_races = warn_of_races
         self.kernel = kernel
         self.shape: LaunchShape = shape
@@ -101,6 +104,10 @@ class Run:
         self.next_check: float = (
             previous.next_check if previous else min(self.deadline, time.monotonic() + _PROGRESS_SECONDS)
         )
+
+    @cached_property
+    def race_finder(self) -> RaceFinder:
+        return RaceFinder(self, is_on=self._finds_races)
 
     def _map_parameters(self, arguments: PackedArguments) -> Region:
         size = len(arguments.data)

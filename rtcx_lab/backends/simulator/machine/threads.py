@@ -12,7 +12,7 @@ import numpy as np
 
 from rtcx_lab.backends.simulator.machine.code import Block, Call, Routine, Site, Slot
 from rtcx_lab.backends.simulator.machine.memory import Storage
-from rtcx_lab.backends.simulator.machine.races import RaceDetector
+from rtcx_lab.backends.simulator.machine.races import BatchRaces
 from rtcx_lab.backends.simulator.machine.shadows import Shadow
 from rtcx_lab.backends.simulator.machine.trace import UNKNOWN_LINE, Line
 from rtcx_lab.backends.simulator.machine.types import WARP, Array, Fault, align
@@ -57,9 +57,9 @@ class Batch:
         self.local = Storage.zeros(self.lane_count * run.stack_stride)
         self.shared.unset = shared_shadow(run.shared, block_count)
         self.unset = UnsetMemory()
-        self.races = RaceDetector(self) if run.shared.size else None
-        self.order = Order(self)
-        self.in_flight = InFlight()
+        self.races: BatchRaces = BatchRaces(run, first_block, block_count)
+        self.order: Order = self.races.order
+        self.in_flight: InFlight = self.races.in_flight
         self.on_exit: list[Callable[[Array, Line], None]] = []
         """Each is given the blocks whose last threads have exited, and the line."""
         self.on_shared_store: list[Callable[[Place, Access], None]] = []
@@ -81,6 +81,8 @@ class Batch:
     def retire(self, lanes: Array, line: Line) -> None:
         self.live_count -= len(lanes)
         self.run.exited_threads += len(lanes)
+        if not self.live_count:
+            self.in_flight.finish()
         if self.live_count or self.on_exit:
             self.live_masks -= warp_masks(lanes, len(self.live_masks))
         if self.on_exit:

@@ -62,9 +62,9 @@ class Counters:
 
 @dataclass(frozen=True)
 class Race:
-    """Two threads used the same shared memory, one of them writing, with nothing to order them.
+    """Two threads used the same memory, one of them writing, with nothing to order them.
 
-    `lines`, `accesses` ("read" or "write") and `threads` are pairs, in the order simulated.
+    `lines`, `accesses` ("read", "write", or "wait" at a barrier) and `threads` are pairs, in the order simulated.
     A pair of lines is reported once, however often it races.
     """
 
@@ -76,6 +76,34 @@ class Race:
     threads: tuple[Dim3, Dim3]
     problem: str | None = None
     """What is wrong, for a race that is no plain pair of accesses, such as a missing proxy fence."""
+    kind: str = "data"
+    """Or "asynchronous" if the first access was, or "barrier" if threads met at different `__syncthreads()` calls."""
+    space: str = "shared"
+    element: str = ""
+    """What they race on, such as "y[3]" or "byte 12 of tile"."""
+    first_block: Dim3 | None = None
+    cure: str = ""
+
+    @property
+    def blocks(self) -> tuple[Dim3, Dim3]:
+        """Each thread's block. `block` is the second."""
+        return self.first_block or self.block, self.block
+
+    def describe(self, spell: Callable[[Line], str]) -> str:
+        """Says what happened and how to mend it."""
+        if self.problem:
+            return self.problem
+        in_one_block = self.blocks[0] == self.block
+        first, second = (
+            f"thread {thread}{'' if in_one_block else f' of block {block}'} "
+            f"{'waits' if access == 'wait' else f'{access}s it'} at {spell(line)}"
+            for thread, block, access, line in zip(self.threads, self.blocks, self.accesses, self.lines, strict=True)
+        )
+        if self.kind == "barrier":
+            what = "threads meet at different __syncthreads() calls"
+        else:
+            what = f"{self.space}-memory race on {self.element}"
+        return f"{what}{f', in block {self.block}' if in_one_block else ''}: {first} and {second}. {self.cure}"
 
     @property
     def other_lines(self) -> tuple[tuple[Line, ...], ...]:
@@ -84,10 +112,7 @@ class Race:
 
 
 def describe_race(kernel: str, race: Race, spell: Callable[[Line], str]) -> str:
-    if race.problem:
-        return f"{kernel}: {race.problem}"
-    sides = zip(race.threads, race.accesses, map(spell, race.lines), strict=True)
-    return f"{kernel}: {race_text(f' on byte {race.byte} of {race.variable},', race.block, sides)}"
+    return f"{kernel}: {race.describe(spell)}"
 
 
 def race_text(where: str, block: Dim3 | None, sides: Iterable[tuple[Dim3 | None, str, str]]) -> str:

@@ -27,21 +27,39 @@ def load_from(group: Group, access: Access, places: list[Place], dtype: DType) -
         return unset.replay_load(group, access, places, dtype)
     if unset.is_listening:
         unset.listen(group, access, places, dtype)
-    races = group.batch.races
-    if races is not None and access.queue is None:
-        for place in places:
-            if place.space == "shared":
-                races.read(place, access)
+    for place in places:
+        group.batch.races.read(place, access)
     if access.is_strong:
         group.batch.run.polls += 1
-        if races is not None:
-            races.acquire(group.lanes)
+    count = access.size // dtype.itemsize
+    values = [_read(place, dtype, count) for place in places]
+    return values[0] if len(places) == 1 else [gather(group, places, list(each)) for each in zip(*values, strict=True)]
+
+
+def _read(place: Place, dtype: DType, count: int) -> list[Array]:
+    memory = place.storage.typed(dtype)
+    if place.is_contiguous:
+        return [memory[part].copy() for part in _slices(place, dtype, count)]
     # An element further on is the same index into memory that starts further on.
-    sources = [(place.storage.typed(dtype), indices(place, dtype)) for place in places]
-    return [
-        gather(group, places, [memory[element:][index] for memory, index in sources])
-        for element in range(access.size // dtype.itemsize)
-    ]
+    index = indices(place, dtype)
+    return [memory[element:].take(index) for element in range(count)]
+
+
+def _write(place: Place, values: list[Array]) -> None:
+    dtype = values[0].dtype
+    memory = place.storage.typed(dtype)
+    if place.is_contiguous:
+        for part, value in zip(_slices(place, dtype, len(values)), values, strict=True):
+            memory[part] = value
+        return
+    index = spread(indices(place, dtype), place.group.size)
+    for element, value in enumerate(values):
+        memory[element:][index] = value
+
+
+def _slices(place: Place, dtype: DType, count: int) -> list[slice]:
+    first = int(place.offsets[0]) // dtype.itemsize
+    return [slice(first + element, first + count * place.group.size, count) for element in range(count)]
 
 
 def store_to(access: Access, places: list[Place], values: Sequence[Array]) -> None:
@@ -52,18 +70,9 @@ def store_to(access: Access, places: list[Place], values: Sequence[Array]) -> No
         return
     for place in places:
         unset.stored(access, place, dtype.itemsize)
-        batch = place.group.batch
-        races = batch.races
-        if races is not None and access.ordering == "release":
-            races.release(place.group.lanes)
-        memory, index = place.storage.typed(dtype), spread(indices(place, dtype), place.group.size)
-        columns = [(memory[element:], place.share(value)) for element, value in enumerate(values)]
-        is_watched = races is not None and place.space == "shared"
-        changed = _differs(columns, index) if is_watched else None
-        for column, value in columns:
-            column[index] = value
-        if races is not None and is_watched:
-            races.write(place, access, changed, lost=_differs(columns, index))
+        batch, own = place.group.batch, [place.share(value) for value in values]
+        batch.races.write(place, access, own)
+        _write(place, own)
         for notify in batch.on_shared_store if place.space == "shared" else ():
             notify(place, access)
         if place.space != "local":
@@ -82,7 +91,3 @@ def gather(group: Group, places: list[Place], values: list[Array]) -> Array:
 
 def indices(place: Place, dtype: DType) -> Array:
     return np.asarray(place.offsets >> (dtype.itemsize.bit_length() - 1))
-
-
-def _differs(columns: list[tuple[Array, Array]], index: Array) -> Array:
-    return np.asarray(np.logical_or.reduce([column.take(index) != value for column, value in columns]))

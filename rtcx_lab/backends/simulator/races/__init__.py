@@ -1,1 +1,4 @@
-"""Finds data races, by the happens-before order of the PTX memory model."""
+"""Finds data races, by the happens-before order of the PTX memory model. It knows nothing of instructions.
+
+`order` follows the synchronisation, `history` remembers accesses, and `detector` holds one against the other.
+"""

@@ -1,0 +1,45 @@
+"""Finds the volatile loads with which a thread waits for another. The others, within a warp, count on lock-step."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from rtcx_lab.backends.simulator.machine.code import Block, Branch, Repeat
+from rtcx_lab.backends.simulator.machine.decoder import Decoder
+from rtcx_lab.backends.simulator.machine.registers import Register
+from rtcx_lab.backends.simulator.unset.operation import Operation
+from rtcx_lab.util.graphs import reachable
+
+
+def mark_polls(operations: list[Operation], blocks: list[Block]) -> None:
+    """Sets `Site.is_poll` where a load decides whether its loop ends, or whether a fence follows.
+
+    `blocks` are in running order, so those of a loop lie together.
+    """
+    loads = [each.decoder for each in operations if each.decoder.polls and "volatile" in each.modifiers]
+    if not loads:
+        return
+    decoders: dict[Block, list[Decoder]] = defaultdict(list)
+    for operation in operations:
+        decoders[operation.block].append(operation.decoder)
+
+    def deciding(branches: list[Block], among: list[Block]) -> list[Decoder]:
+        writers: dict[Register, list[Decoder]] = defaultdict(list)
+        for decoder in (decoder for block in among for decoder in decoders[block]):
+            for register in decoder.writes:
+                writers[register].append(decoder)
+        guards = [decoders[block][-1] for block in branches if isinstance(block.ending, Branch)]
+        found = reachable(guards, lambda user: (each for register in user.reads for each in writers[register]))
+        return [load for load in loads if load in found]
+
+    fenced = {block for block in blocks if any(each.opcode in ("membar", "fence") for each in decoders[block])}
+    polls = deciding([block for block in blocks if any(blocks[to] in fenced for to in block.successors)], blocks)
+    for last, block in enumerate(blocks):
+        if isinstance(block.ending, Repeat) and block.ending.may_wait:
+            body = range(block.successors[0], last + 1)
+            exits = [blocks[index] for index in body if any(to not in body for to in blocks[index].successors)]
+            polls += deciding(exits, blocks[body.start : body.stop])
+    # The compiler may move a loop's first turn out of it.
+    lines = {poll.site.line for poll in polls} - {None}
+    for load in loads:
+        load.site.is_poll = load in polls or load.site.line in lines
