@@ -88,7 +88,7 @@ KERNEL half_filled(int* x) {
   __shared__ int tile[64];
   if (blockIdx.x == 0 || threadIdx.x < 40) tile[threadIdx.x] = 1;
   __syncthreads();
-  x[threadIdx.x] = tile[threadIdx.x];  // [unwritten]
+  if (blockIdx.x == 1) x[threadIdx.x] = tile[threadIdx.x];  // [unwritten]
 }
 
 KERNEL never_cleared(int* x) {
