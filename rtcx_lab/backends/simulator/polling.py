@@ -1,4 +1,4 @@
-"""Finds the volatile loads with which a thread waits for another. The others, within a warp, count on lock-step."""
+"""Tells the race detector which strong reads can show a thread that another has been there."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from rtcx_lab.util.graphs import reachable
 def mark_polls(operations: list[Operation], blocks: list[Block]) -> None:
     """Sets `Site.is_poll` where a load decides whether its loop ends, or whether a fence follows.
 
-    `blocks` are in running order, so those of a loop lie together.
+    Other volatile accesses within a warp count on lock-step. `blocks` are in running order, so those of a loop lie together.
     """
     loads = [each.decoder for each in operations if each.decoder.polls and "volatile" in each.modifiers]
     if not loads:
@@ -43,3 +43,19 @@ def mark_polls(operations: list[Operation], blocks: list[Block]) -> None:
     lines = {poll.site.line for poll in polls} - {None}
     for load in loads:
         load.site.is_poll = load in polls or load.site.line in lines
+
+
+def mark_indices(operations: list[Operation]) -> None:
+    """Sets `Site.is_index` where an atomic's result is neither compared nor passed on through memory."""
+    atomics = [each.decoder for each in operations if each.decoder.opcode == "atom"]
+    users: dict[Register, list[Decoder]] = defaultdict(list)
+    for operation in operations if atomics else ():
+        for register in operation.decoder.values:
+            users[register].append(operation.decoder)
+
+    def following(decoder: Decoder) -> list[Decoder]:
+        return [user for register in decoder.writes for user in users[register]]
+
+    for atomic in atomics:
+        found = reachable(following(atomic), following)
+        atomic.site.is_index = not any(each.opcode in ("setp", "set", "atom") or not each.writes for each in found)

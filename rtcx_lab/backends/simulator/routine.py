@@ -25,7 +25,7 @@ from rtcx_lab.backends.simulator.machine.special import CLOCKS
 from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol
 from rtcx_lab.backends.simulator.machine.trace import likeliest_of
 from rtcx_lab.backends.simulator.machine.types import Unsupported
-from rtcx_lab.backends.simulator.polling import mark_polls
+from rtcx_lab.backends.simulator.polling import mark_indices, mark_polls
 from rtcx_lab.backends.simulator.provenance import trace_pointers
 from rtcx_lab.backends.simulator.unset.instrument import instrument
 from rtcx_lab.backends.simulator.unset.operation import Operation
@@ -161,6 +161,7 @@ class _Builder:
             trace_pointers(self._decoders)
         blocks = order_blocks(self._blocks, self._describe_loop)
         mark_polls(self._operations, blocks)
+        mark_indices(self._operations)
         return Routine(
             blocks=blocks,
             registers=registers,

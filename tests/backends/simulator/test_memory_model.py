@@ -61,7 +61,9 @@ def test_a_broken_one_is_reported_with_its_lines_and_a_cure(kernels, name, fault
 
 
 def test_a_race_between_blocks_names_the_element_and_both_threads(kernels):
-    with pytest.warns(RtcxWarning, match=r"global-memory race on x\[40959\]: thread \(0, 0, 0\) of block \(0, 0, 0\) r"):
+    with pytest.warns(
+        RtcxWarning, match=r"global-memory race on x\[40959\]: thread \(0, 0, 0\) of block \(0, 0, 0\) r"
+    ):
         (race,) = simulate(kernels, "far_apart", 1).races
     assert (race.kind, race.space, race.variable, race.byte) == ("data", "global", "x", 4 * 40959)
     assert (race.blocks, race.threads) == (((0, 0, 0), (39, 0, 0)), ((0, 0, 0), (1023, 0, 0)))

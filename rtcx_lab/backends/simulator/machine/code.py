@@ -31,6 +31,8 @@ class Site:
     """Whether it can write to global memory."""
     is_poll: bool = False
     """Whether it is a volatile load with which a thread waits for another."""
+    is_index: bool = False
+    """Whether it is an atomic whose result only ever becomes an address, and so tells nothing of who came before."""
 
 
 class Slot(NamedTuple):

@@ -53,8 +53,8 @@ def cure_for(
         return "They store different values: give each thread its own element, let only one store, or use an atomic."
     if on_one_line and earlier.writes != later.writes:
         other = f"put a {barrier} between the read and the write" if in_cluster else "write to a second array"
-        return f"To update one element from many threads, use an atomic such as atomicAdd. Otherwise {other}."
-    if in_cluster:
+        cure = f"To update one element from many threads, use an atomic such as atomicAdd. Otherwise {other}."
+    elif in_cluster:
         cure = f"Put a {barrier} between them, or use atomics for both."
     else:
         cure = "No barrier orders two blocks: use atomics for both, two launches, or a grid sync."

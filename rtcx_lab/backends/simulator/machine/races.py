@@ -51,7 +51,8 @@ class RaceFinder:
             is_atomic, is_strong = access.verb == "atomic update", access.is_strong or access.verb == "atomic update"
             is_volatile = access.ordering == "volatile" and not access.site.is_poll
             scope = SCOPE_OF[access.scope] if is_strong else Scope.WEAK
-            kind = Kind(access.size, writes, scope, is_atomic, is_volatile, is_strong and observes and not is_volatile)
+            learns = is_strong and observes and not is_volatile and not access.site.is_index
+            kind = Kind(access.size, writes, scope, is_atomic, is_volatile, learns)
             acquires, releases = (access.ordering in (each, "acq_rel") for each in ("acquire", "release"))
             semantics = Semantics(observes or acquires, acquires, releases) if is_strong else None
             self._uses[key] = _Use(self.timeline.add_label((line, access)), kind, semantics)

@@ -2,13 +2,20 @@
 // A test finds a line by the label in its comment.
 #include "common.cuh"
 
+// The simulator runs block 1's last thread last. A debug build hides from it what becomes of an atomic's result.
+#ifdef __CUDACC_DEBUG__
+#define EARLY_BLOCK 0
+#else
+#define EARLY_BLOCK 1
+#endif
+
 KERNEL count(int* x, int* flags, int fault) {
   if (fault == 0) atomicAdd(x + 3, 1);
   if (fault == 1) x[3] += 1;                  // [plain add]
   if (fault == 2) atomicAdd_block(x + 3, 1);  // [block add]
   if (fault == 3) {
-    atomicAdd(x + 3, 1);                                                  // [add]
-    if (threadIdx.x == blockDim.x - 1 && blockIdx.x == 1) x[0] = x[3];  // [early total]
+    x[4 + atomicAdd(x + 3, 1) / 2] = 1;                                  // [add]
+    if (threadIdx.x == blockDim.x - 1 && blockIdx.x == EARLY_BLOCK) x[0] = x[3];  // [early total]
   }
 }
 
