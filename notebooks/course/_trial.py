@@ -181,7 +181,7 @@ class Trial:
         return next(known, "Work out by hand what the thread that the message names does on that line.")
 
     def _require_ordered(self, trace: rtcx.Trace, case: str, remark: str = "") -> None:
-        for race in trace.races:
+        for race in (race for race in trace.races if race.space == "shared"):
             sides = zip(race.threads, race.accesses, race.lines, strict=True)
             listing = "\n".join(f"thread {thread} {access}s:  {self.quote(*line)}" for thread, access, line in sides)
             hint = {
@@ -189,6 +189,7 @@ class Trial:
                 ("read", "write"): "A thread overwrites what another may still be reading. A loop that reuses shared "
                 "memory needs a `__syncthreads()` after the reads too. Or does a thread work that should sit out?",
             }.get(race.accesses, self._hints.same_place)
+            remark = " `volatile` orders nothing between threads." if "lock-step" in race.cure else remark
             raise Mistake(f"{case}, two threads race on `{race.variable}`.", hint + remark, listing)
         for read in trace.unwritten_reads:
             raise Mistake(
