@@ -14,7 +14,7 @@ from rtcx_lab.util.graphs import reachable
 def mark_polls(operations: list[Operation], blocks: list[Block]) -> None:
     """Sets `Site.is_poll` where a load decides whether its loop ends, or whether a fence follows.
 
-    Other volatile accesses within a warp count on lock-step. `blocks` are in running order, so those of a loop lie together.
+    Other volatile accesses within a warp count on lock-step. `blocks` are in running order, which keeps loops whole.
     """
     loads = [each.decoder for each in operations if each.decoder.polls and "volatile" in each.modifiers]
     if not loads:
