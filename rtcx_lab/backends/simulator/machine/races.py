@@ -55,7 +55,7 @@ class RaceFinder:
             kind = Kind(access.size, writes, scope, is_atomic, is_volatile, learns)
             acquires, releases = (access.ordering in (each, "acq_rel") for each in ("acquire", "release"))
             semantics = Semantics(observes or acquires, acquires, releases) if is_strong else None
-            self._uses[key] = _Use(self.timeline.add_label((line, access)), kind, semantics)
+            self._uses[key] = _Use(self.timeline.add_label(line, access), kind, semantics)
         return self._uses[key]
 
     def global_memory(self, place: Place, writes: bool) -> Memory | None:

@@ -53,6 +53,8 @@ class Check:
         self._kind = kind
         self._label = label
         self._stored = stored
+        self._line = order.timeline.labels[label][0]
+        self._raced = order.timeline.raced[self._line]
 
     def run(
         self,
@@ -75,7 +77,7 @@ class Check:
             for flight in flights:
                 if flight.memory is memory and flight.kind.conflicts_with(kind):
                     self._compare_with_flight(flight)
-        if kind.conflicts_with(kind) and not footprint.is_distinct:
+        if kind.conflicts_with(kind) and self._line not in self._raced and not footprint.is_distinct:
             self._compare_rows()
 
         if queue is not None:
@@ -90,7 +92,7 @@ class Check:
         footprint, other = self._footprint, history.kind
         stored = self._stored if other.stores_value else None
         conflicts = other.conflicts_with(self._kind)
-        if not conflicts and stored is None:
+        if (not conflicts and stored is None) or history.lines <= self._raced:
             return False
         repeated = history.repeated_by(footprint)
         if repeated is not None:
@@ -114,7 +116,9 @@ class Check:
         if found := list(history.shadow().find(offsets >> history.shift)):
             rows, records = map(np.concatenate, zip(*found, strict=True))
             kind = history.kind._replace(is_overwritten=True, size=min(history.kind.size, self._kind.size))
-            self._memory.history(kind).replace(offsets[rows], records, self._footprint.span)
+            overwritten = self._memory.history(kind)
+            overwritten.lines |= history.lines
+            overwritten.replace(offsets[rows], records, self._footprint.span)
 
     def _search(self, history: History, offsets: Array, lanes: Array, *, may_narrow: bool = True) -> None:
         """Reports the races with a history's records. Of very many pairs, it stops at the first that race."""
@@ -212,5 +216,8 @@ class Check:
             self._report(self._kind, self._label, threads[row], offsets[second[row]], lanes[second[row]])
 
     def _report(self, other: Kind, label: int, thread: Any, offset: Any, lane: Any, **facts: bool) -> None:
+        line = self._order.timeline.labels[label][0]
+        self._raced.add(line)
+        self._order.timeline.raced[line].add(self._line)
         threads = int(thread), int(lane) + self._order.first_thread
         self._memory.report(Conflict(int(offset), (other, self._kind), (label, self._label), threads, **facts))

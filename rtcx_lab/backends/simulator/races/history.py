@@ -6,6 +6,7 @@ listed, and enter the shadow when another access has to be compared with them ce
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from functools import partial
 from typing import NamedTuple
 
@@ -35,6 +36,7 @@ class History:
         self.kind = kind
         self.shift = kind.size.bit_length() - 1
         """Turns an offset into a cell."""
+        self.lines: set[Hashable] = set()
         self._cell_count = memory_bytes >> self.shift
         self._timeline = timeline
         self._listed: list[Listed] = []
@@ -61,6 +63,7 @@ class History:
         return repeated
 
     def add_later(self, footprint: Footprint, time: int, block_times: Array | None = None) -> None:
+        self.lines.add(self._timeline.line_at(time))
         listed = self._listed
         if listed and listed[-1].time < time and footprint.repeats(listed[-1].footprint):
             self._listed_items -= listed.pop().footprint.held_items
@@ -79,6 +82,7 @@ class History:
         def still_matter(old: Array, rows: Array) -> Array:
             return order.unordered(old, footprint.lanes[rows], is_signalled=self.kind.is_signalled)
 
+        self.lines.add(self._timeline.line_at(time))
         records = footprint.threads | time << THREAD_BITS
         self.shadow(footprint.span).add(footprint.offsets >> self.shift, records, still_matter)
 

@@ -7,6 +7,8 @@ access above its thread's number. Every access and every synchronisation has a t
 from __future__ import annotations
 
 from array import array
+from collections import defaultdict
+from collections.abc import Hashable
 from enum import IntEnum
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -67,22 +69,27 @@ class Timeline:
         }
         """How many consecutive thread numbers share each scope."""
         self.has_clusters = blocks_per_cluster > 1
-        self.labels: list[Any] = [None]
-        """What the caller wants reported of each instruction."""
+        self.labels: list[tuple[Any, Any]] = [(None, None)]
+        """Each instruction's line, and what else the caller wants reported of it."""
+        self.raced: dict[Hashable, set[Hashable]] = defaultdict(set)
+        """For each line, those that it is known to race with."""
         self._label_numbers = array("i", [0])
         self.channels: dict[int, int] = {}
         """For the time at which signalled accesses completed, the mbarrier that they completed on."""
 
-    def add_label(self, label: object) -> int:
-        self.labels.append(label)
+    def add_label(self, line: Hashable, details: object) -> int:
+        self.labels.append((line, details))
         return len(self.labels) - 1
 
     def tick(self, label: int = 0) -> int:
         self._label_numbers.append(label)
         return len(self._label_numbers) - 1
 
+    def line_at(self, time: int) -> Any:
+        return self.labels[self._label_numbers[time]][0]
+
     def labels_of(self, records: Array) -> Array:
-        return np.frombuffer(self._label_numbers, np.intc)[records >> THREAD_BITS]
+        return np.frombuffer(self._label_numbers, np.intc).take(records >> THREAD_BITS)
 
     def channels_of(self, records: Array) -> Array:
         times, positions = np.unique(records >> THREAD_BITS, return_inverse=True)
