@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from rtcx_lab.backends.simulator.machine.device import Child
+from rtcx_lab.backends.simulator.machine.grids import TAIL_STREAM, Streams
 from rtcx_lab.backends.simulator.machine.run import Run
 from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol, kernel_name
 from rtcx_lab.backends.simulator.scheduler import run_grid
@@ -21,6 +22,8 @@ def run_grids(first: Run, start: Callable[[Child, str, Run], Run]) -> Iterator[R
     run, kernel, device = first, first.name, first.device
     waiting: list[tuple[Child, str]] = []
     while True:
+        if device.grid_races is not None:
+            device.grid_races.start(run, device.streams.grid)
         try:
             run_grid(run)
         except KernelFault as fault:
@@ -28,7 +31,7 @@ def run_grids(first: Run, start: Callable[[Child, str, Run], Run]) -> Iterator[R
             raise
         yield run
         # A tail launch waits for the other children, and for all that they launch.
-        waiting += [(child, kernel) for child in sorted(device.children, key=lambda child: child.is_tail)[::-1]]
+        waiting += [(child, kernel) for child in sorted(device.children, key=_is_tail)[::-1]]
         device.children.clear()
         device.errors.clear()
         if not waiting:
@@ -36,6 +39,12 @@ def run_grids(first: Run, start: Callable[[Child, str, Run], Run]) -> Iterator[R
         child, parent = waiting.pop()
         kernel = kernel_name(child.kernel.function.name)
         run = start(child, f"{kernel} (launched by {parent} at {run.spell(child.line)})", run)
+        child.grid.start(device.streams.grid.number + 1)
+        device.streams = Streams(child.grid)
+
+
+def _is_tail(child: Child) -> bool:
+    return child.grid.stream == TAIL_STREAM
 
 
 def child_shape(cubin: Cubin | None, kernel: FunctionSymbol, shape: LaunchShape) -> LaunchShape:

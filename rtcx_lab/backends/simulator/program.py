@@ -14,6 +14,7 @@ from rtcx_lab.backends.simulator.children import child_shape, run_grids
 from rtcx_lab.backends.simulator.kernel import KernelDecoder
 from rtcx_lab.backends.simulator.machine.code import DecodedKernel
 from rtcx_lab.backends.simulator.machine.device import Child, Device
+from rtcx_lab.backends.simulator.machine.grid_races import GridRaces
 from rtcx_lab.backends.simulator.machine.memory import Region
 from rtcx_lab.backends.simulator.machine.printf import output_text
 from rtcx_lab.backends.simulator.machine.run import Run
@@ -52,6 +53,8 @@ class Program:
         self._decoder = KernelDecoder()
         self._loaded: dict[str, tuple[Function, DecodedKernel]] = {}
         self._kernels: dict[FunctionSymbol, DecodedKernel] = {}
+        self._parents: set[str] = set()
+        """The kernels that can launch others."""
         self.lock = threading.RLock()
         self.stands_in_for_lost_gpu = False
 
@@ -82,6 +85,8 @@ class Program:
             if (required := function.directives.get("reqntid")) and (*required, 1, 1)[:3] != shape.block:
                 raise LaunchError(f"{name}: it needs blocks of {required} threads, not {shape.block}.")
             device = Device(arguments.arrays, self._symbols.kernels, partial(child_shape, self._cubin))
+            if function.name in self._parents:
+                device.grid_races = GridRaces()
             start: Callable[..., Run] = partial(
                 Run, variables=self._symbols.regions, place=self._source_map.place, device=device, **options
             )
@@ -169,7 +174,9 @@ class Program:
         for symbol in pending:
             if symbol not in self._kernels and symbol not in found:
                 found[symbol] = self._decoder.decode(symbol, name, self._source_map.place)
-                pending += self._symbols.launchable({symbol.address, *found[symbol].routines})
+                if self._symbols.starts_grids(functions := {symbol.address, *found[symbol].routines}):
+                    self._parents.add(symbol.function.name)
+                    pending += self._symbols.launchable(functions)
         self._kernels.update(found)
         return self._kernels[entry]
 

@@ -111,3 +111,47 @@ def test_what_is_not_simulated_is_refused_before_the_parent_runs(name, culprit, 
         with pytest.raises(rtcx.LaunchError, match=f"{culprit}, {at(label)}"):
             kernel(name).simulate[1, 1](x)
     assert x == 0
+
+
+DEFAULT, TAIL, FORGET = map(rtcx.pointer, (0, 3, 4))
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "arguments", "racing"),
+    [
+        ("read_too_soon", (1, 1), (), ("too soon", "put")),
+        ("write_then_launch", (1, 64), (False, DEFAULT), ("before launch", "get")),
+        ("write_then_launch", (1, 64), (True, DEFAULT), None),
+        ("write_then_launch", (1, 64), (False, TAIL), None),
+        ("two_children", (1, 1), (DEFAULT, DEFAULT), None),
+        ("two_children", (1, 1), (FORGET, TAIL), None),
+        ("two_children", (1, 1), (FORGET, FORGET), ("put", "get")),
+        ("two_children", (1, 1), (DEFAULT, FORGET), ("put", "get")),
+        ("grandchild_and_child", (1, 1), (DEFAULT, DEFAULT), None),
+        ("grandchild_and_child", (1, 1), (FORGET, TAIL), None),
+        ("grandchild_and_child", (1, 1), (FORGET, DEFAULT), ("put", "get")),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::rtcx_lab.errors.RtcxWarning")
+def test_grids_race_unless_a_launch_or_a_stream_orders_them(name, shape, arguments, racing):
+    trace = kernel(name).simulate[shape](np.zeros(64, np.int32), np.zeros(64, np.int32), *arguments)
+    expected = [tuple(line("children", label) for label in racing)] if racing else []
+    assert [race.lines for race in trace.races] == expected
+
+
+def test_each_block_has_its_own_default_stream():
+    assert not kernel("put_from_each").simulate[1, 2](np.zeros(1, np.int32), 1).races
+    assert not kernel("put_from_each").simulate[2, 1](np.zeros(1, np.int32), 0).races  # they store the same value
+    with pytest.warns(rtcx.RtcxWarning, match=r"race on x\[0\] with another grid.*Launch both into one stream"):
+        kernel("put_from_each").simulate[2, 1](np.zeros(1, np.int32), 1)
+
+
+def test_grids_can_share_a_lock(launch):
+    x = np.zeros(2, np.int32)
+    launch(kernel("lock_from_each"), 2, 2, x)
+    assert x.tolist() == [4, 0]
+
+
+def test_a_copy_races_as_a_child_does():
+    with pytest.warns(rtcx.RtcxWarning, match=rf"race on x\[1\].* writes it {at('clear')}.*cudaStreamTailLaunch"):
+        kernel("clear_too_soon").simulate[1, 1](np.zeros(2, np.int32))

@@ -119,3 +119,23 @@ def test_another_link_reaches_the_same_heap(forty_bytes):
     other["read_at"].simulate[1, 1](forty_bytes, 3, out)
     other["release"].simulate[1, 1](forty_bytes, 0)
     assert out == 1
+
+
+def test_a_free_races_with_a_read_that_only_happened_to_come_first():
+    with pytest.warns(rtcx.RtcxWarning, match="race on byte .* of the 256 bytes allocated"):
+        (race,) = simulate("block_scratch", np.zeros(64, np.int32), False, threads=64).races
+    assert race.lines == (line("heap", "scratch read"), line("heap", "scratch free"))
+
+
+def test_a_free_races_in_a_kernel_that_stores_nothing_to_the_heap(forty_bytes):
+    simulate("write_at", forty_bytes, 0)
+    with pytest.warns(rtcx.RtcxWarning, match="race on byte 0 of the 40 bytes"):
+        simulate("read_and_release", forty_bytes, np.zeros(2, np.int32), threads=2)
+
+
+def test_bytes_that_were_never_written_are_followed(forty_bytes):
+    simulate("write_at", forty_bytes, 3)
+    assert not simulate("read_at", forty_bytes, 3, np.zeros(1, np.int32)).unwritten_reads
+    with pytest.warns(rtcx.RtcxWarning, match=at("read")):
+        assert simulate("read_at", forty_bytes, 4, np.zeros(1, np.int32)).unwritten_reads
+    simulate("release", forty_bytes, 0)

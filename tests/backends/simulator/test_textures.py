@@ -183,6 +183,12 @@ def test_a_read_is_one_request_for_all_its_texels(filter_, sectors):
     assert (counters.global_requests, counters.global_sectors) == (2, sectors + 4)  # with the store
 
 
+def test_writes_to_one_texel_race():
+    with pytest.warns(rtcx.RtcxWarning, match=r"race on row\[0\]"):
+        (race,) = kernel("one_texel").simulate[1, 2](rtcx.surface(np.zeros(2, "int32"))).races
+    assert race.lines[0] == line("textures", "one texel")
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("form", ["simulate", "guarded"])
 def test_other_launch_forms_take_textures_of_gpu_arrays(form):

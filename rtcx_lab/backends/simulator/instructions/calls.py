@@ -26,6 +26,7 @@ def provides(*names: str, sizes: tuple[int, ...] = ()) -> Callable[[Function], F
         def decode(site: Site, arguments: tuple[Slot, ...], results: tuple[Slot, ...]) -> Step:
             if tuple(slot.size for slot in arguments) != sizes:
                 raise Unsupported(f"this declaration of {names[0]}")
+            site.stores = True  # `free` does, and others through their pointer arguments
 
             def step(group: Group) -> None:
                 result = function(group, site, *(_argument(group, slot) for slot in arguments))

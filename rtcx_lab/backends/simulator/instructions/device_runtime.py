@@ -1,14 +1,14 @@
 """The CUDA runtime as device code sees it: child launches, streams, events, errors and memory.
 
 Children run one after another, in the order of their launches. That keeps every order that streams and events can
-ask for, so those need no state.
+ask for, so those matter only to the search for races.
 """
 
 from __future__ import annotations
 
 import functools
 import struct
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from rtcx_lab.backends.simulator.instructions.calls import provides
 from rtcx_lab.backends.simulator.machine.access import Access
 from rtcx_lab.backends.simulator.machine.code import Site
 from rtcx_lab.backends.simulator.machine.device import Child
+from rtcx_lab.backends.simulator.machine.grids import TAIL_STREAM, Grid
 from rtcx_lab.backends.simulator.machine.heap import GRANULE
 from rtcx_lab.backends.simulator.machine.memory import LOCAL_REGION, REGION_BITS, SHARED_REGION
 from rtcx_lab.backends.simulator.machine.runtime_errors import (
@@ -32,13 +33,12 @@ from rtcx_lab.backends.simulator.machine.threads import Group
 from rtcx_lab.backends.simulator.machine.trace import Line
 from rtcx_lab.backends.simulator.machine.traffic import store
 from rtcx_lab.backends.simulator.machine.types import DTYPES, Fault, align
+from rtcx_lab.backends.simulator.races.order import Snapshot
 from rtcx_lab.errors import LaunchError
 from rtcx_lab.formats.ptx.syntax import Function
 from rtcx_lab.formats.rows import Dim3
 from rtcx_lab.launch.records import LaunchShape
 
-_TAIL_STREAM = 3
-_CREATED_HANDLE = 0x100
 _NON_BLOCKING, _DISABLE_TIMING = 1, 2
 _DEVICE_TO_DEVICE, _DEFAULT_DIRECTION = 3, 4
 _PRIVATE_SPACES = {SHARED_REGION: "shared", LOCAL_REGION: "local"}
@@ -80,6 +80,15 @@ def _thread(group: Group, row: int) -> int:
     return group.batch.first_block * group.batch.run.lanes_per_block + int(group.lanes[row])
 
 
+def _stream(group: Group, row: int, handle: int) -> Hashable:
+    """Each block has a default stream of its own."""
+    return ("default", group.batch.first_block + int(group.blocks[row])) if handle < TAIL_STREAM else handle
+
+
+def _new_grid(group: Group, row: int, stream: int, moment: Snapshot) -> Grid:
+    return group.batch.run.device.streams.launch(_stream(group, row, stream), moment.clock_of(group.lanes[row]))
+
+
 def _fail(group: Group, site: Site, row: int, code: int, call: str, cause: str) -> int:
     run = group.batch.run
     message = f"{run.name}: {call} at {run.spell(group.line(site))} failed with {error_of(code).name}"
@@ -119,6 +128,7 @@ def _parameter_buffer(
 @provides(*_names("LaunchDeviceV2"), sizes=(8, 8))
 def _launch(group: Group, site: Site, buffers: list[int], streams: list[int]) -> list[int]:
     device, line, codes = group.batch.run.device, group.line(site), []
+    moment = group.batch.order.snapshot(group.lanes)
     for row, (buffer, stream) in enumerate(zip(buffers, streams, strict=True)):
         if buffer not in device.unlaunched or not (found := device.buffers.find(buffer)):
             raise Fault(f"a launch with {buffer:#x}, which is not a parameter buffer", group.lanes[row])
@@ -131,7 +141,7 @@ def _launch(group: Group, site: Site, buffers: list[int], streams: list[int]) ->
         except LaunchError as error:
             codes.append(_fail(group, site, row, INVALID_CONFIGURATION, "the launch", str(error)))
         else:
-            device.children.append(Child(kernel, shape, parameters, line, stream == _TAIL_STREAM))
+            device.children.append(Child(kernel, shape, parameters, line, _new_grid(group, row, stream, moment)))
             codes.append(SUCCESS)
     return codes
 
@@ -167,7 +177,8 @@ def _queue_copy(group: Group, site: Site, row: int, name: str, values: tuple[int
     if count := values[2]:
         line, blocks = group.line(site), min(-(-count // _COPY_THREADS), 2**31 - 1)
         shape, parameters = LaunchShape((blocks, 1, 1), (_COPY_THREADS, 1, 1)), struct.pack("<3Q", *values)
-        child = Child(_copy_kernel(name, line), shape, parameters, line, stream == _TAIL_STREAM, is_counted=False)
+        grid = _new_grid(group, row, stream, group.batch.order.snapshot(group.lanes[row : row + 1]))
+        child = Child(_copy_kernel(name, line), shape, parameters, line, grid, is_counted=False)
         group.batch.run.device.children.append(child)
     return SUCCESS
 
@@ -191,7 +202,7 @@ def _fill(group: Group, site: Site, *arguments: list[int]) -> list[int]:
 
 
 def _create(group: Group, site: Site, pointers: list[int], are_valid: list[bool], call: str, flag: str) -> list[int]:
-    _store_at(group, site, pointers, [_CREATED_HANDLE * is_valid for is_valid in are_valid], "u64")
+    _store_at(group, site, pointers, [next(group.batch.run.device.handles) if each else 0 for each in are_valid], "u64")
     return [
         SUCCESS if is_valid else _fail(group, site, row, INVALID_VALUE, call, f"Device code must pass {flag}.")
         for row, is_valid in enumerate(are_valid)
@@ -211,9 +222,22 @@ def _create_event(group: Group, site: Site, pointers: list[int], flags: list[int
 
 
 @provides(*_names("StreamDestroy"), *_names("EventDestroy"), sizes=(8,))
+def _destroy(group: Group, site: Site, handles: list[int]) -> int:
+    return SUCCESS
+
+
 @provides(*_names("EventRecord"), sizes=(8, 8))
-@provides(*_names("EventRecordWithFlags"), *_names("StreamWaitEvent"), sizes=(8, 8, 4))
-def _succeed(group: Group, site: Site, *arguments: list[int]) -> int:
+@provides(*_names("EventRecordWithFlags"), sizes=(8, 8, 4))
+def _record_event(group: Group, site: Site, events: list[int], streams: list[int], *flags: list[int]) -> int:
+    for row, (event, stream) in enumerate(zip(events, streams, strict=True)):
+        group.batch.run.device.streams.record(event, _stream(group, row, stream))
+    return SUCCESS
+
+
+@provides(*_names("StreamWaitEvent"), sizes=(8, 8, 4))
+def _wait_for_event(group: Group, site: Site, streams: list[int], events: list[int], flags: list[int]) -> int:
+    for row, (stream, event) in enumerate(zip(streams, events, strict=True)):
+        group.batch.run.device.streams.wait(_stream(group, row, stream), event)
     return SUCCESS
 
 

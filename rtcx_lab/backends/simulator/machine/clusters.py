@@ -43,6 +43,13 @@ def block_coordinate(shape: LaunchShape, numbers: Any, axis: int) -> Any:
     )
 
 
+def identify_thread(shape: LaunchShape, block: int, thread: int) -> tuple[Dim3, Dim3]:
+    """`blockIdx` and `threadIdx`, from their numbers."""
+    x, y, z = (block_coordinate(shape, block, axis) for axis in range(3))
+    i, j, k = (coordinate(thread, shape.block, axis) for axis in range(3))
+    return (x, y, z), (i, j, k)
+
+
 def ranks_of(group: Group) -> Array:
     return group.blocks % group.batch.run.blocks_per_cluster
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from rtcx_lab.backends.simulator.machine.clock import Clock
+from rtcx_lab.backends.simulator.machine.grid_races import GridRaces
+from rtcx_lab.backends.simulator.machine.grids import Grid, Streams
 from rtcx_lab.backends.simulator.machine.heap import HEAP, Heap
 from rtcx_lab.backends.simulator.machine.memory import ERROR_TEXT_REGION, Region, simulated_addresses
 from rtcx_lab.backends.simulator.machine.runtime_errors import ERROR_TEXTS
@@ -16,6 +19,7 @@ from rtcx_lab.launch.texture_layout import TextureLayout
 
 MULTIPROCESSORS = 16
 """Fewer than most GPUs have, so that a table with a row for each of a real one's is large enough."""
+_FIRST_HANDLE = 0x100
 
 
 class BoundTexture(NamedTuple):
@@ -31,7 +35,7 @@ class Child(NamedTuple):
     shape: LaunchShape
     parameters: bytes
     line: Line
-    is_tail: bool = False
+    grid: Grid
     is_counted: bool = True
 
 
@@ -63,6 +67,12 @@ class Device:
         """By the address of the buffer that their parameters are being written to."""
         self.children: list[Child] = []
         """What the running grid has launched."""
+        self.streams = Streams(Grid())
+        """Those of the running grid."""
+        self.handles = itertools.count(_FIRST_HANDLE)
+        """For streams and events."""
+        self.grid_races: GridRaces | None = None
+        """Exists if the kernel can launch others."""
         self.errors: dict[int, tuple[int, str]] = {}
         """For each of the running grid's threads, the code and the cause of an error that it has not asked for."""
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from rtcx_lab.backends.simulator.machine.heap import Chunk
 from rtcx_lab.backends.simulator.machine.memory import Region, Storage
 from rtcx_lab.backends.simulator.machine.race_cures import DIFFERENT_BARRIERS, cure_for
 from rtcx_lab.backends.simulator.machine.trace import Line, Race, other_lines
@@ -151,7 +152,8 @@ class BatchRaces:
         if place.space not in ("shared", "global") or not finder.is_on:
             return
         memory = self._shared if place.space == "shared" else finder.global_memory(place, writes)
-        if memory is None:
+        between_grids = finder.run.device.grid_races if place.space == "global" else None
+        if memory is None and between_grids is None:
             return
         span = place.span
         if span is None:
@@ -161,8 +163,13 @@ class BatchRaces:
         footprint = Footprint(offsets, group.lanes, self.order.first_thread, access.size, span)
         footprint = footprint if rows is None else footprint.subset(rows)
         stored = None if values is None else Stored(place.storage.bytes, footprint, values)
-        label, kind, semantics = finder.use(access, group.line(access.site), writes, observes)
-        Check(self.order, memory, footprint, kind, label, stored).run(self.in_flight, access.queue, semantics, changes)
+        line = group.line(access.site)
+        label, kind, semantics = finder.use(access, line, writes, observes)
+        if between_grids is not None:
+            between_grids.check(finder.run, place.storage, footprint, kind, line, finder.timeline.tick(), stored)
+        if memory is not None:
+            check = Check(self.order, memory, footprint, kind, label, stored)
+            check.run(self.in_flight, access.queue, semantics, changes)
 
 
 def _spans_written(run: Run) -> dict[Storage, list[tuple[int, int]]] | None:
@@ -173,7 +180,7 @@ def _spans_written(run: Run) -> dict[Storage, list[tuple[int, int]]] | None:
     spans: dict[Storage, list[tuple[int, int]]] = {}
     arrays = set()
     for region in run.regions.values():
-        for extent in region.extents:
+        for extent in () if isinstance(region, Chunk) else region.extents:
             if extent.parameter_offset in parameters:
                 arrays.add(extent.parameter_offset)
                 # Code steps back from an empty view, which serves as an end pointer.

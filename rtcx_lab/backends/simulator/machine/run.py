@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.machine.clusters import block_coordinate, cluster_shape
+from rtcx_lab.backends.simulator.machine.clusters import cluster_shape, identify_thread
 from rtcx_lab.backends.simulator.machine.code import Block, DecodedKernel
 from rtcx_lab.backends.simulator.machine.counters import Tally
 from rtcx_lab.backends.simulator.machine.device import Device
@@ -159,8 +159,7 @@ class Run:
     def identify(self, first_block: int, lane: int) -> tuple[Dim3, Dim3]:
         """The `blockIdx` and `threadIdx` of a lane in the batch that starts at `first_block`."""
         block, thread = divmod(lane, self.lanes_per_block)
-        x, y, z = (block_coordinate(self.shape, first_block + block, axis) for axis in range(3))
-        return (x, y, z), _coordinates(thread, self.shape.block)
+        return identify_thread(self.shape, first_block + block, thread)
 
     def spell(self, line: Line) -> str:
         return "an unknown line" if line == UNKNOWN_LINE else spell_line(line, self._place)
@@ -174,9 +173,3 @@ class Run:
         fault = KernelFault(message.rstrip(), *place, kind=kind, symbol=self.name, block=block, thread=thread)
         fault.output = output_text(self.output)
         return fault
-
-
-def _coordinates(number: int, extents: Dim3) -> Dim3:
-    rest, x = divmod(number, extents[0])
-    z, y = divmod(rest, extents[1])
-    return x, y, z

@@ -21,7 +21,7 @@ from rtcx_lab.formats.ptx.syntax import Function, Instruction, Name, Operand, St
 # Shared by all libraries, so that an address from one means nothing in another.
 _function_numbers, _variable_numbers = itertools.count(), itertools.count()
 _MAX_FUNCTIONS = 1 << 32
-_LAUNCH = Name("__cudaCDP2GetParameterBufferV2")
+_STARTS_GRID = re.compile(r"\b__cudaCDP2(?:LaunchDevice|Memcpy|Memset)")
 _CALLS_MALLOC = re.compile(r"malloc\w*,")
 
 
@@ -148,12 +148,14 @@ class Symbols:
         """By their addresses."""
         return {symbol.address: symbol for symbol in self._functions if symbol.function.is_kernel}
 
+    def starts_grids(self, functions: Container[int]) -> bool:
+        """Whether any of the functions at these addresses launches a child or a copy."""
+        bodies = (symbol.function.body or "" for symbol in self._functions if symbol.address in functions)
+        return any(map(_STARTS_GRID.search, bodies))
+
     def launchable(self, functions: Container[int]) -> list[FunctionSymbol]:
         """Returns the kernels that the functions at these addresses name, or else can find in a variable."""
         symbols = [symbol for symbol in self._functions if symbol.address in functions]
-        calls = (each for symbol in symbols for each in symbol.statements if isinstance(each, Instruction))
-        if not any(_LAUNCH in each.operands for each in calls if each.opcode == "call"):
-            return []
         return [symbol for symbol in self._addressed(symbols) if symbol.function.is_kernel]
 
     def _addressed(self, functions: Iterable[FunctionSymbol]) -> list[FunctionSymbol]:

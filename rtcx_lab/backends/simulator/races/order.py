@@ -113,7 +113,7 @@ class Order:
         if is_signalled:
             keys = _channel_keys(self.timeline.channels_of(records), threads)[None]
         else:
-            keys = np.stack([threads, threads // WARP | _WARP_KEY, threads // self._block_width | _BLOCK_KEY])
+            keys = clock_keys(threads, self._block_width)
         covered = np.zeros(len(records), bool)
         for _, rows in grouped(self._clock_numbers(clocks, lanes)):
             if (clock := clocks[lanes[rows[0]]]) is not None:
@@ -267,6 +267,11 @@ class Order:
     def observe(self, lanes: Array, keys: Array, *, relaxed: bool = False) -> None:
         """Each lane acquires the completed phases of its object. A relaxed one does so at its next fence."""
         self.acquire(lanes, map(self._completed.get, keys.tolist()), Scope.BLOCK if relaxed else None)
+
+
+def clock_keys(threads: Array, block_width: int) -> Array:
+    """A row for each name that a clock may know these threads' accesses by."""
+    return np.stack([threads, threads // WARP | _WARP_KEY, threads // block_width | _BLOCK_KEY])
 
 
 def _channel_keys(channels: Array | int, threads: Array) -> Array:

@@ -125,3 +125,51 @@ KERNEL launch_unsupported(int* x) {
 KERNEL ask_attribute(int* x) {
   cudaDeviceGetAttribute(x, cudaDevAttrClockRate, 0);  // [attribute]
 }
+
+__global__ void put(int* x, int value) {
+  x[threadIdx.x] = value;  // [put]
+}
+
+__global__ void get(const int* x, int* out) {
+  out[threadIdx.x] = x[threadIdx.x];  // [get]
+}
+
+__global__ void put_later(int* x, cudaStream_t stream) { put<<<1, 1, 0, stream>>>(x, 5); }
+
+__global__ void add_under_lock(int* x) {
+  while (atomicCAS(x + 1, 0, 1)) {}
+  __threadfence();
+  *x += 1;
+  __threadfence();
+  atomicExch(x + 1, 0);
+}
+
+KERNEL read_too_soon(int* x, int* out) {
+  put<<<1, 1>>>(x, 5);
+  *out = *x;  // [too soon]
+}
+
+KERNEL write_then_launch(int* x, int* out, bool waits, cudaStream_t stream) {
+  x[threadIdx.x] = 1;  // [before launch]
+  if (waits) __syncthreads();
+  if (threadIdx.x == 0) get<<<1, 64, 0, stream>>>(x, out);
+}
+
+KERNEL two_children(int* x, int* out, cudaStream_t first, cudaStream_t second) {
+  put<<<1, 1, 0, first>>>(x, 5);
+  get<<<1, 1, 0, second>>>(x, out);
+}
+
+KERNEL grandchild_and_child(int* x, int* out, cudaStream_t first, cudaStream_t second) {
+  put_later<<<1, 1, 0, first>>>(x, cudaStreamTailLaunch);
+  get<<<1, 1, 0, second>>>(x, out);
+}
+
+KERNEL put_from_each(int* x, int step) { put<<<1, 1>>>(x, 7 + step * (blockIdx.x + threadIdx.x)); }
+
+KERNEL lock_from_each(int* x) { add_under_lock<<<1, 1, 0, cudaStreamFireAndForget>>>(x); }
+
+KERNEL clear_too_soon(int* x) {
+  cudaMemsetAsync((char*)x + 5, 1, 1);  // [clear]
+  x[1] = 2;
+}

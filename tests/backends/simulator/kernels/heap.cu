@@ -76,6 +76,12 @@ KERNEL release(int** pointer, int index) {
   free(pointer[0] + index);  // [release]
 }
 
+KERNEL read_and_release(int** pointer, int* out) {
+  int* values = *pointer;
+  out[threadIdx.x] = *values;
+  if (threadIdx.x == 0) free(values);
+}
+
 KERNEL allocate_and_write(int** pointer, size_t bytes, int index) {
   *pointer = (int*)malloc(bytes);  // [unchecked]
   (*pointer)[index] = 1;
