@@ -18,7 +18,7 @@ export async function heatView({ ask, view, overview, preferences, prefer, signa
   const rowAt = (index, line) => rowOf(index, line) ?? rows.findIndex((row) => row.file === files[index]);
   files.forEach((file, index) => file.cells.forEach(([line, row]) => (cells[rowAt(index, line)] = row)));
   const status = el("div", { class: "rtcx-i-status", "aria-live": "polite" });
-  let chosen = preferences.column ?? data.column;
+  let chosen = Math.min(preferences.column ?? data.column, columns.length - 1);
 
   function draw(index) {
     const { line, text } = rows[index];

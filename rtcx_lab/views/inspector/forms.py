@@ -23,7 +23,7 @@ from rtcx_lab.views.inspector.sources import File, Sources
 
 # HTML scrolls, so it holds more than the text. Both are stored in the notebook, for each inspector.
 _TEXT_ROWS, _HTML_ROWS, _TEXT_LINES, _HTML_LINES = 12, 100, 24, 400
-_MAX_FINDINGS, _MAX_CHARACTERS, _CONTEXT_LINES = 4, 90, 2
+_MAX_NOTES, _MAX_CHARACTERS, _CONTEXT_LINES = 4, 90, 2
 _LINE_STYLES = {
     ADDED: f"color:{html.GOOD}",
     REMOVED: f"color:{html.BAD}",
@@ -244,10 +244,12 @@ class _Screen:
     def heat_map(self) -> Iterator[Block]:
         data, sources = self._ask(self.view), self._inspection.build.sources
         yield Block("text", " · ".join(f"{tile['name']} {tile['value']}" for tile in data["tiles"]))
-        for finding in data["findings"][:_MAX_FINDINGS]:
+        errors = [finding for finding in data["findings"] if finding["severity"] == "bad"]
+        others = [finding for finding in data["findings"] if finding["severity"] != "bad"]
+        for finding in (*errors, *others[:_MAX_NOTES]):
             yield Block("text" if finding["severity"] == "note" else "warning", finding["text"])
         rows: _Rows = []
-        warmth, column = [], self._preferences.get("column", data["column"])
+        warmth, column = [], min(self._preferences.get("column", data["column"]), len(data["columns"]) - 1)
         for item in data["files"]:
             file = sources.named(item["path"])
             for line, cells in item["cells"]:

@@ -21,8 +21,10 @@ _COLUMNS = (
     ("Sectors / request", "32-byte sectors for each global request. Hot where more than the access's width needs."),
     ("Bank conflicts", "The extra passes that shared-memory requests needed."),
     ("Divergence", "Branches at which the lanes of a warp went different ways."),
-    ("Races", "Shared-memory races that the line takes part in."),
+    ("Races", "Races, unfinished copies and mismatched barriers that the line takes part in."),
+    ("Unset values", "Values that were never set, and that the line gives or uses."),
 )
+_RACES, _UNSET = 4, 5
 _WIDTH = re.compile(r"(?:\.v(\d))?\.(?:[busf]|bf)(\d+)(?:x(2))?$")
 _WORD_BYTES = 4
 # Full heat is eight times the sectors that are needed, or a 32-way conflict.
@@ -34,39 +36,38 @@ _LEAST_HEAT = 0.15
 def trace_map(build: Build, entry: Entry, trace: Trace) -> dict[str, Any]:
     total, sources = trace.total, build.sources
     races = Counter(line for race in trace.races for line in set(race.lines))
+    sources_of_unset = Counter(read.line for read in trace.unwritten_reads)
+    uses_of_unset = Counter(read.use_line for read in trace.unwritten_reads)
+    # The last column takes room from the source, so only a trace that needs it has it.
+    columns = _COLUMNS if trace.unwritten_reads else _COLUMNS[:_UNSET]
     widths = _access_widths(build, entry)
     most = Counters(*(max((getattr(c, name) for c in trace.lines.values()), default=0) for name in asdict(total)))
     cells = {
-        line: _cells(trace.lines.get(line, Counters()), most, widths.get(line, _WORD_BYTES), races[line])
-        for line in {*trace.lines, *races}
+        line: [
+            *_cells(trace.lines.get(line, Counters()), most, widths.get(line, _WORD_BYTES), races[line]),
+            _unset_cell(sources_of_unset[line], uses_of_unset[line]),
+        ][: len(columns)]
+        for line in {*trace.lines, *races, *sources_of_unset, *uses_of_unset}
     }
-    hottest = [max((row[index].heat for row in cells.values()), default=0) for index in range(len(_COLUMNS))]
+    hottest = [max((row[index].heat for row in cells.values()), default=0) for index in range(len(columns))]
     worst = max((1, 2, 3), key=hottest.__getitem__)
     per_request = f"{total.global_sectors / total.global_requests:.1f}" if total.global_requests else "–"
     values = (f"{total.instructions:,}", per_request, f"{total.bank_conflicts:,}", f"{total.divergent_branches:,}")
+    counts = str(len(trace.races)), str(len(trace.unwritten_reads))
 
     def place(line: Line) -> str:
         return spell_line(line, lambda name, number: sources.named(name).place(number))
 
-    findings = []
-    for race in trace.races:
-        first, second = (
-            f"a {access} at {place(line)} by thread {thread}"
-            for access, line, thread in zip(race.accesses, race.lines, race.threads, strict=True)
-        )
-        text = f"Race on {race.variable}, byte {race.byte}, in block {race.block}: {first}, and {second}."
-        findings.append(finding(sources, text, "bad", race.lines[1]))
-    for read in trace.unwritten_reads:
-        text = f"Thread {read.thread} read {read.variable}, byte {read.byte}, at {place(read.line)} before any write."
-        findings.append(finding(sources, text, "warn", read.line))
+    found = [*((race, race.lines[1]) for race in trace.races), *((read, read.use_line) for read in trace.unwritten_reads)]
+    findings = [finding(sources, _sentence(each.describe(place)), "bad", line) for each, line in found]
     findings += uncertain_lines(sources, ((line, *others) for line, others in trace.uncertain_lines.items()), "counts")
     return {
         **heat_lines(sources, cells),
-        "columns": [{"name": name, "help": text} for name, text in _COLUMNS],
-        "column": len(_COLUMNS) - 1 if races else worst if hottest[worst] else 0,
+        "columns": [{"name": name, "help": text} for name, text in columns],
+        "column": _RACES if races else _UNSET if uses_of_unset else worst if hottest[worst] else 0,
         "tiles": [
-            {"name": name, "value": value, "warn": index in (1, 2, 4) and hottest[index] > 0}
-            for index, ((name, _), value) in enumerate(zip(_COLUMNS, (*values, str(len(trace.races))), strict=True))
+            {"name": name, "value": value, "warn": index in (1, 2, _RACES, _UNSET) and hottest[index] > 0}
+            for index, ((name, _), value) in enumerate(zip(columns, (*values, *counts), strict=False))
         ],
         "findings": findings,
         "note": "Counted on the simulator, from PTX. It says nothing of time.",
@@ -74,7 +75,7 @@ def trace_map(build: Build, entry: Entry, trace: Trace) -> dict[str, Any]:
 
 
 def _cells(counts: Counters, most: Counters, width: int, races: int) -> list[Cell]:
-    cells = [Cell() for _ in _COLUMNS]
+    cells = [Cell() for _ in _COLUMNS[:_UNSET]]
     if counts.instructions:
         detail = f"{counted(counts.instructions, 'instruction')}, counted once for each warp."
         cells[0] = Cell(f"{counts.instructions:,}", counts.instructions / most.instructions, detail)
@@ -94,8 +95,18 @@ def _cells(counts: Counters, most: Counters, width: int, races: int) -> list[Cel
         )
         cells[3] = Cell(f"{branches:,}", heat / 2, f"A warp split here {counted(branches, 'time')}.")
     if races:
-        cells[4] = Cell(str(races), 1.0, f"It takes part in {counted(races, 'race')}.")
+        cells[_RACES] = Cell(str(races), 1.0, f"It takes part in {counted(races, 'race')}.")
     return cells
+
+
+def _unset_cell(given: int, used: int) -> Cell:
+    if used:
+        return Cell("used", 1.0, f"It uses {counted(used, 'value')} that nothing had set.")
+    return Cell("source", 0.5, "An unset value that another line uses starts here.") if given else Cell()
+
+
+def _sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def _heat(ratio: float, worst: float) -> float:
