@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 import rtcx_lab as rtcx
 from course._mistake import Mistake
 from course._trial import Trial
@@ -14,23 +11,10 @@ _COALESCED = 6
 
 
 def require_requests(trace: rtcx.Trace, enough: int, hint: str) -> None:
-    """The simulator does not see races in global memory, but work that is done twice shows in the traffic."""
+    """Work that is done twice, or by too few threads, shows in the traffic."""
     made = trace.total.global_requests
     if made > enough:
         raise Mistake(f"The kernel made {made:,} requests to global memory, where {enough:,} are plenty.", hint)
-
-
-def require_one_update_each(
-    trial: Trial, trace: rtcx.Trace, grid: int, block: int, arguments: Mapping[str, Any], enough: int, hint: str
-) -> None:
-    """For a kernel that updates an array in place. Threads that repeat work make more traffic in a larger grid."""
-    made = trace.total.global_requests
-    if made > enough and trial.count_requests(2 * grid, block, arguments) > made:
-        raise Mistake(
-            "Several threads update the same element. On a GPU they race, and the result is wrong.",
-            f"The simulator's threads move in step, which hides the race. {hint}",
-        )
-    require_requests(trace, enough, hint)
 
 
 def require_coalesced(trial: Trial, trace: rtcx.Trace, hint: str) -> None:

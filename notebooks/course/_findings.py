@@ -26,7 +26,9 @@ _SHUFFLE = (
 )
 
 
-def require_no_race(races: Iterable[rtcx.Race], case: str, quote: Quote, same_place: str, in_global: str) -> None:
+def require_no_race(
+    races: Iterable[rtcx.Race], case: str, quote: Quote, same_place: str, in_global: str, remark: str
+) -> None:
     """`same_place` is the hint for two writes to shared memory, and `in_global` for any race in global memory."""
     for race in races:
         sides = list(zip(race.threads, race.blocks, race.accesses, (quote(*line) for line in race.lines), strict=True))
@@ -40,9 +42,7 @@ def require_no_race(races: Iterable[rtcx.Race], case: str, quote: Quote, same_pl
             finding = f"{case}, `{race.variable}` is used before an asynchronous operation on it is complete."
             raise Mistake(finding, race.problem or race.cure, listing)
         hint = in_global if race.space == "global" else _BETWEEN.get(race.accesses, same_place)
-        if "lock-step" in race.cure:
-            hint += " `volatile` orders nothing between threads."
-        raise Mistake(f"{case}, two threads race on `{race.variable}`.", hint, listing)
+        raise Mistake(f"{case}, two threads race on `{race.variable}`.", hint + remark, listing)
 
 
 def require_set_values(reads: Iterable[rtcx.UnwrittenRead], case: str, quote: Quote) -> None:

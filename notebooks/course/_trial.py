@@ -6,7 +6,7 @@ import contextlib
 import io
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +15,8 @@ import numpy as np
 import rtcx_lab as rtcx
 from course._answers import code_of
 from course._comparing import Slip, compare
+from course._findings import require_no_race, require_set_values
 from course._mistake import Mistake
-from course._unset import stores_unset_value
 
 SECONDS = 10.0
 _PRINTED_LINES = 8
@@ -48,6 +48,8 @@ class Hints:
     outside: str = "The last block may have more threads than there are elements. Guard with `if (i < n)`."
     outside_shared: str = "An index into shared memory counts within the block, and must stay below the array's size."
     same_place: str = "Two threads write to one place. Give each its own, or put a barrier between them."
+    in_global: str = "Give each element of the result one thread, and let no other thread read or write it."
+    """Threads race in global memory, though the result is right."""
 
 
 class Trial:
@@ -80,16 +82,11 @@ class Trial:
         try:
             with contextlib.redirect_stdout(printed):
                 trace = self._simulate(grid, block, after, case, outside or self._hints.outside)
-            self._require_ordered(trace, case)
-            for name, before in arguments.items():
-                if name in expected:
-                    hints = self._hints
-                    compare(
-                        name, before, after[name], expected[name], case, slips, hints.start, hints.gaps, hints.wrong
-                    )
-                elif not np.array_equal(before, after[name]):
-                    raise Mistake(f"{case}, the kernel changed `{name}`.", f"`{name}` is an input: only read it.")
-            self._require_set_variables()
+            self._require_no_race((race for race in trace.races if race.space != "global"), case)
+            require_set_values(trace.unwritten_reads, case, self.quote)
+            # A race in global memory usually comes from a wrong index, which the result shows better.
+            self._compare(arguments, after, expected, case, slips)
+            self._require_no_race(trace.races, case)
         except Mistake as mistake:
             if lines := printed.getvalue().splitlines()[:_PRINTED_LINES]:
                 mistake.listing = "\n".join([mistake.listing, "The kernel began by printing:", *lines]).strip()
@@ -97,11 +94,10 @@ class Trial:
         return trace
 
     def run_strictly(self, grid: Any, block: Any, arguments: Mapping[str, Any]) -> None:
-        """Finds what gives right results by luck: a barrier that some threads skip, and `volatile` for a barrier."""
+        """Finds two mistakes that the memory model allows: exiting before a barrier, and `volatile` between warps."""
         assert self._answer
         source = re.sub(r"\b__syncthreads\s*\(\s*\)", _COUNTED_BARRIER, code_of(self._answer))
-        source = re.sub(r"(?<!asm )\bvolatile\b", "", source)
-        kernel = self._rebuilt(source)
+        kernel = self._rebuilt(re.sub(r"(?<!asm )\bvolatile\b", "", source))
         case = _describe(grid, block, arguments)
         try:
             with contextlib.redirect_stdout(io.StringIO()):
@@ -113,7 +109,7 @@ class Trial:
                 "before it.",
                 self.quote(fault.file, fault.line),
             ) from None
-        self._require_ordered(trace, case, " `volatile` orders nothing between threads.")
+        self._require_no_race(trace.races, case)
 
     def count_calls(self, atomic: str, grid: Any, block: Any, arguments: Mapping[str, Any]) -> int:
         """How many times threads call this atomic on `out`."""
@@ -123,13 +119,6 @@ class Trial:
         with contextlib.redirect_stdout(io.StringIO()):
             _launch(self._rebuilt(source), grid, block, list(counted.values()))
         return int(counted["out"][0])
-
-    def count_requests(self, grid: Any, block: Any, arguments: Mapping[str, Any]) -> int:
-        """How many requests to global memory a launch makes, whatever its result."""
-        copies = {name: _copy(value) for name, value in arguments.items()}
-        with contextlib.redirect_stdout(io.StringIO()):
-            trace = self._simulate(grid, block, copies, _describe(grid, block, arguments), self._hints.outside)
-        return trace.total.global_requests
 
     def quote(self, file: str | None, line: int | None) -> str:
         """A line of the learner's code. Empty if the place is elsewhere."""
@@ -146,13 +135,6 @@ class Trial:
                 "The checker compiles your source once more, and it does not build alone.",
                 "Keep the whole answer in its cell, with no options on the first line and no header cells.",
             ) from None
-
-    def _require_set_variables(self) -> None:
-        if stores_unset_value(self.kernel.ptx):
-            raise Mistake(
-                "The result is right by luck: it rests on a variable that was never given a value.",
-                "On a GPU a variable starts with leftovers. Give a sum `= 0`, and an array of counters `= {}`.",
-            )
 
     def _simulate(self, grid: Any, block: Any, arguments: Mapping[str, Any], case: str, outside: str) -> rtcx.Trace:
         try:
@@ -180,24 +162,25 @@ class Trial:
         known = (hint for words, hint in _FAULT_HINTS.items() if re.search(words, message, re.IGNORECASE))
         return next(known, "Work out by hand what the thread that the message names does on that line.")
 
-    def _require_ordered(self, trace: rtcx.Trace, case: str, remark: str = "") -> None:
-        for race in (race for race in trace.races if race.space == "shared"):
-            sides = zip(race.threads, race.accesses, race.lines, strict=True)
-            listing = "\n".join(f"thread {thread} {access}s:  {self.quote(*line)}" for thread, access, line in sides)
-            hint = {
-                ("write", "read"): "A thread reads what another has written. Put `__syncthreads()` between the two.",
-                ("read", "write"): "A thread overwrites what another may still be reading. A loop that reuses shared "
-                "memory needs a `__syncthreads()` after the reads too. Or does a thread work that should sit out?",
-            }.get(race.accesses, self._hints.same_place)
-            remark = " `volatile` orders nothing between threads." if "lock-step" in race.cure else remark
-            raise Mistake(f"{case}, two threads race on `{race.variable}`.", hint + remark, listing)
-        for read in trace.unwritten_reads:
-            raise Mistake(
-                f"{case}, thread {read.thread} of block {read.block} read unwritten memory in `{read.variable}`.",
-                "Shared memory starts with leftovers, not zeros. Threads that have no element must still store a "
-                "neutral value, so let none `return` early. Or is the index of the read not that of any write?",
-                self.quote(*read.line),
-            )
+    def _compare(
+        self,
+        before: Mapping[str, Any],
+        after: Mapping[str, Any],
+        expected: Mapping[str, Any],
+        case: str,
+        slips: Sequence[Slip],
+    ) -> None:
+        hints = self._hints
+        for name, value in before.items():
+            if name in expected:
+                compare(name, value, after[name], expected[name], case, slips, hints.start, hints.gaps, hints.wrong)
+            elif not np.array_equal(value, after[name]):
+                raise Mistake(f"{case}, the kernel changed `{name}`.", f"`{name}` is an input: only read it.")
+
+    def _require_no_race(self, races: Iterable[rtcx.Race], case: str) -> None:
+        is_volatile = self._answer is not None and "volatile" in code_of(self._answer)
+        remark = " `volatile` orders nothing between threads." if is_volatile else ""
+        require_no_race(races, case, self.quote, self._hints.same_place, self._hints.in_global, remark)
 
     def _signature_hint(self) -> str:
         return f"The checker launches `__global__ void {self._signature}`. Keep that line as it is."

@@ -10,6 +10,7 @@ COPY_AND_SWAP = """if (i < n) y[i] = x[i];
     __syncthreads();
     if (i < n / 2) { int first = y[i]; y[i] = y[n - 1 - i]; y[n - 1 - i] = first; }"""
 BLOCK_PER_ROW = "for (row = blockIdx.x; row < rows; row += gridDim.x) for (col = threadIdx.x; col < cols; col += 256)"
+NEVER_SET = "int sum; if (i < n) sum += a[i] * b[i]; partial[t] = sum;"
 CUT, INLINED = "__noinline__ float of27", "__forceinline__ float of27"
 
 # The exercise, what its hint must say, and the edits.
@@ -88,6 +89,8 @@ WRONG = [
     ("5.1", "out of the `if`", "if (t < stride) ", "if (t < stride) { ", ROUND, f"{ROUND} }}"),
     ("5.1", "`volatile` orders nothing", ROUND, "partial[t + stride];", "__shared__", "volatile __shared__"),
     ("5.1", "leftovers", "partial[t] = i < n ?", "if (i >= n) return; partial[t] = i < n ?"),
+    ("5.1", "Give a sum `= 0`", "partial[t] = i < n ? a[i] * b[i] : 0;", NEVER_SET),
+    ("5.1", "Give a sum `= 0`", "partial[t] = i < n ? a[i] * b[i] : 0;", NEVER_SET.replace("+=", "=")),
     ("5.1", "store 0", "i < n ? a[i] * b[i] : 0", "a[i] * b[i]"),
     ("5.1", "Use `atomicAdd`", "atomicAdd(out, partial[0])", "*out += partial[0]"),
     ("5.1", "Do not set `*out`", "partial[t] = i", "if (i == 0) *out = 0; partial[t] = i"),
@@ -111,6 +114,7 @@ WRONG = [
     ("5.2", "needs `INT_MAX`", "INT_MAX", "1000000"),
     ("5.2", "not `return`", SHUFFLES, f"if (i >= n) return; {SHUFFLES}"),
     ("5.2", "Do not set `*out`", "int value", "if (i == 0) *out = INT_MAX; int value"),
+    ("5.2", "or read it", "atomicMin(out, value)", "if (value < *out) atomicMin(out, value)"),
     ("5.2", "lane 0", "if (threadIdx.x % 32 == 0) ", ""),
     ("5.2", "every warp", "threadIdx.x % 32", "threadIdx.x"),
     ("5.2", "16, 8, 4, 2 and 1", "offset = 16", "offset = 8"),
@@ -215,7 +219,6 @@ ALSO_RIGHT = [
     ("5.1", ROUND, "partial[t + stride];\n    if (stride > 32) __syncthreads(); else __syncwarp();"),
     ("5.1", "if (t == 0)", 'if (n < 0) printf("a // b"); if (t == 0)'),
     ("5.2", "__shfl_down_sync", "__shfl_xor_sync"),
-    ("5.2", "atomicMin(out, value)", "if (value < *out) atomicMin(out, value)"),
     ("6.1", "float sum = 0;", "float sum; sum = 0;"),
     ("6.2", "TILE + 1", "TILE", "b_tile[y][x]", "b_tile[y][x ^ y]", "b_tile[x][k]", "b_tile[x][k ^ x]"),
     ("8.2", "MAYBE_INLINE __noinline__", "MAYBE_INLINE"),

@@ -23,9 +23,9 @@ def test_another_right_answer_passes(course, answer, case):
     assert verdict, verdict
 
 
-def test_a_race_that_the_simulator_hides_is_not_called_right(course, answer):
+def test_a_race_that_gives_the_right_result_is_not_called_right(course, answer):
     racing = course.check("1.1", answer("1.1", "if (i < n)", "for (i = 0; i < n; ++i)"))
-    assert "On a GPU they race, and the result is wrong" in racing.finding
+    assert "two threads race on `y`" in racing.finding
     alone = course.check("1.1", answer("1.1", "if (i < n)", "if (i == 0) for (; i < n; ++i)"))
     assert "requests to global memory" in alone.finding
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from course._answers import fragment_of
 from course._comparing import blank, samples
-from course._costs import require_one_update_each, require_requests
+from course._costs import require_requests
 from course._indexing import blocks_for, index_slips
 from course._trial import Hints, Trial
 
@@ -15,6 +15,7 @@ _ONE_THREAD_EACH = (
     "Give each element one thread, and let spare threads do nothing: several threads on one element race, and one "
     "thread for all of them is slow."
 )
+_HIDDEN_RACE = f"The result is right by luck: the order in which the threads ran hides the race. {_ONE_THREAD_EACH}"
 
 
 def saxpy(answer: Any) -> str:
@@ -22,6 +23,7 @@ def saxpy(answer: Any) -> str:
         start="Work out the thread's index `i`, as `square` does. If it is below `n`, store into `y[i]`.",
         wrong="Element `i` should become `a * x[i] + y[i]`, once. Is every index the same `i`?",
         outside=_GUARD,
+        in_global=_HIDDEN_RACE,
     )
     trial = Trial(fragment_of(answer), "saxpy(float a, const float* x, float* y, int n)", hints)
     for a, n, grid, block in (2.5, 1000, 4, 256), (-0.25, 777, 13, 64), (3.0, 5, 16, 32):
@@ -36,7 +38,7 @@ def saxpy(answer: Any) -> str:
         ]
         arguments = {"a": a, "x": x, "y": y, "n": n}
         trace = trial.run(grid, block, arguments, {"y": a * x + y}, slips)
-        require_one_update_each(trial, trace, grid, block, arguments, 6 * blocks_for(n, 32), _ONE_THREAD_EACH)
+        require_requests(trace, 6 * blocks_for(n, 32), _ONE_THREAD_EACH)
     return "It matches NumPy for three sizes of block, and stays inside its arrays."
 
 
@@ -44,6 +46,7 @@ def reverse(answer: Any) -> str:
     hints = Hints(
         start="Thread `i` reads one element of `x` and writes `y[i]`. Which one goes to `y[0]`? Which to `y[n - 1]`?",
         wrong="`y[0]` is `x[n - 1]`, and `y[1]` is `x[n - 2]`. Write that for any `i`.",
+        in_global=_HIDDEN_RACE,
     )
     trial = Trial(fragment_of(answer), "reverse(const int* x, int* y, int n)", hints)
     # The first launch has no spare thread, so a fault there cannot be the guard's.
@@ -66,6 +69,7 @@ def increment(answer: Any) -> str:
         wrong="Every element should grow by exactly 1.",
         gaps=f"Some elements belong to no thread. {stride}",
         outside="The loop's condition is the guard: it must be `i < n`.",
+        in_global=f"{_HIDDEN_RACE} {stride}",
     )
     trial = Trial(fragment_of(answer), "increment(int* x, int n)", hints)
     for n, grid, block in (1000, 2, 64), (3001, 5, 96), (5, 16, 32):
@@ -78,6 +82,5 @@ def increment(answer: Any) -> str:
         ]
         arguments = {"x": x, "n": n}
         trace = trial.run(grid, block, arguments, {"x": x + 1}, slips)
-        enough = 3 * blocks_for(n, 32)
-        require_one_update_each(trial, trace, grid, block, arguments, enough, f"{_ONE_THREAD_EACH} {stride}")
+        require_requests(trace, 3 * blocks_for(n, 32), f"{_ONE_THREAD_EACH} {stride}")
     return "Every element grew by 1, whatever the size of the grid."

@@ -6,7 +6,7 @@ from typing import Any
 
 from course._answers import fragment_of
 from course._comparing import blank, samples
-from course._costs import require_coalesced, require_no_conflicts, require_one_update_each
+from course._costs import require_coalesced, require_no_conflicts, require_requests
 from course._indexing import blocks_for
 from course._mistake import Mistake
 from course._trial import Hints, Trial
@@ -21,6 +21,7 @@ def scale_rows(answer: Any) -> str:
         wrong=f"Each element is multiplied once, by the factor of its row. {layout}",
         gaps=f"Some elements belong to no thread. {layout} The matrix need not be square.",
         outside=f"{layout} The matrix need not be square, and the last block has threads to spare.",
+        in_global="Give each element one thread, and let spare threads rest.",
     )
     trial = Trial(fragment_of(answer), "scale_rows(float* m, const float* factor, int rows, int cols)", hints)
     for rows, cols, grid in (40, 100, 16), (70, 33, 10), (2, 3, 8):
@@ -30,8 +31,7 @@ def scale_rows(answer: Any) -> str:
         require_coalesced(trial, trace, "Neighbouring threads should have neighbouring columns, and not rows.")
         # A warp may keep to one row, and so have spare lanes at the end of each, and in each unrolled round.
         enough = 6 * rows * blocks_for(cols, 32)
-        hint = "Give each element one thread, and let spare threads rest."
-        require_one_update_each(trial, trace, grid, 256, arguments, enough, hint)
+        require_requests(trace, enough, hints.in_global)
     return "It matches NumPy, and every request is coalesced."
 
 

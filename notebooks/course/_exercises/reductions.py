@@ -20,6 +20,7 @@ _EARLIER = 1000  # what `*out` holds before a dot product is added to it
 _LOST_UPDATE = "Several blocks update the result at once, and overwrite each other. Use `atomicAdd`."
 _ONE_BLOCK = "Only one block's sum arrived. Thread 0 of every block adds its own: test `threadIdx.x`, and not `i`."
 _NO_RESET = "Do not set `*out` in the kernel: another block may have updated it already. Only the atomic may touch it."
+_ONLY_ATOMICS = "Do not set `*out` or read it: other threads update it at the same time. Only `{}` may touch it."
 
 
 def dot(answer: Any) -> str:
@@ -28,6 +29,7 @@ def dot(answer: Any) -> str:
         wrong="The stride starts at half the block, and halves down to 1. Then one thread adds `partial[0]` to `*out`.",
         outside="The last block has threads to spare. They must not read, but store 0: `i < n ? ... : 0`.",
         outside_shared="The stride starts at half the block, and only threads below the stride add.",
+        in_global=_ONLY_ATOMICS.format("atomicAdd"),
     )
     fragment = fragment_of(answer)
     trial = Trial(fragment, "dot(const int* a, const int* b, int* out, int n)", hints)
@@ -71,12 +73,10 @@ def smallest(answer: Any) -> str:
         wrong="The offsets are 16, 8, 4, 2 and 1, and then lane 0 of every warp has a result: `threadIdx.x % 32 == 0`. "
         "It goes into `*out` by `atomicMin`.",
         outside="The last block has threads to spare. They must not read, but take a value that cannot win.",
+        in_global=_ONLY_ATOMICS.format("atomicMin"),
     )
     trial = Trial(fragment_of(answer), "smallest(const int* x, int* out, int n)", hints)
-    zero = (
-        "A 0 got in that is not in the data. A thread with no element needs `INT_MAX`, which cannot win. And it must "
-        "not `return` or skip the shuffles: what a shuffle gets from a lane that has left is undefined."
-    )
+    zero = "A 0 got in that is not in the data. A thread with no element needs `INT_MAX`, which cannot win."
     # The least element visits the first, the last and a middle lane, warp and block.
     for n, place, least in (
         (1024, 0, 7),
@@ -99,8 +99,6 @@ def smallest(answer: Any) -> str:
                 "The result is right, but it was not found by shuffles alone.",
                 "Combine the 32 values of a warp with `__shfl_down_sync`, and use no shared memory.",
             )
-        if "st.global" in trial.kernel.ptx:
-            raise Mistake("The result is right by luck: the kernel stores into `*out`.", _NO_RESET)
     arguments = {"x": np.arange(-_BLOCK, 0, dtype="int32"), "out": None, "n": _BLOCK}
     if (calls := trial.count_calls("atomicMin", 1, _BLOCK, arguments)) > _BLOCK // 32:
         raise Mistake(f"The result is right, but {_BLOCK // 32} warps call `atomicMin` {calls} times.", hints.wrong)

@@ -51,17 +51,17 @@ def on_copies(run: Run) -> Run:
 
 def add_unset_locals(marked: Run, real: Run) -> None:
     """Runs `marked`, if it can tell more than `real` did, and adds the local variables that it finds."""
-    unnamed = [key for key, read in real.unwritten_reads.items() if read.is_unnamed_local]
     # The real build has the same local arrays, and lacks only their names.
-    if "registers" not in marked.kernel.marks and not unnamed:
+    if "registers" not in marked.kernel.marks and not real.unwritten_reads:
         return
+    has_finished = False
     with suppress(KernelFault, LaunchError):  # it is not the code that a GPU would run
         run_grid(marked)
-    reads = marked.unwritten_reads
-    if named := {key: read for key, read in reads.items() if read.kind == "local variable" and read.variable}:
-        for key in unnamed:
-            del real.unwritten_reads[key]
-        real.unwritten_reads.update({key: read for key, read in reads.items() if key in named or read.is_unnamed_local})
+        has_finished = True
+    if any(read.kind == "local variable" and read.variable for read in marked.unwritten_reads.values()):
+        # The real build's findings may be mere effects: it drops the store of an unset local to shared memory.
+        later = {key: read for key, read in real.unwritten_reads.items() if not read.is_unnamed_local}
+        real.unwritten_reads = marked.unwritten_reads if has_finished else marked.unwritten_reads | later
 
 
 @contextmanager

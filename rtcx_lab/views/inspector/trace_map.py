@@ -58,7 +58,10 @@ def trace_map(build: Build, entry: Entry, trace: Trace) -> dict[str, Any]:
     def place(line: Line) -> str:
         return spell_line(line, lambda name, number: sources.named(name).place(number))
 
-    found = [*((race, race.lines[1]) for race in trace.races), *((read, read.use_line) for read in trace.unwritten_reads)]
+    found = [
+        *((race, race.lines[1]) for race in trace.races),
+        *((read, read.use_line) for read in trace.unwritten_reads),
+    ]
     findings = [finding(sources, _sentence(each.describe(place)), "bad", line) for each, line in found]
     findings += uncertain_lines(sources, ((line, *others) for line, others in trace.uncertain_lines.items()), "counts")
     return {
