@@ -139,7 +139,7 @@ def test_a_traces_heat_map(visit, tmp_path, expect):
         trace = kernel.simulate[1, (32, 32)](np.ones(1024, "f"), np.ones((32, 4), "f"), np.ones(1024, "f"))
     trace.inspect().export(tmp_path / "trace.html")
     page = visit(tmp_path / "trace.html")
-    page.get_by_role("button", name="Race on tile").click()
+    page.get_by_role("button", name="of tile").click()
     expect(page.locator("[role=option][aria-selected=true]")).to_contain_text("tile[x][y]")
     page.get_by_role("radio", name="Bank conflicts").click()
     page.get_by_text("992", exact=True).last.hover()

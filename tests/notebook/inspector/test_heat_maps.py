@@ -31,7 +31,30 @@ def test_only_waste_is_hot(trace, ask):
     assert column(data, "Divergence")[7][0] == "32"
     assert column(data, "Races") == {4: ("1", 1), 5: ("1", 1)}
     assert data["columns"][data["column"]]["name"] == "Races"
-    assert "a write at w:4" in data["findings"][0]["text"] and data["findings"][0]["line"] == ["w", 5]
+    assert "writes it at w:4" in data["findings"][0]["text"] and data["findings"][0]["line"] == ["w", 5]
+
+
+BROKEN = """__global__ void broken(int* o, int n) {
+  int sum;
+  for (int i = 0; i < n; i++) sum += o[64 + i];
+  o[threadIdx.x] = sum;
+  o[100] += threadIdx.x;
+  o[101] = threadIdx.x;
+  o[102] = threadIdx.x;
+  if (threadIdx.x < 32) { o[threadIdx.x]++; __syncthreads(); }
+  else { __syncthreads(); o[threadIdx.x]--; }
+}"""
+
+
+def test_every_kind_of_finding_is_shown_in_every_form(ask):
+    with pytest.warns(rtcx.RtcxWarning):
+        trace = rtcx.compile(BROKEN, name="b").broken.simulate[1, 64](np.ones(128, "int32"), 8)
+    data, forms = ask(trace.inspect(), "trace"), trace._repr_mimebundle_()
+    assert column(data, "Unset values") == {2: ("source", 0.5), 4: ("used", 1)}
+    assert {*column(data, "Races")} == {5, 6, 7, 8, 9}
+    assert len(data["findings"]) == len(trace.races) + 1 > 4
+    for text in forms["text/plain"], forms["text/html"]:
+        assert all(words in text for words in ("race on o[102]", "meet at different", "declared at b:2"))
 
 
 def test_a_trace_displays_as_a_table_of_its_lines(trace):
