@@ -246,7 +246,8 @@ class _Screen:
         yield Block("text", " · ".join(f"{tile['name']} {tile['value']}" for tile in data["tiles"]))
         errors = [finding for finding in data["findings"] if finding["severity"] == "bad"]
         others = [finding for finding in data["findings"] if finding["severity"] != "bad"]
-        for finding in (*errors, *others[:_MAX_NOTES]):
+        yield from (Block("warning", f"• {finding['text']}") for finding in errors)
+        for finding in others[:_MAX_NOTES]:
             yield Block("text" if finding["severity"] == "note" else "warning", finding["text"])
         rows: _Rows = []
         warmth, column = [], min(self._preferences.get("column", data["column"]), len(data["columns"]) - 1)

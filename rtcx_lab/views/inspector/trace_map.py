@@ -58,11 +58,9 @@ def trace_map(build: Build, entry: Entry, trace: Trace) -> dict[str, Any]:
     def place(line: Line) -> str:
         return spell_line(line, lambda name, number: sources.named(name).place(number))
 
-    found = [
-        *((race, race.lines[1]) for race in trace.races),
-        *((read, read.use_line) for read in trace.unwritten_reads),
-    ]
-    findings = [finding(sources, _sentence(each.describe(place)), "bad", line) for each, line in found]
+    found = [(race.describe(place), race.lines[1]) for race in trace.races]
+    found += [(read.describe(place), read.use_line) for read in trace.unwritten_reads]
+    findings = [finding(sources, text[0].upper() + text[1:], "bad", line) for text, line in found]
     findings += uncertain_lines(sources, ((line, *others) for line, others in trace.uncertain_lines.items()), "counts")
     return {
         **heat_lines(sources, cells),
@@ -106,10 +104,6 @@ def _unset_cell(given: int, used: int) -> Cell:
     if used:
         return Cell("used", 1.0, f"It uses {counted(used, 'value')} that nothing had set.")
     return Cell("source", 0.5, "An unset value that another line uses starts here.") if given else Cell()
-
-
-def _sentence(text: str) -> str:
-    return text[:1].upper() + text[1:]
 
 
 def _heat(ratio: float, worst: float) -> float:
