@@ -46,8 +46,8 @@ def reference(case):
 @pytest.mark.parametrize("case", cases.SAMPLINGS, ids=str)
 def test_sampling(device, case):
     tolerance = 2e-5
-    if case.filter == "linear" and device.name == "gpu":
-        tolerance = len(case.shape) * (1 if "float" in case.dtype else 2 / 256)
+    if case.filter == "linear":  # the reference does not round the products of weights
+        tolerance += (len(case.shape) - case.layered - 1) * 1.5 * (1 if "float" in case.dtype else 2 / 256)
     np.testing.assert_allclose(device.numpy(case.run(device.xp, edges=False)), reference(case), atol=tolerance)
 
 
@@ -55,6 +55,17 @@ def test_weights_have_eight_bits(device):
     row, out = rtcx.texture(device.array([0, 256], "f4"), filter="linear"), device.array([0] * 4, "f4")
     device.launch(kernel("sample"), 1, 4, row, 1, False, device.array(points([0.501], [0.503], [0.6], [1.499])), out)
     assert out.tolist() == [0, 1, 26, 256]
+
+
+def test_bilinear_weights_are_rounded_and_add_up(device):
+    a, b = np.mgrid[0:256:8, 0:256:7].reshape(2, -1)
+    where, weights = device.array(points(*zip(0.5 + a / 256, 0.5 + b / 256, strict=True))), []
+    for corner in np.eye(4, dtype="f4") * 256:
+        image, out = rtcx.texture(device.array(corner.reshape(2, 2)), filter="linear"), device.array(a, "f4")
+        device.launch(kernel("sample"), len(a) // 32, 32, image, 2, False, where, out)
+        weights.append(device.numpy(out))
+    both = np.floor(a * b / 256 + 0.5)
+    assert np.array_equal(weights, [256 - a - b + both, a - both, b - both, both])
 
 
 def test_coordinates_that_are_no_numbers_read_inside():

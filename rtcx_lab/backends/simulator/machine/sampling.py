@@ -1,4 +1,4 @@
-"""The texture unit's arithmetic, as the CUDA programming guide's appendix on texture fetching gives it."""
+"""The texture unit's arithmetic, from the programming guide and the reference images of NVIDIA's samples."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ import numpy as np
 from rtcx_lab.backends.simulator.machine.types import Array
 from rtcx_lab.launch.texture_layout import TextureLayout
 
-_WEIGHT_BITS = 8
+_ONE = 256
+"""Positions and weights have 8 fractional bits."""
 _FARTHEST = 2.0**50
 GATHER_ORDER = (2, 3, 1, 0)
 """Of the four taps of a bilinear filter, those that a gather returns as x, y, z and w."""
@@ -29,33 +30,39 @@ class Taps(NamedTuple):
 
 def taps_of(layout: TextureLayout, layer: Array | None, coordinates: Sequence[Array], blends: bool) -> Taps:
     """`coordinates` are x, then y and z."""
-    axes, stride = [], 1
+    axes, fractions, stride = [], [], 1
     for coordinate, size, mode in zip(coordinates, layout.sizes, layout.address_modes, strict=True):
         position = np.nan_to_num(coordinate.astype(np.float64), posinf=_FARTHEST, neginf=-_FARTHEST)
         position = np.clip(position * size if layout.normalized else position, -_FARTHEST, _FARTHEST)
+        fixed = np.floor((position - 0.5) * _ONE + 0.5 if blends else position).astype(np.int64)
+        fractions.append(fixed % _ONE)
         neighbours = []
-        for index, weight in _neighbours(position, blends):
+        for index in (fixed // _ONE, fixed // _ONE + 1) if blends else (fixed,):
             inside = (index >= 0) & (index < size) | (mode != "border")
-            neighbours.append((_addressed(index, size, mode) * stride, inside, weight))
+            neighbours.append((_addressed(index, size, mode) * stride, inside))
         axes.append(neighbours)
         stride *= size
     start = 0 if layer is None else np.minimum(layer, layout.layers - 1).astype(np.int64) * stride
     # The last axis changes fastest, so x goes last.
     corners = [list(zip(*corner, strict=True)) for corner in itertools.product(*axes[::-1])]
     return Taps(
-        np.array([sum(offsets) + start for offsets, _, _ in corners]),
-        np.array([np.logical_and.reduce(inside) for _, inside, _ in corners]),
-        np.array([np.multiply.reduce(weights) for _, _, weights in corners]),
+        np.array([sum(offsets) + start for offsets, _ in corners]),
+        np.array([np.logical_and.reduce(inside) for _, inside in corners]),
+        _weights(*fractions) / _ONE if blends else np.ones((1, 1)),
     )
 
 
-def _neighbours(position: Array, blends: bool) -> list[tuple[Array, Array]]:
-    if not blends:
-        return [(np.floor(position).astype(np.int64), np.ones(len(position)))]
-    one = 1 << _WEIGHT_BITS
-    fixed = np.floor((position - 0.5) * one + 0.5).astype(np.int64)
-    index, weight = fixed >> _WEIGHT_BITS, (fixed & (one - 1)) / one
-    return [(index, 1 - weight), (index + 1, weight)]
+def _weights(x: Array, y: Array | None = None, z: Array | None = None) -> Array:
+    """Divides 1 among the taps, by z, x and y in turn. Every share is rounded, so that they still add up."""
+    if y is None:
+        return np.array([_ONE - x, x])
+    weights = []
+    for whole in (_ONE,) if z is None else (_ONE - z, z):
+        right = (whole * x + _ONE // 2) // _ONE
+        left = whole - right
+        far_left, far_right = (left * y + _ONE // 2 - 1) // _ONE, (right * y + _ONE // 2) // _ONE
+        weights += [left - far_left, right - far_right, far_left, far_right]
+    return np.array(weights)
 
 
 def _addressed(index: Array, size: int, mode: str) -> Array:
