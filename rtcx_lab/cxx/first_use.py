@@ -15,10 +15,11 @@ _SEQUENCES = ("compound_statement", "else_clause", "expression_statement", "comm
 _LOOPS = ("for_statement", "while_statement", "do_statement", "for_range_loop")
 _DEEPEST = 64
 _COUNTING = re.compile(r"for\((?:int|unsigned|unsignedint|size_t|auto)?(\w+)=0u?;\1<([^;]+);(?:\+\+\1|\1\+\+)\)")
+_SIZEOF = re.compile(r"\bsizeof\s*\(\s*\w+\s*\)")
 _JUMP = re.compile(r"\b(?:break|continue)\b")
 # CUDA's and CUB's functions that fill an argument, and which of their arguments those are.
 _FILLING = {
-    re.compile(r"\b(?:fill_fragment|load_matrix_sync)$"): slice(0, 1),
+    re.compile(r"\b(?:fill_fragment|load_matrix_sync|memcpy|memset)$"): slice(0, 1),
     re.compile(r"(?:\.Load|\.(?:In|Ex)clusive(?:Sum|Scan))$"): slice(1, 2),
     re.compile(r"\bLoadDirect\w+(?:<.*>)?$"): slice(2, 3),
     re.compile(r"^(?:__)?sincos(?:pi)?f?$"): slice(1, 3),
@@ -84,6 +85,9 @@ class _Flow:
             return self._of_assignment(node, target)
         if node.type == "call_expression":
             return self._of_call(node, target)
+        if node.type == "gnu_asm_expression":
+            is_output = re.search(rf'"=&?\w"\({re.escape(target.text)}\)', self.text(node.start_byte, node.end_byte))
+            return _First.ASSIGNS if is_output and self._mentions_once(node) else _First.MAY_READ
         if node.type in _LOOPS:
             return self._of_loop(node, target)
         if node.type != "if_statement" or self._of(part("condition"), target) is not _First.NOTHING:
@@ -97,6 +101,8 @@ class _Flow:
         if (first := self._of(node.child_by_field_name("initializer"), target)) is not _First.NOTHING:
             return first
         body = node.child_by_field_name("body")
+        if node.type == "do_statement" and not _JUMP.search(self._code, node.start_byte, node.end_byte):
+            return self.of_sequence(node.named_children, target)
         head = body and _COUNTING.fullmatch(self.text(node.start_byte, body.start_byte))
         if head and (head[2],) == target.extents[:1] and not _JUMP.search(self._code, node.start_byte, node.end_byte):
             return self._of(body, _Target(f"{target.text}[{head[1]}]", target.extents[1:], target.depth))
@@ -117,5 +123,7 @@ class _Flow:
         callee = self.text(function.start_byte, function.end_byte)
         filled = next((arguments.named_children[which] for name, which in _FILLING.items() if name.search(callee)), [])
         is_filled = any(self.text(each.start_byte, each.end_byte).lstrip("&") == target.text for each in filled)
-        is_alone = len(self._pattern.findall(self._code, node.start_byte, node.end_byte)) == 1
-        return _First.ASSIGNS if is_filled and is_alone else _First.MAY_READ
+        return _First.ASSIGNS if is_filled and self._mentions_once(node) else _First.MAY_READ
+
+    def _mentions_once(self, node: Node) -> bool:
+        return len(self._pattern.findall(_SIZEOF.sub("", self._code[node.start_byte : node.end_byte]))) == 1
