@@ -89,7 +89,7 @@ class Binding:
             raise rtcx.ArgumentError(
                 f"values of {source} cannot be converted to {target}, the type of init. Use a transform."
             )
-        body = f"INLINE {item} operator()({source_item} from) const {{ {item} to; {assignments}return to; }}"
+        body = f"INLINE {item} operator()({source_item} from) const {{ {item} to{{}}; {assignments}return to; }}"
         return _transform(item, iterator, (self.declarations.add("Convert", f"struct @ {{ {body} }};"), "{}"))
 
     def value(self, dtype: DType, role: str) -> str:

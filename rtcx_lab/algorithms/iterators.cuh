@@ -177,7 +177,7 @@ struct Zipped : Members... {
     return result;
   }
   INLINE Record get(Index i) const {
-    Record item;
+    Record item{};
     ((Members::of(&item) = Members::inner.get(i)), ...);
     return item;
   }

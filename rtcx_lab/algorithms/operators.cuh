@@ -80,7 +80,7 @@ struct Linked {
   template <class T>
   INLINE Result operator()(T a, T b) const {
     alignas(16) const T first = a, second = b;
-    alignas(16) Result result;
+    alignas(16) Result result{};
     adapter(&result, &state, &first, &second);
     return result;
   }

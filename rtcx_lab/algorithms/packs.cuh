@@ -29,7 +29,7 @@ struct Packs {
   INLINE T reduce_solid(Index start) const {
     T items[PACK] = {};
     problem.values.read(Positions<RUN, (LANES - 1) * RUN>{start + lane() * RUN, low_bits(PACK)}, items);
-    T runs[RUNS];
+    T runs[RUNS] = {};
 #pragma unroll
     for (int k = 0; k < PACK; ++k) runs[k / RUN] = k % RUN ? problem.op(runs[k / RUN], items[k]) : items[k];
 

@@ -46,7 +46,7 @@ struct Step {
 
   // Lists the segments that need packs. With `reduce_rest` it also writes the results of the others.
   INLINE void survey(int segments, bool reduce_rest) {
-    Count begins[ROWS], lengths[ROWS];
+    Count begins[ROWS] = {}, lengths[ROWS] = {};
     locate(segments, begins, lengths);
 
     int brief[ROWS];
