@@ -191,7 +191,7 @@ class WaitingRoom:
 
     def _compute(self, collective: Collective, lanes: Array, values: list[Array]) -> list[Array]:
         masks, *sources = values
-        if "warp" in collective.mnemonic.split("."):  # of these instructions, only __syncwarp() orders memory
+        if collective.orders_memory:
             self._batch.order.synchronize_lanes(lanes, masks)
         members = masks & self._batch.live_masks.take(lanes >> 5)
         return list(collective.compute(lanes, members, *sources))

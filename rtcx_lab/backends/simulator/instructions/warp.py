@@ -38,6 +38,8 @@ def collective(
         sources=tuple(decoder.source(*pair) for pair in zip(sources, source_types, strict=True)),
         compute=compute,
         results=tuple(decoder.destination(*pair) for pair in targets),
+        # In PTX only __syncwarp() does. But cuda::pipeline lets one lane release for those that it has matched with.
+        orders_memory=decoder.opcode == "bar" or (decoder.opcode == "match" and decoder.site.in_library),
     )
 
 

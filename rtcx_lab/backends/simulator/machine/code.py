@@ -102,6 +102,7 @@ class Collective:
     compute: Callable[..., tuple[Array, ...]]
     """From the lanes, the running members of each one's mask, and the sources, to the results."""
     results: tuple[Writer, ...]
+    orders_memory: bool = False
 
 
 class Stuck(NamedTuple):

@@ -1,7 +1,7 @@
 // c = a b' in CuTe, for row-major n x n matrices, with two swizzled stages. `skip` numbers a wait or barrier to leave out.
 #include <cute/tensor.hpp>
 
-extern "C" __global__ void product(const __half* a, const __half* b, float* c, int n, int skip) {
+__global__ void product(const __half* a, const __half* b, float* c, int n, int skip) {
   using namespace cute;
   using Stages = decltype(tile_to_shape(composition(Swizzle<2, 3, 3>{}, Layout<Shape<_8, _32>, Stride<_32, _1>>{}),
                                         Shape<_32, _32, _2>{}));
