@@ -159,7 +159,7 @@ class Launch:
             self.model.events.append(event)
 
         span = int(offsets.min()), int(offsets.max()) + kind.size
-        footprint = Footprint(offsets, lanes, self.order.first_thread, kind.size, span)
+        footprint = Footprint(offsets - span[0], lanes, self.order.first_thread, kind.size, span)
         stored = Stored(self.bytes, footprint, list(values.T)) if kind.stores_value else None
         Check(self.order, self.memory, footprint, kind, 0, stored).run(self.in_flight, queue, semantics)
         if stored is not None:

@@ -11,6 +11,8 @@ from rtcx_lab.backends.simulator.machine.access import Access, Place, locate
 from rtcx_lab.backends.simulator.machine.code import Slot, Step
 from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes, items
 from rtcx_lab.backends.simulator.machine.names import KernelParameter
+from rtcx_lab.backends.simulator.machine.patterns import shared_locator
+from rtcx_lab.backends.simulator.machine.registers import Register
 from rtcx_lab.backends.simulator.machine.threads import Group
 from rtcx_lab.backends.simulator.machine.traffic import load_from, store_to
 from rtcx_lab.backends.simulator.machine.types import DTYPES, STORABLE, DType, Unsupported
@@ -71,7 +73,9 @@ def _locator(decoder: Decoder, address: Operand, access: Access, dtype: DType) -
     if offset is not None and access.space == "const" and access.verb == "read":
         offsets = np.array([offset])
         return lambda group: [Place(group, None, "const", group.batch.run.parameters.storage, offsets)]
-    read = decoder.address(address)
+    read, base = decoder.address(address), _base(decoder, address)
+    if access.space == "shared" and isinstance(base, Register) and isinstance(address, Address):
+        return shared_locator(access, base, address.offset, read)
     return lambda group: locate(group, access, read(group))
 
 

@@ -75,6 +75,8 @@ class Place(NamedTuple):
     """Bounds the bytes, where that is known. In shared memory it counts from the start of each block's own."""
     is_contiguous: bool = False
     """Whether the threads fill `span` in order."""
+    pattern: Array | None = None
+    """The offsets less the start of `span`, where several instructions share that array."""
 
     def share(self, value: Array) -> Array:
         """These threads' part of an operand."""

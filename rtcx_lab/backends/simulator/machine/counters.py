@@ -49,14 +49,12 @@ class Tally:
         self._lines[line].update(global_requests=group.warp_count, global_sectors=sectors)
 
     def count_shared(self, line: Line, group: Group, offsets: Array, size: int) -> None:
-        # The banks serve 128 bytes in a pass, so 8- and 16-byte accesses go by half and quarter warps.
-        unit = max(size, _BANK_BYTES)
-        banks = _BANKS * _BANK_BYTES // unit
-        rows = _by_request(group, (offsets >> (unit.bit_length() - 1)).astype(np.int32), banks)
-        cells = np.arange(len(rows), dtype=np.int32)[:, None] * banks + (rows & (banks - 1))
-        depths = np.bincount(cells[_first_of_each(rows)], minlength=rows.size).reshape(rows.shape)
-        conflicts = int(np.maximum(depths.max(axis=1) - 1, 0).sum()) if depths.max() > 1 else 0
-        self._lines[line].update(shared_requests=group.warp_count, bank_conflicts=conflicts)
+        self.add_shared(line, group, bank_conflicts(group, offsets, size))
+
+    def add_shared(self, line: Line, group: Group, conflicts: int) -> None:
+        counts = self._lines[line]
+        counts["shared_requests"] += group.warp_count
+        counts["bank_conflicts"] += conflicts
 
     def lines(self) -> Mapping[Line, Counters]:
         lines = defaultdict(Counter, {line: counts.copy() for line, counts in self._lines.items()})
@@ -71,6 +69,16 @@ class Tally:
             for line in (site.line or call_line for site in block.issued):
                 others[line[0], line[1]].update(other_lines(line))
         return MappingProxyType({line: tuple(sorted(others[line])) for line in sorted(others) if others[line]})
+
+
+def bank_conflicts(group: Group, offsets: Array, size: int) -> int:
+    # The banks serve 128 bytes in a pass, so 8- and 16-byte accesses go by half and quarter warps.
+    unit = max(size, _BANK_BYTES)
+    banks = _BANKS * _BANK_BYTES // unit
+    rows = _by_request(group, (offsets >> (unit.bit_length() - 1)).astype(np.int32), banks)
+    cells = np.arange(len(rows), dtype=np.int32)[:, None] * banks + (rows & (banks - 1))
+    depths = np.bincount(cells[_first_of_each(rows)], minlength=rows.size).reshape(rows.shape)
+    return int(np.maximum(depths.max(axis=1) - 1, 0).sum()) if depths.max() > 1 else 0
 
 
 def _by_request(group: Group, values: Array, width: int) -> Array:

@@ -159,8 +159,10 @@ class BatchRaces:
         if span is None:
             within = place.offsets % self._stride if place.space == "shared" else place.offsets
             span = int(within.min()), int(within.max()) + access.size
-        offsets = None if place.is_contiguous else spread(place.offsets, group.size)
-        footprint = Footprint(offsets, group.lanes, self.order.first_thread, access.size, span)
+        pattern = place.pattern
+        if pattern is None and not place.is_contiguous:
+            pattern = spread(place.offsets - span[0], group.size)
+        footprint = Footprint(pattern, group.lanes, self.order.first_thread, access.size, span)
         footprint = footprint if rows is None else footprint.subset(rows)
         stored = None if values is None else Stored(place.storage.bytes, footprint, values)
         line = group.line(access.site)

@@ -119,8 +119,12 @@ def fma_single(a: Array, b: Array, c: Array) -> Array:
     result: Array = total.astype(np.float32)
     # Rounding twice goes wrong only on a float32 tie, and subnormal results have their ties elsewhere.
     doubtful = total.view(np.int64).astype(np.int32) << 3 == np.int32(-(2**31))
-    doubtful |= (np.abs(result) <= np.float32(2.0**-126)) & (total != 0)
-    if doubtful.any():
-        product, addend = (np.broadcast_to(x, total.shape)[doubtful] for x in (product, c))
-        result[doubtful] = sum_for_rounding(product, addend.astype(np.float64), "rn")
-    return canonical(result)
+    is_plain = np.abs(result).min() > np.float32(2.0**-126)  # false for a NaN too
+    if not is_plain:
+        doubtful |= (np.abs(result) <= np.float32(2.0**-126)) & (total != 0)
+    if len(rows := np.flatnonzero(doubtful)):
+        product, addend, total = (np.broadcast_to(x, total.shape).flat[rows] for x in (product, c, total))
+        # Most ties are exact, and were rounded only once.
+        if ((total - product != addend) | (total - addend != product)).any():
+            result.flat[rows] = sum_for_rounding(product, addend.astype(np.float64), "rn")
+    return result if is_plain else canonical(result)

@@ -129,7 +129,7 @@ class Frame:
 class Group:
     """Threads of one frame that are at the same instruction. Their lanes are in rising order."""
 
-    __slots__ = ("_blocks", "_warp_count", "batch", "frame", "lanes", "rows", "size", "temporaries")
+    __slots__ = ("_blocks", "_warp_count", "batch", "frame", "lanes", "patterns", "rows", "size", "temporaries")
 
     def __init__(self, batch: Batch, frame: Frame, rows: Array | None = None) -> None:
         self.batch: Batch = batch
@@ -139,6 +139,8 @@ class Group:
         self.lanes: Array = frame.lanes if self.rows is None else frame.lanes.take(self.rows)
         self.size = len(self.lanes)
         self.temporaries: dict[int, Array] = {}
+        self.patterns: dict[object, Any] = {}
+        """What is known of the shared addresses in some registers."""
         self._blocks: Array | None = None
         self._warp_count = 0
 

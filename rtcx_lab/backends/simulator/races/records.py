@@ -100,13 +100,13 @@ class Footprint:
     """The bytes that one instruction touches: `size` of them at each offset, each for a lane of a batch."""
 
     def __init__(
-        self, offsets: Array | None, lanes: Array, first_thread: int, size: int, span: tuple[int, int]
+        self, pattern: Array | None, lanes: Array, first_thread: int, size: int, span: tuple[int, int]
     ) -> None:
-        """No `offsets` means that the lanes fill `span` in order.
+        """`pattern` is the offsets less the start of `span`, or None if the lanes fill `span` in order.
 
         `span` bounds the bytes. In shared memory it counts from the start of each block's own.
         """
-        self._offsets = offsets
+        self._pattern = pattern
         self.lanes = lanes
         self.first_thread = first_thread
         self.size = size
@@ -114,7 +114,7 @@ class Footprint:
 
     @property
     def offsets(self) -> Array:
-        return np.arange(self.low, self.high, self.size) if self._offsets is None else self._offsets
+        return np.arange(self.low, self.high, self.size) if self._pattern is None else self._pattern + self.low
 
     @property
     def threads(self) -> Array:
@@ -123,12 +123,12 @@ class Footprint:
     @property
     def held_items(self) -> int:
         """The array elements that it alone keeps alive."""
-        return len(self.lanes) * ((self._offsets is not None) + (self.lanes.base is None))
+        return len(self.lanes) * ((self._pattern is not None) + (self.lanes.base is None))
 
     @cached_property
     def is_distinct(self) -> bool:
         """Whether no two rows share a byte."""
-        offsets = self._offsets
+        offsets = self._pattern
         if offsets is None or (offsets[1:] > offsets[:-1]).all():
             return True
         offsets = np.sort(offsets)
@@ -139,13 +139,13 @@ class Footprint:
         return (
             (self.span, self.size, self.first_thread) == (other.span, other.size, other.first_thread)
             and (self.lanes is other.lanes or np.array_equal(self.lanes, other.lanes))
-            and (self._offsets is other._offsets or np.array_equal(self.offsets, other.offsets))
+            and (self._pattern is other._pattern or np.array_equal(self.offsets, other.offsets))
         )
 
     def subset(self, is_kept: Array) -> Footprint:
         if is_kept.all():
             return self
-        return Footprint(self.offsets[is_kept], self.lanes[is_kept], self.first_thread, self.size, self.span)
+        return Footprint(self.offsets[is_kept] - self.low, self.lanes[is_kept], self.first_thread, self.size, self.span)
 
     def pieces(self, most_bytes: int) -> tuple[Array, Array]:
         """Cuts each row into pieces of at most that size. Returns their offsets and their lanes."""
