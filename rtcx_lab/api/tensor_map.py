@@ -12,7 +12,7 @@ from rtcx_lab.cxx.types import CType
 from rtcx_lab.errors import ArgumentError
 from rtcx_lab.launch.arrays import ArgumentMismatch, ArrayView, describe
 from rtcx_lab.launch.descriptors import Descriptor
-from rtcx_lab.launch.tensor_layout import L2_PROMOTIONS, SWIZZLES, TensorLayout, layout_of
+from rtcx_lab.launch.tensor_layout import L2_PROMOTIONS, MAP_BYTES, SWIZZLES, TensorLayout, layout_of
 from rtcx_lab.launch.values import ValueWriter
 
 
@@ -48,7 +48,7 @@ class TensorMap(Descriptor):
         if ctype.kind in ("pointer", "reference") and ctype.target.is_tensor_map:
             with writer.table(offset, ctype.target, 1):
                 return self.write(writer, 0, ctype.target)
-        if not ctype.is_tensor_map:
+        if not (ctype.is_tensor_map or (ctype.kind == "opaque" and ctype.size == MAP_BYTES)):
             raise ArgumentMismatch("is no CUtensorMap, but got a tensor map. Its array is {}.array.")
         try:
             view = writer.memory.view(self.array)

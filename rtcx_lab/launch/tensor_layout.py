@@ -27,7 +27,7 @@ _NAMED_TYPES = {
 _MAX_BOX, _MAX_ELEMENT_STRIDE, _MAX_LENGTH, _MAX_STRIDE = 256, 8, 1 << 32, 1 << 40
 # The first word is the array's address, as in the driver's encoding, so both are relocated alike.
 _ADDRESS_BYTES = 8
-_MAGIC = b"rtcxTMA1"
+_MAGIC = b"RTCXTMA1"  # CuTe clears bit 21 of the second word, which capital letters leave clear
 _ENCODING = struct.Struct("<8sBBH?H5Q5Q5H5B")
 _from_the_driver: dict[bytes, TensorLayout] = {}
 

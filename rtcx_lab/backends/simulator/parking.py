@@ -162,3 +162,4 @@ def _as_one(groups: list[Group]) -> Iterator[Group]:
             theirs = spread(group.frame.registers[slot], len(group.frame.lanes)).view(value.dtype).copy()
             theirs[at] = spread(value, len(lanes))[np.searchsorted(frame.lanes, group.lanes)]
             group.frame.registers[slot] = theirs
+            group.frame.unset.pop(slot, None)

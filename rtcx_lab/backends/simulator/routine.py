@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from rtcx_lab.backends.simulator.accumulators import watch_accumulators
 from rtcx_lab.backends.simulator.flow import order_blocks
 from rtcx_lab.backends.simulator.instructions import decode
 from rtcx_lab.backends.simulator.machine.code import (
@@ -156,6 +157,7 @@ class _Builder:
             block.successors[:0] = [self._label_blocks[label] for label in labels]
         registers, temporary_count = allocate(self._uses)
         instrument(self._operations, self._blocks, names)
+        watch_accumulators(self._decoders, self._blocks)
         self.needs.marks = surviving_marks(self._decoders)
         if names.symbol.function.is_kernel:
             trace_pointers(self._decoders)

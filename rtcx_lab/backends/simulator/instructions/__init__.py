@@ -8,6 +8,7 @@ from rtcx_lab.backends.simulator.instructions import (  # noqa: F401
     atomic,
     barrier,
     bits,
+    bulk_copy,
     cluster,
     compare,
     control,
@@ -23,6 +24,7 @@ from rtcx_lab.backends.simulator.instructions import (  # noqa: F401
     proxy,
     texture,
     warp,
+    wgmma,
 )
 from rtcx_lab.backends.simulator.machine.code import Ending, Step
 from rtcx_lab.backends.simulator.machine.decoder import DECODERS, Decoder

@@ -155,6 +155,14 @@ def _changes(name: str, type_: str, space: str, found: list[Array], operands: li
     return _differ(found, left)
 
 
+def reduce_into(group: Group, access: Access, addresses: Array, name: str, type_: str, values: Array) -> None:
+    """An atomic update with no result, for the asynchronous reductions."""
+    for place in locate(group, access, addresses):
+        found = _apply(place, name, type_, [[values]])
+        changes = partial(_changes, name, type_, place.space, found, [place.share(values)])
+        group.batch.races.update(place, access, False, changes)
+
+
 @decodes("atom", "red")
 def _atomic(decoder: Decoder) -> Step:
     space, name = take_space(decoder), decoder.require("cas", *_INTEGER_UPDATES)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 
 import numpy as np
@@ -47,6 +47,15 @@ class Tally:
         taps = [_by_request(group, sectors, WARP) for sectors in np.where(is_read, addresses >> _SECTOR_BITS, -1)]
         sectors = int(np.count_nonzero(_first_of_each(np.sort(np.hstack(taps), axis=1))))
         self._lines[line].update(global_requests=group.warp_count, global_sectors=sectors)
+
+    def count_copies(self, line: Line, copies: int, parts: Sequence[tuple[Array, Array]]) -> None:
+        """Counts bulk copies, of which a lane has one. Each part is lanes, and an address for each."""
+        sectors = 0
+        if parts:
+            lanes, addresses = map(np.concatenate, zip(*parts, strict=True))
+            order = np.lexsort((addresses, lanes))
+            sectors = 1 + int(np.count_nonzero(np.diff(lanes[order]) | np.diff(addresses[order] >> _SECTOR_BITS)))
+        self._lines[line].update(global_requests=copies, global_sectors=sectors)
 
     def count_shared(self, line: Line, group: Group, offsets: Array, size: int) -> None:
         self.add_shared(line, group, bank_conflicts(group, offsets, size))

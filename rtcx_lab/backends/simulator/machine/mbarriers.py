@@ -46,10 +46,10 @@ class State(NamedTuple):
 class MbarrierOperand:
     """The barriers that one instruction names."""
 
-    def __init__(self, site: Site, space: str) -> None:
+    def __init__(self, site: Site, space: str, queue: str | None = None) -> None:
         self.site = site
         # To the race detector, `init` and `inval` write a barrier, and all else reads it.
-        self._use = Access(site, space, 8, "read", is_counted=False, is_mbarrier=True)
+        self._use = Access(site, space, 8, "read", is_counted=False, queue=queue, is_mbarrier=True)
         self._reset = Access(site, space, 8, "write", is_counted=False, is_mbarrier=True)
 
     def reset(self, group: Group, addresses: Array, counts: Array | None) -> None:

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from rtcx_lab.backends.simulator.machine.memory import WIDEST_ACCESS, Extent
 from rtcx_lab.backends.simulator.machine.special import RESERVED_SHARED
 from rtcx_lab.backends.simulator.machine.symbols import VariableSymbol, source_name
-from rtcx_lab.backends.simulator.machine.types import align
+from rtcx_lab.backends.simulator.machine.types import Array, align
 
 OFFSET_BITS = 20
 _RESERVED_BYTES = 1024
@@ -47,6 +49,11 @@ class SharedLayout:
         start = ((len(self.extents) + 1) << OFFSET_BITS) + offset
         self.extents.append(Extent(name, start, start + size, start))
         return start
+
+    def origins(self, offsets: Array) -> Array:
+        """What turns offsets into addresses: the high bits of the variable that each is in."""
+        starts = [extent.start % (1 << OFFSET_BITS) for extent in self.extents]
+        return np.asarray(np.searchsorted(starts, offsets, "right") << OFFSET_BITS)
 
     def describe(self, offset: int) -> tuple[str, int]:
         """The variable that holds a byte of a batch's shared memory, and the byte's place in it."""

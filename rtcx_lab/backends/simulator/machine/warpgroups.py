@@ -47,6 +47,9 @@ class Warpgroups:
     def synchronize_warps(self, lanes: Array) -> None:
         self._batch.order.synchronize_lanes(lanes, np.full(len(lanes), FULL_MASK))
 
+    def fence(self, lanes: Array) -> None:
+        self.is_fenced[lanes[::WARP] >> 5] = True
+
     def commit(self, lanes: Array) -> None:
         """Like `wait`, it takes whole warpgroups. A warp's first lane stands for it in its reads."""
         self.committed[lanes[::WARP] >> 5] += 1

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
-from rtcx_lab.backends.simulator.machine.code import Block, Collective, Slot, Step
+from rtcx_lab.backends.simulator.instructions.wgmma import Product
+from rtcx_lab.backends.simulator.machine.code import Block, Collective, Slot, Step, Wait
 from rtcx_lab.backends.simulator.machine.decoder import items
 from rtcx_lab.backends.simulator.machine.names import Names
 from rtcx_lab.backends.simulator.machine.registers import Register
@@ -23,6 +26,7 @@ from rtcx_lab.backends.simulator.unset.suspects import (
     is_matrix_load,
     read_before_written,
 )
+from rtcx_lab.backends.simulator.unset.wgmma import multiplying
 from rtcx_lab.formats.ptx.marks import Mark
 from rtcx_lab.formats.ptx.syntax import Compound, Name
 
@@ -59,8 +63,6 @@ def _instrumented(operation: Operation, step: Step) -> Step:
         step = memory.storing_matrices(operation, step)
     elif can_yield_unset(operation):
         step = (memory.loading_matrices if is_matrix_load(operation) else memory.loading)(operation, step)
-    elif opcode == "wgmma":  # its accumulator starts unset, and the first product ignores it
-        step = in_turn(step, operation.setting_results())
     elif decoder.addresses or not decoder.writes:
         if operation.sources:
             step = in_turn(operation.using(operation.sources, "stored result" if opcode == "sust" else "address"), step)
@@ -78,9 +80,11 @@ def _instrument_ending(operation: Operation) -> None:
         block.ending = exchanging(operation, block.ending)
         steering = (operation.register(operand) for operand in decoder.operands[2:])
         deciding = [register for register in steering if register is not None]
+    elif isinstance(block.ending, Wait) and isinstance(block.ending.passed, Product):
+        block.ending, deciding = replace(block.ending, passed=multiplying(operation, block.ending.passed)), []
     elif operation.results:
         steps.append(operation.setting_results())
-    if deciding and decoder.opcode != "wgmma":
+    if deciding:
         steps.insert(0, operation.using(deciding, "address" if decoder.opcode == "shfl" else "branch"))
     block.steps += [(step, decoder.site) for step in steps]
 

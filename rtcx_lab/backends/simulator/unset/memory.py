@@ -111,7 +111,7 @@ def _computed(shadow: Shadow | None, mask: np.uint64) -> Shadow | None:
 
 
 @contextmanager
-def _replaying(group: Group, origins: Array) -> Iterator[None]:
+def replaying(group: Group, origins: Array) -> Iterator[None]:
     run, unset = group.batch.run, group.batch.unset
     tally, run.tally, unset.replay_origins = run.tally, None, origins
     try:
@@ -132,7 +132,7 @@ def loading_matrices(operation: Operation, step: Step) -> Step:
             return
         values = [bits.read(group) for _, bits in results]
         origins = np.zeros((int(group.lanes[-1]) >> 5) + 1, np.int64)
-        with _replaying(group, origins):
+        with replaying(group, origins):
             step(group)
         for (register, bits), value in zip(results, values, strict=True):
             assign(group, register, Shadow(bits.read(group).astype(np.uint64), origins.take(group.lanes >> 5)))
@@ -157,7 +157,7 @@ def storing_matrices(operation: Operation, step: Step) -> Step:
         values = [bits.read(group) for _, bits in sources]
         for (_, bits), shadow in zip(sources, shadows, strict=True):
             bits.write(group, spread((shadow or SET).bits, group.size))
-        with _replaying(group, warp_origins(group.lanes, total)):
+        with replaying(group, warp_origins(group.lanes, total)):
             step(group)
         for (_, bits), value in zip(sources, values, strict=True):
             bits.write(group, value)

@@ -71,7 +71,7 @@ def can_yield_unset(operation: Operation) -> bool:
     """Whether its result can be unset though all its operands are set."""
     decoder, modifiers = operation.decoder, operation.modifiers
     if decoder.opcode not in _LOADS and not is_matrix_load(operation):
-        return decoder.opcode in ("shfl", "unset")
+        return decoder.opcode in ("shfl", "unset", "wgmma")
     if "global" in modifiers:
         return decoder.names.symbol.unit.symbols.has_unset_globals
     bases = (Name(each.base) for each in decoder.operands if isinstance(each, Address) and each.base)

@@ -33,6 +33,26 @@ def test_a_barrier_that_cannot_work_is_a_fault(flaw, message):
         kernel(*arguments)
 
 
+@pytest.mark.parametrize(("flaw", "variable"), [(4, "empty"), (6, "row")])
+def test_a_missing_barrier_or_wait_is_a_race(flaw, variable):
+    kernel, *arguments = hand_over(flaw, rounds=1)
+    assert variable in {race.variable for race in races_of(kernel, *arguments)}
+
+
+def test_a_producer_that_does_not_wait_is_reported():
+    kernel, *arguments = hand_over(5, rounds=2)
+    with pytest.raises((rtcx.RtcxWarning, rtcx.KernelFault), match="race|deadlock"):
+        kernel(*arguments)
+
+
+def test_a_pipeline_of_the_whole_block_orders_its_copies(launch, rng):
+    x, sums = rng.integers(0, 99, (5, 64), "int32"), np.zeros(64, "int32")
+    launch(library("barriers").staged_sum, 1, 64, x, sums, 5, 0)
+    assert np.array_equal(sums, x.sum(axis=0)[::-1])
+    races = races_of(library("barriers").staged_sum.simulate[1, 64], x, sums, 1, 1)
+    assert "rows" in {race.variable for race in races}
+
+
 def test_cuda_barrier_lets_threads_drop_out(launch):
     values = np.arange(96, dtype="int32")
     launch(library("barriers").rotate, 1, 96, values, 40, 96)
@@ -84,6 +104,7 @@ def test_a_block_reads_its_neighbour(launch):
 @pytest.mark.parametrize(
     ("flaw", "message"),
     [
+        (1, f"of mine in block .*, which may have exited, at barriers:{line('barriers', 'peek')[1]},"),
         (2, r"shared memory of block rank 2 \(the cluster has 2 blocks\)"),
         (3, "of block rank 1 as if it were the block's own"),
         (4, "deadlock: a wait at the cluster barrier.*has not run barrier.cluster.arrive"),
@@ -92,3 +113,16 @@ def test_a_block_reads_its_neighbour(launch):
 def test_a_misuse_of_a_cluster_is_a_fault(flaw, message):
     with pytest.raises(rtcx.KernelFault, match=message):
         library("barriers").read_neighbour.simulate[2, 1](np.zeros(2, "int32"), flaw)
+
+
+def test_an_arrival_on_a_block_that_may_have_exited_is_reported():
+    launch = library("barriers").read_neighbour.simulate[2, 1]
+    (race,) = races_of(launch, np.zeros(2, "int32"), 5, match="which may have exited")
+    assert race.variable == "barrier"
+
+
+def test_an_access_before_the_clusters_first_sync_is_reported(rng):
+    x, counts = rng.integers(0, 128, 128, "int32"), np.zeros(128, "int32")
+    races = races_of(library("barriers").histogram.simulate[4, 32], x, counts, 1, match="may not have started")
+    assert len(races) == 2  # the other is with the clearing of the bins
+    assert all(line("barriers", "count") in race.lines for race in races)

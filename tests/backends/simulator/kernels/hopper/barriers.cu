@@ -1,6 +1,7 @@
 // mbarriers and clusters. Where a kernel takes `flaw`, 0 is the correct one.
 #include <cooperative_groups.h>
 #include <cuda/barrier>
+#include <cuda/pipeline>
 #include "ptx.cuh"
 namespace cg = cooperative_groups;
 #pragma nv_diag_suppress static_var_with_dynamic_init
@@ -41,6 +42,25 @@ __global__ void rotate(int* values, int stay, int count) {
   ring[threadIdx.x] = next;
   barrier.arrive_and_wait();
   values[threadIdx.x] = ring[(threadIdx.x + 1) % stay];
+}
+
+__global__ void staged_sum(const int* x, int* sums, int count, int flaw) {
+  __shared__ alignas(16) int rows[2][64];
+  __shared__ cuda::pipeline_shared_state<cuda::thread_scope_block, 2> state;
+  const cg::thread_block block = cg::this_thread_block();
+  auto pipeline = cuda::make_pipeline(block, &state);
+  int sum = 0;
+  for (int used = 0, fetched = 0; used < count; ++used) {
+    for (; fetched < min(count, used + 2); ++fetched) {
+      pipeline.producer_acquire();
+      cuda::memcpy_async(block, rows[fetched % 2], x + fetched * 64, sizeof rows[0], pipeline);
+      pipeline.producer_commit();
+    }
+    if (flaw != 1) pipeline.consumer_wait();
+    sum += rows[used % 2][63 - threadIdx.x];
+    pipeline.consumer_release();
+  }
+  sums[threadIdx.x] = sum;
 }
 
 __global__ void test_and_count(int* out) {
