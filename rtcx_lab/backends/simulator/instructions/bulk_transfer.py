@@ -41,6 +41,7 @@ class Transfer:
     def __init__(self, decoder: Decoder, target: str, source: str, rest: Sequence[Operand]) -> None:
         """`rest` is the operands from the mbarrier on."""
         self.site, self.target, self.source = decoder.site, target, source
+        self.site.stores = target == "global"
         self.reduction = decoder.take(*REDUCTIONS)
         is_grouped = decoder.require("bulk_group", "mbarrier::complete_tx::bytes") == "bulk_group"
         self._queue = _GROUP_QUEUE if is_grouped else _BARRIER_QUEUE

@@ -8,8 +8,9 @@ from rtcx_lab.backends.simulator.instructions.wgmma import Product
 from rtcx_lab.backends.simulator.machine.code import Reader, Step
 from rtcx_lab.backends.simulator.machine.decoder import items
 from rtcx_lab.backends.simulator.machine.fragments import Layout
+from rtcx_lab.backends.simulator.machine.origins import computed
 from rtcx_lab.backends.simulator.machine.registers import Register
-from rtcx_lab.backends.simulator.machine.shadows import COMPUTED, Shadow
+from rtcx_lab.backends.simulator.machine.shadows import Shadow
 from rtcx_lab.backends.simulator.machine.threads import Group
 from rtcx_lab.backends.simulator.machine.types import Array, spread, unsigned
 from rtcx_lab.backends.simulator.unset.memory import replaying
@@ -50,7 +51,7 @@ def multiplying(operation: Operation, product: Product) -> Step:
         element = unsigned(product.d_layout.bits // 8)
         for register, bits in zip(of_d, product.d_layout.scatter(is_unset * ~element.type(0)), strict=True):
             if register is not None:
-                assign(group, register, Shadow(bits.astype(np.uint64), np.array([origin | COMPUTED])))
+                assign(group, register, Shadow(bits.astype(np.uint64), computed(np.array([origin]))))
 
     return step
 

@@ -177,7 +177,8 @@ def instruction(case):
     operands = ", ".join([f"{{{accumulators}}}", a, f"%{count + 1}", str(int(case.adds)), *map(str, options)])
     outputs = ", ".join(f'"+r"(d[{i}])' for i in range(count))
     mnemonic = f"wgmma.mma_async.sync.aligned.m64n{case.n}k{case.k}.{case.types}"
-    text = f"wgmma.fence.sync.aligned; {mnemonic} {operands}; wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
+    finish = "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
+    text = f"wgmma.fence.sync.aligned; {mnemonic} {operands}; {finish}"
     return f'PTX("{text}" : {outputs} : "l"(of_a), "l"(of_b), "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w));'
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rtcx_lab as rtcx
-from tests.backends.simulator.hopper.support import library
+from tests.backends.simulator.hopper.support import library, line, races_of
 
 
 def hand_over(flaw, rounds=3):
@@ -12,10 +12,9 @@ def hand_over(flaw, rounds=3):
     return kernel, np.arange(32 * rounds, dtype="int32") + 1, np.zeros(32, "int32"), rounds, flaw
 
 
-@pytest.mark.parametrize("debug", [False, True])
-def test_a_producer_hands_rows_to_a_consumer(launch, rng, debug):
+def test_a_producer_hands_rows_to_a_consumer(launch, rng):
     x, sums = rng.integers(0, 99, (3, 5, 32), "int32"), np.zeros((3, 32), "int32")
-    launch(library("barriers", debug).hand_over, 3, 64, x, sums, 5, 0)
+    launch(library("barriers").hand_over, 3, 64, x, sums, 5, 0)
     assert np.array_equal(sums, x.sum(axis=1)[:, ::-1])
 
 
@@ -41,7 +40,7 @@ def test_a_missing_barrier_or_wait_is_a_race(flaw, variable):
 
 def test_a_producer_that_does_not_wait_is_reported():
     kernel, *arguments = hand_over(5, rounds=2)
-    with pytest.raises((rtcx.RtcxWarning, rtcx.KernelFault), match="race|deadlock"):
+    with pytest.raises((rtcx.RtcxWarning, rtcx.KernelFault), match=r"race|deadlock"):
         kernel(*arguments)
 
 

@@ -54,7 +54,7 @@ def test_the_copies_count_their_sectors(rng):
         ("wait_for_empty", "race|deadlock"),
         ("wait_for_full", "tiles|deadlock"),
         ("fence_before_wgmma", "no wgmma.fence comes before"),
-        ("commit_of_wgmma", "before a wait covers it"),
+        ("commit_of_wgmma", "nothing has waited for it: use wgmma.wait_group"),
         ("wait_in_loop", "tiles"),
         ("wait_after_loop", "the accumulator of the wgmma at .* before a wait covers it"),
         ("fence_before_store", "no proxy fence lies between the store to .* at product:"),
