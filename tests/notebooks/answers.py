@@ -193,6 +193,10 @@ WRONG = [
     ("10.2", "once for each target", '"sm_75", "sm_90"', '"sm_75", "sm_80"'),
     ("10.2", "once for each target", "fragments += ", "fragments = "),
     ("10.2", "pass its path", "rtcx.Bundle.write(my_bundle, fragments)", ""),
+    ("11.1", "start at `left`", "bias[left + col]", "bias[col]"),
+    ("11.1", "depends on the lane", "i / 4 * 8", "i / 2 % 2 * 8"),
+    ("11.2", "nothing has waited", "wait_prior(0)", "wait_prior(1)"),
+    ("11.2", "odd multiple of 16 bytes", "WIDTH = 40", "WIDTH = 48"),
 ]
 
 # Right answers that are not the solution's.
@@ -231,5 +235,12 @@ ALSO_RIGHT = [
         "col = 0",
         "result = op(result, x[row * cols + col]);",
         "{ ELEMENT next = x[row * cols + col]; if (col) result = op(result, next); else result = next; }",
+    ),
+    (
+        "11.1",
+        "fill_fragment(sum, 0.0f)",
+        "load_matrix_sync(sum, bias + left, 0, mem_row_major)",
+        " + bias[left + col]",
+        "",
     ),
 ]

@@ -16,6 +16,7 @@ from course._exercises import (
     memory,
     operators,
     reductions,
+    tensor_cores,
 )
 
 EXERCISES: dict[str, Callable[[Any], str]] = {
@@ -40,4 +41,6 @@ EXERCISES: dict[str, Callable[[Any], str]] = {
     "9.2": operators.mean,
     "10.1": bundles.fold_rows,
     "10.2": bundles.shipped,
+    "11.1": tensor_cores.dense,
+    "11.2": tensor_cores.one_barrier,
 }
