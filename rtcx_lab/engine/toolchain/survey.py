@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import mmap
 import os
 import re
 from pathlib import Path
@@ -48,7 +49,9 @@ def _library(name: str) -> dict[str, Any] | None:
         path = pathfinder.load_nvidia_dynamic_lib(name).abs_path
     except pathfinder.DynamicLibNotFoundError:
         return None
-    return {"path": path, "digest": digest(Path(path).read_bytes())}
+    # Mapped, because copying 100 MB takes several times as long as hashing it.
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return {"path": path, "digest": digest(content)}
 
 
 def _compiler() -> dict[str, Any] | None:
