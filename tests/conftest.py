@@ -12,6 +12,7 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
+from xdist.scheduler import LoadFileScheduling
 
 ROOT = Path(__file__).parent.parent
 
@@ -35,6 +36,17 @@ from rtcx_lab.engine.linker import link  # noqa: E402
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
+
+
+class ByFile(LoadFileScheduling):
+    """A file's tests share fixtures and precompiled headers, and all the browser's share a server."""
+
+    def _split_scope(self, nodeid):
+        return "browser" if nodeid.startswith("tests/browser/") else super()._split_scope(nodeid)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return ByFile(config, log)
 
 
 def pytest_collection_finish():

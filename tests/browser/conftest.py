@@ -13,12 +13,13 @@ from tests.browser.lab_page import PATIENCE_MS, LabPage
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
 
-@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
+@pytest.hookimpl(tryfirst=True)  # before `-m` reads the markers
 def pytest_collection_modifyitems(items):
     for item in items:
         if Path(__file__).parent in item.path.parents:
             item.add_marker(pytest.mark.browser)
-            item.add_marker(pytest.mark.xdist_group("browser"))
+    # One process runs them all, and must not be the last to finish.
+    items.sort(key=lambda item: not item.get_closest_marker("browser"))
 
 
 def require(is_there, reason):

@@ -16,10 +16,7 @@ from rtcx_lab.notebook.widgets.display import WIDGET_TYPE
 
 ROOT = Path(__file__).parents[2]
 VENV = os.environ.get("RTCX_COLAB_VENV", "")
-pytestmark = [
-    pytest.mark.skipif(not VENV, reason="needs an environment with Colab's packages: set RTCX_COLAB_VENV"),
-    pytest.mark.xdist_group("colab"),
-]
+pytestmark = pytest.mark.skipif(not VENV, reason="needs an environment with Colab's packages: set RTCX_COLAB_VENV")
 MANAGER = {WIDGET_TYPE: {"colab": {"custom_widget_manager": {}}}}
 # Colab's own package is not on PyPI. Like it, this names the widget manager in displayed data, but not in results.
 GOOGLE_COLAB = f"""
