@@ -76,5 +76,5 @@ def test_an_error_shows_its_line_as_text_and_no_traceback(lab, expect):
     expect(output).not_to_contain_text("Traceback")
     pictures(lab, "card-error", lab.cell(SPARE))
     lab.run(SPARE, f"rtcx.compile({'#warning ' + MARKUP!r}, name='<script>')")
-    expect(output.locator(".rtcx-card b")).to_have_text("<script>")
+    expect(output.locator(".rtcx-card b")).to_have_text(["<script>", "warning"])
     assert not lab.page.evaluate("window.attacked")

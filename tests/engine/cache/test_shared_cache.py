@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import rtcx_lab as rtcx
+from rtcx_lab.engine.cache.resident import MAX_UNREPEATED
 
 USER = Path(__file__).with_name("cache_user.py")
 PATIENCE = 200
@@ -208,25 +209,28 @@ def test_a_forked_child_does_not_count_its_parents_hits(folder, run_python):
     assert sorted(entry.hits for entry in rtcx.Cache(folder).entries()) == [0, 2]
 
 
-def test_after_2000_edits_memory_open_files_and_temporary_files_are_flat(folder, run_python, tmp_path):
+def test_edits_leak_no_memory_open_files_or_temporary_files(folder, run_python, tmp_path):
+    first, edits = MAX_UNREPEATED + 40, 300  # until then, the cache in memory is still filling
     script = """
         import gc, os, sys, psutil, rtcx_lab as rtcx
         cache, me = rtcx.Cache(sys.argv[1]), psutil.Process()
-        for edit in range(1, 2001):
+        first, last = map(int, sys.argv[2:])
+        for edit in range(1, last + 1):
             source = f"__global__ void set(int* out) {{ *out = {edit}; }}"
             fragment = rtcx.compile(source, name="cell", cache=cache)
             if edit % 10 == 0:
                 out = rtcx.xp.zeros(1, "int32")
                 fragment.set[1, 1](out)
                 assert out[0] == edit
-            if edit in (700, 2000):
+            if edit in (first, last):
                 gc.collect()
                 family = [me, *me.children()]
                 memory = me.memory_info().rss, sum(worker.memory_info().rss for worker in family[1:])
                 print(*memory, sum(process.num_fds() for process in family), len(os.listdir(os.environ["TMPDIR"])))
     """
     (tmp_path / "temporary").mkdir()
-    result = run_python(script, folder, env={"TMPDIR": str(tmp_path / "temporary")})
+    result = run_python(script, folder, first, first + edits, env={"TMPDIR": str(tmp_path / "temporary")})
     early, late = ([int(word) for word in line.split()] for line in result.stdout.splitlines())
-    assert late[0] - early[0] < 4 * 2**20 and late[1] - early[1] < 32 * 2**20, (early, late)
+    # The timeline's history is still filling, by about 2,200 bytes an edit.
+    assert late[0] - early[0] < 3200 * edits and late[1] - early[1] < 25_000 * edits, (early, late)
     assert late[2:] == early[2:] and drafts(folder) == []

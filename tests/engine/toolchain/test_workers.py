@@ -53,23 +53,24 @@ def test_workers_run_the_parents_copy_of_the_package(tmp_path, monkeypatch):
 def once_busy(action):
     """Calls `action` with the worker that is compiling, once there is one."""
     before = {worker.pid: worker.cpu_times().user for worker in workers()}
-    found = []
 
     def watch():
+        found = []
         while not found:
             threading.Event().wait(0.05)
             found.extend(w for w in workers() if w.cpu_times().user > before.get(w.pid, 0.5) + 0.3)
         action(found[0])
 
     threading.Thread(target=watch, daemon=True).start()
-    return found
 
 
 def test_a_timeout_stops_the_worker_and_the_next_compile_works():
-    busy = once_busy(lambda worker: None)
-    with pytest.raises(rtcx.CompileTimeout, match="time limit of 4 s"):
-        rtcx.compile(ENDLESS, output="cubin", timeout=4, cache=False)
-    assert not any(worker.is_running() for worker in busy)
+    pool.compilers.close()
+    assert builds(0)
+    before = set(workers())
+    with pytest.raises(rtcx.CompileTimeout, match="time limit of 1 s"):
+        rtcx.compile(ENDLESS, output="cubin", timeout=1, cache=False)
+    assert sum(not worker.is_running() for worker in before) == 1
     assert builds(1)
 
 

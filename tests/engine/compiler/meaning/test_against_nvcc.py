@@ -38,12 +38,14 @@ def values(built, count):
 
 @pytest.fixture
 def under_nvcc(tmp_path):
-    def run(top, expressions):
+    def run(top, expressions, has_host_code=True):
         (tmp_path / "k.cu").write_text(source(top, expressions))
-        command = ["nvcc", "-arch=sm_80", "-dlto", "-dc", "-w", "--expt-relaxed-constexpr", "k.cu"]
+        phase, output = ("-c", "k.o") if has_host_code else ("-ltoir", "k.ltoir")
+        flags = ["-arch=sm_80", "-dlto", "-rdc=true", "-w", "--expt-relaxed-constexpr"]
+        command = ["nvcc", *flags, phase, "k.cu", "-o", output]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
-        return values(rtcx.link([tmp_path / "k.o"], arch=80), len(expressions))
+        return values(rtcx.link([tmp_path / output], arch=80), len(expressions))
 
     return run
 
@@ -53,7 +55,7 @@ def under_nvcc(tmp_path):
 )
 def test_generated_sources(under_nvcc, generate):
     top, expressions = generate(random.Random(1))
-    expected = under_nvcc(top, expressions)
+    expected = under_nvcc(top, expressions, has_host_code=False)
     for host_code in ("", "#include <vector>\nint main() { return std::vector<int>().size(); }"):
         found = values(rtcx.compile(source(f"{top}\n{host_code}", expressions), arch=80), len(expressions))
         differ = ~((found == expected) | (np.isnan(found) & np.isnan(expected)))
