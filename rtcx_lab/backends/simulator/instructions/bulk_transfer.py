@@ -64,7 +64,7 @@ class Transfer:
             unset = pieces.batch.unset
             for element in range(size // word.itemsize):
                 if (shadow := unset.read(pieces, self.site, places, word, element)) is not None:
-                    unset.log.report(pieces, self.site, "stored result", shadow)
+                    unset.log.report_copy(pieces, self.site, word.itemsize, shadow)
         return np.stack(load_from(pieces, access, places, word), axis=1).view(np.uint8)
 
     def write(self, pieces: Group, addresses: Array, data: Array, type_: str) -> None:

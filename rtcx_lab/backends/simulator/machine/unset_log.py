@@ -82,6 +82,11 @@ class UnsetLog:
             counted[~is_typed & ((origins & COMPUTED != 0) | is_shuffled)] = ~np.uint64(0)
         self.report(group, site, "stored result", Shadow(bits & counted, origins))
 
+    def report_copy(self, group: Group, site: Site, size: int, shadow: Shadow) -> None:
+        """Reports a word of a bulk copy to global memory. Padding is never computed with, and fills no word."""
+        counts = (shadow.bits == np.uint64((1 << 8 * size) - 1)) | (shadow.origins & COMPUTED != 0)
+        self.report(group, site, "stored result", Shadow(shadow.bits * counts, shadow.origins))
+
 
 @lru_cache(maxsize=64)
 def _member_bytes(element: CType) -> Array | None:

@@ -83,9 +83,10 @@ class UnsetMemory:
             # A parameter is aligned only as its members are.
             alignment = element_size if place.space == "local" else min(access.size, _WORD)
             memory.mark_set(place.offsets, access.size, alignment)
-        for element, shadow in enumerate(self.storing or ()):
+        shadows = self.storing or ()
+        for element, shadow in enumerate(shadows):
             if shadow is not None:
-                self.write(place, access.site, element_size, element, Shadow(*map(place.share, shadow)))
+                self.write(place, access.site, access.size // len(shadows), element, Shadow(*map(place.share, shadow)))
 
     def read(self, group: Group, site: Site, places: list[Place], dtype: DType, element: int) -> Shadow | None:
         bits, origins = np.zeros(group.size, np.uint64), np.zeros(group.size, np.int64)

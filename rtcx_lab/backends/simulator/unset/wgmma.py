@@ -64,7 +64,7 @@ def _reading(group: Group, read: Reader) -> tuple[Array, _Unset]:
     loaded, unset.loaded, unset.is_listening = joined(unset.loaded or ()), None, False
     if loaded is None:
         return matrix, None
-    with replaying(group, loaded.origins):
+    with replaying(group, np.zeros((int(group.lanes[-1]) >> 5) + 1, np.int64)):
         return matrix, (read(group), _first_origin(loaded))
 
 
