@@ -178,5 +178,14 @@ def test_importing_loads_no_cuda_library_and_no_ipython(run_python):
     assert run_python(script).stdout == "[]\n[]\n"
 
 
+def test_a_first_launch_does_not_wait_for_ml_dtypes(run_python):
+    script = """
+        import sys, rtcx_lab as rtcx
+        rtcx.compile("__global__ void k() {}").k.simulate[1, 1]()
+        print("ml_dtypes" in sys.modules)
+    """
+    assert run_python(script).stdout == "False\n"
+
+
 def test_a_name_that_looks_like_an_option():
     assert rtcx.compile("__global__ void k() {}", name="-x", cache=False).name == "-x"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import partial, reduce
 
-import ml_dtypes
 import numpy as np
 
 from rtcx_lab.backends.simulator.instructions.float import Operation, chained, format_of, rectify, saturate
@@ -14,10 +13,12 @@ from rtcx_lab.backends.simulator.machine.double import direct
 from rtcx_lab.backends.simulator.machine.matrix import SMALL_FLOATS, to_float
 from rtcx_lab.backends.simulator.machine.rounding import FORMATS, MODES, TO_INTEGER, Format, round_to_odd, two_sum
 from rtcx_lab.backends.simulator.machine.types import DTYPES, FLOATS, INTEGERS, Array, as_bits, uniform, width
+from rtcx_lab.cxx.types import dtype_of
 
 _WHOLE = ("u8", "s8", *INTEGERS)
 _INTEGER_MODES = tuple(f"{mode}i" for mode in MODES)
-_FP8_PAIRS = ("e4m3x2", "e5m2x2")
+_LARGEST_FP8 = {"e4m3x2": 448.0, "e5m2x2": 57344.0}
+_FP8_PAIRS = tuple(_LARGEST_FP8)
 
 
 @decodes("cvt")
@@ -50,8 +51,8 @@ def _convert_fp8(decoder: Decoder) -> Step:
 
         return decoder.compute(lambda a: widen(a >> 8) << 16 | widen(a & 0xFF), target, "b16")
     decoder.require("satfinite")
-    dtype = SMALL_FLOATS[target[:-2]]
-    largest = float(ml_dtypes.finfo(dtype).max)
+    dtype = dtype_of(SMALL_FLOATS[target[:-2]])
+    largest = _LARGEST_FP8[target]
 
     def narrow(value: Array) -> Array:
         bits = np.clip(clamp(value), -largest, largest).astype(dtype).view(np.uint8)

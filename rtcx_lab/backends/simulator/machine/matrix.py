@@ -8,14 +8,14 @@ to nearest for half. Only float64 is a chain of FMAs.
 from __future__ import annotations
 
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from rtcx_lab.backends.simulator.machine.double import fma
 from rtcx_lab.backends.simulator.machine.rounding import FORMATS, canonical
 from rtcx_lab.backends.simulator.machine.types import Array, as_bits, unsigned
+from rtcx_lab.cxx.types import dtype_of
 
 ELEMENT_BITS = {
     "f64": 64,
@@ -32,12 +32,7 @@ ELEMENT_BITS = {
     "u4": 4,
     "b1": 1,
 }
-SMALL_FLOATS: dict[str, Any] = {
-    "f16": np.float16,
-    "bf16": ml_dtypes.bfloat16,
-    "e4m3": ml_dtypes.float8_e4m3fn,
-    "e5m2": ml_dtypes.float8_e5m2,
-}
+SMALL_FLOATS = {"f16": "float16", "bf16": "bfloat16", "e4m3": "float8_e4m3fn", "e5m2": "float8_e5m2"}
 _LEAST_EXPONENTS = {"f32": -126, "tf32": -126, "bf16": -126, "f16": -14, "e5m2": -14, "e4m3": -6}
 _EXPONENT_OF_ZERO = -1000
 # Products of numbers within this many binades of 1 are exact in float32, which is twice as fast as float64.
@@ -88,7 +83,7 @@ def to_float(bits: Array, type_: str) -> Array:
 def _values_of(type_: str) -> Array:
     bits = ELEMENT_BITS[type_]
     with np.errstate(invalid="ignore"):
-        return np.array(np.arange(1 << bits, dtype=unsigned(bits // 8)).view(SMALL_FLOATS[type_]), np.float32)
+        return np.array(np.arange(1 << bits, dtype=unsigned(bits // 8)).view(dtype_of(SMALL_FLOATS[type_])), np.float32)
 
 
 def _integers(bits: Array, type_: str) -> Array:
