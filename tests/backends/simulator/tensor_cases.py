@@ -163,10 +163,11 @@ def move_cases():
 def copy_cases():
     """Lane i copies from and to byte 16 i. As a source size, it has i modulo one more than the copy's size."""
     for (level, size), rest in product([("ca", 4), ("ca", 8), ("ca", 16), ("cg", 16)], ("", ", 3", ", a0", ", p")):
-        prefetch = ".L2::128B" if level == "cg" else ""
-        name = f"cp.async.{level}.shared.global{prefetch} [to+{D * PAGE}], [own], {size}{rest};"
+        hints, policy = (".L2::cache_hint.L2::128B", ", policy") if level == "cg" else ("", "")
+        name = f"cp.async.{level}.shared.global{hints} [to+{D * PAGE}], [own], {size}{rest}{policy};"
         text = f"cvt.u32.u64 a0, %2; rem.u32 a0, a0, {size + 1}; setp.lt.u32 p, a0, 2; mad.lo.u64 own, %2, 16, %0;"
-        text += f" .reg .b64 to; mad.lo.u64 to, %2, 16, %1; {name} cp.async.wait_all;"
+        text += " .reg .b64 to, policy; createpolicy.fractional.L2::evict_first.b64 policy, 1.0;"
+        text += f" mad.lo.u64 to, %2, 16, %1; {name} cp.async.wait_all;"
         yield Case(name, text, form=(size, rest))
 
 
@@ -183,12 +184,24 @@ def conversion_cases():
         yield Case(f"cvt.{suffix}", text, (source,) * 4)
 
 
+def packing_cases():
+    """Lane i shifts its two sources right by i bits, which gives numbers of every size."""
+    for target in "u2", "s4", "u8", "s8", "u16", "s16":
+        name, rest = (
+            (f"cvt.pack.sat.{target}.s32", "") if "16" in target else (f"cvt.pack.sat.{target}.s32.b32", ", c0")
+        )
+        rows = [moving("ld", letter, 1, page) for page, letter in enumerate("abc")]
+        rows.append(f"cvt.u32.u64 d0, %2; shr.s32 a0, a0, d0; shr.s32 b0, b0, d0; {name} d0, a0, b0{rest};")
+        yield Case(name, " ".join([*rows, moving("st", "d", 1, D)]), form=(target,))
+
+
 FAMILIES = {
     "mma": list(mma_cases()),
     "wmma": list(wmma_cases()),
     "move": list(move_cases()),
     "copy": list(copy_cases()),
     "conversion": list(conversion_cases()),
+    "packing": list(packing_cases()),
 }
 CASES = [case for family in FAMILIES.values() for case in family]
 

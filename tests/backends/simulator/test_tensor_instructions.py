@@ -185,6 +185,16 @@ def test_conversions_match_numpy(results):
         np.testing.assert_array_equal(found, np.maximum(expected, 0) if "relu" in modes else expected, case.name)
 
 
+def test_packing_clamps_two_integers_below_a_third(results):
+    for case in cases.FAMILIES["packing"]:
+        (target,) = case.form
+        a, b, c, d = (results[case][:, page, :128].view(np.int32).astype(np.int64) for page in (A, B, C, D))
+        size = 2 ** bits_of(target)
+        limits = (-size // 2, size // 2 - 1) if target.startswith("s") else (0, size - 1)
+        high, low = (np.clip(each >> LANE.T, *limits) % size for each in (a, b))
+        np.testing.assert_array_equal(d % 2**32, ((c * size + high) * size + low) % 2**32, case.name)
+
+
 @pytest.mark.parametrize("family", cases.FAMILIES)
 def test_family_matches_the_recorded_gpu_results(family):
     if not cases.DIGESTS.exists():

@@ -16,7 +16,7 @@ from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes
 from rtcx_lab.backends.simulator.machine.registers import Register
 from rtcx_lab.backends.simulator.machine.threads import Group
 from rtcx_lab.backends.simulator.machine.traffic import load, store
-from rtcx_lab.backends.simulator.machine.types import Array, DType, Fault, Unsupported, spread, unsigned
+from rtcx_lab.backends.simulator.machine.types import Array, DType, Fault, Unsupported, spread, uniform, unsigned
 from rtcx_lab.formats.ptx.syntax import Integer, Operand
 
 QUEUE = "cp.async"
@@ -39,6 +39,15 @@ def _decode(decoder: Decoder) -> Step:
             group.batch.in_flight.wait(QUEUE, group.lanes, pending)
 
     return step
+
+
+@decodes("createpolicy")
+def _cache_policy(decoder: Decoder) -> Step:
+    """The operand of `.L2::cache_hint`. No cache is simulated, so any value will do."""
+    decoder.require("b64")
+    decoder.modifiers.clear()
+    write, policy = decoder.destination(decoder.operands[0], "b64"), uniform(0, "b64")
+    return lambda group: write(group, policy)
 
 
 def _constant(operand: Operand) -> int:

@@ -25,6 +25,8 @@ _FP8_PAIRS = tuple(_LARGEST_FP8)
 def _convert(decoder: Decoder) -> Step:
     if any(modifier in _FP8_PAIRS for modifier in decoder.modifiers):
         return _convert_fp8(decoder)
+    if decoder.flag("pack"):
+        return _pack(decoder)
     target = decoder.require(*_WHOLE, *FLOATS, "tf32")
     source = decoder.require(*_WHOLE, "f16", "bf16", "f32", "f64")
     if target in _WHOLE:
@@ -64,6 +66,21 @@ def _convert_fp8(decoder: Decoder) -> Step:
     if source == "f32":
         return decoder.compute(pack, "b16", source, source)
     return decoder.compute(lambda a: pack(to_float(a >> 16, "f16"), to_float(a & 0xFFFF, "f16")), "b16", source)
+
+
+def _pack(decoder: Decoder) -> Step:
+    """Clamps two integers into the low bits. Those of a third operand move up, to fill the rest."""
+    decoder.require("sat")
+    target = decoder.require(*(f"{kind}{bits}" for kind in "us" for bits in (2, 4, 8, 16)))
+    sources = [decoder.require("s32")] * 2 + (["b32"] if decoder.flag("b32") else [])
+    bits = int(target[1:])
+    mask, least = (1 << bits) - 1, -(1 << (bits - 1)) if target[0] == "s" else 0
+
+    def pack(a: Array, b: Array, *rest: Array) -> Array:
+        high, low = (np.clip(each, least, least + mask).view(np.uint32) & mask for each in (a, b))
+        return np.asarray(high << bits | low | (rest[0] << 2 * bits if rest else 0))
+
+    return decoder.compute(pack, "b32", *sources)
 
 
 def _to_tf32(bits: Array, is_finite: bool) -> Array:
