@@ -66,6 +66,8 @@ class Parking:
         if not self._parked or not self.can_give_up:
             return False
         self._tries += 1
+        # Each failure takes longer than the last, so that a loop with a time limit of up to minutes ends.
+        self._batch.run.device.clock.cycles += int(2 ** (32 * self._tries / _MOST_TRIES))
         for block in list(self._parked):
             if fail := _wait_of(block).give_up:
                 for group in self._try(block, self._parked.pop(block)):

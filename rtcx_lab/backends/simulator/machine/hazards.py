@@ -27,5 +27,5 @@ def report_hazard(batch: Batch, problem: str, first: Side, second: Side, offset:
         run.spell(first.line), run.spell(second.line), f"byte {byte} of {variable}"
     ).partition("\n")
     lines, accesses = (first.line, second.line), (first.access, second.access)
-    text = f"{what}, in block {block}, thread {one}. {advice}"
+    text = f"{what}, for thread {one} of block {block}. {advice}"
     run.races[key] = Race(lines, accesses, variable, byte, block, (one, other), problem=text, kind="asynchronous")

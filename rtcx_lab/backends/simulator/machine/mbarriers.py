@@ -60,12 +60,7 @@ class MbarrierOperand:
                 row = is_bad.argmax()
                 raise Fault(f"mbarrier.init with a count of {counts[row]}, outside 1 to {MAX_COUNT}", group.lanes[row])
             words = State(counts.astype(_WORD), counts.astype(_WORD), zero, zero).words()
-        place = self._place(group, self._reset, addresses)
-        if counts is None and self.site.in_library:
-            # The last thread to leave a cuda::pipeline does this, with only a match to order it after its warp.
-            place.storage.typed(_WORD)[place.offsets >> 3] = 0
-        else:
-            store_to(self._reset, [place], [words])
+        store_to(self._reset, [self._place(group, self._reset, addresses)], [words])
 
     def peek(self, group: Group, addresses: Array) -> tuple[Array, State]:
         """Returns each thread's key and state, and leaves no trace. A barrier that is not valid has parity -1."""

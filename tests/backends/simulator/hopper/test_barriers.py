@@ -69,6 +69,12 @@ def test_a_wait_fails_until_arrivals_and_bytes_are_in(launch):
     assert out.tolist() == [5, 0, 1, 0, 1]
 
 
+def test_a_wait_with_a_time_limit_is_no_deadlock(launch):
+    out = np.full(1, -1, "int32")
+    launch(library("barriers").time_out, 1, 1, out)
+    assert out[0] == 0
+
+
 def test_a_warp_reconverges_after_one_lane_has_waited():
     masks = np.zeros(32, "uint32")
     library("barriers").reconverge.simulate[1, 64](masks)

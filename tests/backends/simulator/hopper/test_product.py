@@ -41,6 +41,12 @@ def test_the_same_maps_serve_every_launch_form(rng, form):
     assert np.array_equal(arrays[2].get(), a.astype("float32") @ b.T.astype("float32"))
 
 
+def test_warps_meet_at_a_product_through_separate_calls():
+    even, odd, threads = np.zeros(128, "float32"), np.zeros(128, "float32"), np.arange(128)
+    library("product", True).two_calls.simulate[1, 128](even, odd)
+    assert np.array_equal(even + odd, np.where(threads // 32 % 2, -16 - threads, 16 + 2 * threads))
+
+
 def test_the_copies_count_their_sectors(rng):
     trace = library("product").product.simulate[1, 384, SHARED](*maps(*operands(rng, 100, 64, 128)), 128, "nothing")
     assert (trace.total.global_requests, trace.total.global_sectors) == (5, (100 * 128 + 64 * 128 + 100 * 64) // 16)

@@ -63,6 +63,12 @@ __global__ void staged_sum(const int* x, int* sums, int count, int flaw) {
   sums[threadIdx.x] = sum;
 }
 
+__global__ void time_out(int* out) {
+  __shared__ Barrier barrier;
+  init(&barrier, 2);
+  *out = barrier.try_wait_for(barrier.arrive(), cuda::std::chrono::milliseconds(5));
+}
+
 __global__ void test_and_count(int* out) {
   __shared__ u64 barrier;
   init(&barrier, 5);

@@ -67,7 +67,9 @@ __global__ void double_and_add(float* x, float* sums, int bytes, int flaw) {
   x += blockIdx.x * 64;
   if (threadIdx.x == 0) {
     expect(&barrier, 256);
-    PTX("cp.async.bulk." LOAD " [%0], [%1], %2, [%3];" ::"r"(in_shared(row)), "l"(x), "r"(bytes), "r"(in_shared(&barrier)));  // [in]
+    u64 policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+    PTX("cp.async.bulk." LOAD ".L2::cache_hint [%0], [%1], %2, [%3], %4;" ::"r"(in_shared(row)), "l"(x), "r"(bytes), "r"(in_shared(&barrier)), "l"(policy));  // [in]
   }
   if (flaw == 1) return;
   wait(&barrier, 0);

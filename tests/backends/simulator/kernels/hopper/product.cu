@@ -69,3 +69,24 @@ __global__ void __launch_bounds__(384, 1) product(MAP a, MAP b, MAP c, int k, Om
     if (omit != wait_for_store) bulk_wait_for_reads();
   }
 }
+
+__device__ __noinline__ float add_ones(const half* ones, float start) {
+  float d[32];
+  for (float& each : d) each = start;
+  wgmma_fence();
+  multiply(d, describe(ones), describe(ones), 1);
+  wgmma_commit();
+  wgmma_wait<0>();
+  asm volatile("" : "+f"(d[0])::"memory");
+  return d[0];
+}
+
+// The warps of one warpgroup reach the same wgmma through two calls.
+__global__ void two_calls(float* even, float* odd) {
+  __shared__ alignas(1024) half ones[64 * 64];
+  for (int i = threadIdx.x; i < 64 * 64; i += 128) ones[i] = 1;
+  proxy_fence();
+  __syncthreads();
+  if (threadIdx.x / 32 % 2) odd[threadIdx.x] = -add_ones(ones, threadIdx.x);
+  else even[threadIdx.x] = add_ones(ones, 2 * threadIdx.x);
+}
