@@ -231,7 +231,6 @@ class Launch:
 def test_the_first_race_is_found_at_the_step_that_makes_it(monkeypatch, is_cramped):
     if is_cramped:  # so that a few threads take the paths meant for thousands
         monkeypatch.setattr(clocks, "_SHORT_CHAIN", 2)
-        monkeypatch.setattr(clocks, "_SMALL_CLOCK", 4)
         monkeypatch.setattr(history, "_MOST_LISTED", 2)
         monkeypatch.setattr(shadow, "PAIRS_AT_ONCE", 1)
         monkeypatch.setattr(detector, "PAIRS_AT_ONCE", 0)

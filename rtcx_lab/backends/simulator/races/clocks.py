@@ -10,13 +10,12 @@ from rtcx_lab.backends.simulator.races.arrays import Array, run_starts
 
 _NOTHING = np.zeros(0, np.int64)
 _SHORT_CHAIN = 64
-_SMALL_CLOCK = 1024
 
 
 class Clock:
     """For each key, a time before which all of that key's accesses are known. Its parents' entries count too."""
 
-    __slots__ = ("depth", "is_flat", "keys", "newest", "parents", "size", "times")
+    __slots__ = ("_recent", "depth", "is_flat", "keys", "newest", "parents", "size", "times")
 
     def __init__(
         self, parents: tuple[Clock, ...], keys: Array = _NOTHING, times: Array = _NOTHING, newest: int = 0
@@ -33,22 +32,25 @@ class Clock:
         self.size: int = size + len(keys)
         self.newest: int = newest
         self.is_flat = False
+        self._recent: tuple[int, tuple[Array, Array]] | None = None
 
     def covers(self, keys: Array, times: Array) -> Array:
         """Marks the accesses that it knows of. `keys` has a row for each name that they go by."""
-        if self.is_flat or self.size <= _SMALL_CLOCK:
-            self.flatten()
-            known_keys, known_times = self.keys, self.times
-        else:
-            ancestors = self._ancestors(int(times.min()))
-            if len(ancestors) > _SHORT_CHAIN:
-                self.flatten()
-                return self.covers(keys, times)
-            known_keys, known_times = _latest(ancestors, int(times.min()))
+        known_keys, known_times = self._entries(int(times.min()))
         if not len(known_keys):
             return np.zeros(len(times), bool)
         at = np.minimum(known_keys.searchsorted(keys), len(known_keys) - 1)
         return np.asarray(((known_keys[at] == keys) & (known_times[at] > times)).any(axis=0))
+
+    def _entries(self, since: int) -> tuple[Array, Array]:
+        """Sorted entries that include all those after that time. A question is mostly about the last few links."""
+        if not self.is_flat and (self._recent is None or since < self._recent[0]):
+            ancestors = self._ancestors(since)
+            if len(ancestors) > _SHORT_CHAIN:
+                self.flatten()
+            else:
+                self._recent = since, _latest(ancestors, since)
+        return (self.keys, self.times) if self._recent is None else self._recent[1]
 
     def _ancestors(self, since: int) -> list[Clock]:
         """Itself, and the clocks behind it that know of something after that time."""
@@ -65,6 +67,7 @@ class Clock:
         if not self.is_flat:
             self.keys, self.times = _latest(self._ancestors(0), 0)
             self.parents, self.depth, self.size, self.is_flat = (), 0, len(self.keys), True
+            self._recent = None
 
 
 def _latest(clocks: list[Clock], since: int) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rtcx_lab.backends.simulator.races.arrays import Array
+from rtcx_lab.backends.simulator.races.arrays import Array, grouped
 from rtcx_lab.backends.simulator.races.clocks import Clock, join
 from rtcx_lab.backends.simulator.races.order import Order
 from rtcx_lab.backends.simulator.races.records import Footprint, Kind, Scope
@@ -56,6 +56,9 @@ class Flags:
         scopes = [scope for scope in order.scopes if scope <= min(kind.scope, self._widest)]
         widths = [order.timeline.widths[scope] for scope in scopes]
         offsets, threads = footprint.offsets, footprint.threads
+        if kind.is_atomic and not semantics.reads and not semantics.releases:
+            self._release_together(order, offsets[releases], lanes[releases], scopes)
+            return
         if not has_releases and not kind.stores_value:
             # Lanes of one block that poll one address all find the same.
             polled = offsets * len(order.block_times) + lanes // widths[0]
@@ -82,3 +85,14 @@ class Flags:
         for scope, found in zip(scopes, seen, strict=True):
             if found.astype(bool).any():
                 order.acquire(lanes, found[positions], None if semantics.acquires else scope)
+
+    def _release_together(self, order: Order, offsets: Array, lanes: Array, scopes: list[Scope]) -> None:
+        """Atomics that acquire nothing need no turns, so a block's lanes make one release at each address."""
+        widths = order.timeline.widths
+        for _, rows in grouped(offsets * len(order.block_times) + lanes // widths[Scope.BLOCK]):
+            offset, thread = int(offsets[rows[-1]]), int(lanes[rows[-1]]) + order.first_thread
+            clocks = self._clocks.setdefault(offset, {})
+            self._releasers[offset] = thread
+            for scope in scopes:
+                key = scope, thread // widths[scope]
+                clocks[key] = join(clocks.get(key), order.all_fenced(lanes[rows], scope))

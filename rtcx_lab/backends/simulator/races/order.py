@@ -27,7 +27,7 @@ class Snapshot:
 
     def clock(self, lanes: Array) -> Clock:
         rows = self._lanes.searchsorted(lanes)
-        parents = distinct(self._known[rows])
+        parents = distinct(self._known[rows].tolist())
         return Clock(parents, self._keys[rows].ravel(), self._times[rows].ravel(), self._time)
 
     def clock_of(self, lane: int) -> Clock:
@@ -45,8 +45,8 @@ class _Fences:
 
     def released(self, lanes: Array) -> Clock | None:
         own = self.own[lanes]
-        clocks = [each.clock(lanes[own == each]) for each in dict.fromkeys(own) if each is not None]
-        return join(*clocks, *self.relayed[lanes])
+        snapshots = [each for each in dict.fromkeys(own.tolist()) if each is not None]
+        return join(*(each.clock(lanes[own == each]) for each in snapshots), *self.relayed[lanes].tolist())
 
 
 class Order:
@@ -185,9 +185,9 @@ class Order:
         `__threadfence()` is sequentially consistent, so it works as well across a barrier from the flag as beside it.
         """
         known = self._clocks()
-        known[lanes] = join(extra, *known[lanes])
+        known[lanes] = join(extra, *known[lanes].tolist())
         for fences in self._fences.values():
-            fences.pending[lanes] = join(*fences.pending[lanes])
+            fences.pending[lanes] = join(*fences.pending[lanes].tolist())
             fences.relayed[lanes] = fences.released(lanes)
             fences.own[lanes] = None
 
@@ -214,8 +214,9 @@ class Order:
         reached = [fences for each, fences in self._fences.items() if each <= scope]
         if acquires:
             for fences in reached:
-                self.acquire(lanes, fences.pending[lanes])
-                fences.pending[lanes] = None
+                waiting = lanes[fences.pending[lanes].astype(bool)]
+                self.acquire(waiting, fences.pending[waiting])
+                fences.pending[waiting] = None
         if releases:
             snapshot = self.snapshot(lanes)
             for fences in reached:
@@ -234,6 +235,10 @@ class Order:
         fences = self._fences[scope]
         own = fences.own[lane]
         return join(own and own.clock_of(lane), fences.relayed[lane])
+
+    def all_fenced(self, lanes: Array, scope: Scope) -> Clock | None:
+        """What these lanes' strong writes release together."""
+        return self.fenced(int(lanes[0]), scope) if len(lanes) == 1 else self._fences[scope].released(lanes)
 
     def acquire(self, lanes: Array, clocks: Iterable[Clock | None], at_fence: Scope | None = None) -> None:
         """Adds a clock to each lane's: now, or at its next fence of at least that scope."""
