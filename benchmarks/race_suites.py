@@ -1,0 +1,104 @@
+"""Runs two public suites through the race detector, and lists each kernel on which it disagrees with their labels.
+
+    python benchmarks/race_suites.py GPUVERIFY SCOR
+
+The arguments are checkouts of github.com/mc-imperial/gpuverify and github.com/csl-iisc/ScoR. It needs no GPU.
+"""
+
+import os
+
+os.environ["RTCX_DEVICE"] = "cpu"
+
+import argparse
+import re
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+import rtcx_lab as rtcx
+
+# GPUVerify's annotations mean nothing at run time.
+ANNOTATIONS = "requires requires_fresh_array ensures invariant global_invariant assert assume axiom"
+PRELUDE = "".join(f"#define __{name}(...) static_assert(true)\n" for name in ANNOTATIONS.split())
+PRELUDE += "typedef unsigned uint;\n#define __builtin_memcpy(a, b, c) (memcpy)(a, b, c)\n"
+HEADERS = {"cooperative_groups": "cooperative_groups.h", "curand": "curand_kernel.h"}
+# Every number is 1, but for those that a test requires or that its race needs.
+NUMBERS = {"param_values/value_causing_race": 185, "memcpy/unhandled_varlen": 12}
+# GPUVerify has one label for every kind of failure. These fail for a race.
+RACY = re.compile(
+    r"atomics/add_(tid|zero)|cooperative_groups/fail/race|curand_tests/fail|fail_tests|loop_unwind|misc/fail/miscfail[34]"
+    r"|memcpy/(fail_|lentoobig|notexactdiv|unhandled_varlen)|value_causing_race|testbasicaliasing|warpsync/(bad|broken)"
+)
+
+
+def argument(param, number, rng):
+    if "*" not in str(param.type):
+        return number
+    return rtcx.pointer(rng.integers(0, 64, 1 << 21, dtype=np.int32))
+
+
+def outcome(source, grid, block, make_arguments, debug):
+    """Returns "race", "clean", or why it could not run."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            library = rtcx.link([rtcx.compile(source, name="test", debug=debug)])
+            names = re.findall(r"__global__\s+void\s+(\w+)", source)
+            traces = [library[name].simulate[grid, block](*make_arguments(library[name])) for name in names]
+    except rtcx.RtcxError as error:
+        return f"not run ({type(error).__name__}: {' '.join(str(error).split())[:150]})"
+    return "race" if any(trace.races for trace in traces) else "clean" if traces else "not run (no kernel)"
+
+
+def gpuverify(root):
+    folder = root / "testsuite" / "CUDA"
+    for path in sorted(folder.rglob("*.cu")):
+        name, text = str(path.parent.relative_to(folder)), path.read_text()
+        passes = text.lower().startswith("//pass")
+        if not passes and not RACY.search(name):
+            continue
+        sizes = [re.search(rf"--{each}Dim=\[?([\d,]+)", text) for each in ("grid", "block")]
+        grid, block = (tuple(map(int, found[1].split(","))) if found else (1,) for found in sizes)
+        includes = "".join(f"#include <{header}>\n" for word, header in HEADERS.items() if word in text)
+        source = includes + PRELUDE + re.sub(r"#include .cuda\.h.|#define mem(cpy|set).*", "", text)
+
+        def make_arguments(kernel, number=NUMBERS.get(name, 1)):
+            rng = np.random.default_rng(0)
+            return [argument(param, number, rng) for param in kernel.params]
+
+        # Its tests with --warp-sync pass only because a warp is taken to run in lock-step.
+        label = "racy" if not passes else "lock-step" if "--warp-sync" in text else "correct"
+        yield "GPUVerify", name, label, (source, tuple(min(each, 64) for each in grid), block, make_arguments)
+
+
+def scor(root):
+    for path in sorted((root / "microbenchmarks" / "src").glob("*.cu")):
+        text = path.read_text()
+        grid, block = (int(re.search(rf"#define {name}\s+(\d+)", text)[1]) for name in ("NBLOCKS", "TPERBLK"))
+        source = text[text.index("__device__") if "__device__" in text else text.index("__global__") : text.index("int main")]
+        label = "racy" if path.name.startswith("race") else "correct"
+        for suite, variant in ("ScoR", source), ("ScoR without volatile", source.replace("volatile", "")):
+            yield suite, path.stem, label, (variant, grid, block, lambda kernel: [np.zeros(64, np.uint32)])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("gpuverify", type=Path)
+    parser.add_argument("scor", type=Path)
+    paths, counts = parser.parse_args(), Counter()
+    for suite, name, label, launch in (*gpuverify(paths.gpuverify), *scor(paths.scor)):
+        found = outcome(*launch, debug=False)
+        # The optimiser removes accesses whose results are never used, and many of these tests have no others.
+        if found == "clean" and suite == "GPUVerify" and outcome(*launch, debug=True) == "race":
+            found = "race with -G"
+        counts[suite, label, found.partition(" (")[0]] += 1
+        if found != ("clean" if label == "correct" else "race"):
+            print(f"{suite}: {name} is {label}: {found}", flush=True)
+    for (suite, label, found), count in sorted(counts.items()):
+        print(f"{suite}, {label}: {count} {found}")
+
+
+if __name__ == "__main__":
+    main()
