@@ -58,6 +58,7 @@ class KernelDecoder:
             return depths[symbol] or (0, 0)
 
         stack_bytes, register_bytes = deepest(entry)
+        stack_bytes -= self._routines[entry][0].frame_alignment  # the first frame starts at 0, and needs no padding
         return DecodedKernel(
             entry=self._routines[entry][0],
             routines={symbol.address: self._routines[symbol][0] for symbol in reached[1:]},

@@ -31,6 +31,9 @@ from rtcx_lab.errors import LaunchError
 _TURNS_BEFORE_YIELDING = 256
 _RESIDENT_BYTES = 768 << 20
 
+# Once glibc has freed a block this large, it keeps a batch's arrays in its heap and stops mapping each anew.
+np.empty(2 << 20, np.uint8)
+
 
 def run_grid(run: Run) -> None:
     """Runs the launch. An interrupt leaves with its line as its message, and all that is known as its `fault`."""

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import rtcx_lab as rtcx
 from tests.backends.simulator.counter_cases import CASES, simulate
 from tests.backends.simulator.support import library, line
 
@@ -103,3 +104,14 @@ def test_counters_match_nsight_compute():
     totals = [simulate(case).total for case in CASES]
     simulated = [{counter: getattr(total, counter) for counter in METRICS.values()} for total in totals]
     assert [dict(measured[number]) for number in sorted(measured)] == simulated
+
+
+@pytest.mark.parametrize("size", [1, 2, 4, 8, 16])
+@pytest.mark.parametrize(("start", "threads"), [(0, 96), (1, 96), (3, 80), (32, 64)])
+def test_consecutive_items_count_the_sectors_that_each_warp_touches(size, start, threads):
+    source = f"""struct alignas({size}) Item {{ char bytes[{size}]; }};
+        __global__ void clear(Item* x) {{ x[threadIdx.x] = Item{{}}; }}"""
+    items = np.ones(128 * size, np.uint8)
+    trace = rtcx.compile(source).clear.simulate[1, threads](rtcx.pointer(items[start * size :]))
+    touched = {(thread // 32, (start + thread) * size // 32) for thread in range(threads)}
+    assert trace.total.global_sectors == len(touched) * trace.total.global_requests // -(-threads // 32)

@@ -41,13 +41,14 @@ def test_progress_rises_towards_one(monkeypatch):
 
 def test_memory_does_not_grow_with_the_grid():
     kernel, x = library("cooperation")["tree_sum"], np.zeros(4096 * 128, np.int32)
+    sums = np.zeros(4096, np.int32)
 
     def peak(blocks):
         # A finished batch has to be freed at once, not whenever the cycle collector next runs.
         gc.disable()
         tracemalloc.start()
         try:
-            kernel.simulate[blocks, 128](x, x)
+            kernel.simulate[blocks, 128](x, sums)
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()

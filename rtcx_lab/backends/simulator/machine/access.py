@@ -23,7 +23,7 @@ from rtcx_lab.backends.simulator.machine.memory import (
 from rtcx_lab.backends.simulator.machine.remote_memory import RemoteMemory
 from rtcx_lab.backends.simulator.machine.shared import OFFSET_BITS
 from rtcx_lab.backends.simulator.machine.threads import Group
-from rtcx_lab.backends.simulator.machine.types import Array, Fault, spread
+from rtcx_lab.backends.simulator.machine.types import WARP, Array, Fault, spread
 from rtcx_lab.util.amounts import counted
 
 WINDOWS = {
@@ -104,7 +104,9 @@ def locate(group: Group, access: Access, addresses: Array) -> list[Place]:
     if tally is not None and access.is_counted:
         line = group.line(access.site)
         in_global = [place for place in places if place.space == "global"]
-        if len(in_global) == len(places):
+        if in_global and is_contiguous and group.size == group.warp_count * WARP:
+            tally.count_contiguous(line, group.warp_count, low, access.size)
+        elif len(in_global) == len(places):
             tally.count_global(line, group, addresses)
         elif in_global:
             positions = np.sort(np.concatenate([p.positions for p in in_global if p.positions is not None]))

@@ -42,6 +42,12 @@ class Tally:
             sectors = int(np.count_nonzero(_first_of_each(rows)))
         self._lines[line].update(global_requests=group.warp_count, global_sectors=sectors)
 
+    def count_contiguous(self, line: Line, warps: int, start: int, size: int) -> None:
+        """Counts full warps whose lanes each touch the next `size` bytes from `start` on."""
+        is_astride = start % (1 << _SECTOR_BITS) != 0
+        sectors = (WARP * size >> _SECTOR_BITS) + is_astride
+        self._lines[line].update(global_requests=warps, global_sectors=warps * sectors)
+
     def count_taps(self, line: Line, group: Group, addresses: Array, is_read: Array) -> None:
         """Counts a texture read as one request. `addresses` has a row for each texel that a thread blends."""
         taps = [_by_request(group, sectors, WARP) for sectors in np.where(is_read, addresses >> _SECTOR_BITS, -1)]

@@ -123,7 +123,10 @@ def fma_single(a: Array, b: Array, c: Array) -> Array:
     if not is_plain:
         doubtful |= (np.abs(result) <= np.float32(2.0**-126)) & (total != 0)
     if len(rows := np.flatnonzero(doubtful)):
-        product, addend, total = (np.broadcast_to(x, total.shape).flat[rows] for x in (product, c, total))
+        shape = total.shape
+        product, addend, total = (
+            (x if x.shape == shape else np.broadcast_to(x, shape)).take(rows) for x in (product, c, total)
+        )
         # Most ties are exact, and were rounded only once.
         if ((total - product != addend) | (total - addend != product)).any():
             result.flat[rows] = sum_for_rounding(product, addend.astype(np.float64), "rn")

@@ -37,6 +37,9 @@ def warp_masks(lanes: Array, warp_count: int = 0) -> Array:
 
 
 def count_warps(lanes: Array) -> int:
+    first, last = int(lanes[0]), int(lanes[-1])
+    if last - first == len(lanes) - 1:
+        return last // WARP - first // WARP + 1
     warps = lanes >> 5
     return 1 + int(np.count_nonzero(warps[1:] != warps[:-1]))
 
