@@ -10,22 +10,30 @@ import os
 os.environ["RTCX_DEVICE"] = "cpu"
 
 import argparse
+import math
 import re
 import warnings
 from collections import Counter
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
 import rtcx_lab as rtcx
 
 # GPUVerify's annotations mean nothing at run time.
-ANNOTATIONS = "requires requires_fresh_array ensures invariant global_invariant assert assume axiom"
-PRELUDE = "".join(f"#define __{name}(...) static_assert(true)\n" for name in ANNOTATIONS.split())
+ANNOTATIONS = "requires requires_fresh_array ensures invariant global_invariant assert assume"
+PRELUDE = "".join(f"#define __{name}(...) (void)0\n" for name in ANNOTATIONS.split())
+PRELUDE += "#define __axiom(...)\n#define synchronize sync\n"
 PRELUDE += "typedef unsigned uint;\n#define __builtin_memcpy(a, b, c) (memcpy)(a, b, c)\n"
 HEADERS = {"cooperative_groups": "cooperative_groups.h", "curand": "curand_kernel.h"}
 # Every number is 1, but for those that a test requires or that its race needs.
-NUMBERS = {"param_values/value_causing_race": 185, "memcpy/unhandled_varlen": 12}
+NUMBERS = {
+    "param_values/value_causing_race": 185,
+    "memcpy/unhandled_varlen": 12,
+    "reduced_strength_with_requires": 1024,
+}
 # GPUVerify has one label for every kind of failure. These fail for a race.
 RACY = re.compile(
     r"atomics/add_(tid|zero)|cooperative_groups/fail/race|curand_tests/fail|fail_tests|loop_unwind|misc/fail/miscfail[34]"
@@ -34,9 +42,20 @@ RACY = re.compile(
 
 
 def argument(param, number, rng):
+    if param.type.members:
+        return tuple(argument(member, number, rng) for member in param.type.members)
+    if str(param.type).endswith("]"):
+        return [argument(SimpleNamespace(type=param.type.element), number, rng)] * (
+            param.size // param.type.element.size
+        )
     if "*" not in str(param.type):
         return number
     return rtcx.pointer(rng.integers(0, 64, 1 << 21, dtype=np.int32))
+
+
+def arguments_of(kernel, number):
+    rng = np.random.default_rng(0)
+    return [argument(param, number, rng) for param in kernel.params]
 
 
 def outcome(source, grid, block, make_arguments, debug):
@@ -62,12 +81,10 @@ def gpuverify(root):
         sizes = [re.search(rf"--{each}Dim=\[?([\d,]+)", text) for each in ("grid", "block")]
         grid, block = (tuple(map(int, found[1].split(","))) if found else (1,) for found in sizes)
         includes = "".join(f"#include <{header}>\n" for word, header in HEADERS.items() if word in text)
-        source = includes + PRELUDE + re.sub(r"#include .cuda\.h.|#define mem(cpy|set).*", "", text)
-
-        def make_arguments(kernel, number=NUMBERS.get(name, 1)):
-            rng = np.random.default_rng(0)
-            return [argument(param, number, rng) for param in kernel.params]
-
+        defines = "".join(f"#define {macro} {value}\n" for macro, value in re.findall(r" -D(\w+)=(\w+)", text))
+        block = block if math.prod(block) <= 1024 else (1024,) if len(block) == 1 else (32, 32)
+        source = includes + defines + PRELUDE + re.sub(r"#include .cuda\.h.|#define mem(cpy|set).*", "", text)
+        make_arguments = partial(arguments_of, number=NUMBERS.get(name, 1))
         # Its tests with --warp-sync pass only because a warp is taken to run in lock-step.
         label = "racy" if not passes else "lock-step" if "--warp-sync" in text else "correct"
         yield "GPUVerify", name, label, (source, tuple(min(each, 64) for each in grid), block, make_arguments)
@@ -77,7 +94,9 @@ def scor(root):
     for path in sorted((root / "microbenchmarks" / "src").glob("*.cu")):
         text = path.read_text()
         grid, block = (int(re.search(rf"#define {name}\s+(\d+)", text)[1]) for name in ("NBLOCKS", "TPERBLK"))
-        source = text[text.index("__device__") if "__device__" in text else text.index("__global__") : text.index("int main")]
+        source = text[
+            text.index("__device__") if "__device__" in text else text.index("__global__") : text.index("int main")
+        ]
         label = "racy" if path.name.startswith("race") else "correct"
         for suite, variant in ("ScoR", source), ("ScoR without volatile", source.replace("volatile", "")):
             yield suite, path.stem, label, (variant, grid, block, lambda kernel: [np.zeros(64, np.uint32)])
