@@ -1,8 +1,9 @@
-"""Runs two public suites through the race detector, and lists each kernel on which it disagrees with their labels.
+"""Runs public suites through the race detector, and lists each kernel on which it disagrees with their labels.
 
-    python benchmarks/race_suites.py GPUVERIFY SCOR
+    python benchmarks/race_suites.py [--indigo FOLDER] [--gpuverify FOLDER] [--scor FOLDER]
 
-The arguments are checkouts of github.com/mc-imperial/gpuverify and github.com/csl-iisc/ScoR. It needs no GPU.
+The folders are checkouts of JohnJacobsonIII/HiRace-Artifact-SC24, mc-imperial/gpuverify and csl-iisc/ScoR on GitHub.
+It needs no GPU.
 """
 
 import os
@@ -15,6 +16,7 @@ import re
 import warnings
 from collections import Counter
 from functools import partial
+from itertools import chain, product
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -58,17 +60,40 @@ def arguments_of(kernel, number):
     return [argument(param, number, rng) for param in kernel.params]
 
 
-def outcome(source, grid, block, make_arguments, debug):
-    """Returns "race", "clean", or why it could not run."""
+def outcome(source, launches, debug):
+    """Returns "race", "clean", or why it could not run. A launch is a grid, a block and a maker of arguments."""
+    names = re.findall(r"__global__\s+void\s+(\w+)", source)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             library = rtcx.link([rtcx.compile(source, name="test", debug=debug)])
-            names = re.findall(r"__global__\s+void\s+(\w+)", source)
-            traces = [library[name].simulate[grid, block](*make_arguments(library[name])) for name in names]
+            for name, (grid, block, make_arguments) in product(names, launches):
+                if library[name].simulate[grid, block](*make_arguments(library[name])).races:
+                    return "race"
     except rtcx.RtcxError as error:
         return f"not run ({type(error).__name__}: {' '.join(str(error).split())[:150]})"
-    return "race" if any(trace.races for trace in traces) else "clean" if traces else "not run (no kernel)"
+    return "clean" if names else "not run (no kernel)"
+
+
+def graph_launch(path):
+    """The file has the numbers of nodes and edges, each node's first edge and one more, and the edges."""
+    numbers = np.fromfile(path, np.int32)
+    nodes, edges = numbers[:2].tolist()
+
+    def make_arguments(kernel):
+        data = np.random.default_rng(0).integers([[nodes], [edges]], size=(2, max(nodes, edges)), dtype=np.int32)
+        data[:, 0] = 0
+        return numbers[2 : nodes + 3].copy(), numbers[nodes + 3 :].copy(), data[0].copy(), data[1].copy(), nodes
+
+    return nodes, 256, make_arguments
+
+
+def indigo(root):
+    launches = [graph_launch(path) for path in sorted((root / "indigo" / "input").glob("*.egr"))]
+    for path in sorted((root / "indigo" / "indigo_sources").rglob("*.cu")):
+        if "boundsBug" not in path.name:
+            source = path.read_text().replace('#include "indigo_cuda.h"', "").partition("void serial_code")[0]
+            yield "Indigo", path.stem, "racy" if "Bug" in path.name else "correct", source, launches
 
 
 def gpuverify(root):
@@ -87,7 +112,7 @@ def gpuverify(root):
         make_arguments = partial(arguments_of, number=NUMBERS.get(name, 1))
         # Its tests with --warp-sync pass only because a warp is taken to run in lock-step.
         label = "racy" if not passes else "lock-step" if "--warp-sync" in text else "correct"
-        yield "GPUVerify", name, label, (source, tuple(min(each, 64) for each in grid), block, make_arguments)
+        yield "GPUVerify", name, label, source, [(tuple(min(each, 64) for each in grid), block, make_arguments)]
 
 
 def scor(root):
@@ -99,15 +124,17 @@ def scor(root):
         ]
         label = "racy" if path.name.startswith("race") else "correct"
         for suite, variant in ("ScoR", source), ("ScoR without volatile", source.replace("volatile", "")):
-            yield suite, path.stem, label, (variant, grid, block, lambda kernel: [np.zeros(64, np.uint32)])
+            yield suite, path.stem, label, variant, [(grid, block, lambda kernel: [np.zeros(64, np.uint32)])]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("gpuverify", type=Path)
-    parser.add_argument("scor", type=Path)
-    paths, counts = parser.parse_args(), Counter()
-    for suite, name, label, launch in (*gpuverify(paths.gpuverify), *scor(paths.scor)):
+    readers = {reader.__name__: reader for reader in (indigo, gpuverify, scor)}
+    for name in readers:
+        parser.add_argument(f"--{name}", type=Path, metavar="FOLDER")
+    suites = [readers[name](root) for name, root in vars(parser.parse_args()).items() if root]
+    counts = Counter()
+    for suite, name, label, *launch in chain(*suites):
         found = outcome(*launch, debug=False)
         # The optimiser removes accesses whose results are never used, and many of these tests have no others.
         if found == "clean" and suite == "GPUVerify" and outcome(*launch, debug=True) == "race":
