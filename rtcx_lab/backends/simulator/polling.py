@@ -1,11 +1,11 @@
-"""Tells the race detector which strong reads can show a thread that another has been there."""
+"""Tells the race detector what a read is for: a wait, an index, or a guess for a compare-and-swap."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 
 from rtcx_lab.backends.simulator.machine.code import Block, Branch, Repeat
-from rtcx_lab.backends.simulator.machine.decoder import Decoder
+from rtcx_lab.backends.simulator.machine.decoder import Decoder, items
 from rtcx_lab.backends.simulator.machine.registers import Register
 from rtcx_lab.backends.simulator.unset.operation import Operation
 from rtcx_lab.util.graphs import reachable
@@ -59,3 +59,20 @@ def mark_indices(operations: list[Operation]) -> None:
     for atomic in atomics:
         found = reachable(following(atomic), following)
         atomic.site.is_index = not any(each.opcode in ("setp", "set", "atom") or not each.writes for each in found)
+
+
+def mark_guesses(decoders: list[Decoder]) -> None:
+    """Sets `Site.is_guess` where a loaded value is, but for moves, what a compare-and-swap expects."""
+    swaps = [each for each in decoders if each.opcode == "atom" and "cas" in each.instruction.modifiers]
+    writers: dict[object, list[Decoder]] = defaultdict(list)
+    for decoder in decoders if swaps else ():
+        for register in decoder.writes:
+            writers[register].append(decoder)
+
+    def moved_from(decoder: Decoder) -> list[Decoder]:
+        return [each for register in decoder.reads for each in writers[register]] if decoder.opcode == "mov" else []
+
+    expected = [swap.meaning(item) for swap in swaps for item in items(swap.operands[2])]
+    sources = [each for register in expected if isinstance(register, Register) for each in writers[register]]
+    for source in reachable(sources, moved_from):
+        source.site.is_guess = source.opcode == "ld"

@@ -23,16 +23,21 @@ from rtcx_lab.backends.simulator.machine.decoder import Decoder, Needs
 from rtcx_lab.backends.simulator.machine.names import Names
 from rtcx_lab.backends.simulator.machine.registers import Use, allocate, carries_state
 from rtcx_lab.backends.simulator.machine.special import CLOCKS
-from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol
+from rtcx_lab.backends.simulator.machine.symbols import FunctionSymbol, Unit
 from rtcx_lab.backends.simulator.machine.trace import likeliest_of
 from rtcx_lab.backends.simulator.machine.types import Unsupported
-from rtcx_lab.backends.simulator.polling import mark_indices, mark_polls
+from rtcx_lab.backends.simulator.polling import mark_guesses, mark_indices, mark_polls
 from rtcx_lab.backends.simulator.provenance import trace_pointers
 from rtcx_lab.backends.simulator.unset.instrument import instrument
 from rtcx_lab.backends.simulator.unset.operation import Operation
 from rtcx_lab.backends.simulator.unset.suspects import surviving_marks
 from rtcx_lab.formats.ptx.syntax import Instruction, Label, Location, Name, Operand
 from rtcx_lab.formats.user_chains import UserChains
+
+_TILE_COLLECTIVES = (
+    "cooperative_groups.h",
+    *(f"cooperative_groups/details/{name}.h" for name in ("reduce", "scan", "invoke")),
+)
 
 
 def decode_routine(symbol: FunctionSymbol) -> tuple[Routine, Needs]:
@@ -42,7 +47,7 @@ def decode_routine(symbol: FunctionSymbol) -> tuple[Routine, Needs]:
         if isinstance(statement, Label):
             builder.add_label(statement)
         elif isinstance(statement, Instruction):
-            site = _site_of(statement.location, symbol.unit.user_files, chains, site)
+            site = _site_of(statement.location, symbol.unit, chains, site)
             try:
                 builder.add_instruction(statement, site)
             except Unsupported as part:
@@ -164,6 +169,7 @@ class _Builder:
         blocks = order_blocks(self._blocks, self._describe_loop)
         mark_polls(self._operations, blocks)
         mark_indices(self._operations)
+        mark_guesses(self._decoders)
         return Routine(
             blocks=blocks,
             registers=registers,
@@ -175,15 +181,18 @@ class _Builder:
         )
 
 
-def _site_of(location: Location | None, user_files: dict[int, str], chains: UserChains, previous: Site) -> Site:
+def _site_of(location: Location | None, unit: Unit, chains: UserChains, previous: Site) -> Site:
     """Chooses the source line that a user expects for an instruction."""
+    user_files = unit.user_files
     in_library = location is not None and location.file not in user_files
+    path = unit.files.get(location.file, "") if location and in_library else ""
     possible = {(chain[0].path, chain[0].line) for chain in chains.of(location) if chain} if in_library else set()
     while location is not None and location.file not in user_files:
         location = location.inlined_at
     # The compiler gives line 0 to code that it merged from several lines.
     line = (user_files[location.file], location.line) if location and location.line else previous.line
-    return Site(likeliest_of(line, possible) if line and possible else line, in_library)
+    line = likeliest_of(line, possible) if line and possible else line
+    return Site(line, in_library, in_tile_collective=path.endswith(_TILE_COLLECTIVES))
 
 
 def _branch_targets(symbol: FunctionSymbol) -> set[str]:

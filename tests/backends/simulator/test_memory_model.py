@@ -3,6 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
+import rtcx_lab as rtcx
 from rtcx_lab.errors import RtcxWarning
 from tests.backends.simulator.support import library, line
 
@@ -73,6 +74,49 @@ def test_a_race_between_blocks_names_the_element_and_both_threads(kernels):
 def test_a_finding_tells_its_kind(kernels, name, kind):
     with pytest.warns(RtcxWarning):
         assert [race.kind for race in simulate(kernels, name, 1).races] == [kind]
+
+
+MAXIMUM = """__global__ void k(float* x, const float* y, int clears) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  float seen = *x, expected;
+  do {
+    expected = seen;
+    seen = __int_as_float(atomicCAS((int*)x, __float_as_int(expected), __float_as_int(fmaxf(expected, y[i]))));
+  } while (seen != expected);
+  if (clears && i == 70) *x = 0;
+}"""
+
+
+def test_the_load_that_starts_a_swap_loop_races_only_with_plain_stores():
+    kernel, x, y = rtcx.compile(MAXIMUM, name="max").k, np.zeros(1, np.float32), np.arange(128, dtype=np.float32)
+    assert (kernel.simulate[2, 64](x, y, 0).races, x[0]) == ((), 127)
+    with pytest.warns(RtcxWarning):
+        assert (("max", 3), ("max", 8)) in [race.lines for race in kernel.simulate[2, 64](x, y, 1).races]
+
+
+WIDE_TILES = """#include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
+#include <cooperative_groups/scan.h>
+namespace cg = cooperative_groups;
+__global__ void k(int* x, int is_hasty) {
+  __shared__ cg::block_tile_memory<256> scratch;
+  __shared__ int staged[256];
+  auto tile = cg::tiled_partition<128>(cg::this_thread_block(scratch));
+  staged[threadIdx.x] = 1;
+  if (!is_hasty) tile.sync();
+  int total = cg::reduce(tile, staged[threadIdx.x ^ 127], cg::plus<int>());
+  int rank = cg::exclusive_scan(tile, 1);
+  x[threadIdx.x] = total + rank + tile.shfl(rank, 100) + tile.any(rank == 5);
+}"""
+
+
+@pytest.mark.parametrize("arch", [75, 80])
+def test_tiles_of_several_warps_race_only_on_the_user_s_memory(arch):
+    kernel, x = rtcx.compile(WIDE_TILES, arch=arch).k, np.zeros(256, np.int32)
+    assert kernel.simulate[1, 256](x, 0).races == ()
+    assert (x == 128 + np.arange(256) % 128 + 100 + 1).all()
+    with pytest.warns(RtcxWarning):
+        assert {race.variable for race in kernel.simulate[1, 256](x, 1).races} == {"staged"}
 
 
 def test_two_parameters_that_are_one_array_race(kernels):

@@ -33,6 +33,10 @@ class Site:
     """Whether it is a volatile load with which a thread waits for another."""
     is_index: bool = False
     """Whether it is an atomic whose result only ever becomes an address, and so tells nothing of who came before."""
+    is_guess: bool = False
+    """Whether it loads the value that a compare-and-swap expects. A stale one only makes that fail."""
+    in_tile_collective: bool = False
+    """Whether it is in the code with which cooperative groups pass values between the warps of a tile."""
 
 
 class Slot(NamedTuple):

@@ -53,6 +53,8 @@ class RaceFinder:
             is_volatile = access.ordering == "volatile" and not access.site.is_poll
             scope = SCOPE_OF[access.scope] if is_strong else Scope.WEAK
             learns = is_strong and observes and not is_volatile and not access.site.is_index
+            if access.site.is_guess and not is_strong:
+                scope = Scope.GRID
             kind = Kind(access.size, writes, scope, is_atomic, is_volatile, learns)
             acquires, releases = (access.ordering in (each, "acq_rel") for each in ("acquire", "release"))
             semantics = Semantics(observes or acquires, acquires, releases) if is_strong else None
@@ -124,6 +126,9 @@ class BatchRaces:
 
     def write(self, place: Place, access: Access, values: list[Array]) -> None:
         """Call before the values are stored."""
+        # Cooperative groups count on lock-step in their own scratch memory, which no user can mend.
+        if access.site.in_tile_collective and place.space == "shared" and not access.is_strong:
+            return
         self._check(place, access, writes=True, observes=False, values=values if access.verb == "write" else None)
 
     def update(

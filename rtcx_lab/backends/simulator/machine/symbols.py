@@ -50,9 +50,10 @@ Symbol = FunctionSymbol | VariableSymbol
 class Unit:
     """One module's view of the names: its private ones, then those that any module exports."""
 
-    def __init__(self, symbols: Symbols, user_files: dict[int, str]) -> None:
+    def __init__(self, symbols: Symbols, files: dict[int, str], file_name: Callable[[str], str | None]) -> None:
         self.symbols = symbols
-        self.user_files = user_files
+        self.files = files
+        self.user_files = {number: name for number, path in files.items() if (name := file_name(path)) is not None}
         self.private: dict[str, Symbol] = {}
 
     def find(self, name: str) -> Symbol | None:
@@ -71,7 +72,7 @@ class Symbols:
 
     def _add_module(self, text: str, file_name: Callable[[str], str | None]) -> None:
         module = parse_module(text)
-        unit = Unit(self, {n: name for n, path in module.files.items() if (name := file_name(path)) is not None})
+        unit = Unit(self, module.files, file_name)
         self._units.append(unit)
         for name, variable in module.variables.items():
             is_dynamic_shared = variable.space == "shared" and variable.count == 0
