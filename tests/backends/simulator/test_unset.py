@@ -143,3 +143,13 @@ def test_a_fault_names_the_unset_value_that_came_before_it():
         rtcx.KernelFault, match=r"(?s)out-of-bounds.*decides an address, at lost:4.*`at`, declared at lost:2"
     ):
         rtcx.compile(source, name="lost").k.simulate[1, 1](np.zeros(4, "int32"))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("offset", "findings"), [(8, 0), (0, 1), (16, 1)])
+def test_a_vector_s_unset_half_is_no_result_if_the_next_store_overwrites_it(offset, findings):
+    source = f"""__global__ void k(int* x) {{
+      asm volatile("{{ .reg .b32 a, b; st.v4.u32 [%0], {{%1, %1, a, b}}; st.v2.u32 [%0+{offset}], {{%1, %1}}; }}"
+                   :: "l"(x), "r"(1) : "memory");
+    }}"""
+    assert len(rtcx.compile(source).k.simulate[1, 1](np.zeros(8, "int32")).unwritten_reads) == findings

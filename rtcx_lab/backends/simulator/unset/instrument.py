@@ -18,6 +18,7 @@ from rtcx_lab.backends.simulator.machine.unset_memory import shadow_of_storage
 from rtcx_lab.backends.simulator.unset import memory
 from rtcx_lab.backends.simulator.unset.arithmetic import following
 from rtcx_lab.backends.simulator.unset.collectives import EXCHANGES, exchanging
+from rtcx_lab.backends.simulator.unset.fillers import mark_fillers
 from rtcx_lab.backends.simulator.unset.operation import Operation, in_turn
 from rtcx_lab.backends.simulator.unset.registers import assign, every_bit
 from rtcx_lab.backends.simulator.unset.suspects import (
@@ -35,6 +36,8 @@ def instrument(operations: list[Operation], blocks: list[Block], names: Names) -
     """Registers have their slots by now. No jump leads to the first block."""
     at_entry = read_before_written(operations, blocks)
     suspects = find_suspects(operations, at_entry)
+    if suspects:
+        mark_fillers(operations)
     for operation in operations:
         operation.suspects = suspects
         if operation.index is None:

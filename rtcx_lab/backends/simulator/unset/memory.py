@@ -58,7 +58,8 @@ def loading(operation: Operation, step: Step) -> Step:
 
 
 def storing(operation: Operation, step: Step) -> Step:
-    sources = [operation.register(operand) for operand in items(operation.decoder.operands[1])]
+    operands = enumerate(items(operation.decoder.operands[1]))
+    sources = [None if element in operation.fillers else operation.register(each) for element, each in operands]
 
     def store(group: Group) -> None:
         if not group.frame.unset:

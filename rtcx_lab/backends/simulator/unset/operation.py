@@ -22,6 +22,8 @@ class Operation:
     """Its place among the block's steps, or None if it ends the block."""
     suspects: set[Register] = field(default_factory=set)
     """The routine's registers that can be unset."""
+    fillers: set[int] = field(default_factory=set)
+    """For a store, the elements that are overwritten at once."""
 
     @property
     def modifiers(self) -> tuple[str, ...]:
