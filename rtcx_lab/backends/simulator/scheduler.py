@@ -145,6 +145,7 @@ class Scheduler:
             self._execute(*self._ready.pop())
         if not self._spinning:
             self.fail_if_threads_wait()
+            self._batch.close()
             return True
         state = [(group.frame, block, group.size) for group, block in self._spinning]
         self.is_stuck = self._only_waits and state == self._spin_state and not self._parking.can_give_up

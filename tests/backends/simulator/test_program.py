@@ -3,6 +3,7 @@
 import gc
 import struct
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -110,3 +111,27 @@ def test_an_input_with_no_ptx_is_named(tmp_path):
     linked = rtcx.link([path])
     with pytest.raises(rtcx.LaunchError, match="binary_only"):
         linked["fill"].simulate[1, 1](np.zeros(1, np.int32))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "x[0] += threadIdx.x;",
+        "int sum; for (int i = 0; i < x[1]; i++) sum += x[i]; x[0] = sum;",
+        'printf("%s", (char*)x);',
+        'asm volatile("barrier.cluster.arrive; barrier.cluster.wait;");',
+        "free(malloc(x[1]));",
+    ],
+)
+def test_a_launch_keeps_no_array_until_the_cycle_collector_runs(statement):
+    kernel, x = rtcx.compile(f"__global__ void k(int* x) {{ {statement} }}", arch=90).k, np.ones(8, np.int32)
+    kernel.simulate[2, 32](x.copy())
+    array = weakref.ref(x)
+    gc.disable()
+    try:
+        kernel.simulate[2, 32](x)
+        del x
+        assert array() is None
+    finally:
+        gc.enable()

@@ -9,7 +9,7 @@ import numpy as np
 
 from rtcx_lab.backends.simulator.machine.access import WINDOWS, Access, Place, locate
 from rtcx_lab.backends.simulator.machine.code import Site, Slot, Step
-from rtcx_lab.backends.simulator.machine.memory import REGION_BITS
+from rtcx_lab.backends.simulator.machine.memory import REGION_BITS, Region
 from rtcx_lab.backends.simulator.machine.printf import MOST_OUTPUT_BYTES, format_message
 from rtcx_lab.backends.simulator.machine.threads import Group
 from rtcx_lab.backends.simulator.machine.types import DTYPES, Array, Fault, Unsupported
@@ -28,7 +28,7 @@ class _Reader:
         self._group = group
         self._access = Access(site, "generic", 1, "read", is_counted=False)
         self._stacks = group.batch.stacks()
-        self._global_string = cache(self._find_global_string)
+        self._global_string = cache(partial(_find_global_string, group.batch.run.regions))
 
     def _byte(self, row: int, address: int) -> int:
         (place,) = locate(self._group.subset(np.array([row])), self._access, np.array([address]))
@@ -63,15 +63,16 @@ class _Reader:
             characters.append(character)
         return bytes(characters)
 
-    def _find_global_string(self, address: int) -> bytes | None:
-        region = self._group.batch.run.regions.get(address >> REGION_BITS)
-        if region is not None:
-            for start, end in region.readable:
-                if start <= address < end:
-                    data = region.storage.bytes[address - region.origin : end - region.origin][:4096]
-                    text, terminator, _ = data.tobytes().partition(b"\0")
-                    return text if terminator else None
-        return None
+
+def _find_global_string(regions: dict[int, Region], address: int) -> bytes | None:
+    region = regions.get(address >> REGION_BITS)
+    if region is not None:
+        for start, end in region.readable:
+            if start <= address < end:
+                data = region.storage.bytes[address - region.origin : end - region.origin][:4096]
+                text, terminator, _ = data.tobytes().partition(b"\0")
+                return text if terminator else None
+    return None
 
 
 def _printf(site: Site, arguments: tuple[Slot, ...], results: tuple[Slot, ...]) -> Step:

@@ -72,30 +72,9 @@ class RaceFinder:
                 return None
         if storage not in self._memories:
             region = next(each for each in self.run.regions.values() if each.storage is storage)
-            report = partial(self.report, "global", partial(_name_global, region))
+            report = partial(_report, self.run, self.timeline, "global", partial(_name_global, region))
             self._memories[storage] = Memory(len(storage.bytes), self.timeline, Scope.GRID, report)
         return self._memories[storage]
-
-    def report(self, space: str, name: Callable[[int], tuple[str, int, str]], conflict: Conflict) -> None:
-        (first_line, first), (line, second) = (self.timeline.labels[label] for label in conflict.labels)
-        if frozenset((first_line, line)) in self.run.races:
-            return
-        (first_block, first_thread), (block, thread) = (self.run.identify(0, each) for each in conflict.threads)
-        variable, byte, element = name(conflict.offset)
-        verbs = ["write" if kind.writes else "read" for kind in conflict.kinds]
-        self.run.races[frozenset((first_line, line))] = Race(
-            (first_line, line),
-            (verbs[0], verbs[1]),
-            variable,
-            byte,
-            block,
-            (first_thread, thread),
-            kind="asynchronous" if first.queue else "data",
-            space=space,
-            element=element,
-            first_block=first_block,
-            cure=cure_for(conflict, first, second, first_line == line, self.run.polls > 0, self.timeline),
-        )
 
     def report_barriers(self, lines: tuple[Line, Line], threads: tuple[int, int]) -> None:
         """Two threads of a block met at different `__syncthreads()` calls."""
@@ -112,7 +91,7 @@ class BatchRaces:
         self.order = Order(finder.timeline, first_block, block_count)
         self.in_flight = InFlight(self.order, block_count * run.lanes_per_block, lambda keys: keys % stride >> 3)
         widest = Scope.CLUSTER if finder.timeline.has_clusters else Scope.BLOCK
-        report = partial(finder.report, "shared", partial(_name_shared, run))
+        report = partial(_report, run, finder.timeline, "shared", partial(_name_shared, run))
         self._shared = Memory(block_count * stride, finder.timeline, widest, report)
 
     def synchronize_blocks(self, blocks: Array | None) -> None:
@@ -177,6 +156,31 @@ class BatchRaces:
         if memory is not None:
             check = Check(self.order, memory, footprint, kind, label, stored)
             check.run(self.in_flight, access.queue, semantics, changes)
+
+
+def _report(
+    run: Run, timeline: Timeline, space: str, name: Callable[[int], tuple[str, int, str]], conflict: Conflict
+) -> None:
+    """No method of `RaceFinder`, whose memories hold it: that cycle would keep the launch's arrays alive."""
+    (first_line, first), (line, second) = (timeline.labels[label] for label in conflict.labels)
+    if frozenset((first_line, line)) in run.races:
+        return
+    (first_block, first_thread), (block, thread) = (run.identify(0, each) for each in conflict.threads)
+    variable, byte, element = name(conflict.offset)
+    verbs = ["write" if kind.writes else "read" for kind in conflict.kinds]
+    run.races[frozenset((first_line, line))] = Race(
+        (first_line, line),
+        (verbs[0], verbs[1]),
+        variable,
+        byte,
+        block,
+        (first_thread, thread),
+        kind="asynchronous" if first.queue else "data",
+        space=space,
+        element=element,
+        first_block=first_block,
+        cure=cure_for(conflict, first, second, first_line == line, run.polls > 0, timeline),
+    )
 
 
 def _spans_written(run: Run) -> dict[Storage, list[tuple[int, int]]] | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -50,7 +50,7 @@ Symbol = FunctionSymbol | VariableSymbol
 class Unit:
     """One module's view of the names: its private ones, then those that any module exports."""
 
-    def __init__(self, symbols: Symbols, files: dict[int, str], file_name: Callable[[str], str | None]) -> None:
+    def __init__(self, symbols: Symbols, files: Mapping[int, str], file_name: Callable[[str], str | None]) -> None:
         self.symbols = symbols
         self.files = files
         self.user_files = {number: name for number, path in files.items() if (name := file_name(path)) is not None}

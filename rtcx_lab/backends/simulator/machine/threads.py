@@ -77,6 +77,11 @@ class Batch:
         part: Part = self.parts[kind]
         return part
 
+    def close(self) -> None:
+        """Drops what points back to it, so that its memory and the launch's arrays are freed at once."""
+        for held in self.parts, self.on_exit, self.on_shared_store:
+            held.clear()
+
     def stacks(self) -> Array:
         """Local memory, with a row of bytes for each lane."""
         return self.local.bytes.reshape(self.lane_count, self.run.stack_stride)
