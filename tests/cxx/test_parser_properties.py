@@ -4,6 +4,7 @@ import contextlib
 import shlex
 from collections import Counter
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -250,7 +251,11 @@ def test_link_lists_are_read_back(rows):
 @quick
 @given(soup("""a - -- -D -I -arch -std --timeout --instantiate --quiet = < > " ' \\ # , ~ 1e99 0 \u201c \u2013 \0"""))
 def test_any_magic_line_is_read_or_refused(line):
-    assert all(parse_inputs(line))
+    if "\0" in line:
+        with pytest.raises(rtcx.RtcxError, match="NUL"):
+            parse_inputs(line)
+    else:
+        assert all(parse_inputs(line))
     with contextlib.suppress(rtcx.RtcxError):
         leading_name(line)
         parsed = parse_line(line)

@@ -61,6 +61,8 @@ def parse_line(line: str) -> MagicLine:
 
 def parse_inputs(body: str) -> list[str]:
     """Return the names and paths in a list. A path with spaces is quoted, or has its own line."""
+    if "\0" in body:
+        raise RtcxError("The list of inputs has a NUL character, which no name or path can have. Delete it.")
     items = []
     for line in normalize(body).splitlines():
         whole = re.sub(r"\s#.*", "", line).strip().rstrip(",")
