@@ -126,6 +126,6 @@ def test_an_interrupted_simulation_shows_its_output_and_line(lab, expect):
 def test_the_course_hints_at_the_real_mistake(lab, expect):
     lab.wait_for_kernel()
     lab.run(OTHER, COURSE)
-    for text in "On a GPU they race", "does not count a negative index", "of a negative number is negative":
+    for text in "Give each element one thread", "does not count a negative index", "of a negative number is negative":
         expect(lab.output(OTHER)).to_contain_text(text)
     picture(lab, "hints")

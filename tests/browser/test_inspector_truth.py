@@ -39,7 +39,7 @@ def row(inspector, pane, text):
 
 def test_two_calls_of_one_function_name_both_lines(lab, expect):
     inspector = inspector_of(lab, 5)
-    expect(inspector).to_contain_text("a read at two:6 (or two:7) by thread")
+    expect(inspector).to_contain_text("reads it at two:6 (or two:7) and")
     expect(inspector).to_contain_text("two:6 and two:7 share code")
     inspector.get_by_role("tab", name="Listing").click()
     inspector.get_by_label("Search the listing").fill("BAR.SYNC")

@@ -46,7 +46,7 @@ def test_an_output_follows_updates_and_its_widgets_end(shared_lab, expect):
     lab.run(1, "other = ipywidgets.Button(description='next'); handle.update(bundle('', 'b', other), raw=True)")
     expect(lab.output(0)).to_have_text("next")
     lab.run(1, f"handle.update({{**bundle('', 'newer', other), '{VIEW}': {{'version': 2}}}}, raw=True)")
-    expect(lab.output(0)).to_have_text("newer")
+    expect(lab.output(0)).to_have_text("newernot live")
     assert lab.errors == []
 
 

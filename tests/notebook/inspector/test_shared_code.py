@@ -44,7 +44,7 @@ def test_the_heat_map_says_which_counts_are_estimates():
     with pytest.warns(rtcx.RtcxWarning):
         trace = rtcx.compile(TWO_SUMS, name="two").sums.simulate[1, 128](np.ones(256, "f"), np.ones(2, "f"))
     text = trace.inspect().as_text()
-    assert "a read at two:5 (or two:6)" in text and "two:5 and two:6 share code" in text
+    assert "reads it at two:5 (or two:6)" in text and "two:5 and two:6 share code" in text
 
 
 def test_without_ptx_every_call_through_the_same_line_is_a_candidate():
