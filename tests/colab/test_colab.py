@@ -85,7 +85,9 @@ def colab(tmp_path_factory):
         client.load_connection_file()
         client.start_channels(hb=False)
         try:
-            client.kernel_info(reply=True, timeout=120)
+            # IOPub drops all that is sent before the client has subscribed. `wait_for_ready` can leave stray replies.
+            while not client.iopub_channel.msg_ready():
+                client.kernel_info(reply=True, timeout=120)
             session = Colab(client)
             session.run(GOOGLE_COLAB)
             outputs = session.run(f'%pip install "rtcx-lab[cu12-any] @ {ROOT.as_uri()}"')
