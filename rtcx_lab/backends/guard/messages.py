@@ -98,7 +98,7 @@ def found_by_sanitizer(
             continue
         if len(lines) == 2:
             sides = [(a.thread, a.kind, _spell(source_map, at)) for a, at in zip(finding.accesses, lines, strict=True)]
-            text = race_text("", finding.block, sides)
+            text = race_text(finding.block, sides)
         else:
             thread = finding.accesses[0].thread
             where = f"{_spell(source_map, lines[0])}, block {finding.block}, thread {thread}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from rtcx_lab.backends.simulator.machine.code import Block, Branch, Repeat
 from rtcx_lab.backends.simulator.machine.decoder import Decoder, items
@@ -24,10 +25,7 @@ def mark_polls(operations: list[Operation], blocks: list[Block]) -> None:
         decoders[operation.block].append(operation.decoder)
 
     def deciding(branches: list[Block], among: list[Block]) -> list[Decoder]:
-        writers: dict[Register, list[Decoder]] = defaultdict(list)
-        for decoder in (decoder for block in among for decoder in decoders[block]):
-            for register in decoder.writes:
-                writers[register].append(decoder)
+        writers = _writers(decoder for block in among for decoder in decoders[block])
         guards = [decoders[block][-1] for block in branches if isinstance(block.ending, Branch)]
         found = reachable(guards, lambda user: (each for register in user.reads for each in writers[register]))
         return [load for load in loads if load in found]
@@ -64,10 +62,9 @@ def mark_indices(operations: list[Operation]) -> None:
 def mark_guesses(decoders: list[Decoder]) -> None:
     """Sets `Site.is_guess` where a loaded value is, but for moves, what a compare-and-swap expects."""
     swaps = [each for each in decoders if each.opcode == "atom" and "cas" in each.instruction.modifiers]
-    writers: dict[object, list[Decoder]] = defaultdict(list)
-    for decoder in decoders if swaps else ():
-        for register in decoder.writes:
-            writers[register].append(decoder)
+    if not swaps:
+        return
+    writers = _writers(decoders)
 
     def moved_from(decoder: Decoder) -> list[Decoder]:
         return [each for register in decoder.reads for each in writers[register]] if decoder.opcode == "mov" else []
@@ -76,3 +73,11 @@ def mark_guesses(decoders: list[Decoder]) -> None:
     sources = [each for register in expected if isinstance(register, Register) for each in writers[register]]
     for source in reachable(sources, moved_from):
         source.site.is_guess = source.opcode == "ld"
+
+
+def _writers(decoders: Iterable[Decoder]) -> dict[Register, list[Decoder]]:
+    writers: dict[Register, list[Decoder]] = defaultdict(list)
+    for decoder in decoders:
+        for register in decoder.writes:
+            writers[register].append(decoder)
+    return writers

@@ -155,3 +155,13 @@ def test_grids_can_share_a_lock(launch):
 def test_a_copy_races_as_a_child_does():
     with pytest.warns(rtcx.RtcxWarning, match=rf"race on x\[1\].* writes it {at('clear')}.*cudaStreamTailLaunch"):
         kernel("clear_too_soon").simulate[1, 1](np.zeros(2, np.int32))
+
+
+def test_gridid_counts_the_grids_of_one_launch():
+    source = """__global__ void k(long long* ids, int left) {
+      asm volatile("mov.u64 %0, %%gridid;" : "=l"(*ids));
+      if (left) k<<<1, 1>>>(ids + 1, left - 1);
+    }"""
+    ids = np.zeros(3, np.int64)
+    rtcx.compile(source).k.simulate[1, 1](ids, 2)
+    assert ids.tolist() == [1, 2, 3]

@@ -12,6 +12,7 @@ from rtcx_lab.backends.simulator.machine.memory import Extent
 from rtcx_lab.backends.simulator.machine.threads import Group
 from rtcx_lab.backends.simulator.machine.traffic import store_to
 from rtcx_lab.backends.simulator.machine.types import Fault, align, uniform
+from rtcx_lab.backends.simulator.races.arrays import ranges
 from rtcx_lab.util.amounts import counted
 from rtcx_lab.util.settings import settings
 
@@ -76,7 +77,7 @@ def _overwrite(group: Group, site: Site, chunk: Chunk, freed: list[tuple[int, Ex
     rows, starts, counts = np.array(
         [(row, each.start - chunk.origin, align(each.end - each.start, GRANULE) // GRANULE) for row, each in freed]
     ).T
-    offsets = (starts - (np.cumsum(counts) - counts) * GRANULE).repeat(counts) + np.arange(counts.sum()) * GRANULE
+    offsets = ranges(starts // GRANULE, counts) * GRANULE
     owners, access = np.arange(len(rows)).repeat(counts), Access(site, "global", GRANULE, "write", is_counted=False)
     for start in range(0, len(offsets), _GRANULES_AT_ONCE):
         part = slice(start, start + _GRANULES_AT_ONCE)

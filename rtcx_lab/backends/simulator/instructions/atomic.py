@@ -68,7 +68,9 @@ _INTEGER_UPDATES = {
 }
 
 
-def _float_update(name: str, type_: str, space: str) -> _Update:
+def _update_of(name: str, type_: str, space: str) -> _Update:
+    if type_ not in FLOATS:
+        return _INTEGER_UPDATES[name]
     if name != "add":
         choose = extreme(format_of(type_), is_minimum=name == "min")
         return _Update(in_pairs(choose) if type_.endswith("x2") else choose)
@@ -134,7 +136,7 @@ def _apply(place: Place, name: str, type_: str, operands: list[list[Array]]) -> 
         if name == "cas":
             found.append(_compare_and_swap(memory, index, *values))
         else:
-            update = _float_update(name, type_, place.space) if type_ in FLOATS else _INTEGER_UPDATES[name]
+            update = _update_of(name, type_, place.space)
             found.append(_update(memory, index, values[0], update))
         place.group.batch.run.memory_changes += memory[index].tobytes() != found[-1].tobytes()
     return list(found[0].view(DTYPES[type_]).reshape(-1, 2).T.copy()) if is_wide else found
@@ -148,7 +150,7 @@ def _changes(name: str, type_: str, space: str, found: list[Array], operands: li
     """Marks the threads that left another value than they found. For a swap, it assumes success."""
     if name == "cas":
         return _differ(found, operands)
-    update = _float_update(name, type_, space) if type_ in FLOATS else _INTEGER_UPDATES[name]
+    update = _update_of(name, type_, space)
     left = [
         update.apply(old, spread(new, len(old))).astype(old.dtype) for old, new in zip(found, operands, strict=True)
     ]

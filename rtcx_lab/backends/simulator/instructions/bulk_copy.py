@@ -12,6 +12,7 @@ from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes, items
 from rtcx_lab.backends.simulator.machine.threads import Group
 from rtcx_lab.backends.simulator.machine.tiles import PIECE
 from rtcx_lab.backends.simulator.machine.types import BITS, FLOATS, INTEGERS, Fault, Unsupported, as_bits, spread
+from rtcx_lab.backends.simulator.races.arrays import ranges
 from rtcx_lab.formats.ptx.syntax import Integer
 
 _TYPES = (*BITS, *INTEGERS, *FLOATS)
@@ -58,7 +59,7 @@ def _linear_copy(decoder: Decoder) -> Step:
         if not sizes.any():
             return
         counts = np.minimum(sizes, _MOST_BYTES) // PIECE
-        steps = (np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)) * PIECE
+        steps = ranges(np.zeros_like(counts), counts) * PIECE
         targets, sources = (spread(read(group), group.size).repeat(counts) + steps for read in (target, source))
         pieces = group.repeat(counts)
         transfer.deliver(group, counts, targets, transfer.read(pieces, sources, PIECE), transfer.signals(group), type_)

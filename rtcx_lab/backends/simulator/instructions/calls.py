@@ -10,7 +10,7 @@ import numpy as np
 from rtcx_lab.backends.simulator.instructions.system import SYSTEM_CALLS
 from rtcx_lab.backends.simulator.machine.code import Site, Slot, Step
 from rtcx_lab.backends.simulator.machine.threads import Group
-from rtcx_lab.backends.simulator.machine.types import Array, Unsupported
+from rtcx_lab.backends.simulator.machine.types import Unsupported
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _DIM3_BYTES = 12
@@ -31,8 +31,7 @@ def provides(*names: str, sizes: tuple[int, ...] = ()) -> Callable[[Function], F
             def step(group: Group) -> None:
                 result = function(group, site, *(_argument(group, slot) for slot in arguments))
                 for slot in results:
-                    data = np.array(result, f"<u{slot.size}").reshape(-1, 1).view(np.uint8)
-                    group.batch.stacks()[group.lanes, _bytes_of(group, slot)] = data
+                    group.write_slot(slot, np.array(result, f"<u{slot.size}").reshape(-1, 1).view(np.uint8))
 
             return step
 
@@ -42,12 +41,8 @@ def provides(*names: str, sizes: tuple[int, ...] = ()) -> Callable[[Function], F
     return register
 
 
-def _bytes_of(group: Group, slot: Slot) -> slice:
-    return slice(group.frame.base + slot.offset, group.frame.base + slot.offset + slot.size)
-
-
 def _argument(group: Group, slot: Slot) -> list[Any]:
-    data: Array = np.ascontiguousarray(group.batch.stacks()[group.lanes, _bytes_of(group, slot)])
+    data = group.read_slot(slot)
     if slot.size == _DIM3_BYTES:
         return list(map(tuple, data.view("<u4").tolist()))
     return list(data.view(f"<u{slot.size}").ravel().tolist())

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from rtcx_lab.backends.simulator.machine.access import WINDOWS
@@ -18,15 +16,10 @@ from rtcx_lab.backends.simulator.machine.clusters import (
 from rtcx_lab.backends.simulator.machine.code import Reader, Step, Stuck, Wait
 from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes
 from rtcx_lab.backends.simulator.machine.remote_memory import RemoteMemory
-from rtcx_lab.backends.simulator.machine.special import SPECIAL_REGISTERS
+from rtcx_lab.backends.simulator.machine.special import SPECIAL_REGISTERS, per_launch
 from rtcx_lab.backends.simulator.machine.threads import Batch, Group
 from rtcx_lab.backends.simulator.machine.types import DTYPES, WARP, Array, Fault
-from rtcx_lab.launch.records import LaunchShape
 from rtcx_lab.util.amounts import counted
-
-
-def _of_shape(value: Callable[[LaunchShape], int]) -> Reader:
-    return lambda group: np.array([value(group.batch.run.shape)], np.uint32)
 
 
 def _axis_registers(axis: int, letter: str) -> dict[str, Reader]:
@@ -37,11 +30,11 @@ def _axis_registers(axis: int, letter: str) -> dict[str, Reader]:
 
     return {
         f"%clusterid.{letter}": cluster_index,
-        f"%nclusterid.{letter}": _of_shape(lambda shape: cluster_grid(shape)[axis]),
+        f"%nclusterid.{letter}": per_launch(lambda run: cluster_grid(run.shape)[axis]),
         f"%cluster_ctaid.{letter}": lambda group: coordinate(
             ranks_of(group), cluster_shape(group.batch.run.shape), axis
         ),
-        f"%cluster_nctaid.{letter}": _of_shape(lambda shape: cluster_shape(shape)[axis]),
+        f"%cluster_nctaid.{letter}": per_launch(lambda run: cluster_shape(run.shape)[axis]),
     }
 
 
@@ -51,8 +44,8 @@ SPECIAL_REGISTERS.update(
         **_axis_registers(1, "y"),
         **_axis_registers(2, "z"),
         "%cluster_ctarank": ranks_of,
-        "%cluster_nctarank": lambda group: np.array([group.batch.run.blocks_per_cluster], np.uint32),
-        "%is_explicit_cluster": _of_shape(lambda shape: shape.cluster is not None),
+        "%cluster_nctarank": per_launch(lambda run: run.blocks_per_cluster),
+        "%is_explicit_cluster": per_launch(lambda run: run.shape.cluster is not None),
     }
 )
 

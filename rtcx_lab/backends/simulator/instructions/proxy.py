@@ -7,7 +7,6 @@ from rtcx_lab.backends.simulator.machine.code import Step
 from rtcx_lab.backends.simulator.machine.decoder import Decoder, decodes
 from rtcx_lab.backends.simulator.machine.proxies import UnfencedStores
 from rtcx_lab.backends.simulator.machine.threads import Group
-from rtcx_lab.backends.simulator.machine.types import uniform
 from rtcx_lab.backends.simulator.races.records import Scope
 
 
@@ -60,11 +59,3 @@ def _grid_dependency(decoder: Decoder) -> Step:
     """Simulated launches never overlap."""
     decoder.require("launch_dependents", "wait")
     return _nothing
-
-
-@decodes("createpolicy")
-def _cache_policy(decoder: Decoder) -> Step:
-    """A policy is opaque, and there is no cache to apply it to."""
-    decoder.modifiers.clear()
-    write, policy = decoder.destination(decoder.operands[0], "b64"), uniform(0, "b64")
-    return lambda group: write(group, policy)

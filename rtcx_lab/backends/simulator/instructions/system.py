@@ -12,13 +12,11 @@ from rtcx_lab.backends.simulator.machine.code import Site, Slot, Step
 from rtcx_lab.backends.simulator.machine.memory import REGION_BITS, Region
 from rtcx_lab.backends.simulator.machine.printf import MOST_OUTPUT_BYTES, format_message
 from rtcx_lab.backends.simulator.machine.threads import Group
-from rtcx_lab.backends.simulator.machine.types import DTYPES, Array, Fault, Unsupported
+from rtcx_lab.backends.simulator.machine.types import DTYPES, Fault, Unsupported
 
 
 def _parameter(group: Group, slot: Slot) -> list[int]:
-    start = group.frame.base + slot.offset
-    data: Array = np.ascontiguousarray(group.batch.stacks()[group.lanes, start : start + slot.size])
-    return list(data.view(f"<i{slot.size}").ravel().tolist())
+    return list(group.read_slot(slot).view(f"<i{slot.size}").ravel().tolist())
 
 
 class _Reader:
@@ -92,8 +90,7 @@ def _printf(site: Site, arguments: tuple[Slot, ...], results: tuple[Slot, ...]) 
                 )
                 output.extend(text)
         for slot in results:
-            start = group.frame.base + slot.offset
-            group.batch.stacks()[group.lanes, start : start + 4] = counts.view(np.uint8).reshape(-1, 4)
+            group.write_slot(slot._replace(size=4), counts.view(np.uint8).reshape(-1, 4))
 
     return step
 

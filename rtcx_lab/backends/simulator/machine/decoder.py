@@ -167,7 +167,9 @@ def decodes(*opcodes: str, family: str = "") -> Callable[[Decode], Decode]:
 
     def register(function: Decode) -> Decode:
         for opcode in opcodes:
-            DECODERS.setdefault(opcode, {})[family] = function
+            families = DECODERS.setdefault(opcode, {})
+            assert family not in families, f"{opcode} has two decoders"
+            families[family] = function
         return function
 
     return register

@@ -129,23 +129,22 @@ def _report(run: Run, region: Region, offset: int, accesses: tuple[_Access, _Acc
     first, second = accesses
     if (key := frozenset((first.line, second.line))) in run.races:
         return
-    address = region.origin + offset
-    extent = min(region.extents, key=lambda each: (not each.start <= address < each.end, each.distance(address)))
+    variable, byte, element = region.describe(offset)
     (first_block, first_thread), (block, thread) = first.by.identify(threads[0]), second.by.identify(threads[1])
     verbs = "write" if first.kind.writes else "read", "write" if second.kind.writes else "read"
     cure = _SIBLING_CURE if isinstance(second.by.grid.order_after(first.by.grid), str) else _PARENT_CURE
     run.races[key] = Race(
         (first.line, second.line),
         verbs,
-        extent.name,
-        address - extent.pointer,
+        variable,
+        byte,
         block,
         (first_thread, thread),
-        problem=f"global-memory race on {extent.element(address)} with another grid: thread {thread} of block {block} "
+        problem=f"global-memory race on {element} with another grid: thread {thread} of block {block} "
         f"{verbs[1]}s it at {run.spell(second.line)}, and thread {first_thread} of block {first_block} of "
         f"{first.by.name} {verbs[0]}s it at {run.spell(first.line)}. {cure}",
         space="global",
-        element=extent.element(address),
+        element=element,
         first_block=first_block,
         cure=cure,
     )

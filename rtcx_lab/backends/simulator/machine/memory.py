@@ -99,6 +99,12 @@ class Region:
         self.readable = merged((Span(each.start, each.end) for each in extents), touching=True)
         self.writable = merged((Span(each.start, each.end) for each in extents if each.writable), touching=True)
 
+    def describe(self, offset: int) -> tuple[str, int, str]:
+        """The array that holds a byte of the storage, the byte's place in it, and its element."""
+        address = self.origin + offset
+        extent = min(self.extents, key=lambda each: (not each.start <= address < each.end, each.distance(address)))
+        return extent.name, address - extent.pointer, extent.element(address)
+
     @classmethod
     def holding(cls, number: int, name: str, size: int, *, writable: bool) -> Region:
         start = region_address(number)

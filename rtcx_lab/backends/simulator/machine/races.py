@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from rtcx_lab.backends.simulator.machine.heap import Chunk
-from rtcx_lab.backends.simulator.machine.memory import Region, Storage
+from rtcx_lab.backends.simulator.machine.memory import Storage
 from rtcx_lab.backends.simulator.machine.race_cures import DIFFERENT_BARRIERS, cure_for
 from rtcx_lab.backends.simulator.machine.trace import Line, Race, other_lines
 from rtcx_lab.backends.simulator.machine.types import Array, spread
@@ -72,7 +72,7 @@ class RaceFinder:
                 return None
         if storage not in self._memories:
             region = next(each for each in self.run.regions.values() if each.storage is storage)
-            report = partial(_report, self.run, self.timeline, "global", partial(_name_global, region))
+            report = partial(_report, self.run, self.timeline, "global", region.describe)
             self._memories[storage] = Memory(len(storage.bytes), self.timeline, Scope.GRID, report)
         return self._memories[storage]
 
@@ -198,12 +198,6 @@ def _spans_written(run: Run) -> dict[Storage, list[tuple[int, int]]] | None:
                 start = extent.start - region.origin if extent.start < extent.end else 0
                 spans.setdefault(region.storage, []).append((start, extent.end - region.origin))
     return None if any(origins.isdisjoint(arrays) for origins in stores) else spans
-
-
-def _name_global(region: Region, offset: int) -> tuple[str, int, str]:
-    address = region.origin + offset
-    extent = min(region.extents, key=lambda each: (not each.start <= address < each.end, each.distance(address)))
-    return extent.name, address - extent.pointer, extent.element(address)
 
 
 def _name_shared(run: Run, offset: int) -> tuple[str, int, str]:

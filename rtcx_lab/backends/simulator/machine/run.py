@@ -67,7 +67,6 @@ class Run:
         A child grid goes on with the output and the time limit of the `previous` one.
         """
         self.device: Device = device
-        self.grid_number: int = previous.grid_number + 1 if previous else 1
         self._finds_races = finds_races
         self.warn_of_races = warn_of_races
         self.kernel = kernel

@@ -22,7 +22,7 @@ GRID_SYNC_REGISTERS = ("%envreg1", "%envreg2")
 _WARPS_PER_MULTIPROCESSOR = 64
 
 
-def _per_launch(value: Callable[[Run], int]) -> Reader:
+def per_launch(value: Callable[[Run], int]) -> Reader:
     return lambda group: uniform(value(group.batch.run), "u32")
 
 
@@ -49,8 +49,8 @@ def _axis_registers(axis: int, letter: str) -> dict[str, Reader]:
     return {
         f"%tid.{letter}": thread_index,
         f"%ctaid.{letter}": block_index,
-        f"%ntid.{letter}": _per_launch(lambda run: run.shape.block[axis]),
-        f"%nctaid.{letter}": _per_launch(lambda run: run.shape.grid[axis]),
+        f"%ntid.{letter}": per_launch(lambda run: run.shape.block[axis]),
+        f"%nctaid.{letter}": per_launch(lambda run: run.shape.grid[axis]),
     }
 
 
@@ -76,16 +76,16 @@ CLOCKS: dict[str, Reader] = {
 SPECIAL_REGISTERS: dict[str, Reader] = {
     **CLOCKS,
     "%smid": lambda group: ((group.batch.first_block + group.blocks) % MULTIPROCESSORS).astype(np.uint32),
-    "%nsmid": _per_launch(lambda run: MULTIPROCESSORS),
-    "%nwarpid": _per_launch(lambda run: _WARPS_PER_MULTIPROCESSOR),
-    "%gridid": _per_launch(lambda run: run.grid_number),
-    "%current_graph_exec": _per_launch(lambda run: 0),
-    "%total_smem_size": _per_launch(lambda run: align(run.shared.size - run.shared.reserved_bytes, 128)),
-    "%aggr_smem_size": _per_launch(lambda run: align(run.shared.size, 128)),
+    "%nsmid": per_launch(lambda run: MULTIPROCESSORS),
+    "%nwarpid": per_launch(lambda run: _WARPS_PER_MULTIPROCESSOR),
+    "%gridid": per_launch(lambda run: run.device.streams.grid.number + 1),
+    "%current_graph_exec": per_launch(lambda run: 0),
+    "%total_smem_size": per_launch(lambda run: align(run.shared.size - run.shared.reserved_bytes, 128)),
+    "%aggr_smem_size": per_launch(lambda run: align(run.shared.size, 128)),
     **_axis_registers(0, "x"),
     **_axis_registers(1, "y"),
     **_axis_registers(2, "z"),
-    "WARP_SZ": _per_launch(lambda run: WARP),
+    "WARP_SZ": per_launch(lambda run: WARP),
     "%warpid": lambda group: (group.lanes % group.batch.run.lanes_per_block // WARP).astype(np.uint32),
     "%laneid": _per_lane(lambda lane: lane),
     "%lanemask_eq": _per_lane(lambda lane: 1 << lane),
@@ -93,8 +93,8 @@ SPECIAL_REGISTERS: dict[str, Reader] = {
     "%lanemask_le": _per_lane(lambda lane: (2 << lane) - 1),
     "%lanemask_gt": _per_lane(lambda lane: -(2 << lane)),
     "%lanemask_ge": _per_lane(lambda lane: -(1 << lane)),
-    "%dynamic_smem_size": _per_launch(lambda run: run.shape.shared_bytes),
-    "%envreg1": _per_launch(lambda run: _grid_sync_address(run) >> 32),
-    "%envreg2": _per_launch(_grid_sync_address),
+    "%dynamic_smem_size": per_launch(lambda run: run.shape.shared_bytes),
+    "%envreg1": per_launch(lambda run: _grid_sync_address(run) >> 32),
+    "%envreg2": per_launch(_grid_sync_address),
     RESERVED_SHARED: lambda group: own_address(group, group.batch.run.shared.addresses[RESERVED_SHARED], "u32"),
 }

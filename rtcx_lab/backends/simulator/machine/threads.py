@@ -172,6 +172,15 @@ class Group:
             return self
         return Group(self.batch, self.frame, positions if self.rows is None else self.rows.take(positions))
 
+    def read_slot(self, slot: Slot) -> Array:
+        """A row of bytes for each thread."""
+        start = self.frame.base + slot.offset
+        return np.ascontiguousarray(self.batch.stacks()[self.lanes, start : start + slot.size])
+
+    def write_slot(self, slot: Slot, data: Array) -> None:
+        start = self.frame.base + slot.offset
+        self.batch.stacks()[self.lanes, start : start + slot.size] = data
+
     def repeat(self, counts: Array | int) -> Group:
         """The same threads, each listed `counts` times, for an instruction that has many addresses in one thread."""
         repeated = Group(self.batch, self.frame)

@@ -115,11 +115,11 @@ def describe_race(kernel: str, race: Race, spell: Callable[[Line], str]) -> str:
     return f"{kernel}: {race.describe(spell)}"
 
 
-def race_text(where: str, block: Dim3 | None, sides: Iterable[tuple[Dim3 | None, str, str]]) -> str:
+def race_text(block: Dim3 | None, sides: Iterable[tuple[Dim3 | None, str, str]]) -> str:
     """Describes a race. Each of the two sides is a thread, "read" or "write", and a place in the source."""
     first, second = (f"thread {thread} {access}s it at {place}" for thread, access, place in sides)
     cure = "Put a __syncthreads() between them, or use atomics."
-    return f"shared-memory race{where} in block {block}: {first} and {second}. {cure}"
+    return f"shared-memory race in block {block}: {first} and {second}. {cure}"
 
 
 @dataclass(frozen=True, repr=False)
