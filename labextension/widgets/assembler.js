@@ -1,5 +1,5 @@
 import { busyBar } from "./busy.js";
-import { el, root } from "./dom.js";
+import { el, onPress, root } from "./dom.js";
 import { pendingChoices } from "./assembler-choices.js";
 import { codeBlock } from "./assembler-code.js";
 import { fieldList } from "./assembler-fields.js";
@@ -25,9 +25,8 @@ function render({ model, el: output, signal }) {
     model.send({ do: "link" });
   });
   const launch = el("button", { class: "rtcx-assembler-go" }, "Launch");
-  launch.addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.preventDefault());
-  launch.addEventListener("click", (event) => {
-    if (event.detail > 1) return; // a quick launch is over before the second half of a double click
+  // A quick launch is over before the second half of a double click.
+  onPress(launch, () => {
     choices.send();
     const shown = { ...linking.values(), ...launching.values(), guarded: guardedValue() };
     model.send({ do: "launch", turn: model.get("turn"), shown });

@@ -1,5 +1,5 @@
 import { busyBar } from "./busy.js";
-import { el, root } from "./dom.js";
+import { el, onPress, root } from "./dom.js";
 import { entryTable } from "./cache-entries.js";
 import { refreshWhenOutdated } from "./refresh.js";
 import { withSignal } from "./mounting.js";
@@ -34,10 +34,7 @@ function clearButton(clear) {
     button.textContent = armed ? "Clear all entries?" : "Clear";
     button.classList.toggle("rtcx-cache-armed", armed);
   };
-  // Neither a double click nor a key that is held down is a second press.
-  button.addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.preventDefault());
-  button.addEventListener("click", (event) => {
-    if (event.detail > 1) return;
+  onPress(button, () => {
     const armed = button.classList.contains("rtcx-cache-armed");
     if (armed) clear();
     arm(!armed);

@@ -21,6 +21,12 @@ export function svg(tag, attributes = {}, ...children) {
   return node;
 }
 
+/** Calls `listener` for each press of a button. Neither a double click nor a key that is held down is a second one. */
+export function onPress(button, listener) {
+  button.addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.preventDefault());
+  button.addEventListener("click", (event) => event.detail > 1 || listener());
+}
+
 /** The outermost element of a widget. Inside it, keys go to the widget and not to the notebook's shortcuts. */
 export function root(className, ...children) {
   // The shortcuts match whatever has the focus, before Lumino looks at what holds it.

@@ -27,6 +27,7 @@ from rtcx_lab.views.html import (
     mono,
     muted,
     table,
+    table_of_rows,
     tag,
 )
 
@@ -147,5 +148,4 @@ def _differences(rows: Sequence[ComparisonRow]) -> Markup:
         bar += fallback("█" * math.ceil(length / half * _TEXT_BAR))
         remark = "" if row.status == "SAME" else f"{math.exp(abs(log)):.2f}× {'faster' if log < 0 else 'slower'}"
         lines.append(line(muted(point_text(row.values)), bar if log < 0 else "", "" if log < 0 else bar, remark))
-    style = "margin:6px 0;table-layout:auto;border-collapse:collapse"
-    return tag("div", tag("table", *lines, style=style), style="overflow-x:auto")
+    return table_of_rows(*lines, margin=6)

@@ -84,8 +84,13 @@ def table(content: Table) -> Markup:
     heading = line(
         [tag("b", name, style="white-space:normal") for name in content.heading], f"border-bottom:1px solid {RULE}"
     )
-    style = "margin:4px 0;table-layout:auto;border-collapse:collapse"
-    return tag("div", tag("table", heading, *map(line, content.rows), style=style), style="overflow-x:auto")
+    return table_of_rows(heading, *map(line, content.rows))
+
+
+def table_of_rows(*rows: Markup, margin: int = 4) -> Markup:
+    """Return a table that scrolls sideways where it is too wide."""
+    style = f"margin:{margin}px 0;table-layout:auto;border-collapse:collapse"
+    return tag("div", tag("table", *rows, style=style), style="overflow-x:auto")
 
 
 def frame(*content: object, edge: str = RULE) -> str:

@@ -26,6 +26,7 @@ from rtcx_lab.views.html import (
     pre,
     scrolled,
     table,
+    table_of_rows,
     tag,
 )
 
@@ -101,13 +102,11 @@ def _map(heat_map: HeatMap) -> Markup:
     axes = muted(f"{heat_map.y} ↓\u2003" if heat_map.y else "", f"{heat_map.x} →")
     names = (axes, *(tag("b", label(x)) for x in heat_map.columns))
     heading = tag("tr", *(tag("td", name, style=_MAP_CELL) for name in names))
-    style = "margin:4px 0;table-layout:auto;border-collapse:collapse"
-    grid = tag("table", heading, *map(line, heat_map.rows), style=style)
     steps = (box(5, 9, _colour(step / (_LEGEND_STEPS - 1))) for step in range(_LEGEND_STEPS))
     over = f" · each cell is the fastest over {', '.join(heat_map.other_axes)}" if heat_map.other_axes else ""
     scale = join([*steps, fallback("★; the slowest takes up to")])
     legend = tag("div", muted("fastest "), scale, muted(f" {spread:.3g}× as long{over}"), style="font-size:12px")
-    return join([tag("div", grid, style="overflow-x:auto"), legend])
+    return join([table_of_rows(heading, *map(line, heat_map.rows)), legend])
 
 
 def _cell(row: SweepRow | None, best: float, spread: float) -> Markup:

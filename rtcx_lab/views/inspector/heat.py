@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from rtcx_lab.backends.simulator.machine.trace import Line, spell_line
 from rtcx_lab.views.inspector.sources import Sources
 
 
@@ -15,6 +16,10 @@ class Cell(NamedTuple):
 
     def __str__(self) -> str:
         return self.text
+
+
+def spelled(sources: Sources, line: Line) -> str:
+    return spell_line(line, lambda name, number: sources.named(name).place(number))
 
 
 def heat_lines(sources: Sources, cells: Mapping[tuple[str, int], Sequence[Cell]]) -> dict[str, Any]:

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from rtcx_lab.backends.guard.profile import Profile
-from rtcx_lab.backends.simulator.machine.trace import other_lines, spell_line
+from rtcx_lab.backends.simulator.machine.trace import other_lines
 from rtcx_lab.util.amounts import time_text
 from rtcx_lab.views.inspector.build import Build, Entry
-from rtcx_lab.views.inspector.heat import Cell, finding, heat_lines, uncertain_lines
+from rtcx_lab.views.inspector.heat import Cell, finding, heat_lines, spelled, uncertain_lines
 
 _REASONS = {
     "barrier": "waiting for the block's other warps at a barrier",
@@ -56,7 +56,7 @@ def profile_map(build: Build, profile: Profile) -> dict[str, Any]:
     findings = []
     for name in leading:
         line = max(profile.stalls, key=lambda line: profile.stalls[line].get(name, 0))
-        where = spell_line(line, lambda name, number: build.sources.named(name).place(number))
+        where = spelled(build.sources, line)
         text = f"{reasons[name] / total:.0%} of samples are {_explained(name)}. Most are at {where}."
         findings.append(finding(build.sources, text, "note", line))
     findings += uncertain_lines(build.sources, ((line, *other_lines(line)) for line in profile.stalls), "samples")

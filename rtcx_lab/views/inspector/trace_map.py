@@ -7,14 +7,15 @@ import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
-from rtcx_lab.backends.simulator.machine.trace import Counters, Line, Trace, spell_line
+from rtcx_lab.backends.simulator.machine.trace import Counters, Line, Trace
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.formats.opcodes import describe
 from rtcx_lab.util.amounts import counted
 from rtcx_lab.views.inspector.build import Build, Entry
-from rtcx_lab.views.inspector.heat import Cell, finding, heat_lines, uncertain_lines
+from rtcx_lab.views.inspector.heat import Cell, finding, heat_lines, spelled, uncertain_lines
 
 _COLUMNS = (
     ("Instructions", "PTX instructions run, counted once for each warp."),
@@ -55,9 +56,7 @@ def trace_map(build: Build, entry: Entry, trace: Trace) -> dict[str, Any]:
     values = (f"{total.instructions:,}", per_request, f"{total.bank_conflicts:,}", f"{total.divergent_branches:,}")
     counts = str(len(trace.races)), str(len(trace.unwritten_reads))
 
-    def place(line: Line) -> str:
-        return spell_line(line, lambda name, number: sources.named(name).place(number))
-
+    place = partial(spelled, sources)
     found = [(race.describe(place), race.lines[1]) for race in trace.races]
     found += [(read.describe(place), read.use_line) for read in trace.unwritten_reads]
     findings = [finding(sources, text[0].upper() + text[1:], "bad", line) for text, line in found]

@@ -43,9 +43,13 @@ class Plan:
         return [*self.arguments.fields, *self.shape]
 
     @property
+    def fields(self) -> list[Field]:
+        return [*self.link_fields, *self.launch_fields]
+
+    @property
     def values(self) -> dict[str, str]:
         """What the form's controls hold. A launch is refused unless the browser showed the same."""
-        fields = {field.key: field.value for field in (*self.link_fields, *self.launch_fields)}
+        fields = {field.key: field.value for field in self.fields}
         return {**fields, GUARDED: "on" if self.guarded else ""}
 
     @property

@@ -29,7 +29,7 @@ def as_html(plan: Plan | None, card: str, result: dict[str, Any]) -> str:
     title = html.tag("div", html.tag("b", "Assembler"))
     if plan is None:
         return html.frame(title, NO_KERNEL)
-    rows = [(field.label, _choice(field)) for field in (*plan.link_fields, *plan.launch_fields)]
+    rows = [(field.label, _choice(field)) for field in plan.fields]
     parts = [title, html.table(Table(("field", "choice"), rows, range(2))), *map(_error, _problems(plan))]
     parts += [html.pre(code) for code in (plan.link_cell, plan.launch_line) if code]
     if printed := result.get("printed"):
@@ -50,7 +50,7 @@ def _choice(field: Field) -> str:
 
 
 def _problems(plan: Plan) -> list[str]:
-    return [text for field in (*plan.link_fields, *plan.launch_fields) for text in (field.problem, field.note) if text]
+    return [text for field in plan.fields for text in (field.problem, field.note) if text]
 
 
 def _error(text: str) -> Markup:

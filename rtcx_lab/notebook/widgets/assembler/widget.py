@@ -162,5 +162,5 @@ def _definition(plan: Plan) -> LinkDefinition:
 
 def _what_runs(plan: Plan) -> object:
     """Identify the choices and the code, so that a result is hidden once either changes."""
-    problems = [field.problem for field in (*plan.link_fields, *plan.launch_fields)]
+    problems = [field.problem for field in plan.fields]
     return plan.values, problems, [(part.fragment.key, part.stale) for part in plan.inputs]
