@@ -27,7 +27,17 @@ _TRAIT = re.compile(
 )
 _CONSTANT = r"  static constexpr (bool|int|unsigned|float_\w+_style|UnsignedBits|::cuda::std::size_t) (\w+) +="
 _ALIGNMENT = re.compile(r"(?<=static constexpr )auto(?= \w*ALIGN_BYTES = AlignBytes<)")  # a definition needs the type
+_IN_BOTH_BRANCHES = re.compile(rf"^#if.*\n{_CONSTANT}.*\n#else.*\n  static constexpr \1 \2 +=.*\n#endif", re.MULTILINE)
 _LAZY = "__rtcx_lazy"
+_ALIGN_BYTES_PRIMARY = "template <typename T>\nstruct AlignBytes\n"
+_ALIGN_BYTES = re.compile(
+    r"(struct AlignBytes(?:<t>)?)( *\\?\n *\{ *\\?\n(?: *///.*\n)?)"
+    r" *static constexpr unsigned ALIGN_BYTES = ([\w()]+);"
+)
+_ALIGN_BYTES_BASE = (
+    "template <unsigned N> struct __rtcx_aligned { static const unsigned ALIGN_BYTES = N; }; "
+    "template <unsigned N> const unsigned __rtcx_aligned<N>::ALIGN_BYTES; "
+)
 
 
 def with_lazy_limits(texts: Mapping[Key, str]) -> dict[Key, str]:
@@ -47,7 +57,16 @@ def with_lazy_limits(texts: Mapping[Key, str]) -> dict[Key, str]:
 
 def with_lazy_traits(text: str) -> str:
     """Rewrites CUB's type traits. A class of an unknown form stays as it is."""
-    return _TRAIT.sub(lambda trait: "".join(_lazy_trait(trait)), _ALIGNMENT.sub("unsigned", text))
+    text = _with_lazy_align_bytes(_ALIGNMENT.sub("unsigned", text))
+    return _TRAIT.sub(lambda trait: "".join(_lazy_trait(trait)), text)
+
+
+def _with_lazy_align_bytes(text: str) -> str:
+    """Its specialisations are not templates, so they inherit the constant from one."""
+    before, primary, after = text.partition(_ALIGN_BYTES_PRIMARY)
+    if not primary:
+        return text
+    return before + _ALIGN_BYTES_BASE + _ALIGN_BYTES.sub(r"\1 : __rtcx_aligned<\3>\2", primary + after)
 
 
 def _lazy_limits(specialisation: re.Match[str]) -> str:
@@ -71,13 +90,15 @@ def _lazy_trait(trait: re.Match[str], outer_template: str = "", scope: str = "")
 
 def _lazy_members(body: str, template: str, owner: str, indent: str = "") -> tuple[str, str]:
     """Returns the body with its own constants as `static const`, and their definitions on one line."""
-    lines, definitions, depth = [], [], 0
+    lines, definitions, depth = [], {}, 0
+    always_declared = {name for _, name in _IN_BOTH_BRANCHES.findall(body)}
     for line in body.splitlines(keepends=True):
         depth += bool(re.match(r"#\s*if", line)) - bool(re.match(r"#\s*endif", line))
         # One under a condition may not exist, and so could not be defined outside.
-        if depth == 0 and (constant := re.match(indent + _CONSTANT, line)):
+        constant = re.match(indent + _CONSTANT, line)
+        if constant and depth == (1 if constant[2] in always_declared else 0):
             kind = f"typename {owner}::UnsignedBits" if constant[1] == "UnsignedBits" else constant[1]
-            definitions.append(f" {template} const {kind} {owner}::{constant[2]};")
+            definitions[constant[2]] = f" {template} const {kind} {owner}::{constant[2]};"
             line = line.replace("constexpr", "const", 1)
         lines.append(line)
-    return "".join(lines), "".join(definitions)
+    return "".join(lines), "".join(definitions.values())

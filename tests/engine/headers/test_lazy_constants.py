@@ -50,8 +50,7 @@ def test_constants_keep_their_values_and_can_be_bound_to_references(device):
 def test_only_constants_whose_address_is_taken_become_variables(headers):
     ptx = rtcx.compile(SOURCE, output="ptx").data.decode()
     variables = re.findall(r"^\.weak \.global.*__numeric_limits_impl(\w+)", ptx, re.MULTILINE)
-    # Each of these classes has 23 constants. One of an integer's is under an #if, and so is left as it was.
-    assert sum(name.endswith("6digitsE") for name in variables) == len(TYPES) > len(variables) / 2
+    assert [name[-8:] for name in variables] == ["6digitsE"] * len(TYPES)
 
 
 def test_lines_keep_their_numbers_in_the_toolkits_copy_and_in_cupys(headers):
@@ -84,6 +83,8 @@ def test_a_damaged_header_is_left_alone_or_keeps_its_lines(headers, data):
 
 TRAITS = """#include <cub/util_type.cuh>
 struct alignas(8) Triple { long long a, b, c; };
+struct Own {};
+template <> struct cub::AlignBytes<Own> { enum { ALIGN_BYTES = 64 }; };
 template <class T> __device__ __noinline__ unsigned through(const T& value) { return value; }
 using Word = cub::UnitWord<Triple>;
 static_assert(cuda::std::is_same_v<decltype(Word::ALIGN_BYTES), const unsigned>);
@@ -91,20 +92,19 @@ static_assert(cuda::std::is_same_v<Word::DeviceWord, unsigned long long>);
 __global__ void k(unsigned* out) {
   out[0] = through(Word::ALIGN_BYTES), out[1] = through(Word::IsMultiple<int2>::IS_MULTIPLE);
   out[2] = through(cub::Uninitialized<Triple>::WORDS), out[3] = through(cub::Traits<short>::HIGH_BIT);
-  out[4] = cub::Traits<float>::MAX_KEY;
+  out[4] = cub::Traits<float>::MAX_KEY, out[5] = through(cub::AlignBytes<const float4>::ALIGN_BYTES);
+  out[6] = cub::AlignBytes<char3>::ALIGN_BYTES, out[7] = cub::AlignBytes<Own>::ALIGN_BYTES;
 }
 """
 
 
 def test_cubs_traits_keep_their_values_and_are_variables_only_where_bound_to_references(device):
-    fragment, out = rtcx.compile(TRAITS, output="ptx"), device.array([0] * 5, "uint32")
+    fragment, out = rtcx.compile(TRAITS, output="ptx"), device.array([0] * 8, "uint32")
     device.launch(fragment.k, 1, 1, out)
-    assert device.numpy(out).tolist() == [8, 1, 3, 2**15, 2**31 - 1]
-    variable = (
-        r"^\.weak \.global.*(?:UnitWord|Uninitialized|BaseTraits)\w*\d([A-Z_]+_(?:BYTES|BIT|MULTIPLE|KEY)|WORDS)E ="
-    )
+    assert device.numpy(out).tolist() == [8, 1, 3, 2**15, 2**31 - 1, 16, 1, 64]
+    variable = r"^\.weak \.global.*\d([A-Z_]+_(?:BYTES|BIT|MULTIPLE|KEY)|WORDS)E ="
     names = re.findall(variable, fragment.data.decode(), re.MULTILINE)
-    assert sorted(names) == ["ALIGN_BYTES", "HIGH_BIT", "IS_MULTIPLE", "WORDS"]
+    assert sorted(names) == ["ALIGN_BYTES", "ALIGN_BYTES", "HIGH_BIT", "IS_MULTIPLE", "WORDS"]
 
 
 @given(st.data())
