@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,7 @@ class _VersionedTensor(ctypes.Structure):
     )
 
 
+@functools.cache
 def dlpack_type(dtype: np.dtype[Any]) -> tuple[int, int]:
     """Returns its code and its bits, or zeros if DLPack has no such type."""
     bits = 8 * dtype.itemsize
