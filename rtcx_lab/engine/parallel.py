@@ -10,6 +10,7 @@ from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 from rtcx_lab.engine.toolchain import pool
+from rtcx_lab.util.cores import cores
 from rtcx_lab.util.waiting import cancel_waits_on, pass_time
 
 Item = TypeVar("Item")
@@ -44,7 +45,7 @@ def started_over_cores(work: Callable[[Item], Result], items: Sequence[Item]) ->
         # Ctrl-C while a thread is being started hides it from the executor, which then would not wait for its work.
         go.wait()
 
-    executor = ThreadPoolExecutor(pool.cores(), "rtcx-lab", start_thread)
+    executor = ThreadPoolExecutor(cores(), "rtcx-lab", start_thread)
     try:
         futures = [executor.submit(work, item) for item in items]
         go.set()

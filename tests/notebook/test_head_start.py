@@ -5,7 +5,7 @@ import time
 import pytest
 
 import rtcx_lab as rtcx
-from rtcx_lab.engine.toolchain import pool
+from rtcx_lab.engine.toolchain import idle_workers, pool
 from rtcx_lab.engine.toolchain.jobs import CompileJob, LinkJob
 from rtcx_lab.engine.toolchain.worker import Worker
 from tests.engine.toolchain.test_workers import ENDLESS, workers
@@ -17,7 +17,7 @@ RIGHT = ["guess compile", "compile", "guess link", "link"]
 @pytest.fixture
 def events(monkeypatch):
     """Each guess, and each job that a worker was sent."""
-    seen, send, start_guess = [], Worker.send, pool.Pool.start_guess
+    seen, send, start_guess = [], Worker.send, idle_workers.IdleWorkers.start_guess
     names = {CompileJob: "compile", LinkJob: "link"}
 
     def sent(worker, job):
@@ -25,11 +25,13 @@ def events(monkeypatch):
             seen.append(names[type(job)])
         send(worker, job)
 
+    def guessed(idle, guess):
+        seen.append(f"guess {names[type(guess.job)]}")
+        start_guess(idle, guess)
+
     monkeypatch.setattr(Worker, "send", sent)
-    monkeypatch.setattr(
-        pool.Pool, "start_guess", lambda *both: (seen.append(f"guess {names[type(both[1].job)]}"), start_guess(*both))
-    )
-    monkeypatch.setattr(pool, "_SECONDS_TO_CLAIM_A_GUESS", 60)
+    monkeypatch.setattr(idle_workers.IdleWorkers, "start_guess", guessed)
+    monkeypatch.setattr(idle_workers, "_SECONDS_TO_CLAIM_A_GUESS", 60)
     return seen
 
 
@@ -117,7 +119,7 @@ def test_an_endless_guess_is_stopped(notebook, edit, monkeypatch, is_waited_for)
     edit(endless.replace("__global__ void blow_up", "__device__ void op"))
     edit("__device__ void op(float*);\n__global__ void k(float* p) { op(p); }", "body")
     notebook.run("%link prog body f")
-    monkeypatch.setattr(pool, "_SECONDS_TO_CLAIM_A_GUESS", 60 if is_waited_for else 0.1)
+    monkeypatch.setattr(idle_workers, "_SECONDS_TO_CLAIM_A_GUESS", 60 if is_waited_for else 0.1)
     pool.linkers.close(keep=1)
     before = workers()
     edit(notebook["f"].source.partition("\n")[2].replace("fan<1>", "fan<15>"))

@@ -8,13 +8,13 @@ import pytest
 import rtcx_lab as rtcx
 from rtcx_lab.api.handles import record_of
 from rtcx_lab.engine.cache.cache import default_cache
-from rtcx_lab.engine.toolchain import pool
+from rtcx_lab.engine.toolchain import pool, precompiler
 
 
 @pytest.fixture
 def started(monkeypatch):
     """The thread of each background precompile."""
-    threads, precompile = [], pool.Pool._precompile  # noqa: SLF001
+    threads, precompile = [], precompiler.Precompiler._precompile  # noqa: SLF001
 
     def noted(*arguments):
         threads.append(threading.current_thread())
@@ -23,8 +23,8 @@ def started(monkeypatch):
     for thread in threading.enumerate():
         if thread.name == "rtcx-lab precompile":
             thread.join()
-    monkeypatch.setattr(pool, "cores", lambda: 2)
-    monkeypatch.setattr(pool.Pool, "_precompile", noted)
+    monkeypatch.setattr(precompiler, "cores", lambda: 2)
+    monkeypatch.setattr(precompiler.Precompiler, "_precompile", noted)
     return threads
 
 
@@ -76,6 +76,6 @@ def test_an_edit_compiles_after_the_workers_were_killed(notebook, started):
 def test_nothing_is_precompiled_ahead_for_a_script_a_plain_cell_or_a_single_core(notebook, started, monkeypatch):
     rtcx.compile(source("SCRIPT", 1))
     notebook.run("%%cuda_fragment plain -DNEVER_SEEN\n__global__ void k() {}")
-    monkeypatch.setattr(pool, "cores", lambda: 1)
+    monkeypatch.setattr(precompiler, "cores", lambda: 1)
     assert edit(notebook, "ONE_CORE", 6) == (6, False)
     assert not started

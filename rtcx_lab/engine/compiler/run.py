@@ -70,7 +70,7 @@ class CompilerCall:
 
     def precompile(self) -> None:
         """Starts to precompile the headers that `run` would parse, and compiles nothing else."""
-        pool.compilers.precompile_if_new(self._job(self._first_dialect()), self.limits)
+        pool.compilers.precompiler.start_if_new(self._job(self._first_dialect()), self.limits)
 
     def _first_dialect(self) -> Dialect:
         unit, toolkit = self.unit, self.unit.includes.toolkit

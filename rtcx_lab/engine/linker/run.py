@@ -17,6 +17,7 @@ from rtcx_lab.engine.linker import messages
 from rtcx_lab.engine.linker.inputs.containers import choose_parts
 from rtcx_lab.engine.linker.plan import LinkOutput, LinkPlan
 from rtcx_lab.engine.toolchain import pool
+from rtcx_lab.engine.toolchain.idle_workers import Guess
 from rtcx_lab.engine.toolchain.installing import install_command
 from rtcx_lab.engine.toolchain.jobs import LinkJob, LinkPart, Outcome
 from rtcx_lab.engine.toolchain.worker import WorkerCrash
@@ -38,7 +39,7 @@ def guess_link(plan: LinkPlan, new_code: Mapping[str, bytes]) -> None:
     """Starts the link that this plan will probably become, once the named fragments have this LTO-IR."""
     if not isinstance(parts := choose_parts(plan.inputs, plan.request.arch), bytes) and not plan.renames:
         parts = [replace(part, data=new_code.get(part.name, part.data)) for part in parts]
-        pool.linkers.start_guess(pool.Guess(_job(plan, parts, "cubin"), _has_succeeded))
+        pool.linkers.idle.start_guess(Guess(_job(plan, parts, "cubin"), _has_succeeded))
 
 
 def _build(plan: LinkPlan, output: LinkOutput) -> Artifact:

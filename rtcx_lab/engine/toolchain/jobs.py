@@ -88,6 +88,10 @@ class Outcome:
 Job = CompileJob | PrecompileJob | LinkJob | ParseJob | SurveyJob
 
 
+def preamble_key(job: Job) -> str | None:
+    return job.preamble.key if isinstance(job, CompileJob) and job.preamble else None
+
+
 @dataclass(frozen=True)
 class DraftJob:
     """Asks for a job to be run so that it can be cancelled."""

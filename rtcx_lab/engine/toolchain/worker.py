@@ -16,9 +16,9 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -103,6 +103,10 @@ class Worker:
     def alive(self) -> bool:
         return self._process.poll() is None
 
+    def note_preamble(self, preamble: str) -> None:
+        if preamble not in self.preambles:
+            self.preambles.append(preamble)
+
     def send(self, job: Job | DraftJob) -> None:
         self.is_ready, self._last_job = False, job
         _PlainTextPickler(buffer := io.BytesIO()).dump(job)
@@ -179,6 +183,14 @@ class Worker:
         self._process.wait()
         self.disown()
         shutil.rmtree(self._scratch, ignore_errors=True)
+
+    @contextmanager
+    def stopped_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.stop()
+            raise
 
     def disown(self) -> None:
         """Closes this side's files, and leaves the process alone."""

@@ -168,7 +168,7 @@ class FragmentCell(Cell[Fragment]):
         lines_above[self.name] = self._lines_above
         builder = FragmentBuilder(unit, default_cache(), defaults.limits(self._timeout), lines_above)
         try:
-            with pool.compilers.expecting_edits(builder.limits):
+            with pool.compilers.precompiler.expecting_edits(builder.limits):
                 compiled = compile_fragment(builder, started=started)
             builder.precompile_for_edits(compiled.built)
             return Fragment(compiled), builder.unit

@@ -17,6 +17,7 @@ from rtcx_lab.cxx.scan import scan
 from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.engine.compiler.request import CompileRequest
 from rtcx_lab.engine.toolchain import pool
+from rtcx_lab.engine.toolchain.idle_workers import Guess
 from rtcx_lab.engine.toolchain.jobs import CompileJob, Job, Outcome
 from rtcx_lab.util.context import set_within
 
@@ -34,7 +35,7 @@ class HeadStart:
         """The block compiles the request. `start_link` is given the new code, if only a body was edited."""
         edited = self._last and edited_job(*self._last, request)
         # With toolkit headers, a wrong guess would cost far more than a right one saves.
-        guess = pool.Guess(edited) if edited and edited.preamble and not edited.preamble.text else None
+        guess = Guess(edited) if edited and edited.preamble and not edited.preamble.text else None
 
         def job_ended(job: Job, outcome: Outcome) -> None:
             if isinstance(job, CompileJob) and job.output == request.output and outcome.data is not None:
@@ -45,7 +46,7 @@ class HeadStart:
         try:
             with set_within(pool.outcome_watcher, job_ended):
                 if guess:
-                    pool.compilers.start_guess(guess)
+                    pool.compilers.idle.start_guess(guess)
                 yield
         finally:
             if guess:

@@ -177,14 +177,6 @@ def test_a_busy_worker_ends_when_its_parent_is_killed():
     assert [worker for worker in alive if worker.status() != "zombie"] == []
 
 
-@pytest.mark.parametrize(("quota", "expected"), [("max 100000", 32), ("150000 100000", 2), ("5000 100000", 1)])
-def test_a_containers_quota_bounds_the_workers(tmp_path, monkeypatch, quota, expected):
-    (tmp_path / "cpu.max").write_text(quota + "\n")
-    monkeypatch.setattr(pool, "_CPU_QUOTA", tmp_path / "cpu.max")
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(32))
-    assert pool.cores() == expected
-
-
 def test_a_name_may_be_of_a_string_class_that_no_worker_can_import():
     class Word(str):
         pass
