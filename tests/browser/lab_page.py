@@ -1,8 +1,8 @@
 """One browser tab with JupyterLab or Notebook 7 in it, driven as a user would."""
 
 import json
+import os
 import uuid
-from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 import nbformat
@@ -140,9 +140,17 @@ class LabPage:
         self.page.wait_for_function("name => document.body.dataset.jpThemeName === name", arg=name)
         self.page.locator("#jupyterlab-splash").wait_for(state="detached")
 
-    def screenshot(self, path, locator=None):
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        (locator or self.page).screenshot(path=str(path))
+    def pictures(self, name, locator=None):
+        """If RTCX_SCREENSHOTS names a folder, saves the view there in both themes, wide and narrow."""
+        if not (folder := os.environ.get("RTCX_SCREENSHOTS")):
+            return
+        size = self.page.viewport_size
+        for theme, following in (("light", "dark"), ("dark", "light")):
+            for width in (size["width"], 800):
+                self.page.set_viewport_size({**size, "width": width})
+                (locator or self.page).screenshot(path=f"{folder}/{name}-{theme}-{width}.png")
+            self.page.set_viewport_size(size)
+            self.set_theme(following)
 
     def save(self):
         """Saves the notebook, and gives it as the file has it."""

@@ -89,16 +89,6 @@ def saved_html(lab, index):
     return lab.save().cells[index].outputs[0]["data"]["text/html"]
 
 
-def pictures(lab, name, view):
-    """Set RTCX_SCREENSHOTS to a folder to see each view in both themes, at two widths."""
-    if folder := os.environ.get("RTCX_SCREENSHOTS"):
-        for theme in ("dark", "light"):
-            lab.set_theme(theme)
-            for width in (800, 1280):
-                lab.page.set_viewport_size({"width": width, "height": 1000})
-                lab.screenshot(f"{folder}/{name}-{theme}-{width}.png", view)
-
-
 def test_a_kernel_stays_chosen_while_its_cell_fails(lab, form, expect):
     form.run(BODY + " typo")
     expect(form.view).to_contain_text("The cell of body failed")
@@ -106,7 +96,7 @@ def test_a_kernel_stays_chosen_while_its_cell_fails(lab, form, expect):
     expect(form.view).not_to_contain_text("failed")
     expect(form.launch()).to_contain_text("Ran apply")
     assert lab.evaluate("[float(x[0]), float(y[0])]") == [-4, -64]
-    pictures(lab, "assembler", form.view)
+    lab.pictures("assembler", form.view)
     assert all(part in saved_html(lab, ASSEMBLER) for part in ("<td", "cube", "Ran apply", "-64"))
 
 
@@ -114,7 +104,7 @@ def test_a_provider_whose_cell_failed_is_named(lab, form, expect):
     form.run(CUBE + " typo")
     expect(form.launch()).to_contain_text("Nothing was launched. The cell of cube failed")
     assert not lab.evaluate("bool(y.any())")
-    pictures(lab, "assembler-refused", form.view)
+    lab.pictures("assembler-refused", form.view)
     form.run(CUBE)
 
 
@@ -155,7 +145,7 @@ def test_a_long_launch_shows_that_it_is_working_and_ignores_another_click(lab, f
     form.button.click()
     expect(form.button).to_have_text("Launching…")
     expect(form.view.get_by_role("button", name="Stop")).to_be_visible()
-    pictures(lab, "assembler-busy", form.view)
+    lab.pictures("assembler-busy", form.view)
     form.button.click()
     (lab.folder / "go").touch()
     expect(form.result).to_contain_text("Ran num")
@@ -197,7 +187,7 @@ def test_the_cache_widget_sorts_and_evicts_and_is_saved_as_it_is(lab, expect):
     expect(names.first).to_have_text("square")
     assert len(lab.sources()) == len(CELLS)
     cache.get_by_label("Choose square").press("Space")
-    pictures(lab, "cache", cache.locator(".rtcx-cache"))
+    lab.pictures("cache", cache.locator(".rtcx-cache"))
     cache.get_by_label("Filter by name").fill("u")
     cache.get_by_role("button", name="Evict 1").click()
     expect(cache).to_contain_text("Evicted 1 entry.")
@@ -219,7 +209,7 @@ def test_a_clear_in_a_shell_shows_and_a_double_click_on_clear_still_asks(lab, ex
     question = cache.get_by_role("button", name="Clear all entries?")
     expect(question).to_be_visible()
     assert lab.evaluate("len(rtcx.cache.entries())") > 0
-    pictures(lab, "cache-cleared", cache.locator(".rtcx-cache"))
+    lab.pictures("cache-cleared", cache.locator(".rtcx-cache"))
     question.click()
     expect(cache).to_contain_text("The cache is empty.")
     lab.run(SPARE, CUBE)

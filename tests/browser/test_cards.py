@@ -1,7 +1,5 @@
 """Cards, the cache widget and the assembler, in one notebook."""
 
-import os
-
 import pytest
 
 MARKUP = "</pre><script>window.attacked = true</script><img src=x onerror='window.attacked = true'>"
@@ -39,23 +37,16 @@ def shown(lab, index):
     return lab.output(index)
 
 
-def pictures(lab, name, locator):
-    """Set RTCX_SCREENSHOTS to a folder to see each view in both themes."""
-    for theme in ("dark", "light") if (folder := os.environ.get("RTCX_SCREENSHOTS")) else ():
-        lab.set_theme(theme)
-        lab.screenshot(f"{folder}/{name}-{theme}.png", locator)
-
-
 def test_a_card_turns_stale_and_follows_the_relink(lab, expect):
     card = shown(lab, LINK)
     expect(card).to_contain_text("apply(const float* x, float* y, int n)")
     lab.run(EDITED, OP.replace("x * x", "x / 0.3"))
     expect(card).to_contain_text("op changed")
-    pictures(lab, "cards-stale", None)
+    lab.pictures("cards-stale")
     lab.run(LAUNCH)
     expect(card).not_to_contain_text("stale")
     expect(shown(lab, LINK)).to_contain_text("double precision")
-    pictures(lab, "cards", None)
+    lab.pictures("cards")
     lab.run(EDITED, OP)
 
 
@@ -63,7 +54,7 @@ def test_a_card_opens_into_the_inspector_by_keyboard(lab, expect):
     card = shown(lab, LINK)
     card.get_by_role("button", name="Inspect").press("Enter")
     expect(card.locator(".rtcx-card-inside")).to_contain_text("EXIT")
-    pictures(lab, "card-open", lab.cell(LINK))
+    lab.pictures("card-open", lab.cell(LINK))
     card.get_by_role("button", name="Close", exact=True).press("Space")
     expect(card.locator(".rtcx-card-inside")).to_be_empty()
 
@@ -74,7 +65,7 @@ def test_an_error_shows_its_line_as_text_and_no_traceback(lab, expect):
     expect(output.locator("pre").first).to_contain_text(MARKUP)
     expect(output).to_contain_text("CompileError")
     expect(output).not_to_contain_text("Traceback")
-    pictures(lab, "card-error", lab.cell(SPARE))
+    lab.pictures("card-error", lab.cell(SPARE))
     lab.run(SPARE, f"rtcx.compile({'#warning ' + MARKUP!r}, name='<script>')")
     expect(output.locator(".rtcx-card b")).to_have_text(["<script>", "warning"])
     assert not lab.page.evaluate("window.attacked")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.browser.test_cards import MARKUP, pictures, shown
+from tests.browser.test_cards import MARKUP, shown
 
 KERNELS = f"""%%cuda_fragment demo
 __global__ void transpose(const float* in, float* out, int n) {{
@@ -62,7 +62,7 @@ def test_by_mouse_by_keyboard_and_from_python(lab, expect):
     lab.page.keyboard.press("Enter")
     expect(widget).to_contain_text("with 26 of its 32 lanes here")
     expect(widget.locator("thead [data-idle]")).to_have_text(["13", "14", "15", "29", "30", "31"])
-    pictures(lab, "debugger-diverged", widget)
+    lab.pictures("debugger-diverged", widget)
 
     widget.get_by_role("checkbox", name="Breakpoint at line 8").focus()
     for key in "ArrowDown", "Enter", "c":
@@ -70,7 +70,7 @@ def test_by_mouse_by_keyboard_and_from_python(lab, expect):
     expect(widget).to_contain_text("read: 32 lanes, 8-way bank conflict")
     expect(widget.get_by_role("checkbox", name="Breakpoint at line 9")).to_be_focused()
     expect(widget.locator("td[data-conflicts]")).to_have_count(32)
-    pictures(lab, "debugger", widget)
+    lab.pictures("debugger", widget)
 
     with lab.page.expect_download() as download:
         widget.get_by_role("button", name="Save").click()
@@ -103,7 +103,7 @@ def test_a_race_opens_at_either_access_from_its_warning_and_its_heat_map(lab, ex
         output.get_by_role("button", name="Go to the read").click()
         expect(output.locator(".rtcx-d-status")).to_contain_text("Thread 33 of block 0 is about to run demo:15")
         assert lab.evaluate("_debugger.thread") == [33, 0, 0]
-        pictures(lab, f"debugger-race-{'trace' if 'simulate' in launch else 'warning'}", lab.cell(SPARE))
+        lab.pictures(f"debugger-race-{'trace' if 'simulate' in launch else 'warning'}", lab.cell(SPARE))
         output.get_by_role("button", name="Close").click()
         expect(output.locator(".rtcx-debugger")).to_have_count(0)
 
@@ -113,7 +113,7 @@ def test_a_fault_opens_and_an_endless_move_stops(lab, expect):
     output = shown(lab, SPARE)
     output.get_by_role("button", name="Debug").click()
     expect(output.locator(".rtcx-d-message")).to_contain_text("out-of-bounds write of y[4]")
-    pictures(lab, "debugger-fault", lab.cell(SPARE))
+    lab.pictures("debugger-fault", lab.cell(SPARE))
 
     lab.run(SPARE, "%cuda_debug demo.endless[1, 8](np.zeros(9, 'i'))")
     output.get_by_role("button", name="Continue").click()

@@ -1,8 +1,5 @@
 """Compiling while typing, with real keystrokes."""
 
-import os
-from pathlib import Path
-
 import pytest
 
 from tests.browser.sample_cells import MARKUP, OP, PROGRAM
@@ -24,24 +21,19 @@ def retype(lab, line):
     lab.page.keyboard.type(line[-2:], delay=20)
 
 
-def picture(lab, name):
-    if folder := os.environ.get("RTCX_SCREENSHOTS"):
-        lab.screenshot(Path(folder, f"drafts-{name}.png"))
-
-
 def test_a_pause_shows_errors_and_figures_and_shift_enter_finds_the_build(lab, expect):
     status, squiggle = lab.cell(1).locator(".rtcx-draft"), lab.cell(1).locator(".cm-lintRange-error")
     retype(lab, "__device__ float op(float x) { return x * y; }")
     expect(status).to_contain_text('line 2: identifier "y" is undefined')
     expect(squiggle).to_have_text("y")
-    picture(lab, "error")
+    lab.pictures("drafts-error")
 
     retype(lab, "__device__ float op(float x) { return 6 / x; }")
     expect(status).to_have_attribute("data-state", "done")
     expect(status).to_contain_text("prog.apply")
     expect(status).to_contain_text("instructions +")
     expect(squiggle).to_have_count(0)
-    picture(lab, "figures")
+    lab.pictures("drafts-figures")
     assert "x * x" in lab.evaluate("op.source")
 
     lab.page.keyboard.press("Shift+Enter")
@@ -69,16 +61,13 @@ def test_an_open_inspector_previews_drafts(lab, expect):
     expect(inspector).to_contain_text("FMUL")
     retype(lab, "__device__ float op(float x) { return __sinf(x); }")
     expect(inspector.get_by_role("button", name="Preview the draft")).to_be_visible()
-    picture(lab, "offer")
+    lab.pictures("drafts-offer")
     inspector.get_by_role("button", name="Preview the draft").click()
     expect(inspector).to_contain_text("MUFU.SIN")
     retype(lab, "__device__ float op(float x) { return __cosf(x); }")
     expect(inspector).to_contain_text("MUFU.COS")
     expect(inspector).to_contain_text("Draft: this text has not been run")
-    picture(lab, "preview")
-    if os.environ.get("RTCX_SCREENSHOTS"):
-        lab.set_theme("dark")
-        picture(lab, "preview-dark")
+    lab.pictures("drafts-preview")
 
     lab.run(4)
     expect(inspector).not_to_contain_text("Draft:")

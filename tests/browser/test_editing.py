@@ -1,6 +1,5 @@
 """Tab, Shift-Tab, and where errors and interrupts are placed. All share one notebook."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -50,11 +49,6 @@ def menu(lab):
     return lab.page.locator(".jp-Completer:not(.lm-mod-hidden) .jp-Completer-match")
 
 
-def picture(lab, name):
-    if folder := os.environ.get("RTCX_SCREENSHOTS"):
-        lab.screenshot(Path(folder, f"{name}.png"))
-
-
 @pytest.mark.parametrize(
     ("typed", "listed"),
     [
@@ -97,7 +91,7 @@ def test_shift_tab_shows_a_signature(lab, expect):
     ]:
         press_at_end(lab, typed, "Shift+Tab")
         expect(tooltip).to_contain_text(text)
-        picture(lab, f"signature{len(typed)}")
+        lab.pictures(f"signature{len(typed)}")
 
 
 def test_a_missing_last_brace_has_a_squiggle(lab, expect):
@@ -120,7 +114,7 @@ def test_an_interrupted_simulation_shows_its_output_and_line(lab, expect):
     lab.command("notebook:interrupt-kernel")
     expect(lab.output(OTHER)).to_contain_text("KeyboardInterrupt: k: interrupted, at endless:4")
     expect(lab.output(OTHER)).to_contain_text("began")
-    picture(lab, "interrupt")
+    lab.pictures("interrupt")
 
 
 def test_the_course_hints_at_the_real_mistake(lab, expect):
@@ -128,4 +122,4 @@ def test_the_course_hints_at_the_real_mistake(lab, expect):
     lab.run(OTHER, COURSE)
     for text in "Give each element one thread", "does not count a negative index", "of a negative number is negative":
         expect(lab.output(OTHER)).to_contain_text(text)
-    picture(lab, "hints")
+    lab.pictures("hints")

@@ -1,7 +1,5 @@
 """A `%%cuda` cell in JupyterLab: its colours, output, card, squiggles and row in the panel."""
 
-import os
-
 from tests.browser.panel import Panel
 from tests.browser.sample_cells import LOAD
 
@@ -28,8 +26,7 @@ def test_a_program_is_coloured_underlined_listed_and_inspected(lab, expect):
     expect(underlined.first).to_contain_text("fill<<<1, threads>>>(x);")
     expect(panel.names("Programs")).to_have_text(["demo"])
     expect(panel.names("Kernels")).to_have_text(["demo.library.fill"])
-    if folder := os.environ.get("RTCX_SCREENSHOTS"):
-        lab.screenshot(f"{folder}/program.png")
+    lab.pictures("program")
 
     lab.run(2)
     expect(lab.output(2)).to_contain_text("fill<<<1, 32>>>")
