@@ -8,14 +8,19 @@ from typing import Any
 
 from rtcx_lab.api.handles import executable_of, image_of, linked_library, record_of
 from rtcx_lab.api.library import Library
-from rtcx_lab.api.requests import compile_request, header_name
 from rtcx_lab.backends.current import why_no_gpu
 from rtcx_lab.backends.simulator.backend import simulated_ptx
-from rtcx_lab.engine.cache.cache import default_cache
 from rtcx_lab.errors import RtcxError
 from rtcx_lab.notebook.drafts.cell_text import FirstLine, MagicCall
 from rtcx_lab.notebook.magics import nvcc4jupyter
-from rtcx_lab.notebook.magics.building import UNNAMED, lines_above, link_words, program_definition
+from rtcx_lab.notebook.magics.definitions import (
+    UNNAMED,
+    fragment_request,
+    header_named,
+    lines_above,
+    link_words,
+    program_definition,
+)
 from rtcx_lab.notebook.magics.line import leading_name, parse_line
 from rtcx_lab.notebook.magics.link_inputs import link_input
 from rtcx_lab.notebook.magics.program_line import parse_program_line, program_name
@@ -62,13 +67,7 @@ class DraftBuild:
         cell = FragmentCell(self._copy, name or UNNAMED)
         cell = self._copy.fragments.setdefault(name, cell) if name else cell
         users = self._named(cell, *self._copy.libraries_of(cell))
-        request = compile_request(
-            self._call.body,
-            name=cell.name,
-            options=parsed.options,
-            instantiate=parsed.instantiate,
-            cache=default_cache(),
-        )
+        request = fragment_request(cell.name, parsed, self._call.body)
         with suppress(RtcxError), cell.redefining():
             cell.define(request, parsed.timeout, self._lines_above)
         yield from [cell] if cell.failure else users
@@ -101,9 +100,7 @@ class DraftBuild:
         yield cell
 
     def _define_cuda_header(self, line: FirstLine) -> Iterator[BuildCell]:
-        if len(words := parse_line(line.text).words) != 1:
-            raise RtcxError("Write %%cuda_header NAME.cuh, with one name.")
-        name, copy = header_name(words[0]), self._copy
+        name, copy = header_named(parse_line(line.text)), self._copy
         copy.set_header(name, clean_source(self._call.body, name), self._lines_above)
         fragments = [cell for cell in copy.fragments.values() if _may_include(cell, name)]
         programs = [cell for cell in copy.programs.values() if _may_include(cell, name)]

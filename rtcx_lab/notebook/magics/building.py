@@ -14,14 +14,19 @@ from typing import Any
 from IPython.core.magic import Magics, cell_magic, line_cell_magic, magics_class, needs_local_scope
 
 from rtcx_lab.api.fragment import Fragment
-from rtcx_lab.api.requests import compile_request, header_name
 from rtcx_lab.engine.bundles.reading import split_reference
-from rtcx_lab.engine.cache.cache import default_cache
-from rtcx_lab.engine.linker.link import MAX_INPUTS
 from rtcx_lab.errors import CompileError, Diagnostic, LinkError, RtcxError
 from rtcx_lab.notebook.hooks import tracebacks
 from rtcx_lab.notebook.magics import nvcc4jupyter
-from rtcx_lab.notebook.magics.line import MagicLine, leading_name, parse_inputs, parse_line
+from rtcx_lab.notebook.magics.definitions import (
+    UNNAMED,
+    fragment_request,
+    header_named,
+    lines_above,
+    link_words,
+    program_definition,
+)
+from rtcx_lab.notebook.magics.line import MagicLine, leading_name, parse_line
 from rtcx_lab.notebook.magics.link_inputs import error_at_input, link_input
 from rtcx_lab.notebook.magics.program_line import ProgramLine, parse_program_line, program_name
 from rtcx_lab.notebook.magics.running import run_main
@@ -29,17 +34,14 @@ from rtcx_lab.notebook.session.cell import BuildCell
 from rtcx_lab.notebook.session.fragment_cell import FragmentCell
 from rtcx_lab.notebook.session.link_cell import LinkCell, LinkDefinition
 from rtcx_lab.notebook.session.live import cell_of, live
-from rtcx_lab.notebook.session.program_cell import ProgramCell, ProgramDefinition
+from rtcx_lab.notebook.session.program_cell import ProgramCell
 from rtcx_lab.notebook.session.workspace import Workspace
 from rtcx_lab.notebook.widgets.cards import Cards, show_static
 from rtcx_lab.notebook.widgets.display import show
-from rtcx_lab.programs.requests import program_request
-from rtcx_lab.util.settings import settings
 from rtcx_lab.util.text import clean_source
 from rtcx_lab.views import html
 from rtcx_lab.views.card import build_card, warnings_card
 
-UNNAMED = "cell"
 _FAILED_HEADER = '#error "this header\'s cell failed: fix it, and run it again"\n'
 _PYTHON_NAME = re.compile(r"[{$]([^\W\d]\w*)")
 
@@ -100,9 +102,7 @@ class CudaMagics(Magics):
             meant = None if is_named else self.workspace.fragments.get(stray[0])
             with meant.redefining() if meant else nullcontext():
                 raise RtcxError(f"Unexpected {stray[0]!r}: write %%cuda_fragment NAME [options], with the name first.")
-        request = compile_request(
-            cell, name=state.name, options=parsed.options, instantiate=parsed.instantiate, cache=default_cache()
-        )
+        request = fragment_request(state.name, parsed, cell)
         with _with_order_notes(line, self._variables):
             state.define(request, parsed.timeout, lines_above(self.raw_cell))
         return parsed
@@ -231,11 +231,7 @@ class CudaMagics(Magics):
         self.workspace.note_magic_line(line)
         try:
             parsed = parse_line(line)
-            if len(parsed.words) != 1 or parsed.options or parsed.instantiate or parsed.timeout:
-                raise RtcxError(
-                    "Write %%cuda_header NAME.cuh, with one name and no options: a header is not compiled alone."
-                )
-            name = header_name(parsed.words[0])
+            name = header_named(parsed)
             self.workspace.set_header(name, clean_source(cell, name), lines_above(self.raw_cell))
         except RtcxError:
             # Replace the header with an `#error`, so that its earlier text is no longer used.
@@ -262,38 +258,6 @@ class CudaMagics(Magics):
     def _bind(self, cell: BuildCell) -> None:
         if cell_of(self._variables.get(cell.name)) is not cell:
             self._variables[cell.name] = live(cell)
-
-
-def lines_above(raw_cell: str) -> int:
-    """Count the editor's lines above the code: the magic's, and any blank lines or `%%time` before it."""
-    above, found, _ = raw_cell.partition("%%cuda")
-    is_its_cell = found and all(line.startswith("%%") for line in map(str.strip, above.split("\n")) if line)
-    return 1 + (above.count("\n") if is_its_cell else 0)
-
-
-def program_definition(shell: Any, state: ProgramCell, parsed: ProgramLine, cell: str, above: int) -> ProgramDefinition:
-    fragments = state.workspace.fragments
-    for name in parsed.link:
-        if name not in fragments:
-            known = ", ".join(fragments) or "none"
-            raise LinkError(f"--link {name}: no %%cuda_fragment cell of that name has been run. So far: {known}.")
-    options = [*parsed.build.options, *nvcc4jupyter.shared_group(shell)]
-    request = program_request(
-        cell, name=state.name, options=options, instantiate=parsed.build.instantiate, cache=default_cache()
-    )
-    # A short limit is meant for the program, and must not stop its build.
-    timeout = max(parsed.build.timeout or 0, settings.timeout)
-    return ProgramDefinition(request, tuple(fragments[name] for name in parsed.link), above, timeout)
-
-
-def link_words(name: str, parsed: MagicLine, cell: str) -> list[str]:
-    """Return the inputs that a link lists, on its line and below it."""
-    if parsed.instantiate:
-        raise RtcxError(f'--instantiate belongs to a fragment\'s cell. Or ask for {name}["{parsed.instantiate[0]}"].')
-    words = [*(item for word in parsed.words[1:] for item in parse_inputs(word)), *parse_inputs(cell)]
-    if not 1 <= len(words) <= MAX_INPUTS:
-        raise LinkError(f"'{name}' lists {len(words):,} inputs, and a link takes 1 to {MAX_INPUTS:,}.")
-    return words
 
 
 @contextmanager
