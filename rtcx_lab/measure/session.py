@@ -18,7 +18,7 @@ from rtcx_lab.backends.cuda import faults
 from rtcx_lab.backends.cuda.backend import CUDA
 from rtcx_lab.backends.cuda.driver import Device, enter_current_device
 from rtcx_lab.backends.cuda.saved_memory import SavedMemory, allocate
-from rtcx_lab.backends.cuda.stopwatch import Stopwatch
+from rtcx_lab.backends.cuda.stopwatch import Reading, Stopwatch
 from rtcx_lab.backends.cuda.streams import stream_handle
 from rtcx_lab.backends.current import current_backend, timed_launches, using_backend, why_no_gpu
 from rtcx_lab.errors import ArgumentError, LaunchError, RtcxError
@@ -147,37 +147,28 @@ class Session:
     @functools.cached_property
     def _overhead(self) -> float:
         """The time between two events with no work. Only gated readings count: the others have the host's time."""
-        gated: list[float] = []
-        tries, timeout = _GATED_TRIES, _MIN_GATE_TIMEOUT
-        while tries and len(gated) < _EMPTY_SAMPLES:
-            started = time.perf_counter()
-            reading = self._watch.time(self.stream, lambda: None, timeout)
-            if reading.held:
-                gated.append(reading.seconds)
-            else:
-                tries, timeout = tries - 1, _longer_gate_timeout(started)
-        return event_overhead(gated)
+        nothing = Subject(lambda: None, lambda: None)
+        readings = (self._read(nothing, flush_with=None) for _ in range(_EMPTY_SAMPLES))
+        return event_overhead([reading.seconds for reading in readings if reading.held])
 
     def _sample(self, subject: Subject) -> float:
+        return max(0.0, self._read(subject, self._scratch).seconds - self._overhead)
+
+    def _read(self, subject: Subject, flush_with: Any) -> Reading:
         tries = _GATED_TRIES
         while True:
             subject.prepare()
-            if self._scratch is not None:
-                self._watch.flush(self.stream, self._scratch.ptr)
+            if flush_with is not None:
+                self._watch.flush(self.stream, flush_with.ptr)
             started = time.perf_counter()
             with timed_launches():
                 reading = self._watch.time(self.stream, subject.work, subject.gate_timeout)
             if reading.held or not subject.gate_timeout:
-                return max(0.0, reading.seconds - self._overhead)
+                return reading
             # A longer timeout suits work that is slow to queue. None is long enough for work that waits for the GPU.
             tries -= 1
-            can_retry = tries and subject.gate_timeout < _MAX_GATE_TIMEOUT
-            subject.gate_timeout = _longer_gate_timeout(started) if can_retry else 0.0
-
-
-def _longer_gate_timeout(started: float) -> float:
-    """For the next try, after one that began at `started` and outlasted its gate."""
-    return min(_MIN_GATE_TIMEOUT + 2 * (time.perf_counter() - started), _MAX_GATE_TIMEOUT)
+            longer = min(_MIN_GATE_TIMEOUT + 2 * (time.perf_counter() - started), _MAX_GATE_TIMEOUT)
+            subject.gate_timeout = longer if tries and subject.gate_timeout < _MAX_GATE_TIMEOUT else 0.0
 
 
 @dataclass

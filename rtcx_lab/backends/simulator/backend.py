@@ -167,11 +167,11 @@ class Sampled(Simulator):
 
         with self._entered(kernel, shape, stream, args, writes=False) as (program, arguments):
             prepare = partial(program.prepare, kernel.code.symbol, shape, arguments, name=kernel.name, counters=False)
-            prepare()
+            original = prepare()
             if program.launches_children(kernel.code.symbol):
                 raise LaunchError(f"{kernel.name} launches kernels of its own, which a sample would leave out.")
             on_copies = partial(prepare, finds_races=False, timeout_option="kernel.profile(timeout=...)")
-            return sample_grid(lambda: on_copies(copies=MemoryCopy.of(prepare()), timeout=self.timeout))
+            return sample_grid(lambda: on_copies(copies=MemoryCopy.of(original), timeout=self.timeout))
 
 
 def fault_of(error: KernelFault | KeyboardInterrupt) -> KernelFault | None:

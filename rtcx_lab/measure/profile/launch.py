@@ -56,8 +56,7 @@ def profile_launch(
                 raise
             launch.restore(saved)
             reason = error.reason
-        del saved
-        return Profile(launch.estimated(reason))
+        return Profile(launch.estimated(reason, saved))
 
 
 @dataclass
@@ -86,10 +85,10 @@ class _Launch:
         )
         return measured_evidence(self._linked(), self.shape, peaks_of(enter_current_device()), measured, report)
 
-    def estimated(self, reason: str) -> Evidence:
+    def estimated(self, reason: str, saved: SavedMemory | None = None) -> Evidence:
         """The arrays, the variables and the output end up as after one launch."""
         self._check_can_estimate(reason)
-        saved = self.saved()
+        saved = self.saved() if saved is None else saved
         self._run_guarded()  # so that a kernel that faults or never ends does no harm
         self.restore(saved)
         try:
