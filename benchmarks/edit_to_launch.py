@@ -11,6 +11,7 @@ from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from _tables import heading, race
 
@@ -29,12 +30,13 @@ from IPython.core.interactiveshell import InteractiveShell  # noqa: E402
 from IPython.utils.capture import capture_output  # noqa: E402
 
 import rtcx_lab as rtcx  # noqa: E402
-from rtcx_lab.api.handles import library_of  # noqa: E402
+from rtcx_lab.engine.toolchain import pool  # noqa: E402
+from rtcx_lab.engine.toolchain.jobs import LinkJob  # noqa: E402
+from rtcx_lab.engine.toolchain.worker import Limits, Worker  # noqa: E402
 
 KERNELS = Path(__file__).parent / "kernels"
 N = 4096
 PAUSE_SECONDS = 3
-TOOL_STAGES = "front end", "optimiser", "code generation"
 OP = "__device__ float op(float a, float b) { return a + b + EDIT; }"
 
 shell = InteractiveShell.instance()
@@ -68,6 +70,22 @@ def raw_kernel(source: str, name: str, *args: Any) -> float:
     cp.RawKernel(with_c_linkage(source), name, options=("--std=c++17",))((N // 256,), (256,), args)
     cp.cuda.Device().synchronize()
     return time.perf_counter() - started
+
+
+def tools_alone(edit: Callable[[int], float]) -> Callable[[], float]:
+    """Makes one edit, and returns a function that times just its compile and its link again."""
+    with patch.object(Worker, "send", autospec=True, side_effect=Worker.send) as send:
+        edit(next(edits))
+    jobs = [call.args[1] for call in send.call_args_list]
+    assert [type(job) is LinkJob for job in jobs] == [False, True]
+
+    def repeat() -> float:
+        started = time.perf_counter()
+        for workers, job in zip((pool.compilers, pool.linkers), jobs, strict=True):
+            assert workers.run(job, Limits(), "A repeat").data
+        return time.perf_counter() - started
+
+    return repeat
 
 
 def checked(side: Callable[[int], float], expected: Callable[[int], float]) -> float:
@@ -129,27 +147,25 @@ def cub_edits() -> list[float]:
         lambda: with_new_operator(edit_operator), lambda: with_new_operator(lambda n: peer(0, n))
     )
     race("New operator for that kernel", ours, theirs)
+    tools = tools_alone(edit_operator)
+    race("Only its calls of NVRTC and nvJitLink", statistics.median(tools() for _ in range(9)), theirs)
     return reruns(body, launch)
 
 
 def small_edits(unchanged_cub: list[float]) -> None:
     launch = f"small.axpb[{N // 256}, 256](x, out, 2.0, {N})"
-    in_tools = []
 
     def edit(number: int) -> float:
-        seconds = cells(f"%%cuda_fragment small\n{kernel_text('axpb', number)}", launch)
-        builds = shell.user_ns["small"].snapshot(), library_of(shell.user_ns["small"])
-        in_tools.append(sum(build.timings.get(stage, 0) for build in builds for stage in TOOL_STAGES))
-        return seconds
+        return cells(f"%%cuda_fragment small\n{kernel_text('axpb', number)}", launch)
 
-    ours, peer = medians(
-        41,
-        lambda number: 2 + number,
-        edit,
-        lambda number: raw_kernel(kernel_text("axpb", number), "axpb", x, out, np.float32(2), np.int32(N)),
-    )
+    def raw(number: int) -> float:
+        return raw_kernel(kernel_text("axpb", number), "axpb", x, out, np.float32(2), np.int32(N))
+
+    ours, peer = medians(41, lambda number: 2 + number, edit, raw)
     race("Edit of a three-line kernel", ours, peer)
-    race("What NVRTC and nvJitLink report of that time", statistics.median(in_tools), peer)
+    tools = tools_alone(edit)
+    samples = [(tools(), raw(next(edits))) for _ in range(41)]
+    race("Only its calls of NVRTC and nvJitLink", *map(statistics.median, zip(*samples, strict=True)))
     unchanged_small = reruns(f"%%cuda_fragment small\n{kernel_text('axpb')}", launch)
     for kernel, (with_history, without) in (("three-line", unchanged_small), ("CUB", unchanged_cub)):
         race(f"Unchanged {kernel} cell and its launch, against that compile", with_history, peer)

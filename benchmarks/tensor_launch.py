@@ -5,6 +5,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import cupy
@@ -61,12 +62,14 @@ def main():
         "theirs": torch.cuda._compile_kernel(KERNEL, "scale"),  # noqa: SLF001
     }
     names["kept"] = names["lib"].scale[1, 256]
+    names["table"] = SimpleNamespace(scale={(1, 256): names["kept"]})
     with patch.object(c_launcher, "bind", lambda binding, fallback: fallback):
         names["in_python"] = rtcx.compile(KERNEL)
         names["in_python"].scale[1, 256]
     statements = {
         "CuPy's arrays": "lib.scale[1, 256](cx, cw, cy, n)",
         "CuPy's arrays, with the launcher kept": "kept(cx, cw, cy, n)",
+        "CuPy's arrays, with the launcher in a plain dict": "table.scale[1, 256](cx, cw, cy, n)",
         "Tensors": "lib.scale[1, 256](x, w, y, n)",
         "Tensors, with the type deduced": "templates.scale[1, 256](x, w, y, n)",
         "One of them through `rtcx.pointer`": "lib.scale[1, 256](x, w, pointer(y), n)",
