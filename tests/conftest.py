@@ -57,9 +57,11 @@ def pytest_collection_finish():
 def pytest_runtest_setup(item):
     gc.callbacks.clear()  # Hypothesis leaves one, in which a test's Ctrl-C could be lost
     link._kernels_needing_ptx.clear()  # noqa: SLF001  (a launch on tensors changes how kernels of that name are linked)
-    if item.get_closest_marker("gpu") and (reason := no_gpu_reason()):
-        pytest.skip(f"needs a GPU: {reason}")
-    if item.get_closest_marker("gpu"):
+    if gpu := item.get_closest_marker("gpu"):
+        if reason := no_gpu_reason():
+            pytest.skip(f"needs a GPU: {reason}")
+        if gpu.kwargs.get("alone") and "PYTEST_XDIST_WORKER" in os.environ:
+            pytest.skip("needs the GPU to itself: run it without -n")
         c_launcher.load()  # or it would arrive in the middle of some test
 
 

@@ -77,7 +77,7 @@ def test_throughput_is_a_share_of_the_peak():
     assert 0.4 < timing.bandwidth_share < 1 and 0 < timing.flop_share < 0.1
 
 
-@gpu
+@gpu(alone=True)
 def test_l2_is_flushed_unless_told_otherwise():
     chase = rtcx.compile("""__global__ void chase(const int* next, int* end) {
         int i = 0;

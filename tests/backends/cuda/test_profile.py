@@ -1,6 +1,5 @@
 """Launches under Nsight Compute, and without it."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -15,8 +14,6 @@ SOURCE = (Path(__file__).parent / "profiled.cu").read_text()
 
 
 def profiled(launch, *args):
-    if "PYTEST_XDIST_WORKER" in os.environ:
-        pytest.skip("Nsight Compute needs the GPU to itself: run this test without -n")
     profile = launch(*args)
     if profile.estimated:
         pytest.skip(profile.estimated)
@@ -27,6 +24,7 @@ def busiest_line(profile):
     return max(profile.stalls, key=lambda line: sum(profile.stalls[line].values()))
 
 
+@pytest.mark.gpu(alone=True)
 def test_a_kernel_bound_by_memory(line_of):
     n, kernel = 1 << 25, rtcx.compile(SOURCE, name="cell").stream
     x, y = rtcx.xp.ones(n, "float32"), rtcx.xp.ones(n + 1, "float32")
@@ -40,6 +38,7 @@ def test_a_kernel_bound_by_memory(line_of):
 
 
 @pytest.mark.parametrize("debug", [False, True])
+@pytest.mark.gpu(alone=True)
 def test_a_kernel_bound_by_arithmetic_in_a_function_that_it_calls(line_of, debug):
     kernel = rtcx.compile(SOURCE, name="cell", debug=debug).crunch
     profile = profiled(kernel.profile.forall(1 << 20), rtcx.xp.zeros(1 << 21, "float32"), 500)
@@ -47,12 +46,14 @@ def test_a_kernel_bound_by_arithmetic_in_a_function_that_it_calls(line_of, debug
     assert busiest_line(profile) == ("cell", line_of("stir", "profiled.cu"))
 
 
+@pytest.mark.gpu(alone=True)
 def test_replays_leave_no_trace_in_variables_or_output(capsys):
     library = rtcx.link(rtcx.compile('__device__ int n; __global__ void k() { printf("run %d\\n", ++n); }'))
     profiled(library.k.profile[1, 1])
     assert (library.globals["n"], capsys.readouterr().out) == (1, "run 1\n")
 
 
+@pytest.mark.gpu(alone=True)
 def test_a_fault_and_an_endless_loop(lib):
     with pytest.raises(rtcx.KernelFault, match="add"):
         profiled(lib.add.profile[1, 4], None, 1)
@@ -62,6 +63,7 @@ def test_a_fault_and_an_endless_loop(lib):
 
 
 @pytest.mark.parametrize("name", ["transpose", "tensors"])
+@pytest.mark.gpu(alone=True)
 def test_a_flaw_is_found_and_its_twin_is_rid_of_it(name):
     """The other flaws are tested on recorded reports."""
     if rtcx.xp.cuda.Device().compute_capability != "90":
@@ -71,6 +73,7 @@ def test_a_flaw_is_found_and_its_twin_is_rid_of_it(name):
     assert_is_found_and_mended(name, *profiles)
 
 
+@pytest.mark.gpu(alone=True)
 def test_further_metrics_and_a_saved_report(lib, tmp_path):
     x, metric = rtcx.xp.zeros(4, "float32"), "smsp__inst_executed_op_global_st.sum"
     profile = profiled(lib.add.profile(metrics=[metric] * (not lib.add.profile[1, 4](x, 1).estimated))[1, 4], x, 1)

@@ -1,6 +1,5 @@
 import csv
 import dataclasses
-import os
 import shutil
 import subprocess
 import sys
@@ -82,13 +81,11 @@ def test_a_trace_is_frozen_and_sums_itself_up():
         trace.output = ""
 
 
-@pytest.mark.gpu
+@pytest.mark.gpu(alone=True)
 def test_counters_match_nsight_compute():
     ncu = shutil.which("ncu")
     if ncu is None:
         pytest.skip("Nsight Compute (ncu) is not on the PATH")
-    if "PYTEST_XDIST_WORKER" in os.environ:
-        pytest.skip("Nsight Compute needs the GPU to itself: run this test without -n")
     names = "|".join({case.name for case in CASES})
     options = ["--clock-control", "none", "--csv", "--print-units", "base", "--metrics", ",".join(METRICS)]
     command = [ncu, *options, "-k", f"regex:{names}", sys.executable, "-m", "tests.backends.simulator.counter_cases"]

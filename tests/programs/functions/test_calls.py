@@ -473,6 +473,7 @@ class TestOnAGpu:
             graph.launch(stream)
             assert int(a[0]) == 3
 
+    @pytest.mark.gpu(alone=True)
     def test_old_builds_give_their_memory_back(self, build_library, cupy):
         kept, free = build_library().functions["allocate"](8), []
         for _ in range(5):
