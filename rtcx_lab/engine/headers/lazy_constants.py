@@ -94,8 +94,8 @@ def _lazy_members(body: str, template: str, owner: str, indent: str = "") -> tup
     always_declared = {name for _, name in _IN_BOTH_BRANCHES.findall(body)}
     for line in body.splitlines(keepends=True):
         depth += bool(re.match(r"#\s*if", line)) - bool(re.match(r"#\s*endif", line))
-        # One under a condition may not exist, and so could not be defined outside.
         constant = re.match(indent + _CONSTANT, line)
+        # One in a single branch of an #if may not exist, and so could not be defined outside.
         if constant and depth == (1 if constant[2] in always_declared else 0):
             kind = f"typename {owner}::UnsignedBits" if constant[1] == "UnsignedBits" else constant[1]
             definitions[constant[2]] = f" {template} const {kind} {owner}::{constant[2]};"

@@ -85,7 +85,8 @@ class Pool:
             if preamble:
                 worker.note_preamble(preamble)
             if limits.draft_cancelled:
-                self._drafting[worker] = limits.draft_cancelled, preamble
+                with self._lock:  # its last draft may still be putting it back
+                    self._drafting[worker] = limits.draft_cancelled, preamble
             try:
                 outcome = worker.run(job, limits, what)
             except BaseException:
