@@ -7,13 +7,12 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import CancelledError
-from contextvars import ContextVar
 from dataclasses import replace
 
 from rtcx_lab.engine.toolchain.idle_workers import IdleWorkers
 from rtcx_lab.engine.toolchain.jobs import CompileJob, Job, LinkJob, Outcome, preamble_key
+from rtcx_lab.engine.toolchain.outcomes import report_outcome
 from rtcx_lab.engine.toolchain.precompiler import Precompiler
 from rtcx_lab.engine.toolchain.worker import BusError, JobNotTaken, Limits, Worker
 from rtcx_lab.util.build_ban import check_may_build
@@ -24,9 +23,6 @@ _MAX_IDLE_BYTES = 2**30
 _KEPT_AFTER_A_BATCH = 2
 _SECONDS_BEFORE_SHRINKING = 20.0
 _SECONDS_TO_END_A_DRAFT = 0.05
-
-outcome_watcher: ContextVar[Callable[[Job, Outcome], None] | None] = ContextVar("outcome watcher", default=None)
-"""Called as soon as a job has ended."""
 
 
 class Pool:
@@ -57,9 +53,7 @@ class Pool:
         # For a precompiled header NVRTC maps a temporary file, and dies of SIGBUS if the folder has no room for it.
         if job.preamble.key not in self._crashing_preambles:
             with contextlib.suppress(BusError):
-                outcome = self._run_on_a_live_worker(job, limits, what)
-                self.precompiler.note_compile(job, outcome)
-                return outcome
+                return self._run_on_a_live_worker(job, limits, what)
         outcome = self._run_on_a_live_worker(replace(job, preamble=None), limits, what)
         self._crashing_preambles.add(job.preamble.key)
         return outcome
@@ -103,8 +97,7 @@ class Pool:
                 worker.stop()
                 worker = Worker()
             self._put_back(worker)
-        if watcher := outcome_watcher.get():
-            watcher(job, outcome)
+        report_outcome(job, outcome)
         return outcome
 
     def _put_back(self, worker: Worker) -> None:

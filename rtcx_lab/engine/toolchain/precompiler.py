@@ -6,20 +6,17 @@ import contextlib
 import threading
 import time
 from collections.abc import Iterator
-from contextvars import ContextVar
 
 from rtcx_lab.engine.toolchain.idle_workers import IdleWorkers
-from rtcx_lab.engine.toolchain.jobs import CompileJob, Outcome, PrecompileJob
+from rtcx_lab.engine.toolchain.jobs import CompileJob, Job, Outcome, PrecompileJob
+from rtcx_lab.engine.toolchain.outcomes import watching_outcomes
 from rtcx_lab.engine.toolchain.worker import Limits, Worker, WorkerCrash
 from rtcx_lab.errors import CompileError, RtcxError
-from rtcx_lab.util.context import set_within
 from rtcx_lab.util.cores import cores
 from rtcx_lab.util.waiting import pass_time
 
 _MAX_AT_ONCE = 2
 _POLL_SECONDS = 0.05
-
-_compiles_seen: ContextVar[list[tuple[CompileJob, Outcome]] | None] = ContextVar("compiles seen", default=None)
 
 
 class Precompiler:
@@ -32,17 +29,18 @@ class Precompiler:
     def expecting_edits(self, limits: Limits) -> Iterator[None]:
         """After the block, precompile the toolkit headers that its last compile had to parse."""
         seen: list[tuple[CompileJob, Outcome]] = []
-        with set_within(_compiles_seen, seen):
+
+        def job_ended(job: Job, outcome: Outcome) -> None:
+            if isinstance(job, CompileJob) and job.preamble:
+                seen.append((job, outcome))
+
+        with watching_outcomes(job_ended):
             try:
                 yield
             except CompileError:
                 self._start_for_last(seen, limits)
                 raise
         self._start_for_last(seen, limits)
-
-    def note_compile(self, job: CompileJob, outcome: Outcome) -> None:
-        if (seen := _compiles_seen.get()) is not None:
-            seen.append((job, outcome))
 
     def start_if_new(self, job: CompileJob, limits: Limits) -> None:
         """Precompile the job's toolkit headers, unless a worker has met them before."""

@@ -19,7 +19,7 @@ from rtcx_lab.engine.compiler.request import CompileRequest
 from rtcx_lab.engine.toolchain import pool
 from rtcx_lab.engine.toolchain.idle_workers import Guess
 from rtcx_lab.engine.toolchain.jobs import CompileJob, Job, Outcome
-from rtcx_lab.util.context import set_within
+from rtcx_lab.engine.toolchain.outcomes import watching_outcomes
 
 _MORE_THAN_A_BODY = re.compile(r"__(global|device|constant)__|#\s*include")
 
@@ -44,7 +44,7 @@ class HeadStart:
                     start_link(outcome.data)
 
         try:
-            with set_within(pool.outcome_watcher, job_ended):
+            with watching_outcomes(job_ended):
                 if guess:
                     pool.compilers.idle.start_guess(guess)
                 yield
